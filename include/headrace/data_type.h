@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace headrace {
+
+/// The type of a tensor's elements. The numbers are those of ONNX's `TensorProto.DataType`.
+enum class DataType : std::uint8_t {
+  undefined = 0,
+  float32 = 1,
+  uint8 = 2,
+  int8 = 3,
+  uint16 = 4,
+  int16 = 5,
+  int32 = 6,
+  int64 = 7,
+  boolean = 9,
+  float16 = 10,
+  float64 = 11,
+  uint32 = 12,
+  uint64 = 13,
+  bfloat16 = 16,
+};
+
+/// NumPy's name for the type, such as "float32" or "bool".
+std::string_view name_of(DataType dtype);
+
+/// Bytes per element.
+std::size_t size_of(DataType dtype);
+
+/// The `DataType` that holds the C++ type `T`.
+template <class T>
+inline constexpr DataType data_type_of = DataType::undefined;
+
+// clang-format off
+template <> inline constexpr DataType data_type_of<bool> = DataType::boolean;
+template <> inline constexpr DataType data_type_of<float> = DataType::float32;
+template <> inline constexpr DataType data_type_of<double> = DataType::float64;
+template <> inline constexpr DataType data_type_of<std::int8_t> = DataType::int8;
+template <> inline constexpr DataType data_type_of<std::int16_t> = DataType::int16;
+template <> inline constexpr DataType data_type_of<std::int32_t> = DataType::int32;
+template <> inline constexpr DataType data_type_of<std::int64_t> = DataType::int64;
+template <> inline constexpr DataType data_type_of<std::uint8_t> = DataType::uint8;
+template <> inline constexpr DataType data_type_of<std::uint16_t> = DataType::uint16;
+template <> inline constexpr DataType data_type_of<std::uint32_t> = DataType::uint32;
+template <> inline constexpr DataType data_type_of<std::uint64_t> = DataType::uint64;
+// clang-format on
+
+}  // namespace headrace

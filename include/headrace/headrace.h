@@ -1,0 +1,11 @@
+#pragma once
+
+// The whole public API.
+
+#include "headrace/data_type.h"
+#include "headrace/error.h"
+#include "headrace/graph_builder.h"
+#include "headrace/model.h"
+#include "headrace/shape.h"
+#include "headrace/tensor.h"
+#include "headrace/value_info.h"

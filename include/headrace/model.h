@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "headrace/tensor.h"
+#include "headrace/value_info.h"
+
+namespace headrace {
+
+class Engine;
+class GraphBuilder;
+
+struct LoadOptions {
+  /// The most threads that one call may use, the caller's included. By default, as many as the
+  /// process may run at once.
+  std::optional<int> threads{};
+
+  /// With `false`, the graph is lowered as written, without rewrites.
+  bool optimize = true;
+
+  /// The values to compute, inner ones too. By default, the graph's outputs.
+  std::vector<std::string> outputs{};
+};
+
+struct RunOptions {
+  /// Which of the model's outputs to compute. By default, all.
+  std::vector<std::string> outputs{};
+
+  /// The caller's buffers for some of the outputs: contiguous, of the exact type and shape, and
+  /// apart from each other and from the inputs. A call that fails may have written to them.
+  TensorMap out{};
+};
+
+/// An input's shape, or the input itself where its values decide a shape.
+using PlanInput = std::variant<Shape, Tensor>;
+
+/// What a call would do, found without computing it.
+struct Plan {
+  struct Output {
+    std::string name;
+
+    /// Absent when it depends on the data.
+    std::optional<Shape> shape;
+  };
+
+  std::vector<Output> outputs;
+
+  /// Memory for intermediate values, up to the first shape that depends on the data.
+  std::size_t arena_bytes = 0;
+};
+
+/// A loaded model. Copies share it, and any number of threads may call it at once.
+class Model {
+ public:
+  /// Loads an ONNX file. Once this returns, the model no longer depends on any file.
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+  /// Loads the bytes of an ONNX file that has no external data.
+  static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+  static Model load(const GraphBuilder& graph, const LoadOptions& options = {});
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+
+  /// The file's key-value pairs.
+  const std::map<std::string, std::string>& metadata() const;
+
+  /// Returns the outputs in the graph's order. They belong to the caller and share memory with
+  /// nothing else. Inputs may have any strides, and are never written.
+  TensorMap run(const TensorMap& inputs, const RunOptions& options = {}) const;
+
+  Plan plan(const std::map<std::string, PlanInput>& inputs) const;
+
+ private:
+  explicit Model(std::shared_ptr<const Engine> engine);
+
+  std::shared_ptr<const Engine> engine_;
+};
+
+}  // namespace headrace

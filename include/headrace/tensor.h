@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "headrace/data_type.h"
+#include "headrace/shape.h"
+
+namespace headrace {
+
+/// A typed, strided array. Copies of a `Tensor` share its elements, as NumPy views do.
+class Tensor {
+ public:
+  /// No tensor: its type is `DataType::undefined`.
+  Tensor() = default;
+
+  /// A view of memory whose first element is at `data`. The tensor holds on to `owner`; without
+  /// one, the memory must outlive the tensor. `data` must be aligned to the element's size.
+  Tensor(DataType dtype, const Shape& shape, const Strides& strides, void* data,
+         std::shared_ptr<void> owner = nullptr);
+
+  /// A new row-major tensor whose elements are not initialized.
+  static Tensor empty(DataType dtype, const Shape& shape);
+
+  /// A row-major view of the caller's memory, which must outlive it. Inputs are never written.
+  template <class T>
+  static Tensor view(const T* data, const Shape& shape) {
+    return view(data_type_of<T>, shape, const_cast<T*>(data));
+  }
+
+  static Tensor view(DataType dtype, const Shape& shape, void* data);
+
+  /// A new row-major tensor with a copy of `values`, which must fill `shape` exactly.
+  template <class T>
+  static Tensor from(const std::vector<T>& values, const Shape& shape) {
+    return copy_of(data_type_of<T>, shape, std::as_bytes(std::span(values)));
+  }
+
+  static Tensor copy_of(DataType dtype, const Shape& shape, std::span<const std::byte> bytes);
+
+  /// Whether this is a tensor at all.
+  explicit operator bool() const { return dtype_ != DataType::undefined; }
+
+  DataType dtype() const { return dtype_; }
+
+  const Shape& shape() const { return shape_; }
+
+  const Strides& strides() const { return strides_; }
+
+  /// The address of the first element.
+  void* data() const { return data_; }
+
+  /// What keeps the elements alive; null for a view of the caller's memory.
+  const std::shared_ptr<void>& owner() const { return owner_; }
+
+  std::int64_t element_count() const;
+
+  /// Whether the elements are in row-major order with no gaps.
+  bool is_contiguous() const;
+
+  /// The elements of a contiguous tensor of type `T`. Throws `InputError` for any other tensor.
+  template <class T>
+  std::span<T> values() const {
+    return {static_cast<T*>(data_), checked_count(data_type_of<std::remove_const_t<T>>)};
+  }
+
+ private:
+  std::size_t checked_count(DataType expected) const;
+
+  DataType dtype_ = DataType::undefined;
+  Shape shape_;
+  Strides strides_;
+  void* data_ = nullptr;
+  std::shared_ptr<void> owner_;
+};
+
+/// Tensors by name, in the order they were added.
+class TensorMap {
+ public:
+  using Entry = std::pair<std::string, Tensor>;
+
+  TensorMap() = default;
+  TensorMap(std::initializer_list<Entry> entries);
+
+  /// Adds the tensor, or replaces the one of that name.
+  void set(std::string name, Tensor tensor);
+
+  /// Throws `InputError` if no tensor has that name.
+  const Tensor& at(std::string_view name) const;
+
+  bool contains(std::string_view name) const;
+
+  std::size_t size() const { return entries_.size(); }
+
+  auto begin() const { return entries_.begin(); }
+
+  auto end() const { return entries_.end(); }
+
+ private:
+  friend class Model;
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace headrace

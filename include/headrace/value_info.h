@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "headrace/data_type.h"
+
+namespace headrace {
+
+/// One declared size: nothing, a number, or a name such as "batch". A name is only a label: two
+/// dimensions that share one may still differ.
+using Dimension = std::variant<std::monostate, std::int64_t, std::string>;
+
+/// What a model says about one of its inputs or outputs.
+struct ValueInfo {
+  std::string name;
+  DataType dtype = DataType::undefined;
+
+  /// Absent when not even the rank is known.
+  std::optional<std::vector<Dimension>> shape;
+};
+
+}  // namespace headrace

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/summary.h"
+#include "graph/source.h"
+#include "headrace/model.h"
+#include "runtime/call.h"
+
+namespace headrace {
+
+class ExecutorPool;
+struct Program;
+
+/// A loaded model, with inputs and outputs by position. `Model`, the Python package and the command
+/// are thin fronts on it. Every method is safe from many threads.
+class Engine {
+ public:
+  /// Takes the source the whole way: checks it, rewrites it, lowers it and runs its load stage.
+  Engine(ModelSource source, const LoadOptions& options);
+  ~Engine();
+
+  const std::vector<ValueInfo>& inputs() const { return inputs_; }
+
+  const std::vector<ValueInfo>& outputs() const { return outputs_; }
+
+  const std::map<std::string, std::string>& metadata() const { return metadata_; }
+
+  const Summary& summary() const { return summary_; }
+
+  /// These throw an `InputError` that lists the names that the model has.
+  std::size_t input_index(std::string_view name) const;
+  std::size_t output_index(std::string_view name) const;
+
+  /// Takes one entry per input and one per output of the model. An input that is no tensor is
+  /// reported as missing. All checks on inputs and on the caller's buffers happen in here.
+  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const;
+
+  Plan plan(const std::map<std::string, PlanInput>& inputs) const;
+
+ private:
+  std::vector<ValueInfo> inputs_;
+  std::vector<ValueInfo> outputs_;
+  std::map<std::string, std::string> metadata_;
+  Summary summary_;
+  std::unique_ptr<ExecutorPool> executors_;
+};
+
+}  // namespace headrace

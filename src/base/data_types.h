@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "headrace/data_type.h"
+
+namespace headrace {
+
+inline constexpr std::array all_data_types = {
+    DataType::boolean,  DataType::int8,    DataType::int16,   DataType::int32,  DataType::int64,
+    DataType::uint8,    DataType::uint16,  DataType::uint32,  DataType::uint64, DataType::float16,
+    DataType::bfloat16, DataType::float32, DataType::float64,
+};
+
+bool is_floating(DataType dtype);
+bool is_integer(DataType dtype);
+bool is_signed_integer(DataType dtype);
+
+/// The type with this number in ONNX. Throws `UnsupportedError` for one that Headrace lacks, and
+/// `ModelError` for a number that names no type.
+DataType data_type_from_onnx(std::int64_t number);
+
+[[noreturn]] void throw_no_native_type(DataType dtype);
+
+/// Calls `visitor(T())`, where `T` is the C++ type of `dtype`'s elements. Throws
+/// `UnsupportedError` for the types that C++ has no arithmetic for.
+template <class Visitor>
+decltype(auto) visit_native_type(DataType dtype, Visitor&& visitor) {
+  switch (dtype) {
+    // NOLINTBEGIN(bugprone-branch-clone): the branches differ in type
+    case DataType::boolean:
+      return visitor(bool());
+    case DataType::int8:
+      return visitor(std::int8_t());
+    case DataType::int16:
+      return visitor(std::int16_t());
+    case DataType::int32:
+      return visitor(std::int32_t());
+    case DataType::int64:
+      return visitor(std::int64_t());
+    case DataType::uint8:
+      return visitor(std::uint8_t());
+    case DataType::uint16:
+      return visitor(std::uint16_t());
+    case DataType::uint32:
+      return visitor(std::uint32_t());
+    case DataType::uint64:
+      return visitor(std::uint64_t());
+    case DataType::float32:
+      return visitor(float());
+    case DataType::float64:
+      return visitor(double());
+    // NOLINTEND(bugprone-branch-clone)
+    default:
+      throw_no_native_type(dtype);
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,94 @@
+#include "headrace/tensor.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/layout.h"
+#include "base/memory.h"
+
+namespace headrace {
+
+Tensor::Tensor(DataType dtype, const Shape& shape, const Strides& strides, void* data,
+               std::shared_ptr<void> owner)
+    : dtype_(dtype), shape_(shape), strides_(strides), data_(data), owner_(std::move(owner)) {
+  if (size_of(dtype) == 0) {
+    fail<InputError>("a tensor cannot have the element type {}", dtype);
+  }
+  if (strides.size() != shape.size()) {
+    fail<InputError>("a tensor of shape {} needs {} strides, but got {}", to_string(shape),
+                     shape.size(), strides.size());
+  }
+  check_sizes(shape);
+}
+
+Tensor Tensor::empty(DataType dtype, const Shape& shape) {
+  const Layout layout = Layout::dense(dtype, shape);
+  std::shared_ptr<void> memory = allocate_heap(layout.byte_count());
+  void* data = memory.get();
+  return {dtype, shape, layout.strides, data, std::move(memory)};
+}
+
+Tensor Tensor::view(DataType dtype, const Shape& shape, void* data) {
+  return {dtype, shape, dense_strides(shape), data};
+}
+
+Tensor Tensor::copy_of(DataType dtype, const Shape& shape, std::span<const std::byte> bytes) {
+  const Layout layout = Layout::dense(dtype, shape);
+  if (bytes.size() != layout.byte_count()) {
+    fail<InputError>("a tensor of {} takes {} bytes, but got {}", to_string(layout),
+                     layout.byte_count(), bytes.size());
+  }
+
+  std::shared_ptr<void> memory = allocate_pages(bytes.size());
+  auto* data = static_cast<std::byte*>(memory.get());
+  std::ranges::copy(bytes, data);
+  return {dtype, shape, layout.strides, data, std::move(memory)};
+}
+
+std::int64_t Tensor::element_count() const {
+  return headrace::element_count(shape_);
+}
+
+bool Tensor::is_contiguous() const {
+  return is_dense(shape_, strides_);
+}
+
+std::size_t Tensor::checked_count(DataType expected) const {
+  if (dtype_ != expected) {
+    fail<InputError>("the tensor holds {}, not {}", dtype_, expected);
+  }
+  if (!is_contiguous()) {
+    fail<InputError>("the tensor is not contiguous");
+  }
+  return static_cast<std::size_t>(element_count());
+}
+
+TensorMap::TensorMap(std::initializer_list<Entry> entries) {
+  entries_.reserve(entries.size());
+  for (const auto& [name, tensor] : entries) {
+    set(name, tensor);
+  }
+}
+
+void TensorMap::set(std::string name, Tensor tensor) {
+  const auto found = std::ranges::find(entries_, name, &Entry::first);
+  if (found == entries_.end()) {
+    entries_.emplace_back(std::move(name), std::move(tensor));
+  } else {
+    found->second = std::move(tensor);
+  }
+}
+
+const Tensor& TensorMap::at(std::string_view name) const {
+  const auto found = std::ranges::find(entries_, name, &Entry::first);
+  if (found == entries_.end()) {
+    fail<InputError>("there is no tensor named '{}'", name);
+  }
+  return found->second;
+}
+
+bool TensorMap::contains(std::string_view name) const {
+  return std::ranges::find(entries_, name, &Entry::first) != entries_.end();
+}
+
+}  // namespace headrace

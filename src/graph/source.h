@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "headrace/graph_builder.h"
+
+// A model as its author wrote it: values linked by name, and nothing checked yet. The ONNX reader
+// and `GraphBuilder` both produce this.
+
+namespace headrace {
+
+struct GraphSource;
+
+struct NodeSource {
+  std::string name;
+
+  /// Empty for ONNX's default domain.
+  std::string domain;
+  std::string type;
+
+  /// An empty name stands for an optional input or output that is left out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+
+  Attributes attributes;
+
+  /// The attributes that are graphs, such as the branches of an If.
+  std::vector<GraphSource> subgraphs;
+};
+
+struct GraphSource {
+  /// For a subgraph, the name of the attribute that holds it.
+  std::string name;
+
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::vector<std::pair<std::string, Tensor>> constants;
+  std::vector<NodeSource> nodes;
+};
+
+struct ModelSource {
+  GraphSource graph;
+
+  /// The version of each domain.
+  std::map<std::string, int> opsets;
+  std::map<std::string, std::string> metadata;
+
+  /// What the model needs that a source cannot hold, such as a tensor of strings. These are
+  /// reported together with the operators that are missing.
+  std::vector<std::string> unsupported;
+};
+
+}  // namespace headrace

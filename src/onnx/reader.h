@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include "graph/source.h"
+
+// These throw `ModelError` for bytes that are not what they should be. Their results own all their
+// memory, and keep no file open or mapped.
+
+namespace headrace::onnx {
+
+/// Reads a `ModelProto`, and the external data files beside it.
+ModelSource read_model(const std::filesystem::path& path);
+
+/// Reads a `ModelProto` that has no external data.
+ModelSource read_model(std::span<const std::byte> bytes);
+
+struct NamedTensor {
+  /// May be empty.
+  std::string name;
+  Tensor tensor;
+};
+
+/// Reads a `TensorProto`, as in the `.pb` files of ONNX's test data.
+NamedTensor read_tensor(const std::filesystem::path& path);
+
+}  // namespace headrace::onnx

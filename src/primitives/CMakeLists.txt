@@ -1,0 +1,1 @@
+headrace_layer(primitives SOURCES pointwise.cpp)

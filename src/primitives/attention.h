@@ -1,0 +1,23 @@
+#pragma once
+
+#include "primitives/pointwise.h"
+
+namespace headrace {
+
+struct AttentionParameters {
+  float scale = 1;
+
+  /// An epilogue on the scaled scores [batch..., queries, keys]. Masks of every kind are this.
+  PointwiseProgram scores;
+};
+
+/// `softmax(scores(scale * query * transposed key)) * value`, in memory linear in the lengths, and
+/// with the infinities and NaN that those steps would give one after another.
+///
+/// Inputs: float32 query [batch..., queries, depth], key [batch..., keys, depth] and value
+/// [batch..., keys, width], then the operands of `scores`. All have any strides. They broadcast
+/// along the batch axes; so does the query along `queries`, and the key along `keys`.
+/// Output: float32 [batch..., queries, width], with the strides that `stored_layout` chooses.
+inline constexpr Primitive<AttentionParameters> attention_primitive{"attention"};
+
+}  // namespace headrace

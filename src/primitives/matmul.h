@@ -1,0 +1,24 @@
+#pragma once
+
+#include "primitives/pointwise.h"
+
+namespace headrace {
+
+/// Stores matrices the way the device's matmul reads its right operand. For weights, this runs once
+/// at load.
+///
+/// Input: float32 [batch..., depth, columns], with any strides.
+/// Output: the same values, in the layout that the kernel's `stored_layout` chooses. That layout
+/// begins with the batch axes, and its `byte_count` includes any padding.
+inline constexpr Primitive<NoParameters> pack_matrix_primitive{"pack_matrix"};
+
+struct MatMulParameters {
+  PointwiseProgram epilogue;
+};
+
+/// Inputs: float32 [batch..., rows, depth], whose last axis has stride 1 or size 1; a result of
+/// `pack_matrix`, in its stored layout; then the epilogue's operands. Batch axes broadcast.
+/// Output: float32 [batch..., rows, columns].
+inline constexpr Primitive<MatMulParameters> matmul_primitive{"matmul"};
+
+}  // namespace headrace

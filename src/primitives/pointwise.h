@@ -1,0 +1,128 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "primitives/primitive.h"
+
+namespace headrace {
+
+/// A function of one to three elements. Floats follow IEEE 754, and integers wrap.
+enum class Function : std::uint8_t {
+  /// Any type to any other. A float becomes an integer by truncation, saturating, with NaN as 0.
+  cast,
+
+  negate,
+  absolute,
+  reciprocal,
+  square_root,
+  exponential,
+  logarithm,
+  sine,
+  cosine,
+  tanh,
+  erf,
+  sigmoid,
+
+  /// Keeps NaN.
+  relu,
+
+  /// `x * (1 + erf(x / sqrt(2))) / 2`.
+  gelu,
+
+  /// `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2`.
+  gelu_tanh,
+
+  floor,
+  ceil,
+
+  /// To the nearest whole number, with ties to even.
+  round,
+
+  is_nan,
+  logical_not,
+
+  add,
+  subtract,
+  multiply,
+
+  /// Integers truncate; dividing one by zero is an `InputError`.
+  divide,
+
+  /// As `std::pow`. Integers are exact, and a negative exponent truncates the true result.
+  power,
+
+  /// NaN if either operand is.
+  minimum,
+  maximum,
+
+  equal,
+  less,
+  less_or_equal,
+  logical_and,
+  logical_or,
+  logical_xor,
+
+  /// `condition ? second : third`.
+  select,
+};
+
+inline constexpr std::size_t function_count = static_cast<std::size_t>(Function::select) + 1;
+
+std::string_view name_of(Function function);
+std::size_t arity_of(Function function);
+
+/// Whether devices implement `function` on operands of `dtype`. A function's operands all have one
+/// type, except for `select`'s condition, which is boolean.
+bool is_defined_for(Function function, DataType dtype);
+
+/// The result's type for operands of `dtype`, for every function but `cast`.
+DataType result_type(Function function, DataType dtype);
+
+struct Instruction {
+  Function function = Function::cast;
+
+  /// The result's type.
+  DataType dtype = DataType::undefined;
+
+  /// The registers read; only the first `arity_of(function)` count.
+  std::array<std::uint8_t, 3> operands{};
+
+  friend bool operator==(const Instruction&, const Instruction&) = default;
+};
+
+/// A chain of pointwise functions, as data. The first `input_count` registers hold the inputs, each
+/// instruction defines the next register, and the last register is the result.
+///
+/// As the *epilogue* of another primitive, register 0 is that primitive's own float32 result, the
+/// other inputs are its trailing operands, which have any type and strides and broadcast to the
+/// result's shape, and the program's result is float32. The default program changes nothing.
+struct PointwiseProgram {
+  /// The registers of one tile should fit the first-level cache together.
+  static constexpr std::size_t max_inputs = 8;
+  static constexpr std::size_t max_instructions = 24;
+
+  std::uint8_t input_count = 1;
+  std::uint8_t instruction_count = 0;
+  std::array<Instruction, max_instructions> storage{};
+
+  std::span<const Instruction> instructions() const { return {storage.data(), instruction_count}; }
+
+  std::uint8_t result() const { return input_count + instruction_count - 1; }
+
+  /// Returns the register that the instruction defines.
+  std::uint8_t append(const Instruction& instruction) {
+    storage.at(instruction_count++) = instruction;
+    return result();
+  }
+
+  friend bool operator==(const PointwiseProgram&, const PointwiseProgram&) = default;
+};
+
+/// Inputs: those of the program, which has an instruction at least. They have any strides and
+/// broadcast to the output's shape.
+inline constexpr Primitive<PointwiseProgram> pointwise_primitive{"pointwise"};
+
+}  // namespace headrace

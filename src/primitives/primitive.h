@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "base/layout.h"
+
+// A primitive is a computation that every device implements in its own way, and that operators
+// are lowered to. The headers in this folder are the contracts between the two sides.
+//
+// A device implements a primitive as a class with two phases:
+//
+//     class SoftmaxKernel {
+//      public:
+//       // Shape stage: decides everything that follows from the layouts. It has microseconds.
+//       SoftmaxKernel(const SoftmaxParameters& parameters, const Operands& operands);
+//
+//       // Computes. Many threads may call it at once, and it allocates nothing.
+//       void launch(const Launch& launch) const;
+//
+//       // Optional: temporary memory that one launch needs.
+//       std::size_t workspace_bytes() const;
+//
+//       // Optional: how the first output is stored, given its dense layout. By default, dense.
+//       static Layout stored_layout(const Layout& dense);
+//     };
+//
+// The operator's rule has checked types and shapes before a kernel sees them. Any size may be zero.
+
+namespace headrace {
+
+/// Names a primitive, and ties it to the type of its parameters.
+template <class Parameters>
+struct Primitive {
+  std::string_view name;
+};
+
+struct NoParameters {};
+
+/// What a kernel knows when it is prepared. The layouts do not outlive the constructor.
+struct Operands {
+  std::span<const Layout* const> inputs;
+  std::span<const Layout* const> outputs;
+
+  /// The most threads that a launch may use, the caller's included.
+  int threads = 1;
+
+  const Layout& input(std::size_t index) const { return *inputs[index]; }
+
+  const Layout& output(std::size_t index = 0) const { return *outputs[index]; }
+};
+
+/// The addresses of one launch. Each is that of the operand's first element, so the layout's
+/// `byte_offset` is already in it, and is aligned to the element's size and no more.
+struct Launch {
+  std::span<const std::byte* const> inputs;
+  std::span<std::byte* const> outputs;
+
+  /// Aligned to `buffer_alignment`, with undefined contents.
+  std::byte* workspace = nullptr;
+
+  template <class T = std::byte>
+  const T* input(std::size_t index) const {
+    return reinterpret_cast<const T*>(inputs[index]);
+  }
+
+  template <class T = std::byte>
+  T* output(std::size_t index = 0) const {
+    return reinterpret_cast<T*>(outputs[index]);
+  }
+};
+
+}  // namespace headrace
