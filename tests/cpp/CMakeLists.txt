@@ -1,3 +1,4 @@
 include(GoogleTest)
 
 add_subdirectory(cpu)
+add_subdirectory(onnx)

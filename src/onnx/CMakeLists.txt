@@ -1,0 +1,11 @@
+headrace_layer(onnx
+  SOURCES
+    graph_reader.cpp
+    mapped_file.cpp
+    mistakes.cpp
+    reader.cpp
+    storage.cpp
+    tensor_reader.cpp
+    wire.cpp
+  USES protozero::headers
+)

@@ -1,0 +1,297 @@
+#include "onnx/graph_reader.h"
+
+#include <bit>
+#include <unordered_set>
+
+#include "base/data_types.h"
+#include "base/errors.h"
+#include "onnx/schema.h"
+#include "onnx/tensor_reader.h"
+#include "onnx/wire.h"
+
+namespace headrace::onnx {
+namespace {
+
+/// Everything that walks a graph recurses into subgraphs. Protobuf's own reader stops at 100
+/// messages, which is 33 graphs, so no file that other tools can read is deeper.
+constexpr int max_graph_depth = 64;
+
+Dimension read_dimension(std::string_view bytes) {
+  if (const auto size = find_field(bytes, DimensionField::value)) {
+    // Some exporters write -1 for a size that is not known.
+    return size->integer() < 0 ? Dimension() : Dimension(size->integer());
+  }
+
+  std::string name = find_text(bytes, DimensionField::param);
+  return name.empty() ? Dimension() : Dimension(std::move(name));
+}
+
+void read_tensor_type(std::string_view bytes, ValueInfo& info) {
+  if (const auto shape = find_field(bytes, TensorTypeField::shape)) {
+    info.shape.emplace();
+    for (Message message(shape->bytes()); const auto field = message.next();) {
+      if (field->number<ShapeField>() == ShapeField::dim) {
+        info.shape->push_back(read_dimension(field->bytes()));
+      }
+    }
+  }
+
+  const auto type = find_field(bytes, TensorTypeField::elem_type);
+  if (type && type->integer() != 0) {
+    info.dtype = data_type_from_onnx(type->integer());
+  }
+}
+
+void read_type(std::string_view bytes, ValueInfo& info) {
+  for (Message message(bytes); const auto field = message.next();) {
+    switch (field->number<TypeField>()) {
+      case TypeField::tensor:
+        read_tensor_type(field->bytes(), info);
+        break;
+      case TypeField::sequence:
+        fail<UnsupportedError>("sequences are not supported");
+      case TypeField::map:
+        fail<UnsupportedError>("maps are not supported");
+      case TypeField::sparse_tensor:
+        fail<UnsupportedError>("sparse tensors are not supported");
+      case TypeField::optional:
+        fail<UnsupportedError>("optional values are not supported");
+      default:
+        break;
+    }
+  }
+}
+
+/// Every member of an `AttributeProto`. The one that `type` selects may be absent from the file
+/// when it is zero or empty.
+struct AttributeMembers {
+  AttributeType type{};
+  float real = 0;
+  std::int64_t integer = 0;
+  std::string text;
+  std::string_view tensor;
+  std::string_view graph;
+  std::vector<float> reals;
+  std::vector<std::int64_t> integers;
+  std::vector<std::string> texts;
+};
+
+AttributeMembers read_attribute_members(std::string_view bytes) {
+  AttributeMembers members;
+
+  for (Message message(bytes); const auto field = message.next();) {
+    switch (field->number<AttributeField>()) {
+      case AttributeField::type:
+        members.type = static_cast<AttributeType>(field->integer());
+        break;
+      case AttributeField::real:
+        members.real = field->real();
+        break;
+      case AttributeField::integer:
+        members.integer = field->integer();
+        break;
+      case AttributeField::text:
+        members.text = field->text();
+        break;
+      case AttributeField::tensor:
+        members.tensor = field->bytes();
+        break;
+      case AttributeField::graph:
+        members.graph = field->bytes();
+        break;
+      case AttributeField::reals:
+        field->for_each_number(WireType::fixed32, [&](std::uint64_t bits) {
+          members.reals.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+        });
+        break;
+      case AttributeField::integers:
+        field->for_each_number(WireType::varint, [&](std::uint64_t bits) {
+          members.integers.push_back(static_cast<std::int64_t>(bits));
+        });
+        break;
+      case AttributeField::texts:
+        members.texts.push_back(field->text());
+        break;
+      default:
+        break;
+    }
+  }
+  return members;
+}
+
+Attribute select_member(AttributeMembers members, Storage& storage) {
+  switch (members.type) {
+    case AttributeType::real:
+      return members.real;
+    case AttributeType::integer:
+      return members.integer;
+    case AttributeType::text:
+      return std::move(members.text);
+    case AttributeType::tensor:
+      return read_tensor_message(members.tensor, storage);
+    case AttributeType::reals:
+      return std::move(members.reals);
+    case AttributeType::integers:
+      return std::move(members.integers);
+    case AttributeType::texts:
+      return std::move(members.texts);
+    case AttributeType::sparse_tensor:
+    case AttributeType::sparse_tensors:
+      fail<UnsupportedError>("sparse tensors are not supported");
+    case AttributeType::tensors:
+    case AttributeType::graphs:
+      fail<UnsupportedError>("attributes that list tensors or graphs are not supported");
+    case AttributeType::type:
+    case AttributeType::types:
+      fail<UnsupportedError>("attributes that are types are not supported");
+    default:
+      fail<ModelError>("{} is not an attribute type", static_cast<std::int64_t>(members.type));
+  }
+}
+
+}  // namespace
+
+std::string normalized_domain(std::string domain) {
+  return domain == "ai.onnx" ? "" : std::move(domain);
+}
+
+template <class Read>
+void GraphReader::read_at(std::string_view role, std::string_view name, const Read& read) {
+  try {
+    read();
+  } catch (const UnsupportedError& error) {
+    note(error.what(), role, name);
+  } catch (ModelError& error) {
+    add_context(error, fmt::format("{} '{}'", role, name));
+    throw;
+  }
+}
+
+GraphSource GraphReader::read_graph(std::string_view bytes, int depth) {
+  if (depth > max_graph_depth) {
+    fail<UnsupportedError>("graphs nested more than {} deep are not supported", max_graph_depth);
+  }
+
+  GraphSource graph;
+  std::unordered_set<std::string> initialized;
+
+  for (Message message(bytes); const auto field = message.next();) {
+    switch (field->number<GraphField>()) {
+      case GraphField::node:
+        graph.nodes.push_back(read_node(field->bytes(), depth));
+        break;
+      case GraphField::name:
+        graph.name = field->text();
+        break;
+      case GraphField::input:
+        graph.inputs.push_back(read_value_info(field->bytes(), "input"));
+        break;
+      case GraphField::output:
+        graph.outputs.push_back(read_value_info(field->bytes(), "output"));
+        break;
+      case GraphField::initializer: {
+        const std::string name = find_text(field->bytes(), TensorField::name);
+        initialized.insert(name);
+        read_at("initializer", name, [&] {
+          graph.constants.emplace_back(name, read_tensor_message(field->bytes(), storage_));
+        });
+        break;
+      }
+      case GraphField::sparse_initializer: {
+        const auto values = find_field(field->bytes(), SparseTensorField::values);
+        note("sparse tensors are not supported", "initializer",
+             values ? find_text(values->bytes(), TensorField::name) : "");
+        break;
+      }
+      default:
+        break;
+    }
+  }
+
+  std::erase_if(graph.inputs,
+                [&](const ValueInfo& input) { return initialized.contains(input.name); });
+  return graph;
+}
+
+NodeSource GraphReader::read_node(std::string_view bytes, int depth) {
+  NodeSource node;
+  std::vector<std::string_view> attributes;
+
+  for (Message message(bytes); const auto field = message.next();) {
+    switch (field->number<NodeField>()) {
+      case NodeField::input:
+        node.inputs.push_back(field->text());
+        break;
+      case NodeField::output:
+        node.outputs.push_back(field->text());
+        break;
+      case NodeField::name:
+        node.name = field->text();
+        break;
+      case NodeField::op_type:
+        node.type = field->text();
+        break;
+      case NodeField::domain:
+        node.domain = normalized_domain(field->text());
+        break;
+      case NodeField::attribute:
+        attributes.push_back(field->bytes());
+        break;
+      default:
+        break;
+    }
+  }
+
+  const std::string& label = node.name.empty() ? node.type : node.name;
+  if (functions_.contains({node.domain, node.type})) {
+    note("a model's own functions are not supported", "node", label);
+  }
+
+  for (const std::string_view attribute : attributes) {
+    const std::string name = find_text(attribute, AttributeField::name);
+    read_at("node", label, [&] { read_attribute(attribute, name, node, depth); });
+  }
+  return node;
+}
+
+void GraphReader::read_attribute(std::string_view bytes, const std::string& name, NodeSource& node,
+                                 int depth) {
+  try {
+    AttributeMembers members = read_attribute_members(bytes);
+    if (members.type == AttributeType::graph) {
+      node.subgraphs.push_back(read_graph(members.graph, depth + 1));
+      node.subgraphs.back().name = name;
+    } else if (!node.attributes.emplace(name, select_member(std::move(members), storage_)).second) {
+      fail<ModelError>("it is given twice");
+    }
+  } catch (ModelError& error) {
+    add_context(error, fmt::format("attribute '{}'", name));
+    throw;
+  }
+}
+
+ValueInfo GraphReader::read_value_info(std::string_view bytes, std::string_view role) {
+  ValueInfo info{.name = find_text(bytes, ValueInfoField::name)};
+  if (const auto type = find_field(bytes, ValueInfoField::type)) {
+    read_at(role, info.name, [&] { read_type(type->bytes(), info); });
+  }
+  return info;
+}
+
+void GraphReader::note(const std::string& feature, std::string_view role, std::string_view name) {
+  Uses& uses = unsupported_[feature];
+  if (uses.count++ == 0) {
+    uses.first_place = fmt::format("{} '{}'", role, name);
+  }
+}
+
+std::vector<std::string> GraphReader::unsupported() const {
+  std::vector<std::string> lines;
+  for (const auto& [feature, uses] : unsupported_) {
+    const std::string others = uses.count > 1 ? fmt::format(" and {} more", uses.count - 1) : "";
+    lines.push_back(fmt::format("{}{}: {}", uses.first_place, others, feature));
+  }
+  return lines;
+}
+
+}  // namespace headrace::onnx

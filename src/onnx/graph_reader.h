@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/source.h"
+#include "onnx/storage.h"
+
+namespace headrace::onnx {
+
+/// ONNX's default domain has two spellings. This gives the empty one.
+std::string normalized_domain(std::string domain);
+
+/// Reads a model's graph and its subgraphs. What a source cannot hold is noted and left out, so
+/// that one error can list all that a model needs.
+class GraphReader {
+ public:
+  /// The domain and name of each of the model's own functions.
+  using Functions = std::set<std::pair<std::string, std::string>>;
+
+  GraphReader(Storage& storage, Functions functions)
+      : storage_(storage), functions_(std::move(functions)) {}
+
+  GraphSource read_graph(std::string_view bytes, int depth = 0);
+
+  /// A line for each missing feature, with the first place that needs it.
+  std::vector<std::string> unsupported() const;
+
+ private:
+  struct Uses {
+    std::string first_place;
+    std::size_t count = 0;
+  };
+
+  NodeSource read_node(std::string_view bytes, int depth);
+  void read_attribute(std::string_view bytes, const std::string& name, NodeSource& node, int depth);
+  ValueInfo read_value_info(std::string_view bytes, std::string_view role);
+
+  /// Calls `read`. Its `UnsupportedError` is noted, and its `ModelError` is given the place.
+  template <class Read>
+  void read_at(std::string_view role, std::string_view name, const Read& read);
+
+  void note(const std::string& feature, std::string_view role, std::string_view name);
+
+  Storage& storage_;
+  Functions functions_;
+  std::map<std::string, Uses> unsupported_;
+};
+
+}  // namespace headrace::onnx

@@ -1,0 +1,84 @@
+#include "onnx/mapped_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+#include "base/errors.h"
+
+namespace headrace::onnx {
+namespace {
+
+/// The most that is held twice at any moment. A multiple of every page size.
+constexpr std::size_t piece_bytes = std::size_t{2} << 20;
+
+[[noreturn]] void fail_to_read(const std::filesystem::path& path, std::string_view cause) {
+  fail<ModelError>("cannot read '{}': {}", path.string(), cause);
+}
+
+std::string last_system_error() {
+  return errno == ENOENT ? "there is no such file" : std::generic_category().message(errno);
+}
+
+struct Descriptor {
+  int number;
+
+  ~Descriptor() {
+    if (number >= 0) {
+      close(number);
+    }
+  }
+};
+
+}  // namespace
+
+MappedFile::MappedFile(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  struct stat status = {};
+  if (file.number < 0 || fstat(file.number, &status) != 0) {
+    fail_to_read(path, last_system_error());
+  }
+  if (!S_ISREG(status.st_mode)) {
+    fail_to_read(path, S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
+  }
+
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size > 0) {
+    const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
+    if (start == MAP_FAILED) {
+      fail_to_read(path, last_system_error());
+    }
+    bytes_ = {static_cast<const char*>(start), size};
+  }
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) {
+    munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  }
+}
+
+void MappedFile::copy_out(std::string_view part, std::byte* destination) const {
+  while (!part.empty()) {
+    const auto offset = static_cast<std::size_t>(part.data() - bytes_.data());
+    const std::size_t into_piece = offset % piece_bytes;
+    const std::size_t count = std::min(part.size(), piece_bytes - into_piece);
+    std::memcpy(destination, part.data(), count);
+
+    // A piece goes back when its end is reached, so small tensors share one system call.
+    if (into_piece + count == piece_bytes) {
+      madvise(const_cast<char*>(part.data() - into_piece), piece_bytes, MADV_DONTNEED);
+    }
+
+    part.remove_prefix(count);
+    destination += count;
+  }
+}
+
+}  // namespace headrace::onnx

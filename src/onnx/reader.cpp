@@ -1,0 +1,138 @@
+#include "onnx/reader.h"
+
+#include <limits>
+
+#include "base/errors.h"
+#include "onnx/graph_reader.h"
+#include "onnx/mistakes.h"
+#include "onnx/schema.h"
+#include "onnx/tensor_reader.h"
+#include "onnx/wire.h"
+
+namespace headrace::onnx {
+namespace {
+
+/// Writers put fields in order, so a model starts with the key of its IR version.
+constexpr char model_first_byte = 0x08;
+
+/// The top level of a `ModelProto`. Bytes that have one are taken to be ONNX.
+struct Outline {
+  std::int64_t ir_version = 0;
+  std::optional<std::string_view> graph;
+  std::map<std::string, int> opsets;
+  std::map<std::string, std::string> metadata;
+  GraphReader::Functions functions;
+};
+
+int read_opset_version(std::string_view bytes) {
+  const auto field = find_field(bytes, OpsetField::version);
+  const std::int64_t version = field ? field->integer() : 0;
+  if (version < 0 || version > std::numeric_limits<int>::max()) {
+    fail<ModelError>("{} is not the version of an operator set", version);
+  }
+  return static_cast<int>(version);
+}
+
+Outline read_outline(std::string_view bytes) {
+  Outline outline;
+
+  for (Message message(bytes); const auto field = message.next();) {
+    switch (field->number<ModelField>()) {
+      case ModelField::ir_version:
+        outline.ir_version = field->integer();
+        break;
+      case ModelField::graph:
+        if (outline.graph) {
+          fail<ModelError>("it has two graphs");
+        }
+        outline.graph = field->bytes();
+        break;
+      case ModelField::opset_import:
+        outline.opsets[normalized_domain(find_text(field->bytes(), OpsetField::domain))] =
+            read_opset_version(field->bytes());
+        break;
+      case ModelField::metadata_props:
+        outline.metadata[find_text(field->bytes(), EntryField::key)] =
+            find_text(field->bytes(), EntryField::value);
+        break;
+      case ModelField::functions:
+        outline.functions.emplace(
+            normalized_domain(find_text(field->bytes(), FunctionField::domain)),
+            find_text(field->bytes(), FunctionField::name));
+        break;
+      default:
+        break;
+    }
+  }
+
+  if (outline.ir_version <= 0 || !outline.graph) {
+    fail<ModelError>("it has no {}", outline.graph ? "IR version" : "graph");
+  }
+
+  // Operator sets came with IR version 3.
+  if (outline.opsets.empty() && outline.ir_version < 3) {
+    outline.opsets[""] = 1;
+  }
+  if (outline.opsets.empty()) {
+    fail<TruncatedError>("it names no operator set");
+  }
+  return outline;
+}
+
+Outline recognize_model(std::string_view bytes, std::string_view origin) {
+  try {
+    return read_outline(bytes);
+  } catch (const ModelError& error) {
+    if (const auto mistake = name_mistake(bytes)) {
+      fail<ModelError>("{} is not an ONNX model: {}", origin, *mistake);
+    }
+    if (bytes.front() == model_first_byte &&
+        dynamic_cast<const TruncatedError*>(&error) != nullptr) {
+      fail<ModelError>(
+          "{} is not an ONNX model: it starts like one but is truncated, as by a download that "
+          "stopped ({})",
+          origin, error.what());
+    }
+    fail<ModelError>("{} is not an ONNX model ({})", origin, error.what());
+  }
+}
+
+ModelSource read_model(Storage& storage, std::string_view origin) {
+  Outline outline = recognize_model(storage.bytes(), origin);
+  GraphReader reader(storage, std::move(outline.functions));
+
+  try {
+    GraphSource graph = reader.read_graph(*outline.graph);
+    return {.graph = std::move(graph),
+            .opsets = std::move(outline.opsets),
+            .metadata = std::move(outline.metadata),
+            .unsupported = reader.unsupported()};
+  } catch (const ModelError& error) {
+    fail<ModelError>("cannot load {}: {}", origin, error.what());
+  }
+}
+
+}  // namespace
+
+ModelSource read_model(const std::filesystem::path& path) {
+  Storage storage(path);
+  return read_model(storage, fmt::format("'{}'", path.string()));
+}
+
+ModelSource read_model(std::span<const std::byte> bytes) {
+  Storage storage(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  return read_model(storage, "the buffer");
+}
+
+NamedTensor read_tensor(const std::filesystem::path& path) {
+  Storage storage(path);
+  try {
+    return {.name = find_text(storage.bytes(), TensorField::name),
+            .tensor = read_tensor_message(storage.bytes(), storage)};
+  } catch (const ModelError& error) {
+    fail<ModelError>("'{}' is not an ONNX tensor: {}", path.string(),
+                     name_mistake(storage.bytes()).value_or(error.what()));
+  }
+}
+
+}  // namespace headrace::onnx

@@ -1,0 +1,189 @@
+#include "onnx/tensor_reader.h"
+
+#include <charconv>
+#include <cstring>
+#include <map>
+#include <span>
+
+#include "base/data_types.h"
+#include "base/errors.h"
+#include "base/layout.h"
+#include "base/memory.h"
+#include "onnx/schema.h"
+#include "onnx/wire.h"
+
+namespace headrace::onnx {
+namespace {
+
+/// A `TensorProto` without its typed fields, which cannot be read until the type is known.
+struct Header {
+  Layout layout;
+  std::optional<std::string_view> raw_data;
+  bool is_external = false;
+  std::map<std::string, std::string> external_data;
+};
+
+Header read_header(std::string_view bytes) {
+  Header header;
+  Shape shape;
+  std::int64_t type_number = 0;
+
+  for (Message message(bytes); const auto field = message.next();) {
+    switch (field->number<TensorField>()) {
+      case TensorField::dims:
+        field->for_each_number(WireType::varint, [&](std::uint64_t size) {
+          shape.push_back(static_cast<std::int64_t>(size));
+        });
+        break;
+      case TensorField::data_type:
+        type_number = field->integer();
+        break;
+      case TensorField::segment:
+        fail<UnsupportedError>("tensors stored in segments are not supported");
+      case TensorField::raw_data:
+        header.raw_data = field->bytes();
+        break;
+      case TensorField::external_data:
+        header.external_data[find_text(field->bytes(), EntryField::key)] =
+            find_text(field->bytes(), EntryField::value);
+        break;
+      case TensorField::data_location:
+        header.is_external = field->integer() != 0;
+        break;
+      default:
+        break;
+    }
+  }
+
+  try {
+    header.layout = Layout::dense(data_type_from_onnx(type_number), shape);
+  } catch (const InputError& error) {
+    throw ModelError(error.what());
+  }
+  return header;
+}
+
+Tensor allocate(const Layout& layout) {
+  const std::shared_ptr<void> memory = allocate_pages(layout.byte_count());
+  return {layout.dtype, layout.shape, layout.strides, memory.get(), memory};
+}
+
+void check_byte_count(const Layout& layout, std::size_t byte_count) {
+  if (byte_count != layout.byte_count()) {
+    fail<ModelError>("{} takes {} bytes, but the data has {}", to_string(layout),
+                     layout.byte_count(), byte_count);
+  }
+}
+
+Tensor copy_raw(const Layout& layout, const Extent& extent) {
+  check_byte_count(layout, extent.bytes.size());
+
+  Tensor tensor = allocate(layout);
+  auto* data = static_cast<std::byte*>(tensor.data());
+  extent.copy_to(data);
+
+  // A C++ bool with any other bits than 0 or 1 is undefined.
+  if (layout.dtype == DataType::boolean) {
+    for (std::byte& element : std::span(data, layout.byte_count())) {
+      element = static_cast<std::byte>(element != std::byte{0});
+    }
+  }
+  return tensor;
+}
+
+std::size_t external_number(const Header& header, const std::string& key, std::size_t fallback) {
+  const auto found = header.external_data.find(key);
+  if (found == header.external_data.end()) {
+    return fallback;
+  }
+
+  const std::string& text = found->second;
+  std::size_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    fail<ModelError>("the {} of its external data is '{}', not a count of bytes", key, text);
+  }
+  return number;
+}
+
+Extent find_external(const Header& header, Storage& storage) {
+  const auto location = header.external_data.find("location");
+  if (location == header.external_data.end()) {
+    fail<ModelError>("its external data has no location");
+  }
+
+  // Some writers give a length of 0 for one that follows from the shape.
+  const std::size_t length = external_number(header, "length", 0);
+  return storage.external(location->second, external_number(header, "offset", 0),
+                          length == 0 ? header.layout.byte_count() : length);
+}
+
+struct TypedField {
+  TensorField number;
+  WireType element_type;
+};
+
+/// The repeated field that holds elements of this type. Each element is the low bytes of a number.
+TypedField typed_field_of(DataType dtype) {
+  switch (dtype) {
+    case DataType::float32:
+      return {TensorField::float_data, WireType::fixed32};
+    case DataType::float64:
+      return {TensorField::double_data, WireType::fixed64};
+    case DataType::int64:
+      return {TensorField::int64_data, WireType::varint};
+    case DataType::uint32:
+    case DataType::uint64:
+      return {TensorField::uint64_data, WireType::varint};
+    default:
+      return {TensorField::int32_data, WireType::varint};
+  }
+}
+
+template <class Visitor>
+void for_each_element(std::string_view bytes, DataType dtype, const Visitor& visitor) {
+  const TypedField typed = typed_field_of(dtype);
+  for (Message message(bytes); const auto field = message.next();) {
+    if (field->number<TensorField>() == typed.number) {
+      field->for_each_number(typed.element_type, visitor);
+    }
+  }
+}
+
+Tensor copy_typed(const Layout& layout, std::string_view bytes) {
+  // Counting first keeps a false shape from allocating more than the file could fill.
+  std::int64_t count = 0;
+  for_each_element(bytes, layout.dtype, [&](std::uint64_t /*bits*/) { ++count; });
+  if (count != layout.element_count()) {
+    fail<ModelError>("{} has {} elements, but the data has {}", to_string(layout),
+                     layout.element_count(), count);
+  }
+
+  Tensor tensor = allocate(layout);
+  auto* position = static_cast<std::byte*>(tensor.data());
+  const std::size_t element_size = size_of(layout.dtype);
+
+  for_each_element(bytes, layout.dtype, [&](std::uint64_t bits) {
+    if (layout.dtype == DataType::boolean) {
+      bits = bits == 0 ? 0 : 1;
+    }
+    std::memcpy(position, &bits, element_size);
+    position += element_size;
+  });
+  return tensor;
+}
+
+}  // namespace
+
+Tensor read_tensor_message(std::string_view bytes, Storage& storage) {
+  const Header header = read_header(bytes);
+  if (header.is_external) {
+    return copy_raw(header.layout, find_external(header, storage));
+  }
+  if (header.raw_data) {
+    return copy_raw(header.layout, storage.inside(*header.raw_data));
+  }
+  return copy_typed(header.layout, bytes);
+}
+
+}  // namespace headrace::onnx
