@@ -1,0 +1,34 @@
+headrace_layer(cpu USES hwy::hwy SOURCES
+  attention.cpp
+  cast_routines.cpp
+  concatenate.cpp
+  copy_routines.cpp
+  function_routines.cpp
+  gather.cpp
+  loop_nest.cpp
+  machine.cpp
+  matmul.cpp
+  normalize.cpp
+  pack_matrix.cpp
+  panels.cpp
+  pointwise.cpp
+  reduce.cpp
+  simd/copy.cpp
+  simd/multiply.cpp
+  simd/pointwise.cpp
+  simd/rows.cpp
+  softmax.cpp
+  strided_copy.cpp
+  targets.cpp
+  thread_pool.cpp
+  tile_program.cpp
+)
+
+# Only these targets are worth their compile time. The bit after NEON's is the baseline of newer
+# Highway releases on Arm.
+target_compile_definitions(headrace_cpu PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|(HWY_NEON<<1)|HWY_EMU128|HWY_SCALAR))")
+
+# These hold hundreds of plain loops, of which -O3 would make several versions each.
+set_source_files_properties(cast_routines.cpp function_routines.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

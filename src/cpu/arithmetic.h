@@ -1,0 +1,64 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace headrace::cpu {
+
+inline constexpr std::int64_t float_bytes = sizeof(float);
+inline constexpr std::int64_t cache_line_bytes = 64;
+
+constexpr std::int64_t divide_up(std::int64_t value, std::int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+constexpr std::int64_t next_multiple(std::int64_t value, std::int64_t multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
+/// The position of an axis that counts from the end when negative.
+constexpr std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
+  return axis < 0 ? rank + axis : axis;
+}
+
+struct Range {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+
+  std::int64_t end() const { return first + count; }
+};
+
+/// Cuts `total` items into pieces of one size, but for a shorter last one.
+class Partition {
+ public:
+  Partition() = default;
+
+  Partition(std::int64_t total, std::int64_t piece_size)
+      : total_(total),
+        piece_size_(std::max<std::int64_t>(piece_size, 1)),
+        count_(divide_up(total, piece_size_)) {}
+
+  /// At most `count` pieces, as even as they can be with a size that is a multiple of `multiple`.
+  static Partition into(std::int64_t count, std::int64_t total, std::int64_t multiple = 1) {
+    return {total, next_multiple(divide_up(total, std::max<std::int64_t>(count, 1)), multiple)};
+  }
+
+  std::int64_t total() const { return total_; }
+
+  std::int64_t piece_size() const { return piece_size_; }
+
+  std::int64_t count() const { return count_; }
+
+  Range operator[](std::int64_t index) const {
+    const std::int64_t first = index * piece_size_;
+    return {first, std::min(piece_size_, total_ - first)};
+  }
+
+ private:
+  std::int64_t total_ = 0;
+  std::int64_t piece_size_ = 1;
+  std::int64_t count_ = 0;
+};
+
+}  // namespace headrace::cpu

@@ -1,0 +1,140 @@
+#include "cpu/matmul.h"
+
+#include <algorithm>
+#include <array>
+
+#include "cpu/machine.h"
+
+namespace headrace::cpu {
+namespace {
+
+enum Operand : std::uint8_t { left, right };
+
+/// It decides the order of the sums, so it depends on nothing that a call can change.
+constexpr std::int64_t most_block_depth = 512;
+
+/// The epilogue runs on this many rows of a panel at once, while they are in the first-level cache.
+constexpr std::int64_t strip_rows = 24;
+
+/// With fewer rows than this, a block waits for its weights, and threads do better to share those.
+constexpr std::int64_t least_block_rows = 48;
+
+}  // namespace
+
+MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& operands)
+    : panels_(operands.input(left).shape.back(), operands.output().shape.back()),
+      epilogue_(parameters.epilogue, operands.inputs.subspan(2), operands.output().shape,
+                TileProgram::Parts::blocks) {
+  const Layout& output = operands.output();
+  const std::size_t batch_rank = output.rank() - 2;
+
+  std::array strides = {byte_strides(operands.input(left), batch_rank + 1, 1),
+                        byte_strides(operands.input(right), batch_rank, 1)};
+  strides[right].push_back(0);
+
+  matrices_ = LoopNest(axes_between(output.shape, 0, batch_rank + 1), strides);
+  if (matrices_.innermost().strides[right] == 0) {
+    rows_ = matrices_.take_innermost();
+  }
+  if (output.element_count() > 0) {
+    choose_blocks(operands.threads);
+  }
+}
+
+void MatMulKernel::choose_blocks(int threads) {
+  const simd::Multiplier& multiplier = panels_.multiplier();
+  const std::int64_t matrices = matrices_.count();
+  const std::int64_t depth = panels_.depth();
+
+  depth_blocks_ = Partition::into(divide_up(depth, most_block_depth), depth);
+
+  // Two vector multiply-adds a cycle; but fetching a weight takes as long as using it 16 times.
+  const double cycles = static_cast<double>(matrices * panels_.columns().total()) *
+                        static_cast<double>(depth + 1) * static_cast<double>(rows_.size + 16) /
+                        static_cast<double>(2 * multiplier.lanes);
+  threads_ = useful_threads(threads, cycles);
+
+  // The left operand's block takes a third of the cache, beside two panels and the passing result.
+  const std::int64_t cached_rows =
+      second_level_cache_bytes() / 3 /
+      (std::max(depth_blocks_.piece_size(), multiplier.panel_columns) * float_bytes);
+  const std::int64_t tasks_per_matrix = divide_up(threads_, matrices);
+
+  std::int64_t blocks = divide_up(rows_.size, std::max(cached_rows, least_block_rows));
+  blocks = std::max(
+      blocks, std::min(next_multiple(blocks, tasks_per_matrix), rows_.size / least_block_rows));
+
+  row_blocks_ = Partition::into(blocks, rows_.size, 2);
+  panel_groups_ =
+      Partition::into(divide_up(tasks_per_matrix, row_blocks_.count()), panels_.count());
+}
+
+void MatMulKernel::launch(const Launch& launch) const {
+  const std::int64_t tasks = matrices_.count() * row_blocks_.count() * panel_groups_.count();
+
+  parallel_for(tasks, threads_, [&](std::int64_t task, int /*slot*/) {
+    const std::int64_t block = task / panel_groups_.count();
+    multiply_block(launch, block / row_blocks_.count(), row_blocks_[block % row_blocks_.count()],
+                   panel_groups_[task % panel_groups_.count()]);
+  });
+}
+
+void MatMulKernel::multiply_block(const Launch& launch, std::int64_t matrix, Range rows,
+                                  Range panels) const {
+  const LoopNest::Offsets offsets = matrices_.offsets_at(matrix);
+  const std::int64_t left_stride = rows_.strides[left] / float_bytes;
+  const std::int64_t result_stride = panels_.columns().total();
+  const std::int64_t first_result_row = matrix * rows_.size + rows.first;
+
+  const float* block =
+      launch.input<float>(left) + offsets[left] / float_bytes + rows.first * left_stride;
+  const float* packed = launch.input<float>(right) + offsets[right] / float_bytes;
+  float* result = launch.output<float>() + first_result_row * result_stride;
+
+  const auto part_of = [&](std::int64_t panel, Range depth) {
+    return simd::Prefetch{
+        reinterpret_cast<const std::byte*>(packed + panels_.offset(panel, depth.first)),
+        depth.count * panels_.width(panel) * float_bytes};
+  };
+
+  // A depth of zero still takes one pass, which writes zeros.
+  const std::int64_t passes = std::max<std::int64_t>(depth_blocks_.count(), 1);
+  const Partition strips(rows.count, strip_rows);
+
+  for (std::int64_t pass = 0; pass < passes; ++pass) {
+    const Range depth = depth_blocks_[pass];
+    const bool is_last_pass = pass + 1 == passes;
+
+    for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
+      const Range columns = panels_.columns()[panel];
+      const simd::Prefetch next = panel + 1 < panels.end() ? part_of(panel + 1, depth)
+                                  : is_last_pass           ? simd::Prefetch()
+                                                 : part_of(panels.first, depth_blocks_[pass + 1]);
+      const std::int64_t bytes_per_row = divide_up(next.bytes, rows.count);
+
+      for (std::int64_t index = 0; index < strips.count(); ++index) {
+        const Range strip = strips[index];
+        float* corner = result + strip.first * result_stride + columns.first;
+
+        panels_.multiplier().multiply({
+            .extent = {strip.count, columns.count},
+            .depth = depth.count,
+            .left = block + strip.first * left_stride + depth.first,
+            .left_stride = left_stride,
+            .panel = packed + panels_.offset(panel, depth.first),
+            .result = corner,
+            .result_stride = result_stride,
+            .accumulates = pass > 0,
+            .upcoming = {next.start + strip.first * bytes_per_row, strip.count * bytes_per_row},
+        });
+
+        if (is_last_pass) {
+          epilogue_.run_block({first_result_row + strip.first, strip.count}, columns,
+                              launch.inputs.subspan(2), float_tile(corner, result_stride));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace headrace::cpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/loop_nest.h"
+#include "cpu/thread_pool.h"
+#include "cpu/tile.h"
+#include "primitives/reduce.h"
+
+namespace headrace::cpu {
+
+/// Reduces with the pointwise routines. An output's terms are dealt in turn to a fixed number of
+/// partial results, which are then folded in halves. That order is the same whether vectors run
+/// along the terms or across the outputs, so it does not depend on the sizes of the kept axes.
+class ReduceKernel {
+ public:
+  ReduceKernel(const Reduction& reduction, const Operands& operands);
+
+  void launch(const Launch& launch) const;
+
+ private:
+  /// Reduces outputs that are neighbours along the innermost kept axis.
+  void reduce_group(std::int64_t outputs, const std::byte* input, std::byte* output) const;
+
+  // These take tiles with a row for each output and a column for each term.
+  void apply(TileRoutine routine, Extent extent, ConstTile first, ConstTile second,
+             Tile result) const;
+  void combine(Extent extent, const Tile& partials, const ConstTile& terms) const;
+
+  /// Partial results have the input's type, except that a mean of integers sums in 64 bits.
+  std::int64_t element_bytes_;
+  std::int64_t partial_bytes_;
+  TileRoutine to_partial_;
+  TileRoutine from_partial_;
+  TileRoutine combine_;
+
+  /// Null unless the reduction is a mean.
+  TileRoutine divide_ = nullptr;
+
+  // Each holds the bits of one partial result.
+  std::uint64_t identity_ = 0;
+  std::uint64_t divisor_ = 0;
+
+  LoopNest kept_;
+  LoopNest reduced_;
+  bool terms_are_dense_;
+  SharedWork outputs_;
+};
+
+}  // namespace headrace::cpu

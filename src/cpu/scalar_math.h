@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <numbers>
+#include <type_traits>
+
+#include "base/errors.h"
+
+// The pointwise functions on one element, as `primitives/pointwise.h` defines them.
+
+namespace headrace::cpu::scalar {
+
+/// The type in which arithmetic on `T` wraps, and is not promoted to a signed `int`.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+
+// clang-format off
+template <class T> T add(T x, T y) { return T(Wrapping<T>(x) + Wrapping<T>(y)); }
+template <class T> T subtract(T x, T y) { return T(Wrapping<T>(x) - Wrapping<T>(y)); }
+template <class T> T multiply(T x, T y) { return T(Wrapping<T>(x) * Wrapping<T>(y)); }
+template <class T> T negate(T x) { return T(-Wrapping<T>(x)); }
+template <class T> T absolute(T x) { return std::signbit(x) ? negate(x) : x; }
+template <class T> T relu(T x) { return std::less<T>()(x, 0) ? T(0) : x; }
+
+template <class T> T reciprocal(T x) { return 1 / x; }
+template <class T> T square_root(T x) { return std::sqrt(x); }
+template <class T> T exponential(T x) { return std::exp(x); }
+template <class T> T logarithm(T x) { return std::log(x); }
+template <class T> T sine(T x) { return std::sin(x); }
+template <class T> T cosine(T x) { return std::cos(x); }
+template <class T> T tanh(T x) { return std::tanh(x); }
+template <class T> T erf(T x) { return std::erf(x); }
+template <class T> T gelu(T x) { return x * (std::erfc(-x / std::numbers::sqrt2_v<T>) / 2); }
+template <class T> T floor(T x) { return std::floor(x); }
+template <class T> T ceil(T x) { return std::ceil(x); }
+template <class T> T round(T x) { return std::nearbyint(x); }
+
+template <class T> bool is_nan(T x) { return std::isnan(x); }
+template <class T> bool equal(T x, T y) { return x == y; }
+template <class T> bool less(T x, T y) { return x < y; }
+template <class T> bool less_or_equal(T x, T y) { return x <= y; }
+
+template <class T> T minimum(T x, T y) { return y < x || is_nan(y) ? y : x; }
+template <class T> T maximum(T x, T y) { return y > x || is_nan(y) ? y : x; }
+template <class T> T select(bool condition, T x, T y) { return condition ? x : y; }
+
+inline bool logical_not(bool x) { return !x; }
+inline bool logical_and(bool x, bool y) { return x && y; }
+inline bool logical_or(bool x, bool y) { return x || y; }
+inline bool logical_xor(bool x, bool y) { return x != y; }
+
+// clang-format on
+
+template <class T>
+T sigmoid(T x) {
+  const T decay = std::exp(-std::abs(x));
+  return (x < 0 ? decay : 1) / (1 + decay);
+}
+
+template <class T>
+T gelu_tanh(T x) {
+  return x * sigmoid(std::sqrt(8 / std::numbers::pi_v<T>) * (x + T(0.044715) * x * x * x));
+}
+
+template <class T>
+T divide(T x, T y) {
+  if constexpr (std::integral<T>) {
+    if (y == 0) {
+      fail<InputError>("the integer {} is divided by zero", x);
+    }
+    // The lowest value over -1 would trap.
+    if (std::signed_integral<T> && y == T(-1)) {
+      return negate(x);
+    }
+  }
+  return T(x / y);
+}
+
+template <class T>
+T power(T base, T exponent) {
+  if constexpr (std::floating_point<T>) {
+    return std::pow(base, exponent);
+  } else {
+    if (std::signbit(exponent)) {
+      base = divide(T(1), base);
+    }
+
+    // After that division the base is -1, 0 or 1, for which only the exponent's parity counts.
+    T result = 1;
+    for (auto bits = std::make_unsigned_t<T>(exponent); bits != 0; bits >>= 1) {
+      result = (bits & 1) != 0 ? multiply(result, base) : result;
+      base = multiply(base, base);
+    }
+    return result;
+  }
+}
+
+}  // namespace headrace::cpu::scalar

@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "cpu/simd/routines.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/multiply.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// The sums, one row of the panel and one element of the left operand fill the registers, of which
+/// AVX-512 and NEON have 32, and the others 16.
+constexpr std::int64_t tile_rows = 6;
+constexpr std::int64_t tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+
+/// Multiplies `rows` rows from `first_row` on. At each step of the depth it asks for two cache
+/// lines, at `ahead` and `ahead + pace`, so that the requests are spread evenly over the work.
+template <std::int64_t rows, std::int64_t vectors>
+void multiply_tile(const PanelProduct& product, std::int64_t first_row, const std::byte* ahead,
+                   std::int64_t pace) {
+  const std::int64_t left_stride = product.left_stride;
+  const std::int64_t result_stride = product.result_stride;
+  const float* left = product.left + first_row * left_stride;
+  const float* panel = product.panel;
+  float* result = product.result + first_row * result_stride;
+
+  std::array<Vector, rows * vectors> sums;
+#pragma GCC unroll 24
+  for (Vector& sum : sums) {
+    sum = splat(0);
+  }
+
+  for (const float* end = left + product.depth; left != end; ++left) {
+    std::array<Vector, vectors> weights;
+#pragma GCC unroll 4
+    for (std::int64_t vector = 0; vector < vectors; ++vector) {
+      weights[vector] = load(panel + vector * lanes);
+    }
+    panel += vectors * lanes;
+
+    __builtin_prefetch(ahead, 0, 2);
+    __builtin_prefetch(ahead + pace, 0, 2);
+    ahead += 2 * pace;
+
+#pragma GCC unroll 6
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const Vector factor = splat(left[row * left_stride]);
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector < vectors; ++vector) {
+        Vector& sum = sums[row * vectors + vector];
+        sum = hn::MulAdd(factor, weights[vector], sum);
+      }
+    }
+  }
+
+  const std::int64_t last_count = product.extent.columns - (vectors - 1) * lanes;
+  const bool accumulates = product.accumulates;
+
+#pragma GCC unroll 6
+  for (std::int64_t row = 0; row < rows; ++row) {
+#pragma GCC unroll 4
+    for (std::int64_t vector = 0; vector < vectors; ++vector) {
+      const std::int64_t count = vector + 1 < vectors ? lanes : last_count;
+      float* place = result + row * result_stride + vector * lanes;
+      const Vector sum = sums[row * vectors + vector];
+      store(accumulates ? load(place, count) + sum : sum, place, count);
+    }
+  }
+}
+
+template <std::size_t... index>
+constexpr auto list_tiles(std::index_sequence<index...> /*unused*/) {
+  return std::array{multiply_tile<index / tile_vectors + 1, index % tile_vectors + 1>...};
+}
+
+void multiply(const PanelProduct& product) {
+  static constexpr auto tiles = list_tiles(std::make_index_sequence<tile_rows * tile_vectors>());
+
+  const std::int64_t rows = product.extent.rows;
+  const std::int64_t vectors = divide_up(product.extent.columns, lanes);
+
+  const std::byte* ahead = reinterpret_cast<const std::byte*>(product.panel);
+  std::int64_t pace = 0;
+  if (product.upcoming.bytes > 0) {
+    const std::int64_t requests = 2 * product.depth * divide_up(rows, tile_rows);
+    ahead = product.upcoming.start;
+    pace = std::min(divide_up(product.upcoming.bytes, requests), cache_line_bytes);
+  }
+
+  for (std::int64_t row = 0; row < rows;) {
+    // The last two tiles share their rows, since a very low one would wait for its own sums.
+    const std::int64_t remaining = rows - row;
+    const std::int64_t height =
+        remaining <= tile_rows ? remaining : std::min(tile_rows, (remaining + 1) / 2);
+
+    tiles[(height - 1) * tile_vectors + vectors - 1](product, row, ahead, pace);
+    ahead += 2 * pace * product.depth;
+    row += height;
+  }
+}
+
+const Multiplier* find_multiplier() {
+  static constexpr Multiplier found{lanes, tile_rows, tile_vectors * lanes, multiply};
+  return &found;
+}
+
+}  // namespace
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu::simd {
+
+HWY_EXPORT(find_multiplier);
+
+const Multiplier& multiplier() {
+  return *HWY_DYNAMIC_DISPATCH(find_multiplier)();
+}
+
+}  // namespace headrace::cpu::simd
+#endif

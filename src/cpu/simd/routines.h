@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/tile.h"
+#include "primitives/pointwise.h"
+
+// The loops that are compiled once for each instruction set. Each function here returns those of
+// the active one; a kernel asks when it is prepared, and keeps the answer.
+
+namespace headrace::cpu::simd {
+
+/// For float32 operands. Null if the function has no vector form.
+TileRoutine float_routine(Function function);
+
+/// For elements of four bytes.
+CopyRoutine copy_words_routine();
+
+/// Memory to bring into the second-level cache while computing.
+struct Prefetch {
+  const std::byte* start = nullptr;
+  std::int64_t bytes = 0;
+};
+
+/// `result = left * panel`, for any number of rows and one panel's columns. Strides count floats.
+struct PanelProduct {
+  Extent extent;
+  std::int64_t depth = 0;
+
+  const float* left = nullptr;
+  std::int64_t left_stride = 0;
+
+  /// `depth` dense rows, each of the columns rounded up to whole vectors.
+  const float* panel = nullptr;
+
+  float* result = nullptr;
+  std::int64_t result_stride = 0;
+
+  /// Adds the product to what the result holds.
+  bool accumulates = false;
+
+  Prefetch upcoming;
+};
+
+struct Multiplier {
+  std::int64_t lanes;
+
+  /// The part of the result that is held in registers.
+  std::int64_t tile_rows;
+  std::int64_t panel_columns;
+
+  /// Each element is one chain of multiply-adds along the depth, wherever it lies.
+  void (*multiply)(const PanelProduct& product);
+};
+
+const Multiplier& multiplier();
+
+/// These work on each of several dense rows. The output may be the input.
+struct RowRoutines {
+  void (*softmax)(Extent extent, const ConstTile& input, const Tile& output);
+  void (*log_softmax)(Extent extent, const ConstTile& input, const Tile& output);
+
+  /// A softmax in place that stops before the division, and gives each row's divisor.
+  void (*softmax_numerators)(Extent extent, const Tile& rows, float* divisors);
+
+  void (*normalize)(Extent extent, const ConstTile& input, const Tile& output, float epsilon,
+                    bool centered);
+};
+
+const RowRoutines& row_routines();
+
+}  // namespace headrace::cpu::simd

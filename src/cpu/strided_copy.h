@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/loop_nest.h"
+#include "cpu/thread_pool.h"
+#include "cpu/tile.h"
+
+namespace headrace::cpu {
+
+/// A prepared copy between two layouts of one shape, which does not care what the elements mean.
+class StridedCopy {
+ public:
+  /// `destination` is in elements, and is that of a row-major tensor or a part of one.
+  StridedCopy(const Layout& source, const Strides& destination, int threads);
+
+  void run(const std::byte* source, std::byte* destination) const;
+
+ private:
+  CopyRoutine routine_;
+
+  /// Each position of `planes_` holds a matrix, which is copied in blocks.
+  LoopNest planes_;
+  LoopNest::Axis rows_;
+  LoopNest::Axis columns_;
+  Partition row_blocks_;
+  Partition column_blocks_;
+  SharedWork blocks_;
+};
+
+}  // namespace headrace::cpu

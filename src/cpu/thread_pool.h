@@ -1,0 +1,81 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cpu/arithmetic.h"
+#include "cpu/machine.h"
+
+// The process has one pool, of `available_threads() - 1` workers. They start when first needed,
+// sleep soon after the last call, and start anew in the child of a fork.
+
+namespace headrace::cpu {
+
+namespace detail {
+
+using TaskFunction = void (*)(const void* context, std::int64_t index, int slot);
+
+void run_on_pool(std::int64_t count, int threads, TaskFunction function, const void* context);
+
+}  // namespace detail
+
+/// Calls `task(index, slot)` for each index below `count`, on the caller and on up to `threads - 1`
+/// idle workers, and allocates nothing. `slot` is below `threads`, and no two of this call's tasks
+/// have the same one at once.
+///
+/// Many threads may call it at once, and so may a task. The caller runs every task that no worker
+/// has taken, so it only ever waits for tasks that are running. If a task throws, those not yet
+/// begun are dropped, and the first exception is thrown here.
+template <class Task>
+void parallel_for(std::int64_t count, int threads, const Task& task) {
+  if (threads <= 1 || count <= 1) {
+    for (std::int64_t index = 0; index < count; ++index) {
+      task(index, 0);
+    }
+    return;
+  }
+
+  const auto function = [](const void* context, std::int64_t index, int slot) {
+    (*static_cast<const Task*>(context))(index, slot);
+  };
+  detail::run_on_pool(count, threads, function, &task);
+}
+
+/// How many of `threads` pay for themselves on work that takes one thread about `cycles`.
+inline int useful_threads(int threads, double cycles) {
+  // Handing over a task costs about a microsecond, and its data then has to change caches.
+  constexpr double least_cycles_per_thread = 16'000;
+  return static_cast<int>(
+      std::max(1.0, std::min<double>(threads, cycles / least_cycles_per_thread)));
+}
+
+/// Items of equal cost, shared among as many threads as pay.
+class SharedWork {
+ public:
+  SharedWork() = default;
+
+  /// Each range but the last holds a multiple of `multiple` items.
+  SharedWork(std::int64_t items, double cycles_per_item, int threads, std::int64_t multiple = 1) {
+    const double cycles = static_cast<double>(items) * cycles_per_item;
+    threads_ = useful_threads(threads, cycles);
+
+    // Long work is cut finer, so that the others can make up for a thread that is late or slow.
+    const int rounds = threads_ == 1 ? 1 : useful_threads(4, cycles / threads_ / 4);
+    ranges_ = Partition::into(std::int64_t{threads_} * rounds, items, multiple);
+  }
+
+  int threads() const { return threads_; }
+
+  /// Calls `task(range, slot)` for ranges that cover the items.
+  template <class Task>
+  void run(const Task& task) const {
+    parallel_for(ranges_.count(), threads_,
+                 [&](std::int64_t index, int slot) { task(ranges_[index], slot); });
+  }
+
+ private:
+  Partition ranges_;
+  int threads_ = 1;
+};
+
+}  // namespace headrace::cpu
