@@ -166,8 +166,9 @@ HWY_INLINE Vector divide(Vector x, Vector y) { return x / y; }
 HWY_INLINE Vector minimum(Vector x, Vector y) { return hn::IfThenElse(hn::Or(y < x, hn::IsNaN(y)), y, x); }
 HWY_INLINE Vector maximum(Vector x, Vector y) { return hn::IfThenElse(hn::Or(y > x, hn::IsNaN(y)), y, x); }
 
-HWY_INLINE Vector floor(Vector x) { return hn::Floor(x); }
-HWY_INLINE Vector ceil(Vector x) { return hn::Ceil(x); }
+// Highway's baseline target loses the sign of a zero.
+HWY_INLINE Vector floor(Vector x) { return hn::CopySign(hn::Floor(x), x); }
+HWY_INLINE Vector ceil(Vector x) { return hn::CopySign(hn::Ceil(x), x); }
 
 // clang-format on
 

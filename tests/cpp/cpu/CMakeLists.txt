@@ -1,0 +1,22 @@
+add_executable(cpu_tests
+  attention_test.cpp
+  cast_test.cpp
+  functions_test.cpp
+  harness.cpp
+  machine_test.cpp
+  matmul_test.cpp
+  movement_test.cpp
+  normalize_test.cpp
+  pointwise_test.cpp
+  reduce_test.cpp
+  softmax_test.cpp
+  thread_pool_test.cpp
+)
+target_link_libraries(cpu_tests PRIVATE headrace headrace_internal hwy::hwy GTest::gtest_main)
+
+# The tests list the targets that the kernels were built for.
+target_compile_definitions(cpu_tests PRIVATE $<TARGET_PROPERTY:headrace_cpu,COMPILE_DEFINITIONS>)
+
+# Unoptimized, the references would take longer to run than the tests take to compile.
+target_compile_options(cpu_tests PRIVATE -O1)
+gtest_discover_tests(cpu_tests)

@@ -1,0 +1,86 @@
+#include <cmath>
+#include <numeric>
+
+#include "base/data_types.h"
+#include "cpu/pointwise.h"
+#include "harness.h"
+
+namespace headrace::cpu::testing {
+namespace {
+
+using Bits = std::vector<std::uint16_t>;
+
+Array cast(const Array& input, DataType to) {
+  return run<PointwiseKernel>(program_of(1, {{Function::cast, to}}), {input}, input.shape(), 1, to);
+}
+
+template <class T>
+Bits narrowed(const std::vector<T>& values, DataType to) {
+  return cast(Array::of(values), to).template values<std::uint16_t>();
+}
+
+TEST(Cast, KeepsSmallWholeNumbersBetweenAnyTwoTypes) {
+  for (const DataType from : all_data_types) {
+    for (const DataType to : all_data_types) {
+      const Array there = cast(cast(Array::of<int>({0, 1, 100}), from), to);
+      const bool is_boolean = from == DataType::boolean || to == DataType::boolean;
+      EXPECT_EQ(cast(there, DataType::int32).values<int>(),
+                (std::vector{0, 1, is_boolean ? 1 : 100}));
+    }
+  }
+}
+
+TEST(Cast, TruncatesAndSaturatesFloats) {
+  const Array input = Array::of<double>({-infinity, -1e19, -1.9, not_a_number, 2.9, 300, 0x1p63});
+  using Limits = std::numeric_limits<std::int64_t>;
+
+  EXPECT_EQ(cast(input, DataType::uint8).values<std::uint8_t>(),
+            (std::vector<std::uint8_t>{0, 0, 0, 0, 2, 255, 255}));
+  EXPECT_EQ(
+      cast(cast(input, DataType::float32), DataType::int64).values<std::int64_t>(),
+      (std::vector<std::int64_t>{Limits::min(), Limits::min(), -1, 0, 2, 300, Limits::max()}));
+  EXPECT_EQ(cast(input, DataType::boolean).values<bool>(), std::vector<bool>(7, true));
+}
+
+TEST(Cast, KnowsTheNarrowFormats) {
+  EXPECT_EQ(
+      narrowed<double>({1, -2, -0.0, 0x1p-24, 0x1p-25, 65504, 65519.9, 65520, -1e300, not_a_number},
+                       DataType::float16),
+      (Bits{0x3c00, 0xc000, 0x8000, 1, 0, 0x7bff, 0x7bff, 0x7c00, 0xfc00, 0x7e00}));
+  EXPECT_EQ(
+      narrowed<double>({1, -2, 0x1p-133, 0x1.fep127, 0x1.ffp127, not_a_number}, DataType::bfloat16),
+      (Bits{0x3f80, 0xc000, 1, 0x7f7f, 0x7f80, 0x7fc0}));
+
+  const Array wide = cast(Array::of(Bits{0xfc00, 0x7c01}, DataType::float16), DataType::float32);
+  EXPECT_EQ(wide.at({0}), -infinity);
+  EXPECT_TRUE(std::isnan(wide.at({1})));
+}
+
+TEST(Cast, RoundsOnceBetweenEveryTwoNarrowFloats) {
+  for (const auto& [dtype, finite_count] :
+       {std::pair(DataType::float16, 0x7c00), {DataType::bfloat16, 0x7f80}}) {
+    Bits all(finite_count);
+    std::iota(all.begin(), all.end(), 0);
+    const auto exact = cast(Array::of(all, dtype), DataType::float64).values<double>();
+
+    std::vector<double> inputs;
+    Bits expected;
+    for (int low = 0; low + 1 < finite_count; ++low) {
+      const double tie = (exact[low] + exact[low + 1]) / 2;
+      inputs.insert(inputs.end(),
+                    {exact[low], std::nextafter(tie, 0.0), tie, std::nextafter(tie, infinity)});
+      expected.insert(expected.end(), {all[low], all[low], all[low + low % 2], all[low + 1]});
+    }
+    EXPECT_TRUE(narrowed(inputs, dtype) == expected) << name_of(dtype);
+  }
+}
+
+TEST(Cast, RoundsLongIntegersOnce) {
+  constexpr std::int64_t tie = (std::int64_t{1} << 60) + (std::int64_t{1} << 52);
+  EXPECT_EQ(
+      narrowed<std::int64_t>({tie - 1, tie, tie + 1, -tie + 1, -tie, -tie - 1}, DataType::bfloat16),
+      (Bits{0x5d80, 0x5d80, 0x5d81, 0xdd80, 0xdd80, 0xdd81}));
+}
+
+}  // namespace
+}  // namespace headrace::cpu::testing

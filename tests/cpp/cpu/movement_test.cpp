@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <random>
+
+#include "cpu/concatenate.h"
+#include "cpu/copy.h"
+#include "cpu/gather.h"
+#include "harness.h"
+#include "headrace/error.h"
+
+namespace headrace::cpu::testing {
+namespace {
+
+constexpr std::array one_type_per_size = {DataType::int8, DataType::int16, DataType::float32,
+                                          DataType::float64};
+
+SUITE_ON_EACH_TARGET(Movement);
+
+::testing::AssertionResult copies(const Array& view, int threads = 1) {
+  const Shape flat = {view.layout.element_count()};
+  return same_bits(run<CopyKernel>(NoParameters(), {view}, flat, threads, view.layout.dtype), view);
+}
+
+TEST_P(Movement, CopiesRandomViews) {
+  std::mt19937 generator(2);
+  const auto below = [&](std::int64_t limit) {
+    return static_cast<std::int64_t>(generator() % limit);
+  };
+
+  for (int trial = 0; trial < 400; ++trial) {
+    Shape shape;
+    Shape order;
+    for (std::int64_t rank = below(5); std::ssize(shape) < rank;) {
+      order.push_back(std::ssize(shape));
+      shape.push_back(below(rank > 2 ? 9 : 40));
+    }
+    std::shuffle(order.begin(), order.end(), generator);
+
+    Array view = Array::random(shape, 100, one_type_per_size[trial % 4]);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::int64_t step = std::array{1, 1, 1, 2, -1, 0}[below(6)];
+      view = view.slice(axis, step < 0 ? shape[axis] - 1 : 0,
+                        step == 2 ? shape[axis] / 2 : shape[axis], step);
+    }
+    ASSERT_TRUE(copies(view.permute(order)));
+  }
+}
+
+TEST_P(Movement, TransposesAroundItsBlocks) {
+  for (const std::int64_t rows : {3, 8, 15, 16, 17, 64, 131}) {
+    for (const std::int64_t columns : {3, 8, 15, 16, 17, 65, 300}) {
+      ASSERT_TRUE(copies(Array::random({rows, columns}).permute({1, 0})));
+    }
+  }
+  EXPECT_TRUE(copies(Array::random({2, 70, 33, 35}).permute({0, 2, 3, 1}), 3));
+  EXPECT_TRUE(copies(Array::random({3, 50'001}).slice(1, 1, 50'000), 3));
+}
+
+TEST_P(Movement, LeavesWhatIsInPlaceAlone) {
+  // Were these transposed views copied, the elements would move.
+  const Array output = Array::random({4, 2});
+  const Array first_half = output.slice(0, 0, 2).permute({1, 0});
+  const std::vector<std::byte> before = output.bytes();
+
+  run_into<CopyKernel>(output, NoParameters(), {output.permute({1, 0})});
+  run_into<ConcatenateKernel>(output, AxisParameters{0},
+                              {first_half, output.slice(0, 2, 2).permute({1, 0})});
+  EXPECT_EQ(output.bytes(), before);
+}
+
+TEST_P(Movement, ConcatenatesAlongEachAxis) {
+  for (const DataType dtype : one_type_per_size) {
+    const Array whole = Array::random({19, 20, 21}, 100, dtype).permute({1, 2, 0});
+
+    for (std::int64_t axis = 0; axis < 3; ++axis) {
+      const std::vector pieces = {whole.slice(axis, 0, 1), whole.slice(axis, 1, 0),
+                                  whole.slice(axis, 1, 2),
+                                  whole.slice(axis, 3, whole.shape()[axis] - 3)};
+      EXPECT_TRUE(same_bits(
+          run<ConcatenateKernel>(AxisParameters{axis - 3}, pieces, whole.shape(), 1, dtype),
+          whole));
+    }
+  }
+}
+
+TEST_P(Movement, GathersAlongEachAxis) {
+  for (const Array& data :
+       {Array::random({5, 6, 7}), Array::random({7, 6, 5}, 100, DataType::int8).permute({2, 1, 0}),
+        Array::random({6, 1}).expand({5, 6, 7})}) {
+    for (const Array& indices :
+         {Array::of<int>({4, -5, 0, -1}), Array::of<std::int64_t>({-2}),
+          Array::blank({0}, DataType::int64), Array::random({1000}, 5, DataType::int64)}) {
+      for (std::int64_t axis = 0; axis < 3; ++axis) {
+        Shape shape = data.shape();
+        shape[axis] = indices.shape()[0];
+
+        const auto reference = [&](Shape index) {
+          const auto position = static_cast<std::int64_t>(indices.at({index[axis]}));
+          index[axis] = position < 0 ? position + data.shape()[axis] : position;
+          return data.at(index);
+        };
+        EXPECT_TRUE(matches(
+            run<GatherKernel>(AxisParameters{axis}, {data, indices}, shape, 2, data.layout.dtype),
+            reference));
+      }
+    }
+  }
+}
+
+TEST_P(Movement, NamesAnIndexOutOfRange) {
+  for (const int index : {5, -6}) {
+    try {
+      run<GatherKernel>(AxisParameters{0}, {Array::random({5}), Array::of<int>({0, index})}, {2});
+      ADD_FAILURE() << "no error for " << index;
+    } catch (const InputError& error) {
+      EXPECT_EQ(error.what(),
+                "the index " + std::to_string(index) + " is outside the range [-5, 4]");
+    }
+  }
+}
+
+}  // namespace
+}  // namespace headrace::cpu::testing
