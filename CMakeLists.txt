@@ -28,7 +28,12 @@ include(cmake/layers.cmake)
 
 add_subdirectory(src)
 
+if(HEADRACE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(HEADRACE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(bench)
 endif()

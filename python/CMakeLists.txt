@@ -1,0 +1,23 @@
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+  src/arrays.cpp
+  src/interpreter.cpp
+  src/module.cpp
+  src/python_model.cpp
+)
+target_link_libraries(_core PRIVATE headrace headrace_internal Python::NumPy)
+target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION headrace)
+endif()
+
+# The package is laid out in the build folder too, so that it imports from there with no install.
+set(package_folder ${CMAKE_CURRENT_BINARY_DIR}/headrace)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_folder})
+
+file(MAKE_DIRECTORY ${package_folder})
+file(GLOB package_files CONFIGURE_DEPENDS headrace/*.py headrace/*.pyi headrace/py.typed)
+foreach(package_file ${package_files})
+  cmake_path(GET package_file FILENAME name)
+  file(CREATE_LINK ${package_file} ${package_folder}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,82 @@
+"""Turns an input that the engine cannot read in place into a NumPy array that it can."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace import _core
+from headrace._errors import InputError, UnsupportedError
+
+_PLAIN_VALUES = (list, tuple, range, int, float, np.generic)
+
+
+def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Returns an aligned array in native byte order, and copies only if it must.
+
+    Lists and scalars take the input's type. Anything with a type of its own keeps it, so that a
+    wrong one is reported instead of costing a hidden copy on every call.
+    """
+    try:
+        array = _from_values(value, dtype) if isinstance(value, _PLAIN_VALUES) else _view(value)
+    except (ArithmeticError, BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"input '{name}' cannot be read as {dtype}: {error}") from error
+
+    if not array.dtype.isnative:
+        return array.astype(array.dtype.newbyteorder("="))
+    return array if array.flags.aligned else array.copy()
+
+
+def bfloat16() -> np.dtype[Any]:
+    try:
+        import ml_dtypes
+    except ImportError as error:
+        raise UnsupportedError("bfloat16 arrays need `pip install ml_dtypes`") from error
+
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def _view(value: Any) -> NDArray[Any]:
+    if isinstance(value, np.ndarray):
+        return value
+    if hasattr(value, "__dlpack__"):
+        # NumPy's own from_dlpack refuses bfloat16.
+        return _core.from_dlpack(_export(value))
+
+    array = np.asarray(value)
+    if array.dtype.kind in "OSU":
+        raise TypeError(f"it is {type(value).__name__}, not an array, a list or a number")
+    return array
+
+
+def _export(producer: Any) -> object:
+    try:
+        return producer.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        # The protocol's way to tell a producer from before version 1.0.
+        return producer.__dlpack__()
+
+
+def _from_values(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Rounds to the nearest floating-point number, and refuses every other change of a value."""
+    natural = np.asarray(values)
+    if natural.dtype == dtype:
+        return natural
+    if not np.can_cast(natural.dtype, np.float64, "same_kind"):
+        raise TypeError("it holds something other than real numbers of up to 64 bits")
+
+    with np.errstate(all="ignore"):
+        if dtype.kind in "biu":
+            # Python compares exactly, where NumPy would round large integers beside other types.
+            given = np.array(values, dtype=object)
+            converted = given.astype(dtype)
+            changed = converted.astype(object) != given
+        else:
+            given = natural
+            converted = natural.astype(dtype)
+            changed = np.isfinite(given) & ~np.isfinite(converted)
+
+    if np.any(changed):
+        raise ValueError(f"it holds {given[changed].flat[0]}, which would change")
+    return converted

@@ -1,0 +1,25 @@
+"""The errors that Headrace raises. They give their public home in tracebacks and pickles."""
+
+
+class Error(Exception):
+    """The base of every error that Headrace reports. A model stays usable after any of them."""
+
+    __module__ = "headrace"
+
+
+class ModelError(Error):
+    """The model cannot be read, is not ONNX, or contradicts itself."""
+
+    __module__ = "headrace"
+
+
+class UnsupportedError(Error):
+    """The model is valid, but needs an operator, type or feature that Headrace lacks."""
+
+    __module__ = "headrace"
+
+
+class InputError(Error):
+    """An argument of the call does not fit the model."""
+
+    __module__ = "headrace"

@@ -1,0 +1,31 @@
+"""Loading a model."""
+
+import os
+from collections.abc import Iterable
+
+from headrace import _core
+
+
+def load(
+    path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    optimize: bool = True,
+    outputs: Iterable[str] | None = None,
+) -> _core.Model:
+    """Loads an ONNX model. Once this returns, the model no longer depends on any file.
+
+    Args:
+        path_or_bytes: The path of an ONNX file, or the bytes of one that has no external data.
+        threads: The most threads that one call may use, the caller's included. By default, as
+            many as the process may run at once.
+        optimize: With False, the graph runs as written, without rewrites.
+        outputs: The values to compute, inner ones too. By default, the graph's outputs.
+
+    Raises:
+        ModelError: The model cannot be read, is not ONNX, or contradicts itself.
+        UnsupportedError: The model needs what Headrace lacks. The message lists all of it.
+    """
+    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+        return _core.load_bytes(bytes(path_or_bytes), threads, bool(optimize), outputs)
+    return _core.load_file(os.fspath(path_or_bytes), threads, bool(optimize), outputs)

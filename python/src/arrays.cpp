@@ -1,0 +1,189 @@
+#include "arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <optional>
+#include <tuple>
+
+#include "base/data_types.h"
+#include "base/errors.h"
+
+namespace headrace::python {
+namespace {
+
+using DlpackCode = nb::dlpack::dtype_code;
+
+/// How NumPy and DLPack spell a type. With the element's size, a kind or a code identifies it.
+struct Spelling {
+  DataType dtype;
+  int number;
+  char kind;
+  DlpackCode code;
+};
+
+/// The commonest come first.
+constexpr auto spellings = std::to_array<Spelling>({
+    {DataType::float32, NPY_FLOAT32, 'f', DlpackCode::Float},
+    {DataType::int64, NPY_INT64, 'i', DlpackCode::Int},
+    {DataType::int32, NPY_INT32, 'i', DlpackCode::Int},
+    {DataType::boolean, NPY_BOOL, 'b', DlpackCode::Bool},
+    {DataType::uint8, NPY_UINT8, 'u', DlpackCode::UInt},
+    {DataType::float16, NPY_FLOAT16, 'f', DlpackCode::Float},
+    {DataType::float64, NPY_FLOAT64, 'f', DlpackCode::Float},
+    {DataType::int8, NPY_INT8, 'i', DlpackCode::Int},
+    {DataType::int16, NPY_INT16, 'i', DlpackCode::Int},
+    {DataType::uint16, NPY_UINT16, 'u', DlpackCode::UInt},
+    {DataType::uint32, NPY_UINT32, 'u', DlpackCode::UInt},
+    {DataType::uint64, NPY_UINT64, 'u', DlpackCode::UInt},
+    {DataType::bfloat16, NPY_USERDEF, 'V', DlpackCode::Bfloat},
+});
+
+static_assert(spellings.size() == all_data_types.size());
+static_assert(std::is_same_v<npy_intp, std::int64_t>, "shapes pass to NumPy as they are");
+
+PyArrayObject* as_array(nb::handle value) {
+  return reinterpret_cast<PyArrayObject*>(value.ptr());
+}
+
+nb::object conversion(const char* function) {
+  return nb::module_::import_("headrace._convert").attr(function);
+}
+
+std::optional<DataType> find_type(PyArrayObject* array) {
+  const PyArray_Descr* descriptor = PyArray_DESCR(array);
+
+  // The types of ml_dtypes get their numbers when it is imported, so only their names are fixed.
+  if (descriptor->type_num >= NPY_USERDEF) {
+    const bool is_bfloat16 = std::string_view(descriptor->typeobj->tp_name).ends_with("bfloat16");
+    return is_bfloat16 ? std::optional(DataType::bfloat16) : std::nullopt;
+  }
+
+  const auto size = static_cast<std::size_t>(PyArray_ITEMSIZE(array));
+  for (const Spelling& spelling : spellings) {
+    if (spelling.number != NPY_USERDEF && spelling.kind == descriptor->kind &&
+        size_of(spelling.dtype) == size) {
+      return spelling.dtype;
+    }
+  }
+  return std::nullopt;
+}
+
+DataType find_type(nb::dlpack::dtype type) {
+  for (const Spelling& spelling : spellings) {
+    if (spelling.code == DlpackCode{type.code} && size_of(spelling.dtype) * 8 == type.bits &&
+        type.lanes == 1) {
+      return spelling.dtype;
+    }
+  }
+  throw nb::type_error("its element type is not supported");
+}
+
+/// The engine checks the type and the shape. This refuses only what no `Tensor` can describe.
+Tensor view(nb::handle value, std::string_view role, const ValueInfo& info) {
+  PyArrayObject* array = as_array(value);
+  const auto rank = static_cast<std::size_t>(PyArray_NDIM(array));
+  if (rank > max_rank) {
+    fail<InputError>("{} '{}' has {} axes, but the limit is {}", role, info.name, rank, max_rank);
+  }
+
+  const std::optional<DataType> dtype = find_type(array);
+  if (!dtype) {
+    fail<InputError>("{} '{}' must be {}, but is {}", role, info.name, info.dtype,
+                     nb::str(nb::handle(value.attr("dtype"))).c_str());
+  }
+
+  const Shape shape(PyArray_DIMS(array), PyArray_DIMS(array) + rank);
+  Strides strides(PyArray_STRIDES(array), PyArray_STRIDES(array) + rank);
+  for (std::int64_t& stride : strides) {
+    stride /= PyArray_ITEMSIZE(array);
+  }
+
+  try {
+    return {*dtype, shape, strides, PyArray_DATA(array)};
+  } catch (InputError& error) {
+    add_context(error, fmt::format("{} '{}'", role, info.name));
+    throw;
+  }
+}
+
+nb::object wrap(const Tensor& tensor, int flags) {
+  Strides byte_strides = tensor.strides();
+  for (std::int64_t& stride : byte_strides) {
+    stride *= static_cast<std::int64_t>(size_of(tensor.dtype()));
+  }
+
+  auto* descriptor = reinterpret_cast<PyArray_Descr*>(to_numpy(tensor.dtype()).release().ptr());
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, descriptor, static_cast<int>(tensor.shape().size()), tensor.shape().data(),
+      byte_strides.data(), tensor.data(), flags, nullptr));
+
+  using Owner = std::shared_ptr<void>;
+  auto owner = std::make_unique<Owner>(tensor.owner());
+  nb::object base = checked(PyCapsule_New(owner.get(), nullptr, [](PyObject* capsule) {
+    delete static_cast<Owner*>(PyCapsule_GetPointer(capsule, nullptr));
+  }));
+  std::ignore = owner.release();
+
+  if (PyArray_SetBaseObject(as_array(array), base.release().ptr()) != 0) {
+    throw nb::python_error();
+  }
+  return array;
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() != 0) {
+    throw nb::python_error();
+  }
+}
+
+nb::object to_numpy(DataType dtype) {
+  const int number = std::ranges::find(spellings, dtype, &Spelling::dtype)->number;
+  if (number == NPY_USERDEF) {
+    return conversion("bfloat16")();
+  }
+  return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(number)));
+}
+
+nb::object to_numpy(const Tensor& tensor) {
+  return wrap(tensor, NPY_ARRAY_WRITEABLE);
+}
+
+nb::object from_dlpack(const nb::ndarray<nb::ro>& source) {
+  if (source.device_type() != nb::device::cpu::value &&
+      source.device_type() != nb::device::cuda_host::value) {
+    throw nb::buffer_error("it is not in the CPU's memory");
+  }
+  if (source.ndim() > max_rank) {
+    throw nb::value_error("it has too many axes");
+  }
+
+  const Shape shape(source.shape_ptr(), source.shape_ptr() + source.ndim());
+  const Strides strides(source.stride_ptr(), source.stride_ptr() + source.ndim());
+  const Tensor tensor(find_type(source.dtype()), shape, strides, const_cast<void*>(source.data()),
+                      std::make_shared<nb::ndarray<nb::ro>>(source));
+  return wrap(tensor, 0);
+}
+
+Tensor view_input(nb::object& value, const ValueInfo& input) {
+  if (!PyArray_Check(value.ptr()) || !PyArray_ISBEHAVED_RO(as_array(value))) {
+    value = conversion("to_array")(value, to_python(input.name), to_numpy(input.dtype));
+  }
+  return view(value, "input", input);
+}
+
+Tensor view_buffer(nb::handle value, const ValueInfo& output) {
+  if (!PyArray_Check(value.ptr()) || !PyArray_ISBEHAVED(as_array(value))) {
+    fail<InputError>(
+        "the buffer for output '{}' must be a writable, aligned NumPy array in native byte order",
+        output.name);
+  }
+  return view(value, "the buffer for output", output);
+}
+
+}  // namespace headrace::python

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include "headrace/tensor.h"
+#include "headrace/value_info.h"
+#include "interpreter.h"
+
+// Tensors as NumPy arrays and back, with no copy. This goes through NumPy's C API, since a trip
+// through DLPack or the buffer protocol costs more than a whole call of a small model.
+
+namespace headrace::python {
+
+/// Must be called once, before anything else here.
+void import_numpy();
+
+nb::object to_numpy(DataType dtype);
+
+/// An array that keeps the tensor's memory alive.
+nb::object to_numpy(const Tensor& tensor);
+
+/// A read-only array that keeps the producer's memory alive.
+nb::object from_dlpack(const nb::ndarray<nb::ro>& source);
+
+/// A view of anything that a caller may give for an input. If that takes a conversion, `value`
+/// becomes the converted array. The view is valid while `value` lives.
+Tensor view_input(nb::object& value, const ValueInfo& input);
+
+/// A view of the caller's buffer for an output.
+Tensor view_buffer(nb::handle value, const ValueInfo& output);
+
+}  // namespace headrace::python

@@ -1,0 +1,95 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
+#include "arrays.h"
+#include "cpu/targets.h"
+#include "headrace/error.h"
+#include "onnx/reader.h"
+#include "python_model.h"
+
+namespace headrace::python {
+namespace {
+
+using namespace nb::literals;
+
+void set_error(const char* class_name, const Error& error) {
+  const std::string_view text = error.what();
+  const nb::object message =
+      checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  PyErr_SetObject(nb::module_::import_("headrace._errors").attr(class_name).ptr(), message.ptr());
+}
+
+void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const InputError& error) {
+    set_error("InputError", error);
+  } catch (const ModelError& error) {
+    set_error("ModelError", error);
+  } catch (const UnsupportedError& error) {
+    set_error("UnsupportedError", error);
+  } catch (const Error& error) {
+    set_error("Error", error);
+  }
+}
+
+template <class Origin>
+PythonModel load(const Origin& origin, std::optional<int> threads, bool optimize,
+                 nb::handle outputs) {
+  const LoadOptions options = {
+      .threads = threads, .optimize = optimize, .outputs = to_names(outputs, "outputs")};
+
+  return PythonModel([&] {
+    const ReleasedGil released;
+    return std::make_unique<const Engine>(onnx::read_model(origin), options);
+  }());
+}
+
+PythonModel load_bytes(const nb::bytes& data, std::optional<int> threads, bool optimize,
+                       nb::handle outputs) {
+  return load(std::as_bytes(std::span(data.c_str(), data.size())), threads, optimize, outputs);
+}
+
+void define_model(nb::module_& module) {
+  nb::class_<PythonModel>(
+      module, "Model", nb::is_final(), nb::is_weak_referenceable(),
+      "A loaded model, made by `headrace.load`. Any number of threads may call it at once.")
+      .def_prop_ro("inputs", &PythonModel::inputs)
+      .def_prop_ro("outputs", &PythonModel::outputs)
+      .def_prop_ro("metadata", &PythonModel::metadata, "The file's key-value pairs.")
+      .def("run", &PythonModel::run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
+           "out"_a = nb::none(),
+           "Computes the outputs, or the named ones, into new arrays or those in `out`.")
+      .def("plan", &PythonModel::plan, "inputs"_a.none(),
+           "Finds what a call would do, from shapes, or from arrays where values decide a shape.")
+      .attr("__module__") = "headrace";
+}
+
+void define_module(nb::module_& module) {
+  import_numpy();
+  nb::register_exception_translator(translate_error);
+
+  // A model that a daemon thread still holds at exit is no leak, and a library never prints.
+  nb::set_leak_warnings(false);
+
+  module.attr("__version__") = HEADRACE_VERSION;
+  define_model(module);
+  module.def("load_file", &load<std::filesystem::path>, "path"_a, "threads"_a.none(), "optimize"_a,
+             "outputs"_a.none());
+  module.def("load_bytes", &load_bytes, "data"_a, "threads"_a.none(), "optimize"_a,
+             "outputs"_a.none());
+  module.def("from_dlpack", &from_dlpack, "capsule"_a);
+
+  // For the benchmarks.
+  module.def("active_target", &cpu::active_target);
+  module.def("measure_peak_flops", &cpu::measure_peak_flops);
+}
+
+}  // namespace
+}  // namespace headrace::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
+NB_MODULE(_core, module) {
+  headrace::python::define_module(module);
+}

@@ -1,0 +1,196 @@
+#include "python_model.h"
+
+#include <array>
+#include <memory_resource>
+
+#include "arrays.h"
+#include "base/errors.h"
+
+namespace headrace::python {
+namespace {
+
+using namespace nb::literals;
+
+/// Stack room for the arguments of a call: about 30 inputs and outputs. More go to the heap.
+constexpr std::size_t call_room_bytes = 8192;
+
+std::vector<nb::object> interned_names(const std::vector<ValueInfo>& values) {
+  std::vector<nb::object> names;
+  for (const ValueInfo& value : values) {
+    PyObject* name = to_python(value.name).release().ptr();
+    PyUnicode_InternInPlace(&name);
+    names.push_back(nb::steal(name));
+  }
+  return names;
+}
+
+nb::object record(const char* name) {
+  return nb::module_::import_("headrace._records").attr(name);
+}
+
+nb::object size_to_python(std::int64_t size) {
+  return nb::int_(size);
+}
+
+nb::object size_to_python(const Dimension& dimension) {
+  if (const auto* size = std::get_if<std::int64_t>(&dimension)) {
+    return size_to_python(*size);
+  }
+  const auto* name = std::get_if<std::string>(&dimension);
+  return name != nullptr ? to_python(*name) : nb::none();
+}
+
+template <class Sizes>
+nb::object shape_to_python(const std::optional<Sizes>& shape) {
+  if (!shape) {
+    return nb::none();
+  }
+
+  nb::list sizes;
+  for (const auto& size : *shape) {
+    sizes.append(size_to_python(size));
+  }
+  return nb::tuple(sizes);
+}
+
+nb::list describe(const std::vector<ValueInfo>& values) {
+  nb::list list;
+  for (const ValueInfo& value : values) {
+    list.append(record("ValueInfo")("name"_a = to_python(value.name),
+                                    "dtype"_a = to_numpy(value.dtype),
+                                    "shape"_a = shape_to_python(value.shape)));
+  }
+  return list;
+}
+
+Shape to_shape(nb::handle sizes, const ValueInfo& input) {
+  Shape shape;
+  for (const nb::handle item : sizes) {
+    std::int64_t size = 0;
+    if (shape.size() == max_rank || PyIndex_Check(item.ptr()) == 0 || !nb::try_cast(item, size)) {
+      fail<InputError>("the shape of input '{}' must be up to {} integers, but is {}", input.name,
+                       max_rank, nb::repr(sizes).c_str());
+    }
+    shape.push_back(size);
+  }
+  return shape;
+}
+
+}  // namespace
+
+PythonModel::PythonModel(std::unique_ptr<const Engine> engine)
+    : engine_(std::move(engine)),
+      input_names_(interned_names(engine_->inputs())),
+      output_names_(interned_names(engine_->outputs())) {}
+
+nb::list PythonModel::inputs() const {
+  return describe(engine_->inputs());
+}
+
+nb::list PythonModel::outputs() const {
+  return describe(engine_->outputs());
+}
+
+nb::dict PythonModel::metadata() const {
+  nb::dict metadata;
+  for (const auto& [key, value] : engine_->metadata()) {
+    metadata[to_python(key)] = to_python(value);
+  }
+  return metadata;
+}
+
+nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out) const {
+  std::array<std::byte, call_room_bytes> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<Tensor> call_inputs(input_names_.size(), &memory);
+  std::pmr::vector<CallOutput> call_outputs(output_names_.size(), &memory);
+
+  // Without the GIL, another thread may empty the caller's dicts, so the call holds its arrays.
+  std::pmr::vector<nb::object> input_arrays(input_names_.size(), &memory);
+  std::pmr::vector<nb::object> buffers(output_names_.size(), &memory);
+
+  view_inputs(to_dict(inputs, "inputs"), call_inputs, input_arrays);
+  select_outputs(outputs, call_outputs);
+  if (!out.is_none()) {
+    view_buffers(to_dict(out, "out"), call_outputs, buffers);
+  }
+
+  {
+    const ReleasedGil released;
+    engine_->run(call_inputs, call_outputs);
+  }
+
+  nb::dict results;
+  for (std::size_t index = 0; index < call_outputs.size(); ++index) {
+    if (call_outputs[index].requested) {
+      results[output_names_[index]] =
+          buffers[index].is_valid() ? buffers[index] : to_numpy(call_outputs[index].tensor);
+    }
+  }
+  return results;
+}
+
+nb::object PythonModel::plan(nb::handle inputs) const {
+  std::map<std::string, PlanInput> plan_inputs;
+  std::vector<nb::object> arrays;
+
+  for (const auto& [name, value] : to_dict(inputs, "inputs")) {
+    const ValueInfo& input = engine_->inputs()[engine_->input_index(to_name(name))];
+    if (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value)) {
+      plan_inputs.emplace(input.name, to_shape(value, input));
+    } else {
+      plan_inputs.emplace(input.name, view_input(arrays.emplace_back(nb::borrow(value)), input));
+    }
+  }
+
+  const Plan plan = [&] {
+    const ReleasedGil released;
+    return engine_->plan(plan_inputs);
+  }();
+
+  nb::dict shapes;
+  for (const Plan::Output& output : plan.outputs) {
+    shapes[to_python(output.name)] = shape_to_python(output.shape);
+  }
+  return record("Plan")("outputs"_a = shapes, "arena_bytes"_a = plan.arena_bytes);
+}
+
+void PythonModel::view_inputs(const nb::dict& given, std::span<Tensor> tensors,
+                              std::span<nb::object> arrays) const {
+  std::size_t found = 0;
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    arrays[index] = nb::borrow(PyDict_GetItem(given.ptr(), input_names_[index].ptr()));
+    if (arrays[index].is_valid()) {
+      tensors[index] = view_input(arrays[index], engine_->inputs()[index]);
+      ++found;
+    }
+  }
+
+  // The engine reports the name that it does not know.
+  if (found < given.size()) {
+    for (const auto& [name, value] : given) {
+      engine_->input_index(to_name(name));
+    }
+  }
+}
+
+void PythonModel::select_outputs(nb::handle names, std::span<CallOutput> outputs) const {
+  const std::vector<std::string> selected = to_names(names, "outputs");
+  for (CallOutput& output : outputs) {
+    output.requested = selected.empty();
+  }
+  for (const std::string& name : selected) {
+    outputs[engine_->output_index(name)].requested = true;
+  }
+}
+
+void PythonModel::view_buffers(const nb::dict& given, std::span<CallOutput> outputs,
+                               std::span<nb::object> arrays) const {
+  for (const auto& [name, value] : given) {
+    const std::size_t index = engine_->output_index(to_name(name));
+    arrays[index] = nb::borrow(value);
+    outputs[index].tensor = view_buffer(value, engine_->outputs()[index]);
+  }
+}
+
+}  // namespace headrace::python

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "api/engine.h"
+#include "interpreter.h"
+
+namespace headrace::python {
+
+/// `headrace.Model`: an `Engine` that takes and gives Python objects by name.
+class PythonModel {
+ public:
+  explicit PythonModel(std::unique_ptr<const Engine> engine);
+
+  nb::list inputs() const;
+  nb::list outputs() const;
+  nb::dict metadata() const;
+
+  nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out) const;
+  nb::object plan(nb::handle inputs) const;
+
+ private:
+  void view_inputs(const nb::dict& given, std::span<Tensor> tensors,
+                   std::span<nb::object> arrays) const;
+  void select_outputs(nb::handle names, std::span<CallOutput> outputs) const;
+  void view_buffers(const nb::dict& given, std::span<CallOutput> outputs,
+                    std::span<nb::object> arrays) const;
+
+  std::unique_ptr<const Engine> engine_;
+
+  /// Interned, so that a dict whose keys are literals finds them by address.
+  std::vector<nb::object> input_names_;
+  std::vector<nb::object> output_names_;
+};
+
+}  // namespace headrace::python
