@@ -1,5 +1,6 @@
 #include "onnx/graph_reader.h"
 
+#include <algorithm>
 #include <bit>
 #include <unordered_set>
 
@@ -15,6 +16,12 @@ namespace {
 /// Everything that walks a graph recurses into subgraphs. Protobuf's own reader stops at 100
 /// messages, which is 33 graphs, so no file that other tools can read is deeper.
 constexpr int max_graph_depth = 64;
+
+/// What a refusal is about: "sequences" for "sequences are not supported".
+std::string subject_of(std::string_view refusal) {
+  return std::string(refusal.substr(
+      0, std::min(refusal.find(" is not supported"), refusal.find(" are not supported"))));
+}
 
 Dimension read_dimension(std::string_view bytes) {
   if (const auto size = find_field(bytes, DimensionField::value)) {
@@ -160,7 +167,7 @@ void GraphReader::read_at(std::string_view role, std::string_view name, const Re
   try {
     read();
   } catch (const UnsupportedError& error) {
-    note(error.what(), role, name);
+    note(subject_of(error.what()), role, name);
   } catch (ModelError& error) {
     add_context(error, fmt::format("{} '{}'", role, name));
     throw;
@@ -199,7 +206,7 @@ GraphSource GraphReader::read_graph(std::string_view bytes, int depth) {
       }
       case GraphField::sparse_initializer: {
         const auto values = find_field(field->bytes(), SparseTensorField::values);
-        note("sparse tensors are not supported", "initializer",
+        note("sparse tensors", "initializer",
              values ? find_text(values->bytes(), TensorField::name) : "");
         break;
       }
@@ -244,7 +251,7 @@ NodeSource GraphReader::read_node(std::string_view bytes, int depth) {
 
   const std::string& label = node.name.empty() ? node.type : node.name;
   if (functions_.contains({node.domain, node.type})) {
-    note("a model's own functions are not supported", "node", label);
+    note("a model's own functions", "node", label);
   }
 
   for (const std::string_view attribute : attributes) {
@@ -286,12 +293,12 @@ void GraphReader::note(const std::string& feature, std::string_view role, std::s
 }
 
 std::vector<std::string> GraphReader::unsupported() const {
-  std::vector<std::string> lines;
+  std::vector<std::string> phrases;
   for (const auto& [feature, uses] : unsupported_) {
     const std::string others = uses.count > 1 ? fmt::format(" and {} more", uses.count - 1) : "";
-    lines.push_back(fmt::format("{}{}: {}", uses.first_place, others, feature));
+    phrases.push_back(fmt::format("{} ({}{})", feature, uses.first_place, others));
   }
-  return lines;
+  return phrases;
 }
 
 }  // namespace headrace::onnx

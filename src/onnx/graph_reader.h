@@ -28,7 +28,7 @@ class GraphReader {
 
   GraphSource read_graph(std::string_view bytes, int depth = 0);
 
-  /// A line for each missing feature, with the first place that needs it.
+  /// A phrase for each missing feature, with the first place that needs it.
   std::vector<std::string> unsupported() const;
 
  private:

@@ -101,11 +101,10 @@ TEST(OnnxModel, ListsAllThatASourceCannotHold) {
 
   EXPECT_EQ(model.graph.inputs.size(), 2);
   EXPECT_THAT(model.unsupported,
-              UnorderedElementsAre(HasSubstr("input 'list': sequences"),
-                                   HasSubstr("input 'maybe': optional"),
-                                   HasSubstr("output 'label': the element type string"),
-                                   HasSubstr("initializer 'sparse': sparse"),
-                                   HasSubstr("node 'Mine': a model's own functions")));
+              UnorderedElementsAre("sequences (input 'list')", "optional values (input 'maybe')",
+                                   "the element type string (output 'label')",
+                                   "sparse tensors (initializer 'sparse')",
+                                   "a model's own functions (node 'Mine')"));
 }
 
 TEST(OnnxModel, LimitsNesting) {

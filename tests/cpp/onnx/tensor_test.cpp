@@ -88,8 +88,8 @@ TEST(OnnxTensor, ListsATypeThatIsNotSupportedOnce) {
   const ModelSource model = parse(model_of_graph(strings + strings + strings));
 
   EXPECT_TRUE(model.graph.constants.empty());
-  EXPECT_THAT(model.unsupported, ElementsAre("initializer 'words' and 2 more: the element type "
-                                             "string is not supported"));
+  EXPECT_THAT(model.unsupported,
+              ElementsAre("the element type string (initializer 'words' and 2 more)"));
 }
 
 TEST(OnnxTensor, ListsARankThatIsTooHigh) {
