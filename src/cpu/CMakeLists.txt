@@ -3,6 +3,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   cast_routines.cpp
   concatenate.cpp
   copy_routines.cpp
+  device.cpp
   function_routines.cpp
   gather.cpp
   loop_nest.cpp
@@ -18,6 +19,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/pointwise.cpp
   simd/rows.cpp
   softmax.cpp
+  split_epilogue.cpp
   strided_copy.cpp
   targets.cpp
   thread_pool.cpp

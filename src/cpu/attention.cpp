@@ -77,7 +77,6 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
                      TileProgram::Parts::blocks),
       row_routines_(&simd::row_routines()),
       multiply_(function_routine(Function::multiply, DataType::float32)),
-      divide_(function_routine(Function::divide, DataType::float32)),
       // An odd number of cache lines, so that the rows do not compete for the same sets.
       score_stride_(whole_lines(values_.depth()) | floats_per_line) {
   const Layout& output = operands.output();
@@ -186,15 +185,15 @@ void AttentionKernel::attend(const Launch& launch, const Head& head, Range queri
   score_program_.run_block({head.index * query_blocks_.total() + queries.first, queries.count},
                            {0, score_extent.columns}, launch.inputs.subspan(3), scores);
 
-  std::array<float, most_block_rows> divisors;
-  row_routines_->softmax_numerators(score_extent, scores, divisors.data());
+  std::array<float, most_block_rows> reciprocals;
+  row_routines_->softmax_numerators(score_extent, scores, reciprocals.data());
   multiply_all(score_extent, scratch.scores, score_stride_, values_, scratch.values, results);
 
   // With no keys, the results are empty sums, and there is nothing to divide.
   if (score_extent.columns > 0) {
-    const ConstTile by_row{reinterpret_cast<const std::byte*>(divisors.data()), float_bytes, 0};
-    divide_({queries.count, values_.columns().total()},
-            std::array<ConstTile, 2>{results, by_row}.data(), results);
+    const ConstTile by_row{reinterpret_cast<const std::byte*>(reciprocals.data()), float_bytes, 0};
+    multiply_({queries.count, values_.columns().total()},
+              std::array<ConstTile, 2>{results, by_row}.data(), results);
   }
 }
 

@@ -43,7 +43,6 @@ class AttentionKernel {
 
   const simd::RowRoutines* row_routines_;
   TileRoutine multiply_;
-  TileRoutine divide_;
 
   /// For the query, the key, the value and the output.
   LoopNest heads_;

@@ -21,9 +21,19 @@ constexpr std::int64_t least_block_rows = 48;
 
 }  // namespace
 
+struct MatMulKernel::Block {
+  /// Counted through all matrices of the result.
+  Range rows;
+
+  /// The first of those rows in the left operand, and the matrix that they are multiplied by.
+  const float* left;
+  const float* packed;
+};
+
 MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& operands)
     : panels_(operands.input(left).shape.back(), operands.output().shape.back()),
-      epilogue_(parameters.epilogue, operands.inputs.subspan(2), operands.output().shape,
+      split_(parameters.epilogue, operands.inputs.subspan(2), operands.output()),
+      epilogue_(split_.rest, operands.inputs.subspan(2), operands.output().shape,
                 TileProgram::Parts::blocks) {
   const Layout& output = operands.output();
   const std::size_t batch_rank = output.rank() - 2;
@@ -74,65 +84,86 @@ void MatMulKernel::launch(const Launch& launch) const {
 
   parallel_for(tasks, threads_, [&](std::int64_t task, int /*slot*/) {
     const std::int64_t block = task / panel_groups_.count();
-    multiply_block(launch, block / row_blocks_.count(), row_blocks_[block % row_blocks_.count()],
+    const std::int64_t matrix = block / row_blocks_.count();
+    const Range rows = row_blocks_[block % row_blocks_.count()];
+
+    LoopNest::Offsets offsets = matrices_.offsets_at(matrix);
+    offsets[left] += rows.first * rows_.strides[left];
+
+    multiply_block(launch,
+                   {.rows = {matrix * rows_.size + rows.first, rows.count},
+                    .left = launch.input<float>(left) + offsets[left] / float_bytes,
+                    .packed = launch.input<float>(right) + offsets[right] / float_bytes},
                    panel_groups_[task % panel_groups_.count()]);
   });
 }
 
-void MatMulKernel::multiply_block(const Launch& launch, std::int64_t matrix, Range rows,
-                                  Range panels) const {
-  const LoopNest::Offsets offsets = matrices_.offsets_at(matrix);
-  const std::int64_t left_stride = rows_.strides[left] / float_bytes;
-  const std::int64_t result_stride = panels_.columns().total();
-  const std::int64_t first_result_row = matrix * rows_.size + rows.first;
-
-  const float* block =
-      launch.input<float>(left) + offsets[left] / float_bytes + rows.first * left_stride;
-  const float* packed = launch.input<float>(right) + offsets[right] / float_bytes;
-  float* result = launch.output<float>() + first_result_row * result_stride;
-
-  const auto part_of = [&](std::int64_t panel, Range depth) {
+void MatMulKernel::multiply_block(const Launch& launch, Block block, Range panels) const {
+  const auto weights_of = [&](std::int64_t panel, Range depth) {
     return simd::Prefetch{
-        reinterpret_cast<const std::byte*>(packed + panels_.offset(panel, depth.first)),
+        reinterpret_cast<const std::byte*>(block.packed + panels_.offset(panel, depth.first)),
         depth.count * panels_.width(panel) * float_bytes};
   };
 
   // A depth of zero still takes one pass, which writes zeros.
   const std::int64_t passes = std::max<std::int64_t>(depth_blocks_.count(), 1);
-  const Partition strips(rows.count, strip_rows);
 
   for (std::int64_t pass = 0; pass < passes; ++pass) {
-    const Range depth = depth_blocks_[pass];
-    const bool is_last_pass = pass + 1 == passes;
-
     for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
-      const Range columns = panels_.columns()[panel];
-      const simd::Prefetch next = panel + 1 < panels.end() ? part_of(panel + 1, depth)
-                                  : is_last_pass           ? simd::Prefetch()
-                                                 : part_of(panels.first, depth_blocks_[pass + 1]);
-      const std::int64_t bytes_per_row = divide_up(next.bytes, rows.count);
-
-      for (std::int64_t index = 0; index < strips.count(); ++index) {
-        const Range strip = strips[index];
-        float* corner = result + strip.first * result_stride + columns.first;
-
-        panels_.multiplier().multiply({
-            .extent = {strip.count, columns.count},
-            .depth = depth.count,
-            .left = block + strip.first * left_stride + depth.first,
-            .left_stride = left_stride,
-            .panel = packed + panels_.offset(panel, depth.first),
-            .result = corner,
-            .result_stride = result_stride,
-            .accumulates = pass > 0,
-            .upcoming = {next.start + strip.first * bytes_per_row, strip.count * bytes_per_row},
-        });
-
-        if (is_last_pass) {
-          epilogue_.run_block({first_result_row + strip.first, strip.count}, columns,
-                              launch.inputs.subspan(2), float_tile(corner, result_stride));
-        }
+      simd::Prefetch next;
+      if (panel + 1 < panels.end()) {
+        next = weights_of(panel + 1, depth_blocks_[pass]);
+      } else if (pass + 1 < passes) {
+        next = weights_of(panels.first, depth_blocks_[pass + 1]);
       }
+      multiply_panel(launch, block, panel, depth_blocks_[pass], next);
+    }
+  }
+}
+
+void MatMulKernel::multiply_panel(const Launch& launch, const Block& block, std::int64_t panel,
+                                  Range depth, simd::Prefetch next) const {
+  const TileProgram::Addresses operands = launch.inputs.subspan(2);
+  const Range columns = panels_.columns()[panel];
+  const std::int64_t left_stride = rows_.strides[left] / float_bytes;
+  const Tile whole_result = float_tile(launch.output<float>(), panels_.columns().total());
+
+  const bool is_last_pass = depth.end() == panels_.depth();
+  const Partition strips(block.rows.count,
+                         is_last_pass && !epilogue_.empty() ? strip_rows : block.rows.count);
+  const std::int64_t next_bytes_per_row = divide_up(next.bytes, block.rows.count);
+
+  for (std::int64_t index = 0; index < strips.count(); ++index) {
+    const Range strip = strips[index];
+    const Range rows{block.rows.first + strip.first, strip.count};
+    const Tile result = whole_result.from(rows.first, columns.first);
+
+    std::array<ConstTile, 1 + SplitEpilogue::max_addends> addends;
+    std::size_t addend_count = 0;
+    if (depth.first > 0) {
+      addends[addend_count++] = result;
+    }
+    for (const Addend& addend :
+         std::span(split_.addends).first(is_last_pass ? split_.addend_count : 0)) {
+      const ConstTile whole{operands[addend.operand], addend.row_stride * float_bytes, float_bytes};
+      addends[addend_count++] = whole.from(rows.first, columns.first);
+    }
+
+    panels_.multiplier().multiply({
+        .extent = {rows.count, columns.count},
+        .depth = depth.count,
+        .left = block.left + strip.first * left_stride + depth.first,
+        .left_stride = left_stride,
+        .panel = block.packed + panels_.offset(panel, depth.first),
+        .result = result.row<float>(0),
+        .result_stride = panels_.columns().total(),
+        .addends = {addends.data(), addend_count},
+        .upcoming = {next.start + strip.first * next_bytes_per_row,
+                     strip.count * next_bytes_per_row},
+    });
+
+    if (is_last_pass) {
+      epilogue_.run_block(rows, columns, operands, result);
     }
   }
 }

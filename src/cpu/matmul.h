@@ -4,6 +4,7 @@
 
 #include "cpu/loop_nest.h"
 #include "cpu/panels.h"
+#include "cpu/split_epilogue.h"
 #include "cpu/thread_pool.h"
 #include "cpu/tile_program.h"
 #include "primitives/matmul.h"
@@ -36,10 +37,15 @@ class MatMulKernel {
   void launch(const Launch& launch) const;
 
  private:
+  struct Block;
+
   void choose_blocks(int threads);
-  void multiply_block(const Launch& launch, std::int64_t matrix, Range rows, Range panels) const;
+  void multiply_block(const Launch& launch, Block block, Range panels) const;
+  void multiply_panel(const Launch& launch, const Block& block, std::int64_t panel, Range depth,
+                      simd::Prefetch next) const;
 
   Panels panels_;
+  SplitEpilogue split_;
   TileProgram epilogue_;
 
   /// Batch axes along which the right operand stays the same count as rows, where strides allow.

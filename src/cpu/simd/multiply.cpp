@@ -61,17 +61,23 @@ void multiply_tile(const PanelProduct& product, std::int64_t first_row, const st
   }
 
   const std::int64_t last_count = product.extent.columns - (vectors - 1) * lanes;
-  const bool accumulates = product.accumulates;
+  const auto count_of = [&](std::int64_t vector) {
+    return vector + 1 < vectors ? lanes : last_count;
+  };
 
-#pragma GCC unroll 6
-  for (std::int64_t row = 0; row < rows; ++row) {
-#pragma GCC unroll 4
-    for (std::int64_t vector = 0; vector < vectors; ++vector) {
-      const std::int64_t count = vector + 1 < vectors ? lanes : last_count;
-      float* place = result + row * result_stride + vector * lanes;
-      const Vector sum = sums[row * vectors + vector];
-      store(accumulates ? load(place, count) + sum : sum, place, count);
+  for (const ConstTile addend : product.addends) {
+#pragma GCC unroll 24
+    for (std::int64_t index = 0; index < rows * vectors; ++index) {
+      const std::int64_t vector = index % vectors;
+      sums[index] +=
+          load(addend.row<float>(first_row + index / vectors) + vector * lanes, count_of(vector));
     }
+  }
+
+#pragma GCC unroll 24
+  for (std::int64_t index = 0; index < rows * vectors; ++index) {
+    const std::int64_t vector = index % vectors;
+    store(sums[index], result + index / vectors * result_stride + vector * lanes, count_of(vector));
   }
 }
 

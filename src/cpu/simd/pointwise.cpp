@@ -25,6 +25,16 @@ HWY_INLINE auto load_spaced(Tag tag, const std::byte* first, std::int64_t stride
   return hn::LoadU(tag, elements.data());
 }
 
+HWY_INLINE bool is_dense_or_constant(const ConstTile& tile) {
+  return tile.column_stride == float_bytes || tile.column_stride == 0;
+}
+
+/// From such a tile. The compiler moves the choice out of the loop.
+HWY_INLINE Vector load_whole(const ConstTile& from, std::int64_t row, std::int64_t column) {
+  const auto* first = from.row<float>(row);
+  return from.column_stride == 0 ? splat(*first) : load(first + column);
+}
+
 HWY_INLINE Vector load_floats(const ConstTile& from, std::int64_t count) {
   if (from.column_stride == float_bytes) {
     return load(from.row<float>(0), count);
@@ -51,13 +61,13 @@ void vector_loop(Extent extent, const ConstTile* operands, const Tile& result_ti
   const std::array tiles = {operands[index]...};
   const Tile result = result_tile;
 
-  const bool is_dense = ((tiles[index].column_stride == float_bytes) && ...);
-  const std::int64_t fast_columns = is_dense ? extent.columns / lanes * lanes : 0;
+  const bool is_fast = (is_dense_or_constant(tiles[index]) && ...);
+  const std::int64_t fast_columns = is_fast ? extent.columns / lanes * lanes : 0;
 
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     auto* results = result.row<float>(row);
     for (std::int64_t column = 0; column < fast_columns; column += lanes) {
-      store(function(load(tiles[index].template row<float>(row) + column)...), results + column);
+      store(function(load_whole(tiles[index], row, column)...), results + column);
     }
   }
 

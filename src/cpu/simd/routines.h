@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "cpu/tile.h"
 #include "primitives/pointwise.h"
@@ -36,8 +37,8 @@ struct PanelProduct {
   float* result = nullptr;
   std::int64_t result_stride = 0;
 
-  /// Adds the product to what the result holds.
-  bool accumulates = false;
+  /// Added to the product in turn. Their rows are dense, and one may be the result itself.
+  std::span<const ConstTile> addends;
 
   Prefetch upcoming;
 };
@@ -60,8 +61,8 @@ struct RowRoutines {
   void (*softmax)(Extent extent, const ConstTile& input, const Tile& output);
   void (*log_softmax)(Extent extent, const ConstTile& input, const Tile& output);
 
-  /// A softmax in place that stops before the division, and gives each row's divisor.
-  void (*softmax_numerators)(Extent extent, const Tile& rows, float* divisors);
+  /// A softmax in place that stops before the division, and gives the reciprocal of each sum.
+  void (*softmax_numerators)(Extent extent, const Tile& rows, float* reciprocals);
 
   void (*normalize)(Extent extent, const ConstTile& input, const Tile& output, float epsilon,
                     bool centered);

@@ -72,14 +72,15 @@ HWY_INLINE float exponentiate(const float* input, float* output, std::int64_t le
   });
 }
 
-void softmax_numerators(Extent extent, const Tile& rows, float* divisors) {
-  // The peaks come first, so that no row waits for the end of its own chain of maxima.
+void softmax_numerators(Extent extent, const Tile& rows, float* reciprocals) {
+  // All peaks come first, so that no row waits for the end of its own chain of maxima.
+  float* peaks = reciprocals;
   for (std::int64_t row = 0; row < extent.rows; ++row) {
-    divisors[row] = hn::GetLane(largest(rows.row<float>(row), extent.columns));
+    peaks[row] = hn::GetLane(largest(rows.row<float>(row), extent.columns));
   }
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     auto* values = rows.row<float>(row);
-    divisors[row] = exponentiate(values, values, extent.columns, splat(divisors[row]));
+    reciprocals[row] = 1 / exponentiate(values, values, extent.columns, splat(peaks[row]));
   }
 }
 

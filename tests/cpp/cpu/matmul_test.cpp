@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/pointwise.h"
 #include "harness.h"
 
 namespace headrace::cpu::testing {
@@ -91,6 +92,34 @@ TEST_P(MatMul, RunsItsEpilogueOnceOnOperandsThatDoNotFlatten) {
         return (dot(inputs[0], inputs[1], index) + inputs[2].at(index)) * inputs[3].at(index);
       };
       EXPECT_TRUE(matches(multiply(inputs, shape, epilogue), reference, for_depth(depth)));
+    }
+  }
+}
+
+TEST_P(MatMul, GivesAnEpilogueTheBitsOfASeparateKernel) {
+  const auto add = [](std::uint8_t first, std::uint8_t second) {
+    return Instruction{Function::add, float32, {first, second}};
+  };
+  const std::vector<std::vector<Instruction>> epilogues = {
+      {add(0, 1), add(2, 3), add(4, 1), {Function::relu, float32, {5}}},
+      {add(2, 0), {Function::multiply, float32, {3, 0}}},
+      {add(0, 1), add(3, 2), {Function::multiply, float32, {3, 4}}},
+      {add(0, 0), add(3, 1)},
+      {add(1, 2), add(0, 3)},
+      {add(0, 1), add(3, 3)},
+  };
+
+  const Shape shape = {2, 29, 70};
+  for (const std::int64_t depth : {9, 600}) {
+    const std::vector inputs = {Array::random({2, 29, depth}), Array::random({2, depth, 70}),
+                                Array::random({70}), Array::random(shape)};
+    const Array product = multiply({inputs[0], inputs[1]}, shape);
+
+    for (const auto& instructions : epilogues) {
+      const PointwiseProgram epilogue = program_of(3, instructions);
+      EXPECT_TRUE(
+          same_bits(multiply(inputs, shape, epilogue),
+                    run<PointwiseKernel>(epilogue, {product, inputs[2], inputs[3]}, shape)));
     }
   }
 }
