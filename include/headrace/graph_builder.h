@@ -47,7 +47,7 @@ class GraphBuilder {
 
   Value input(std::string name, DataType dtype, std::vector<Dimension> shape);
 
-  /// Copies the elements of `tensor`, which must be contiguous.
+  /// Copies the elements of `tensor`.
   Value constant(const Tensor& tensor);
 
   /// Adds a node with one output.

@@ -38,6 +38,8 @@ class PerAxis {
 
   bool empty() const { return size_ == 0; }
 
+  T* data() { return items_.data(); }
+
   const T* data() const { return items_.data(); }
 
   T* begin() { return items_.data(); }

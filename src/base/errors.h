@@ -28,9 +28,11 @@ inline void reword(Error& error, const std::string& message) {
   static_cast<std::runtime_error&>(error) = std::runtime_error(message);
 }
 
-/// Puts the place where an error happened in front of its message.
+/// Puts the place where an error happened in front of its message, unless it is there already.
 inline void add_context(Error& error, std::string_view place) {
-  reword(error, fmt::format("{}: {}", place, error.what()));
+  if (!std::string_view(error.what()).starts_with(place)) {
+    reword(error, fmt::format("{}: {}", place, error.what()));
+  }
 }
 
 }  // namespace headrace

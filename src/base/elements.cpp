@@ -1,0 +1,73 @@
+#include "base/elements.h"
+
+#include <cstring>
+
+#include "base/data_types.h"
+
+namespace headrace {
+namespace {
+
+template <class Result>
+std::vector<Result> read_as(const Tensor& tensor) {
+  std::vector<Result> values;
+  values.reserve(tensor.element_count());
+
+  visit_native_type(tensor.dtype(), [&]<class T>(T /*type*/) {
+    const auto* elements = static_cast<const T*>(tensor.data());
+    for_each_offset(tensor.shape(), tensor.strides(), [&](std::int64_t offset) {
+      values.push_back(static_cast<Result>(elements[offset]));
+    });
+  });
+  return values;
+}
+
+template <class Source>
+Tensor make_from(DataType dtype, const Shape& shape, std::span<const Source> values) {
+  Tensor tensor = Tensor::empty(dtype, shape);
+
+  visit_native_type(dtype, [&]<class T>(T /*type*/) {
+    std::ranges::transform(values, static_cast<T*>(tensor.data()),
+                           [](Source value) { return static_cast<T>(value); });
+  });
+  return tensor;
+}
+
+}  // namespace
+
+void copy_elements(const Tensor& tensor, std::byte* target) {
+  const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
+  const auto* source = static_cast<const std::byte*>(tensor.data());
+
+  for_each_offset(tensor.shape(), tensor.strides(), [&](std::int64_t offset) {
+    std::memcpy(target, source + offset * element_bytes, element_bytes);
+    target += element_bytes;
+  });
+}
+
+std::string fingerprint(const Tensor& tensor) {
+  const Layout layout = Layout::dense(tensor.dtype(), tensor.shape());
+  std::string text = to_string(layout);
+
+  const std::size_t start = text.size();
+  text.resize(start + layout.byte_count());
+  copy_elements(tensor, reinterpret_cast<std::byte*>(text.data() + start));
+  return text;
+}
+
+std::vector<std::int64_t> read_integers(const Tensor& tensor) {
+  return read_as<std::int64_t>(tensor);
+}
+
+std::vector<double> read_numbers(const Tensor& tensor) {
+  return read_as<double>(tensor);
+}
+
+Tensor make_tensor(DataType dtype, const Shape& shape, const std::vector<std::int64_t>& values) {
+  return make_from<std::int64_t>(dtype, shape, values);
+}
+
+Tensor make_scalar(DataType dtype, double value) {
+  return make_from<double>(dtype, {}, {&value, 1});
+}
+
+}  // namespace headrace

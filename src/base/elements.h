@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/layout.h"
+#include "headrace/tensor.h"
+
+// Plain access to a tensor's elements on the host, for small tensors and rare operators.
+
+namespace headrace {
+
+/// Calls `visit(index)` for each index into `shape`, in row-major order.
+template <class Visitor>
+void for_each_index(const Shape& shape, const Visitor& visit) {
+  Shape index;
+  index.resize(shape.size(), 0);
+
+  for (std::int64_t remaining = element_count(shape); remaining > 0; --remaining) {
+    visit(index);
+    for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) {
+      index[axis] = 0;
+    }
+  }
+}
+
+inline std::int64_t offset_of(const Shape& index, const Strides& strides) {
+  std::int64_t offset = 0;
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    offset += index[axis] * strides[axis];
+  }
+  return offset;
+}
+
+/// Calls `visit(offset)` with each element's distance from the first, in row-major order.
+template <class Visitor>
+void for_each_offset(const Shape& shape, const Strides& strides, const Visitor& visit) {
+  for_each_index(shape, [&](const Shape& index) { visit(offset_of(index, strides)); });
+}
+
+/// A view of the elements that `layout` picks from the buffer at `start`.
+inline Tensor tensor_at(const Layout& layout, std::byte* start) {
+  return {layout.dtype, layout.shape, layout.strides, start + layout.byte_offset};
+}
+
+/// Copies the elements to `target` in row-major order, one at a time.
+void copy_elements(const Tensor& tensor, std::byte* target);
+
+/// Bytes that are equal for two tensors exactly when their types, shapes and elements are.
+std::string fingerprint(const Tensor& tensor);
+
+/// The elements in row-major order, converted as by `static_cast`.
+std::vector<std::int64_t> read_integers(const Tensor& tensor);
+std::vector<double> read_numbers(const Tensor& tensor);
+
+/// A new tensor with `values`, converted as by `static_cast`.
+Tensor make_tensor(DataType dtype, const Shape& shape, const std::vector<std::int64_t>& values);
+Tensor make_scalar(DataType dtype, double value);
+
+}  // namespace headrace

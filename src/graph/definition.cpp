@@ -1,0 +1,76 @@
+#include "graph/definition.h"
+
+#include <fmt/ranges.h>
+
+#include <array>
+
+#include "base/elements.h"
+#include "base/errors.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::array<std::string_view, std::variant_size_v<Attribute>> attribute_kinds = {
+    "an integer",       "a float",         "text", "a tensor", "a list of integers",
+    "a list of floats", "a list of texts",
+};
+
+// Each of these writes its length first, so no two values run together into the same text.
+
+void append(std::string& text, const std::string& value) {
+  text += fmt::format("{}:{}", value.size(), value);
+}
+
+void append(std::string& text, const Tensor& value) {
+  append(text, fingerprint(value));
+}
+
+template <class Number>
+void append(std::string& text, Number value) {
+  text.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+template <class Item>
+void append(std::string& text, const std::vector<Item>& items) {
+  append(text, items.size());
+  for (const Item& item : items) {
+    append(text, item);
+  }
+}
+
+}  // namespace
+
+std::size_t Definition::choice(std::string_view name,
+                               std::initializer_list<std::string_view> choices) const {
+  const std::optional<std::string> value = find<std::string>(name);
+  const auto* found = value ? std::ranges::find(choices, *value) : choices.begin();
+
+  if (found == choices.end()) {
+    fail<ModelError>("the attribute '{}' must be one of {}, but is '{}'", name,
+                     fmt::join(choices, ", "), *value);
+  }
+  return found - choices.begin();
+}
+
+std::string Definition::identity() const {
+  std::string text = fmt::format("{} {} {} {} ", domain, type, opset, output_count);
+
+  for (const auto& [name, attribute] : attributes) {
+    append(text, name);
+    append(text, attribute.index());
+    std::visit([&](const auto& value) { append(text, value); }, attribute);
+  }
+  return text;
+}
+
+void Definition::throw_missing(std::string_view name) {
+  fail<ModelError>("the attribute '{}' is required", name);
+}
+
+void Definition::throw_wrong_type(std::string_view name, const Attribute& expected,
+                                  const Attribute& found) {
+  fail<ModelError>("the attribute '{}' must be {}, but is {}", name,
+                   attribute_kinds[expected.index()], attribute_kinds[found.index()]);
+}
+
+}  // namespace headrace

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "headrace/graph_builder.h"
+
+namespace headrace {
+
+/// A node as a file spells it, less its inputs: what an operator parses.
+struct Definition {
+  std::string_view domain;
+  std::string_view type;
+
+  /// The model's version of the domain.
+  int opset = 1;
+  const Attributes& attributes;
+  std::size_t output_count = 1;
+
+  /// Nothing if the attribute is absent. Throws `ModelError` if it has another type.
+  template <class T>
+  std::optional<T> find(std::string_view name) const {
+    const auto found = attributes.find(name);
+    if (found == attributes.end()) {
+      return std::nullopt;
+    }
+    if (const T* value = std::get_if<T>(&found->second)) {
+      return *value;
+    }
+    throw_wrong_type(name, Attribute(T()), found->second);
+  }
+
+  template <class T>
+  T required(std::string_view name) const {
+    std::optional<T> value = find<T>(name);
+    if (!value) {
+      throw_missing(name);
+    }
+    return std::move(*value);
+  }
+
+  std::int64_t integer(std::string_view name, std::int64_t fallback) const {
+    return find<std::int64_t>(name).value_or(fallback);
+  }
+
+  bool flag(std::string_view name, bool fallback = false) const {
+    return integer(name, fallback ? 1 : 0) != 0;
+  }
+
+  float number(std::string_view name, float fallback) const {
+    return find<float>(name).value_or(fallback);
+  }
+
+  std::optional<std::vector<std::int64_t>> integers(std::string_view name) const {
+    return find<std::vector<std::int64_t>>(name);
+  }
+
+  /// The position of a text attribute among `choices`, the first of which is the default.
+  std::size_t choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+
+  /// Text that is equal for two definitions exactly when they are the same.
+  std::string identity() const;
+
+ private:
+  [[noreturn]] static void throw_missing(std::string_view name);
+  [[noreturn]] static void throw_wrong_type(std::string_view name, const Attribute& expected,
+                                            const Attribute& found);
+};
+
+}  // namespace headrace

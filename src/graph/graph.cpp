@@ -1,0 +1,181 @@
+#include "graph/graph.h"
+
+#include <utility>
+
+#include "base/elements.h"
+#include "base/errors.h"
+
+namespace headrace {
+namespace {
+
+bool can_have_contents(const Facts& facts) {
+  return (facts.dtype == DataType::int64 || facts.dtype == DataType::boolean) &&
+         facts.has_fixed_shape() && product(*facts.shape).value() <= max_contents_size;
+}
+
+}  // namespace
+
+std::string Node::describe() const {
+  return origins.empty() ? op->type : origins.front()->describe();
+}
+
+void Node::add_origins(const Node& other) {
+  for (const Origin* origin : other.origins) {
+    if (std::ranges::find(origins, origin) == origins.end()) {
+      origins.push_back(origin);
+    }
+  }
+}
+
+std::string Origin::describe() const {
+  return fmt::format("node '{}' ({})", name, type);
+}
+
+Value* Graph::add_input(std::string name, Facts facts) {
+  Value& value = values_.emplace_back();
+  set_facts(value, std::move(facts));
+  inputs_.push_back({std::move(name), &value});
+  return &value;
+}
+
+Value* Graph::add_constant(const Tensor& tensor) {
+  Value* large = nullptr;
+  Value*& value =
+      tensor.element_count() <= max_contents_size ? small_constants_[fingerprint(tensor)] : large;
+
+  if (value == nullptr) {
+    value = &values_.emplace_back();
+    value->facts = Facts::of(tensor);
+  }
+  return value;
+}
+
+void Graph::add_output(std::string name, Value* value) {
+  value->is_output = true;
+  outputs_.push_back({std::move(name), value});
+}
+
+Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
+                    std::vector<const Origin*> origins, std::size_t output_count) {
+  const auto position = nodes_.emplace(next == nullptr ? nodes_.end() : next->position_);
+  Node& node = *position;
+  node.position_ = position;
+  node.op = op;
+  node.origins = std::move(origins);
+  set_inputs(node, std::move(inputs));
+
+  for (std::size_t index = 0; index < output_count; ++index) {
+    node.outputs.push_back(&values_.emplace_back());
+    node.outputs.back()->producer = &node;
+  }
+
+  infer(node);
+  return node;
+}
+
+void Graph::redefine(Node& node, const Operator* op, std::vector<Value*> inputs) {
+  std::vector<Value*> released = node.inputs;
+  node.op = op;
+  set_inputs(node, std::move(inputs));
+  apply_rule(node);
+
+  while (!released.empty()) {
+    const Value* value = released.back();
+    released.pop_back();
+
+    if (value != nullptr && value->producer != nullptr && is_dead(*value->producer)) {
+      Node& absorbed = *value->producer;
+      node.add_origins(absorbed);
+      released.insert(released.end(), absorbed.inputs.begin(), absorbed.inputs.end());
+      remove(absorbed);
+    }
+  }
+}
+
+std::vector<Facts> Graph::apply_rule(Node& node) const {
+  std::vector<const Facts*> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const Value* input : node.inputs) {
+    inputs.push_back(input == nullptr ? nullptr : &input->facts);
+  }
+
+  std::vector<Facts> outputs(node.outputs.size());
+  node.axis_links.clear();
+  Inference rule(inputs, outputs, &node.axis_links);
+  node.op->operation->infer(rule);
+
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    if (outputs[index].dtype == DataType::undefined) {
+      fail<ModelError>("it has {} outputs, but the operator gives {}", outputs.size(), index);
+    }
+    if (outputs[index].has_fixed_shape()) {
+      check_sizes(to_shape(*outputs[index].shape));
+    }
+  }
+
+  if (tracks_contents_ && !outputs.empty() && can_have_contents(outputs.front())) {
+    outputs.front().contents = node.op->operation->infer_contents(rule);
+  }
+  return outputs;
+}
+
+void Graph::infer(Node& node) {
+  std::vector<Facts> facts = apply_rule(node);
+  for (std::size_t index = 0; index < facts.size(); ++index) {
+    set_facts(*node.outputs[index], std::move(facts[index]));
+  }
+}
+
+void Graph::set_facts(Value& value, Facts facts) {
+  for (std::size_t axis = 0; facts.shape && axis < facts.shape->size(); ++axis) {
+    if ((*facts.shape)[axis].is_unknown()) {
+      (*facts.shape)[axis] = symbols_.symbol(value, axis);
+    }
+  }
+  value.facts = std::move(facts);
+}
+
+void Graph::set_inputs(Node& node, std::vector<Value*> inputs) {
+  for (Value* input : node.inputs) {
+    if (input != nullptr) {
+      input->users.erase(input->users.find(&node));
+    }
+  }
+
+  node.inputs = std::move(inputs);
+  for (Value* input : node.inputs) {
+    if (input != nullptr) {
+      input->users.insert(&node);
+    }
+  }
+}
+
+void Graph::replace_uses(Value* value, Value* replacement) {
+  for (Node* user : value->users) {
+    std::ranges::replace(user->inputs, value, replacement);
+  }
+  replacement->users.merge(value->users);
+
+  if (std::exchange(value->is_output, false)) {
+    replacement->is_output = true;
+    for (NamedValue& output : outputs_) {
+      if (output.value == value) {
+        output.value = replacement;
+      }
+    }
+  }
+}
+
+bool Graph::is_dead(const Node& node) {
+  return !node.op->operation->has_effect() && std::ranges::none_of(node.outputs, &Value::is_used);
+}
+
+void Graph::remove(Node& node) {
+  set_inputs(node, {});
+  for (Value* output : node.outputs) {
+    output->producer = nullptr;
+  }
+  nodes_.erase(node.position_);
+}
+
+}  // namespace headrace

@@ -1,0 +1,173 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/operation.h"
+
+namespace headrace {
+
+struct Node;
+
+struct Value {
+  Facts facts;
+
+  /// Null for inputs and constants.
+  Node* producer = nullptr;
+
+  /// A node is here once for each of its inputs that is this value.
+  std::multiset<Node*> users;
+
+  /// Whether it is one of the graph's outputs.
+  bool is_output = false;
+
+  bool is_constant() const { return static_cast<bool>(facts.elements); }
+
+  bool is_used() const { return is_output || !users.empty(); }
+
+  /// Whether nothing but `node` would notice if the value were gone.
+  bool is_used_only_by(const Node& node) const {
+    return !is_output && *users.begin() == &node && *users.rbegin() == &node;
+  }
+};
+
+/// A node of the file.
+struct Origin {
+  std::string name;
+  std::string type;
+
+  /// Such as "node 'encoder/Add' (Add)".
+  std::string describe() const;
+};
+
+struct Node {
+  const Operator* op = nullptr;
+
+  /// Null for an optional input that is left out.
+  std::vector<Value*> inputs;
+  std::vector<Value*> outputs;
+
+  /// The file's nodes that it computes, the one that gives its result first.
+  std::vector<const Origin*> origins;
+
+  std::vector<AxisLink> axis_links;
+
+  /// The operation, if it is a `T`.
+  template <class T>
+  const T* as() const {
+    return dynamic_cast<const T*>(op->operation.get());
+  }
+
+  Value* output() const { return outputs.front(); }
+
+  /// Records that it now does the work of `other` too.
+  void add_origins(const Node& other);
+
+  /// How errors name it.
+  std::string describe() const;
+
+ private:
+  friend class Graph;
+
+  std::list<Node>::iterator position_;
+};
+
+struct NamedValue {
+  std::string name;
+  Value* value = nullptr;
+};
+
+/// Operators and the typed values between them. Nodes are in an order that they can run in, and a
+/// node's facts are inferred as it is added.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  const std::vector<NamedValue>& inputs() const { return inputs_; }
+
+  const std::vector<NamedValue>& outputs() const { return outputs_; }
+
+  std::list<Node>& nodes() { return nodes_; }
+
+  const std::list<Node>& nodes() const { return nodes_; }
+
+  /// Each unknown size gets a symbol of its own.
+  Value* add_input(std::string name, Facts facts);
+
+  /// `tensor` is contiguous. Small constants that are equal are one value.
+  Value* add_constant(const Tensor& tensor);
+
+  void add_output(std::string name, Value* value);
+
+  const Origin* add_origin(Origin origin) { return &origins_.emplace_back(std::move(origin)); }
+
+  /// The one operator with this identity; `make` is called if there is none yet. So two nodes
+  /// compute the same function exactly when their operators have one address.
+  template <class Make>
+  const Operator* intern(const std::string& identity, const Make& make) {
+    auto found = operators_.find(identity);
+    if (found == operators_.end()) {
+      found = operators_.emplace(identity, make()).first;
+    }
+    return &found->second;
+  }
+
+  /// The same for an operation of the internal domain. It has a `type_name`, and a `describe()`
+  /// that tells apart any two that compute differently.
+  template <class T>
+  const Operator* intern(const T& operation) {
+    return intern(std::string(T::type_name) + ": " + operation.describe(), [&] {
+      return Operator{std::string(internal_domain), std::string(T::type_name), 1,
+                      std::make_shared<const T>(operation)};
+    });
+  }
+
+  /// Adds a node in front of `next`, or at the end if that is null.
+  Node& insert(Node* next, const Operator* op, std::vector<Value*> inputs,
+               std::vector<const Origin*> origins, std::size_t output_count = 1);
+
+  /// Makes `node` compute the same outputs in another way, so their facts stand. Nodes that only
+  /// fed it are removed, and it takes over their origins.
+  void redefine(Node& node, const Operator* op, std::vector<Value*> inputs);
+
+  /// From now on, inference follows the elements of small integer tensors as well as shapes.
+  void track_contents() { tracks_contents_ = true; }
+
+  /// Applies the node's rule again, to what is now known of its inputs.
+  void infer(Node& node);
+
+  /// Makes every user of `value` use `replacement`, which must be computed no later.
+  void replace_uses(Value* value, Value* replacement);
+
+  /// Whether the node can go: it has no effect, and its outputs have no users.
+  static bool is_dead(const Node& node);
+
+  /// Only for a dead node.
+  void remove(Node& node);
+
+ private:
+  static void set_inputs(Node& node, std::vector<Value*> inputs);
+
+  std::vector<Facts> apply_rule(Node& node) const;
+  void set_facts(Value& value, Facts facts);
+
+  std::vector<NamedValue> inputs_;
+  std::vector<NamedValue> outputs_;
+  std::list<Node> nodes_;
+
+  /// Values outlive their nodes, because symbols refer to them.
+  std::deque<Value> values_;
+  std::deque<Origin> origins_;
+  std::unordered_map<std::string, Operator> operators_;
+  std::unordered_map<std::string, Value*> small_constants_;
+  SymbolTable symbols_;
+  bool tracks_contents_ = false;
+};
+
+}  // namespace headrace

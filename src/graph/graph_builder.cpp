@@ -1,0 +1,85 @@
+#include "headrace/graph_builder.h"
+
+#include "base/elements.h"
+#include "base/errors.h"
+#include "graph/source.h"
+
+namespace headrace {
+namespace {
+
+Tensor owned_copy(const Tensor& tensor) {
+  Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
+  copy_elements(tensor, static_cast<std::byte*>(copy.data()));
+  return copy;
+}
+
+}  // namespace
+
+GraphBuilder::GraphBuilder(int opset) : source_(std::make_unique<ModelSource>()) {
+  source_->opsets[""] = opset;
+}
+
+GraphBuilder::GraphBuilder(GraphBuilder&& other) noexcept = default;
+GraphBuilder& GraphBuilder::operator=(GraphBuilder&& other) noexcept = default;
+GraphBuilder::~GraphBuilder() = default;
+
+GraphBuilder::Value GraphBuilder::new_value() {
+  Value value;
+  value.name_ = fmt::format("%{}", value_count_++);
+  return value;
+}
+
+GraphBuilder::Value GraphBuilder::input(std::string name, DataType dtype,
+                                        std::vector<Dimension> shape) {
+  Value value;
+  value.name_ = name;
+  source_->graph.inputs.push_back({std::move(name), dtype, std::move(shape)});
+  return value;
+}
+
+GraphBuilder::Value GraphBuilder::constant(const Tensor& tensor) {
+  Value value = new_value();
+  source_->graph.constants.emplace_back(value.name_, owned_copy(tensor));
+  return value;
+}
+
+GraphBuilder::Value GraphBuilder::apply(std::string type, const std::vector<Value>& inputs,
+                                        Attributes attributes) {
+  return add_node(std::move(type), inputs, std::move(attributes), {}).front();
+}
+
+std::vector<GraphBuilder::Value> GraphBuilder::add_node(std::string type,
+                                                        const std::vector<Value>& inputs,
+                                                        Attributes attributes,
+                                                        const NodeOptions& options) {
+  NodeSource node{.name = options.name, .type = std::move(type)};
+  for (const Value& input : inputs) {
+    node.inputs.push_back(input.name_);
+  }
+
+  node.attributes = std::move(attributes);
+  for (auto& entry : node.attributes) {
+    if (auto* tensor = std::get_if<Tensor>(&entry.second)) {
+      *tensor = owned_copy(*tensor);
+    }
+  }
+
+  std::vector<Value> outputs;
+  for (std::size_t index = 0; index < options.output_count; ++index) {
+    outputs.push_back(new_value());
+    node.outputs.push_back(outputs.back().name_);
+  }
+
+  source_->graph.nodes.push_back(std::move(node));
+  return outputs;
+}
+
+void GraphBuilder::output(std::string name, const Value& value) {
+  if (name != value.name_) {
+    source_->graph.nodes.push_back(
+        {.type = "Identity", .inputs = {value.name_}, .outputs = {name}});
+  }
+  source_->graph.outputs.push_back({.name = std::move(name)});
+}
+
+}  // namespace headrace

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/shapes.h"
+#include "headrace/tensor.h"
+
+namespace headrace {
+
+/// The elements of a small integer or boolean tensor, in row-major order.
+using Contents = std::vector<Dim>;
+
+/// Tensors up to this many elements take part in shape arithmetic.
+inline constexpr std::int64_t max_contents_size = 64;
+
+/// What is known about a value. At load that may be only its type; in the shape stage it is the
+/// whole shape, and the elements too where a rule has asked for them.
+struct Facts {
+  DataType dtype = DataType::undefined;
+
+  /// Absent when not even the rank is known.
+  std::optional<Dims> shape;
+
+  /// The elements, if they are all known as numbers; else no tensor.
+  Tensor elements;
+
+  /// The elements, if they follow from the sizes of other values.
+  std::optional<Contents> contents;
+
+  static Facts of(const Tensor& tensor);
+
+  bool has_fixed_shape() const { return shape && are_numbers(*shape); }
+};
+
+/// Says that each index along an axis of the first output depends only on the same index along an
+/// axis of this input (or on index 0, where the input is broadcast). Inputs with no link to that
+/// output axis are needed whole. An output axis with no link at all mixes its inputs.
+struct AxisLink {
+  std::size_t input = 0;
+  std::size_t input_axis = 0;
+  std::size_t output_axis = 0;
+
+  friend bool operator==(const AxisLink&, const AxisLink&) = default;
+};
+
+/// One application of an operator's rule: the facts that it reads, and those that it states.
+class Inference {
+ public:
+  /// An input that is left out is null. `links` is null when nobody wants them.
+  Inference(std::span<const Facts* const> inputs, std::span<Facts> outputs,
+            std::vector<AxisLink>* links = nullptr)
+      : inputs_(inputs), outputs_(outputs), links_(links) {}
+
+  std::size_t input_count() const { return inputs_.size(); }
+
+  std::size_t output_count() const { return outputs_.size(); }
+
+  bool has_input(std::size_t index) const {
+    return index < inputs_.size() && inputs_[index] != nullptr;
+  }
+
+  /// Throws `ModelError` if the node lacks that input.
+  const Facts& input(std::size_t index) const;
+
+  DataType dtype(std::size_t index) const { return input(index).dtype; }
+
+  /// Whether every input's rank is known. Most rules can say no more than types until then.
+  bool has_ranks() const;
+
+  /// Only for an input whose rank is known.
+  const Dims& shape(std::size_t index) const { return input(index).shape.value(); }
+
+  /// An integer or boolean input's elements. If only their number is known, each is unknown; if not
+  /// even that, or if they are many and not constant, there is no result.
+  std::optional<Contents> contents(std::size_t index) const;
+
+  /// The same, but only if every element is a number.
+  std::optional<Contents> numbers(std::size_t index) const;
+
+  /// The element of an integer input that must have just one.
+  Dim scalar(std::size_t index) const;
+
+  void require_one_element(std::size_t index) const;
+
+  /// Throws `ModelError` unless the input has one of these types.
+  void require_type(std::size_t index, std::initializer_list<DataType> allowed) const;
+
+  /// For the types that ONNX allows here but Headrace lacks: throws `UnsupportedError`.
+  void require_float32(std::size_t index) const;
+
+  /// Throws `ModelError` unless the two inputs have one type.
+  void require_same_type(std::size_t first, std::size_t second) const;
+
+  const Facts& output(std::size_t index = 0) const { return outputs_[index]; }
+
+  void set_type(DataType dtype, std::size_t output = 0) { outputs_[output].dtype = dtype; }
+
+  void set_shape(const Dims& shape, std::size_t output = 0) { outputs_[output].shape = shape; }
+
+  /// For a rank that is known when the sizes are not.
+  void set_rank(std::size_t rank, std::size_t output = 0);
+
+  void link_axis(std::size_t input, std::size_t input_axis, std::size_t output_axis);
+
+  /// Links the input's axes to the first output's, aligned at the end as for broadcasting, but for
+  /// the last `mixed` of them. The output's shape must be set.
+  void link_broadcast_axes(std::size_t input, std::size_t mixed = 0);
+
+  /// Links each axis of the input but one to the same axis of the output.
+  void link_axes_but(std::size_t input, std::size_t mixed_axis);
+
+ private:
+  std::span<const Facts* const> inputs_;
+  std::span<Facts> outputs_;
+  std::vector<AxisLink>* links_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "graph/inference.h"
+
+namespace headrace {
+
+/// An operator with its attributes parsed. It is immutable, and shared by the nodes that agree on
+/// them, and by the programs lowered from those nodes.
+class Operation {
+ public:
+  virtual ~Operation() = default;
+
+  /// The shape-and-type rule. It always states the outputs' types. It states what it can of their
+  /// shapes, which in the shape stage is everything, and nothing that a call could prove false.
+  virtual void infer(Inference& rule) const = 0;
+
+  /// Whether the rule needs this input's elements, and not only its shape.
+  virtual bool reads_elements(std::size_t /*input*/) const { return false; }
+
+  /// Shape arithmetic: the first output's elements in terms of sizes, where they follow. It is only
+  /// asked, after `infer`, about an int64 or boolean output of a small, fixed shape.
+  virtual std::optional<Contents> infer_contents(const Inference& /*rule*/) const {
+    return std::nullopt;
+  }
+
+  /// A node with an effect is never folded, merged or dropped.
+  virtual bool has_effect() const { return false; }
+};
+
+/// The domain of the operations that expansions and rewrites make. No file can name them.
+inline constexpr std::string_view internal_domain = "headrace.internal";
+
+/// What a node computes.
+struct Operator {
+  std::string domain;
+  std::string type;
+  int opset = 1;
+  std::shared_ptr<const Operation> operation;
+};
+
+}  // namespace headrace

@@ -1,0 +1,143 @@
+#include "graph/source_order.h"
+
+#include <numeric>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/errors.h"
+
+namespace headrace {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+std::unordered_set<std::string_view> names_defined_by(const GraphSource& graph) {
+  std::unordered_set<std::string_view> names;
+  for (const ValueInfo& input : graph.inputs) {
+    names.insert(input.name);
+  }
+  for (const auto& constant : graph.constants) {
+    names.insert(constant.first);
+  }
+  for (const NodeSource& node : graph.nodes) {
+    names.insert(node.outputs.begin(), node.outputs.end());
+  }
+  return names;
+}
+
+/// The node's inputs, and what its subgraphs take from outer scopes.
+Names names_read_by(const NodeSource& node) {
+  Names names(node.inputs.begin(), node.inputs.end());
+
+  for (const GraphSource& subgraph : node.subgraphs) {
+    Names inner;
+    for (const NodeSource& inner_node : subgraph.nodes) {
+      std::ranges::copy(names_read_by(inner_node), std::back_inserter(inner));
+    }
+    for (const ValueInfo& output : subgraph.outputs) {
+      inner.push_back(output.name);
+    }
+
+    const auto local = names_defined_by(subgraph);
+    std::ranges::copy_if(inner, std::back_inserter(names),
+                         [&](std::string_view name) { return !local.contains(name); });
+  }
+
+  std::erase(names, "");
+  return names;
+}
+
+std::unordered_map<std::string_view, std::size_t> find_producers(const GraphSource& graph) {
+  std::unordered_map<std::string_view, std::size_t> producers;
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    for (const std::string& output : graph.nodes[index].outputs) {
+      producers.emplace(output, index);
+    }
+  }
+  return producers;
+}
+
+/// Keeps `roots` and the nodes that they depend on, each after its dependencies. The search has a
+/// stack of its own, since a chain of nodes may be far deeper than the call stack.
+void keep_in_order(GraphSource& graph, const std::vector<std::size_t>& roots) {
+  enum class State : std::uint8_t { unseen, open, placed };
+
+  struct Visit {
+    std::size_t node;
+    Names unvisited;
+  };
+
+  const auto producers = find_producers(graph);
+  std::vector<State> states(graph.nodes.size(), State::unseen);
+  std::vector<std::size_t> order;
+  std::vector<Visit> stack;
+
+  const auto enter = [&](std::size_t node) {
+    if (states[node] == State::open) {
+      fail<ModelError>("the graph has a cycle through the value '{}'",
+                       graph.nodes[node].outputs.front());
+    }
+    if (states[node] == State::unseen) {
+      states[node] = State::open;
+      stack.push_back({node, names_read_by(graph.nodes[node])});
+    }
+  };
+
+  for (const std::size_t root : roots) {
+    for (enter(root); !stack.empty();) {
+      Visit& visit = stack.back();
+      if (visit.unvisited.empty()) {
+        states[visit.node] = State::placed;
+        order.push_back(visit.node);
+        stack.pop_back();
+        continue;
+      }
+
+      const auto producer = producers.find(visit.unvisited.back());
+      visit.unvisited.pop_back();
+      if (producer != producers.end()) {
+        enter(producer->second);
+      }
+    }
+  }
+
+  std::vector<NodeSource> nodes;
+  nodes.reserve(order.size());
+  for (const std::size_t index : order) {
+    nodes.push_back(std::move(graph.nodes[index]));
+  }
+  graph.nodes = std::move(nodes);
+}
+
+}  // namespace
+
+void sort_nodes(GraphSource& graph) {
+  std::vector<std::size_t> all(graph.nodes.size());
+  std::iota(all.begin(), all.end(), 0);
+  keep_in_order(graph, all);
+}
+
+void select_outputs(GraphSource& graph, const std::vector<std::string>& names) {
+  const auto defined = names_defined_by(graph);
+  const auto producers = find_producers(graph);
+  std::vector<ValueInfo> outputs;
+  std::vector<std::size_t> roots;
+
+  for (const std::string& name : names) {
+    if (name.empty() || !defined.contains(name)) {
+      fail<InputError>("the model has no value named '{}' to take as an output", name);
+    }
+
+    const auto declared = std::ranges::find(graph.outputs, name, &ValueInfo::name);
+    outputs.push_back(declared == graph.outputs.end() ? ValueInfo{.name = name} : *declared);
+
+    if (const auto producer = producers.find(name); producer != producers.end()) {
+      roots.push_back(producer->second);
+    }
+  }
+
+  graph.outputs = std::move(outputs);
+  keep_in_order(graph, roots);
+}
+
+}  // namespace headrace

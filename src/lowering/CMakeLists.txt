@@ -1,0 +1,10 @@
+headrace_layer(lowering SOURCES
+  conversion.cpp
+  emitter.cpp
+  exec_graph.cpp
+  flatten.cpp
+  liveness.cpp
+  lower.cpp
+  nested_call.cpp
+  tensor_kernel.cpp
+)

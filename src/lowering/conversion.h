@@ -1,0 +1,95 @@
+#pragma once
+
+#include "graph/graph.h"
+#include "lowering/emitter.h"
+
+namespace headrace {
+
+/// A node's rule applied to the real shapes of a call, inside a kernel that `Conversion` emitted.
+class ConcreteInference {
+ public:
+  explicit ConcreteInference(const KernelContext& context);
+
+  const Operation& operation() const { return *operation_; }
+
+  const Inference& rule() const { return rule_; }
+
+ private:
+  const Operation* operation_;
+  std::vector<Facts> facts_;
+  std::vector<const Facts*> inputs_;
+  Inference rule_;
+};
+
+/// One node while it is lowered: the handles of its inputs and outputs.
+class Conversion {
+ public:
+  /// Emits the node's rule as a kernel, which checks the inputs' shapes and gives the outputs'.
+  Conversion(const Node& node, std::vector<std::optional<TensorHandle>> inputs, Emitter& emit);
+
+  /// What was known of the node at load.
+  const Node& node() const { return node_; }
+
+  std::size_t input_count() const { return inputs_.size(); }
+
+  bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index]; }
+
+  const TensorHandle& input(std::size_t index) const { return inputs_.at(index).value(); }
+
+  /// The inputs from `first` on, but for those left out.
+  std::vector<TensorHandle> inputs(std::size_t first = 0) const;
+
+  std::size_t output_count() const { return output_shapes_.size(); }
+
+  Handle<Layout> output_shape(std::size_t index = 0) const { return output_shapes_[index]; }
+
+  const std::vector<Handle<Layout>>& output_shapes() const { return output_shapes_; }
+
+  /// The tensor must have the shape that the rule gives.
+  void set_output(const TensorHandle& tensor, std::size_t index = 0);
+
+  void set_outputs(const std::vector<TensorHandle>& tensors);
+
+  /// Sets the output to a view of `tensor`.
+  void set_view(const TensorHandle& tensor, Handle<Layout> layout, std::size_t index = 0) {
+    set_output({output_shape(index), layout, tensor.data}, index);
+  }
+
+  const TensorHandle& output(std::size_t index) const { return outputs_[index].value(); }
+
+  /// Emits a call of the operation's `Return method(const Inference&) const` on the real shapes. It
+  /// is how a converter gets what follows from attributes and shapes, such as a slice's bounds.
+  template <auto Method>
+  auto evaluate(std::string_view name) {
+    return evaluate<Method>(name, Method);
+  }
+
+ private:
+  template <auto Method, class Class, class Return>
+  Handle<Return> evaluate(std::string_view name,
+                          Return (Class::* /*method*/)(const Inference&) const) {
+    const KernelFunction run = [](const KernelContext& context) {
+      const ConcreteInference concrete(context);
+      context.output<Return>(0) =
+          (static_cast<const Class&>(concrete.operation()).*Method)(concrete.rule());
+    };
+
+    return emit_.graph().result<Return>(emit_.graph().emit(
+        {.kernel = {name, run}, .inputs = rule_inputs_, .results = {Result::of<Return>()}}));
+  }
+
+  void gather_rule_inputs();
+
+  const Node& node_;
+  Emitter& emit_;
+  std::vector<std::optional<TensorHandle>> inputs_;
+  std::vector<ValueId> rule_inputs_;
+  std::vector<Handle<Layout>> output_shapes_;
+  std::vector<std::optional<TensorHandle>> outputs_;
+};
+
+/// The one handle for all values that are known at load to have this type and shape. It is
+/// `computed`, if that is the first and the shape is not fixed.
+Handle<Layout> shared_shape(Emitter& emit, const Facts& facts, Handle<Layout> computed);
+
+}  // namespace headrace

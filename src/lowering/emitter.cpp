@@ -1,0 +1,186 @@
+#include "lowering/emitter.h"
+
+#include "base/elements.h"
+#include "primitives/movement.h"
+
+namespace headrace {
+namespace {
+
+using MaybeView = std::optional<Layout>;
+
+Layout shape_of(const Layout& layout) {
+  return Layout::dense(layout.dtype, layout.shape);
+}
+
+MaybeView reshaped_to(const Layout& layout, const Layout& shape) {
+  return reshaped(layout, shape.shape);
+}
+
+MaybeView if_dense(const Layout& layout) {
+  return layout.is_dense() ? reshaped(layout, layout.shape) : std::nullopt;
+}
+
+MaybeView if_rows_are_dense(const Layout& layout) {
+  const bool is_fit = layout.rank() == 0 || layout.shape.back() == 1 || layout.strides.back() == 1;
+  return is_fit ? MaybeView(layout) : std::nullopt;
+}
+
+void choose_view_or_copy(const KernelContext& context) {
+  const auto& view = context.input<MaybeView>(0);
+  context.output<Layout>(0) = view ? *view : context.input<Layout>(1);
+  context.output<bool>(1) = view.has_value();
+}
+
+Integers integers_of(const Layout& layout, const Buffer& buffer) {
+  return read_integers(tensor_at(layout, buffer.address));
+}
+
+Buffer buffer_of(const Tensor& tensor) {
+  return {static_cast<std::byte*>(tensor.data()), tensor.owner(),
+          tensor.element_count() * size_of(tensor.dtype())};
+}
+
+Buffer buffer_of_integers(const Integers& integers, const Layout& shape) {
+  return buffer_of(make_tensor(shape.dtype, shape.shape, integers));
+}
+
+}  // namespace
+
+TensorHandle Emitter::constant_tensor(const Tensor& tensor) {
+  const Handle<Layout> shape = dense_constant(tensor.dtype(), tensor.shape());
+  return {shape, shape, constant(buffer_of(tensor))};
+}
+
+Handle<Layout> Emitter::dense_constant(DataType dtype, const Shape& shape) {
+  // Keyed by its text, since a layout's own bytes include padding.
+  const Layout layout = Layout::dense(dtype, shape);
+  return graph_.once<Layout>(to_string(layout), [&] { return constant(layout); });
+}
+
+std::vector<TensorHandle> Emitter::launch(const TensorKernel& kernel, ValueId parameters,
+                                          const std::vector<TensorHandle>& inputs,
+                                          std::vector<TensorHandle> outputs, KernelCall call) {
+  if (kernel.store.run != nullptr) {
+    outputs.front().layout =
+        graph_.result<Layout>(graph_.emit({.kernel = kernel.store,
+                                           .inputs = {outputs.front().layout.id},
+                                           .results = {Result::of<Layout>()}}));
+  }
+
+  for (const TensorHandle& output : outputs) {
+    call.results.push_back(Result::buffer(output.layout));
+  }
+  const KernelId launch = emit_launch(kernel, parameters, inputs, outputs, std::move(call));
+
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index].data = graph_.result<Buffer>(launch, index);
+  }
+  return outputs;
+}
+
+KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
+                              const std::vector<TensorHandle>& inputs,
+                              const std::vector<TensorHandle>& outputs, KernelCall call) {
+  const TensorKernelSetup setup{target_.threads, static_cast<int>(inputs.size())};
+  KernelCall prepare{.kernel = kernel.prepare,
+                     .inputs = {parameters, constant(setup).id},
+                     .results = {Result::of<PreparedKernel>()}};
+
+  for (const auto* tensors : {&inputs, &outputs}) {
+    for (const TensorHandle& tensor : *tensors) {
+      prepare.inputs.push_back(tensor.layout.id);
+    }
+  }
+  if (kernel.has_workspace) {
+    prepare.results.push_back(Result::of<Layout>());
+  }
+  const KernelId prepared = graph_.emit(std::move(prepare));
+
+  call.kernel = kernel.launch;
+  call.inputs = {graph_.result<PreparedKernel>(prepared).id};
+  for (const TensorHandle& input : inputs) {
+    call.inputs.insert(call.inputs.end(), {input.layout.id, input.data.id});
+  }
+  for (const TensorHandle& output : outputs) {
+    call.inputs.push_back(output.layout.id);
+  }
+  if (kernel.has_workspace) {
+    call.results.push_back(Result::buffer(graph_.result<Layout>(prepared, 1)));
+  }
+
+  // A large tensor that follows from shapes alone is cheaper to compute in each call than to keep
+  // in each plan.
+  const bool is_small = std::ranges::all_of(
+      outputs, [&](const TensorHandle& output) { return small_shapes_.contains(output.shape.id); });
+  if (graph_.infer_stage(call) == Stage::shape && !is_small) {
+    call.earliest_stage = Stage::run;
+  }
+  return graph_.emit(std::move(call));
+}
+
+TensorHandle Emitter::reshape(const TensorHandle& tensor, Handle<Layout> shape) {
+  if (tensor.layout == tensor.shape) {
+    return {shape, shape, tensor.data};
+  }
+  return view_or_copy(tensor, shape, apply<&reshaped_to>("reshape", tensor.layout, shape));
+}
+
+TensorHandle Emitter::dense(const TensorHandle& tensor) {
+  if (tensor.layout == tensor.shape) {
+    return tensor;
+  }
+  return view_or_copy(tensor, tensor.shape, apply<&if_dense>("is_dense", tensor.layout));
+}
+
+TensorHandle Emitter::with_dense_rows(const TensorHandle& tensor) {
+  if (tensor.layout == tensor.shape) {
+    return tensor;
+  }
+  return view_or_copy(tensor, tensor.shape,
+                      apply<&if_rows_are_dense>("has_dense_rows", tensor.layout));
+}
+
+TensorHandle Emitter::view_or_copy(const TensorHandle& tensor, Handle<Layout> shape,
+                                   Handle<MaybeView> view) {
+  TensorHandle result{shape, shape};
+  KernelCall call{.results = {Result::buffer(shape)}};
+
+  // Only the run stage has a memory plan to skip the copy. Earlier stages run rarely, and just
+  // copy.
+  if (graph_.stage_of(tensor.data.id) == Stage::run) {
+    const KernelId choice = graph_.emit({.kernel = {"view_or_copy", &choose_view_or_copy},
+                                         .inputs = {view.id, shape.id},
+                                         .results = {Result::of<Layout>(), Result::of<bool>()}});
+    result.layout = graph_.result<Layout>(choice, 0);
+    call.view = {tensor.data, graph_.result<bool>(choice, 1)};
+  }
+
+  result.data =
+      graph_.result<Buffer>(emit_launch(kernel_for(copy_primitive), constant(NoParameters()).id,
+                                        {tensor}, {result}, std::move(call)));
+  return result;
+}
+
+TensorHandle Emitter::view(const TensorHandle& tensor, Handle<Layout> layout) {
+  return {apply<&shape_of>("shape_of", layout), layout, tensor.data};
+}
+
+Handle<Buffer> Emitter::deliver(const TensorHandle& tensor) {
+  const KernelCall call{
+      .earliest_stage = Stage::run, .is_distinct = true, .moves = {{tensor, tensor.shape}}};
+
+  return launch(kernel_for(copy_primitive), constant(NoParameters()).id, {tensor},
+                {{tensor.shape, tensor.shape}}, call)
+      .front()
+      .data;
+}
+
+Handle<Integers> Emitter::integers(const TensorHandle& tensor) {
+  return apply<&integers_of>("read_integers", tensor.layout, tensor.data);
+}
+
+TensorHandle Emitter::from_integers(Handle<Integers> integers, Handle<Layout> shape) {
+  return {shape, shape, apply<&buffer_of_integers>("write_integers", integers, shape)};
+}
+
+}  // namespace headrace

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "lowering/exec_graph.h"
+#include "lowering/registries.h"
+
+namespace headrace {
+
+using Integers = std::vector<std::int64_t>;
+
+namespace detail {
+
+template <auto Function, class... Arguments>
+void apply_function(const KernelContext& context) {
+  [&]<std::size_t... Indices>(std::index_sequence<Indices...>) {
+    using Return = std::invoke_result_t<decltype(Function), const Arguments&...>;
+    if constexpr (std::is_void_v<Return>) {
+      Function(context.input<Arguments>(Indices)...);
+    } else {
+      context.output<Return>(0) = Function(context.input<Arguments>(Indices)...);
+    }
+  }
+  (std::index_sequence_for<Arguments...>());
+}
+
+}  // namespace detail
+
+/// What converters emit with. None of it takes a stage: each kernel's follows from its inputs.
+class Emitter {
+ public:
+  Emitter(ExecGraph& graph, const Target& target) : graph_(graph), target_(target) {}
+
+  /// For kernels of any form, ordering edges, releases and values made once.
+  ExecGraph& graph() { return graph_; }
+
+  const Target& target() const { return target_; }
+
+  template <class T>
+  Handle<T> constant(T value) {
+    return graph_.constant(std::move(value));
+  }
+
+  /// `tensor` is contiguous and owns its memory.
+  TensorHandle constant_tensor(const Tensor& tensor);
+
+  Handle<Layout> dense_constant(DataType dtype, const Shape& shape);
+
+  /// Emits a call of a plain function of the handles' values.
+  template <auto Function, class... Arguments>
+  auto apply(std::string_view name, Handle<Arguments>... arguments) {
+    using Return = std::invoke_result_t<decltype(Function), const Arguments&...>;
+
+    return graph_.result<Return>(graph_.emit({
+        .kernel = {name, &detail::apply_function<Function, Arguments...>},
+        .inputs = {arguments.id...},
+        .results = {Result::of<Return>()},
+    }));
+  }
+
+  /// The same for a function that returns nothing, and throws if its arguments are wrong.
+  template <auto Function, class... Arguments>
+  void check(std::string_view name, Handle<Arguments>... arguments) {
+    graph_.emit({.kernel = {name, &detail::apply_function<Function, Arguments...>},
+                 .inputs = {arguments.id...},
+                 .is_check = true});
+  }
+
+  /// Emits the device's kernel for a primitive with one output.
+  template <class Parameters>
+  TensorHandle launch(const Primitive<Parameters>& primitive, const Parameters& parameters,
+                      const std::vector<TensorHandle>& inputs, Handle<Layout> shape) {
+    return launch(primitive, parameters, inputs, shape, shape);
+  }
+
+  /// The same, where the kernel is to see its output as another dense shape of the same size.
+  template <class Parameters>
+  TensorHandle launch(const Primitive<Parameters>& primitive, const Parameters& parameters,
+                      const std::vector<TensorHandle>& inputs, Handle<Layout> shape,
+                      Handle<Layout> seen_as) {
+    const TensorHandle result =
+        launch(kernel_for(primitive), constant(parameters).id, inputs, {{shape, seen_as}}).front();
+    return result.layout == seen_as ? TensorHandle{shape, shape, result.data} : result;
+  }
+
+  /// Emits a kernel that an operator brings itself, and that runs on the host.
+  template <class Class, class Parameters>
+  std::vector<TensorHandle> launch_on_host(std::string_view name, Handle<Parameters> parameters,
+                                           const std::vector<TensorHandle>& inputs,
+                                           const std::vector<Handle<Layout>>& shapes) {
+    std::vector<TensorHandle> outputs;
+    outputs.reserve(shapes.size());
+    for (const Handle<Layout> shape : shapes) {
+      outputs.push_back({shape, shape});
+    }
+    return launch(make_tensor_kernel<Class, Parameters>(name), parameters.id, inputs, outputs);
+  }
+
+  /// The general form, which gives `outputs` their data. `call` holds what else is to be said of
+  /// the launch, such as its moves.
+  std::vector<TensorHandle> launch(const TensorKernel& kernel, ValueId parameters,
+                                   const std::vector<TensorHandle>& inputs,
+                                   std::vector<TensorHandle> outputs, KernelCall call = {});
+
+  template <class Parameters>
+  const TensorKernel& kernel_for(const Primitive<Parameters>& primitive) const {
+    return target_.registries.kernels.find(target_.device.name(), primitive);
+  }
+
+  // Each of the next three gives a view of the tensor if the strides of a call allow, and else a
+  // dense copy.
+
+  /// The same elements in another shape.
+  TensorHandle reshape(const TensorHandle& tensor, Handle<Layout> shape);
+
+  /// Row-major with no gaps.
+  TensorHandle dense(const TensorHandle& tensor);
+
+  /// With stride 1 along the last axis.
+  TensorHandle with_dense_rows(const TensorHandle& tensor);
+
+  /// A view with that layout.
+  TensorHandle view(const TensorHandle& tensor, Handle<Layout> layout);
+
+  /// Puts the tensor in a buffer that the caller provides; where it can, its producer writes there.
+  Handle<Buffer> deliver(const TensorHandle& tensor);
+
+  Handle<Integers> integers(const TensorHandle& tensor);
+
+  /// A tensor of that type and shape.
+  TensorHandle from_integers(Handle<Integers> integers, Handle<Layout> shape);
+
+  /// Lets tensors of this shape be computed in the shape stage, and so kept by each plan.
+  void mark_small(Handle<Layout> shape) { small_shapes_.insert(shape.id); }
+
+ private:
+  KernelId emit_launch(const TensorKernel& kernel, ValueId parameters,
+                       const std::vector<TensorHandle>& inputs,
+                       const std::vector<TensorHandle>& outputs, KernelCall call);
+
+  TensorHandle view_or_copy(const TensorHandle& tensor, Handle<Layout> shape,
+                            Handle<std::optional<Layout>> view);
+
+  ExecGraph& graph_;
+  const Target& target_;
+  std::unordered_set<ValueId> small_shapes_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,101 @@
+#include "lowering/exec_graph.h"
+
+#include <algorithm>
+
+namespace headrace {
+namespace {
+
+/// A kernel without an effect is a function of its inputs, so two calls with this key in common
+/// give the same results. That is how the layers of a network come to share their shape kernels.
+std::string identity_of(const KernelCall& call, Stage stage) {
+  std::string key(call.kernel.name);
+  key += bytes_of(call.kernel.run);
+  key += bytes_of(stage);
+  key += bytes_of(call.stream);
+
+  key += bytes_of(call.inputs.size());
+  for (const ValueId input : call.inputs) {
+    key += bytes_of(input);
+  }
+
+  key += bytes_of(call.results.size());
+  for (const Result& result : call.results) {
+    key += bytes_of(result.size.value_or(Handle<Layout>()));
+  }
+
+  for (const KernelId predecessor : call.after) {
+    key += bytes_of(predecessor);
+  }
+  return key;
+}
+
+}  // namespace
+
+ValueId ExecGraph::add_value(Value value) {
+  values_.push_back(std::move(value));
+  return static_cast<ValueId>(values_.size() - 1);
+}
+
+Stage ExecGraph::infer_stage(const KernelCall& call) const {
+  Stage stage = call.kernel.has_effect ? Stage::run : call.earliest_stage;
+
+  for (const ValueId input : call.inputs) {
+    stage = std::max(stage, stage_of(input));
+  }
+  for (const Result& result : call.results) {
+    stage = result.size ? std::max(stage, stage_of(result.size->id)) : stage;
+  }
+  for (const KernelId predecessor : call.after) {
+    stage = std::max(stage, nodes_[predecessor].stage);
+  }
+  return stage;
+}
+
+KernelId ExecGraph::emit(KernelCall call) {
+  const Stage stage = infer_stage(call);
+  const auto id = static_cast<KernelId>(nodes_.size());
+
+  if (!call.kernel.has_effect && !call.is_distinct) {
+    const auto [equal, is_new] = kernels_by_identity_.emplace(identity_of(call, stage), id);
+    if (!is_new) {
+      nodes_[equal->second].call.is_check |= call.is_check;
+      return equal->second;
+    }
+  }
+
+  std::vector<ValueId> outputs;
+  outputs.reserve(call.results.size());
+  for (const Result& result : call.results) {
+    outputs.push_back(add_value({.type = result.type, .stage = stage, .producer = id}));
+  }
+
+  nodes_.push_back({std::move(call), stage, std::move(outputs), origin_});
+  return id;
+}
+
+void ExecGraph::release(const Kernel& kernel, ValueId value) {
+  // A kernel that was merged with an equal one is released once.
+  const bool is_new = std::ranges::none_of(releases_, [&](const Release& release) {
+    return release.value == value && release.kernel.run == kernel.run;
+  });
+
+  if (is_new) {
+    releases_.push_back({kernel, value});
+  }
+}
+
+const ExecGraph::Input& ExecGraph::add_input(bool is_key, bool is_scalar) {
+  const Stage data_stage = is_key ? Stage::shape : Stage::run;
+
+  return inputs_.emplace_back(Input{
+      .layout = {add_value({.type = &value_type_of<Layout>, .stage = Stage::shape})},
+      .data = {add_value({.type = &value_type_of<Buffer>, .stage = data_stage})},
+      .is_scalar = is_scalar,
+  });
+}
+
+void ExecGraph::add_output(std::string name, ValueId value) {
+  outputs_.push_back({std::move(name), value});
+}
+
+}  // namespace headrace

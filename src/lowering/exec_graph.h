@@ -1,0 +1,213 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/layout.h"
+#include "runtime/kernel.h"
+#include "runtime/value_type.h"
+
+namespace headrace {
+
+using ValueId = std::uint32_t;
+using KernelId = std::uint32_t;
+
+/// A value's bytes, for use in keys. Padding can only make two equal values look different.
+template <class T>
+std::string bytes_of(const T& value) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): of a pointer, its own bytes are meant
+  return {reinterpret_cast<const char*>(&value), std::is_empty_v<T> ? 0 : sizeof(T)};
+}
+
+/// Stands for a `T` that will exist when the program runs.
+template <class T>
+struct Handle {
+  ValueId id = std::numeric_limits<ValueId>::max();
+
+  friend bool operator==(Handle, Handle) = default;
+};
+
+/// Stands for a tensor. Shape and data are separate values, so they can be of different stages.
+struct TensorHandle {
+  /// The type and the logical shape, as a dense layout.
+  Handle<Layout> shape;
+
+  /// How it is stored: other strides for a view, and another shape too for a packed form.
+  Handle<Layout> layout;
+
+  Handle<Buffer> data;
+};
+
+/// One result of a kernel.
+struct Result {
+  const ValueType* type = nullptr;
+
+  /// For a buffer that is provided to the kernel to fill: the layout that gives its size.
+  std::optional<Handle<Layout>> size{};
+
+  template <class T>
+  static Result of() {
+    return {&value_type_of<T>};
+  }
+
+  static Result buffer(Handle<Layout> size) { return {&value_type_of<Buffer>, size}; }
+};
+
+/// A kernel applied to values.
+struct KernelCall {
+  /// The call is a copy that a plan may skip, by giving its result the address of `source`.
+  struct View {
+    Handle<Buffer> source;
+    Handle<bool> is_view;
+  };
+
+  /// The call copies `source` to `place` in its first result, unless a plan puts it there already.
+  struct Move {
+    TensorHandle source;
+    Handle<Layout> place;
+  };
+
+  Kernel kernel;
+  std::vector<ValueId> inputs{};
+  std::vector<Result> results{};
+
+  /// Kernels that must run first, although it reads nothing of theirs.
+  std::vector<KernelId> after{};
+
+  /// It runs in this stage or in the latest of its inputs', whichever comes later.
+  Stage earliest_stage = Stage::load;
+  std::uint8_t stream = 0;
+
+  /// A check is there for the error that it may throw, so it stays when nothing reads its results.
+  bool is_check = false;
+
+  /// Whether it stays apart from an equal call.
+  bool is_distinct = false;
+
+  std::optional<View> view{};
+  std::vector<Move> moves{};
+};
+
+/// Kernels and the values between them. A kernel's stage is inferred, and an equal kernel found, as
+/// it is added.
+class ExecGraph {
+ public:
+  struct Value {
+    const ValueType* type = nullptr;
+    Stage stage = Stage::load;
+
+    /// Constants and the program's inputs have none.
+    std::optional<KernelId> producer{};
+
+    /// For a constant: moves it into its slot.
+    std::function<void(void* place)> hand_over{};
+  };
+
+  struct Node {
+    KernelCall call;
+    Stage stage = Stage::load;
+    std::vector<ValueId> outputs;
+    std::string origin;
+  };
+
+  struct Release {
+    Kernel kernel;
+    ValueId value = 0;
+  };
+
+  struct Input {
+    Handle<Layout> layout;
+    Handle<Buffer> data;
+    bool is_scalar = false;
+  };
+
+  struct Output {
+    std::string name;
+
+    /// A `Buffer` that a kernel of the run stage fills, or a `Tensor` that one makes.
+    ValueId value = 0;
+  };
+
+  /// Constants of a plain type are one value if their bytes are equal.
+  template <class T>
+  Handle<T> constant(T value) {
+    const auto add = [&] {
+      return Handle<T>{add_value(
+          {.type = &value_type_of<T>, .hand_over = [held = std::move(value)](void* place) mutable {
+             *static_cast<T*>(place) = std::move(held);
+           }})};
+    };
+
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      return once<T>(bytes_of(value), add);
+    } else {
+      return add();
+    }
+  }
+
+  /// The `T` that `make` gave the first time that this key was asked for.
+  template <class T, class Make>
+  Handle<T> once(const std::string& key, const Make& make) {
+    auto& made = made_once_[&value_type_of<T>];
+    auto found = made.find(key);
+    if (found == made.end()) {
+      found = made.emplace(key, make().id).first;
+    }
+    return {found->second};
+  }
+
+  KernelId emit(KernelCall call);
+
+  /// The stage that `call` would be in.
+  Stage infer_stage(const KernelCall& call) const;
+
+  template <class T>
+  Handle<T> result(KernelId kernel, std::size_t index = 0) const {
+    return {nodes_[kernel].outputs[index]};
+  }
+
+  /// Has `kernel` called on a kernel's result when that result's stage ends: at unload, when the
+  /// plan is dropped, or at the end of the call, also one that failed. It must not throw.
+  void release(const Kernel& kernel, ValueId value);
+
+  /// The data of a key input is a value of the shape stage.
+  const Input& add_input(bool is_key, bool is_scalar);
+
+  void add_output(std::string name, ValueId value);
+
+  /// Names the node that the next kernels come from.
+  void set_origin(std::string origin) { origin_ = std::move(origin); }
+
+  Stage stage_of(ValueId value) const { return values_[value].stage; }
+
+  std::vector<Value>& values() { return values_; }
+
+  const std::vector<Value>& values() const { return values_; }
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+
+  const std::vector<Release>& releases() const { return releases_; }
+
+  const std::vector<Input>& inputs() const { return inputs_; }
+
+  const std::vector<Output>& outputs() const { return outputs_; }
+
+ private:
+  ValueId add_value(Value value);
+
+  std::vector<Value> values_;
+  std::vector<Node> nodes_;
+  std::vector<Release> releases_;
+  std::vector<Input> inputs_;
+  std::vector<Output> outputs_;
+
+  std::string origin_;
+  std::unordered_map<std::string, KernelId> kernels_by_identity_;
+  std::unordered_map<const ValueType*, std::unordered_map<std::string, ValueId>> made_once_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/errors.h"
+#include "lowering/tensor_kernel.h"
+
+namespace headrace {
+
+/// Each device's kernels for the primitives.
+class KernelRegistry {
+ public:
+  /// `Class` has the two phases that `primitives/primitive.h` describes.
+  template <class Class, class Parameters>
+  void add(std::string_view device, const Primitive<Parameters>& primitive) {
+    kernels_[Key(device, primitive.name)] = make_tensor_kernel<Class, Parameters>(primitive.name);
+  }
+
+  template <class Parameters>
+  const TensorKernel& find(std::string_view device, const Primitive<Parameters>& primitive) const {
+    const auto found = kernels_.find(Key(device, primitive.name));
+    if (found == kernels_.end()) {
+      fail<UnsupportedError>("the device '{}' has no {} kernel", device, primitive.name);
+    }
+    return found->second;
+  }
+
+ private:
+  using Key = std::pair<std::string, std::string>;
+
+  std::map<Key, TensorKernel> kernels_;
+};
+
+}  // namespace headrace

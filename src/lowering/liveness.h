@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "lowering/exec_graph.h"
+#include "runtime/lifetime.h"
+
+namespace headrace {
+
+/// The values that must exist for the kernel to run: its inputs, and those that size or place its
+/// buffers.
+std::vector<ValueId> values_needed_by(const ExecGraph::Node& node);
+
+/// The kernels that the node must wait for.
+std::vector<KernelId> predecessors_of(const ExecGraph& graph, const ExecGraph::Node& node);
+
+/// Per kernel, whether an output, a check or an effect needs it.
+std::vector<bool> find_live_kernels(const ExecGraph& graph);
+
+/// Per value, when the live kernels of the run stage use it. Kernels of one stream run in order,
+/// and those of different streams only as far as one depends on the other.
+std::vector<Lifetime> find_lifetimes(const ExecGraph& graph, const std::vector<bool>& is_live);
+
+}  // namespace headrace

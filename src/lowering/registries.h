@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/expansion.h"
+#include "lowering/kernel_registry.h"
+#include "runtime/device.h"
+
+namespace headrace {
+
+class Conversion;
+class Emitter;
+
+/// Emits the kernels of one node: takes its inputs' handles, and sets its outputs'.
+using Converter = std::function<void(Conversion&, Emitter&)>;
+
+class ConverterRegistry {
+ public:
+  /// Stands for every device that has no converter of its own for the operator.
+  static constexpr std::string_view any_device{};
+
+  void add(std::string_view domain, std::string_view type, int first_opset, Converter converter,
+           std::string_view device = any_device) {
+    by_device_[std::string(device)].add(domain, type, first_opset, std::move(converter));
+  }
+
+  const Converter& find(const Operator& op, std::string_view device) const {
+    for (const std::string_view candidate : {device, any_device}) {
+      const auto converters = by_device_.find(candidate);
+      if (converters == by_device_.end()) {
+        continue;
+      }
+      if (const Converter* converter = converters->second.find(op.domain, op.type, op.opset)) {
+        return *converter;
+      }
+    }
+    fail<UnsupportedError>("the device '{}' has no converter for {}", device, op.type);
+  }
+
+ private:
+  std::map<std::string, VersionedRegistry<Converter>, std::less<>> by_device_;
+};
+
+/// All that Headrace knows of operators and devices. It is a plain value, so a model can have one
+/// of its own that differs from the built-in one.
+struct Registries {
+  OperatorRegistry operators;
+  ConverterRegistry converters;
+  KernelRegistry kernels;
+};
+
+/// What a graph is lowered for.
+struct Target {
+  const Registries& registries;
+  const Device& device;
+  int threads = 1;
+};
+
+}  // namespace headrace

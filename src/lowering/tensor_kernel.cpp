@@ -1,0 +1,86 @@
+#include "lowering/tensor_kernel.h"
+
+#include <fmt/ranges.h>
+
+#include "runtime/value_type.h"
+
+namespace headrace::detail {
+namespace {
+
+/// Finds the operands among the arguments of `TensorKernel::launch`.
+class LaunchArguments {
+ public:
+  LaunchArguments(const KernelContext& context, bool has_workspace)
+      : context_(context),
+        output_count_(context.output_count - (has_workspace ? 1 : 0)),
+        input_count_((context.input_count - 1 - output_count_) / 2) {}
+
+  std::size_t input_count() const { return input_count_; }
+
+  std::size_t output_count() const { return output_count_; }
+
+  const Layout& input_layout(std::size_t index) const {
+    return context_.input<Layout>(1 + 2 * index);
+  }
+
+  const Buffer& input_buffer(std::size_t index) const {
+    return context_.input<Buffer>(2 + 2 * index);
+  }
+
+  const Layout& output_layout(std::size_t index) const {
+    return context_.input<Layout>(1 + 2 * input_count_ + index);
+  }
+
+ private:
+  const KernelContext& context_;
+  std::size_t output_count_;
+  std::size_t input_count_;
+};
+
+}  // namespace
+
+Operands gather_operands(const KernelContext& context, std::vector<const Layout*>& storage) {
+  storage.reserve(context.input_count);
+  for (std::size_t index = 2; index < context.input_count; ++index) {
+    storage.push_back(&context.input<Layout>(index));
+  }
+
+  const auto& setup = context.input<TensorKernelSetup>(1);
+  const std::span layouts(storage);
+  return {layouts.first(setup.input_count), layouts.subspan(setup.input_count), setup.threads};
+}
+
+Launch gather_launch(const KernelContext& context, bool has_workspace) {
+  const LaunchArguments arguments(context, has_workspace);
+  const std::span inputs(context.addresses, arguments.input_count());
+  const std::span outputs(context.addresses + inputs.size(), arguments.output_count());
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    inputs[index] =
+        arguments.input_buffer(index).address + arguments.input_layout(index).byte_offset;
+  }
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index] =
+        context.output<Buffer>(index).address + arguments.output_layout(index).byte_offset;
+  }
+
+  return {inputs, outputs,
+          has_workspace ? context.output<Buffer>(outputs.size()).address : nullptr};
+}
+
+std::string trace_launch(const KernelContext& context, bool has_workspace) {
+  const LaunchArguments arguments(context, has_workspace);
+
+  std::vector<std::string> inputs;
+  for (std::size_t index = 0; index < arguments.input_count(); ++index) {
+    inputs.push_back(to_string(arguments.input_layout(index)));
+  }
+
+  std::vector<std::string> outputs;
+  for (std::size_t index = 0; index < arguments.output_count(); ++index) {
+    outputs.push_back(to_string(arguments.output_layout(index)));
+  }
+  return fmt::format("{} -> {}", fmt::join(inputs, ", "), fmt::join(outputs, ", "));
+}
+
+}  // namespace headrace::detail

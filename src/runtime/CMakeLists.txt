@@ -1,0 +1,12 @@
+headrace_layer(runtime
+  SOURCES
+    arena.cpp
+    executor.cpp
+    executor_pool.cpp
+    frame.cpp
+    loaded_program.cpp
+    memory_plan.cpp
+    plan_cache.cpp
+    shape_plan.cpp
+  USES xxhash::headers
+)

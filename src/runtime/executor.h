@@ -1,0 +1,37 @@
+#pragma once
+
+#include "runtime/arena.h"
+#include "runtime/loaded_program.h"
+
+namespace headrace {
+
+/// Runs a program, one call at a time. It owns all that a call changes.
+class Executor {
+ public:
+  explicit Executor(const LoadedProgram& loaded);
+
+  /// Takes one entry per input and one per output of the program. The inputs have the types and
+  /// ranks that it was lowered for, and the caller's buffers are contiguous.
+  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+           const Tracer* tracer = nullptr);
+
+  /// The plan that `run` would use. It is valid until the next call of either.
+  const ShapePlan& plan(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
+
+ private:
+  void provide_outputs(std::span<CallOutput> outputs) const;
+  void set_addresses(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
+  void collect_dynamic_outputs(std::span<CallOutput> outputs) const;
+
+  const LoadedProgram& loaded_;
+  const Program& program_;
+
+  /// Most calls repeat the last one's shapes, and then need neither the cache nor its lock.
+  PlanKey key_;
+  std::shared_ptr<const ShapePlan> plan_;
+
+  Arena arena_;
+  Frame frame_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,175 @@
+#include "runtime/memory_plan.h"
+
+#include <algorithm>
+
+#include "base/layout.h"
+#include "base/memory.h"
+
+namespace headrace {
+namespace {
+
+using Home = ProgramBuffer::Home;
+
+/// A buffer while it is being placed. Buffers form trees, and only a root gets memory of its own.
+struct Block {
+  std::uint32_t parent = 0;
+
+  /// From the parent's start; for a root, from the start of its home.
+  std::size_t offset = 0;
+
+  std::size_t bytes = 0;
+  bool is_active = false;
+  Lifetime lifetime;
+};
+
+struct Position {
+  std::uint32_t root = 0;
+  std::size_t offset = 0;
+};
+
+class MemoryPlanner {
+ public:
+  MemoryPlanner(const Program& program, const Frames& frames, const std::vector<bool>& active_steps)
+      : program_(program), frames_(frames) {
+    blocks_.reserve(program.buffers.size());
+
+    for (const ProgramBuffer& buffer : program.buffers) {
+      Block block{.parent = static_cast<std::uint32_t>(blocks_.size()),
+                  .lifetime = buffer.lifetime};
+      block.is_active = buffer.home == Home::input || active_steps[buffer.writing_step];
+      if (block.is_active && buffer.home != Home::input) {
+        block.bytes = frames.at<Layout>(buffer.layout).byte_count();
+      }
+      blocks_.push_back(block);
+    }
+  }
+
+  MemoryPlan plan() {
+    // Views come first: kernels rely on those, whereas a move only saves time.
+    for (const PossibleView& view : program_.views) {
+      if (blocks_[view.buffer].is_active && frames_.at<bool>(view.is_view)) {
+        nest(view.buffer, locate(view.source_buffer));
+      }
+    }
+    for (const PossibleMove& move : program_.moves) {
+      try_move(move);
+    }
+
+    MemoryPlan plan;
+    plan.arena_bytes = place_in_arena();
+    plan.placements.reserve(blocks_.size());
+
+    for (std::uint32_t index = 0; index < blocks_.size(); ++index) {
+      const auto [root, offset] = locate(index);
+      const ProgramBuffer& owner = program_.buffers[root];
+      plan.placements.push_back({owner.home, owner.position, blocks_[root].offset + offset});
+    }
+    return plan;
+  }
+
+ private:
+  Position locate(std::uint32_t index) const {
+    std::size_t offset = 0;
+    for (; blocks_[index].parent != index; index = blocks_[index].parent) {
+      offset += blocks_[index].offset;
+    }
+    return {index, offset};
+  }
+
+  void nest(std::uint32_t index, const Position& place) {
+    blocks_[index].parent = place.root;
+    blocks_[index].offset = place.offset;
+    blocks_[place.root].lifetime.extend(blocks_[index].lifetime);
+  }
+
+  /// Buffers are written once, so a source may live inside its target even if others read it later.
+  void try_move(const PossibleMove& move) {
+    const Position source = locate(move.source_buffer);
+    const Position target = locate(move.target_buffer);
+    const auto& source_layout = frames_.at<Layout>(move.source_layout);
+    const auto& target_layout = frames_.at<Layout>(move.target_layout);
+
+    const bool source_is_whole_block = program_.buffers[source.root].home == Home::arena &&
+                                       source_layout.byte_count() == blocks_[source.root].bytes &&
+                                       source_layout.is_dense();
+
+    if (blocks_[move.target_buffer].is_active && source.root != target.root &&
+        source_is_whole_block && target_layout.is_dense()) {
+      nest(source.root, {target.root, target.offset + target_layout.byte_offset});
+    }
+  }
+
+  /// The roots that need arena bytes, in the order that they are first written.
+  std::vector<Block*> arena_blocks() {
+    std::vector<Block*> roots;
+    std::vector<bool> is_listed(blocks_.size());
+    roots.reserve(blocks_.size());
+
+    for (std::uint32_t index = 0; index < blocks_.size(); ++index) {
+      const std::uint32_t root = locate(index).root;
+      if (program_.buffers[root].home == Home::arena && blocks_[root].bytes > 0 &&
+          !is_listed[root]) {
+        is_listed[root] = true;
+        roots.push_back(&blocks_[root]);
+      }
+    }
+    return roots;
+  }
+
+  /// Gives each block the lowest offset that is free for its whole lifetime.
+  std::size_t place_in_arena() {
+    const std::vector<Block*> roots = arena_blocks();
+
+    // A block that has ended by `horizons[i]` is in the way of no block from the i-th on.
+    // Forgetting those keeps the search linear in the length of the program.
+    std::vector<Clock> horizons(roots.size());
+    for (std::size_t index = roots.size(); index-- > 0;) {
+      const Clock& start = roots[index]->lifetime.start;
+      const bool is_last = index + 1 == roots.size();
+      horizons[index] = is_last ? start : Clock::earliest(start, horizons[index + 1]);
+    }
+
+    std::vector<const Block*> by_offset;
+    std::size_t arena_bytes = 0;
+
+    for (std::size_t index = 0; index < roots.size(); ++index) {
+      std::erase_if(by_offset, [&](const Block* placed) {
+        return horizons[index].has_reached(placed->lifetime.end);
+      });
+
+      Block& block = *roots[index];
+      block.offset = lowest_free_offset(block, by_offset);
+      by_offset.insert(std::ranges::upper_bound(by_offset, block.offset, {}, &Block::offset),
+                       &block);
+      arena_bytes = std::max(arena_bytes, block.offset + block.bytes);
+    }
+    return arena_bytes;
+  }
+
+  static std::size_t lowest_free_offset(const Block& block,
+                                        const std::vector<const Block*>& by_offset) {
+    std::size_t offset = 0;
+    for (const Block* placed : by_offset) {
+      if (placed->offset >= offset + block.bytes) {
+        break;
+      }
+      if (!placed->lifetime.ends_before(block.lifetime)) {
+        offset = std::max(offset, round_up(placed->offset + placed->bytes, buffer_alignment));
+      }
+    }
+    return offset;
+  }
+
+  const Program& program_;
+  const Frames& frames_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const Program& program, const Frames& frames,
+                       const std::vector<bool>& active_steps) {
+  return MemoryPlanner(program, frames, active_steps).plan();
+}
+
+}  // namespace headrace

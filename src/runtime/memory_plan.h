@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/program.h"
+
+namespace headrace {
+
+/// Where a buffer lies during a call: in the arena, or in one of the caller's tensors.
+struct Placement {
+  ProgramBuffer::Home home = ProgramBuffer::Home::arena;
+  std::uint32_t position = 0;
+  std::size_t offset = 0;
+};
+
+struct MemoryPlan {
+  /// One per buffer of the program.
+  std::vector<Placement> placements;
+  std::size_t arena_bytes = 0;
+};
+
+/// Places the buffers of `program`, whose shape stage has run in `frames`. A buffer goes inside
+/// another where that saves a copy, and two share arena bytes only if one's lifetime ends before
+/// the other's. `active_steps` tells which steps of the run stage will run.
+MemoryPlan plan_memory(const Program& program, const Frames& frames,
+                       const std::vector<bool>& active_steps);
+
+}  // namespace headrace

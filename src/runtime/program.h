@@ -1,0 +1,141 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/kernel.h"
+#include "runtime/lifetime.h"
+#include "runtime/value_type.h"
+
+namespace headrace {
+
+/// A kernel with its arguments: all that the executor's loop reads.
+struct Step {
+  KernelFunction run = nullptr;
+  std::uint32_t first_slot = 0;
+  std::uint32_t input_count = 0;
+  std::uint32_t output_count = 0;
+
+  /// Its position among the stage's steps, which it keeps when a plan leaves some out.
+  std::uint32_t index = 0;
+};
+
+/// What else is known of a step, kept out of the loop's way.
+struct StepDetails {
+  Kernel kernel;
+
+  /// Names the node that it came from, in errors. May be empty.
+  std::string origin;
+
+  /// The steps of the same stage that it depends on.
+  std::vector<std::uint32_t> predecessors;
+
+  /// Whether it runs even if no requested output depends on it.
+  bool is_required = false;
+};
+
+/// Undoes a step. It runs when the stage's frame is done with, provided that step finished.
+struct Release {
+  Step step;
+  std::uint32_t acquiring_step = 0;
+};
+
+struct FrameValue {
+  std::uint32_t offset = 0;
+  const ValueType* type = nullptr;
+};
+
+struct StageProgram {
+  std::vector<Step> steps;
+  std::vector<StepDetails> details;
+  std::vector<Release> releases;
+
+  /// The arguments of all steps and releases.
+  std::vector<Slot> slots;
+  std::size_t most_slots_per_step = 0;
+
+  std::vector<FrameValue> values;
+  std::size_t frame_bytes = 0;
+};
+
+/// A buffer of the run stage.
+struct ProgramBuffer {
+  enum class Home : std::uint8_t { arena, input, output };
+
+  Slot slot;
+  Home home = Home::arena;
+
+  /// Which input or output, for a buffer that is the caller's.
+  std::uint32_t position = 0;
+
+  /// The rest is for buffers that a step writes. The layout gives the size.
+  Slot layout;
+  std::uint32_t writing_step = 0;
+  Lifetime lifetime;
+};
+
+/// A copy that is not needed when the plan finds that its result can be a view of its source.
+struct PossibleView {
+  std::uint32_t buffer = 0;
+  std::uint32_t source_buffer = 0;
+
+  /// A `bool`.
+  Slot is_view;
+};
+
+/// A copy that is not needed when the source's producer can write straight into the target.
+struct PossibleMove {
+  std::uint32_t source_buffer = 0;
+  Slot source_layout;
+  std::uint32_t target_buffer = 0;
+  Slot target_layout;
+};
+
+struct ProgramInput {
+  Slot layout;
+  Slot buffer;
+
+  /// Whether its values decide a shape. Then they are part of a plan's key, and the plan keeps
+  /// them.
+  bool is_key = false;
+
+  /// Whether a vector of one element passes for it.
+  bool is_scalar = false;
+};
+
+struct ProgramOutput {
+  std::string name;
+
+  /// Whether its shape depends on data. Then `slot` is a `Tensor` that the run stage makes, and
+  /// otherwise the dense `Layout` of the buffer that the executor provides.
+  bool is_dynamic = false;
+  Slot slot;
+  std::uint32_t final_step = 0;
+};
+
+/// A lowered graph: per stage, a flat array of steps. It knows no operator and no device.
+struct Program {
+  struct Constant {
+    Slot slot;
+
+    /// Moves the value into its slot, so the program does not hold weights a second time.
+    std::function<void(void* place)> hand_over;
+  };
+
+  std::array<StageProgram, stage_count> stages;
+  std::vector<Constant> constants;
+
+  std::vector<ProgramInput> inputs;
+  std::vector<ProgramOutput> outputs;
+
+  /// The inputs' buffers, then the others in the order that they are written.
+  std::vector<ProgramBuffer> buffers;
+  std::vector<PossibleView> views;
+  std::vector<PossibleMove> moves;
+
+  const StageProgram& stage(Stage stage) const { return stages[index_of(stage)]; }
+};
+
+}  // namespace headrace

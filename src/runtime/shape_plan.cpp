@@ -1,0 +1,110 @@
+#include "runtime/shape_plan.h"
+
+#include <algorithm>
+
+#include "base/elements.h"
+#include "base/memory.h"
+
+namespace headrace {
+namespace {
+
+/// Strides that make no difference must not make different plans.
+bool strides_matter(const ProgramInput& input, const Tensor& tensor) {
+  return !input.is_key && !tensor.is_contiguous();
+}
+
+void set_input(const ProgramInput& input, const Tensor& tensor, const Frames& frames) {
+  auto& layout = frames.at<Layout>(input.layout);
+  layout = Layout::dense(tensor.dtype(), input.is_scalar ? Shape() : tensor.shape());
+
+  if (strides_matter(input, tensor)) {
+    layout.strides = tensor.strides();
+  }
+
+  if (input.is_key) {
+    auto& buffer = frames.at<Buffer>(input.buffer);
+    buffer = Buffer::owning(allocate_heap(layout.byte_count()), layout.byte_count());
+    copy_elements(tensor, buffer.address);
+  }
+}
+
+std::vector<bool> find_active_steps(const Program& program, std::span<const CallOutput> outputs) {
+  const StageProgram& stage = program.stage(Stage::run);
+  const bool wants_all = std::ranges::all_of(outputs, &CallOutput::requested);
+  std::vector<bool> active(stage.steps.size(), wants_all);
+  if (wants_all) {
+    return active;
+  }
+
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    if (outputs[position].requested) {
+      active[program.outputs[position].final_step] = true;
+    }
+  }
+
+  for (std::size_t index = active.size(); index-- > 0;) {
+    if (active[index] || stage.details[index].is_required) {
+      active[index] = true;
+      for (const std::uint32_t predecessor : stage.details[index].predecessors) {
+        active[predecessor] = true;
+      }
+    }
+  }
+  return active;
+}
+
+}  // namespace
+
+void write_plan_key(const Program& program, std::span<const Tensor> inputs,
+                    std::span<const CallOutput> outputs, PlanKey& key) {
+  key.clear();
+
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    const Tensor& tensor = inputs[position];
+    const bool is_strided = strides_matter(program.inputs[position], tensor);
+
+    key.push_back(std::ssize(tensor.shape()) * 2 + (is_strided ? 1 : 0));
+    key.insert(key.end(), tensor.shape().begin(), tensor.shape().end());
+    if (is_strided) {
+      key.insert(key.end(), tensor.strides().begin(), tensor.strides().end());
+    }
+
+    if (program.inputs[position].is_key) {
+      const std::size_t start = key.size();
+      const std::size_t bytes = tensor.element_count() * size_of(tensor.dtype());
+      key.resize(start + round_up(bytes, sizeof(std::int64_t)) / sizeof(std::int64_t));
+      copy_elements(tensor, reinterpret_cast<std::byte*>(key.data() + start));
+    }
+  }
+
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    if (!outputs[position].requested) {
+      key.push_back(static_cast<std::int64_t>(position));
+    }
+  }
+}
+
+ShapePlan::ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
+                     std::span<const Tensor> inputs, std::span<const CallOutput> outputs)
+    : key_(std::move(key)), frame_(program, Stage::shape, loaded) {
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    set_input(program.inputs[position], inputs[position], frame_.frames());
+  }
+  frame_.create_outputs();
+  frame_.run(program.stage(Stage::shape).steps);
+
+  const std::vector<bool> active = find_active_steps(program, outputs);
+  steps_ = program.stage(Stage::run).steps;
+  if (std::find(active.begin(), active.end(), false) != active.end()) {
+    std::ranges::copy_if(steps_, std::back_inserter(chosen_steps_),
+                         [&](const Step& step) { return active[step.index]; });
+    steps_ = chosen_steps_;
+  }
+
+  memory_ = plan_memory(program, frame_.frames(), active);
+
+  held_bytes_ = sizeof(*this) + frame_.held_bytes() + std::span(key_).size_bytes() +
+                std::span(chosen_steps_).size_bytes() + std::span(memory_.placements).size_bytes();
+}
+
+}  // namespace headrace

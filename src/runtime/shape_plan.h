@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/call.h"
+#include "runtime/frame.h"
+#include "runtime/memory_plan.h"
+
+namespace headrace {
+
+/// All that a plan depends on: the inputs' shapes and strides, the values that decide a shape, and
+/// which outputs are requested. Addresses are not part of it.
+using PlanKey = std::vector<std::int64_t>;
+
+/// Overwrites `key`, whose capacity a caller keeps so that a warm call does not allocate.
+void write_plan_key(const Program& program, std::span<const Tensor> inputs,
+                    std::span<const CallOutput> outputs, PlanKey& key);
+
+/// The results of the shape stage for one key. It is immutable, and shared by all callers.
+class ShapePlan {
+ public:
+  /// Runs the shape stage. Of `inputs`, it reads only the elements that are part of `key`.
+  ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
+            std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
+
+  const PlanKey& key() const { return key_; }
+
+  const Frame& frame() const { return frame_; }
+
+  /// The steps of the run stage that the requested outputs need.
+  std::span<const Step> steps() const { return steps_; }
+
+  const MemoryPlan& memory() const { return memory_; }
+
+  std::size_t held_bytes() const { return held_bytes_; }
+
+ private:
+  PlanKey key_;
+  Frame frame_;
+  std::vector<Step> chosen_steps_;
+  std::span<const Step> steps_;
+  MemoryPlan memory_;
+  std::size_t held_bytes_ = 0;
+};
+
+}  // namespace headrace
