@@ -16,6 +16,7 @@ namespace headrace {
 
 class ExecutorPool;
 struct Program;
+struct Target;
 
 /// A loaded model, with inputs and outputs by position. `Model`, the Python package and the command
 /// are thin fronts on it. Every method is safe from many threads.
@@ -44,6 +45,12 @@ class Engine {
   Plan plan(const std::map<std::string, PlanInput>& inputs) const;
 
  private:
+  Program compile(ModelSource source, const Target& target, bool optimizes);
+
+  /// Calls `action` with an executor of its own, and adds the inputs' shapes to an `InputError`.
+  template <class Action>
+  auto with_executor(std::span<const Tensor> inputs, const Action& action) const;
+
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> outputs_;
   std::map<std::string, std::string> metadata_;

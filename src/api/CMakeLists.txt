@@ -1,0 +1,6 @@
+headrace_layer(api SOURCES
+  arguments.cpp
+  builtins.cpp
+  engine.cpp
+  model.cpp
+)

@@ -1,0 +1,178 @@
+#include "api/arguments.h"
+
+#include <fmt/ranges.h>
+
+#include <map>
+
+#include "base/errors.h"
+#include "base/layout.h"
+
+namespace headrace {
+namespace {
+
+/// A decoder has dozens of inputs, and the first few tell the story.
+constexpr std::size_t most_inputs_described = 8;
+
+std::string describe(const Dimension& dimension) {
+  if (const auto* size = std::get_if<std::int64_t>(&dimension)) {
+    return std::to_string(*size);
+  }
+  const auto* name = std::get_if<std::string>(&dimension);
+  return name == nullptr ? "?" : *name;
+}
+
+std::string describe(const ValueInfo& value) {
+  if (!value.shape) {
+    return fmt::format("{} of any shape", value.dtype);
+  }
+
+  std::vector<std::string> sizes;
+  for (const Dimension& dimension : *value.shape) {
+    sizes.push_back(describe(dimension));
+  }
+  return fmt::format("{}[{}]", value.dtype, fmt::join(sizes, ", "));
+}
+
+std::string describe(const Tensor& tensor) {
+  return fmt::format("{}{}", tensor.dtype(), to_string(tensor.shape()));
+}
+
+bool fits(const std::vector<Dimension>& declared, const Shape& shape) {
+  if (declared.empty() && shape.size() == 1) {
+    return shape[0] == 1;
+  }
+
+  return std::ranges::equal(declared, shape, [](const Dimension& dimension, std::int64_t size) {
+    const auto* fixed = std::get_if<std::int64_t>(&dimension);
+    return fixed == nullptr || *fixed < 0 || *fixed == size;
+  });
+}
+
+bool is_aligned(const Tensor& tensor) {
+  return (reinterpret_cast<std::uintptr_t>(tensor.data()) & (size_of(tensor.dtype()) - 1)) == 0;
+}
+
+/// The addresses from a tensor's lowest byte to just past its highest.
+std::pair<std::intptr_t, std::intptr_t> extent_of(const Tensor& tensor) {
+  const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
+  auto low = reinterpret_cast<std::intptr_t>(tensor.data());
+  auto high = low + element_bytes;
+
+  for (std::size_t axis = 0; axis < tensor.shape().size(); ++axis) {
+    const std::int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis] * element_bytes;
+    (reach < 0 ? low : high) += reach;
+  }
+  return {low, high};
+}
+
+bool may_overlap(const Tensor& left, const Tensor& right) {
+  if (!left || !right || left.element_count() == 0 || right.element_count() == 0) {
+    return false;
+  }
+
+  const auto [left_low, left_high] = extent_of(left);
+  const auto [right_low, right_high] = extent_of(right);
+  return left_low < right_high && right_low < left_high;
+}
+
+std::string find_disagreement(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
+  std::map<std::string_view, std::pair<std::string_view, std::int64_t>> first_uses;
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const ValueInfo& input = declared[index];
+
+    for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      const auto* name = std::get_if<std::string>(&(*input.shape)[axis]);
+      if (name == nullptr) {
+        continue;
+      }
+
+      const std::int64_t size = inputs[index].shape()[axis];
+      const auto [other, expected] = first_uses.try_emplace(*name, input.name, size).first->second;
+      if (size != expected && other != input.name) {
+        return fmt::format("; input '{}' has {} = {}, but '{}' has {}", input.name, *name, size,
+                           other, expected);
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view name,
+                          std::string_view kind) {
+  const auto found = std::ranges::find(values, name, &ValueInfo::name);
+  if (found != values.end()) {
+    return found - values.begin();
+  }
+
+  std::vector<std::string> names;
+  for (const ValueInfo& value : values) {
+    names.push_back(fmt::format("'{}'", value.name));
+  }
+  fail<InputError>("the model has no {0} named '{1}'; its {0}s are {2}", kind, name,
+                   names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
+}
+
+void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
+  for (std::size_t index = 0; index < declared.size(); ++index) {
+    const ValueInfo& expected = declared[index];
+    const Tensor& input = inputs[index];
+
+    if (!input) {
+      fail<InputError>("input '{}' is missing; expected {}", expected.name, describe(expected));
+    }
+    if (input.dtype() != expected.dtype ||
+        (expected.shape && !fits(*expected.shape, input.shape()))) {
+      fail<InputError>("input '{}': expected {}, but got {}", expected.name, describe(expected),
+                       describe(input));
+    }
+    if (!is_aligned(input)) {
+      fail<InputError>("input '{}' is not aligned to the size of its elements", expected.name);
+    }
+  }
+}
+
+void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                          std::span<const Tensor> inputs) {
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    const Tensor& buffer = outputs[index].tensor;
+    if (!buffer) {
+      continue;
+    }
+
+    const auto refuse = [&](std::string_view fault) {
+      fail<InputError>("the buffer for output '{}' {}", declared[index].name, fault);
+    };
+    const auto overlaps = [&](const Tensor& other) { return may_overlap(buffer, other); };
+
+    if (!outputs[index].requested) {
+      refuse("is given, but that output is not requested");
+    }
+    if (!buffer.is_contiguous() || !is_aligned(buffer)) {
+      refuse("must be contiguous and aligned");
+    }
+    if (std::ranges::any_of(inputs, overlaps)) {
+      refuse("overlaps an input");
+    }
+    if (std::ranges::any_of(outputs.first(index), overlaps, &CallOutput::tensor)) {
+      refuse("overlaps another output's buffer");
+    }
+  }
+}
+
+std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
+  std::vector<std::string> parts;
+  for (std::size_t index = 0; index < std::min(inputs.size(), most_inputs_described); ++index) {
+    parts.push_back(fmt::format("'{}' {}", declared[index].name, describe(inputs[index])));
+  }
+  if (inputs.size() > most_inputs_described) {
+    parts.push_back(fmt::format("and {} more", inputs.size() - most_inputs_described));
+  }
+
+  return fmt::format("the inputs were {}{}", fmt::join(parts, ", "),
+                     find_disagreement(declared, inputs));
+}
+
+}  // namespace headrace

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "headrace/value_info.h"
+#include "runtime/call.h"
+
+// Checks on what a caller passes. Each throws an `InputError` that names the argument.
+
+namespace headrace {
+
+/// `kind` is "input" or "output".
+std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view name,
+                          std::string_view kind);
+
+void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
+
+/// Their types and shapes are checked against the plan, by the executor.
+void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                          std::span<const Tensor> inputs);
+
+/// For an error that some node finds in shapes that passed `check_inputs`: what the inputs were,
+/// and which of them disagree on a size that the model gives one name.
+std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
+
+}  // namespace headrace

@@ -1,0 +1,53 @@
+#include "cpu/device.h"
+
+#include <algorithm>
+
+#include "base/memory.h"
+#include "cpu/attention.h"
+#include "cpu/concatenate.h"
+#include "cpu/copy.h"
+#include "cpu/gather.h"
+#include "cpu/matmul.h"
+#include "cpu/normalize.h"
+#include "cpu/pointwise.h"
+#include "cpu/reduce.h"
+#include "cpu/softmax.h"
+
+namespace headrace::cpu {
+namespace {
+
+class CpuDevice final : public Device {
+ public:
+  std::string_view name() const override { return "cpu"; }
+
+  std::shared_ptr<void> allocate(std::size_t bytes) const override { return allocate_pages(bytes); }
+
+  void copy(void* target, const void* source, std::size_t bytes) const override {
+    std::copy_n(static_cast<const std::byte*>(source), bytes, static_cast<std::byte*>(target));
+  }
+};
+
+}  // namespace
+
+const Device& device() {
+  // Never destroyed: a model in a static variable may outlive it otherwise.
+  static const auto* const instance = new CpuDevice();
+  return *instance;
+}
+
+void register_kernels(KernelRegistry& registry) {
+  const std::string_view name = device().name();
+
+  registry.add<AttentionKernel>(name, attention_primitive);
+  registry.add<ConcatenateKernel>(name, concatenate_primitive);
+  registry.add<CopyKernel>(name, copy_primitive);
+  registry.add<GatherKernel>(name, gather_primitive);
+  registry.add<MatMulKernel>(name, matmul_primitive);
+  registry.add<NormalizeKernel>(name, normalize_primitive);
+  registry.add<PackMatrixKernel>(name, pack_matrix_primitive);
+  registry.add<PointwiseKernel>(name, pointwise_primitive);
+  registry.add<ReduceKernel>(name, reduce_primitive);
+  registry.add<SoftmaxKernel>(name, softmax_primitive);
+}
+
+}  // namespace headrace::cpu

@@ -1,0 +1,41 @@
+#include "ops/pointwise/pointwise.h"
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+/// The permutation also makes the rule insist on a matrix.
+Value* matrix(Expansion& node, std::size_t index, std::string_view transpose_attribute) {
+  Value* value = node.input(index);
+  const bool is_transposed = node.definition().flag(transpose_attribute);
+
+  if (!is_transposed && value->facts.shape && value->facts.shape->size() == 2) {
+    return value;
+  }
+  return node.apply("Transpose", {value},
+                    {{"perm", is_transposed ? Integers{1, 0} : Integers{0, 1}}});
+}
+
+Value* scaled(Expansion& node, Value* value, float factor) {
+  return factor == 1 ? value : apply(node, Function::multiply, {value, node.scalar(value, factor)});
+}
+
+void expand_gemm(Expansion& node) {
+  Value* result = node.apply("MatMul", {matrix(node, 0, "transA"), matrix(node, 1, "transB")});
+  result = scaled(node, result, node.definition().number("alpha", 1));
+
+  // As in BLAS, a zero factor means that the addend is not read, even if it holds NaN.
+  const float beta = node.definition().number("beta", 1);
+  if (Value* addend = node.optional_input(2); addend != nullptr && beta != 0) {
+    result = apply(node, Function::add, {result, scaled(node, addend, beta)});
+  }
+  node.set_output(result);
+}
+
+}  // namespace
+
+void register_gemm(Registrar& registrar) {
+  registrar.add_expansion("Gemm", 7, &expand_gemm);
+}
+
+}  // namespace headrace

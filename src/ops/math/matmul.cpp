@@ -1,0 +1,113 @@
+#include "ops/math/matmul.h"
+
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+bool is_matrix(const Value* value) {
+  return value->facts.shape && value->facts.shape->size() >= 2;
+}
+
+// A vector counts as a matrix of one row on the left, and of one column on the right.
+
+Dims as_left_matrix(const Dims& shape) {
+  return shape.size() == 1 ? Dims{1, shape[0]} : shape;
+}
+
+Dims as_right_matrix(const Dims& shape) {
+  return shape.size() == 1 ? Dims{shape[0], 1} : shape;
+}
+
+template <Dims (*AsMatrix)(const Dims&)>
+Layout matrix_view(const Layout& layout) {
+  return reshaped(layout, to_shape(AsMatrix(to_dims(layout.shape)))).value();
+}
+
+Layout product_layout(const Layout& left, const Layout& right) {
+  const Dims shape = matrix_product_shape(to_dims(left.shape), to_dims(right.shape));
+  return Layout::dense(left.dtype, to_shape(shape));
+}
+
+}  // namespace
+
+Dims matrix_product_shape(const Dims& left, const Dims& right) {
+  const std::size_t left_batch = left.size() - 2;
+  const std::size_t right_batch = right.size() - 2;
+  if (surely_differ(left.back(), right[right_batch])) {
+    fail<InputError>("the shapes {} and {} cannot be multiplied", to_string(left),
+                     to_string(right));
+  }
+
+  Dims shape = broadcast(axes_of(left, 0, left_batch), axes_of(right, 0, right_batch));
+  shape.push_back(left[left_batch]);
+  shape.push_back(right.back());
+  return shape;
+}
+
+bool MatMul::is_plain_product(const Node& node) {
+  const auto* matmul = node.as<MatMul>();
+  return matmul != nullptr && matmul->parameters_.epilogue.instruction_count == 0 &&
+         std::ranges::all_of(node.inputs, is_matrix);
+}
+
+const Operator* MatMul::with_epilogue(Graph& graph, const Node& node,
+                                      const PointwiseProgram& epilogue) const {
+  return is_plain_product(node) ? graph.intern(MatMul({epilogue})) : nullptr;
+}
+
+void MatMul::infer(Inference& rule) const {
+  rule.require_same_type(0, 1);
+  rule.require_float32(0);
+  rule.set_type(rule.dtype(0));
+  if (!rule.has_ranks()) {
+    return;
+  }
+
+  const Dims& left = rule.shape(0);
+  const Dims& right = rule.shape(1);
+  if (left.empty() || right.empty()) {
+    fail<InputError>("a scalar cannot be multiplied as a matrix");
+  }
+
+  const Dims full = matrix_product_shape(as_left_matrix(left), as_right_matrix(right));
+  Dims shape = axes_of(full, 0, full.size() - (left.size() == 1 ? 2 : 1));
+  if (right.size() > 1) {
+    shape.push_back(full.back());
+  }
+  rule.set_shape(shape);
+
+  if (left.size() > 1 && right.size() > 1) {
+    rule.link_broadcast_axes(0, 1);
+    rule.link_broadcast_axes(1, 2);
+    rule.link_axis(1, right.size() - 1, shape.size() - 1);
+  }
+  infer_epilogue(rule, 2);
+}
+
+void MatMul::convert(Conversion& node, Emitter& emit) const {
+  std::vector<TensorHandle> operands = node.inputs();
+  TensorHandle& left = operands[0];
+  TensorHandle& right = operands[1];
+  Handle<Layout> product = node.output_shape();
+
+  if (!is_matrix(node.node().inputs[0]) || !is_matrix(node.node().inputs[1])) {
+    left = emit.view(left, emit.apply<&matrix_view<as_left_matrix>>("as_row", left.layout));
+    right = emit.view(right, emit.apply<&matrix_view<as_right_matrix>>("as_column", right.layout));
+    product = emit.apply<&product_layout>("product_shape", left.shape, right.shape);
+  }
+
+  left = emit.with_dense_rows(left);
+  right = emit.launch(pack_matrix_primitive, {}, {right}, right.shape);
+  node.set_output(
+      emit.launch(matmul_primitive, parameters_, operands, node.output_shape(), product));
+}
+
+void register_matmul(Registrar& registrar) {
+  registrar.add_internal<MatMul>();
+  registrar.add_expansion("MatMul", 1, [](Expansion& node) {
+    node.set_output(node.apply(MatMul(), {node.input(0), node.input(1)}));
+  });
+}
+
+}  // namespace headrace

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "ops/pointwise/pointwise.h"
+#include "primitives/matmul.h"
+
+namespace headrace {
+
+/// NumPy's matmul, then an epilogue.
+class MatMul final : public Operation, public TakesEpilogue {
+ public:
+  static constexpr std::string_view type_name = "MatMul";
+
+  explicit MatMul(const MatMulParameters& parameters = {}) : parameters_(parameters) {}
+
+  /// Whether the node is a product of matrices, not of vectors, and has no epilogue yet.
+  static bool is_plain_product(const Node& node);
+
+  std::string describe() const { return to_string(parameters_.epilogue); }
+
+  void infer(Inference& rule) const override;
+  void convert(Conversion& node, Emitter& emit) const;
+
+  const Operator* with_epilogue(Graph& graph, const Node& node,
+                                const PointwiseProgram& epilogue) const override;
+
+ private:
+  MatMulParameters parameters_;
+};
+
+/// The shape of the product of two stacks of matrices.
+Dims matrix_product_shape(const Dims& left, const Dims& right);
+
+}  // namespace headrace

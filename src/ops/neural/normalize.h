@@ -1,0 +1,26 @@
+#pragma once
+
+#include "ops/pointwise/pointwise.h"
+#include "primitives/normalize.h"
+
+namespace headrace {
+
+/// The core of a layer norm or a root-mean-square norm, then an epilogue.
+class Normalize final : public Operation, public TakesEpilogue {
+ public:
+  static constexpr std::string_view type_name = "Normalize";
+
+  explicit Normalize(const NormalizeParameters& parameters) : parameters_(parameters) {}
+
+  std::string describe() const;
+  void infer(Inference& rule) const override;
+  void convert(Conversion& node, Emitter& emit) const;
+
+  const Operator* with_epilogue(Graph& graph, const Node& node,
+                                const PointwiseProgram& epilogue) const override;
+
+ private:
+  NormalizeParameters parameters_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lowering/registries.h"
+
+namespace headrace {
+
+/// Enters every built-in operator.
+void register_operators(Registries& registries);
+
+}  // namespace headrace

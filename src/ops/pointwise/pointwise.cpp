@@ -1,0 +1,181 @@
+#include "ops/pointwise/pointwise.h"
+
+#include <fmt/ranges.h>
+
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+PointwiseProgram single_instruction(Function function, DataType dtype) {
+  PointwiseProgram program{.input_count = static_cast<std::uint8_t>(arity_of(function))};
+  Instruction instruction{function, dtype};
+  for (std::uint8_t index = 0; index < program.input_count; ++index) {
+    instruction.operands[index] = index;
+  }
+  program.append(instruction);
+  return program;
+}
+
+Dim compare_equal(const Dim& left, const Dim& right) {
+  const Dim difference = left - right;
+  if (difference == 0) {
+    return 1;
+  }
+  const bool differ = (difference - 1).is_non_negative() || (-1 - difference).is_non_negative();
+  return differ ? 0 : Dim::unknown();
+}
+
+/// The functions that exporters use on sizes.
+Dim apply_to_sizes(Function function, const Dims& operands) {
+  switch (function) {
+    case Function::cast:
+      return operands[0];
+    case Function::add:
+      return operands[0] + operands[1];
+    case Function::subtract:
+      return operands[0] - operands[1];
+    case Function::multiply:
+      return operands[0] * operands[1];
+    case Function::divide:
+      // Truncating is rounding down only above zero.
+      return operands[0].is_non_negative() && (operands[1] - 1).is_non_negative()
+                 ? floor_divide(operands[0], operands[1])
+                 : Dim::unknown();
+    case Function::equal:
+      return compare_equal(operands[0], operands[1]);
+    case Function::select:
+      return operands[0].is_number() ? operands[operands[0] == 0 ? 2 : 1] : Dim::unknown();
+    default:
+      return Dim::unknown();
+  }
+}
+
+/// Numbers this large are limits such as a slice's "to the end". Arithmetic on them wraps, which
+/// arithmetic on sizes does not.
+bool is_huge(const Dim& dim) {
+  constexpr std::int64_t limit = std::int64_t{1} << 31;
+  return dim.is_number() && (dim.value() > limit || dim.value() < -limit);
+}
+
+}  // namespace
+
+Pointwise Pointwise::of(Function function, const std::vector<Value*>& operands) {
+  if (operands.size() != arity_of(function) || std::ranges::count(operands, nullptr) > 0) {
+    fail<ModelError>("it needs {} inputs", arity_of(function));
+  }
+
+  const DataType dtype = operands.back()->facts.dtype;
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    const bool is_condition = function == Function::select && index == 0;
+    const DataType expected = is_condition ? DataType::boolean : dtype;
+    if (operands[index]->facts.dtype != expected) {
+      fail<ModelError>("input {} must hold {}, but holds {}", index, expected,
+                       operands[index]->facts.dtype);
+    }
+  }
+
+  if (!is_defined_for(function, dtype)) {
+    fail<UnsupportedError>("{} is not supported on {}", name_of(function), dtype);
+  }
+  return Pointwise(single_instruction(function, result_type(function, dtype)));
+}
+
+std::optional<Function> Pointwise::single_function() const {
+  const Instruction& first = program_.storage.front();
+  return program_ == single_instruction(first.function, first.dtype) ? std::optional(first.function)
+                                                                     : std::nullopt;
+}
+
+std::string Pointwise::describe() const {
+  return to_string(program_);
+}
+
+void Pointwise::infer(Inference& rule) const {
+  rule.set_type(program_.instructions().back().dtype);
+  if (!rule.has_ranks()) {
+    return;
+  }
+
+  Dims shape;
+  for (std::size_t index = 0; index < rule.input_count(); ++index) {
+    shape = broadcast(shape, rule.shape(index));
+  }
+  rule.set_shape(shape);
+
+  for (std::size_t index = 0; index < rule.input_count(); ++index) {
+    rule.link_broadcast_axes(index);
+  }
+}
+
+std::optional<Contents> Pointwise::infer_contents(const Inference& rule) const {
+  const std::optional<Function> function = single_function();
+  const bool is_lossy = function == Function::cast && rule.output().dtype == DataType::boolean;
+  if (!function || is_lossy || rule.output().shape->size() > 1) {
+    return std::nullopt;
+  }
+
+  std::vector<Contents> inputs;
+  for (std::size_t index = 0; index < rule.input_count(); ++index) {
+    const bool is_tracked =
+        rule.dtype(index) == DataType::int64 || rule.dtype(index) == DataType::boolean;
+    std::optional<Contents> contents = is_tracked ? rule.contents(index) : std::nullopt;
+    if (!contents || std::ranges::any_of(*contents, is_huge)) {
+      return std::nullopt;
+    }
+    inputs.push_back(std::move(*contents));
+  }
+
+  Contents result(product(*rule.output().shape).value());
+  for (std::size_t element = 0; element < result.size(); ++element) {
+    Dims operands;
+    for (const Contents& input : inputs) {
+      operands.push_back(input[input.size() == 1 ? 0 : element]);
+    }
+    result[element] = apply_to_sizes(*function, operands);
+  }
+  return result;
+}
+
+void Pointwise::convert(Conversion& node, Emitter& emit) const {
+  node.set_output(emit.launch(pointwise_primitive, program_, node.inputs(), node.output_shape()));
+}
+
+Value* apply(Expansion& node, Function function, const std::vector<Value*>& operands) {
+  return node.apply(Pointwise::of(function, operands), operands);
+}
+
+Value* cast(Expansion& node, Value* value, DataType dtype) {
+  if (value->facts.dtype == dtype) {
+    return value;
+  }
+  return node.apply(Pointwise(single_instruction(Function::cast, dtype)), {value});
+}
+
+Expander expand_to(Function function) {
+  return [function](Expansion& node) { node.set_output(apply(node, function, node.inputs())); };
+}
+
+void infer_epilogue(Inference& rule, std::size_t first, std::size_t mixed) {
+  for (std::size_t index = first; index < rule.input_count(); ++index) {
+    require_broadcast_to(rule.shape(index), *rule.output().shape);
+    rule.link_broadcast_axes(index, mixed);
+  }
+}
+
+std::string to_string(const PointwiseProgram& program) {
+  std::vector<std::string> lines;
+  for (const Instruction& instruction : program.instructions()) {
+    const std::span operands(instruction.operands.data(), arity_of(instruction.function));
+    lines.push_back(fmt::format("r{} = {}(r{}): {}", program.input_count + lines.size(),
+                                name_of(instruction.function), fmt::join(operands, ", r"),
+                                instruction.dtype));
+  }
+  return fmt::format("{}", fmt::join(lines, "; "));
+}
+
+void register_pointwise(Registrar& registrar) {
+  registrar.add_internal<Pointwise>();
+}
+
+}  // namespace headrace

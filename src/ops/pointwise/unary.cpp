@@ -1,0 +1,33 @@
+#include "ops/pointwise/pointwise.h"
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+void expand_gelu(Expansion& node) {
+  const bool is_exact = node.definition().choice("approximate", {"none", "tanh"}) == 0;
+  node.set_output(apply(node, is_exact ? Function::gelu : Function::gelu_tanh, node.inputs()));
+}
+
+}  // namespace
+
+void register_unary(Registrar& registrar) {
+  registrar.add_expansion("Abs", 6, expand_to(Function::absolute));
+  registrar.add_expansion("Ceil", 6, expand_to(Function::ceil));
+  registrar.add_expansion("Cos", 7, expand_to(Function::cosine));
+  registrar.add_expansion("Erf", 9, expand_to(Function::erf));
+  registrar.add_expansion("Exp", 6, expand_to(Function::exponential));
+  registrar.add_expansion("Floor", 6, expand_to(Function::floor));
+  registrar.add_expansion("Gelu", 20, &expand_gelu);
+  registrar.add_expansion("Log", 6, expand_to(Function::logarithm));
+  registrar.add_expansion("Neg", 6, expand_to(Function::negate));
+  registrar.add_expansion("Reciprocal", 6, expand_to(Function::reciprocal));
+  registrar.add_expansion("Relu", 6, expand_to(Function::relu));
+  registrar.add_expansion("Round", 11, expand_to(Function::round));
+  registrar.add_expansion("Sigmoid", 6, expand_to(Function::sigmoid));
+  registrar.add_expansion("Sin", 7, expand_to(Function::sine));
+  registrar.add_expansion("Sqrt", 6, expand_to(Function::square_root));
+  registrar.add_expansion("Tanh", 6, expand_to(Function::tanh));
+}
+
+}  // namespace headrace

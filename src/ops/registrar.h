@@ -1,0 +1,52 @@
+#pragma once
+
+#include "base/errors.h"
+#include "lowering/conversion.h"
+
+namespace headrace {
+
+/// Enters operators of one domain into the registries.
+///
+/// An operator is an `Operation` with a `void convert(Conversion&, Emitter&) const`, or a function
+/// that expands it into other operators. `first_opset` is the first version that it is right for.
+class Registrar {
+ public:
+  explicit Registrar(Registries& registries, std::string_view domain = {})
+      : registries_(registries), domain_(domain) {}
+
+  Registrar in_domain(std::string_view domain) const { return Registrar(registries_, domain); }
+
+  /// `T` is made from the node's `Definition`. An `expander` of its own can first bring the inputs
+  /// of all versions into one form; it ends with `keep_as<T>`.
+  template <class T>
+  void add(std::string_view type, int first_opset, Expander expander = &keep<T>) {
+    add_expansion(type, first_opset, std::move(expander));
+    registries_.converters.add(domain_, type, first_opset, &convert<T>);
+  }
+
+  void add_expansion(std::string_view type, int first_opset, Expander expander) {
+    registries_.operators.add(domain_, type, first_opset, std::move(expander));
+  }
+
+  /// An operation that only expansions and rewrites make.
+  template <class T>
+  void add_internal() {
+    registries_.converters.add(internal_domain, T::type_name, 1, &convert<T>);
+  }
+
+ private:
+  template <class T>
+  static void keep(Expansion& node) {
+    node.keep_as<T>(node.inputs());
+  }
+
+  template <class T>
+  static void convert(Conversion& node, Emitter& emit) {
+    static_cast<const T&>(*node.node().op->operation).convert(node, emit);
+  }
+
+  Registries& registries_;
+  std::string_view domain_;
+};
+
+}  // namespace headrace

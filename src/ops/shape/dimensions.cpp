@@ -1,0 +1,110 @@
+#include "ops/shape/dimensions.h"
+
+#include "ops/registrar.h"
+
+namespace headrace {
+
+Dimensions::Dimensions(const Facts& facts, std::vector<Value*>& inputs)
+    : dtype_(facts.dtype), shape_(to_shape(facts.shape.value())) {
+  for (const Dim& element : facts.contents.value()) {
+    write(element, inputs);
+  }
+}
+
+void Dimensions::write(const Dim& dim, std::vector<Value*>& inputs) {
+  if (dim.is_number()) {
+    tokens_.push_back({Token::Kind::number, dim.value()});
+    return;
+  }
+
+  const Expression& expression = dim.expression();
+  if (expression.kind == Expression::Kind::symbol) {
+    const std::int64_t input = std::ranges::find(inputs, expression.value) - inputs.begin();
+    if (input == std::ssize(inputs)) {
+      inputs.push_back(expression.value);
+    }
+    tokens_.push_back({Token::Kind::size, input, expression.axis});
+    return;
+  }
+
+  if (expression.kind == Expression::Kind::polynomial) {
+    write(0, inputs);
+    for (const auto& [factors, coefficient] : expression.terms) {
+      write(coefficient, inputs);
+      for (const Dim& factor : factors) {
+        write(factor, inputs);
+        tokens_.push_back({Token::Kind::multiply});
+      }
+      tokens_.push_back({Token::Kind::add});
+    }
+    return;
+  }
+
+  const bool is_quotient = expression.kind == Expression::Kind::quotient;
+  write(expression.operands.front(), inputs);
+  for (const Dim& operand : std::span(expression.operands).subspan(1)) {
+    write(operand, inputs);
+    tokens_.push_back({is_quotient ? Token::Kind::divide : Token::Kind::broadcast});
+  }
+}
+
+std::string Dimensions::describe() const {
+  std::string text = fmt::format("{}{}", dtype_, to_string(shape_));
+  for (const Token& token : tokens_) {
+    text += fmt::format(" {}:{}:{}", static_cast<int>(token.kind), token.number, token.axis);
+  }
+  return text;
+}
+
+void Dimensions::infer(Inference& rule) const {
+  rule.set_type(dtype_);
+  rule.set_shape(to_dims(shape_));
+}
+
+std::optional<Contents> Dimensions::infer_contents(const Inference& rule) const {
+  Contents stack;
+  const auto combine = [&](Dim (*function)(const Dim&, const Dim&)) {
+    const Dim right = stack.back();
+    stack.pop_back();
+    stack.back() = function(stack.back(), right);
+  };
+
+  for (const Token& token : tokens_) {
+    switch (token.kind) {
+      case Token::Kind::number:
+        stack.emplace_back(token.number);
+        break;
+      case Token::Kind::size:
+        stack.push_back(rule.shape(token.number)[token.axis]);
+        break;
+      case Token::Kind::add:
+        combine(&operator+);
+        break;
+      case Token::Kind::multiply:
+        combine(&operator*);
+        break;
+      case Token::Kind::divide:
+        combine(&floor_divide);
+        break;
+      case Token::Kind::broadcast:
+        combine(&broadcast);
+        break;
+    }
+  }
+  return stack;
+}
+
+Integers Dimensions::elements(const Inference& rule) const {
+  return to_integers(infer_contents(rule).value());
+}
+
+void Dimensions::convert(Conversion& node, Emitter& emit) const {
+  node.set_output(
+      emit.from_integers(node.evaluate<&Dimensions::elements>("dimensions"), node.output_shape()));
+}
+
+void register_dimensions(Registrar& registrar) {
+  registrar.add_internal<Dimensions>();
+}
+
+}  // namespace headrace

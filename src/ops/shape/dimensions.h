@@ -1,0 +1,42 @@
+#pragma once
+
+#include "lowering/emitter.h"
+
+namespace headrace {
+
+/// An int64 or boolean tensor whose elements are formulas over the sizes of its inputs. It stands
+/// for a whole chain of Shape, Gather, Concat and arithmetic, and reads no data.
+class Dimensions final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "Dimensions";
+
+  /// `facts` has contents, none of them unknown. `inputs` gets the values whose sizes they name.
+  Dimensions(const Facts& facts, std::vector<Value*>& inputs);
+
+  std::string describe() const;
+  void infer(Inference& rule) const override;
+  std::optional<Contents> infer_contents(const Inference& rule) const override;
+  void convert(Conversion& node, Emitter& emit) const;
+
+ private:
+  /// The formulas are one program for a stack, which ends up holding the elements. Unlike the
+  /// expressions that it comes from, it outlives the graph.
+  struct Token {
+    enum class Kind : std::uint8_t { number, size, add, multiply, divide, broadcast };
+
+    Kind kind = Kind::number;
+
+    /// The number; for a size, which input.
+    std::int64_t number = 0;
+    std::size_t axis = 0;
+  };
+
+  void write(const Dim& dim, std::vector<Value*>& inputs);
+  Integers elements(const Inference& rule) const;
+
+  DataType dtype_;
+  Shape shape_;
+  std::vector<Token> tokens_;
+};
+
+}  // namespace headrace

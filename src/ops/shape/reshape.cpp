@@ -1,0 +1,119 @@
+#include "ops/registrar.h"
+#include "ops/shape/reshaping.h"
+
+namespace headrace {
+namespace {
+
+/// A size that shape arithmetic computes is taken at its word, although at a call where it is zero
+/// ONNX reads it as "keep the input's". Such a call is refused if the two readings differ.
+void require_one_reading(const PerAxis<bool>& is_computed, const Integers& target,
+                         const Layout& input) {
+  for (std::size_t axis = 0; axis < std::min(is_computed.size(), input.rank()); ++axis) {
+    if (is_computed[axis] && target[axis] == 0 && input.shape[axis] != 0) {
+      fail<InputError>(
+          "the computed size of axis {} is 0, which Reshape reads as the input's size, {}; this "
+          "needs optimize=False",
+          axis, input.shape[axis]);
+    }
+  }
+}
+
+class Reshape final : public Reshaping {
+ public:
+  explicit Reshape(const Definition& definition) : allows_zero_(definition.flag("allowzero")) {}
+
+  void convert(Conversion& node, Emitter& emit) const {
+    const Facts& input = node.node().inputs[0]->facts;
+
+    PerAxis<bool> is_computed;
+    for (const Dim& size : node.node().inputs[1]->facts.contents.value_or(Contents())) {
+      const std::size_t axis = is_computed.size();
+      const bool is_kept =
+          input.shape && axis < input.shape->size() && (*input.shape)[axis] == size;
+      is_computed.push_back(!size.is_number() && size.is_non_negative() && !is_kept);
+    }
+
+    if (!allows_zero_ && std::ranges::count(is_computed, true) > 0) {
+      emit.check<&require_one_reading>("check_zero_size", emit.constant(is_computed),
+                                       emit.integers(node.input(1)), node.input(0).shape);
+    }
+    Reshaping::convert(node, emit);
+  }
+
+ private:
+  std::optional<Dims> infer_shape(const Inference& rule) const override {
+    rule.require_type(1, {DataType::int64});
+    const std::optional<Contents> contents = rule.contents(1);
+    if (!contents) {
+      return std::nullopt;
+    }
+
+    const Dims target(contents->begin(), contents->end());
+    const std::optional<Dims>& input = rule.input(0).shape;
+    const auto refuse = [&] {
+      fail<InputError>("the shape {} cannot be reshaped to {}",
+                       input ? to_string(*input) : "of the input", to_string(target));
+    };
+
+    Dims shape = target;
+    std::optional<std::size_t> open_axis;
+
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      Dim& size = shape[axis];
+      if (size == -1 && !open_axis) {
+        open_axis = axis;
+        size = 1;
+      } else if (size == 0 && !allows_zero_) {
+        if (input && axis >= input->size()) {
+          refuse();
+        }
+        size = input ? (*input)[axis] : Dim::unknown();
+      } else if (size.is_number() && size.value() < 0) {
+        refuse();
+      } else if (!size.is_non_negative()) {
+        size = Dim::unknown();
+      }
+    }
+
+    const Dim count = input ? product(*input) : Dim::unknown();
+    if (open_axis) {
+      if (product(shape) == 0) {
+        refuse();
+      }
+      shape[*open_axis] = floor_divide(count, product(shape));
+    }
+    if (surely_differ(count, product(shape))) {
+      refuse();
+    }
+    return shape;
+  }
+
+  bool allows_zero_;
+};
+
+class Flatten final : public Reshaping {
+ public:
+  explicit Flatten(const Definition& definition) : axis_(definition.integer("axis", 1)) {}
+
+ private:
+  std::optional<Dims> infer_shape(const Inference& rule) const override {
+    if (!rule.has_ranks()) {
+      return Dims{Dim::unknown(), Dim::unknown()};
+    }
+
+    const Dims& input = rule.shape(0);
+    const bool is_end = axis_ == std::ssize(input);
+    return flattened(input, is_end ? input.size() : resolve_axis(axis_, input.size()));
+  }
+
+  std::int64_t axis_;
+};
+
+}  // namespace
+
+void register_reshape(Registrar& registrar) {
+  registrar.add<Reshape>("Reshape", 5);
+  registrar.add<Flatten>("Flatten", 1);
+}
+
+}  // namespace headrace

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "lowering/conversion.h"
+
+namespace headrace {
+
+/// An operator that gives its first input another shape, which its second input may describe.
+class Reshaping : public Operation {
+ public:
+  bool reads_elements(std::size_t input) const override { return input == 1; }
+
+  void infer(Inference& rule) const final {
+    rule.set_type(rule.dtype(0));
+    if (const std::optional<Dims> shape = infer_shape(rule)) {
+      rule.set_shape(*shape);
+      link_axes(rule, *shape);
+    }
+  }
+
+  std::optional<Contents> infer_contents(const Inference& rule) const final {
+    return rule.contents(0);
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    node.set_output(emit.reshape(node.input(0), node.output_shape()));
+  }
+
+ private:
+  virtual std::optional<Dims> infer_shape(const Inference& rule) const = 0;
+
+  /// An axis passes through as long as all before it do, leaving aside those of size 1.
+  static void link_axes(Inference& rule, const Dims& shape) {
+    const Dims& input = rule.input(0).shape.value_or(Dims());
+
+    for (std::size_t from = 0, to = 0; from < input.size() && to < shape.size();) {
+      if (input[from] == shape[to]) {
+        rule.link_axis(0, from++, to++);
+      } else if (input[from] == 1) {
+        ++from;
+      } else if (shape[to] == 1) {
+        ++to;
+      } else {
+        break;
+      }
+    }
+  }
+};
+
+}  // namespace headrace

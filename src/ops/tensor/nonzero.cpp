@@ -1,0 +1,67 @@
+#include "base/elements.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+class TrueIndicesKernel {
+ public:
+  TrueIndicesKernel(const NoParameters& /*parameters*/, const Operands& operands)
+      : input_(operands.input(0)), count_(operands.output().shape[1]) {}
+
+  void launch(const Launch& launch) const {
+    const bool* input = launch.input<bool>(0);
+    auto* column = launch.output<std::int64_t>();
+
+    for_each_index(input_.shape, [&](const Shape& index) {
+      if (input[offset_of(index, input_.strides)]) {
+        for (std::size_t axis = 0; axis < index.size(); ++axis) {
+          column[static_cast<std::int64_t>(axis) * count_] = index[axis];
+        }
+        ++column;
+      }
+    });
+  }
+
+ private:
+  Layout input_;
+  std::int64_t count_;
+};
+
+/// Inputs: a boolean tensor, and how many of its elements are true. With the count as an input, the
+/// shape depends on data in the same way as a Reshape's can.
+class TrueIndices final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "TrueIndices";
+
+  static std::string describe() { return {}; }
+
+  bool reads_elements(std::size_t input) const override { return input == 1; }
+
+  void infer(Inference& rule) const override {
+    rule.set_type(DataType::int64);
+    rule.set_shape(
+        {rule.input(0).shape ? Dim(std::ssize(rule.shape(0))) : Dim::unknown(), rule.scalar(1)});
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    node.set_outputs(emit.launch_on_host<TrueIndicesKernel>(
+        "true_indices", emit.constant(NoParameters()), {node.input(0)}, node.output_shapes()));
+  }
+};
+
+void expand_nonzero(Expansion& node) {
+  Value* is_nonzero = cast(node, node.input(0), DataType::boolean);
+  Value* count = node.apply("ReduceSum", {cast(node, is_nonzero, DataType::int64)});
+  node.set_output(node.apply(TrueIndices(), {is_nonzero, count}));
+}
+
+}  // namespace
+
+void register_nonzero(Registrar& registrar) {
+  registrar.add_internal<TrueIndices>();
+  registrar.add_expansion("NonZero", 9, &expand_nonzero);
+}
+
+}  // namespace headrace

@@ -1,0 +1,124 @@
+#include "ops/neural/attention.h"
+
+#include <cmath>
+
+#include "ops/math/matmul.h"
+#include "ops/neural/softmax.h"
+#include "rewrite/formula.h"
+#include "rewrite/match.h"
+#include "rewrite/rewrites.h"
+
+// Finds MatMul -> any pointwise program -> Softmax -> MatMul. Scales and masks of every kind are
+// just that program, so there is no list of mask patterns to keep up.
+
+namespace headrace {
+namespace {
+
+bool is_private_product(const Value* value, const Node& user) {
+  return value->producer != nullptr && MatMul::is_plain_product(*value->producer) &&
+         value->is_used_only_by(user);
+}
+
+/// Whether the value's size grows with the product of two lengths.
+bool is_quadratic(const Value* value) {
+  const std::optional<Dims>& shape = value->facts.shape;
+  return shape && shape->size() >= 2 && !shape->back().is_number() &&
+         !(*shape)[shape->size() - 2].is_number();
+}
+
+/// A mask that is made from vectors, such as a causal one from two ranges, is computed by tile,
+/// even if every layer then does so again.
+bool is_made_from_vectors(const Value* value, int depth = 4) {
+  const Node* producer = value->producer;
+  if (!is_quadratic(value) || depth == 0 || producer == nullptr ||
+      producer->as<Pointwise>() == nullptr) {
+    return false;
+  }
+
+  return std::ranges::all_of(producer->inputs, [&](const Value* input) {
+    return !is_quadratic(input) || is_made_from_vectors(input, depth - 1);
+  });
+}
+
+Formula::Compiled compile_with_masks(Formula formula, Value* product) {
+  Formula::Compiled compiled = formula.compile(product).value();
+
+  while (true) {
+    const auto mask = std::ranges::find_if(
+        compiled.inputs, [](const Value* input) { return is_made_from_vectors(input); });
+    if (mask == compiled.inputs.end()) {
+      return compiled;
+    }
+
+    formula.absorb_producer(*mask);
+    std::optional<Formula::Compiled> larger = formula.compile(product);
+    if (!larger) {
+      return compiled;
+    }
+    compiled = std::move(*larger);
+  }
+}
+
+/// Takes a constant factor off the query or the key, and puts it on `scale`.
+Value* without_factor(Value* operand, double& scale) {
+  const std::optional<ValueAndNumber> product = with_number(operand, Function::multiply);
+  if (!product || !same_shape(product->value, operand) ||
+      !std::isnormal(static_cast<float>(scale * product->number))) {
+    return operand;
+  }
+
+  scale *= product->number;
+  return product->value;
+}
+
+/// The product of queries and keys behind the softmax's input, or null.
+Value* find_product(Value* scores, const Node& softmax) {
+  if (is_private_product(scores, softmax)) {
+    return scores;
+  }
+
+  const Node* program = scores->producer;
+  if (program == nullptr || program->as<Pointwise>() == nullptr ||
+      !scores->is_used_only_by(softmax)) {
+    return nullptr;
+  }
+
+  const auto found = std::ranges::find_if(
+      program->inputs, [&](const Value* input) { return is_private_product(input, *program); });
+  return found == program->inputs.end() ? nullptr : *found;
+}
+
+}  // namespace
+
+void fuse_attention(Graph& graph, Node& node) {
+  if (!MatMul::is_plain_product(node)) {
+    return;
+  }
+
+  const Value* weights = node.inputs[0];
+  const auto* softmax = weights->producer == nullptr ? nullptr : weights->producer->as<Softmax>();
+  if (softmax == nullptr || !softmax->is_plain_over_last_axis(weights->facts.shape->size()) ||
+      weights->users.size() != 1 || weights->is_output) {
+    return;
+  }
+
+  Value* scores = weights->producer->inputs[0];
+  Value* product = find_product(scores, *weights->producer);
+  if (product == nullptr) {
+    return;
+  }
+
+  Formula formula = product == scores ? Formula(product) : Formula(*scores->producer);
+  double scale = formula.extract_factor(product);
+  const Formula::Compiled program = compile_with_masks(formula, product);
+
+  std::vector<Value*> inputs = {without_factor(product->producer->inputs[0], scale),
+                                without_factor(product->producer->inputs[1], scale),
+                                node.inputs[1]};
+  inputs.insert(inputs.end(), program.inputs.begin() + 1, program.inputs.end());
+
+  const FusedAttention attention({static_cast<float>(scale), program.program});
+  graph.redefine(node, graph.intern(attention), std::move(inputs));
+}
+
+}  // namespace headrace

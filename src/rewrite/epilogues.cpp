@@ -1,0 +1,33 @@
+#include "ops/pointwise/pointwise.h"
+#include "rewrite/formula.h"
+#include "rewrite/match.h"
+#include "rewrite/rewrites.h"
+
+namespace headrace {
+
+void fuse_epilogue(Graph& graph, Node& node) {
+  if (node.as<Pointwise>() == nullptr || node.output()->facts.dtype != DataType::float32) {
+    return;
+  }
+
+  for (Value* input : node.inputs) {
+    const Node* producer = input->producer;
+    const auto* host = producer == nullptr ? nullptr : producer->as<TakesEpilogue>();
+
+    // An operand that could make the result larger than the host's, at any call, is no epilogue.
+    if (host == nullptr || input->facts.dtype != DataType::float32 ||
+        !input->is_used_only_by(node) || !same_shape(input, node.output())) {
+      continue;
+    }
+
+    const Formula::Compiled epilogue = Formula(node).compile(input).value();
+    if (const Operator* fused = host->with_epilogue(graph, *producer, epilogue.program)) {
+      std::vector<Value*> inputs = producer->inputs;
+      inputs.insert(inputs.end(), epilogue.inputs.begin() + 1, epilogue.inputs.end());
+      graph.redefine(node, fused, std::move(inputs));
+      return;
+    }
+  }
+}
+
+}  // namespace headrace

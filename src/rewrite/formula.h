@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/graph.h"
+#include "primitives/pointwise.h"
+
+namespace headrace {
+
+/// A pointwise program over values of a graph, in a form that is easy to edit.
+class Formula {
+ public:
+  struct Compiled {
+    PointwiseProgram program;
+    std::vector<Value*> inputs;
+  };
+
+  /// Just `value`.
+  explicit Formula(Value* value) : terms_{{.input = value}} {}
+
+  /// What a `Pointwise` node computes.
+  explicit Formula(const Node& node);
+
+  /// Computes `input` in place, as the `Pointwise` node that produces it does.
+  void absorb_producer(const Value* input);
+
+  /// If the formula reads `input` only to multiply or divide it by a finite constant other than
+  /// zero, it stops doing so and returns the factor. Else it returns 1.
+  double extract_factor(const Value* input);
+
+  /// Nothing if it is too large for one program. `first`, unless null, becomes input 0.
+  std::optional<Compiled> compile(Value* first = nullptr) const;
+
+ private:
+  /// An input, or a function of earlier terms. The last term is the result.
+  struct Term {
+    Value* input = nullptr;
+    Function function = Function::cast;
+    DataType dtype = DataType::undefined;
+    std::vector<std::size_t> operands{};
+  };
+
+  std::vector<bool> find_needed_terms() const;
+
+  std::vector<Term> terms_;
+};
+
+}  // namespace headrace

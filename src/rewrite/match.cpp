@@ -1,0 +1,42 @@
+#include "rewrite/match.h"
+
+#include "base/elements.h"
+#include "ops/pointwise/pointwise.h"
+
+namespace headrace {
+
+std::optional<Function> function_of(const Node* node) {
+  const auto* pointwise = node == nullptr ? nullptr : node->as<Pointwise>();
+  return pointwise == nullptr ? std::nullopt : pointwise->single_function();
+}
+
+const Node* produced_by(const Value* value, Function function) {
+  return function_of(value->producer) == function ? value->producer : nullptr;
+}
+
+std::optional<double> number_of(const Value* value) {
+  const DataType dtype = value->facts.dtype;
+  const bool is_float = dtype == DataType::float32 || dtype == DataType::float64;
+
+  if (!is_float || !value->is_constant() || value->facts.elements.element_count() != 1) {
+    return std::nullopt;
+  }
+  return read_numbers(value->facts.elements).front();
+}
+
+bool same_shape(const Value* left, const Value* right) {
+  return left->facts.shape && left->facts.shape == right->facts.shape;
+}
+
+std::optional<ValueAndNumber> with_number(const Value* result, Function function) {
+  const Node* node = produced_by(result, function);
+
+  for (std::size_t side = 0; node != nullptr && side < 2; ++side) {
+    if (const std::optional<double> number = number_of(node->inputs[side])) {
+      return ValueAndNumber{node->inputs[1 - side], *number};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace headrace

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "graph/graph.h"
+#include "lowering/registries.h"
+
+// A rewrite matches by structure and algebra alone, and checks all that it assumes. One that looks
+// at a node may redefine it, and add or remove nodes before it.
+
+namespace headrace {
+
+// These three work in one walk, since each finds work for the others. They return whether they have
+// handed the node's users other values, and remove nothing.
+
+/// Replaces a node whose elements follow from sizes by a constant or by a `Dimensions` node, which
+/// is put in `added`.
+bool simplify_shape_arithmetic(Graph& graph, Node& node, Node*& added);
+
+bool fold_constants(Graph& graph, Node& node, const Target& target);
+
+class DuplicateMerger {
+ public:
+  /// Replaces the node by one seen before with the same operator and inputs.
+  bool merge(Graph& graph, Node& node);
+
+ private:
+  std::map<std::tuple<const Operator*, std::vector<Value*>, std::size_t>, Node*> seen_;
+};
+
+void remove_dead_nodes(Graph& graph);
+
+/// Turns a square or a cube into products.
+void multiply_out_powers(Graph& graph, Node& node);
+
+/// Computes a pointwise function before an Expand instead of after it, so a mask that was expanded
+/// to a full matrix stays a view of one row.
+void sink_expand(Graph& graph, Node& node);
+
+void fuse_gelu(Graph& graph, Node& node);
+void fuse_normalization(Graph& graph, Node& node);
+void fuse_pointwise(Graph& graph, Node& node);
+void fuse_attention(Graph& graph, Node& node);
+void fuse_epilogue(Graph& graph, Node& node);
+
+}  // namespace headrace
