@@ -28,6 +28,10 @@ include(cmake/layers.cmake)
 
 add_subdirectory(src)
 
+if(HEADRACE_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
+
 if(HEADRACE_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
@@ -36,4 +40,5 @@ if(HEADRACE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
   add_subdirectory(bench)
+  add_subdirectory(examples)
 endif()

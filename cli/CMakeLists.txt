@@ -1,0 +1,23 @@
+add_executable(headrace_command
+  bench.cpp
+  elements.cpp
+  inputs.cpp
+  inspect.cpp
+  main.cpp
+  npy.cpp
+  npz.cpp
+  run.cpp
+  text.cpp
+)
+target_link_libraries(headrace_command PRIVATE
+  headrace headrace_internal CLI11::CLI11 libzip::zip nlohmann_json::nlohmann_json)
+target_compile_definitions(headrace_command PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+set_target_properties(headrace_command PROPERTIES
+  OUTPUT_NAME headrace
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(SKBUILD)
+  install(TARGETS headrace_command RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS headrace_command)
+endif()

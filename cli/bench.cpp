@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <chrono>
+#include <nlohmann/json.hpp>
+
+#include "base/errors.h"
+#include "commands.h"
+#include "elements.h"
+#include "inputs.h"
+#include "onnx/reader.h"
+
+namespace headrace::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Enough for a median, however slow the model is.
+constexpr std::size_t fewest_calls = 3;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+std::vector<Tensor> make_inputs(const Arguments& arguments, const Engine& engine) {
+  std::vector<Tensor> inputs = read_inputs(arguments.inputs, engine);
+  const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, engine);
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const ValueInfo& input = engine.inputs()[index];
+    if (inputs[index] && shapes[index]) {
+      fail<InputError>("input '{}' has both a file and a --shape", input.name);
+    }
+    if (!inputs[index]) {
+      inputs[index] =
+          sample_tensor(input.dtype, shapes[index] ? *shapes[index] : fixed_shape(input));
+    }
+  }
+  return inputs;
+}
+
+double time_call(const Engine& engine, const std::vector<Tensor>& inputs) {
+  std::vector<CallOutput> outputs(engine.outputs().size());
+  const Clock::time_point start = Clock::now();
+  engine.run(inputs, outputs);
+  return seconds_since(start);
+}
+
+/// Sorted from fast to slow.
+std::vector<double> time_calls(const Engine& engine, const std::vector<Tensor>& inputs,
+                               double seconds) {
+  std::vector<double> times;
+  const Clock::time_point start = Clock::now();
+  while (times.size() < fewest_calls || seconds_since(start) < seconds) {
+    times.push_back(time_call(engine, inputs));
+  }
+
+  std::ranges::sort(times);
+  return times;
+}
+
+}  // namespace
+
+void bench(const Arguments& arguments) {
+  const Clock::time_point start = Clock::now();
+  const Engine engine(onnx::read_model(arguments.model), arguments.load);
+  const double load = seconds_since(start);
+
+  const std::vector<Tensor> inputs = make_inputs(arguments, engine);
+  const double first = time_call(engine, inputs);
+  const std::vector<double> times = time_calls(engine, inputs, arguments.seconds);
+  const double median = times[times.size() / 2];
+  const double ninetieth = times[times.size() * 9 / 10];
+
+  if (arguments.json) {
+    print_json({{"threads", engine.summary().threads},
+                {"load_seconds", load},
+                {"first_call_seconds", first},
+                {"calls", times.size()},
+                {"fastest_seconds", times.front()},
+                {"median_seconds", median},
+                {"p90_seconds", ninetieth}});
+    return;
+  }
+
+  print_table({{"threads", std::to_string(engine.summary().threads)},
+               {"load", format_seconds(load)},
+               {"first call", format_seconds(first)},
+               {"further calls", std::to_string(times.size())},
+               {"  fastest", format_seconds(times.front())},
+               {"  median", format_seconds(median)},
+               {"  90th percentile", format_seconds(ninetieth)}});
+}
+
+}  // namespace headrace::cli

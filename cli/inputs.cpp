@@ -1,0 +1,142 @@
+#include "inputs.h"
+
+#include <fmt/ranges.h>
+
+#include <filesystem>
+
+#include "base/errors.h"
+#include "npy.h"
+#include "npz.h"
+#include "onnx/mapped_file.h"
+#include "onnx/reader.h"
+#include "text.h"
+
+namespace headrace::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// An array that has no name in its file has the empty one.
+TensorMap read_arrays(const fs::path& path) {
+  try {
+    if (path.extension() == ".pb") {
+      auto [name, tensor] = onnx::read_tensor(path);
+      return {{name, tensor}};
+    }
+    if (path.extension() == ".npy") {
+      return {{"", decode_npy(onnx::MappedFile(path).bytes())}};
+    }
+    if (path.extension() == ".npz") {
+      return read_npz(path);
+    }
+    fail<InputError>("an input must be a .npy, .npz or ONNX .pb file");
+  } catch (const ModelError& error) {
+    // The reader's errors name the file already. Here it is an input that is at fault.
+    throw InputError(error.what());
+  } catch (const Error& error) {
+    fail<InputError>("cannot read '{}': {}", path.string(), error.what());
+  }
+}
+
+/// The arrays of one argument, under the names of the inputs that they are for.
+TensorMap read_argument(const std::string& argument, const Engine& engine) {
+  const std::size_t equals = argument.find('=');
+  std::error_code ignored;
+
+  if (equals != std::string::npos && !fs::exists(argument, ignored)) {
+    const TensorMap arrays = read_arrays(argument.substr(equals + 1));
+    if (arrays.size() != 1) {
+      fail<InputError>("'{}' names one input, but the file has {} arrays", argument, arrays.size());
+    }
+    return {{argument.substr(0, equals), arrays.begin()->second}};
+  }
+
+  TensorMap arrays = read_arrays(argument);
+  if (!arrays.contains("")) {
+    return arrays;
+  }
+
+  const bool has_one_input = engine.inputs().size() == 1;
+  const std::string name =
+      has_one_input ? engine.inputs()[0].name : fs::path(argument).stem().string();
+  return {{name, arrays.at("")}};
+}
+
+template <class Value>
+void set_once(Value& slot, const Value& value, std::string_view name) {
+  if (slot) {
+    fail<InputError>("input '{}' is given twice", name);
+  }
+  slot = value;
+}
+
+std::string to_string(const Dimension& dimension) {
+  if (const auto* size = std::get_if<std::int64_t>(&dimension)) {
+    return std::to_string(*size);
+  }
+  const auto* name = std::get_if<std::string>(&dimension);
+  return name != nullptr ? *name : "?";
+}
+
+}  // namespace
+
+std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments, const Engine& engine) {
+  std::vector<Tensor> inputs(engine.inputs().size());
+  for (const std::string& argument : arguments) {
+    for (const auto& [name, tensor] : read_argument(argument, engine)) {
+      try {
+        set_once(inputs[engine.input_index(name)], tensor, name);
+      } catch (InputError& error) {
+        add_context(error, argument);
+        throw;
+      }
+    }
+  }
+  return inputs;
+}
+
+std::vector<std::optional<Shape>> parse_shapes(const std::vector<std::string>& arguments,
+                                               const Engine& engine) {
+  std::vector<std::optional<Shape>> shapes(engine.inputs().size());
+  for (const std::string_view argument : arguments) {
+    const std::size_t equals = argument.rfind('=');
+    if (equals == std::string_view::npos) {
+      fail<InputError>("--shape takes NAME=SIZES, as in x=8,128, but got '{}'", argument);
+    }
+
+    const std::string_view name = argument.substr(0, equals);
+    set_once(shapes[engine.input_index(name)], {parse_shape(argument.substr(equals + 1))}, name);
+  }
+  return shapes;
+}
+
+Shape fixed_shape(const ValueInfo& input) {
+  const auto is_fixed = [](const Dimension& size) {
+    return std::holds_alternative<std::int64_t>(size);
+  };
+  if (!input.shape || !std::ranges::all_of(*input.shape, is_fixed)) {
+    fail<InputError>("input '{0}' is {1}, so it needs --shape {0}=SIZES", input.name,
+                     to_string(input));
+  }
+
+  Shape shape;
+  for (const Dimension& size : *input.shape) {
+    shape.push_back(std::get<std::int64_t>(size));
+  }
+  return shape;
+}
+
+std::string to_string(const ValueInfo& value) {
+  const std::string_view dtype = value.dtype == DataType::undefined ? "?" : name_of(value.dtype);
+  if (!value.shape) {
+    return fmt::format("{}[...]", dtype);
+  }
+
+  std::vector<std::string> sizes;
+  for (const Dimension& size : *value.shape) {
+    sizes.push_back(to_string(size));
+  }
+  return fmt::format("{}[{}]", dtype, fmt::join(sizes, ", "));
+}
+
+}  // namespace headrace::cli

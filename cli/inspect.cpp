@@ -1,0 +1,208 @@
+#include <nlohmann/json.hpp>
+
+#include "base/errors.h"
+#include "base/layout.h"
+#include "commands.h"
+#include "inputs.h"
+#include "onnx/reader.h"
+#include "text.h"
+
+namespace headrace::cli {
+namespace {
+
+/// As much as could be found out about a model.
+struct Findings {
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::map<std::string, std::string> metadata;
+  std::optional<Summary> summary;
+  std::optional<Plan> plan;
+  std::optional<std::string> unsupported;
+};
+
+Plan make_plan(const Arguments& arguments, const Engine& engine) {
+  const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, engine);
+  std::map<std::string, PlanInput> inputs;
+
+  for (std::size_t index = 0; index < shapes.size(); ++index) {
+    const ValueInfo& input = engine.inputs()[index];
+    inputs.emplace(input.name, shapes[index] ? *shapes[index] : fixed_shape(input));
+  }
+  return engine.plan(inputs);
+}
+
+Findings examine(const Arguments& arguments) {
+  ModelSource source = onnx::read_model(arguments.model);
+  Findings findings = {
+      .inputs = source.graph.inputs, .outputs = source.graph.outputs, .metadata = source.metadata};
+
+  try {
+    const Engine engine(std::move(source), arguments.load);
+    findings.inputs = engine.inputs();
+    findings.outputs = engine.outputs();
+    findings.summary = engine.summary();
+    if (!arguments.shapes.empty()) {
+      findings.plan = make_plan(arguments, engine);
+    }
+  } catch (const UnsupportedError& error) {
+    findings.unsupported = error.what();
+  }
+  return findings;
+}
+
+Json to_json(const Dimension& dimension) {
+  if (const auto* size = std::get_if<std::int64_t>(&dimension)) {
+    return *size;
+  }
+  const auto* name = std::get_if<std::string>(&dimension);
+  return name != nullptr ? Json(*name) : Json();
+}
+
+Json to_json(const std::vector<ValueInfo>& values) {
+  Json list = Json::array();
+  for (const ValueInfo& value : values) {
+    Json shape;
+    if (value.shape) {
+      shape = Json::array();
+      for (const Dimension& dimension : *value.shape) {
+        shape.push_back(to_json(dimension));
+      }
+    }
+
+    const Json dtype = value.dtype == DataType::undefined ? Json() : Json(name_of(value.dtype));
+    list.push_back({{"name", value.name}, {"dtype", dtype}, {"shape", shape}});
+  }
+  return list;
+}
+
+Json to_json(const Findings& findings) {
+  Json document = {{"inputs", to_json(findings.inputs)},
+                   {"outputs", to_json(findings.outputs)},
+                   {"metadata", findings.metadata}};
+
+  if (findings.unsupported) {
+    document["unsupported"] = *findings.unsupported;
+  }
+  if (findings.summary) {
+    document["operators"] = {{"file", findings.summary->source_operators},
+                             {"rewritten", findings.summary->rewritten_operators}};
+    for (const Summary::Stage& stage : findings.summary->stages) {
+      document["stages"].push_back({{"name", stage.name}, {"kernels", stage.kernels}});
+    }
+    document["constant_bytes"] = findings.summary->constant_bytes;
+  }
+  if (findings.plan) {
+    document["plan"]["arena_bytes"] = findings.plan->arena_bytes;
+    for (const auto& [name, shape] : findings.plan->outputs) {
+      document["plan"]["outputs"][name] =
+          shape ? Json(std::vector<std::int64_t>(shape->begin(), shape->end())) : Json();
+    }
+  }
+  return document;
+}
+
+void print_section(std::string_view title, std::vector<Row> rows) {
+  if (!rows.empty()) {
+    fmt::print("{}\n", title);
+    print_table(std::move(rows), "  ");
+    fmt::print("\n");
+  }
+}
+
+std::vector<Row> value_rows(const std::vector<ValueInfo>& values) {
+  std::vector<Row> rows;
+  rows.reserve(values.size());
+  for (const ValueInfo& value : values) {
+    rows.push_back({value.name, to_string(value)});
+  }
+  return rows;
+}
+
+std::vector<Row> metadata_rows(const std::map<std::string, std::string>& metadata) {
+  // Some models keep a whole vocabulary here. The JSON has all of it.
+  constexpr std::size_t longest_value = 72;
+
+  std::vector<Row> rows;
+  rows.reserve(metadata.size());
+  for (const auto& [key, value] : metadata) {
+    rows.push_back({key, fmt::format("{:.{}}{}", value, longest_value,
+                                     value.size() > longest_value ? "..." : "")});
+  }
+  return rows;
+}
+
+std::string total(const Summary::Counts& counts) {
+  std::size_t sum = 0;
+  for (const auto& [name, count] : counts) {
+    sum += count;
+  }
+  return std::to_string(sum);
+}
+
+std::vector<Row> operator_rows(const Summary& summary) {
+  std::map<std::string, std::pair<std::size_t, std::size_t>> counts;
+  for (const auto& [name, count] : summary.source_operators) {
+    counts[name].first = count;
+  }
+  for (const auto& [name, count] : summary.rewritten_operators) {
+    counts[name].second = count;
+  }
+
+  const auto cell = [](std::size_t count) { return count == 0 ? "-" : std::to_string(count); };
+  std::vector<Row> rows = {{"", "in the file", "after rewrites"}};
+  for (const auto& [name, pair] : counts) {
+    rows.push_back({name, cell(pair.first), cell(pair.second)});
+  }
+  rows.push_back({"total", total(summary.source_operators), total(summary.rewritten_operators)});
+  return rows;
+}
+
+std::vector<Row> kernel_rows(const Summary& summary) {
+  std::vector<Row> rows;
+  for (const Summary::Stage& stage : summary.stages) {
+    rows.push_back({stage.name + " stage", total(stage.kernels)});
+    for (const auto& [name, count] : stage.kernels) {
+      rows.push_back({"  " + name, "  " + std::to_string(count)});
+    }
+  }
+  return rows;
+}
+
+void print_tables(const Findings& findings) {
+  std::vector<Row> outputs = value_rows(findings.outputs);
+  if (findings.plan) {
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      const std::optional<Shape>& shape = findings.plan->outputs[index].shape;
+      outputs[index].push_back(shape ? "-> " + headrace::to_string(*shape) : "-> depends on data");
+    }
+  }
+
+  print_section("Inputs", value_rows(findings.inputs));
+  print_section("Outputs", std::move(outputs));
+  print_section("Metadata", metadata_rows(findings.metadata));
+
+  if (findings.summary) {
+    print_section("Operators", operator_rows(*findings.summary));
+    print_section("Kernels", kernel_rows(*findings.summary));
+    print_section("Memory", {{"constants", format_bytes(findings.summary->constant_bytes)},
+                             {"arena", findings.plan ? format_bytes(findings.plan->arena_bytes)
+                                                     : "(give --shape to see it)"}});
+  }
+}
+
+}  // namespace
+
+void inspect(const Arguments& arguments) {
+  const Findings findings = examine(arguments);
+  if (arguments.json) {
+    print_json(to_json(findings));
+  } else {
+    print_tables(findings);
+  }
+
+  if (findings.unsupported) {
+    throw UnsupportedError(*findings.unsupported);
+  }
+}
+
+}  // namespace headrace::cli
