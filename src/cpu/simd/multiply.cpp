@@ -20,8 +20,8 @@ namespace {
 constexpr std::int64_t tile_rows = 6;
 constexpr std::int64_t tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
-/// Multiplies `rows` rows from `first_row` on. At each step of the depth it asks for two cache
-/// lines, at `ahead` and `ahead + pace`, so that the requests are spread evenly over the work.
+/// Multiplies `rows` rows from `first_row` on. Each step of the depth prefetches `pace` more bytes
+/// from `ahead`, up to two cache lines, so that the requests are spread evenly over the work.
 template <std::int64_t rows, std::int64_t vectors>
 void multiply_tile(const PanelProduct& product, std::int64_t first_row, const std::byte* ahead,
                    std::int64_t pace) {
@@ -45,9 +45,14 @@ void multiply_tile(const PanelProduct& product, std::int64_t first_row, const st
     }
     panel += vectors * lanes;
 
-    __builtin_prefetch(ahead, 0, 2);
-    __builtin_prefetch(ahead + pace, 0, 2);
-    ahead += 2 * pace;
+    // The compiler makes a loop for each case. A needless request costs 3% or more.
+    if (pace > 0) {
+      __builtin_prefetch(ahead, 0, 2);
+    }
+    if (pace > cache_line_bytes) {
+      __builtin_prefetch(ahead + cache_line_bytes, 0, 2);
+    }
+    ahead += pace;
 
 #pragma GCC unroll 6
     for (std::int64_t row = 0; row < rows; ++row) {
@@ -92,12 +97,11 @@ void multiply(const PanelProduct& product) {
   const std::int64_t rows = product.extent.rows;
   const std::int64_t vectors = divide_up(product.extent.columns, lanes);
 
-  const std::byte* ahead = reinterpret_cast<const std::byte*>(product.panel);
+  const std::byte* ahead = product.upcoming.start;
   std::int64_t pace = 0;
   if (product.upcoming.bytes > 0) {
-    const std::int64_t requests = 2 * product.depth * divide_up(rows, tile_rows);
-    ahead = product.upcoming.start;
-    pace = std::min(divide_up(product.upcoming.bytes, requests), cache_line_bytes);
+    const std::int64_t steps = product.depth * divide_up(rows, tile_rows);
+    pace = std::min(divide_up(product.upcoming.bytes, steps), 2 * cache_line_bytes);
   }
 
   for (std::int64_t row = 0; row < rows;) {
@@ -107,7 +111,7 @@ void multiply(const PanelProduct& product) {
         remaining <= tile_rows ? remaining : std::min(tile_rows, (remaining + 1) / 2);
 
     tiles[(height - 1) * tile_vectors + vectors - 1](product, row, ahead, pace);
-    ahead += 2 * pace * product.depth;
+    ahead += pace * product.depth;
     row += height;
   }
 }
