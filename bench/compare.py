@@ -1,0 +1,36 @@
+"""Times Headrace beside ONNX Runtime and OpenVINO, in one run and with equal threads."""
+
+import argparse
+
+import footprint
+import latency
+import new_shapes
+import overhead
+from engines import ENGINES
+from workloads import WORKLOADS
+
+PARTS = ["latency", "overhead", "shapes", "footprint"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--peers", nargs="*", choices=list(ENGINES)[1:], default=list(ENGINES)[1:])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each engine gets")
+    arguments = parser.parse_args()
+
+    engines = ["headrace", *arguments.peers]
+    if "latency" in arguments.parts:
+        latency.report(engines, arguments.workloads, arguments.threads, arguments.rounds)
+    if "overhead" in arguments.parts:
+        overhead.report(engines, arguments.rounds)
+    if "shapes" in arguments.parts:
+        new_shapes.report(arguments.rounds)
+    if "footprint" in arguments.parts:
+        footprint.report(engines)
+
+
+if __name__ == "__main__":
+    main()

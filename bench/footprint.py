@@ -1,0 +1,53 @@
+"""MiniLM's load time and memory, each engine in a fresh process."""
+
+import importlib
+import multiprocessing
+import re
+import time
+from pathlib import Path
+from statistics import median
+
+from engines import ENGINES
+from measure import print_table
+from workloads import minilm_inputs, minilm_path
+
+PROCESSES = 3
+
+
+def mebibytes(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) / 1024
+
+
+def measure(engine: str, path: Path) -> dict[str, float]:
+    importlib.import_module(engine)
+    baseline = mebibytes("VmRSS")
+
+    start = time.perf_counter()
+    model = ENGINES[engine](path, 1)
+    figures = {"load, ms": (time.perf_counter() - start) * 1e3}
+    figures["peak during load, MiB"] = mebibytes("VmHWM") - baseline
+    figures["after load, MiB"] = mebibytes("VmRSS") - baseline
+
+    # An engine may leave work for the first call, or leave weights in the file until they are used.
+    model.run(minilm_inputs(1, 128))
+    figures["load and a 1x128 call, ms"] = (time.perf_counter() - start) * 1e3
+    figures["after that call, MiB"] = mebibytes("VmRSS") - baseline
+
+    model.run(minilm_inputs(8, 512))
+    figures["peak with an 8x512 call, MiB"] = mebibytes("VmHWM") - baseline
+    return figures
+
+
+def report(engines: list[str]) -> None:
+    runs: dict[str, list[dict[str, float]]] = {engine: [] for engine in engines}
+    for _ in range(PROCESSES):
+        for engine in engines:
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                runs[engine].append(pool.apply(measure, (engine, minilm_path())))
+
+    rows = [["", *engines]]
+    for name in runs["headrace"][0]:
+        medians = [median(figures[name] for figures in runs[engine]) for engine in engines]
+        rows.append([name, *(f"{value:.0f}" for value in medians)])
+    print_table("MiniLM in a fresh process, on one thread, beyond the import", rows)
