@@ -135,6 +135,7 @@ void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> i
 }
 
 void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                          std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs) {
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const Tensor& buffer = outputs[index].tensor;
@@ -145,7 +146,6 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
     const auto refuse = [&](std::string_view fault) {
       fail<InputError>("the buffer for output '{}' {}", declared[index].name, fault);
     };
-    const auto overlaps = [&](const Tensor& other) { return may_overlap(buffer, other); };
 
     if (!outputs[index].requested) {
       refuse("is given, but that output is not requested");
@@ -153,11 +153,16 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
     if (!buffer.is_contiguous() || !is_aligned(buffer)) {
       refuse("must be contiguous and aligned");
     }
-    if (std::ranges::any_of(inputs, overlaps)) {
-      refuse("overlaps an input");
+
+    for (std::size_t other = 0; other < inputs.size(); ++other) {
+      if (may_overlap(buffer, inputs[other])) {
+        refuse(fmt::format("overlaps input '{}'", declared_inputs[other].name));
+      }
     }
-    if (std::ranges::any_of(outputs.first(index), overlaps, &CallOutput::tensor)) {
-      refuse("overlaps another output's buffer");
+    for (std::size_t other = 0; other < index; ++other) {
+      if (may_overlap(buffer, outputs[other].tensor)) {
+        refuse(fmt::format("overlaps the buffer for output '{}'", declared[other].name));
+      }
     }
   }
 }

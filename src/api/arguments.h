@@ -19,6 +19,7 @@ void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> i
 
 /// Their types and shapes are checked against the plan, by the executor.
 void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                          std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs);
 
 /// For an error that some node finds in shapes that passed `check_inputs`: what the inputs were,

@@ -48,7 +48,13 @@ Tensor stand_in(const ValueInfo& input, const ProgramInput& use, const Shape& sh
     fail<InputError>("the values of input '{}' decide a shape, so a plan needs more than its shape",
                      input.name);
   }
-  return Tensor::view(input.dtype, shape, nullptr);
+
+  try {
+    return Tensor::view(input.dtype, shape, nullptr);
+  } catch (Error& error) {
+    add_context(error, fmt::format("input '{}'", input.name));
+    throw;
+  }
 }
 
 }  // namespace
@@ -123,7 +129,7 @@ auto Engine::with_executor(std::span<const Tensor> inputs, const Action& action)
 
 void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const {
   check_inputs(inputs_, inputs);
-  check_output_buffers(outputs_, outputs, inputs);
+  check_output_buffers(outputs_, outputs, inputs_, inputs);
   with_executor(inputs, [&](Executor& executor) { executor.run(inputs, outputs); });
 }
 

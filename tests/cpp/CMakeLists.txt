@@ -2,3 +2,4 @@ include(GoogleTest)
 
 add_subdirectory(cpu)
 add_subdirectory(onnx)
+add_subdirectory(engine)

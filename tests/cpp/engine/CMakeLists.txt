@@ -1,0 +1,19 @@
+add_executable(engine_tests
+  arena_test.cpp
+  axis_links_test.cpp
+  dim_test.cpp
+  exec_graph_test.cpp
+  layout_test.cpp
+  memory_plan_test.cpp
+  model_test.cpp
+  plan_cache_test.cpp
+  registries_test.cpp
+)
+
+# It replaces the allocation functions, so it is a program of its own.
+add_executable(allocation_tests allocation_test.cpp)
+
+foreach(tests engine_tests allocation_tests)
+  target_link_libraries(${tests} PRIVATE headrace headrace_internal GTest::gmock_main)
+  gtest_discover_tests(${tests})
+endforeach()

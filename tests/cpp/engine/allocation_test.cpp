@@ -1,0 +1,82 @@
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "graphs.h"
+
+namespace {
+
+std::atomic<int> allocations = 0;
+
+}  // namespace
+
+// The library takes memory only through `new` and, for large blocks, `mmap`.
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(std::max<std::size_t>(bytes, 1))) {
+    return memory;
+  }
+  throw std::bad_alloc();
+}
+
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+
+extern "C" void* mmap(void* address, std::size_t length, int protection, int flags, int file,
+                      off_t offset) noexcept {
+  ++allocations;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the system call returns an address as a number
+  return reinterpret_cast<void*>(
+      syscall(SYS_mmap, address, length, protection, flags, file, offset));
+}
+
+namespace headrace::testing {
+namespace {
+
+template <class Action>
+int allocations_in(const Action& action) {
+  const int before = allocations;
+  action();
+  return allocations - before;
+}
+
+TEST(Allocation, AWarmCallAllocatesOnlyItsOutputs) {
+  const Model model = Model::load(transformer_layer());
+
+  std::vector<TensorMap> calls;
+  for (const Shape& shape : {Shape{1, 5, 32}, Shape{8, 300, 32}, Shape{2, 64, 32}}) {
+    calls.push_back({{"x", random_floats(shape)}});
+    EXPECT_GT(allocations_in([&] { model.run(calls.back()); }), 2);
+  }
+
+  // One for the list of outputs, and one for the output in it, whichever warm shape comes next.
+  for (const TensorMap& inputs : calls) {
+    EXPECT_EQ(allocations_in([&] { model.run(inputs); }), 2);
+
+    const RunOptions options{.out = model.run(inputs)};
+    EXPECT_EQ(allocations_in([&] { model.run(inputs, options); }), 1);
+  }
+}
+
+TEST(Allocation, AWarmCallOfANestedProgramAllocatesOnlyItsOutputs) {
+  GraphBuilder graph;
+  const auto indices = graph.apply("NonZero", {graph.input("x", DataType::float32, {"length"})});
+  graph.output("y", graph.apply("Neg", {indices}));
+
+  const Model model = Model::load(graph);
+  const TensorMap inputs = {{"x", random_floats({100})}};
+  model.run(inputs);
+  EXPECT_EQ(allocations_in([&] { model.run(inputs); }), 2);
+}
+
+}  // namespace
+}  // namespace headrace::testing

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+import headrace as hr
+from graphs import random_graph
+from reference import check_against_reference
+from support import assert_same
+
+# Two have the same element count, and the first comes back.
+SHAPES = [(2, 3), (1, 1), (3, 2), (1, 70), (5, 17), (2, 3)]
+
+
+@pytest.mark.parametrize("seed", range(400))
+def test_a_random_graph_agrees_with_the_reference(seed):
+    graph, model = random_graph(seed)
+    check_against_reference(model, [graph.feeds(*shape) for shape in SHAPES])
+
+
+@pytest.mark.parametrize("seed", range(400, 500))
+def test_strides_threads_and_requests_change_no_bits(seed):
+    graph, model = random_graph(seed)
+    inputs = graph.feeds(3, 150)
+    expected = hr.load(model.SerializeToString(), threads=1).run(inputs)
+
+    engine = hr.load(model.SerializeToString())
+    strided = {name: np.flip(np.asfortranarray(np.flip(x))) for name, x in inputs.items()}
+    for name, result in engine.run(strided).items():
+        assert_same(result, expected[name])
+        assert_same(engine.run(inputs, [name])[name], expected[name])
