@@ -43,7 +43,9 @@ format: lint-packages .venv/has-lint
 	.venv/bin/ruff format
 
 bench: build .venv/has-bench
+	cmake --build build --target executor_benchmarks
 	.venv/bin/python bench/compare.py $(BENCH_FLAGS)
+	$(if $(BENCH_FLAGS),,build/bench/executor_benchmarks)
 
 # .venv uses the package and the command where they are built, so the C++ is compiled only once.
 build: configure

@@ -1,11 +1,14 @@
 """What MiniLM's first call at a new shape costs beyond its second."""
 
 import random
+from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 import headrace as hr
+from engines import Inputs
 from measure import print_table, seconds_of
 from workloads import minilm_inputs, minilm_path
 
@@ -18,28 +21,37 @@ SHAPES = [
 ]
 
 
-def time_pairs(method: str, rounds: int) -> list[list[float]]:
-    """The times of a first and a second call at each shape, on a fresh model in each round."""
-    pairs = []
-    for seed in range(rounds):
-        model = hr.load(minilm_path(), threads=1)
+def time_pairs(method: Callable[[Inputs], object], seed: int) -> list[list[float]]:
+    """The times of two calls in a row at each shape."""
+    shapes = random.Random(seed).sample(SHAPES, len(SHAPES))
+    calls = (partial(method, minilm_inputs(*shape)) for shape in shapes)
+    return [[seconds_of(call), seconds_of(call)] for call in calls]
 
-        # One larger call grows the arena, which a process pays for once, not at each shape.
-        model.run(minilm_inputs(1, MOST_TOKENS + 1))
 
-        for shape in random.Random(seed).sample(SHAPES, len(SHAPES)):
-            call = partial(getattr(model, method), minilm_inputs(*shape))
-            pairs.append([seconds_of(call), seconds_of(call)])
-    return pairs
+def fresh_model() -> hr.Model:
+    model = hr.load(minilm_path(), threads=1)
+
+    # One larger call grows the arena, which a process pays for once, not at each shape.
+    model.run(minilm_inputs(1, MOST_TOKENS + 1))
+    return model
 
 
 def report(rounds: int) -> None:
+    pairs: dict[str, list[list[float]]] = defaultdict(list)
+    for seed in range(rounds):
+        model = fresh_model()
+        pairs["run, new shape"] += time_pairs(model.run, seed)
+
+        # The control: what a change of shape costs in cold caches when its plan is already there.
+        pairs["run, shape seen before"] += time_pairs(model.run, seed)
+        pairs["plan, new shape"] += time_pairs(fresh_model().plan, seed)
+
     rows = [["", "first", "second", "paired difference", "its quartiles"]]
-    for method in ["run", "plan"]:
-        first, second = np.array(time_pairs(method, rounds)).T * 1e6
+    for name, times in pairs.items():
+        first, second = np.array(times).T * 1e6
         low, middle, high = np.percentile(first - second, [25, 50, 75])
         medians = [f"{value:.0f}" for value in (np.median(first), np.median(second), middle)]
-        rows.append([method, *medians, f"{low:.0f} to {high:.0f}"])
+        rows.append([name, *medians, f"{low:.0f} to {high:.0f}"])
 
-    title = f"MiniLM at {len(SHAPES)} new shapes, median microseconds (target: under 100 more)"
+    title = f"MiniLM at {len(SHAPES)} shapes, median microseconds (target: under 100 more)"
     print_table(title, rows)
