@@ -185,7 +185,7 @@ def test_bench_times_calls(inputs):
 def test_inspect_prints_tables():
     rows = rows_of("inspect --shape x=8,3 model.onnx --no-optimize")
 
-    assert {"x float32[rows, 3]", "sum float32[rows, 3] -> [8, 3]", "Neg 1 1"} <= set(rows)
+    assert {"x float32[rows, 3]", "sum float32[rows, 3] -> [8, 3]", "Neg 1 -"} <= set(rows)
     assert any(row.startswith("run stage") for row in rows)
 
 

@@ -90,7 +90,7 @@ def test_a_bad_buffer_is_named(model, buffer):
 
 def test_buffers_may_not_overlap(model):
     memory = zeros(3, 3)
-    with raises(hr.InputError, "'sum'", "'product'"):
+    with raises(hr.InputError, "'product'", "overlaps"):
         model.run(INPUTS, out={"sum": memory[:2], "product": memory[1:]})
 
 
