@@ -102,11 +102,12 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
       std::clamp(cached_tiles * multiplier.tile_rows, 2 * multiplier.tile_rows, most_block_rows);
   query_blocks_ = Partition(queries, std::min(block_rows, queries));
 
-  // A score costs two dot products, and its exponential about 24 more multiply-adds.
-  const double cycles_per_block =
-      static_cast<double>(query_blocks_.piece_size() * (values_.depth() + 1)) *
-      static_cast<double>(keys_.depth() + output.shape.back() + 24) /
-      static_cast<double>(2 * multiplier.lanes);
+  // A score costs two dot products, and its exponential about 24 more multiply-adds. A row's
+  // reductions and calls take about 150 cycles, however short it is.
+  const double cycles_per_score = static_cast<double>(keys_.depth() + output.shape.back() + 24) /
+                                  static_cast<double>(2 * multiplier.lanes);
+  const double cycles_per_block = static_cast<double>(query_blocks_.piece_size()) *
+                                  (150 + static_cast<double>(values_.depth()) * cycles_per_score);
 
   // Threads that share a head each pack it, so they take whole heads when there are enough.
   const bool whole_heads = heads_.count() >= 4 * std::int64_t{operands.threads};

@@ -1,8 +1,8 @@
 #include "cpu/targets.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
+#include <iterator>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/targets.cpp"
@@ -31,7 +31,7 @@ double saturate_units() {
   constexpr std::int64_t rounds = 400'000;
 
   // As many independent chains as latency times throughput, on any processor.
-  std::array<Vector, HWY_ARCH_ARM_A64 ? 24 : 12> chains;
+  Vectors<HWY_ARCH_ARM_A64 ? 24 : 12> chains;
   volatile float opaque = 0.5F;
   for (Vector& chain : chains) {
     chain = splat(opaque);
@@ -48,7 +48,7 @@ double saturate_units() {
   for (const Vector& chain : chains) {
     opaque = hn::GetLane(chain);
   }
-  return 2.0 * rounds * lanes * chains.size();
+  return 2.0 * rounds * lanes * std::size(chains);
 }
 
 }  // namespace

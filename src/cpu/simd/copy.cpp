@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "cpu/plain_copy.h"
@@ -16,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-using Square = std::array<Vector, lanes>;
+using Square = Vectors<lanes>;
 
 /// Each round moves the lowest bit of an element's lane to the top of its vector's number, and the
 /// lowest bit of that number to the top of the lane, until the two have changed places.
@@ -24,7 +23,12 @@ HWY_INLINE void transpose([[maybe_unused]] Square& square) {
 #if HWY_TARGET != HWY_SCALAR
 #pragma GCC unroll 4
   for (int round = 0; round < std::countr_zero(std::uint64_t{lanes}); ++round) {
-    const Square before = square;
+    Square before;
+#pragma GCC unroll 16
+    for (std::int64_t index = 0; index < lanes; ++index) {
+      before[index] = square[index];
+    }
+
 #pragma GCC unroll 8
     for (std::int64_t pair = 0; pair < lanes / 2; ++pair) {
       square[pair] = hn::ConcatEven(Floats(), before[2 * pair + 1], before[2 * pair]);

@@ -31,21 +31,21 @@ void multiply_tile(const PanelProduct& product, std::int64_t first_row, const st
   const float* panel = product.panel;
   float* result = product.result + first_row * result_stride;
 
-  std::array<Vector, rows * vectors> sums;
+  Vectors<rows * vectors> sums;
 #pragma GCC unroll 24
   for (Vector& sum : sums) {
     sum = splat(0);
   }
 
   for (const float* end = left + product.depth; left != end; ++left) {
-    std::array<Vector, vectors> weights;
+    Vectors<vectors> weights;
 #pragma GCC unroll 4
     for (std::int64_t vector = 0; vector < vectors; ++vector) {
       weights[vector] = load(panel + vector * lanes);
     }
     panel += vectors * lanes;
 
-    // The compiler makes a loop for each case. A needless request costs 3% or more.
+    // These branches cost nothing measurable, and a request that repeats a line costs 3%.
     if (pace > 0) {
       __builtin_prefetch(ahead, 0, 2);
     }

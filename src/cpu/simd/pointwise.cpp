@@ -29,7 +29,7 @@ HWY_INLINE bool is_dense_or_constant(const ConstTile& tile) {
   return tile.column_stride == float_bytes || tile.column_stride == 0;
 }
 
-/// From such a tile. The compiler moves the choice out of the loop.
+/// A whole vector from such a tile.
 HWY_INLINE Vector load_whole(const ConstTile& from, std::int64_t row, std::int64_t column) {
   const auto* first = from.row<float>(row);
   return from.column_stride == 0 ? splat(*first) : load(first + column);

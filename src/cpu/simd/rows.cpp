@@ -1,4 +1,4 @@
-#include <array>
+#include <algorithm>
 #include <cmath>
 
 #include "cpu/simd/routines.h"
@@ -18,8 +18,7 @@ namespace {
 /// chains hide the latency of `combine`.
 template <auto combine, class Term>
 HWY_INLINE Vector fold(std::int64_t length, float identity, const Term& term) {
-  std::array<Vector, 4> chains = {splat(identity), splat(identity), splat(identity),
-                                  splat(identity)};
+  Vectors<4> chains = {splat(identity), splat(identity), splat(identity), splat(identity)};
 
   std::int64_t first = 0;
   for (; first + 4 * lanes <= length; first += 4 * lanes) {

@@ -23,6 +23,10 @@ using Floats = hn::ScalableTag<float>;
 using Integers = hn::RebindToSigned<Floats>;
 using Vector = hn::Vec<Floats>;
 
+/// The constructor of a `std::array` lacks the target's attributes, which NEON's vectors need.
+template <std::int64_t count>
+using Vectors = Vector[count];  // NOLINT(modernize-avoid-c-arrays)
+
 /// A constant, because no target with scalable vectors is built.
 inline constexpr std::int64_t lanes = hn::MaxLanes(Floats());
 

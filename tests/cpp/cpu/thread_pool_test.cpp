@@ -103,6 +103,7 @@ TEST(ThreadPool, SleepsWhenIdleAndWakesAgain) {
   EXPECT_TRUE(gets_help());
 }
 
+// ThreadSanitizer cannot start a thread in such a child, so a run under it must filter this out.
 TEST(ThreadPool, WorksAfterAForkInTheMiddleOfACall) {
   const std::jthread caller([](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
