@@ -131,8 +131,10 @@ class OnEachTarget : public ::testing::TestWithParam<std::int64_t> {
   void TearDown() override;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define SUITE_ON_EACH_TARGET(Suite) \
   using Suite = OnEachTarget;       \
   INSTANTIATE_TEST_SUITE_P(Cpu, Suite, ::testing::ValuesIn(Suite::targets()), Suite::name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace headrace::cpu::testing
