@@ -1,9 +1,17 @@
 #include "graph/expansion.h"
 
+#include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
 
 namespace headrace {
+namespace {
+
+bool is_half(DataType dtype) {
+  return dtype == DataType::float16 || dtype == DataType::bfloat16;
+}
+
+}  // namespace
 
 Expansion::Expansion(Graph& graph, const OperatorRegistry& registry, const Definition& definition,
                      std::vector<Value*> inputs, const Origin* origin)
@@ -12,7 +20,9 @@ Expansion::Expansion(Graph& graph, const OperatorRegistry& registry, const Defin
       definition_(definition),
       inputs_(std::move(inputs)),
       outputs_(definition.output_count),
-      origin_(origin) {}
+      origin_(origin),
+      output_types_(definition.output_count),
+      first_float_input_(inputs_.size()) {}
 
 std::vector<Value*> Expansion::expand(Graph& graph, const OperatorRegistry& registry,
                                       const Definition& definition, std::vector<Value*> inputs,
@@ -33,15 +43,74 @@ std::vector<Value*> Expansion::expand(Graph& graph, const OperatorRegistry& regi
     fail<ModelError>("it has {} outputs, but the operator gives {}", definition.output_count,
                      missing - expansion.outputs_.begin());
   }
+
+  expansion.round_outputs();
   return std::move(expansion.outputs_);
 }
 
-Value* Expansion::input(std::size_t index) const {
-  Value* value = optional_input(index);
-  if (value == nullptr) {
+Value* Expansion::cast(Value* value, DataType dtype) {
+  return apply("Cast", {value}, {{"to", static_cast<std::int64_t>(dtype)}});
+}
+
+void Expansion::round_outputs() {
+  const bool read_half =
+      first_float_input_ < inputs_.size() && is_half(inputs_[first_float_input_]->facts.dtype);
+
+  for (std::size_t index = 0; index < outputs_.size(); ++index) {
+    Value* computed = outputs_[index];
+    const bool is_float32 = computed->facts.dtype == DataType::float32;
+
+    DataType dtype = output_types_[index];
+    if (dtype == DataType::undefined && read_half && is_float32) {
+      dtype = inputs_[first_float_input_]->facts.dtype;
+    }
+
+    if (dtype != DataType::undefined) {
+      outputs_[index] = cast(computed, dtype);
+      if (is_float32 && is_half(dtype)) {
+        outputs_[index]->widened = computed;
+      }
+    }
+  }
+}
+
+void Expansion::set_output_as(DataType dtype, Value* value, std::size_t index) {
+  outputs_[index] = value;
+  output_types_[index] = dtype;
+}
+
+Value* Expansion::exact_input(std::size_t index) const {
+  if (index >= inputs_.size() || inputs_[index] == nullptr) {
     fail<ModelError>("input {} is required", index);
   }
-  return value;
+  return inputs_[index];
+}
+
+Value* Expansion::input(std::size_t index) {
+  Value* value = exact_input(index);
+  if (is_floating(value->facts.dtype)) {
+    first_float_input_ = std::min(first_float_input_, index);
+  }
+
+  if (!is_half(value->facts.dtype)) {
+    return value;
+  }
+  if (value->widened == nullptr) {
+    value->widened = cast(value, DataType::float32);
+  }
+  return value->widened;
+}
+
+Value* Expansion::optional_input(std::size_t index) {
+  return index < inputs_.size() && inputs_[index] != nullptr ? input(index) : nullptr;
+}
+
+std::vector<Value*> Expansion::inputs() {
+  std::vector<Value*> values(inputs_.size());
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    values[index] = optional_input(index);
+  }
+  return values;
 }
 
 Value* Expansion::input_or_attribute(std::size_t index, std::string_view name) {

@@ -20,6 +20,10 @@ using OperatorRegistry = VersionedRegistry<Expander>;
 
 /// What an expander reads and writes. An input's type is always known here, but its rank may not
 /// be.
+///
+/// Operators compute on float16 and bfloat16 in float32, without knowing it: such an input is seen
+/// as float32, and if the first float input was one, float32 outputs are rounded to its type. The
+/// next operator gets the result from before the rounding, so a chain rounds only at its end.
 class Expansion {
  public:
   /// Expands one node at the end of `graph`, and returns a value for each of its outputs.
@@ -29,15 +33,20 @@ class Expansion {
 
   const Definition& definition() const { return definition_; }
 
-  const std::vector<Value*>& inputs() const { return inputs_; }
+  std::size_t input_count() const { return inputs_.size(); }
+
+  std::vector<Value*> inputs();
 
   /// Throws `ModelError` if the node lacks that input.
-  Value* input(std::size_t index) const;
+  Value* input(std::size_t index);
 
   /// Null if the node lacks that input.
-  Value* optional_input(std::size_t index) const {
-    return index < inputs_.size() ? inputs_[index] : nullptr;
-  }
+  Value* optional_input(std::size_t index);
+
+  /// The input in its own type, for an operator that only moves elements or needs their bits.
+  Value* exact_input(std::size_t index) const;
+
+  const std::vector<Value*>& exact_inputs() const { return inputs_; }
 
   /// For a list of integers that older opsets give as an attribute. Null if it is neither.
   Value* input_or_attribute(std::size_t index, std::string_view name);
@@ -74,9 +83,15 @@ class Expansion {
 
   void set_output(Value* value, std::size_t index = 0) { outputs_[index] = value; }
 
+  /// For an output whose type is not that of the first float input.
+  void set_output_as(DataType dtype, Value* value, std::size_t index = 0);
+
  private:
   Expansion(Graph& graph, const OperatorRegistry& registry, const Definition& definition,
             std::vector<Value*> inputs, const Origin* origin);
+
+  Value* cast(Value* value, DataType dtype);
+  void round_outputs();
 
   Graph& graph_;
   const OperatorRegistry& registry_;
@@ -84,6 +99,12 @@ class Expansion {
   std::vector<Value*> inputs_;
   std::vector<Value*> outputs_;
   const Origin* origin_;
+
+  /// Per output, the type that it is to have, if that is known.
+  std::vector<DataType> output_types_;
+
+  /// The first float input that was read other than exactly, or the number of inputs.
+  std::size_t first_float_input_;
 };
 
 }  // namespace headrace

@@ -25,6 +25,9 @@ struct Value {
   /// Whether it is one of the graph's outputs.
   bool is_output = false;
 
+  /// For a 16-bit float, while the graph is built: the float32 that operators read in its place.
+  Value* widened = nullptr;
+
   bool is_constant() const { return static_cast<bool>(facts.elements); }
 
   bool is_used() const { return is_output || !users.empty(); }

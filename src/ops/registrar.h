@@ -28,6 +28,12 @@ class Registrar {
     registries_.operators.add(domain_, type, first_opset, std::move(expander));
   }
 
+  /// The same for an operator that only moves elements, so that 16-bit floats stay as they are.
+  template <class T>
+  void add_exact(std::string_view type, int first_opset) {
+    add<T>(type, first_opset, [](Expansion& node) { node.keep_as<T>(node.exact_inputs()); });
+  }
+
   /// An operation that only expansions and rewrites make.
   template <class T>
   void add_internal() {

@@ -9,10 +9,10 @@ static_assert(value_alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
 Frame::Frame(const Program& program, Stage stage, const Frames& earlier)
     : program_(program.stage(stage)),
       stage_(stage),
-      memory_(program_.frame_bytes),
+      memory_(new std::byte[program_.frame_bytes]),
       addresses_(program_.most_slots_per_step),
       context_{.frames = earlier, .addresses = addresses_.data()} {
-  context_.frames.starts[index_of(stage)] = memory_.data();
+  context_.frames.starts[index_of(stage)] = memory_.get();
 
   for (const FrameValue& value : program_.values) {
     value.type->construct(&memory_[value.offset]);
@@ -91,7 +91,7 @@ void Frame::release() noexcept {
 }
 
 std::size_t Frame::held_bytes() const {
-  std::size_t bytes = memory_.size();
+  std::size_t bytes = program_.frame_bytes;
   for (const FrameValue& value : program_.values) {
     if (value.type->held_bytes != nullptr) {
       bytes += value.type->held_bytes(&memory_[value.offset]);

@@ -47,7 +47,7 @@ class Frame {
 
   const StageProgram& program_;
   Stage stage_;
-  std::vector<std::byte> memory_;
+  std::unique_ptr<std::byte[]> memory_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
   std::vector<std::byte*> addresses_;
   KernelContext context_;
 

@@ -28,7 +28,12 @@ struct Clock {
 
   /// A partial order: of two moments on unrelated streams, neither has reached the other.
   bool has_reached(const Clock& other) const {
-    return std::ranges::equal(finished, other.finished, std::greater_equal());
+    // Without an early exit, this is one vector comparison.
+    unsigned streams_behind = 0;
+    for (std::size_t stream = 0; stream < max_logical_streams; ++stream) {
+      streams_behind += finished[stream] < other.finished[stream] ? 1 : 0;
+    }
+    return streams_behind == 0;
   }
 };
 

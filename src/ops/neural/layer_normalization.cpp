@@ -24,7 +24,7 @@ void add_statistics(Expansion& node, const NormalizeParameters& parameters) {
   Value* input = node.input(0);
   Value* axes = trailing_axes(node, parameters.first_axis);
   Value* mean = node.apply("ReduceMean", {input, axes});
-  node.set_output(mean, 1);
+  node.set_output_as(DataType::float32, mean, 1);
 
   if (node.has_output(2)) {
     Value* centered = apply(node, Function::subtract, {input, mean});
@@ -32,7 +32,7 @@ void add_statistics(Expansion& node, const NormalizeParameters& parameters) {
         node.apply("ReduceMean", {apply(node, Function::multiply, {centered, centered}), axes});
     Value* padded = apply(node, Function::add, {variance, node.scalar(input, parameters.epsilon)});
     Value* deviation = apply(node, Function::square_root, {padded});
-    node.set_output(apply(node, Function::reciprocal, {deviation}), 2);
+    node.set_output_as(DataType::float32, apply(node, Function::reciprocal, {deviation}), 2);
   }
 }
 
@@ -55,7 +55,8 @@ void expand_rms_normalization(Expansion& node) {
   const Normalize normalize(parse(node.definition(), /*centered=*/false));
   Value* gain = node.input(1);
   Value* normalized = cast(node, node.apply(normalize, {node.input(0)}), gain->facts.dtype);
-  node.set_output(apply(node, Function::multiply, {normalized, gain}));
+  node.set_output_as(node.exact_input(1)->facts.dtype,
+                     apply(node, Function::multiply, {normalized, gain}));
 }
 
 }  // namespace

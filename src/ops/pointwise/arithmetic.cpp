@@ -10,7 +10,7 @@ namespace {
 
 Value* combine_inputs(Expansion& node, Function function) {
   Value* result = node.input(0);
-  for (std::size_t index = 1; index < node.inputs().size(); ++index) {
+  for (std::size_t index = 1; index < node.input_count(); ++index) {
     result = apply(node, function, {result, node.input(index)});
   }
   return result;
@@ -22,7 +22,7 @@ Expander expand_variadic(Function function) {
 
 void expand_mean(Expansion& node) {
   Value* sum = combine_inputs(node, Function::add);
-  Value* count = node.scalar(sum, static_cast<double>(node.inputs().size()));
+  Value* count = node.scalar(sum, static_cast<double>(node.input_count()));
   node.set_output(apply(node, Function::divide, {sum, count}));
 }
 

@@ -7,11 +7,11 @@ namespace {
 
 void expand_cast(Expansion& node) {
   const DataType dtype = data_type_from_onnx(node.definition().required<std::int64_t>("to"));
-  node.set_output(cast(node, node.input(0), dtype));
+  node.set_output(cast(node, node.exact_input(0), dtype));
 }
 
 void expand_cast_like(Expansion& node) {
-  node.set_output(cast(node, node.input(0), node.input(1)->facts.dtype));
+  node.set_output(cast(node, node.exact_input(0), node.exact_input(1)->facts.dtype));
 }
 
 }  // namespace

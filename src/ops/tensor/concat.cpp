@@ -81,7 +81,7 @@ class Concat final : public Operation {
 }  // namespace
 
 void register_concat(Registrar& registrar) {
-  registrar.add<Concat>("Concat", 4);
+  registrar.add_exact<Concat>("Concat", 4);
 }
 
 }  // namespace headrace

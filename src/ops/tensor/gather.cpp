@@ -60,7 +60,7 @@ class Gather final : public Operation {
 }  // namespace
 
 void register_gather(Registrar& registrar) {
-  registrar.add<Gather>("Gather", 1);
+  registrar.add_exact<Gather>("Gather", 1);
 }
 
 }  // namespace headrace

@@ -5,7 +5,7 @@ namespace headrace {
 namespace {
 
 void expand_identity(Expansion& node) {
-  node.set_output(node.input(0));
+  node.set_output(node.exact_input(0));
 }
 
 bool is_constant_false(const Value& value) {
