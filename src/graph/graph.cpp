@@ -100,8 +100,8 @@ std::vector<Facts> Graph::apply_rule(Node& node) const {
   }
 
   std::vector<Facts> outputs(node.outputs.size());
-  node.axis_links.clear();
-  Inference rule(inputs, outputs, &node.axis_links);
+  node.findings = {};
+  Inference rule(inputs, outputs, &node.findings);
   node.op->operation->infer(rule);
 
   for (std::size_t index = 0; index < outputs.size(); ++index) {

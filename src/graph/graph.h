@@ -57,7 +57,7 @@ struct Node {
   /// The file's nodes that it computes, the one that gives its result first.
   std::vector<const Origin*> origins;
 
-  std::vector<AxisLink> axis_links;
+  Findings findings;
 
   /// The operation, if it is a `T`.
   template <class T>

@@ -87,9 +87,29 @@ void Inference::set_rank(std::size_t rank, std::size_t output) {
   outputs_[output].shape.emplace().resize(rank, Dim::unknown());
 }
 
+void Inference::prove(bool condition) {
+  if (findings_ != nullptr) {
+    findings_->is_proved = condition;
+  }
+}
+
+bool Inference::surely_broadcast(std::size_t first) const {
+  const Dims& result = output().shape.value();
+
+  for (std::size_t index = first; index < input_count(); ++index) {
+    const Dims& operand = shape(index);
+    if (operand.size() > result.size() ||
+        !std::equal(operand.begin(), operand.end(), result.end() - operand.size(),
+                    [](const Dim& size, const Dim& full) { return size == 1 || size == full; })) {
+      return false;
+    }
+  }
+  return true;
+}
+
 void Inference::link_axis(std::size_t input, std::size_t input_axis, std::size_t output_axis) {
-  if (links_ != nullptr) {
-    links_->push_back({input, input_axis, output_axis});
+  if (findings_ != nullptr) {
+    findings_->axis_links.push_back({input, input_axis, output_axis});
   }
 }
 

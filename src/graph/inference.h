@@ -45,13 +45,21 @@ struct AxisLink {
   friend bool operator==(const AxisLink&, const AxisLink&) = default;
 };
 
+/// What a rule finds at load besides its outputs' facts.
+struct Findings {
+  std::vector<AxisLink> axis_links;
+
+  /// Whether the rule holds at every call, so the shape stage need not apply it just to check.
+  bool is_proved = false;
+};
+
 /// One application of an operator's rule: the facts that it reads, and those that it states.
 class Inference {
  public:
-  /// An input that is left out is null. `links` is null when nobody wants them.
+  /// An input that is left out is null. `findings` is null in the shape stage.
   Inference(std::span<const Facts* const> inputs, std::span<Facts> outputs,
-            std::vector<AxisLink>* links = nullptr)
-      : inputs_(inputs), outputs_(outputs), links_(links) {}
+            Findings* findings = nullptr)
+      : inputs_(inputs), outputs_(outputs), findings_(findings) {}
 
   std::size_t input_count() const { return inputs_.size(); }
 
@@ -102,6 +110,13 @@ class Inference {
   /// For a rank that is known when the sizes are not.
   void set_rank(std::size_t rank, std::size_t output = 0);
 
+  /// Says that the rule holds at every call if `condition` is true, as it is for what is known now.
+  /// Leaving this out is always safe.
+  void prove(bool condition = true);
+
+  /// Whether the inputs from `first` on are sure to broadcast to the first output's shape.
+  bool surely_broadcast(std::size_t first) const;
+
   void link_axis(std::size_t input, std::size_t input_axis, std::size_t output_axis);
 
   /// Links the input's axes to the first output's, aligned at the end as for broadcasting, but for
@@ -114,7 +129,7 @@ class Inference {
  private:
   std::span<const Facts* const> inputs_;
   std::span<Facts> outputs_;
-  std::vector<AxisLink>* links_;
+  Findings* findings_;
 };
 
 }  // namespace headrace

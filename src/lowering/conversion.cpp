@@ -109,14 +109,14 @@ Conversion::Conversion(const Node& node, std::vector<std::optional<TensorHandle>
       .kernel = {"shape_rule", &apply_rule},
       .inputs = rule_inputs_,
       .results = std::vector(node.outputs.size(), Result::of<Layout>()),
-      .is_check = true,
+      .is_check = !node.findings.is_proved,
   });
 
   for (std::size_t index = 0; index < node.outputs.size(); ++index) {
     const Handle<Layout> computed = emit.graph().result<Layout>(rule, index);
     output_shapes_.push_back(shared_shape(emit, node.outputs[index]->facts, computed));
 
-    if (output_shapes_.back() != computed) {
+    if (!node.findings.is_proved && output_shapes_.back() != computed) {
       emit.check<&require_same_shape>("same_shape", computed, output_shapes_.back());
     }
   }

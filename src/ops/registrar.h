@@ -16,10 +16,16 @@ class Registrar {
 
   Registrar in_domain(std::string_view domain) const { return Registrar(registries_, domain); }
 
-  /// `T` is made from the node's `Definition`. An `expander` of its own can first bring the inputs
+  /// `T` is made from the node's `Definition`.
+  template <class T>
+  void add(std::string_view type, int first_opset) {
+    add<T>(type, first_opset, [](Expansion& node) { node.keep_as<T>(node.inputs()); });
+  }
+
+  /// An `expander` of its own can first bring the inputs
   /// of all versions into one form; it ends with `keep_as<T>`.
   template <class T>
-  void add(std::string_view type, int first_opset, Expander expander = &keep<T>) {
+  void add(std::string_view type, int first_opset, Expander expander) {
     add_expansion(type, first_opset, std::move(expander));
     registries_.converters.add(domain_, type, first_opset, &convert<T>);
   }
@@ -41,11 +47,6 @@ class Registrar {
   }
 
  private:
-  template <class T>
-  static void keep(Expansion& node) {
-    node.keep_as<T>(node.inputs());
-  }
-
   template <class T>
   static void convert(Conversion& node, Emitter& emit) {
     static_cast<const T&>(*node.node().op->operation).convert(node, emit);

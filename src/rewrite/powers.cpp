@@ -10,7 +10,7 @@ void multiply_out_powers(Graph& graph, Node& node) {
   }
 
   Value* base = node.inputs[0];
-  const std::optional<double> exponent = number_of(node.inputs[1]);
+  const double exponent = number_of(node.inputs[1]).value_or(0);
   if ((exponent != 2 && exponent != 3) || !same_shape(base, node.output())) {
     return;
   }

@@ -28,6 +28,7 @@ template <class T>
 constexpr ValueType make_value_type() {
   static_assert(alignof(T) <= value_alignment);
 
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a value may be a pointer
   ValueType type{sizeof(T), [](void* place) { new (place) T(); }, nullptr, nullptr};
   if constexpr (!std::is_trivially_destructible_v<T>) {
     type.destroy = [](void* place) { std::destroy_at(static_cast<T*>(place)); };

@@ -83,6 +83,7 @@ void MatMul::infer(Inference& rule) const {
     rule.link_axis(1, right.size() - 1, shape.size() - 1);
   }
   infer_epilogue(rule, 2);
+  rule.prove(right.size() == 2 && left.back() == right[0] && rule.surely_broadcast(2));
 }
 
 void MatMul::convert(Conversion& node, Emitter& emit) const {

@@ -21,6 +21,7 @@ void Normalize::infer(Inference& rule) const {
   rule.set_shape(shape);
   rule.link_broadcast_axes(0, mixed);
   infer_epilogue(rule, 1, mixed);
+  rule.prove(rule.surely_broadcast(1));
 }
 
 void Normalize::convert(Conversion& node, Emitter& emit) const {

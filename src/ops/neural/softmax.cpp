@@ -23,6 +23,7 @@ void Softmax::infer(Inference& rule) const {
   const Dims& shape = rule.shape(0);
   const std::size_t mixed = resolve_axis(parameters_.axis, shape.size());
   rule.set_shape(shape);
+  rule.prove();
 
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (axis < mixed || (axis > mixed && !flattens_)) {

@@ -102,6 +102,7 @@ void Pointwise::infer(Inference& rule) const {
     shape = broadcast(shape, rule.shape(index));
   }
   rule.set_shape(shape);
+  rule.prove(rule.surely_broadcast(0));
 
   for (std::size_t index = 0; index < rule.input_count(); ++index) {
     rule.link_broadcast_axes(index);

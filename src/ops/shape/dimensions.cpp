@@ -59,6 +59,7 @@ std::string Dimensions::describe() const {
 void Dimensions::infer(Inference& rule) const {
   rule.set_type(dtype_);
   rule.set_shape(to_dims(shape_));
+  rule.prove();
 }
 
 std::optional<Contents> Dimensions::infer_contents(const Inference& rule) const {

@@ -13,6 +13,7 @@ class Reshaping : public Operation {
     rule.set_type(rule.dtype(0));
     if (const std::optional<Dims> shape = infer_shape(rule)) {
       rule.set_shape(*shape);
+      rule.prove(rule.has_ranks() && product(rule.shape(0)) == product(*shape));
       link_axes(rule, *shape);
     }
   }

@@ -49,6 +49,7 @@ class Transpose final : public Operation {
       shape.push_back(input[axis]);
     }
     rule.set_shape(shape);
+    rule.prove();
   }
 
   void convert(Conversion& node, Emitter& emit) const {

@@ -28,6 +28,7 @@ class Gather final : public Operation {
     pass(1, 0, rule.shape(1).size());
     pass(0, gathered + 1, rule.shape(0).size());
     rule.set_shape(shape);
+    rule.prove();
   }
 
   std::optional<Contents> infer_contents(const Inference& rule) const override {

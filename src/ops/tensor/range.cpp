@@ -16,8 +16,8 @@ class RangeKernel {
   void launch(const Launch& launch) const {
     visit_native_type(dtype_, [&]<class T>(T /*type*/) {
       using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
-      const auto start = static_cast<Wide>(*launch.input<T>(0));
-      const auto step = static_cast<Wide>(*launch.input<T>(1));
+      const auto start = static_cast<Wide>(+*launch.input<T>(0));
+      const auto step = static_cast<Wide>(+*launch.input<T>(1));
 
       for (std::int64_t index = 0; index < count_; ++index) {
         launch.output<T>()[index] = static_cast<T>(start + static_cast<Wide>(index) * step);

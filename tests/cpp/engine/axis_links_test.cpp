@@ -10,7 +10,7 @@ std::vector<AxisLink> links_of(const std::map<std::string, std::size_t>& ranks, 
   return import_graph(source_of(ranks, {node}), builtin_registries().operators)
       ->nodes()
       .back()
-      .axis_links;
+      .findings.axis_links;
 }
 
 TEST(AxisLinks, BroadcastingAlignsAtTheEnd) {
