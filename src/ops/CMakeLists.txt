@@ -1,6 +1,10 @@
 # Each of these files defines `void register_<its name>(Registrar&)`. This list is the only other
 # place that names them.
 set(operator_files
+  control/if
+  control/loop
+  sequence/optional
+  sequence/sequence
   math/gemm
   math/matmul
   math/reduce
@@ -8,6 +12,7 @@ set(operator_files
   neural/layer_normalization
   neural/normalize
   neural/softmax
+  pointwise/activations
   pointwise/arithmetic
   pointwise/cast
   pointwise/logic
@@ -40,5 +45,9 @@ list(TRANSFORM operator_files APPEND .cpp)
 headrace_layer(ops SOURCES
   ${operator_files}
   ${CMAKE_CURRENT_BINARY_DIR}/operators.cpp
+  control/iteration.cpp
+  control/iteration_body.cpp
+  sequence/join.cpp
+  neural/window.cpp
   shape/pieces.cpp
 )

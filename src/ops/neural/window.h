@@ -1,0 +1,79 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/definition.h"
+#include "graph/shapes.h"
+#include "primitives/window.h"
+
+namespace headrace {
+
+/// The attributes that place the window of a convolution or a pool: `kernel_shape`, `strides`,
+/// `dilations`, `pads`, `auto_pad` and `ceil_mode`, and if it is transposed, `output_padding` and
+/// `output_shape`.
+///
+/// Below, `input` and `taps` hold the sizes of the spatial axes alone.
+class WindowGeometry {
+ public:
+  explicit WindowGeometry(const Definition& definition, bool is_transposed = false);
+
+  bool is_transposed() const { return is_transposed_; }
+
+  /// `kernel_shape`. Throws `ModelError` if it is absent.
+  Dims declared_taps() const;
+
+  /// Checks the sizes against the attributes, too.
+  Dims output_sizes(const Dims& input, const Dims& taps) const;
+
+  /// Only for numbers.
+  Window resolve(const Dims& input, const Dims& taps) const;
+
+  std::string describe() const;
+
+ private:
+  enum class Padding : std::uint8_t { given, same_upper, same_lower, none };
+
+  /// Empty if the attribute is absent.
+  using List = std::vector<std::int64_t>;
+
+  void check_rank(std::size_t rank) const;
+
+  bool keeps_size() const {
+    return padding_ == Padding::same_upper || padding_ == Padding::same_lower;
+  }
+
+  /// The attributes' part of an axis.
+  WindowAxis given_axis(std::size_t axis) const;
+
+  Dim output_size(std::size_t axis, const Dim& input, const Dim& taps) const;
+
+  bool is_transposed_;
+  bool rounds_up_;
+  Padding padding_;
+  List taps_;
+  List strides_;
+  List dilations_;
+  List pads_;
+  List output_padding_;
+  List output_sizes_;
+};
+
+/// The sizes after the batch and the channels. Throws `InputError` if there are none.
+Dims spatial_sizes(const Dims& shape);
+
+/// The batch and the channels, then `sizes`.
+Dims with_spatial_sizes(const Dim& batch, const Dim& channels, const Dims& sizes);
+
+/// Throws `UnsupportedError` for more spatial axes than primitives have.
+void require_window_rank(const Dims& sizes);
+
+/// The shape of a convolution's result, after checking that the operands fit each other.
+Dims convolution_shape(const WindowGeometry& geometry, std::int64_t groups, const Dims& input,
+                       const Dims& weights);
+
+/// The attribute `group`, checked.
+std::int64_t parse_groups(const Definition& definition, std::string_view name = "group");
+
+}  // namespace headrace

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "headrace/shape.h"
+
+namespace headrace {
+
+/// How a window slides along one spatial axis. Tap `t` of output position `o` lies on input
+/// position `o * stride + t * dilation - padding_before`. In a transposed window, the input and the
+/// output change places in that formula.
+struct WindowAxis {
+  std::int64_t input = 1;
+  std::int64_t output = 1;
+
+  std::int64_t taps = 1;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+
+  std::int64_t padding_before = 0;
+  std::int64_t padding_after = 0;
+
+  std::int64_t locate(std::int64_t position, std::int64_t tap) const {
+    return position * stride + tap * dilation - padding_before;
+  }
+};
+
+/// The spatial axes of a tensor [batch, channels, spatial...].
+using Window = PerAxis<WindowAxis>;
+
+/// The most axes in the window of a primitive.
+inline constexpr std::size_t max_window_rank = 3;
+
+/// One field of each axis, such as `&WindowAxis::taps`.
+inline Shape sizes_of(const Window& window, std::int64_t WindowAxis::*field) {
+  Shape sizes;
+  for (const WindowAxis& axis : window) {
+    sizes.push_back(axis.*field);
+  }
+  return sizes;
+}
+
+}  // namespace headrace
