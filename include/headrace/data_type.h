@@ -37,7 +37,7 @@ enum class DataType : std::uint8_t {
 /// NumPy's name for the type, such as "float32" or "bool".
 std::string_view name_of(DataType dtype);
 
-/// Bytes per element.
+/// Bytes per element. An element of 4 or 2 bits has a byte to itself, and lies in its low bits.
 std::size_t size_of(DataType dtype);
 
 /// The `DataType` that holds the C++ type `T`.

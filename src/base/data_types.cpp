@@ -1,11 +1,13 @@
 #include "base/data_types.h"
 
+#include <cmath>
+
 #include "base/errors.h"
 
 namespace headrace {
 namespace {
 
-enum class Kind { other, floating, signed_integer, unsigned_integer };
+enum class Kind { other, floating, signed_integer, unsigned_integer, narrow_float, narrow_integer };
 
 struct TypeFacts {
   std::string_view name;
@@ -13,6 +15,10 @@ struct TypeFacts {
   /// Zero for a type that Headrace knows by name only.
   std::size_t size = 0;
   Kind kind = Kind::other;
+
+  /// Only for a narrow type.
+  std::size_t bits = 0;
+  NumberRange range = {};
 };
 
 /// Indexed by ONNX's number for the type.
@@ -34,16 +40,16 @@ constexpr std::array<TypeFacts, 27> type_facts = {{
     {"complex64"},
     {"complex128"},
     {"bfloat16", 2, Kind::floating},
-    {"float8_e4m3fn"},
-    {"float8_e4m3fnuz"},
-    {"float8_e5m2"},
-    {"float8_e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
-    {"float4_e2m1fn"},
-    {"float8_e8m0fnu"},
-    {"uint2"},
-    {"int2"},
+    {"float8_e4m3fn", 1, Kind::narrow_float, 8, {-448, 448}},
+    {"float8_e4m3fnuz", 1, Kind::narrow_float, 8, {-240, 240}},
+    {"float8_e5m2", 1, Kind::narrow_float, 8, {-57344, 57344}},
+    {"float8_e5m2fnuz", 1, Kind::narrow_float, 8, {-57344, 57344}},
+    {"uint4", 1, Kind::narrow_integer, 4, {0, 15}},
+    {"int4", 1, Kind::narrow_integer, 4, {-8, 7}},
+    {"float4_e2m1fn", 1, Kind::narrow_float, 4, {-6, 6}},
+    {"float8_e8m0fnu", 1, Kind::narrow_float, 8, {0x1p-127, 0x1p127}},
+    {"uint2", 1, Kind::narrow_integer, 2, {0, 3}},
+    {"int2", 1, Kind::narrow_integer, 2, {-2, 1}},
 }};
 
 const TypeFacts& facts_of(DataType dtype) {
@@ -59,6 +65,28 @@ std::string_view name_of(DataType dtype) {
 
 std::size_t size_of(DataType dtype) {
   return facts_of(dtype).size;
+}
+
+bool is_narrow(DataType dtype) {
+  return is_narrow_float(dtype) || facts_of(dtype).kind == Kind::narrow_integer;
+}
+
+bool is_narrow_float(DataType dtype) {
+  return facts_of(dtype).kind == Kind::narrow_float;
+}
+
+std::size_t bits_of(DataType dtype) {
+  return is_narrow(dtype) ? facts_of(dtype).bits : size_of(dtype) * 8;
+}
+
+NumberRange range_of(DataType dtype) {
+  if (is_narrow(dtype)) {
+    return facts_of(dtype).range;
+  }
+
+  const double count = std::ldexp(1, static_cast<int>(bits_of(dtype)));
+  const double lowest = is_signed_integer(dtype) ? -count / 2 : 0;
+  return {lowest, lowest + count - 1};
 }
 
 bool is_floating(DataType dtype) {

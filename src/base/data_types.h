@@ -7,12 +7,38 @@
 
 namespace headrace {
 
+/// All but the narrow ones.
 inline constexpr std::array all_data_types = {
     DataType::boolean,  DataType::int8,    DataType::int16,   DataType::int32,  DataType::int64,
     DataType::uint8,    DataType::uint16,  DataType::uint32,  DataType::uint64, DataType::float16,
     DataType::bfloat16, DataType::float32, DataType::float64,
 };
 
+/// Types of up to a byte, which nothing computes on: they are only moved and cast. In memory each
+/// element has a byte to itself and lies in its low bits, as in the `ml_dtypes` package.
+inline constexpr std::array narrow_data_types = {
+    DataType::float8_e4m3fn,  DataType::float8_e4m3fnuz,
+    DataType::float8_e5m2,    DataType::float8_e5m2fnuz,
+    DataType::float8_e8m0fnu, DataType::float4_e2m1fn,
+    DataType::int4,           DataType::uint4,
+    DataType::int2,           DataType::uint2,
+};
+
+bool is_narrow(DataType dtype);
+bool is_narrow_float(DataType dtype);
+
+/// The bits that an element takes in a file.
+std::size_t bits_of(DataType dtype);
+
+struct NumberRange {
+  double lowest = 0;
+  double highest = 0;
+};
+
+/// The finite numbers of a narrow type, or of an integer type of up to 32 bits.
+NumberRange range_of(DataType dtype);
+
+/// These three are false for the narrow types.
 bool is_floating(DataType dtype);
 bool is_integer(DataType dtype);
 bool is_signed_integer(DataType dtype);

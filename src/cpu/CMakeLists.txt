@@ -2,6 +2,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   attention.cpp
   cast_routines.cpp
   concatenate.cpp
+  convolution.cpp
   copy_routines.cpp
   device.cpp
   function_routines.cpp
@@ -9,21 +10,28 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   loop_nest.cpp
   machine.cpp
   matmul.cpp
+  narrow_casts.cpp
   normalize.cpp
   pack_matrix.cpp
   panels.cpp
+  plane_epilogue.cpp
   pointwise.cpp
+  pool.cpp
   reduce.cpp
   simd/copy.cpp
   simd/multiply.cpp
   simd/pointwise.cpp
   simd/rows.cpp
+  simd/taps.cpp
   softmax.cpp
   split_epilogue.cpp
   strided_copy.cpp
   targets.cpp
   thread_pool.cpp
   tile_program.cpp
+  transposed_convolution.cpp
+  window_product.cpp
+  window_walk.cpp
 )
 
 # Only these targets are worth their compile time. The bit after NEON's is the baseline of newer
@@ -32,5 +40,5 @@ target_compile_definitions(headrace_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|(HWY_NEON<<1)|HWY_EMU128|HWY_SCALAR))")
 
 # These hold hundreds of plain loops, of which -O3 would make several versions each.
-set_source_files_properties(cast_routines.cpp function_routines.cpp
+set_source_files_properties(cast_routines.cpp function_routines.cpp narrow_casts.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

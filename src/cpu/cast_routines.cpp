@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/data_types.h"
+#include "cpu/narrow_casts.h"
 #include "cpu/narrow_float.h"
 #include "cpu/plain_loops.h"
 #include "cpu/tile_routines.h"
@@ -11,9 +12,9 @@ namespace headrace::cpu {
 namespace {
 
 template <class T>
-concept Narrow = std::same_as<T, Float16> || std::same_as<T, BFloat16>;
+concept Half = std::same_as<T, Float16> || std::same_as<T, BFloat16>;
 
-/// A double that rounds to a narrow float as `value` itself would. A 64-bit integer that is too
+/// A double that rounds to a 16-bit float as `value` itself would. A 64-bit integer that is too
 /// long for a double keeps one bit to say whether any of the dropped ones was set.
 template <class T>
 double without_rounding(T value) {
@@ -43,9 +44,9 @@ template <class From, class To>
 To cast(From value) {
   if constexpr (std::same_as<From, To>) {
     return value;
-  } else if constexpr (Narrow<From>) {
+  } else if constexpr (Half<From>) {
     return cast<double, To>(static_cast<double>(value));
-  } else if constexpr (Narrow<To>) {
+  } else if constexpr (Half<To>) {
     return To(without_rounding(value));
   } else if constexpr (std::floating_point<From> && std::integral<To> && !std::same_as<To, bool>) {
     return saturate<To>(value);
@@ -69,6 +70,9 @@ TileRoutine visit_type(DataType dtype, const Visitor& visitor) {
 }  // namespace
 
 TileRoutine cast_routine(DataType from, DataType to) {
+  if (is_narrow(from) || is_narrow(to)) {
+    return narrow_cast_routine(from, to);
+  }
   return visit_type(from, [to]<class From>(From /*zero*/) {
     return visit_type(
         to, []<class To>(To /*zero*/) -> TileRoutine { return plain_loop<cast<From, To>>; });

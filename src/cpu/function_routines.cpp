@@ -27,11 +27,14 @@ TileRoutine number_routine(Function function) {
   switch (function) {
     case Function::negate:        return plain_loop<scalar::negate<T>>;
     case Function::absolute:      return plain_loop<scalar::absolute<T>>;
+    case Function::sign:          return plain_loop<scalar::sign<T>>;
     case Function::relu:          return plain_loop<scalar::relu<T>>;
     case Function::add:           return plain_loop<scalar::add<T>>;
     case Function::subtract:      return plain_loop<scalar::subtract<T>>;
     case Function::multiply:      return plain_loop<scalar::multiply<T>>;
     case Function::divide:        return plain_loop<scalar::divide<T>>;
+    case Function::remainder:     return plain_loop<scalar::remainder<T>>;
+    case Function::modulo:        return plain_loop<scalar::modulo<T>>;
     case Function::power:         return plain_loop<scalar::power<T>>;
     case Function::minimum:       return plain_loop<scalar::minimum<T>>;
     case Function::maximum:       return plain_loop<scalar::maximum<T>>;
@@ -43,24 +46,55 @@ TileRoutine number_routine(Function function) {
 }
 
 template <class T>
+TileRoutine integer_routine(Function function) {
+  switch (function) {
+    case Function::bitwise_not:   return plain_loop<scalar::bitwise_not<T>>;
+    case Function::bitwise_and:   return plain_loop<scalar::bitwise_and<T>>;
+    case Function::bitwise_or:    return plain_loop<scalar::bitwise_or<T>>;
+    case Function::bitwise_xor:   return plain_loop<scalar::bitwise_xor<T>>;
+    default:                      return number_routine<T>(function);
+  }
+}
+
+template <class T>
+TileRoutine unsigned_routine(Function function) {
+  switch (function) {
+    case Function::shift_left:    return plain_loop<scalar::shift_left<T>>;
+    case Function::shift_right:   return plain_loop<scalar::shift_right<T>>;
+    default:                      return integer_routine<T>(function);
+  }
+}
+
+template <class T>
 TileRoutine float_routine(Function function) {
   switch (function) {
-    case Function::reciprocal:    return plain_loop<scalar::reciprocal<T>>;
-    case Function::square_root:   return plain_loop<scalar::square_root<T>>;
-    case Function::exponential:   return plain_loop<scalar::exponential<T>>;
-    case Function::logarithm:     return plain_loop<scalar::logarithm<T>>;
-    case Function::sine:          return plain_loop<scalar::sine<T>>;
-    case Function::cosine:        return plain_loop<scalar::cosine<T>>;
-    case Function::tanh:          return plain_loop<scalar::tanh<T>>;
-    case Function::erf:           return plain_loop<scalar::erf<T>>;
-    case Function::sigmoid:       return plain_loop<scalar::sigmoid<T>>;
-    case Function::gelu:          return plain_loop<scalar::gelu<T>>;
-    case Function::gelu_tanh:     return plain_loop<scalar::gelu_tanh<T>>;
-    case Function::floor:         return plain_loop<scalar::floor<T>>;
-    case Function::ceil:          return plain_loop<scalar::ceil<T>>;
-    case Function::round:         return plain_loop<scalar::round<T>>;
-    case Function::is_nan:        return plain_loop<scalar::is_nan<T>>;
-    default:                      return number_routine<T>(function);
+    case Function::reciprocal:            return plain_loop<scalar::reciprocal<T>>;
+    case Function::square_root:           return plain_loop<scalar::square_root<T>>;
+    case Function::exponential:           return plain_loop<scalar::exponential<T>>;
+    case Function::exponential_minus_one: return plain_loop<scalar::exponential_minus_one<T>>;
+    case Function::logarithm:             return plain_loop<scalar::logarithm<T>>;
+    case Function::logarithm_of_one_plus: return plain_loop<scalar::logarithm_of_one_plus<T>>;
+    case Function::sine:                  return plain_loop<scalar::sine<T>>;
+    case Function::cosine:                return plain_loop<scalar::cosine<T>>;
+    case Function::tangent:               return plain_loop<scalar::tangent<T>>;
+    case Function::inverse_sine:          return plain_loop<scalar::inverse_sine<T>>;
+    case Function::inverse_cosine:        return plain_loop<scalar::inverse_cosine<T>>;
+    case Function::inverse_tangent:       return plain_loop<scalar::inverse_tangent<T>>;
+    case Function::sinh:                  return plain_loop<scalar::sinh<T>>;
+    case Function::cosh:                  return plain_loop<scalar::cosh<T>>;
+    case Function::tanh:                  return plain_loop<scalar::tanh<T>>;
+    case Function::inverse_sinh:          return plain_loop<scalar::inverse_sinh<T>>;
+    case Function::inverse_cosh:          return plain_loop<scalar::inverse_cosh<T>>;
+    case Function::inverse_tanh:          return plain_loop<scalar::inverse_tanh<T>>;
+    case Function::erf:                   return plain_loop<scalar::erf<T>>;
+    case Function::sigmoid:               return plain_loop<scalar::sigmoid<T>>;
+    case Function::gelu:                  return plain_loop<scalar::gelu<T>>;
+    case Function::gelu_tanh:             return plain_loop<scalar::gelu_tanh<T>>;
+    case Function::floor:                 return plain_loop<scalar::floor<T>>;
+    case Function::ceil:                  return plain_loop<scalar::ceil<T>>;
+    case Function::round:                 return plain_loop<scalar::round<T>>;
+    case Function::is_nan:                return plain_loop<scalar::is_nan<T>>;
+    default:                              return number_routine<T>(function);
   }
 }
 
@@ -86,8 +120,10 @@ TileRoutine plain_routine(Function function, DataType dtype) {
       return boolean_routine(function);
     } else if constexpr (std::floating_point<T>) {
       return float_routine<T>(function);
+    } else if constexpr (std::unsigned_integral<T>) {
+      return unsigned_routine<T>(function);
     } else {
-      return number_routine<T>(function);
+      return integer_routine<T>(function);
     }
   });
 }

@@ -5,40 +5,88 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 namespace headrace::cpu {
 
-/// A 16-bit binary float with IEEE 754's infinities, NaN and subnormal numbers.
-template <int fraction_bits>
-class NarrowFloat {
+constexpr double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
+}
+
+/// Below every normal number's for zero, and above for infinity and NaN.
+inline int exponent_of(double magnitude) {
+  return static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023;
+}
+
+/// Which bit patterns of a float are not finite numbers.
+enum class Specials : std::uint8_t {
+  /// The highest exponent is for infinity and NaN.
+  ieee,
+
+  /// The highest magnitude is NaN.
+  nan,
+
+  /// NaN takes the place of negative zero, and the bias is higher by one.
+  unsigned_zero,
+
+  none,
+};
+
+/// A binary float of up to 16 bits, with a sign and subnormal numbers.
+template <int exponent_bits, int fraction_bits, Specials specials>
+class FloatFormat {
  public:
+  using Bits = std::conditional_t<(exponent_bits + fraction_bits < 8), std::uint8_t, std::uint16_t>;
+
   /// Rounds once, to nearest with ties to even.
-  explicit NarrowFloat(double value)
-      : bits_(static_cast<std::uint16_t>((std::signbit(value) ? sign_bit : 0) |
-                                         encode(std::abs(value)))) {}
+  static Bits encode(double value) {
+    const int sign = std::signbit(value) ? sign_bit : 0;
+    int magnitude = std::min(round(std::abs(value)), highest + 1);
+
+    if constexpr (specials == Specials::ieee) {
+      magnitude += std::isnan(value) ? hidden_bit / 2 : 0;
+    } else if constexpr (specials == Specials::none) {
+      // NaN becomes the zero of the other sign, as it does in `ml_dtypes`.
+      if (std::isnan(value)) {
+        return static_cast<Bits>(sign ^ sign_bit);
+      }
+      magnitude = std::min(magnitude, highest);
+    } else if (specials == Specials::unsigned_zero && magnitude == 0) {
+      return 0;
+    }
+    return static_cast<Bits>(sign | magnitude);
+  }
 
   /// Exact.
-  explicit operator double() const {
-    return ((bits_ & sign_bit) != 0 ? -1 : 1) * decode(bits_ & ~sign_bit);
+  static constexpr double decode(int bits) {
+    const double sign = (bits & sign_bit) != 0 ? -1 : 1;
+    const int magnitude = bits & (sign_bit - 1);
+
+    if (specials == Specials::ieee && magnitude == highest + 1) {
+      return sign * std::numeric_limits<double>::infinity();
+    }
+    if (magnitude > highest || (specials == Specials::unsigned_zero && bits == sign_bit)) {
+      return std::numeric_limits<double>::quiet_NaN();
+    }
+
+    const int field = std::max(magnitude / hidden_bit, 1);
+    return sign * (magnitude - (field - 1) * hidden_bit) *
+           power_of_two(field - bias - fraction_bits);
   }
 
  private:
-  static constexpr int sign_bit = 0x8000;
+  static constexpr int sign_bit = 1 << (exponent_bits + fraction_bits);
   static constexpr int hidden_bit = 1 << fraction_bits;
-  static constexpr int infinity = sign_bit - hidden_bit;
-  static constexpr int bias = (1 << (14 - fraction_bits)) - 1;
+  static constexpr int bias =
+      (1 << (exponent_bits - 1)) - (specials == Specials::unsigned_zero ? 0 : 1);
 
-  static double power_of_two(int exponent) {
-    return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
-  }
+  /// The bits of the largest number. The next pattern, if there is one, is what overflows become.
+  static constexpr int highest =
+      sign_bit - 1 - (specials == Specials::ieee ? hidden_bit : int{specials == Specials::nan});
 
-  static int encode(double magnitude) {
-    if (!(magnitude < power_of_two(bias + 1))) {
-      return std::isnan(magnitude) ? infinity + hidden_bit / 2 : infinity;
-    }
-
-    const int own_exponent = static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023;
-    const int exponent = std::max(own_exponent, 1 - bias);
+  /// The bits of a magnitude, or more than `highest` if it is too large or NaN.
+  static int round(double magnitude) {
+    const int exponent = std::clamp(exponent_of(magnitude), 1 - bias, 1 << exponent_bits);
 
     // In this sum the last bit is worth the result's last bit, so the addition does the rounding.
     const double sum = magnitude + power_of_two(exponent - fraction_bits + 52);
@@ -47,21 +95,23 @@ class NarrowFloat {
     // The hidden bit, and any carry, add to the exponent's field.
     return (exponent + bias - 1) * hidden_bit + significand;
   }
+};
 
-  static double decode(int bits) {
-    if (bits >= infinity) {
-      return bits == infinity ? std::numeric_limits<double>::infinity()
-                              : std::numeric_limits<double>::quiet_NaN();
-    }
+/// A 16-bit float as a value.
+template <int fraction_bits>
+class HalfFloat {
+ public:
+  explicit HalfFloat(double value) : bits_(Format::encode(value)) {}
 
-    const int field = std::max(bits / hidden_bit, 1);
-    return (bits - (field - 1) * hidden_bit) * power_of_two(field - bias - fraction_bits);
-  }
+  explicit operator double() const { return Format::decode(bits_); }
+
+ private:
+  using Format = FloatFormat<15 - fraction_bits, fraction_bits, Specials::ieee>;
 
   std::uint16_t bits_;
 };
 
-using Float16 = NarrowFloat<10>;
-using BFloat16 = NarrowFloat<7>;
+using Float16 = HalfFloat<10>;
+using BFloat16 = HalfFloat<7>;
 
 }  // namespace headrace::cpu

@@ -28,10 +28,21 @@ template <class T> T relu(T x) { return std::less<T>()(x, 0) ? T(0) : x; }
 template <class T> T reciprocal(T x) { return 1 / x; }
 template <class T> T square_root(T x) { return std::sqrt(x); }
 template <class T> T exponential(T x) { return std::exp(x); }
+template <class T> T exponential_minus_one(T x) { return std::expm1(x); }
 template <class T> T logarithm(T x) { return std::log(x); }
+template <class T> T logarithm_of_one_plus(T x) { return std::log1p(x); }
 template <class T> T sine(T x) { return std::sin(x); }
 template <class T> T cosine(T x) { return std::cos(x); }
+template <class T> T tangent(T x) { return std::tan(x); }
+template <class T> T inverse_sine(T x) { return std::asin(x); }
+template <class T> T inverse_cosine(T x) { return std::acos(x); }
+template <class T> T inverse_tangent(T x) { return std::atan(x); }
+template <class T> T sinh(T x) { return std::sinh(x); }
+template <class T> T cosh(T x) { return std::cosh(x); }
 template <class T> T tanh(T x) { return std::tanh(x); }
+template <class T> T inverse_sinh(T x) { return std::asinh(x); }
+template <class T> T inverse_cosh(T x) { return std::acosh(x); }
+template <class T> T inverse_tanh(T x) { return std::atanh(x); }
 template <class T> T erf(T x) { return std::erf(x); }
 template <class T> T gelu(T x) { return x * (std::erfc(-x / std::numbers::sqrt2_v<T>) / 2); }
 template <class T> T floor(T x) { return std::floor(x); }
@@ -47,12 +58,24 @@ template <class T> T minimum(T x, T y) { return y < x || is_nan(y) ? y : x; }
 template <class T> T maximum(T x, T y) { return y > x || is_nan(y) ? y : x; }
 template <class T> T select(bool condition, T x, T y) { return condition ? x : y; }
 
+template <class T> T bitwise_not(T x) { return T(~x); }
+template <class T> T bitwise_and(T x, T y) { return T(x & y); }
+template <class T> T bitwise_or(T x, T y) { return T(x | y); }
+template <class T> T bitwise_xor(T x, T y) { return T(x ^ y); }
+template <class T> T shift_left(T x, T y) { return y < sizeof(T) * 8 ? T(Wrapping<T>(x) << y) : 0; }
+template <class T> T shift_right(T x, T y) { return y < sizeof(T) * 8 ? T(x >> y) : 0; }
+
 inline bool logical_not(bool x) { return !x; }
 inline bool logical_and(bool x, bool y) { return x && y; }
 inline bool logical_or(bool x, bool y) { return x || y; }
 inline bool logical_xor(bool x, bool y) { return x != y; }
 
 // clang-format on
+
+template <class T>
+T sign(T x) {
+  return is_nan(x) ? x : T(int{less(T(0), x)} - int{less(x, T(0))});
+}
 
 template <class T>
 T sigmoid(T x) {
@@ -77,6 +100,21 @@ T divide(T x, T y) {
     }
   }
   return T(x / y);
+}
+
+template <class T>
+T remainder(T x, T y) {
+  if constexpr (std::floating_point<T>) {
+    return std::fmod(x, y);
+  } else {
+    return subtract(x, multiply(divide(x, y), y));
+  }
+}
+
+template <class T>
+T modulo(T x, T y) {
+  const T rest = remainder(x, y);
+  return rest != 0 && less(rest, T(0)) != less(y, T(0)) ? add(rest, y) : rest;
 }
 
 template <class T>

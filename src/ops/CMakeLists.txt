@@ -9,8 +9,11 @@ set(operator_files
   math/matmul
   math/reduce
   neural/attention
+  neural/channel_normalization
+  neural/convolution
   neural/layer_normalization
   neural/normalize
+  neural/pool
   neural/softmax
   pointwise/activations
   pointwise/arithmetic
@@ -47,6 +50,7 @@ headrace_layer(ops SOURCES
   ${CMAKE_CURRENT_BINARY_DIR}/operators.cpp
   control/iteration.cpp
   control/iteration_body.cpp
+  neural/channels.cpp
   sequence/join.cpp
   neural/window.cpp
   shape/pieces.cpp

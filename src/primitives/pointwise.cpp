@@ -5,7 +5,15 @@
 namespace headrace {
 namespace {
 
-enum class Domain { any, floats, numbers, numbers_and_booleans, booleans };
+enum class Domain {
+  any,
+  floats,
+  integers,
+  unsigned_integers,
+  numbers,
+  numbers_and_booleans,
+  booleans
+};
 
 struct FunctionFacts {
   Function function;
@@ -19,13 +27,25 @@ constexpr std::array<FunctionFacts, function_count> function_facts = {{
     {Function::cast, "cast", 1, Domain::any},
     {Function::negate, "negate", 1, Domain::numbers},
     {Function::absolute, "absolute", 1, Domain::numbers},
+    {Function::sign, "sign", 1, Domain::numbers},
     {Function::reciprocal, "reciprocal", 1, Domain::floats},
     {Function::square_root, "square_root", 1, Domain::floats},
     {Function::exponential, "exponential", 1, Domain::floats},
+    {Function::exponential_minus_one, "exponential_minus_one", 1, Domain::floats},
     {Function::logarithm, "logarithm", 1, Domain::floats},
+    {Function::logarithm_of_one_plus, "logarithm_of_one_plus", 1, Domain::floats},
     {Function::sine, "sine", 1, Domain::floats},
     {Function::cosine, "cosine", 1, Domain::floats},
+    {Function::tangent, "tangent", 1, Domain::floats},
+    {Function::inverse_sine, "inverse_sine", 1, Domain::floats},
+    {Function::inverse_cosine, "inverse_cosine", 1, Domain::floats},
+    {Function::inverse_tangent, "inverse_tangent", 1, Domain::floats},
+    {Function::sinh, "sinh", 1, Domain::floats},
+    {Function::cosh, "cosh", 1, Domain::floats},
     {Function::tanh, "tanh", 1, Domain::floats},
+    {Function::inverse_sinh, "inverse_sinh", 1, Domain::floats},
+    {Function::inverse_cosh, "inverse_cosh", 1, Domain::floats},
+    {Function::inverse_tanh, "inverse_tanh", 1, Domain::floats},
     {Function::erf, "erf", 1, Domain::floats},
     {Function::sigmoid, "sigmoid", 1, Domain::floats},
     {Function::relu, "relu", 1, Domain::numbers},
@@ -36,10 +56,13 @@ constexpr std::array<FunctionFacts, function_count> function_facts = {{
     {Function::round, "round", 1, Domain::floats},
     {Function::is_nan, "is_nan", 1, Domain::floats, true},
     {Function::logical_not, "not", 1, Domain::booleans},
+    {Function::bitwise_not, "bitwise_not", 1, Domain::integers},
     {Function::add, "add", 2, Domain::numbers},
     {Function::subtract, "subtract", 2, Domain::numbers},
     {Function::multiply, "multiply", 2, Domain::numbers},
     {Function::divide, "divide", 2, Domain::numbers},
+    {Function::remainder, "remainder", 2, Domain::numbers},
+    {Function::modulo, "modulo", 2, Domain::numbers},
     {Function::power, "power", 2, Domain::numbers},
     {Function::minimum, "minimum", 2, Domain::numbers},
     {Function::maximum, "maximum", 2, Domain::numbers},
@@ -49,6 +72,11 @@ constexpr std::array<FunctionFacts, function_count> function_facts = {{
     {Function::logical_and, "and", 2, Domain::booleans},
     {Function::logical_or, "or", 2, Domain::booleans},
     {Function::logical_xor, "xor", 2, Domain::booleans},
+    {Function::bitwise_and, "bitwise_and", 2, Domain::integers},
+    {Function::bitwise_or, "bitwise_or", 2, Domain::integers},
+    {Function::bitwise_xor, "bitwise_xor", 2, Domain::integers},
+    {Function::shift_left, "shift_left", 2, Domain::unsigned_integers},
+    {Function::shift_right, "shift_right", 2, Domain::unsigned_integers},
     {Function::select, "select", 3, Domain::any},
 }};
 
@@ -85,6 +113,10 @@ bool is_defined_for(Function function, DataType dtype) {
       return true;
     case Domain::floats:
       return is_float;
+    case Domain::integers:
+      return is_integer(dtype);
+    case Domain::unsigned_integers:
+      return is_integer(dtype) && !is_signed_integer(dtype);
     case Domain::numbers:
       return is_float || is_integer(dtype);
     case Domain::numbers_and_booleans:

@@ -12,17 +12,36 @@ namespace headrace {
 /// A function of one to three elements. Floats follow IEEE 754, and integers wrap.
 enum class Function : std::uint8_t {
   /// Any type to any other. A float becomes an integer by truncation, saturating, with NaN as 0.
+  ///
+  /// A narrow type is cast only to float32, and only from float64 (a float) or int8 (an integer).
+  /// A float that is too large becomes infinity, or else NaN, or else the largest number, whichever
+  /// the type has. float8_e8m0fnu drops the sign, rounds down, and is NaN outside its range.
   cast,
 
   negate,
   absolute,
+
+  /// -1, 0 or 1. Keeps NaN.
+  sign,
+
   reciprocal,
   square_root,
   exponential,
+  exponential_minus_one,
   logarithm,
+  logarithm_of_one_plus,
   sine,
   cosine,
+  tangent,
+  inverse_sine,
+  inverse_cosine,
+  inverse_tangent,
+  sinh,
+  cosh,
   tanh,
+  inverse_sinh,
+  inverse_cosh,
+  inverse_tanh,
   erf,
   sigmoid,
 
@@ -43,6 +62,7 @@ enum class Function : std::uint8_t {
 
   is_nan,
   logical_not,
+  bitwise_not,
 
   add,
   subtract,
@@ -50,6 +70,12 @@ enum class Function : std::uint8_t {
 
   /// Integers truncate; dividing one by zero is an `InputError`.
   divide,
+
+  /// What a truncating division leaves, so it has the dividend's sign. It fails as `divide` does.
+  remainder,
+
+  /// What a division that rounds down leaves, so it has the divisor's sign. It fails likewise.
+  modulo,
 
   /// As `std::pow`. Integers are exact, and a negative exponent truncates the true result.
   power,
@@ -64,6 +90,13 @@ enum class Function : std::uint8_t {
   logical_and,
   logical_or,
   logical_xor,
+  bitwise_and,
+  bitwise_or,
+  bitwise_xor,
+
+  /// Of unsigned integers. A shift by the type's width or more gives 0.
+  shift_left,
+  shift_right,
 
   /// `condition ? second : third`.
   select,

@@ -102,6 +102,22 @@ HWY_INLINE Vector logarithm(Vector x) {
   return hn::IfThenElse(x < splat(infinity), result, x);
 }
 
+HWY_INLINE Vector exponential_minus_one(Vector x) {
+  // Taylor's series on [-ln 2, ln 2], where the difference below would cancel.
+  const Vector slope = polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
+                                  1.0F / 5040, 1.0F / 40320, 1.0F / 362880);
+  return hn::IfThenElse(hn::Abs(x) < splat(ln2_high), x * slope, exponential(x) - splat(1));
+}
+
+HWY_INLINE Vector logarithm_of_one_plus(Vector x) {
+  // What the sum loses to rounding is put back along the logarithm's tangent.
+  const Vector sum = x + splat(1);
+  const Vector lost = x - (sum - splat(1));
+  const auto is_ordinary = hn::And(sum > splat(0), sum < splat(infinity));
+  const Vector result = logarithm(sum) + hn::IfThenElseZero(is_ordinary, lost / sum);
+  return hn::IfThenElse(sum == splat(1), x, result);
+}
+
 HWY_INLINE Vector tanh(Vector x) {
   const Vector size = hn::Abs(x);
   const Vector square = x * x;

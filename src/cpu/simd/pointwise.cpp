@@ -109,29 +109,31 @@ constexpr TileRoutine binary = vector_loop<function, 0, 1>;
 TileRoutine find_routine(Function function) {
   // clang-format off
   switch (function) {
-    case Function::negate:      return unary<negate>;
-    case Function::absolute:    return unary<absolute>;
-    case Function::reciprocal:  return unary<reciprocal>;
-    case Function::square_root: return unary<square_root>;
-    case Function::exponential: return unary<exponential>;
-    case Function::logarithm:   return unary<logarithm>;
-    case Function::tanh:        return unary<tanh>;
-    case Function::erf:         return unary<erf>;
-    case Function::sigmoid:     return unary<sigmoid>;
-    case Function::relu:        return unary<relu>;
-    case Function::gelu:        return unary<gelu>;
-    case Function::gelu_tanh:   return unary<gelu_tanh>;
-    case Function::floor:       return unary<floor>;
-    case Function::ceil:        return unary<ceil>;
-    case Function::round:       return unary<round>;
-    case Function::add:         return binary<add>;
-    case Function::subtract:    return binary<subtract>;
-    case Function::multiply:    return binary<multiply>;
-    case Function::divide:      return binary<divide>;
-    case Function::minimum:     return binary<minimum>;
-    case Function::maximum:     return binary<maximum>;
-    case Function::select:      return select;
-    default:                    return nullptr;
+    case Function::negate:                return unary<negate>;
+    case Function::absolute:              return unary<absolute>;
+    case Function::reciprocal:            return unary<reciprocal>;
+    case Function::square_root:           return unary<square_root>;
+    case Function::exponential:           return unary<exponential>;
+    case Function::exponential_minus_one: return unary<exponential_minus_one>;
+    case Function::logarithm:             return unary<logarithm>;
+    case Function::logarithm_of_one_plus: return unary<logarithm_of_one_plus>;
+    case Function::tanh:                  return unary<tanh>;
+    case Function::erf:                   return unary<erf>;
+    case Function::sigmoid:               return unary<sigmoid>;
+    case Function::relu:                  return unary<relu>;
+    case Function::gelu:                  return unary<gelu>;
+    case Function::gelu_tanh:             return unary<gelu_tanh>;
+    case Function::floor:                 return unary<floor>;
+    case Function::ceil:                  return unary<ceil>;
+    case Function::round:                 return unary<round>;
+    case Function::add:                   return binary<add>;
+    case Function::subtract:              return binary<subtract>;
+    case Function::multiply:              return binary<multiply>;
+    case Function::divide:                return binary<divide>;
+    case Function::minimum:               return binary<minimum>;
+    case Function::maximum:               return binary<maximum>;
+    case Function::select:                return select;
+    default:                              return nullptr;
   }
   // clang-format on
 }

@@ -53,6 +53,11 @@ void expand_power(Expansion& node) {
   node.set_output(cast(node, power, base->facts.dtype));
 }
 
+void expand_modulo(Expansion& node) {
+  const Function function = node.definition().flag("fmod") ? Function::remainder : Function::modulo;
+  node.set_output(apply(node, function, node.inputs()));
+}
+
 void clip(Expansion& node, Value* lowest, Value* highest) {
   Value* result = node.input(0);
   if (lowest != nullptr) {
@@ -83,6 +88,7 @@ void register_arithmetic(Registrar& registrar) {
   registrar.add_expansion("Sub", 7, expand_to(Function::subtract));
   registrar.add_expansion("Mul", 7, expand_to(Function::multiply));
   registrar.add_expansion("Div", 7, expand_to(Function::divide));
+  registrar.add_expansion("Mod", 10, &expand_modulo);
   registrar.add_expansion("Pow", 7, &expand_power);
   registrar.add_expansion("Sum", 6, expand_variadic(Function::add));
   registrar.add_expansion("Min", 6, expand_variadic(Function::minimum));

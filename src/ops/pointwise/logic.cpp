@@ -1,3 +1,6 @@
+#include <limits>
+
+#include "base/data_types.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
@@ -10,6 +13,42 @@ Expander expand_mirrored(Function function) {
   };
 }
 
+Value* float_input(Expansion& node) {
+  Value* input = node.input(0);
+  return is_narrow_float(input->facts.dtype) ? cast(node, input, DataType::float32) : input;
+}
+
+void expand_is_nan(Expansion& node) {
+  node.set_output(apply(node, Function::is_nan, {float_input(node)}));
+}
+
+void expand_is_infinite(Expansion& node) {
+  Value* input = float_input(node);
+  if (!is_floating(input->facts.dtype)) {
+    fail<ModelError>("input 0 must hold floats, but holds {}", input->facts.dtype);
+  }
+
+  // Nothing equals NaN.
+  const auto equals = [&](std::string_view attribute, double infinity) {
+    const bool is_wanted = node.definition().flag(attribute, /*fallback=*/true);
+    const double number = is_wanted ? infinity : std::numeric_limits<double>::quiet_NaN();
+    return apply(node, Function::equal, {input, node.scalar(input, number)});
+  };
+
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  node.set_output(
+      apply(node, Function::logical_or,
+            {equals("detect_negative", -infinity), equals("detect_positive", infinity)}));
+}
+
+void expand_bit_shift(Expansion& node) {
+  const Definition& definition = node.definition();
+  definition.required<std::string>("direction");
+  const bool is_left = definition.choice("direction", {"LEFT", "RIGHT"}) == 0;
+  node.set_output(
+      apply(node, is_left ? Function::shift_left : Function::shift_right, node.inputs()));
+}
+
 }  // namespace
 
 void register_logic(Registrar& registrar) {
@@ -18,11 +57,17 @@ void register_logic(Registrar& registrar) {
   registrar.add_expansion("LessOrEqual", 12, expand_to(Function::less_or_equal));
   registrar.add_expansion("Greater", 7, expand_mirrored(Function::less));
   registrar.add_expansion("GreaterOrEqual", 12, expand_mirrored(Function::less_or_equal));
-  registrar.add_expansion("IsNaN", 9, expand_to(Function::is_nan));
+  registrar.add_expansion("IsNaN", 9, &expand_is_nan);
+  registrar.add_expansion("IsInf", 10, &expand_is_infinite);
   registrar.add_expansion("Not", 1, expand_to(Function::logical_not));
   registrar.add_expansion("And", 7, expand_to(Function::logical_and));
   registrar.add_expansion("Or", 7, expand_to(Function::logical_or));
   registrar.add_expansion("Xor", 7, expand_to(Function::logical_xor));
+  registrar.add_expansion("BitwiseNot", 18, expand_to(Function::bitwise_not));
+  registrar.add_expansion("BitwiseAnd", 18, expand_to(Function::bitwise_and));
+  registrar.add_expansion("BitwiseOr", 18, expand_to(Function::bitwise_or));
+  registrar.add_expansion("BitwiseXor", 18, expand_to(Function::bitwise_xor));
+  registrar.add_expansion("BitShift", 11, &expand_bit_shift);
   registrar.add_expansion("Where", 9, expand_to(Function::select));
 }
 

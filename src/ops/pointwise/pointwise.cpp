@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/data_types.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -149,6 +150,16 @@ Value* apply(Expansion& node, Function function, const std::vector<Value*>& oper
 Value* cast(Expansion& node, Value* value, DataType dtype) {
   if (value->facts.dtype == dtype) {
     return value;
+  }
+
+  // Devices cast a narrow type to one type and from one type. Neither step on the way rounds.
+  if (is_narrow(value->facts.dtype) && dtype != DataType::float32) {
+    value = cast(node, value, DataType::float32);
+  }
+  if (is_narrow_float(dtype)) {
+    value = cast(node, value, DataType::float64);
+  } else if (is_narrow(dtype)) {
+    value = cast(node, cast(node, value, DataType::int64), DataType::int8);
   }
   return node.apply(Pointwise(single_instruction(Function::cast, dtype)), {value});
 }

@@ -13,8 +13,15 @@ void expand_gelu(Expansion& node) {
 
 void register_unary(Registrar& registrar) {
   registrar.add_expansion("Abs", 6, expand_to(Function::absolute));
+  registrar.add_expansion("Acos", 7, expand_to(Function::inverse_cosine));
+  registrar.add_expansion("Acosh", 9, expand_to(Function::inverse_cosh));
+  registrar.add_expansion("Asin", 7, expand_to(Function::inverse_sine));
+  registrar.add_expansion("Asinh", 9, expand_to(Function::inverse_sinh));
+  registrar.add_expansion("Atan", 7, expand_to(Function::inverse_tangent));
+  registrar.add_expansion("Atanh", 9, expand_to(Function::inverse_tanh));
   registrar.add_expansion("Ceil", 6, expand_to(Function::ceil));
   registrar.add_expansion("Cos", 7, expand_to(Function::cosine));
+  registrar.add_expansion("Cosh", 9, expand_to(Function::cosh));
   registrar.add_expansion("Erf", 9, expand_to(Function::erf));
   registrar.add_expansion("Exp", 6, expand_to(Function::exponential));
   registrar.add_expansion("Floor", 6, expand_to(Function::floor));
@@ -25,8 +32,11 @@ void register_unary(Registrar& registrar) {
   registrar.add_expansion("Relu", 6, expand_to(Function::relu));
   registrar.add_expansion("Round", 11, expand_to(Function::round));
   registrar.add_expansion("Sigmoid", 6, expand_to(Function::sigmoid));
+  registrar.add_expansion("Sign", 9, expand_to(Function::sign));
   registrar.add_expansion("Sin", 7, expand_to(Function::sine));
+  registrar.add_expansion("Sinh", 9, expand_to(Function::sinh));
   registrar.add_expansion("Sqrt", 6, expand_to(Function::square_root));
+  registrar.add_expansion("Tan", 7, expand_to(Function::tangent));
   registrar.add_expansion("Tanh", 6, expand_to(Function::tanh));
 }
 
