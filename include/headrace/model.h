@@ -68,7 +68,10 @@ class Model {
 
   static Model load(const GraphBuilder& graph, const LoadOptions& options = {});
 
+  /// The inputs that a call must give. It may also override an initializer that the file lists as
+  /// an input; the first call that does so lowers the model a second time.
   const std::vector<ValueInfo>& inputs() const;
+
   const std::vector<ValueInfo>& outputs() const;
 
   /// The file's key-value pairs.

@@ -15,6 +15,9 @@
 namespace headrace {
 
 /// A typed, strided array. Copies of a `Tensor` share its elements, as NumPy views do.
+///
+/// The few models that take or give ONNX's sequences and optional values use this class for those
+/// too. An optional value that is present is just that value.
 class Tensor {
  public:
   /// No tensor: its type is `DataType::undefined`.
@@ -44,8 +47,23 @@ class Tensor {
 
   static Tensor copy_of(DataType dtype, const Shape& shape, std::span<const std::byte> bytes);
 
-  /// Whether this is a tensor at all.
-  explicit operator bool() const { return dtype_ != DataType::undefined; }
+  /// A list of arrays of that type. It has no shape or data of its own.
+  static Tensor sequence(DataType dtype, std::vector<Tensor> items);
+
+  /// An optional value that is absent.
+  static Tensor none();
+
+  /// False only for a default tensor.
+  explicit operator bool() const { return kind_ != Kind::nothing; }
+
+  bool is_array() const { return kind_ == Kind::array; }
+
+  bool is_sequence() const { return kind_ == Kind::sequence; }
+
+  bool is_none() const { return kind_ == Kind::none; }
+
+  /// The arrays of a sequence. Throws `InputError` for anything else.
+  const std::vector<Tensor>& items() const;
 
   DataType dtype() const { return dtype_; }
 
@@ -71,8 +89,11 @@ class Tensor {
   }
 
  private:
+  enum class Kind : std::uint8_t { nothing, array, sequence, none };
+
   std::size_t checked_count(DataType expected) const;
 
+  Kind kind_ = Kind::nothing;
   DataType dtype_ = DataType::undefined;
   Shape shape_;
   Strides strides_;

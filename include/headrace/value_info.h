@@ -21,6 +21,10 @@ struct ValueInfo {
 
   /// Absent when not even the rank is known.
   std::optional<std::vector<Dimension>> shape;
+
+  /// For a sequence, the type and the shape are those of each of its arrays.
+  bool is_sequence = false;
+  bool is_optional = false;
 };
 
 }  // namespace headrace

@@ -16,6 +16,12 @@ class ValueInfo:
     shape: tuple[int | str | None, ...] | None
     """For each axis a size, the file's name for one, or None. None if the rank is unknown."""
 
+    is_sequence: bool = False
+    """Whether it is a list of arrays, each of which has that type and shape."""
+
+    is_optional: bool = False
+    """Whether it may be None."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:

@@ -56,9 +56,10 @@ nb::object shape_to_python(const std::optional<Sizes>& shape) {
 nb::list describe(const std::vector<ValueInfo>& values) {
   nb::list list;
   for (const ValueInfo& value : values) {
-    list.append(record("ValueInfo")("name"_a = to_python(value.name),
-                                    "dtype"_a = to_numpy(value.dtype),
-                                    "shape"_a = shape_to_python(value.shape)));
+    list.append(record("ValueInfo")(
+        "name"_a = to_python(value.name), "dtype"_a = to_numpy(value.dtype),
+        "shape"_a = shape_to_python(value.shape), "is_sequence"_a = value.is_sequence,
+        "is_optional"_a = value.is_optional));
   }
   return list;
 }
@@ -76,11 +77,51 @@ Shape to_shape(nb::handle sizes, const ValueInfo& input) {
   return shape;
 }
 
+/// As `view_input`, for a list of arrays and None too. The view is valid while `value` lives.
+Tensor view_value(nb::object& value, const ValueInfo& input) {
+  if (input.is_optional && value.is_none()) {
+    return Tensor::none();
+  }
+  if (!input.is_sequence) {
+    return view_input(value, input);
+  }
+  if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) {
+    fail<InputError>("input '{}' is a sequence, and must be a list of arrays", input.name);
+  }
+
+  nb::list arrays;
+  std::vector<Tensor> items;
+  for (const nb::handle item : value) {
+    nb::object array = nb::borrow(item);
+    items.push_back(view_input(array, input));
+    arrays.append(array);
+
+    if (items.back().dtype() != input.dtype) {
+      fail<InputError>("input '{}': expected a sequence of {}, but it holds {}", input.name,
+                       input.dtype, items.back().dtype());
+    }
+  }
+  value = arrays;
+  return Tensor::sequence(input.dtype, std::move(items));
+}
+
+nb::object value_to_python(const Tensor& tensor) {
+  if (!tensor.is_sequence()) {
+    return tensor.is_none() ? nb::none() : to_numpy(tensor);
+  }
+
+  nb::list arrays;
+  for (const Tensor& item : tensor.items()) {
+    arrays.append(to_numpy(item));
+  }
+  return arrays;
+}
+
 }  // namespace
 
 PythonModel::PythonModel(std::unique_ptr<const Engine> engine)
     : engine_(std::move(engine)),
-      input_names_(interned_names(engine_->inputs())),
+      input_names_(interned_names(engine_->accepted_inputs())),
       output_names_(interned_names(engine_->outputs())) {}
 
 nb::list PythonModel::inputs() const {
@@ -102,14 +143,20 @@ nb::dict PythonModel::metadata() const {
 nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out) const {
   std::array<std::byte, call_room_bytes> room;
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
-  std::pmr::vector<Tensor> call_inputs(input_names_.size(), &memory);
+
+  // Most calls override no default, and a model may have hundreds.
+  const nb::dict given = to_dict(inputs, "inputs");
+  const std::size_t input_count =
+      given.size() > engine_->inputs().size() ? input_names_.size() : engine_->inputs().size();
+
+  std::pmr::vector<Tensor> call_inputs(input_count, &memory);
   std::pmr::vector<CallOutput> call_outputs(output_names_.size(), &memory);
 
   // Without the GIL, another thread may empty the caller's dicts, so the call holds its arrays.
-  std::pmr::vector<nb::object> input_arrays(input_names_.size(), &memory);
+  std::pmr::vector<nb::object> input_arrays(input_count, &memory);
   std::pmr::vector<nb::object> buffers(output_names_.size(), &memory);
 
-  view_inputs(to_dict(inputs, "inputs"), call_inputs, input_arrays);
+  view_inputs(given, call_inputs, input_arrays);
   select_outputs(outputs, call_outputs);
   if (!out.is_none()) {
     view_buffers(to_dict(out, "out"), call_outputs, buffers);
@@ -124,7 +171,7 @@ nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out)
   for (std::size_t index = 0; index < call_outputs.size(); ++index) {
     if (call_outputs[index].requested) {
       results[output_names_[index]] =
-          buffers[index].is_valid() ? buffers[index] : to_numpy(call_outputs[index].tensor);
+          buffers[index].is_valid() ? buffers[index] : value_to_python(call_outputs[index].tensor);
     }
   }
   return results;
@@ -135,11 +182,12 @@ nb::object PythonModel::plan(nb::handle inputs) const {
   std::vector<nb::object> arrays;
 
   for (const auto& [name, value] : to_dict(inputs, "inputs")) {
-    const ValueInfo& input = engine_->inputs()[engine_->input_index(to_name(name))];
-    if (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value)) {
+    const ValueInfo& input = engine_->accepted_inputs()[engine_->input_index(to_name(name))];
+    if (!input.is_sequence &&
+        (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value))) {
       plan_inputs.emplace(input.name, to_shape(value, input));
     } else {
-      plan_inputs.emplace(input.name, view_input(arrays.emplace_back(nb::borrow(value)), input));
+      plan_inputs.emplace(input.name, view_value(arrays.emplace_back(nb::borrow(value)), input));
     }
   }
 
@@ -161,7 +209,7 @@ void PythonModel::view_inputs(const nb::dict& given, std::span<Tensor> tensors,
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     arrays[index] = nb::borrow(PyDict_GetItem(given.ptr(), input_names_[index].ptr()));
     if (arrays[index].is_valid()) {
-      tensors[index] = view_input(arrays[index], engine_->inputs()[index]);
+      tensors[index] = view_value(arrays[index], engine_->accepted_inputs()[index]);
       ++found;
     }
   }

@@ -22,6 +22,9 @@ std::string describe(const Dimension& dimension) {
 }
 
 std::string describe(const ValueInfo& value) {
+  if (value.is_sequence) {
+    return fmt::format("a sequence of {}", value.dtype);
+  }
   if (!value.shape) {
     return fmt::format("{} of any shape", value.dtype);
   }
@@ -34,6 +37,9 @@ std::string describe(const ValueInfo& value) {
 }
 
 std::string describe(const Tensor& tensor) {
+  if (!tensor.is_array()) {
+    return tensor.is_sequence() ? fmt::format("a sequence of {}", tensor.dtype()) : "none";
+  }
   return fmt::format("{}{}", tensor.dtype(), to_string(tensor.shape()));
 }
 
@@ -48,7 +54,18 @@ bool fits(const std::vector<Dimension>& declared, const Shape& shape) {
   });
 }
 
+bool fits(const ValueInfo& declared, const Tensor& input) {
+  if (input.is_none()) {
+    return declared.is_optional;
+  }
+  return input.dtype() == declared.dtype && input.is_sequence() == declared.is_sequence &&
+         (input.is_sequence() || !declared.shape || fits(*declared.shape, input.shape()));
+}
+
 bool is_aligned(const Tensor& tensor) {
+  if (tensor.is_sequence()) {
+    return std::ranges::all_of(tensor.items(), is_aligned);
+  }
   return (reinterpret_cast<std::uintptr_t>(tensor.data()) & (size_of(tensor.dtype()) - 1)) == 0;
 }
 
@@ -66,7 +83,8 @@ std::pair<std::intptr_t, std::intptr_t> extent_of(const Tensor& tensor) {
 }
 
 bool may_overlap(const Tensor& left, const Tensor& right) {
-  if (!left || !right || left.element_count() == 0 || right.element_count() == 0) {
+  if (!left.is_array() || !right.is_array() || left.element_count() == 0 ||
+      right.element_count() == 0) {
     return false;
   }
 
@@ -81,7 +99,8 @@ std::string find_disagreement(std::span<const ValueInfo> declared, std::span<con
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const ValueInfo& input = declared[index];
 
-    for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+    for (std::size_t axis = 0;
+         input.shape && inputs[index].is_array() && axis < input.shape->size(); ++axis) {
       const auto* name = std::get_if<std::string>(&(*input.shape)[axis]);
       if (name == nullptr) {
         continue;
@@ -116,15 +135,14 @@ std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view na
 }
 
 void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
-  for (std::size_t index = 0; index < declared.size(); ++index) {
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
     const ValueInfo& expected = declared[index];
     const Tensor& input = inputs[index];
 
     if (!input) {
       fail<InputError>("input '{}' is missing; expected {}", expected.name, describe(expected));
     }
-    if (input.dtype() != expected.dtype ||
-        (expected.shape && !fits(*expected.shape, input.shape()))) {
+    if (!fits(expected, input)) {
       fail<InputError>("input '{}': expected {}, but got {}", expected.name, describe(expected),
                        describe(input));
     }
@@ -150,7 +168,10 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
     if (!outputs[index].requested) {
       refuse("is given, but that output is not requested");
     }
-    if (!buffer.is_contiguous() || !is_aligned(buffer)) {
+    if (declared[index].is_sequence || declared[index].is_optional) {
+      refuse("is given, but that output is not a plain tensor");
+    }
+    if (!buffer.is_array() || !buffer.is_contiguous() || !is_aligned(buffer)) {
       refuse("must be contiguous and aligned");
     }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,8 +16,6 @@
 namespace headrace {
 
 class ExecutorPool;
-struct Program;
-struct Target;
 
 /// A loaded model, with inputs and outputs by position. `Model`, the Python package and the command
 /// are thin fronts on it. Every method is safe from many threads.
@@ -28,6 +27,9 @@ class Engine {
 
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
 
+  /// The inputs, then those that have a default. `input_index` counts among these.
+  const std::vector<ValueInfo>& accepted_inputs() const { return accepted_inputs_; }
+
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
 
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
@@ -38,24 +40,37 @@ class Engine {
   std::size_t input_index(std::string_view name) const;
   std::size_t output_index(std::string_view name) const;
 
-  /// Takes one entry per input and one per output of the model. An input that is no tensor is
-  /// reported as missing. All checks on inputs and on the caller's buffers happen in here.
+  /// Takes one entry per input, or else per accepted input, and one per output. An input that is no
+  /// tensor has its default, or is reported as missing. All checks on inputs and on the caller's
+  /// buffers happen in here.
   void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const;
 
   Plan plan(const std::map<std::string, PlanInput>& inputs) const;
 
  private:
-  Program compile(ModelSource source, const Target& target, bool optimizes);
+  /// What it takes to lower the model again, with its defaults as inputs.
+  struct Overrides {
+    ModelSource source;
+    std::vector<Tensor> defaults;
+    std::once_flag is_lowered;
+    std::unique_ptr<ExecutorPool> executors;
+  };
 
-  /// Calls `action` with an executor of its own, and adds the inputs' shapes to an `InputError`.
+  void keep_for_overrides(const ModelSource& source);
+
+  /// Calls `action` with an executor of its own and the checked inputs, defaults filled in.
   template <class Action>
   auto with_executor(std::span<const Tensor> inputs, const Action& action) const;
 
+  int threads_;
+  bool optimizes_;
   std::vector<ValueInfo> inputs_;
+  std::vector<ValueInfo> accepted_inputs_;
   std::vector<ValueInfo> outputs_;
   std::map<std::string, std::string> metadata_;
   Summary summary_;
   std::unique_ptr<ExecutorPool> executors_;
+  std::unique_ptr<Overrides> overrides_;
 };
 
 }  // namespace headrace

@@ -41,7 +41,11 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
 
   std::pmr::vector<Tensor> ordered_inputs(engine_->inputs().size(), &memory);
   for (const auto& [name, tensor] : inputs) {
-    ordered_inputs[engine_->input_index(name)] = tensor;
+    const std::size_t index = engine_->input_index(name);
+    if (index >= ordered_inputs.size()) {
+      ordered_inputs.resize(engine_->accepted_inputs().size());
+    }
+    ordered_inputs[index] = tensor;
   }
 
   std::pmr::vector<CallOutput> outputs(engine_->outputs().size(), &memory);

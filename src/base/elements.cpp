@@ -38,10 +38,34 @@ void copy_elements(const Tensor& tensor, std::byte* target) {
   const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
   const auto* source = static_cast<const std::byte*>(tensor.data());
 
+  if (tensor.is_contiguous()) {
+    std::copy_n(source, tensor.element_count() * element_bytes, target);
+    return;
+  }
+
   for_each_offset(tensor.shape(), tensor.strides(), [&](std::int64_t offset) {
     std::memcpy(target, source + offset * element_bytes, element_bytes);
     target += element_bytes;
   });
+}
+
+Tensor deep_copy(const Tensor& tensor) {
+  if (tensor.is_sequence()) {
+    std::vector<Tensor> items(tensor.items().size());
+    std::ranges::transform(tensor.items(), items.begin(), deep_copy);
+    return Tensor::sequence(tensor.dtype(), std::move(items));
+  }
+  if (tensor.is_none()) {
+    return tensor;
+  }
+
+  Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
+  copy_elements(tensor, static_cast<std::byte*>(copy.data()));
+  return copy;
+}
+
+Tensor owned(const Tensor& tensor) {
+  return tensor.owner() == nullptr ? deep_copy(tensor) : tensor;
 }
 
 std::string fingerprint(const Tensor& tensor) {

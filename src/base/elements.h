@@ -43,8 +43,14 @@ inline Tensor tensor_at(const Layout& layout, std::byte* start) {
   return {layout.dtype, layout.shape, layout.strides, start + layout.byte_offset};
 }
 
-/// Copies the elements to `target` in row-major order, one at a time.
+/// Copies the elements to `target` in row-major order.
 void copy_elements(const Tensor& tensor, std::byte* target);
+
+/// A contiguous copy that shares no memory with `tensor`, which may be a sequence or none too.
+Tensor deep_copy(const Tensor& tensor);
+
+/// `tensor` itself if it keeps its memory alive, and else a copy.
+Tensor owned(const Tensor& tensor);
 
 /// Bytes that are equal for two tensors exactly when their types, shapes and elements are.
 std::string fingerprint(const Tensor& tensor);

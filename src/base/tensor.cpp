@@ -10,7 +10,12 @@ namespace headrace {
 
 Tensor::Tensor(DataType dtype, const Shape& shape, const Strides& strides, void* data,
                std::shared_ptr<void> owner)
-    : dtype_(dtype), shape_(shape), strides_(strides), data_(data), owner_(std::move(owner)) {
+    : kind_(Kind::array),
+      dtype_(dtype),
+      shape_(shape),
+      strides_(strides),
+      data_(data),
+      owner_(std::move(owner)) {
   if (size_of(dtype) == 0) {
     fail<InputError>("a tensor cannot have the element type {}", dtype);
   }
@@ -45,6 +50,34 @@ Tensor Tensor::copy_of(DataType dtype, const Shape& shape, std::span<const std::
   return {dtype, shape, layout.strides, data, std::move(memory)};
 }
 
+Tensor Tensor::sequence(DataType dtype, std::vector<Tensor> items) {
+  for (const Tensor& item : items) {
+    if (!item.is_array() || item.dtype() != dtype) {
+      fail<InputError>("a sequence of {} arrays cannot hold {}", dtype,
+                       item.is_array() ? name_of(item.dtype()) : "anything else");
+    }
+  }
+
+  Tensor tensor;
+  tensor.kind_ = Kind::sequence;
+  tensor.dtype_ = dtype;
+  tensor.owner_ = std::make_shared<std::vector<Tensor>>(std::move(items));
+  return tensor;
+}
+
+Tensor Tensor::none() {
+  Tensor tensor;
+  tensor.kind_ = Kind::none;
+  return tensor;
+}
+
+const std::vector<Tensor>& Tensor::items() const {
+  if (!is_sequence()) {
+    fail<InputError>("the value is not a sequence");
+  }
+  return *static_cast<const std::vector<Tensor>*>(owner_.get());
+}
+
 std::int64_t Tensor::element_count() const {
   return headrace::element_count(shape_);
 }
@@ -57,8 +90,8 @@ std::size_t Tensor::checked_count(DataType expected) const {
   if (dtype_ != expected) {
     fail<InputError>("the tensor holds {}, not {}", dtype_, expected);
   }
-  if (!is_contiguous()) {
-    fail<InputError>("the tensor is not contiguous");
+  if (!is_array() || !is_contiguous()) {
+    fail<InputError>("the tensor is not a contiguous array");
   }
   return static_cast<std::size_t>(element_count());
 }

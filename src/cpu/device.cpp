@@ -1,17 +1,21 @@
 #include "cpu/device.h"
 
-#include <algorithm>
-
 #include "base/memory.h"
 #include "cpu/attention.h"
 #include "cpu/concatenate.h"
+#include "cpu/convolution.h"
 #include "cpu/copy.h"
 #include "cpu/gather.h"
+#include "cpu/integer_matmul.h"
 #include "cpu/matmul.h"
 #include "cpu/normalize.h"
 #include "cpu/pointwise.h"
+#include "cpu/pool.h"
+#include "cpu/recurrence.h"
 #include "cpu/reduce.h"
+#include "cpu/resample.h"
 #include "cpu/softmax.h"
+#include "cpu/transposed_convolution.h"
 
 namespace headrace::cpu {
 namespace {
@@ -21,10 +25,6 @@ class CpuDevice final : public Device {
   std::string_view name() const override { return "cpu"; }
 
   std::shared_ptr<void> allocate(std::size_t bytes) const override { return allocate_pages(bytes); }
-
-  void copy(void* target, const void* source, std::size_t bytes) const override {
-    std::copy_n(static_cast<const std::byte*>(source), bytes, static_cast<std::byte*>(target));
-  }
 };
 
 }  // namespace
@@ -40,14 +40,22 @@ void register_kernels(KernelRegistry& registry) {
 
   registry.add<AttentionKernel>(name, attention_primitive);
   registry.add<ConcatenateKernel>(name, concatenate_primitive);
+  registry.add<ConvolutionKernel>(name, convolution_primitive);
   registry.add<CopyKernel>(name, copy_primitive);
   registry.add<GatherKernel>(name, gather_primitive);
+  registry.add<IntegerMatMulKernel>(name, integer_matmul_primitive);
   registry.add<MatMulKernel>(name, matmul_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);
+  registry.add<PackIntegersKernel>(name, pack_integers_primitive);
   registry.add<PackMatrixKernel>(name, pack_matrix_primitive);
+  registry.add<PackTransposedFiltersKernel>(name, pack_transposed_filters_primitive);
   registry.add<PointwiseKernel>(name, pointwise_primitive);
+  registry.add<PoolKernel>(name, pool_primitive);
+  registry.add<RecurrenceKernel>(name, recurrence_primitive);
   registry.add<ReduceKernel>(name, reduce_primitive);
+  registry.add<ResampleKernel>(name, resample_primitive);
   registry.add<SoftmaxKernel>(name, softmax_primitive);
+  registry.add<TransposedConvolutionKernel>(name, transposed_convolution_primitive);
 }
 
 }  // namespace headrace::cpu

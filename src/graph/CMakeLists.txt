@@ -2,6 +2,7 @@ headrace_layer(graph SOURCES
   definition.cpp
   dim.cpp
   expansion.cpp
+  functions.cpp
   graph.cpp
   graph_builder.cpp
   import.cpp

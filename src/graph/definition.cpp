@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "base/errors.h"
+#include "graph/source.h"
 
 namespace headrace {
 namespace {
@@ -39,6 +40,16 @@ void append(std::string& text, const std::vector<Item>& items) {
 }
 
 }  // namespace
+
+const GraphSource& Definition::subgraph(std::string_view name) const {
+  if (subgraphs != nullptr) {
+    const auto found = std::ranges::find(*subgraphs, name, &GraphSource::name);
+    if (found != subgraphs->end()) {
+      return *found;
+    }
+  }
+  throw_missing(name);
+}
 
 std::size_t Definition::choice(std::string_view name,
                                std::initializer_list<std::string_view> choices) const {

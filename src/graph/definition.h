@@ -8,6 +8,8 @@
 
 namespace headrace {
 
+struct GraphSource;
+
 /// A node as a file spells it, less its inputs: what an operator parses.
 struct Definition {
   std::string_view domain;
@@ -17,6 +19,10 @@ struct Definition {
   int opset = 1;
   const Attributes& attributes;
   std::size_t output_count = 1;
+  const std::vector<GraphSource>* subgraphs = nullptr;
+
+  /// The attribute that is a graph. Throws `ModelError` if it is absent.
+  const GraphSource& subgraph(std::string_view name) const;
 
   /// Nothing if the attribute is absent. Throws `ModelError` if it has another type.
   template <class T>

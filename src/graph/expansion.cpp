@@ -13,10 +13,10 @@ bool is_half(DataType dtype) {
 
 }  // namespace
 
-Expansion::Expansion(Graph& graph, const OperatorRegistry& registry, const Definition& definition,
-                     std::vector<Value*> inputs, const Origin* origin)
-    : graph_(graph),
-      registry_(registry),
+Expansion::Expansion(Scope& scope, const Definition& definition, std::vector<Value*> inputs,
+                     const Origin* origin)
+    : scope_(scope),
+      graph_(scope.graph()),
       definition_(definition),
       inputs_(std::move(inputs)),
       outputs_(definition.output_count),
@@ -24,10 +24,10 @@ Expansion::Expansion(Graph& graph, const OperatorRegistry& registry, const Defin
       output_types_(definition.output_count),
       first_float_input_(inputs_.size()) {}
 
-std::vector<Value*> Expansion::expand(Graph& graph, const OperatorRegistry& registry,
-                                      const Definition& definition, std::vector<Value*> inputs,
-                                      const Origin* origin) {
-  const Expander* expander = registry.find(definition.domain, definition.type, definition.opset);
+std::vector<Value*> Expansion::expand(Scope& scope, const Definition& definition,
+                                      std::vector<Value*> inputs, const Origin* origin) {
+  const Expander* expander =
+      scope.registry().find(definition.domain, definition.type, definition.opset);
   if (expander == nullptr) {
     fail<UnsupportedError>("the operator {} is not supported", definition.type);
   }
@@ -35,7 +35,7 @@ std::vector<Value*> Expansion::expand(Graph& graph, const OperatorRegistry& regi
     fail<ModelError>("it has no output");
   }
 
-  Expansion expansion(graph, registry, definition, std::move(inputs), origin);
+  Expansion expansion(scope, definition, std::move(inputs), origin);
   (*expander)(expansion);
 
   const auto missing = std::ranges::find(expansion.outputs_, nullptr);
@@ -67,11 +67,24 @@ void Expansion::round_outputs() {
 
     if (dtype != DataType::undefined) {
       outputs_[index] = cast(computed, dtype);
-      if (is_float32 && is_half(dtype)) {
+      if (is_float32 && is_half(dtype) && !outputs_[index]->is_constant()) {
         outputs_[index]->widened = computed;
       }
     }
   }
+}
+
+std::vector<Value*> Expansion::add_unique(std::shared_ptr<const Operation> operation,
+                                          std::vector<Value*> inputs, std::size_t output_count) {
+  const Operator* op = graph_.intern(fmt::format("{}", fmt::ptr(operation.get())), [&] {
+    return Operator{std::string(definition_.domain), std::string(definition_.type),
+                    definition_.opset, std::move(operation)};
+  });
+  return scope_.add_node(op, std::move(inputs), origin_, output_count);
+}
+
+void Expansion::set_outputs(const std::vector<Value*>& values) {
+  std::copy_n(values.begin(), std::min(values.size(), outputs_.size()), outputs_.begin());
 }
 
 void Expansion::set_output_as(DataType dtype, Value* value, std::size_t index) {
@@ -129,7 +142,7 @@ Value* Expansion::integers(const std::vector<std::int64_t>& numbers) {
 Value* Expansion::apply(std::string_view type, std::vector<Value*> inputs,
                         const Attributes& attributes) {
   const Definition definition{.type = type, .opset = newest_opset, .attributes = attributes};
-  return expand(graph_, registry_, definition, std::move(inputs), origin_).front();
+  return expand(scope_, definition, std::move(inputs), origin_).front();
 }
 
 }  // namespace headrace

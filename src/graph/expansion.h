@@ -18,6 +18,34 @@ using Expander = std::function<void(Expansion&)>;
 
 using OperatorRegistry = VersionedRegistry<Expander>;
 
+/// A graph inside a node.
+struct Subgraph {
+  /// Its inputs are its own, then one for each captured value.
+  std::shared_ptr<Graph> graph;
+
+  /// The values of the outer graph that it uses, other than constants.
+  std::vector<Value*> captured;
+};
+
+/// The place where a node is expanded: a graph that is being built, and the names that are visible.
+class Scope {
+ public:
+  virtual Graph& graph() = 0;
+  virtual const OperatorRegistry& registry() const = 0;
+
+  /// Adds a node at the end. Returns its outputs, or simpler values that equal them.
+  virtual std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs,
+                                       const Origin* origin, std::size_t output_count) = 0;
+
+  virtual Subgraph build_subgraph(const GraphSource& source, const std::vector<Facts>& inputs) = 0;
+
+  /// Adds the nodes of a subgraph without inputs to this graph, and returns its outputs.
+  virtual std::vector<Value*> inline_subgraph(const GraphSource& source) = 0;
+
+ protected:
+  ~Scope() = default;
+};
+
 /// What an expander reads and writes. An input's type is always known here, but its rank may not
 /// be.
 ///
@@ -26,10 +54,11 @@ using OperatorRegistry = VersionedRegistry<Expander>;
 /// next operator gets the result from before the rounding, so a chain rounds only at its end.
 class Expansion {
  public:
-  /// Expands one node at the end of `graph`, and returns a value for each of its outputs.
-  static std::vector<Value*> expand(Graph& graph, const OperatorRegistry& registry,
-                                    const Definition& definition, std::vector<Value*> inputs,
-                                    const Origin* origin);
+  /// Expands one node, and returns a value for each of its outputs.
+  static std::vector<Value*> expand(Scope& scope, const Definition& definition,
+                                    std::vector<Value*> inputs, const Origin* origin);
+
+  Scope& scope() { return scope_; }
 
   const Definition& definition() const { return definition_; }
 
@@ -66,7 +95,7 @@ class Expansion {
   /// Applies an operation of the internal domain.
   template <std::derived_from<Operation> T>
   Value* apply(const T& operation, std::vector<Value*> inputs) {
-    return graph_.insert(nullptr, graph_.intern(operation), std::move(inputs), {origin_}).output();
+    return scope_.add_node(graph_.intern(operation), std::move(inputs), origin_, 1).front();
   }
 
   /// Gives all outputs by one node, whose operation is a `T` made from the definition.
@@ -76,25 +105,32 @@ class Expansion {
       return Operator{std::string(definition_.domain), std::string(definition_.type),
                       definition_.opset, std::make_shared<const T>(definition_)};
     });
-    outputs_ = graph_.insert(nullptr, op, std::move(inputs), {origin_}, outputs_.size()).outputs;
+    outputs_ = scope_.add_node(op, std::move(inputs), origin_, outputs_.size());
   }
+
+  /// Adds a node of this operator's type with an operation of its own, which equals no other.
+  std::vector<Value*> add_unique(std::shared_ptr<const Operation> operation,
+                                 std::vector<Value*> inputs, std::size_t output_count);
 
   bool has_output(std::size_t index) const { return index < outputs_.size(); }
 
   void set_output(Value* value, std::size_t index = 0) { outputs_[index] = value; }
 
+  /// Sets as many outputs as the node has.
+  void set_outputs(const std::vector<Value*>& values);
+
   /// For an output whose type is not that of the first float input.
   void set_output_as(DataType dtype, Value* value, std::size_t index = 0);
 
  private:
-  Expansion(Graph& graph, const OperatorRegistry& registry, const Definition& definition,
-            std::vector<Value*> inputs, const Origin* origin);
+  Expansion(Scope& scope, const Definition& definition, std::vector<Value*> inputs,
+            const Origin* origin);
 
   Value* cast(Value* value, DataType dtype);
   void round_outputs();
 
+  Scope& scope_;
   Graph& graph_;
-  const OperatorRegistry& registry_;
   const Definition& definition_;
   std::vector<Value*> inputs_;
   std::vector<Value*> outputs_;

@@ -64,12 +64,14 @@ Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
   node.origins = std::move(origins);
   set_inputs(node, std::move(inputs));
 
-  for (std::size_t index = 0; index < output_count; ++index) {
-    node.outputs.push_back(&values_.emplace_back());
-    node.outputs.back()->producer = &node;
-  }
+  node.outputs.resize(output_count);
+  std::vector<Facts> facts = apply_rule(node);
 
-  infer(node);
+  for (std::size_t index = 0; index < output_count; ++index) {
+    node.outputs[index] = &values_.emplace_back();
+    node.outputs[index]->producer = &node;
+    set_facts(*node.outputs[index], std::move(facts[index]));
+  }
   return node;
 }
 
@@ -96,6 +98,9 @@ std::vector<Facts> Graph::apply_rule(Node& node) const {
   std::vector<const Facts*> inputs;
   inputs.reserve(node.inputs.size());
   for (const Value* input : node.inputs) {
+    if (input != nullptr && !input->facts.is_array() && !node.op->operation->is_dynamic()) {
+      fail<ModelError>("input {} must be a tensor", inputs.size());
+    }
     inputs.push_back(input == nullptr ? nullptr : &input->facts);
   }
 
@@ -117,13 +122,6 @@ std::vector<Facts> Graph::apply_rule(Node& node) const {
     outputs.front().contents = node.op->operation->infer_contents(rule);
   }
   return outputs;
-}
-
-void Graph::infer(Node& node) {
-  std::vector<Facts> facts = apply_rule(node);
-  for (std::size_t index = 0; index < facts.size(); ++index) {
-    set_facts(*node.outputs[index], std::move(facts[index]));
-  }
 }
 
 void Graph::set_facts(Value& value, Facts facts) {
@@ -150,20 +148,9 @@ void Graph::set_inputs(Node& node, std::vector<Value*> inputs) {
   }
 }
 
-void Graph::replace_uses(Value* value, Value* replacement) {
-  for (Node* user : value->users) {
-    std::ranges::replace(user->inputs, value, replacement);
-  }
-  replacement->users.merge(value->users);
-
-  if (std::exchange(value->is_output, false)) {
-    replacement->is_output = true;
-    for (NamedValue& output : outputs_) {
-      if (output.value == value) {
-        output.value = replacement;
-      }
-    }
-  }
+bool Graph::has_effect() const {
+  return std::ranges::any_of(nodes_,
+                             [](const Node& node) { return node.op->operation->has_effect(); });
 }
 
 bool Graph::is_dead(const Node& node) {

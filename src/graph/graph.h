@@ -139,14 +139,10 @@ class Graph {
   /// fed it are removed, and it takes over their origins.
   void redefine(Node& node, const Operator* op, std::vector<Value*> inputs);
 
-  /// From now on, inference follows the elements of small integer tensors as well as shapes.
+  /// Makes inference follow the elements of small integer tensors as well as shapes.
   void track_contents() { tracks_contents_ = true; }
 
-  /// Applies the node's rule again, to what is now known of its inputs.
-  void infer(Node& node);
-
-  /// Makes every user of `value` use `replacement`, which must be computed no later.
-  void replace_uses(Value* value, Value* replacement);
+  bool has_effect() const;
 
   /// Whether the node can go: it has no effect, and its outputs have no users.
   static bool is_dead(const Node& node);

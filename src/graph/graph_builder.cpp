@@ -5,15 +5,6 @@
 #include "graph/source.h"
 
 namespace headrace {
-namespace {
-
-Tensor owned_copy(const Tensor& tensor) {
-  Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
-  copy_elements(tensor, static_cast<std::byte*>(copy.data()));
-  return copy;
-}
-
-}  // namespace
 
 GraphBuilder::GraphBuilder(int opset) : source_(std::make_unique<ModelSource>()) {
   source_->opsets[""] = opset;
@@ -39,7 +30,7 @@ GraphBuilder::Value GraphBuilder::input(std::string name, DataType dtype,
 
 GraphBuilder::Value GraphBuilder::constant(const Tensor& tensor) {
   Value value = new_value();
-  source_->graph.constants.emplace_back(value.name_, owned_copy(tensor));
+  source_->graph.constants.emplace_back(value.name_, deep_copy(tensor));
   return value;
 }
 
@@ -60,7 +51,7 @@ std::vector<GraphBuilder::Value> GraphBuilder::add_node(std::string type,
   node.attributes = std::move(attributes);
   for (auto& entry : node.attributes) {
     if (auto* tensor = std::get_if<Tensor>(&entry.second)) {
-      *tensor = owned_copy(*tensor);
+      *tensor = deep_copy(*tensor);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/errors.h"
+#include "graph/functions.h"
 #include "graph/source_order.h"
 
 namespace headrace {
@@ -59,8 +60,9 @@ Facts declared_facts(const ValueInfo& input) {
     fail<ModelError>("the input '{}' has no type", input.name);
   }
 
-  Facts facts{.dtype = input.dtype};
-  if (input.shape) {
+  Facts facts{
+      .dtype = input.dtype, .is_sequence = input.is_sequence, .is_optional = input.is_optional};
+  if (input.shape && facts.is_array()) {
     facts.shape.emplace();
     for (const Dimension& dimension : *input.shape) {
       const auto* size = std::get_if<std::int64_t>(&dimension);
@@ -70,39 +72,109 @@ Facts declared_facts(const ValueInfo& input) {
   return facts;
 }
 
-class Importer {
- public:
-  Importer(const ModelSource& model, const OperatorRegistry& registry, Graph& graph)
-      : model_(model), registry_(registry), graph_(graph) {}
+/// What all the scopes of a model share.
+struct Context {
+  const ModelSource& model;
+  const OperatorRegistry& registry;
+  const MakeRewriter& make_rewriter;
 
-  void import(const GraphSource& source) {
-    for (const ValueInfo& input : source.inputs) {
-      define(input.name, graph_.add_input(input.name, declared_facts(input)));
+  std::unique_ptr<Rewriter> rewriter_for(Graph& graph) const {
+    return make_rewriter ? make_rewriter(graph) : std::make_unique<Rewriter>();
+  }
+};
+
+class Importer final : public Scope {
+ public:
+  /// `outer` builds the same graph if this is an inlined subgraph, and another if it is a real one.
+  Importer(const Context& context, Graph& graph, Rewriter& rewriter, Importer* outer = nullptr)
+      : context_(context), graph_(graph), rewriter_(rewriter), outer_(outer) {}
+
+  void import_whole(const GraphSource& source, const std::vector<Facts>& inputs) {
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+      const std::string& name = source.inputs[index].name;
+      define(name, graph_.add_input(name, inputs[index]));
     }
+
+    const std::vector<Value*> outputs = import_body(source);
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      graph_.add_output(source.outputs[index].name, outputs[index]);
+    }
+    rewriter_.finish();
+  }
+
+  Graph& graph() override { return graph_; }
+
+  const OperatorRegistry& registry() const override { return context_.registry; }
+
+  std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs, const Origin* origin,
+                               std::size_t output_count) override {
+    return rewriter_.simplify(
+        graph_.insert(nullptr, op, std::move(inputs), {origin}, output_count));
+  }
+
+  Subgraph build_subgraph(const GraphSource& source, const std::vector<Facts>& inputs) override {
+    require_input_count(source, inputs.size());
+
+    auto graph = std::make_shared<Graph>();
+    const std::unique_ptr<Rewriter> rewriter = context_.rewriter_for(*graph);
+    Importer inner(context_, *graph, *rewriter, this);
+    inner.import_whole(source, inputs);
+    return {std::move(graph), std::move(inner.captured_)};
+  }
+
+  std::vector<Value*> inline_subgraph(const GraphSource& source) override {
+    require_input_count(source, 0);
+    return Importer(context_, graph_, rewriter_, this).import_body(source);
+  }
+
+ private:
+  static void require_input_count(const GraphSource& source, std::size_t count) {
+    if (source.inputs.size() != count) {
+      fail<ModelError>("its {} must have {} inputs, but has {}", source.name, count,
+                       source.inputs.size());
+    }
+  }
+
+  std::vector<Value*> import_body(const GraphSource& source) {
     for (const auto& [name, tensor] : source.constants) {
       define(name, graph_.add_constant(tensor));
     }
     for (const NodeSource& node : source.nodes) {
       import_node(node);
     }
+
+    std::vector<Value*> outputs;
+    outputs.reserve(source.outputs.size());
     for (const ValueInfo& output : source.outputs) {
-      import_output(output);
+      outputs.push_back(find_output(output));
     }
+    return outputs;
   }
 
- private:
   void define(const std::string& name, Value* value) {
     if (!values_.emplace(name, value).second) {
       fail<ModelError>("the value '{}' is defined twice", name);
     }
   }
 
-  Value* find(const std::string& name) const {
-    const auto found = values_.find(name);
-    if (found == values_.end()) {
+  Value* find(const std::string& name) {
+    if (const auto found = values_.find(name); found != values_.end()) {
+      return found->second;
+    }
+    if (outer_ == nullptr) {
       fail<ModelError>("the value '{}' is used but never defined", name);
     }
-    return found->second;
+
+    Value* value = outer_->find(name);
+    return values_[name] = &outer_->graph_ == &graph_ ? value : capture(name, value);
+  }
+
+  Value* capture(const std::string& name, Value* outer_value) {
+    if (outer_value->is_constant()) {
+      return graph_.add_constant(outer_value->facts.elements);
+    }
+    captured_.push_back(outer_value);
+    return graph_.add_input(name, outer_value->facts.detached());
   }
 
   void import_node(const NodeSource& node) {
@@ -122,10 +194,10 @@ class Importer {
         inputs.push_back(name.empty() ? nullptr : find(name));
       }
 
-      const Definition definition{node.domain, node.type, opset_of(model_, node), node.attributes,
-                                  outputs.size()};
+      const Definition definition{node.domain,     node.type,      opset_of(context_.model, node),
+                                  node.attributes, outputs.size(), &node.subgraphs};
       const std::vector<Value*> results =
-          Expansion::expand(graph_, registry_, definition, std::move(inputs), origin);
+          Expansion::expand(*this, definition, std::move(inputs), origin);
 
       for (std::size_t index = 0; index < outputs.size(); ++index) {
         if (!outputs[index].empty()) {
@@ -138,19 +210,22 @@ class Importer {
     }
   }
 
-  void import_output(const ValueInfo& output) {
+  Value* find_output(const ValueInfo& output) {
     Value* value = find(output.name);
     if (output.dtype != DataType::undefined && output.dtype != value->facts.dtype) {
       fail<ModelError>("the output '{}' is declared as {}, but is computed as {}", output.name,
                        output.dtype, value->facts.dtype);
     }
-    graph_.add_output(output.name, value);
+    return value;
   }
 
-  const ModelSource& model_;
-  const OperatorRegistry& registry_;
+  const Context& context_;
   Graph& graph_;
+  Rewriter& rewriter_;
+  Importer* outer_;
+
   std::unordered_map<std::string_view, Value*> values_;
+  std::vector<Value*> captured_;
 };
 
 }  // namespace
@@ -159,12 +234,19 @@ std::string qualified_type(const NodeSource& node) {
   return node.domain.empty() ? node.type : node.domain + "." + node.type;
 }
 
-std::unique_ptr<Graph> import_graph(ModelSource source, const OperatorRegistry& registry) {
+std::unique_ptr<Graph> import_graph(ModelSource source, const OperatorRegistry& registry,
+                                    const MakeRewriter& make_rewriter) {
+  inline_functions(source, registry);
   require_support(source, registry);
   sort_nodes(source.graph);
 
+  std::vector<Facts> inputs(source.graph.inputs.size());
+  std::ranges::transform(source.graph.inputs, inputs.begin(), declared_facts);
+
+  const Context context{source, registry, make_rewriter};
   auto graph = std::make_unique<Graph>();
-  Importer(source, registry, *graph).import(source.graph);
+  const std::unique_ptr<Rewriter> rewriter = context.rewriter_for(*graph);
+  Importer(context, *graph, *rewriter).import_whole(source.graph, inputs);
   return graph;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <functional>
+
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
@@ -10,6 +12,15 @@ namespace headrace {
 
 Facts Facts::of(const Tensor& tensor) {
   return {.dtype = tensor.dtype(), .shape = to_dims(tensor.shape()), .elements = tensor};
+}
+
+Facts Facts::detached() const {
+  Facts facts{
+      .dtype = dtype, .shape = shape, .is_sequence = is_sequence, .is_optional = is_optional};
+  if (facts.shape) {
+    std::ranges::replace_if(*facts.shape, std::not_fn(&Dim::is_number), Dim::unknown());
+  }
+  return facts;
 }
 
 const Facts& Inference::input(std::size_t index) const {

@@ -29,7 +29,16 @@ struct Facts {
   /// The elements, if they follow from the sizes of other values.
   std::optional<Contents> contents;
 
+  /// Of a sequence or an optional value, only the type of its elements is known.
+  bool is_sequence = false;
+  bool is_optional = false;
+
   static Facts of(const Tensor& tensor);
+
+  bool is_array() const { return !is_sequence && !is_optional; }
+
+  /// What is known without reference to other values, so that it holds in another graph too.
+  Facts detached() const;
 
   bool has_fixed_shape() const { return shape && are_numbers(*shape); }
 };
@@ -106,6 +115,8 @@ class Inference {
   void set_type(DataType dtype, std::size_t output = 0) { outputs_[output].dtype = dtype; }
 
   void set_shape(const Dims& shape, std::size_t output = 0) { outputs_[output].shape = shape; }
+
+  void set_facts(const Facts& facts, std::size_t output = 0) { outputs_[output] = facts; }
 
   /// For a rank that is known when the sizes are not.
   void set_rank(std::size_t rank, std::size_t output = 0);

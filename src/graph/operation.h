@@ -27,6 +27,11 @@ class Operation {
     return std::nullopt;
   }
 
+  /// Whether it works on whole values, as control flow and sequences do. Only such an operation
+  /// takes sequences and optional values. Its rule is for load time alone, and its converter may
+  /// give outputs whose shapes are not known before they are computed.
+  virtual bool is_dynamic() const { return false; }
+
   /// A node with an effect is never folded, merged or dropped.
   virtual bool has_effect() const { return false; }
 };

@@ -27,6 +27,9 @@ struct NodeSource {
 
   Attributes attributes;
 
+  /// Inside a function: the attributes that take the value of one of the function's, by its name.
+  std::map<std::string, std::string> attribute_references;
+
   /// The attributes that are graphs, such as the branches of an If.
   std::vector<GraphSource> subgraphs;
 };
@@ -39,10 +42,22 @@ struct GraphSource {
   std::vector<ValueInfo> outputs;
   std::vector<std::pair<std::string, Tensor>> constants;
   std::vector<NodeSource> nodes;
+
+  /// The constants that a call may override, as the inputs that they then are.
+  std::vector<ValueInfo> defaults;
+};
+
+/// An operator that the model defines itself.
+struct FunctionSource {
+  GraphSource body;
+  Attributes default_attributes;
 };
 
 struct ModelSource {
   GraphSource graph;
+
+  /// By domain and name.
+  std::map<std::pair<std::string, std::string>, FunctionSource> functions;
 
   /// The version of each domain.
   std::map<std::string, int> opsets;

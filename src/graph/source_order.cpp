@@ -115,6 +115,10 @@ void sort_nodes(GraphSource& graph) {
   std::vector<std::size_t> all(graph.nodes.size());
   std::iota(all.begin(), all.end(), 0);
   keep_in_order(graph, all);
+
+  for (NodeSource& node : graph.nodes) {
+    std::ranges::for_each(node.subgraphs, sort_nodes);
+  }
 }
 
 void select_outputs(GraphSource& graph, const std::vector<std::string>& names) {

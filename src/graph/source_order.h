@@ -7,8 +7,8 @@
 
 namespace headrace {
 
-/// Puts the nodes in an order that they can run in, keeping the given one where it will do.
-/// Throws `ModelError` for a cycle.
+/// Puts the nodes, of subgraphs too, in an order that they can run in, keeping the given one where
+/// it will do. Throws `ModelError` for a cycle.
 void sort_nodes(GraphSource& graph);
 
 /// Makes these values the outputs, and drops the nodes that they do not need. Throws `InputError`

@@ -100,9 +100,11 @@ Handle<Layout> shared_shape(Emitter& emit, const Facts& facts, Handle<Layout> co
   return shared;
 }
 
-Conversion::Conversion(const Node& node, std::vector<std::optional<TensorHandle>> inputs,
-                       Emitter& emit)
+Conversion::Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitter& emit)
     : node_(node), emit_(emit), inputs_(std::move(inputs)), outputs_(node.outputs.size()) {
+  if (node.op->operation->is_dynamic()) {
+    return;
+  }
   gather_rule_inputs();
 
   const KernelId rule = emit.graph().emit({
@@ -159,8 +161,8 @@ std::vector<TensorHandle> Conversion::inputs(std::size_t first) const {
 
 void Conversion::set_output(const TensorHandle& tensor, std::size_t index) {
   const bool is_dense = tensor.layout == tensor.shape;
-  outputs_[index] = {output_shape(index), is_dense ? output_shape(index) : tensor.layout,
-                     tensor.data};
+  outputs_[index] = TensorHandle{output_shape(index),
+                                 is_dense ? output_shape(index) : tensor.layout, tensor.data};
 }
 
 void Conversion::set_outputs(const std::vector<TensorHandle>& tensors) {

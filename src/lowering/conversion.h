@@ -25,21 +25,29 @@ class ConcreteInference {
 class Conversion {
  public:
   /// Emits the node's rule as a kernel, which checks the inputs' shapes and gives the outputs'.
-  Conversion(const Node& node, std::vector<std::optional<TensorHandle>> inputs, Emitter& emit);
+  /// A dynamic operation has no such kernel, and so no `output_shape` and no `evaluate`.
+  Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitter& emit);
 
   /// What was known of the node at load.
   const Node& node() const { return node_; }
 
   std::size_t input_count() const { return inputs_.size(); }
 
-  bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index]; }
+  bool has_input(std::size_t index) const {
+    return index < inputs_.size() && !std::holds_alternative<std::monostate>(inputs_[index]);
+  }
 
-  const TensorHandle& input(std::size_t index) const { return inputs_.at(index).value(); }
+  const TensorHandle& input(std::size_t index) const {
+    return std::get<TensorHandle>(inputs_.at(index));
+  }
+
+  /// For a dynamic operation, whose inputs may be dynamic too.
+  const std::vector<LoweredValue>& lowered_inputs() const { return inputs_; }
 
   /// The inputs from `first` on, but for those left out.
   std::vector<TensorHandle> inputs(std::size_t first = 0) const;
 
-  std::size_t output_count() const { return output_shapes_.size(); }
+  std::size_t output_count() const { return outputs_.size(); }
 
   Handle<Layout> output_shape(std::size_t index = 0) const { return output_shapes_[index]; }
 
@@ -55,7 +63,10 @@ class Conversion {
     set_output({output_shape(index), layout, tensor.data}, index);
   }
 
-  const TensorHandle& output(std::size_t index) const { return outputs_[index].value(); }
+  /// For a dynamic operation.
+  void set_lowered_outputs(std::vector<LoweredValue> values) { outputs_ = std::move(values); }
+
+  const LoweredValue& output(std::size_t index) const { return outputs_.at(index); }
 
   /// Emits a call of the operation's `Return method(const Inference&) const` on the real shapes. It
   /// is how a converter gets what follows from attributes and shapes, such as a slice's bounds.
@@ -82,10 +93,10 @@ class Conversion {
 
   const Node& node_;
   Emitter& emit_;
-  std::vector<std::optional<TensorHandle>> inputs_;
+  std::vector<LoweredValue> inputs_;
   std::vector<ValueId> rule_inputs_;
   std::vector<Handle<Layout>> output_shapes_;
-  std::vector<std::optional<TensorHandle>> outputs_;
+  std::vector<LoweredValue> outputs_;
 };
 
 /// The one handle for all values that are known at load to have this type and shape. It is

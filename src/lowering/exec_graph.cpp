@@ -94,6 +94,12 @@ const ExecGraph::Input& ExecGraph::add_input(bool is_key, bool is_scalar) {
   });
 }
 
+Handle<Tensor> ExecGraph::add_dynamic_input() {
+  const Handle<Tensor> whole{add_value({.type = &value_type_of<Tensor>, .stage = Stage::run})};
+  inputs_.push_back({.whole = whole});
+  return whole;
+}
+
 void ExecGraph::add_output(std::string name, ValueId value) {
   outputs_.push_back({std::move(name), value});
 }

@@ -5,9 +5,11 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "base/layout.h"
+#include "headrace/tensor.h"
 #include "runtime/kernel.h"
 #include "runtime/value_type.h"
 
@@ -41,6 +43,11 @@ struct TensorHandle {
 
   Handle<Buffer> data;
 };
+
+/// A value of the graph, lowered: left out, planned, or *dynamic*. A dynamic value is a `Tensor`
+/// that a kernel of the run stage makes, and may be a sequence or absent. Only a nested program can
+/// plan with its shape.
+using LoweredValue = std::variant<std::monostate, TensorHandle, Handle<Tensor>>;
 
 /// One result of a kernel.
 struct Result {
@@ -123,6 +130,9 @@ class ExecGraph {
     Handle<Layout> layout;
     Handle<Buffer> data;
     bool is_scalar = false;
+
+    /// For a dynamic input, in place of the rest.
+    std::optional<Handle<Tensor>> whole{};
   };
 
   struct Output {
@@ -176,6 +186,8 @@ class ExecGraph {
 
   /// The data of a key input is a value of the shape stage.
   const Input& add_input(bool is_key, bool is_scalar);
+
+  Handle<Tensor> add_dynamic_input();
 
   void add_output(std::string name, ValueId value);
 

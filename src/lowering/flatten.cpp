@@ -58,6 +58,9 @@ class Flattener {
       stage.values.push_back({slots_[id]->offset, value.type});
       stage.frame_bytes += round_up(value.type->size, value_alignment);
 
+      if (value.stage == Stage::run && value.type == &value_type_of<Tensor>) {
+        program_.dynamic_values.push_back(*slots_[id]);
+      }
       if (value.hand_over) {
         program_.constants.push_back({*slots_[id], std::move(value.hand_over)});
       }
@@ -94,6 +97,11 @@ class Flattener {
 
   void add_inputs() {
     for (const ExecGraph::Input& input : graph_.inputs()) {
+      if (input.whole) {
+        program_.inputs.push_back({.whole = slot_of(input.whole->id)});
+        continue;
+      }
+
       const bool is_key = graph_.stage_of(input.data.id) == Stage::shape;
       const auto position = static_cast<std::uint32_t>(program_.inputs.size());
 
@@ -203,10 +211,11 @@ class Flattener {
 
   void add_outputs() {
     for (const auto& [name, value] : graph_.outputs()) {
-      ProgramOutput output{.name = name,
-                           .is_dynamic = !buffer_indices_[value],
-                           .slot = slot_of(value),
-                           .final_step = step_indices_[graph_.values()[value].producer.value()]};
+      ProgramOutput output{
+          .name = name, .is_dynamic = !buffer_indices_[value], .slot = slot_of(value)};
+      if (const std::optional<KernelId> producer = graph_.values()[value].producer) {
+        output.final_step = step_indices_[*producer];
+      }
 
       if (!output.is_dynamic) {
         ProgramBuffer& buffer = program_.buffers[*buffer_indices_[value]];

@@ -38,7 +38,9 @@ std::vector<bool> find_live_kernels(const ExecGraph& graph) {
   std::vector<bool> is_live(graph.nodes().size());
 
   for (const ExecGraph::Output& output : graph.outputs()) {
-    is_live[graph.values()[output.value].producer.value()] = true;
+    if (const std::optional<KernelId> producer = graph.values()[output.value].producer) {
+      is_live[*producer] = true;
+    }
   }
 
   for (std::size_t id = is_live.size(); id-- > 0;) {

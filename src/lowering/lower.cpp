@@ -11,8 +11,8 @@ namespace {
 
 class RegionLowering {
  public:
-  RegionLowering(const Region& region, const Target& target, KernelCounts* counts)
-      : region_(region), target_(target), counts_(counts), emit_(graph_, target) {}
+  RegionLowering(const Region& region, const Target& target)
+      : region_(region), target_(target), emit_(graph_, target) {}
 
   Program lower() {
     add_inputs();
@@ -32,30 +32,46 @@ class RegionLowering {
 
  private:
   void add_inputs() {
-    std::unordered_set<const Value*> read_by_rules;
-    for (const Node* node : region_.nodes) {
-      for (std::size_t index = 0; index < node->inputs.size(); ++index) {
-        if (node->op->operation->reads_elements(index)) {
-          read_by_rules.insert(node->inputs[index]);
-        }
-      }
-    }
+    const std::vector<bool> is_key = region_.find_key_inputs();
 
-    for (const Value* value : region_.inputs) {
+    for (std::size_t index = 0; index < region_.inputs.size(); ++index) {
+      const Value* value = region_.inputs[index];
+      if (!value->facts.is_array()) {
+        values_.emplace(value, graph_.add_dynamic_input());
+        continue;
+      }
+
       const bool is_scalar = value->facts.shape && value->facts.shape->empty();
-      const ExecGraph::Input input = graph_.add_input(read_by_rules.contains(value), is_scalar);
+      const ExecGraph::Input input = graph_.add_input(is_key[index], is_scalar);
 
       TensorHandle tensor = emit_.view({.data = input.data}, input.layout);
       tensor.shape = shared_shape(emit_, value->facts, tensor.shape);
-      tensors_.emplace(value, tensor);
+      values_.emplace(value, tensor);
     }
   }
 
-  const TensorHandle& tensor_of(const Value* value) {
-    if (value->is_constant() && !tensors_.contains(value)) {
-      tensors_.emplace(value, emit_.constant_tensor(value->facts.elements));
+  const LoweredValue& lowered(const Value* value) {
+    if (!values_.contains(value)) {
+      values_.emplace(
+          value, value == nullptr ? LoweredValue() : emit_.constant_tensor(value->facts.elements));
     }
-    return tensors_.at(value);
+    return values_.at(value);
+  }
+
+  template <class Values>
+  std::vector<LoweredValue> lowered(const std::vector<Values>& values) {
+    std::vector<LoweredValue> results;
+    results.reserve(values.size());
+    for (const Value* value : values) {
+      results.push_back(lowered(value));
+    }
+    return results;
+  }
+
+  /// When the value's elements are there.
+  Stage stage_of(const Value* value) {
+    const auto* tensor = std::get_if<TensorHandle>(&lowered(value));
+    return tensor == nullptr ? Stage::run : graph_.stage_of(tensor->data.id);
   }
 
   bool is_deferred(const Value* value) const { return deferred_nodes_.contains(value->producer); }
@@ -67,8 +83,14 @@ class RegionLowering {
       if (input == nullptr) {
         continue;
       }
-      if (is_deferred(input) || (node.op->operation->reads_elements(index) &&
-                                 graph_.stage_of(tensor_of(input).data.id) == Stage::run)) {
+      if (is_deferred(input)) {
+        return false;
+      }
+
+      const Operation& operation = *node.op->operation;
+      const bool lacks_shape =
+          !operation.is_dynamic() && !std::holds_alternative<TensorHandle>(lowered(input));
+      if (lacks_shape || (operation.reads_elements(index) && stage_of(input) == Stage::run)) {
         return false;
       }
     }
@@ -76,19 +98,13 @@ class RegionLowering {
   }
 
   void lower_node(const Node& node) {
-    std::vector<std::optional<TensorHandle>> inputs;
-    inputs.reserve(node.inputs.size());
-    for (const Value* input : node.inputs) {
-      inputs.push_back(input == nullptr ? std::nullopt : std::optional(tensor_of(input)));
-    }
-
     try {
       graph_.set_origin(node.describe());
-      Conversion conversion(node, std::move(inputs), emit_);
+      Conversion conversion(node, lowered(node.inputs), emit_);
       target_.registries.converters.find(*node.op, target_.device.name())(conversion, emit_);
 
       for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-        tensors_.emplace(node.outputs[index], conversion.output(index));
+        values_.emplace(node.outputs[index], conversion.output(index));
       }
     } catch (Error& error) {
       add_context(error, node.describe());
@@ -97,27 +113,21 @@ class RegionLowering {
   }
 
   void add_outputs() {
-    const std::vector<Handle<Tensor>> nested_outputs = call_remainder();
-    auto next_nested = nested_outputs.begin();
+    if (!deferred_nodes_.empty()) {
+      const Region rest = remainder();
+      const std::vector<LoweredValue> results =
+          emit_nested_call(emit_, headrace::lower(rest, target_), lowered(rest.inputs));
+
+      for (std::size_t index = 0; index < results.size(); ++index) {
+        values_.emplace(rest.outputs[index].value, results[index]);
+      }
+    }
 
     for (const auto& [name, value] : region_.outputs) {
-      graph_.add_output(
-          name, is_deferred(value) ? (next_nested++)->id : emit_.deliver(tensor_of(value)).id);
+      const auto* tensor = std::get_if<TensorHandle>(&lowered(value));
+      graph_.add_output(name, tensor == nullptr ? std::get<Handle<Tensor>>(lowered(value)).id
+                                                : emit_.deliver(*tensor).id);
     }
-  }
-
-  std::vector<Handle<Tensor>> call_remainder() {
-    if (deferred_nodes_.empty()) {
-      return {};
-    }
-
-    const Region rest = remainder();
-    std::vector<TensorHandle> arguments;
-    arguments.reserve(rest.inputs.size());
-    for (const Value* input : rest.inputs) {
-      arguments.push_back(tensor_of(input));
-    }
-    return emit_nested_call(emit_, headrace::lower(rest, target_, counts_), arguments);
   }
 
   /// The deferred nodes, and the constant work that feeds them: a weight that came in as an input
@@ -142,7 +152,7 @@ class RegionLowering {
             !seen.insert(input).second) {
           continue;
         }
-        if (graph_.stage_of(tensor_of(input).data.id) == Stage::load) {
+        if (stage_of(input) == Stage::load) {
           members.insert(input->producer);
         } else {
           rest.inputs.push_back(input);
@@ -156,11 +166,10 @@ class RegionLowering {
 
   const Region& region_;
   const Target& target_;
-  KernelCounts* counts_;
 
   ExecGraph graph_;
   Emitter emit_;
-  std::unordered_map<const Value*, TensorHandle> tensors_;
+  std::unordered_map<const Value*, LoweredValue> values_;
   std::unordered_set<const Node*> deferred_nodes_;
 };
 
@@ -177,12 +186,30 @@ Region Region::whole(const Graph& graph) {
   return region;
 }
 
-Program lower(const Region& region, const Target& target, KernelCounts* counts) {
-  Program program = RegionLowering(region, target, counts).lower();
+std::vector<bool> Region::find_key_inputs() const {
+  std::unordered_set<const Value*> read_by_rules;
+  for (const Node* node : nodes) {
+    for (std::size_t index = 0; index < node->inputs.size(); ++index) {
+      if (node->op->operation->reads_elements(index)) {
+        read_by_rules.insert(node->inputs[index]);
+      }
+    }
+  }
 
-  for (std::size_t stage = 0; counts != nullptr && stage < stage_count; ++stage) {
+  std::vector<bool> is_key;
+  is_key.reserve(inputs.size());
+  for (const Value* input : inputs) {
+    is_key.push_back(read_by_rules.contains(input));
+  }
+  return is_key;
+}
+
+Program lower(const Region& region, const Target& target) {
+  Program program = RegionLowering(region, target).lower();
+
+  for (std::size_t stage = 0; target.counts != nullptr && stage < stage_count; ++stage) {
     for (const StepDetails& step : program.stages[stage].details) {
-      ++(*counts)[stage][std::string(step.kernel.name)];
+      ++(*target.counts)[stage][std::string(step.kernel.name)];
     }
   }
   return program;

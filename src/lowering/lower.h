@@ -1,8 +1,5 @@
 #pragma once
 
-#include <array>
-#include <map>
-
 #include "graph/graph.h"
 #include "lowering/registries.h"
 #include "runtime/program.h"
@@ -17,16 +14,15 @@ struct Region {
   std::vector<NamedValue> outputs;
 
   static Region whole(const Graph& graph);
+
+  /// Per input, whether a rule reads its elements, which makes them part of a plan's key.
+  std::vector<bool> find_key_inputs() const;
 };
 
-/// Per stage, how many steps run each kernel.
-using KernelCounts = std::array<std::map<std::string, std::size_t>, stage_count>;
-
-/// Lowers a region to a program that no longer needs the graph. Adds its kernels, and those of the
-/// programs nested in it, to `counts` unless that is null.
+/// Lowers a region to a program that no longer needs the graph.
 ///
 /// Where a shape depends on data, the node and all that follows from it become a nested program,
 /// to which that data is an input that is part of its plans' keys.
-Program lower(const Region& region, const Target& target, KernelCounts* counts = nullptr);
+Program lower(const Region& region, const Target& target);
 
 }  // namespace headrace

@@ -1,77 +1,115 @@
 #include "lowering/nested_call.h"
 
-#include "base/elements.h"
-#include "runtime/executor.h"
+#include <utility>
 
 namespace headrace {
 namespace {
-
-struct NestedProgram {
-  std::unique_ptr<LoadedProgram> loaded;
-
-  std::size_t held_bytes() const { return loaded->frame().held_bytes(); }
-};
-
-/// What one executor of the outer program needs to call the inner one.
-struct Caller {
-  std::unique_ptr<Executor> executor;
-  std::vector<Tensor> inputs;
-  std::vector<CallOutput> outputs;
-};
 
 NestedProgram load(const std::shared_ptr<Program>& program, const Device* const& device) {
   return {std::make_unique<LoadedProgram>(std::move(*program), *device)};
 }
 
-void create_caller(const KernelContext& context) {
-  const LoadedProgram& loaded = *context.input<NestedProgram>(0).loaded;
-
-  context.output<Caller>(0) = {std::make_unique<Executor>(loaded),
-                               std::vector<Tensor>(loaded.program().inputs.size()),
-                               std::vector<CallOutput>(loaded.program().outputs.size())};
+Tensor box(const Layout& layout, const Buffer& buffer) {
+  return {layout.dtype, layout.shape, layout.strides, buffer.address + layout.byte_offset,
+          buffer.owner};
 }
 
-void call(const KernelContext& context) {
+void call_program(const KernelContext& context) {
   auto& caller = context.output<Caller>(0);
 
-  for (std::size_t index = 0; index < caller.inputs.size(); ++index) {
-    caller.inputs[index] = tensor_at(context.input<Layout>(1 + 2 * index),
-                                     context.input<Buffer>(2 + 2 * index).address);
+  for (std::size_t index = 0; index < caller.inputs().size(); ++index) {
+    caller.inputs()[index] = context.input<Tensor>(1 + index);
   }
+  caller.call();
 
-  // A call that failed may have left results behind, which must not pass for the caller's buffers.
-  std::ranges::fill(caller.outputs, CallOutput());
-  caller.executor->run(caller.inputs, caller.outputs);
-
-  for (std::size_t index = 0; index < caller.outputs.size(); ++index) {
-    context.output<Tensor>(1 + index) = std::move(caller.outputs[index].tensor);
+  for (std::size_t index = 0; index < caller.outputs().size(); ++index) {
+    context.output<Tensor>(1 + index) = caller.take_output(index);
   }
+}
+
+bool has_effect(const Program& program) {
+  return std::ranges::any_of(program.stage(Stage::run).details,
+                             [](const StepDetails& step) { return step.kernel.has_effect; });
 }
 
 }  // namespace
 
-std::vector<Handle<Tensor>> emit_nested_call(Emitter& emit, Program program,
-                                             const std::vector<TensorHandle>& inputs) {
-  const std::size_t output_count = program.outputs.size();
-  const Handle<NestedProgram> loaded = emit.apply<&load>(
-      "load_program", emit.constant(std::make_shared<Program>(std::move(program))),
-      emit.constant(&emit.target().device));
+Caller::Caller(const NestedProgram& program)
+    : executor_(std::make_unique<Executor>(*program.loaded, Executor::Role::nested)),
+      inputs_(program.loaded->program().inputs.size()),
+      outputs_(program.loaded->program().outputs.size()) {}
 
-  KernelCall request{.kernel = {"call_program", &call, &create_caller},
-                     .inputs = {loaded.id},
-                     .results = {Result::of<Caller>()},
-                     .earliest_stage = Stage::run};
-  for (const TensorHandle& input : inputs) {
-    request.inputs.insert(request.inputs.end(), {input.layout.id, input.data.id});
+void Caller::call() {
+  try {
+    executor_->run(inputs_, outputs_);
+  } catch (...) {
+    std::ranges::fill(inputs_, Tensor());
+    std::ranges::fill(outputs_, CallOutput());
+    throw;
   }
-  request.results.resize(1 + output_count, Result::of<Tensor>());
-  const KernelId kernel = emit.graph().emit(std::move(request));
+  std::ranges::fill(inputs_, Tensor());
+}
 
-  std::vector<Handle<Tensor>> outputs;
+Tensor Caller::take_output(std::size_t index) {
+  return std::exchange(outputs_[index].tensor, {});
+}
+
+Handle<NestedProgram> emit_load(Emitter& emit, Program program) {
+  return emit.apply<&load>("load_program",
+                           emit.constant(std::make_shared<Program>(std::move(program))),
+                           emit.constant(&emit.target().device));
+}
+
+Handle<Tensor> emit_box(Emitter& emit, const LoweredValue& value) {
+  if (const auto* tensor = std::get_if<TensorHandle>(&value)) {
+    return emit.apply<&box>("box", tensor->layout, tensor->data);
+  }
+  const auto* dynamic = std::get_if<Handle<Tensor>>(&value);
+  return dynamic == nullptr ? emit.constant(Tensor()) : *dynamic;
+}
+
+KernelId emit_with_boxes(Emitter& emit, KernelCall call,
+                         const std::vector<LoweredValue>& arguments) {
+  for (const LoweredValue& argument : arguments) {
+    call.inputs.push_back(emit_box(emit, argument).id);
+  }
+
+  // A box only points into a buffer, so the kernel must be seen to use the buffer as well.
+  for (const LoweredValue& argument : arguments) {
+    if (const auto* tensor = std::get_if<TensorHandle>(&argument)) {
+      call.inputs.push_back(tensor->data.id);
+    }
+  }
+
+  call.earliest_stage = Stage::run;
+  return emit.graph().emit(std::move(call));
+}
+
+std::vector<LoweredValue> emit_dynamic(Emitter& emit, KernelCall call,
+                                       const std::vector<LoweredValue>& arguments,
+                                       std::size_t output_count) {
+  const std::size_t first = call.results.size();
+  call.results.resize(first + output_count, Result::of<Tensor>());
+  const KernelId kernel = emit_with_boxes(emit, std::move(call), arguments);
+
+  std::vector<LoweredValue> outputs;
   for (std::size_t index = 0; index < output_count; ++index) {
-    outputs.push_back(emit.graph().result<Tensor>(kernel, 1 + index));
+    outputs.emplace_back(emit.graph().result<Tensor>(kernel, first + index));
   }
   return outputs;
+}
+
+std::vector<LoweredValue> emit_nested_call(Emitter& emit, Program program,
+                                           const std::vector<LoweredValue>& arguments) {
+  const std::size_t output_count = program.outputs.size();
+  const Kernel kernel{"call_program", &call_program, &create_callers<1>, nullptr,
+                      has_effect(program)};
+
+  return emit_dynamic(emit,
+                      {.kernel = kernel,
+                       .inputs = {emit_load(emit, std::move(program)).id},
+                       .results = {Result::of<Caller>()}},
+                      arguments, output_count);
 }
 
 }  // namespace headrace

@@ -49,11 +49,17 @@ struct Registries {
   KernelRegistry kernels;
 };
 
+/// Per stage, how many steps run each kernel.
+using KernelCounts = std::array<std::map<std::string, std::size_t>, stage_count>;
+
 /// What a graph is lowered for.
 struct Target {
   const Registries& registries;
   const Device& device;
   int threads = 1;
+
+  /// If not null, it gets the kernels of each program that is lowered.
+  KernelCounts* counts = nullptr;
 };
 
 }  // namespace headrace

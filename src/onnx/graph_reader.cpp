@@ -56,13 +56,22 @@ void read_type(std::string_view bytes, ValueInfo& info) {
         read_tensor_type(field->bytes(), info);
         break;
       case TypeField::sequence:
-        fail<UnsupportedError>("sequences are not supported");
+      case TypeField::optional: {
+        const bool is_sequence = field->number<TypeField>() == TypeField::sequence;
+        if (info.is_sequence || (info.is_optional && !is_sequence)) {
+          fail<UnsupportedError>("nested sequences and optional values are not supported");
+        }
+
+        (is_sequence ? info.is_sequence : info.is_optional) = true;
+        if (const auto element = find_field(field->bytes(), ContainerTypeField::elem_type)) {
+          read_type(element->bytes(), info);
+        }
+        break;
+      }
       case TypeField::map:
         fail<UnsupportedError>("maps are not supported");
       case TypeField::sparse_tensor:
         fail<UnsupportedError>("sparse tensors are not supported");
-      case TypeField::optional:
-        fail<UnsupportedError>("optional values are not supported");
       default:
         break;
     }
@@ -78,6 +87,7 @@ struct AttributeMembers {
   std::string text;
   std::string_view tensor;
   std::string_view graph;
+  std::string_view value_type;
   std::vector<float> reals;
   std::vector<std::int64_t> integers;
   std::vector<std::string> texts;
@@ -105,6 +115,9 @@ AttributeMembers read_attribute_members(std::string_view bytes) {
         break;
       case AttributeField::graph:
         members.graph = field->bytes();
+        break;
+      case AttributeField::value_type:
+        members.value_type = field->bytes();
         break;
       case AttributeField::reals:
         field->for_each_number(WireType::fixed32, [&](std::uint64_t bits) {
@@ -148,9 +161,15 @@ Attribute select_member(AttributeMembers members, Storage& storage) {
     case AttributeType::tensors:
     case AttributeType::graphs:
       fail<UnsupportedError>("attributes that list tensors or graphs are not supported");
-    case AttributeType::type:
+    case AttributeType::type: {
+      // Only Optional has one, and it needs no more of it than this.
+      ValueInfo info;
+      read_type(members.value_type, info);
+      return std::vector<std::int64_t>{static_cast<std::int64_t>(info.dtype),
+                                       info.is_sequence ? 1 : 0};
+    }
     case AttributeType::types:
-      fail<UnsupportedError>("attributes that are types are not supported");
+      fail<UnsupportedError>("attributes that list types are not supported");
     default:
       fail<ModelError>("{} is not an attribute type", static_cast<std::int64_t>(members.type));
   }
@@ -215,9 +234,38 @@ GraphSource GraphReader::read_graph(std::string_view bytes, int depth) {
     }
   }
 
-  std::erase_if(graph.inputs,
-                [&](const ValueInfo& input) { return initialized.contains(input.name); });
+  const auto is_default = [&](const ValueInfo& input) { return initialized.contains(input.name); };
+  std::ranges::copy_if(graph.inputs, std::back_inserter(graph.defaults), is_default);
+  std::erase_if(graph.inputs, is_default);
   return graph;
+}
+
+FunctionSource GraphReader::read_function(std::string_view bytes) {
+  FunctionSource function;
+  NodeSource defaults;
+
+  for (Message message(bytes); const auto field = message.next();) {
+    switch (field->number<FunctionField>()) {
+      case FunctionField::input:
+        function.body.inputs.push_back({.name = field->text()});
+        break;
+      case FunctionField::output:
+        function.body.outputs.push_back({.name = field->text()});
+        break;
+      case FunctionField::node:
+        function.body.nodes.push_back(read_node(field->bytes(), 0));
+        break;
+      case FunctionField::default_attribute:
+        read_attribute(field->bytes(), find_text(field->bytes(), AttributeField::name), defaults,
+                       0);
+        break;
+      default:
+        break;
+    }
+  }
+
+  function.default_attributes = std::move(defaults.attributes);
+  return function;
 }
 
 NodeSource GraphReader::read_node(std::string_view bytes, int depth) {
@@ -250,10 +298,6 @@ NodeSource GraphReader::read_node(std::string_view bytes, int depth) {
   }
 
   const std::string& label = node.name.empty() ? node.type : node.name;
-  if (functions_.contains({node.domain, node.type})) {
-    note("a model's own functions", "node", label);
-  }
-
   for (const std::string_view attribute : attributes) {
     const std::string name = find_text(attribute, AttributeField::name);
     read_at("node", label, [&] { read_attribute(attribute, name, node, depth); });
@@ -263,6 +307,11 @@ NodeSource GraphReader::read_node(std::string_view bytes, int depth) {
 
 void GraphReader::read_attribute(std::string_view bytes, const std::string& name, NodeSource& node,
                                  int depth) {
+  if (std::string parameter = find_text(bytes, AttributeField::reference); !parameter.empty()) {
+    node.attribute_references[name] = std::move(parameter);
+    return;
+  }
+
   try {
     AttributeMembers members = read_attribute_members(bytes);
     if (members.type == AttributeType::graph) {

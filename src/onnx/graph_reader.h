@@ -2,10 +2,8 @@
 
 #include <cstddef>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "graph/source.h"
@@ -20,13 +18,10 @@ std::string normalized_domain(std::string domain);
 /// that one error can list all that a model needs.
 class GraphReader {
  public:
-  /// The domain and name of each of the model's own functions.
-  using Functions = std::set<std::pair<std::string, std::string>>;
-
-  GraphReader(Storage& storage, Functions functions)
-      : storage_(storage), functions_(std::move(functions)) {}
+  explicit GraphReader(Storage& storage) : storage_(storage) {}
 
   GraphSource read_graph(std::string_view bytes, int depth = 0);
+  FunctionSource read_function(std::string_view bytes);
 
   /// A phrase for each missing feature, with the first place that needs it.
   std::vector<std::string> unsupported() const;
@@ -48,7 +43,6 @@ class GraphReader {
   void note(const std::string& feature, std::string_view role, std::string_view name);
 
   Storage& storage_;
-  Functions functions_;
   std::map<std::string, Uses> unsupported_;
 };
 

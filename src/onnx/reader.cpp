@@ -21,7 +21,7 @@ struct Outline {
   std::optional<std::string_view> graph;
   std::map<std::string, int> opsets;
   std::map<std::string, std::string> metadata;
-  GraphReader::Functions functions;
+  std::vector<std::string_view> functions;
 };
 
 int read_opset_version(std::string_view bytes) {
@@ -56,9 +56,7 @@ Outline read_outline(std::string_view bytes) {
             find_text(field->bytes(), EntryField::value);
         break;
       case ModelField::functions:
-        outline.functions.emplace(
-            normalized_domain(find_text(field->bytes(), FunctionField::domain)),
-            find_text(field->bytes(), FunctionField::name));
+        outline.functions.push_back(field->bytes());
         break;
       default:
         break;
@@ -97,16 +95,38 @@ Outline recognize_model(std::string_view bytes, std::string_view origin) {
   }
 }
 
+void add_function(std::string_view bytes, GraphReader& reader, ModelSource& model) {
+  model.functions[{normalized_domain(find_text(bytes, FunctionField::domain)),
+                   find_text(bytes, FunctionField::name)}] = reader.read_function(bytes);
+
+  // ONNX requires an operator to mean the same in the function's version as in the model's.
+  for (Message message(bytes); const auto field = message.next();) {
+    if (field->number<FunctionField>() == FunctionField::opset_import) {
+      model.opsets.emplace(normalized_domain(find_text(field->bytes(), OpsetField::domain)),
+                           read_opset_version(field->bytes()));
+    }
+  }
+}
+
 ModelSource read_model(Storage& storage, std::string_view origin) {
   Outline outline = recognize_model(storage.bytes(), origin);
-  GraphReader reader(storage, std::move(outline.functions));
+  GraphReader reader(storage);
 
   try {
-    GraphSource graph = reader.read_graph(*outline.graph);
-    return {.graph = std::move(graph),
-            .opsets = std::move(outline.opsets),
-            .metadata = std::move(outline.metadata),
-            .unsupported = reader.unsupported()};
+    ModelSource model{.graph = reader.read_graph(*outline.graph),
+                      .opsets = std::move(outline.opsets),
+                      .metadata = std::move(outline.metadata)};
+    for (const std::string_view function : outline.functions) {
+      add_function(function, reader, model);
+    }
+
+    // Until then every initializer had to be listed as an input, so that said nothing.
+    if (outline.ir_version < 4) {
+      model.graph.defaults.clear();
+    }
+
+    model.unsupported = reader.unsupported();
+    return model;
   } catch (const ModelError& error) {
     fail<ModelError>("cannot load {}: {}", origin, error.what());
   }

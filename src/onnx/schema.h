@@ -18,7 +18,15 @@ enum class OpsetField : std::uint32_t { domain = 1, version = 2 };
 
 enum class EntryField : std::uint32_t { key = 1, value = 2 };
 
-enum class FunctionField : std::uint32_t { name = 1, domain = 10 };
+enum class FunctionField : std::uint32_t {
+  name = 1,
+  input = 4,
+  output = 5,
+  node = 7,
+  opset_import = 9,
+  domain = 10,
+  default_attribute = 11,
+};
 
 enum class GraphField : std::uint32_t {
   node = 1,
@@ -48,7 +56,9 @@ enum class AttributeField : std::uint32_t {
   reals = 7,
   integers = 8,
   texts = 9,
+  value_type = 14,
   type = 20,
+  reference = 21,
 };
 
 enum class AttributeType : std::int64_t {
@@ -79,6 +89,9 @@ enum class TypeField : std::uint32_t {
 };
 
 enum class TensorTypeField : std::uint32_t { elem_type = 1, shape = 2 };
+
+/// Of a sequence's type and of an optional value's.
+enum class ContainerTypeField : std::uint32_t { elem_type = 1 };
 
 enum class ShapeField : std::uint32_t { dim = 1 };
 

@@ -3,17 +3,24 @@
 set(operator_files
   control/if
   control/loop
-  sequence/optional
-  sequence/sequence
+  image/resize
+  math/cumulative
+  math/determinant
+  math/einsum
   math/gemm
   math/matmul
+  math/plain_matmul
+  math/ranking
   math/reduce
+  math/reduce_composed
   neural/attention
   neural/channel_normalization
   neural/convolution
   neural/layer_normalization
+  neural/losses
   neural/normalize
   neural/pool
+  neural/recurrent
   neural/softmax
   pointwise/activations
   pointwise/arithmetic
@@ -21,6 +28,15 @@ set(operator_files
   pointwise/logic
   pointwise/pointwise
   pointwise/unary
+  quantized/integer_products
+  quantized/packed_weights
+  quantized/patches
+  quantized/quantize
+  random/random
+  sequence/optional
+  sequence/sequence
+  shape/axes
+  shape/blocks
   shape/dimensions
   shape/expand
   shape/reshape
@@ -28,13 +44,24 @@ set(operator_files
   shape/slice
   shape/split
   shape/squeeze
+  shape/tile
   shape/transpose
   tensor/concat
   tensor/constant
   tensor/gather
+  tensor/gather_indexed
   tensor/identity
   tensor/nonzero
+  tensor/pad
+  tensor/patterns
   tensor/range
+  tensor/scatter
+  tensor/unique
+  transformer/fused_layers
+  transformer/group_query_attention
+  transformer/multi_head_attention
+  transformer/rotary
+  transformer/standard_attention
 )
 
 foreach(file IN LISTS operator_files)
@@ -50,8 +77,10 @@ headrace_layer(ops SOURCES
   ${CMAKE_CURRENT_BINARY_DIR}/operators.cpp
   control/iteration.cpp
   control/iteration_body.cpp
+  image/resize_filter.cpp
   neural/channels.cpp
   sequence/join.cpp
   neural/window.cpp
   shape/pieces.cpp
+  transformer/heads.cpp
 )

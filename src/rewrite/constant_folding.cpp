@@ -18,15 +18,18 @@ bool can_fold(const Node& node) {
            product(*output->facts.shape).value() <= most_folded_elements;
   };
 
-  return !node.op->operation->has_effect() && std::ranges::all_of(node.inputs, is_constant) &&
+  const Operation& operation = *node.op->operation;
+  return !operation.has_effect() && !operation.is_dynamic() &&
+         std::ranges::all_of(node.inputs, is_constant) &&
          std::ranges::all_of(node.outputs, is_small);
 }
 
 }  // namespace
 
-bool fold_constants(Graph& graph, Node& node, const Target& target) {
+std::optional<std::vector<Value*>> fold_constants(Graph& graph, const Node& node,
+                                                  const Target& target) {
   if (!can_fold(node)) {
-    return false;
+    return std::nullopt;
   }
 
   Region region{.nodes = {&node}};
@@ -38,10 +41,12 @@ bool fold_constants(Graph& graph, Node& node, const Target& target) {
   std::vector<CallOutput> results(node.outputs.size());
   Executor(program).run({}, results);
 
-  for (std::size_t index = 0; index < results.size(); ++index) {
-    graph.replace_uses(node.outputs[index], graph.add_constant(results[index].tensor));
+  std::vector<Value*> constants;
+  constants.reserve(results.size());
+  for (const CallOutput& result : results) {
+    constants.push_back(graph.add_constant(result.tensor));
   }
-  return true;
+  return constants;
 }
 
 }  // namespace headrace

@@ -2,22 +2,17 @@
 
 namespace headrace {
 
-bool DuplicateMerger::merge(Graph& graph, Node& node) {
+const std::vector<Value*>& DuplicateMerger::merge(Node& node) {
   if (node.op->operation->has_effect()) {
-    return false;
+    return node.outputs;
   }
 
-  const auto [first, is_new] =
-      seen_.try_emplace({node.op, node.inputs, node.outputs.size()}, &node);
-  if (is_new) {
-    return false;
+  Node& first =
+      *seen_.try_emplace({node.op, node.inputs, node.outputs.size()}, &node).first->second;
+  if (&first != &node) {
+    first.add_origins(node);
   }
-
-  for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-    graph.replace_uses(node.outputs[index], first->second->outputs[index]);
-  }
-  first->second->add_origins(node);
-  return true;
+  return first.outputs;
 }
 
 }  // namespace headrace

@@ -27,40 +27,47 @@ void walk_backward(Graph& graph, const Rewrite& rewrite) {
   }
 }
 
-void simplify(Graph& graph, const Target& target) {
-  graph.track_contents();
-  DuplicateMerger duplicates;
+class Optimizer final : public Rewriter {
+ public:
+  Optimizer(Graph& graph, const Target& target) : graph_(graph), target_(target) {
+    graph.track_contents();
+  }
 
-  walk_forward(graph, [&](Graph& /*graph*/, Node& node) {
-    graph.infer(node);
+  std::vector<Value*> simplify(Node& node) override {
+    if (Value* sizes = simplify_shape_arithmetic(graph_, node)) {
+      return sizes->is_constant() ? std::vector{sizes} : duplicates_.merge(*sizes->producer);
+    }
+    if (std::optional<std::vector<Value*>> constants = fold_constants(graph_, node, target_)) {
+      return std::move(*constants);
+    }
+    return duplicates_.merge(node);
+  }
 
-    Node* added = nullptr;
-    if (!simplify_shape_arithmetic(graph, node, added) && !fold_constants(graph, node, target)) {
-      duplicates.merge(graph, node);
-    }
-    if (added != nullptr) {
-      duplicates.merge(graph, *added);
-    }
-  });
-}
+  void finish() override {
+    remove_dead_nodes(graph_);
+
+    walk_forward(graph_, multiply_out_powers);
+    walk_forward(graph_, sink_expand);
+
+    // These two match single functions, so they come before functions are joined into programs.
+    walk_backward(graph_, fuse_gelu);
+    walk_forward(graph_, fuse_normalization);
+
+    walk_forward(graph_, fuse_pointwise);
+    walk_forward(graph_, fuse_attention);
+    walk_forward(graph_, fuse_epilogue);
+  }
+
+ private:
+  Graph& graph_;
+  const Target& target_;
+  DuplicateMerger duplicates_;
+};
 
 }  // namespace
 
-void optimize(Graph& graph, const Target& target) {
-  remove_dead_nodes(graph);
-  simplify(graph, target);
-  remove_dead_nodes(graph);
-
-  walk_forward(graph, multiply_out_powers);
-  walk_forward(graph, sink_expand);
-
-  // These two match single functions, so they come before functions are joined into programs.
-  walk_backward(graph, fuse_gelu);
-  walk_forward(graph, fuse_normalization);
-
-  walk_forward(graph, fuse_pointwise);
-  walk_forward(graph, fuse_attention);
-  walk_forward(graph, fuse_epilogue);
+std::unique_ptr<Rewriter> make_optimizer(Graph& graph, const Target& target) {
+  return std::make_unique<Optimizer>(graph, target);
 }
 
 }  // namespace headrace

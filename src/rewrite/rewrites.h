@@ -10,19 +10,19 @@
 
 namespace headrace {
 
-// These three work in one walk, since each finds work for the others. They return whether they have
-// handed the node's users other values, and remove nothing.
+// These three see each node as it is added, since each finds work for the others. They return what
+// to use in place of its outputs, if anything, and leave the node to die.
 
-/// Replaces a node whose elements follow from sizes by a constant or by a `Dimensions` node, which
-/// is put in `added`.
-bool simplify_shape_arithmetic(Graph& graph, Node& node, Node*& added);
+/// A constant or a `Dimensions` node, for a node whose elements follow from sizes; else null.
+Value* simplify_shape_arithmetic(Graph& graph, Node& node);
 
-bool fold_constants(Graph& graph, Node& node, const Target& target);
+std::optional<std::vector<Value*>> fold_constants(Graph& graph, const Node& node,
+                                                  const Target& target);
 
 class DuplicateMerger {
  public:
-  /// Replaces the node by one seen before with the same operator and inputs.
-  bool merge(Graph& graph, Node& node);
+  /// The outputs of the first node with the same operator and inputs, which may be this one.
+  const std::vector<Value*>& merge(Node& node);
 
  private:
   std::map<std::tuple<const Operator*, std::vector<Value*>, std::size_t>, Node*> seen_;

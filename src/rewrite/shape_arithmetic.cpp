@@ -7,29 +7,24 @@ namespace headrace {
 // Exporters read a size from the nearest tensor that has it. That makes the tensor look as if it
 // had one more user, which would keep it out of fusions, and gives each layer its own copy of the
 // chain. A `Dimensions` node reads sizes only where they first arise.
-bool simplify_shape_arithmetic(Graph& graph, Node& node, Node*& added) {
+Value* simplify_shape_arithmetic(Graph& graph, Node& node) {
   if (node.outputs.size() != 1 || node.op->operation->has_effect()) {
-    return false;
+    return nullptr;
   }
 
   const Facts& facts = node.output()->facts;
   if (!facts.contents || std::ranges::any_of(*facts.contents, &Dim::is_unknown)) {
-    return false;
+    return nullptr;
   }
 
-  Value* replacement = nullptr;
   if (are_numbers(*facts.contents)) {
-    replacement = graph.add_constant(
+    return graph.add_constant(
         make_tensor(facts.dtype, to_shape(*facts.shape), to_integers(*facts.contents)));
-  } else {
-    std::vector<Value*> inputs;
-    const Dimensions dimensions(facts, inputs);
-    added = &graph.insert(&node, graph.intern(dimensions), std::move(inputs), node.origins);
-    replacement = added->output();
   }
 
-  graph.replace_uses(node.output(), replacement);
-  return true;
+  std::vector<Value*> inputs;
+  const Dimensions dimensions(facts, inputs);
+  return graph.insert(&node, graph.intern(dimensions), std::move(inputs), node.origins).output();
 }
 
 }  // namespace headrace

@@ -15,8 +15,6 @@ class Device {
 
   /// Long-lived memory aligned to `buffer_alignment`: weights, tables and arenas.
   virtual std::shared_ptr<void> allocate(std::size_t bytes) const = 0;
-
-  virtual void copy(void* target, const void* source, std::size_t bytes) const = 0;
 };
 
 }  // namespace headrace

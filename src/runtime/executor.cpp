@@ -1,7 +1,6 @@
 #include "runtime/executor.h"
 
-#include <utility>
-
+#include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
 
@@ -16,24 +15,31 @@ void check_buffer(const ProgramOutput& output, const Tensor& buffer, DataType dt
   }
 }
 
-class ReleaseOnExit {
+class EndOfCall {
  public:
-  explicit ReleaseOnExit(Frame& frame) : frame_(frame) {}
+  EndOfCall(const Program& program, Frame& frame) : program_(program), frame_(frame) {}
 
-  ReleaseOnExit(const ReleaseOnExit&) = delete;
-  ReleaseOnExit& operator=(const ReleaseOnExit&) = delete;
+  EndOfCall(const EndOfCall&) = delete;
+  EndOfCall& operator=(const EndOfCall&) = delete;
 
-  ~ReleaseOnExit() { frame_.release(); }
+  ~EndOfCall() {
+    frame_.release();
+    for (const Slot slot : program_.dynamic_values) {
+      frame_.frames().at<Tensor>(slot) = {};
+    }
+  }
 
  private:
+  const Program& program_;
   Frame& frame_;
 };
 
 }  // namespace
 
-Executor::Executor(const LoadedProgram& loaded)
+Executor::Executor(const LoadedProgram& loaded, Role role)
     : loaded_(loaded),
       program_(loaded.program()),
+      role_(role),
       arena_(loaded.device()),
       frame_(program_, Stage::run, loaded.frame().frames()) {
   frame_.create_outputs();
@@ -56,7 +62,13 @@ void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs
   provide_outputs(outputs);
   set_addresses(inputs, outputs);
 
-  const ReleaseOnExit release(frame_);
+  const EndOfCall end(program_, frame_);
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    if (const std::optional<Slot>& slot = program_.inputs[position].whole) {
+      frame_.frames().at<Tensor>(*slot) = inputs[position];
+    }
+  }
+
   if (tracer == nullptr) {
     frame_.run(steps);
   } else {
@@ -104,23 +116,22 @@ void Executor::set_addresses(std::span<const Tensor> inputs, std::span<const Cal
 void Executor::collect_dynamic_outputs(std::span<CallOutput> outputs) const {
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const ProgramOutput& output = program_.outputs[position];
-    if (!output.is_dynamic) {
+    if (!output.is_dynamic || !outputs[position].requested) {
       continue;
     }
 
-    Tensor result = std::exchange(frame_.frames().at<Tensor>(output.slot), {});
+    const auto& result = frame_.frames().at<Tensor>(output.slot);
     Tensor& tensor = outputs[position].tensor;
-    if (!outputs[position].requested) {
-      continue;
-    }
 
     if (tensor) {
       check_buffer(output, tensor, result.dtype(), result.shape());
-      loaded_.device().copy(tensor.data(), result.data(),
-                            result.element_count() * size_of(result.dtype()));
-    } else {
-      tensor = std::move(result);
+      copy_elements(result, static_cast<std::byte*>(tensor.data()));
+      continue;
     }
+
+    const bool is_unshared =
+        result.is_array() && result.is_contiguous() && result.owner().use_count() == 1;
+    tensor = role_ == Role::nested || is_unshared ? result : deep_copy(result);
   }
 }
 

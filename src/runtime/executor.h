@@ -8,7 +8,13 @@ namespace headrace {
 /// Runs a program, one call at a time. It owns all that a call changes.
 class Executor {
  public:
-  explicit Executor(const LoadedProgram& loaded);
+  /// The outputs of a nested program may share memory with its inputs and with each other, since
+  /// nothing writes to them. Those that go to a user may not.
+  enum class Role : std::uint8_t { outermost, nested };
+
+  explicit Executor(const LoadedProgram& loaded, Role role = Role::outermost);
+
+  const Program& program() const { return program_; }
 
   /// Takes one entry per input and one per output of the program. The inputs have the types and
   /// ranks that it was lowered for, and the caller's buffers are contiguous.
@@ -25,6 +31,7 @@ class Executor {
 
   const LoadedProgram& loaded_;
   const Program& program_;
+  Role role_;
 
   /// Most calls repeat the last one's shapes, and then need neither the cache nor its lock.
   PlanKey key_;

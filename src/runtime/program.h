@@ -103,6 +103,9 @@ struct ProgramInput {
 
   /// Whether a vector of one element passes for it.
   bool is_scalar = false;
+
+  /// For a sequence or an optional value, in place of the rest: a `Tensor` of the run stage.
+  std::optional<Slot> whole{};
 };
 
 struct ProgramOutput {
@@ -112,7 +115,9 @@ struct ProgramOutput {
   /// otherwise the dense `Layout` of the buffer that the executor provides.
   bool is_dynamic = false;
   Slot slot;
-  std::uint32_t final_step = 0;
+
+  /// None for a dynamic input that is passed on as it is.
+  std::optional<std::uint32_t> final_step{};
 };
 
 /// A lowered graph: per stage, a flat array of steps. It knows no operator and no device.
@@ -134,6 +139,9 @@ struct Program {
   std::vector<ProgramBuffer> buffers;
   std::vector<PossibleView> views;
   std::vector<PossibleMove> moves;
+
+  /// The `Tensor`s of the run stage. They are emptied after each call, to free what they hold.
+  std::vector<Slot> dynamic_values;
 
   const StageProgram& stage(Stage stage) const { return stages[index_of(stage)]; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
+#include "base/errors.h"
 #include "base/memory.h"
 
 namespace headrace {
@@ -37,8 +38,9 @@ std::vector<bool> find_active_steps(const Program& program, std::span<const Call
   }
 
   for (std::size_t position = 0; position < outputs.size(); ++position) {
-    if (outputs[position].requested) {
-      active[program.outputs[position].final_step] = true;
+    const std::optional<std::uint32_t>& step = program.outputs[position].final_step;
+    if (outputs[position].requested && step) {
+      active[*step] = true;
     }
   }
 
@@ -61,6 +63,13 @@ void write_plan_key(const Program& program, std::span<const Tensor> inputs,
 
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     const Tensor& tensor = inputs[position];
+    if (program.inputs[position].whole) {
+      continue;
+    }
+    if (!tensor.is_array()) {
+      fail<InputError>("a sequence or an absent value came where a tensor is needed");
+    }
+
     const bool is_strided = strides_matter(program.inputs[position], tensor);
 
     key.push_back(std::ssize(tensor.shape()) * 2 + (is_strided ? 1 : 0));
@@ -88,7 +97,9 @@ ShapePlan::ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
                      std::span<const Tensor> inputs, std::span<const CallOutput> outputs)
     : key_(std::move(key)), frame_(program, Stage::shape, loaded) {
   for (std::size_t position = 0; position < inputs.size(); ++position) {
-    set_input(program.inputs[position], inputs[position], frame_.frames());
+    if (!program.inputs[position].whole) {
+      set_input(program.inputs[position], inputs[position], frame_.frames());
+    }
   }
   frame_.create_outputs();
   frame_.run(program.stage(Stage::shape).steps);

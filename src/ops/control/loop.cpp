@@ -1,0 +1,109 @@
+#include <limits>
+#include <numeric>
+
+#include "ops/control/iteration.h"
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+using Role = Iteration::Role;
+
+void expand_loop(Expansion& node) {
+  std::vector<Iteration::Input> inputs = {{Role::counter, node.optional_input(0)},
+                                          {Role::condition, node.optional_input(1)}};
+  for (std::size_t index = 2; index < node.input_count(); ++index) {
+    inputs.push_back({Role::carried, node.exact_input(index)});
+  }
+
+  node.set_outputs(Iteration::add(node, node.definition().subgraph("body"), std::move(inputs),
+                                  Iteration::Collection::stack));
+}
+
+Value* reversed(Expansion& node, Value* value) {
+  const auto list = [&](std::int64_t number) { return node.integers({number}); };
+  return node.apply("Slice", {value, list(-1), list(std::numeric_limits<std::int64_t>::min()),
+                              list(0), list(-1)});
+}
+
+/// Moves an axis to the front, or the first axis to its place.
+Value* move_axis(Expansion& node, Value* value, std::int64_t axis, bool to_front) {
+  if (axis == 0) {
+    return value;
+  }
+  if (!value->facts.shape) {
+    fail<UnsupportedError>("scanning along axis {} of a tensor of unknown rank is not supported",
+                           axis);
+  }
+
+  Integers order(value->facts.shape->size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto end = order.begin() + static_cast<std::int64_t>(resolve_axis(axis, order.size())) + 1;
+  std::rotate(order.begin(), to_front ? end - 1 : order.begin() + 1, end);
+  return node.apply("Transpose", {value}, {{"perm", order}});
+}
+
+/// The entry of a list that has one per scanned input or output, and is all zeros when absent.
+std::int64_t entry(const Definition& definition, std::string_view name, std::size_t index) {
+  const std::optional<Integers> list = definition.integers(name);
+  if (list && index >= list->size()) {
+    fail<ModelError>("the attribute '{}' is too short", name);
+  }
+  return list ? (*list)[index] : 0;
+}
+
+void expand_scan(Expansion& node) {
+  const Definition& definition = node.definition();
+  const auto scanned = definition.required<std::int64_t>("num_scan_inputs");
+  if (scanned < 1 || scanned > std::ssize(node.exact_inputs())) {
+    fail<ModelError>("num_scan_inputs is {}, but it has {} inputs", scanned, node.input_count());
+  }
+  const std::size_t carried = node.input_count() - scanned;
+
+  std::vector<Iteration::Input> inputs;
+  for (std::size_t index = 0; index < carried; ++index) {
+    inputs.push_back({Role::carried, node.exact_input(index)});
+  }
+  for (std::size_t index = 0; carried + index < node.input_count(); ++index) {
+    Value* value = move_axis(node, node.exact_input(carried + index),
+                             entry(definition, "scan_input_axes", index), /*to_front=*/true);
+    const bool is_backward = entry(definition, "scan_input_directions", index) != 0;
+    inputs.push_back({Role::item, is_backward ? reversed(node, value) : value});
+  }
+
+  std::vector<Value*> outputs = Iteration::add(node, definition.subgraph("body"), std::move(inputs),
+                                               Iteration::Collection::stack);
+
+  for (std::size_t index = 0; carried + index < outputs.size(); ++index) {
+    Value*& value = outputs[carried + index];
+    value = entry(definition, "scan_output_directions", index) != 0 ? reversed(node, value) : value;
+    value =
+        move_axis(node, value, entry(definition, "scan_output_axes", index), /*to_front=*/false);
+  }
+  node.set_outputs(outputs);
+}
+
+void expand_sequence_map(Expansion& node) {
+  if (!node.exact_input(0)->facts.is_sequence) {
+    fail<ModelError>("input 0 must be a sequence");
+  }
+
+  std::vector<Iteration::Input> inputs;
+  for (std::size_t index = 0; index < node.input_count(); ++index) {
+    Value* value = node.exact_input(index);
+    inputs.push_back({value->facts.is_sequence ? Role::item : Role::whole, value});
+  }
+
+  node.set_outputs(Iteration::add(node, node.definition().subgraph("body"), std::move(inputs),
+                                  Iteration::Collection::sequence));
+}
+
+}  // namespace
+
+void register_loop(Registrar& registrar) {
+  registrar.add<Iteration>("Loop", 1, &expand_loop);
+  registrar.add<Iteration>("Scan", 9, &expand_scan);
+  registrar.add<Iteration>("SequenceMap", 17, &expand_sequence_map);
+}
+
+}  // namespace headrace

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "lowering/conversion.h"
+#include "lowering/nested_call.h"
+
+namespace headrace {
+
+/// An operator on sequences or optional values: a plain function from whole values to one.
+class ValueOperation : public Operation {
+ public:
+  /// An input that is left out is no tensor.
+  using Arguments = std::span<const Tensor>;
+
+  bool is_dynamic() const final { return true; }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    const Setup setup{node.node().op->operation, node.input_count()};
+    const KernelCall call{.kernel = {"compute_value", &run}, .inputs = {emit.constant(setup).id}};
+    node.set_lowered_outputs(emit_dynamic(emit, call, node.lowered_inputs(), 1));
+  }
+
+ protected:
+  /// Throws `ModelError` unless the input is a sequence.
+  static DataType item_type(const Inference& rule, std::size_t input = 0) {
+    if (!rule.input(input).is_sequence) {
+      fail<ModelError>("input {} must be a sequence", input);
+    }
+    return rule.dtype(input);
+  }
+
+ private:
+  struct Setup {
+    std::shared_ptr<const Operation> operation;
+    std::size_t input_count = 0;
+  };
+
+  /// What it keeps of an argument must be `owned`.
+  virtual Tensor compute(Arguments arguments) const = 0;
+
+  static void run(const KernelContext& context) {
+    const auto& setup = context.input<Setup>(0);
+
+    std::vector<Tensor> arguments(setup.input_count);
+    for (std::size_t index = 0; index < arguments.size(); ++index) {
+      arguments[index] = context.input<Tensor>(1 + index);
+    }
+    context.output<Tensor>(0) =
+        static_cast<const ValueOperation&>(*setup.operation).compute(arguments);
+  }
+};
+
+}  // namespace headrace
