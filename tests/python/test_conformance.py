@@ -1,5 +1,9 @@
-"""ONNX's own test cases, which ship in the onnx package: each is right or refused by name."""
+"""ONNX's own node cases, which ship in the onnx package, through `headrace.backend`.
 
+Each passes, or is listed with its reason in conformance_exceptions.txt.
+"""
+
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
@@ -8,44 +12,65 @@ import pytest
 from onnx import numpy_helper
 
 import headrace as hr
+import headrace.backend
 
-CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
+CASES = sorted(case.name for case in FOLDER.iterdir())
 
+LINES = (Path(__file__).parent / "conformance_exceptions.txt").read_text().splitlines()
+EXCEPTIONS = [line.split()[:2] for line in LINES if line and not line.startswith("#")]
 
-def read_tensors(folder, kind):
-    count = len(list(folder.glob(f"{kind}_*.pb")))
-    return [
-        numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{index}.pb"))
-        for index in range(count)
-    ]
-
-
-def check_case(model, case):
-    for folder in case.glob("test_data_set_*"):
-        names = [value.name for value in model.inputs]
-        results = model.run(dict(zip(names, read_tensors(folder, "input"), strict=True)))
-
-        for actual, expected in zip(results.values(), read_tensors(folder, "output"), strict=True):
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            if expected.dtype.kind in "biu":
-                np.testing.assert_array_equal(actual, expected)
-            else:
-                # The suite's own tolerances.
-                actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-                np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-7)
+READERS = {
+    "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+    "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
+    "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
+}
 
 
-@pytest.mark.parametrize("optimize", [True, False])
-def test_every_case_that_loads_is_right(optimize):
-    passed, wrong = 0, {}
-    for case in CASES:
-        try:
-            check_case(hr.load(case / "model.onnx", optimize=optimize), case)
-            passed += 1
-        except hr.UnsupportedError:
-            continue
-        except (AssertionError, hr.Error) as error:
-            wrong[case.name] = str(error)
+def listed_as(case):
+    return next((kind for kind, pattern in EXCEPTIONS if fnmatch(case, pattern)), None)
 
-    assert wrong == {}
-    assert passed >= 640
+
+def read_values(folder, kind, declared):
+    values = []
+    for index in range(len(list(folder.glob(f"{kind}_*.pb")))):
+        message, convert = READERS[declared[index].type.WhichOneof("value")]
+        values.append(convert(message.FromString((folder / f"{kind}_{index}.pb").read_bytes())))
+    return values
+
+
+def assert_matches(actual, expected, *, values):
+    if expected is None:
+        assert actual is None
+    elif isinstance(expected, list):
+        for item, expected_item in zip(actual, expected, strict=True):
+            assert_matches(item, expected_item, values=values)
+    else:
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if values and expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(actual, expected)
+        elif values:
+            # The suite's own tolerances, but for float16: it rounds at every step, and we do not.
+            tolerance = 4e-3 if expected.dtype == np.float16 else 1e-3
+            actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+            np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=1e-7)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_node_case(case):
+    model = onnx.load(FOLDER / case / "model.onnx")
+    if listed_as(case) == "refused":
+        with pytest.raises(hr.UnsupportedError):
+            headrace.backend.prepare(model)
+        return
+
+    for optimize in (True, False):
+        prepared = headrace.backend.prepare(model, optimize=optimize)
+        for folder in (FOLDER / case).glob("test_data_set_*"):
+            results = prepared.run(read_values(folder, "input", model.graph.input))
+            expected = read_values(folder, "output", model.graph.output)
+            assert_matches(results, expected, values=listed_as(case) != "random")
+
+
+def test_every_exception_names_a_case():
+    assert [line for line in EXCEPTIONS if not any(fnmatch(case, line[1]) for case in CASES)] == []

@@ -1,0 +1,161 @@
+#include <numeric>
+
+#include "base/data_types.h"
+#include "ops/math/lines.h"
+#include "ops/math/wrapping.h"
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+struct RankingParameters {
+  std::int64_t axis = 0;
+  bool wants_largest = true;
+
+  /// Among equals, whether the last comes first.
+  bool prefers_last = false;
+
+  /// Whether NaN comes first among the smallest too, as in NumPy's argmin.
+  bool prefers_nan = false;
+};
+
+class RankingKernel {
+ public:
+  RankingKernel(const RankingParameters& parameters, const Operands& operands)
+      : parameters_(parameters),
+        dtype_(operands.input(0).dtype),
+        lines_(operands.input(0).shape, parameters.axis),
+        count_(Lines(operands.output().shape, parameters.axis).length) {}
+
+  std::size_t workspace_bytes() const {
+    return count_ > 1 ? lines_.length * sizeof(std::int64_t) : 0;
+  }
+
+  void launch(const Launch& launch) const {
+    if (count_ == 0) {
+      return;
+    }
+
+    visit_native_type(dtype_, [&]<class T>(T /*type*/) {
+      lines_.for_each(count_, [&](std::int64_t from, std::int64_t to) {
+        const T* line = launch.input<T>(0) + from;
+        rank([&](std::int64_t left, std::int64_t right) { return precedes(line, left, right); },
+             reinterpret_cast<std::int64_t*>(launch.workspace), launch.output<std::int64_t>() + to);
+      });
+    });
+  }
+
+ private:
+  template <class T>
+  bool precedes(const T* line, std::int64_t left, std::int64_t right) const {
+    const T first = line[left * lines_.stride];
+    const T second = line[right * lines_.stride];
+
+    if (first == second || (is_nan(first) && is_nan(second))) {
+      return parameters_.prefers_last ? left > right : left < right;
+    }
+    const bool is_descending =
+        parameters_.wants_largest || (parameters_.prefers_nan && (is_nan(first) || is_nan(second)));
+    return ranks_below(first, second) != is_descending;
+  }
+
+  template <class Precedes>
+  void rank(const Precedes& precedes, std::int64_t* order, std::int64_t* output) const {
+    if (count_ == 1) {
+      std::int64_t best = 0;
+      for (std::int64_t index = 1; index < lines_.length; ++index) {
+        best = precedes(index, best) ? index : best;
+      }
+      *output = best;
+      return;
+    }
+
+    std::iota(order, order + lines_.length, 0);
+    std::partial_sort(order, order + count_, order + lines_.length, precedes);
+    for (std::int64_t index = 0; index < count_; ++index) {
+      output[index * lines_.stride] = order[index];
+    }
+  }
+
+  RankingParameters parameters_;
+  DataType dtype_;
+  Lines lines_;
+  std::int64_t count_;
+};
+
+/// The indices of the best elements along an axis, best first. Inputs: the data, and how many.
+class Ranking final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "Ranking";
+
+  explicit Ranking(const RankingParameters& parameters) : parameters_(parameters) {}
+
+  std::string describe() const {
+    return fmt::format("{} {} {} {}", parameters_.axis, parameters_.wants_largest,
+                       parameters_.prefers_last, parameters_.prefers_nan);
+  }
+
+  bool reads_elements(std::size_t input) const override { return input == 1; }
+
+  void infer(Inference& rule) const override {
+    visit_native_type(rule.dtype(0), [](auto /*type*/) {});
+    rule.set_type(DataType::int64);
+    if (!rule.has_ranks()) {
+      return;
+    }
+
+    Dims shape = rule.shape(0);
+    const std::size_t axis = resolve_axis(parameters_.axis, shape.size());
+    const Dim count = rule.scalar(1);
+    if (const Dim rest = shape[axis] - count; rest.is_number() && rest.value() < 0) {
+      fail<InputError>("{} elements cannot be taken from an axis of size {}", to_string(count),
+                       to_string(shape[axis]));
+    }
+
+    shape[axis] = count;
+    rule.set_shape(shape);
+    rule.link_axes_but(0, axis);
+  }
+
+  void convert(Conversion& node, Emitter& emit) const {
+    node.set_outputs(emit.launch_on_host<RankingKernel>(
+        "rank", emit.constant(parameters_), {emit.dense(node.input(0))}, node.output_shapes()));
+  }
+
+ private:
+  RankingParameters parameters_;
+};
+
+void expand_top_k(Expansion& node) {
+  const Definition& definition = node.definition();
+  const std::int64_t axis = definition.integer("axis", -1);
+  Value* count = definition.opset < 10 ? node.integers({definition.required<std::int64_t>("k")})
+                                       : node.input(1);
+
+  Value* indices =
+      node.apply(Ranking({axis, definition.flag("largest", true)}), {node.input(0), count});
+  node.set_outputs(
+      {node.apply("GatherElements", {node.input(0), indices}, {{"axis", axis}}), indices});
+}
+
+void expand_arg_extreme(Expansion& node) {
+  const Definition& definition = node.definition();
+  const std::int64_t axis = definition.integer("axis", 0);
+  const Ranking best(
+      {axis, definition.type == "ArgMax", definition.flag("select_last_index"), true});
+
+  Value* index = node.apply(best, {node.input(0), node.integers({1})});
+  const bool keeps_axis = definition.flag("keepdims", true);
+  node.set_output(keeps_axis ? index : node.apply("Squeeze", {index, node.integers({axis})}));
+}
+
+}  // namespace
+
+void register_ranking(Registrar& registrar) {
+  registrar.add_internal<Ranking>();
+  registrar.add_expansion("ArgMax", 1, &expand_arg_extreme);
+  registrar.add_expansion("ArgMin", 1, &expand_arg_extreme);
+  registrar.add_expansion("TopK", 1, &expand_top_k);
+}
+
+}  // namespace headrace

@@ -1,0 +1,53 @@
+#include "ops/pointwise/term.h"
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+Term total(Expansion& node, Value* value) {
+  return {node, node.apply("ReduceSum", {value}, {{"keepdims", 0}})};
+}
+
+Value* negative_log_likelihood(Expansion& node, Value* log_probabilities) {
+  const Term labels = Term(node, node.input(1)).to(DataType::int64);
+  const std::optional<std::int64_t> ignored = node.definition().find<std::int64_t>("ignore_index");
+  const Term is_ignored = ignored ? labels.then(Function::equal, *ignored) : labels < labels;
+
+  // An ignored label need not be a class, so class 0 is read in its place.
+  Value* classes = select(is_ignored, labels.like(0), labels);
+  Value* class_axis = node.integers({1});
+  Value* picked = node.apply("GatherElements",
+                             {log_probabilities, node.apply("Unsqueeze", {classes, class_axis})},
+                             {{"axis", 1}});
+  const Term likelihood(node, node.apply("Squeeze", {picked, class_axis}));
+
+  Value* class_weights = node.optional_input(2);
+  Value* weights = class_weights == nullptr ? likelihood.like(1)
+                                            : node.apply("Gather", {class_weights, classes});
+  const auto counted = [&](Value* value) { return select(is_ignored, likelihood.like(0), value); };
+  const Term loss = counted(likelihood.then(Function::negate) * weights);
+
+  switch (node.definition().choice("reduction", {"mean", "sum", "none"})) {
+    case 0:
+      return total(node, loss) / total(node, counted(weights));
+    case 1:
+      return total(node, loss);
+    default:
+      return loss;
+  }
+}
+
+}  // namespace
+
+void register_losses(Registrar& registrar) {
+  registrar.add_expansion("NegativeLogLikelihoodLoss", 12, [](Expansion& node) {
+    node.set_output(negative_log_likelihood(node, node.input(0)));
+  });
+
+  registrar.add_expansion("SoftmaxCrossEntropyLoss", 12, [](Expansion& node) {
+    Value* log_probabilities = node.apply("LogSoftmax", {node.input(0)}, {{"axis", 1}});
+    node.set_outputs({negative_log_likelihood(node, log_probabilities), log_probabilities});
+  });
+}
+
+}  // namespace headrace

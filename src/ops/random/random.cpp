@@ -1,0 +1,183 @@
+#include <atomic>
+#include <bit>
+#include <numbers>
+#include <random>
+
+#include "base/data_types.h"
+#include "ops/registrar.h"
+#include "ops/shape/sizes.h"
+
+// Every random operator is a formula over uniform numbers.
+
+namespace headrace {
+namespace {
+
+/// How far the node's stream has got. Calls take disjoint stretches of it, from any thread.
+using StreamPosition = std::shared_ptr<std::atomic<std::uint64_t>>;
+
+/// SplitMix64: a bijective mix of a counter that advances by the golden ratio.
+std::uint64_t mix(std::uint64_t counter) {
+  std::uint64_t bits = counter * 0x9E3779B97F4A7C15;
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+  return bits ^ (bits >> 31);
+}
+
+class UniformKernel {
+ public:
+  UniformKernel(StreamPosition position, const Operands& operands)
+      : position_(std::move(position)), count_(operands.output().element_count()) {}
+
+  void launch(const Launch& launch) const {
+    const std::uint64_t first = position_->fetch_add(count_);
+    for (std::int64_t index = 0; index < count_; ++index) {
+      const auto bits = static_cast<double>(mix(first + index) >> 12);
+      launch.output<double>()[index] = (bits + 0.5) * 0x1p-52;
+    }
+  }
+
+ private:
+  StreamPosition position_;
+  std::int64_t count_;
+};
+
+/// Float64 numbers strictly between 0 and 1, fresh at each call, in the shape that its input holds.
+/// With a seed, a newly loaded model gives the same series of results.
+class Uniform final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "Uniform";
+
+  explicit Uniform(std::optional<float> seed) : seed_(seed) {
+    std::random_device entropy;
+    const std::uint64_t start =
+        seed ? std::bit_cast<std::uint32_t>(*seed) : std::uint64_t{entropy()} << 32 | entropy();
+    position_ = std::make_shared<std::atomic<std::uint64_t>>(mix(start + 1));
+  }
+
+  std::string describe() const { return seed_ ? fmt::format("{}", *seed_) : ""; }
+
+  bool has_effect() const override { return true; }
+
+  bool reads_elements(std::size_t /*input*/) const override { return true; }
+
+  void infer(Inference& rule) const override {
+    rule.set_type(DataType::float64);
+    if (const std::optional<Contents> sizes = rule.contents(0)) {
+      rule.set_shape({sizes->begin(), sizes->end()});
+    }
+  }
+
+  void convert(Conversion& node, Emitter& emit) const {
+    TensorKernel kernel = make_tensor_kernel<UniformKernel, StreamPosition>("uniform");
+    kernel.launch.has_effect = true;
+
+    const Handle<Layout> shape = node.output_shape();
+    node.set_outputs(emit.launch(kernel, emit.constant(position_).id, {}, {{shape, shape}}));
+  }
+
+ private:
+  std::optional<float> seed_;
+  StreamPosition position_;
+};
+
+Term uniform(Expansion& node, Value* sizes) {
+  return {node, node.apply(Uniform(node.definition().find<float>("seed")), {sizes})};
+}
+
+DataType result_type(const Expansion& node, DataType fallback) {
+  return data_type_from_onnx(
+      node.definition().integer("dtype", static_cast<std::int64_t>(fallback)));
+}
+
+Term between_bounds(Expansion& node, Value* sizes) {
+  const double low = node.definition().number("low", 0);
+  return uniform(node, sizes) * (node.definition().number("high", 1) - low) + low;
+}
+
+/// The Box-Muller transform.
+Term normal(Expansion& node, Value* sizes) {
+  const Term radius =
+      (uniform(node, sizes).then(Function::logarithm) * -2).then(Function::square_root);
+  const Term angle = uniform(node, sizes) * (2 * std::numbers::pi);
+  return radius * angle.then(Function::cosine) * node.definition().number("scale", 1) +
+         node.definition().number("mean", 0);
+}
+
+using Distribution = Term (*)(Expansion&, Value* sizes);
+
+Expander expand_in_given_shape(Distribution draw) {
+  return [draw](Expansion& node) {
+    Value* sizes = node.integers(node.definition().required<Integers>("shape"));
+    node.set_output(draw(node, sizes).to(result_type(node, DataType::float32)));
+  };
+}
+
+Expander expand_like_input(Distribution draw) {
+  return [draw](Expansion& node) {
+    Value* input = node.exact_input(0);
+    node.set_output(draw(node, sizes_of(node, input)).to(result_type(node, input->facts.dtype)));
+  };
+}
+
+void expand_bernoulli(Expansion& node) {
+  const Term probability(node, node.exact_input(0));
+  const Term succeeds =
+      uniform(node, sizes_of(node, probability)) < probability.to(DataType::float64);
+  node.set_output(succeeds.to(result_type(node, probability.dtype())));
+}
+
+/// The largest of the logits plus Gumbel noise is a sample of their softmax.
+void expand_multinomial(Expansion& node) {
+  Value* logits = cast(node, node.exact_input(0), DataType::float64);
+  Value* samples = node.integers({node.definition().integer("sample_size", 1)});
+  Value* sizes = joined(node, {size_along(node, logits, 0), samples, size_along(node, logits, 1)});
+
+  const Term noise =
+      (uniform(node, sizes).then(Function::logarithm) * -1).then(Function::logarithm);
+  Value* scores = Term(node, node.apply("Unsqueeze", {logits, node.integers({1})})) - noise;
+  Value* classes = node.apply("ArgMax", {scores}, {{"axis", 2}, {"keepdims", 0}});
+  node.set_output(cast(node, classes, result_type(node, DataType::int32)));
+}
+
+void expand_dropout(Expansion& node) {
+  const Term input(node, node.input(0));
+  Value* sizes = sizes_of(node, input);
+  Value* is_training = node.optional_input(2);
+
+  if (is_training == nullptr ||
+      (is_training->is_constant() && read_integers(is_training->facts.elements) == Integers{0})) {
+    const DataType mask_type = node.definition().opset < 10 ? input.dtype() : DataType::boolean;
+    node.set_outputs({node.exact_input(0),
+                      node.apply("Expand", {node.constant(make_scalar(mask_type, 1)), sizes})});
+    return;
+  }
+
+  std::optional<float> seed;
+  if (const auto number = node.definition().find<std::int64_t>("seed")) {
+    seed = static_cast<float>(*number);
+  }
+  const Term noise(node, node.apply(Uniform(seed), {sizes}));
+
+  Value* given = node.optional_input(1);
+  Value* wanted = given == nullptr ? noise.like(0.5) : cast(node, given, DataType::float64);
+  const Term ratio = select(Term(node, is_training), wanted, noise.like(0));
+
+  const Term is_kept = ratio <= noise;
+  const Term scale = (ratio.like(1) / (ratio.like(1) - ratio)).to(input.dtype());
+  node.set_outputs({input * is_kept.to(input.dtype()) * scale, is_kept});
+}
+
+}  // namespace
+
+void register_random(Registrar& registrar) {
+  registrar.add_internal<Uniform>();
+  registrar.add_expansion("Bernoulli", 15, &expand_bernoulli);
+  registrar.add_expansion("Dropout", 7, &expand_dropout);
+  registrar.add_expansion("Multinomial", 7, &expand_multinomial);
+  registrar.add_expansion("RandomNormal", 1, expand_in_given_shape(&normal));
+  registrar.add_expansion("RandomNormalLike", 1, expand_like_input(&normal));
+  registrar.add_expansion("RandomUniform", 1, expand_in_given_shape(&between_bounds));
+  registrar.add_expansion("RandomUniformLike", 1, expand_like_input(&between_bounds));
+}
+
+}  // namespace headrace

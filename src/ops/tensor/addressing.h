@@ -1,0 +1,138 @@
+#pragma once
+
+#include <utility>
+
+#include "base/elements.h"
+#include "base/errors.h"
+#include "graph/definition.h"
+#include "graph/inference.h"
+
+// The two ways in which a tensor of indices picks blocks out of dense data. Gathering and
+// scattering share them. Each has a rule for the shape of what is picked, and a walk that calls
+// `visit` with each block's offset in the data, in order.
+
+namespace headrace {
+
+inline std::int64_t resolve_index(std::int64_t index, std::int64_t size) {
+  if (index < -size || index >= size) {
+    fail<InputError>("index {} is out of range for an axis of size {}", index, size);
+  }
+  return index < 0 ? index + size : index;
+}
+
+/// Each index replaces one coordinate of its own position.
+class ElementAddressing {
+ public:
+  struct Parameters {
+    std::int64_t axis = 0;
+
+    static Parameters parse(const Definition& definition) {
+      return {definition.integer("axis", 0)};
+    }
+  };
+
+  static std::optional<Dims> picked_shape(const Parameters& parameters, const Dims& data,
+                                          const Dims& indices) {
+    require_rank(indices, data.size(), "the indices");
+    const std::size_t indexed = resolve_axis(parameters.axis, data.size());
+
+    for (std::size_t axis = 0; axis < data.size(); ++axis) {
+      const Dim room = data[axis] - indices[axis];
+      if (axis != indexed && room.is_number() && room.value() < 0) {
+        fail<InputError>("indices of shape {} reach outside data of shape {}", to_string(indices),
+                         to_string(data));
+      }
+    }
+    return indices;
+  }
+
+  ElementAddressing(const Parameters& parameters, const Shape& data, const Shape& indices)
+      : shape_(indices), strides_(dense_strides(data)) {
+    const std::size_t axis = resolve_axis(parameters.axis, data.size());
+    size_ = data[axis];
+    stride_ = std::exchange(strides_[axis], 0);
+  }
+
+  static std::int64_t block_size() { return 1; }
+
+  template <class Visitor>
+  void walk(const std::int64_t* indices, const Visitor& visit) const {
+    for_each_offset(shape_, strides_, [&](std::int64_t offset) {
+      visit(offset + resolve_index(*indices++, size_) * stride_);
+    });
+  }
+
+ private:
+  Shape shape_;
+  Strides strides_;
+  std::int64_t size_ = 0;
+  std::int64_t stride_ = 0;
+};
+
+/// The last axis of the indices holds the leading coordinates of a block, after any batch axes.
+class BlockAddressing {
+ public:
+  struct Parameters {
+    std::int64_t batch_axes = 0;
+
+    static Parameters parse(const Definition& definition) {
+      return {definition.integer("batch_dims", 0)};
+    }
+  };
+
+  static std::optional<Dims> picked_shape(const Parameters& parameters, const Dims& data,
+                                          const Dims& indices) {
+    const std::int64_t batch = parameters.batch_axes;
+    const bool has_depth = !indices.empty() && indices.back().is_number();
+
+    if (batch < 0 || batch >= std::ssize(indices) ||
+        batch + (has_depth ? indices.back().value() : 0) > std::ssize(data)) {
+      fail<InputError>("indices of shape {} do not fit data of shape {}", to_string(indices),
+                       to_string(data));
+    }
+    for (std::int64_t axis = 0; axis < batch; ++axis) {
+      require_equal(data[axis], indices[axis], "the batch sizes");
+    }
+    if (!has_depth) {
+      return std::nullopt;
+    }
+
+    Dims shape = axes_of(indices, 0, indices.size() - 1);
+    std::copy(data.begin() + batch + indices.back().value(), data.end(), std::back_inserter(shape));
+    return shape;
+  }
+
+  BlockAddressing(const Parameters& parameters, const Shape& data, const Shape& indices) {
+    const Strides strides = dense_strides(data);
+    const std::int64_t first = parameters.batch_axes;
+    const std::int64_t last = first + indices.back();
+
+    positions_ = {indices.begin(), indices.end() - 1};
+    position_strides_ = {strides.begin(), strides.begin() + first};
+    position_strides_.resize(positions_.size(), 0);
+    sizes_ = {data.begin() + first, data.begin() + last};
+    strides_ = {strides.begin() + first, strides.begin() + last};
+    block_size_ = element_count({data.begin() + last, data.end()});
+  }
+
+  std::int64_t block_size() const { return block_size_; }
+
+  template <class Visitor>
+  void walk(const std::int64_t* indices, const Visitor& visit) const {
+    for_each_offset(positions_, position_strides_, [&](std::int64_t offset) {
+      for (std::size_t axis = 0; axis < sizes_.size(); ++axis) {
+        offset += resolve_index(*indices++, sizes_[axis]) * strides_[axis];
+      }
+      visit(offset);
+    });
+  }
+
+ private:
+  Shape positions_;
+  Strides position_strides_;
+  Shape sizes_;
+  Strides strides_;
+  std::int64_t block_size_ = 0;
+};
+
+}  // namespace headrace

@@ -1,0 +1,213 @@
+#include <cstring>
+
+#include "ops/registrar.h"
+#include "ops/shape/sizes.h"
+
+namespace headrace {
+namespace {
+
+enum class Mode : std::uint8_t { constant, reflect, edge, wrap };
+
+/// What happens along one axis. Negative pads crop first, and what is left is then padded.
+struct Margin {
+  std::int64_t cropped = 0;
+  std::int64_t kept = 0;
+  std::int64_t added = 0;
+};
+
+struct PadParameters {
+  Mode mode = Mode::constant;
+  PerAxis<Margin> margins;
+};
+
+/// Inputs: the data, dense, and the value to pad with.
+class PadKernel {
+ public:
+  PadKernel(const PadParameters& parameters, const Operands& operands)
+      : parameters_(parameters),
+        input_strides_(operands.input(0).strides),
+        output_(operands.output()),
+        element_bytes_(static_cast<std::int64_t>(size_of(output_.dtype))) {}
+
+  void launch(const Launch& launch) const {
+    if (output_.element_count() > 0) {
+      write(0, launch.input(0), launch.output(), launch.input(1));
+    }
+  }
+
+ private:
+  /// The index among the kept elements that an index outside them reads.
+  std::int64_t fold(std::int64_t index, std::int64_t size) const {
+    if (parameters_.mode == Mode::edge || size == 1) {
+      return std::clamp<std::int64_t>(index, 0, size - 1);
+    }
+    const std::int64_t period = parameters_.mode == Mode::wrap ? size : 2 * (size - 1);
+    const std::int64_t phase = (index % period + period) % period;
+    return phase < size ? phase : period - phase;
+  }
+
+  /// Doubles what is written at each step.
+  void fill(std::byte* target, std::int64_t bytes, const std::byte* value) const {
+    std::memcpy(target, value, element_bytes_);
+    for (std::int64_t done = element_bytes_; done < bytes; done *= 2) {
+      std::memcpy(target + done, target, std::min(done, bytes - done));
+    }
+  }
+
+  void write(std::size_t axis, const std::byte* source, std::byte* target,
+             const std::byte* value) const {
+    if (axis == output_.rank()) {
+      std::memcpy(target, source, element_bytes_);
+      return;
+    }
+
+    const auto [cropped, kept, added] = parameters_.margins[axis];
+    const std::int64_t size = output_.shape[axis];
+    const std::int64_t source_step = input_strides_[axis] * element_bytes_;
+    const std::int64_t step = output_.strides[axis] * element_bytes_;
+    source += cropped * source_step;
+
+    for (std::int64_t index = 0; index < size;) {
+      const bool is_kept = index >= added && index < added + kept;
+      const std::int64_t run = (index < added ? added : is_kept ? added + kept : size) - index;
+
+      if (is_kept && axis + 1 == output_.rank()) {
+        std::memcpy(target + index * step, source, run * step);
+        index += run;
+      } else if (!is_kept && parameters_.mode == Mode::constant) {
+        fill(target + index * step, run * step, value);
+        index += run;
+      } else {
+        const std::int64_t from = is_kept ? index - added : fold(index - added, kept);
+        write(axis + 1, source + from * source_step, target + index * step, value);
+        ++index;
+      }
+    }
+  }
+
+  PadParameters parameters_;
+  Strides input_strides_;
+  Layout output_;
+  std::int64_t element_bytes_;
+};
+
+/// Inputs: the data, the pads, the value, and optionally the axes.
+class Pad final : public Operation {
+ public:
+  explicit Pad(const Definition& definition)
+      : mode_(
+            static_cast<Mode>(definition.choice("mode", {"constant", "reflect", "edge", "wrap"}))) {
+  }
+
+  bool reads_elements(std::size_t input) const override { return input == 1 || input == 3; }
+
+  void infer(Inference& rule) const override {
+    rule.require_same_type(0, 2);
+    rule.require_one_element(2);
+    rule.set_type(rule.dtype(0));
+    if (!rule.has_ranks()) {
+      return;
+    }
+
+    Dims shape = rule.shape(0);
+    const auto [before, after] = read_pads(rule);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      shape[axis] = shape[axis] + before[axis] + after[axis];
+      if (before[axis] == 0 && after[axis] == 0) {
+        rule.link_axis(0, axis, axis);
+      }
+    }
+    rule.set_shape(shape);
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    node.set_outputs(emit.launch_on_host<PadKernel>(
+        "pad", node.evaluate<&Pad::parameters>("margins"),
+        {emit.dense(node.input(0)), node.input(2)}, node.output_shapes()));
+  }
+
+ private:
+  static std::pair<Dims, Dims> read_pads(const Inference& rule) {
+    const std::size_t rank = rule.shape(0).size();
+    Contents all_axes;
+    while (all_axes.size() < rank) {
+      all_axes.emplace_back(std::ssize(all_axes));
+    }
+
+    const std::optional<Contents> pads = rule.contents(1);
+    const std::optional<Contents> axes = rule.has_input(3) ? rule.numbers(3) : all_axes;
+    Dims before;
+    before.resize(rank, pads && axes ? 0 : Dim::unknown());
+    Dims after = before;
+
+    if (pads && axes) {
+      require_equal(std::ssize(*pads), 2 * std::ssize(*axes),
+                    "the number of pads and twice that of axes");
+      mark_axes(*axes, rank);
+      for (std::size_t index = 0; index < axes->size(); ++index) {
+        const std::size_t axis = resolve_axis((*axes)[index].value(), rank);
+        before[axis] = (*pads)[index];
+        after[axis] = (*pads)[axes->size() + index];
+      }
+    }
+    return {before, after};
+  }
+
+  PadParameters parameters(const Inference& rule) const {
+    const auto [before, after] = read_pads(rule);
+    PadParameters result{mode_};
+
+    for (std::size_t axis = 0; axis < before.size(); ++axis) {
+      const std::int64_t size = rule.shape(0)[axis].value();
+      const std::int64_t padded = (*rule.output().shape)[axis].value();
+      const std::int64_t cropped = -std::clamp<std::int64_t>(before[axis].value(), -size, 0);
+      const std::int64_t added = std::clamp<std::int64_t>(before[axis].value(), 0, padded);
+      const std::int64_t kept = std::min(
+          size - cropped + std::clamp<std::int64_t>(after[axis].value(), cropped - size, 0),
+          padded - added);
+
+      if (mode_ != Mode::constant && kept == 0 && padded > 0) {
+        fail<InputError>("axis {} is empty, so only a constant can pad it", axis);
+      }
+      result.margins.push_back({cropped, kept, added});
+    }
+    return result;
+  }
+
+  Mode mode_;
+};
+
+void expand_pad(Expansion& node) {
+  Value* input = node.input(0);
+  Value* value = node.optional_input(2);
+  if (value == nullptr) {
+    value = cast(
+        node, node.constant(make_scalar(DataType::float32, node.definition().number("value", 0))),
+        input->facts.dtype);
+  }
+  node.keep_as<Pad>({input, node.input_or_attribute(1, "pads"), value, node.optional_input(3)});
+}
+
+void expand_center_crop_pad(Expansion& node) {
+  Value* input = node.input(0);
+  Value* axes = node.input_or_attribute(2, "axes");
+  Value* sizes = sizes_of(node, input);
+  if (axes != nullptr) {
+    sizes = node.apply("Gather", {sizes, axes});
+  }
+
+  // Division truncates, so an odd element is added or cropped at the end.
+  const Term growth = Term(node, node.input(1)).to(DataType::int64) - sizes;
+  const Term before = growth / 2;
+  node.set_output(
+      node.apply("Pad", {input, joined(node, {before, growth - before}), nullptr, axes}));
+}
+
+}  // namespace
+
+void register_pad(Registrar& registrar) {
+  registrar.add<Pad>("Pad", 2, &expand_pad);
+  registrar.add_expansion("CenterCropPad", 18, &expand_center_crop_pad);
+}
+
+}  // namespace headrace

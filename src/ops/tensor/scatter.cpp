@@ -1,0 +1,160 @@
+#include "base/data_types.h"
+#include "ops/math/wrapping.h"
+#include "ops/registrar.h"
+#include "ops/shape/sizes.h"
+#include "ops/tensor/addressing.h"
+
+namespace headrace {
+namespace {
+
+enum class Combination : std::uint8_t { replace, add, multiply, maximum, minimum };
+
+template <class T>
+T combine(Combination combination, T old, T update) {
+  switch (combination) {
+    case Combination::add:
+      return wrapping_add(old, update);
+    case Combination::multiply:
+      return wrapping_multiply(old, update);
+    case Combination::maximum:
+      return ranks_below(old, update) ? update : old;
+    default:
+      return is_nan(update) || update < old ? update : old;
+  }
+}
+
+using CombineBlock = void (*)(Combination, std::byte* target, const std::byte* updates,
+                              std::int64_t count);
+
+template <class T>
+void combine_block(Combination combination, std::byte* target, const std::byte* updates,
+                   std::int64_t count) {
+  auto* values = reinterpret_cast<T*>(target);
+  for (std::int64_t index = 0; index < count; ++index) {
+    values[index] = combine(combination, values[index], reinterpret_cast<const T*>(updates)[index]);
+  }
+}
+
+/// Null for replacing, which needs no arithmetic.
+CombineBlock combiner_for(Combination combination, DataType dtype) {
+  if (combination == Combination::replace) {
+    return nullptr;
+  }
+  return visit_native_type(dtype,
+                           []<class T>(T /*type*/) -> CombineBlock { return &combine_block<T>; });
+}
+
+template <class Addressing>
+struct ScatterParameters {
+  typename Addressing::Parameters addressing;
+  Combination combination = Combination::replace;
+};
+
+/// Updates apply in order, so where an index repeats, the last one counts.
+template <class Addressing>
+class ScatterKernel {
+ public:
+  ScatterKernel(const ScatterParameters<Addressing>& parameters, const Operands& operands)
+      : addressing_(parameters.addressing, operands.input(0).shape, operands.input(1).shape),
+        combination_(parameters.combination),
+        combine_(combiner_for(combination_, operands.output().dtype)),
+        element_bytes_(size_of(operands.output().dtype)),
+        total_bytes_(operands.output().byte_count()) {}
+
+  void launch(const Launch& launch) const {
+    std::copy_n(launch.input(0), total_bytes_, launch.output());
+
+    const std::size_t block_bytes = addressing_.block_size() * element_bytes_;
+    const std::byte* updates = launch.input(2);
+
+    addressing_.walk(launch.input<std::int64_t>(1), [&](std::int64_t offset) {
+      std::byte* target = launch.output() + offset * element_bytes_;
+      if (combine_ == nullptr) {
+        std::copy_n(updates, block_bytes, target);
+      } else {
+        combine_(combination_, target, updates, addressing_.block_size());
+      }
+      updates += block_bytes;
+    });
+  }
+
+ private:
+  Addressing addressing_;
+  Combination combination_;
+  CombineBlock combine_;
+  std::size_t element_bytes_;
+  std::size_t total_bytes_;
+};
+
+template <class Addressing>
+class Scatter final : public Operation {
+ public:
+  explicit Scatter(const Definition& definition)
+      : parameters_{Addressing::Parameters::parse(definition),
+                    static_cast<Combination>(
+                        definition.choice("reduction", {"none", "add", "mul", "max", "min"}))} {}
+
+  static void expand(Expansion& node) {
+    node.keep_as<Scatter>(
+        {node.input(0), cast(node, node.input(1), DataType::int64), node.input(2)});
+  }
+
+  void infer(Inference& rule) const override {
+    rule.require_same_type(0, 2);
+    combiner_for(parameters_.combination, rule.dtype(0));
+    rule.set_facts({.dtype = rule.dtype(0), .shape = rule.input(0).shape});
+    if (!rule.has_ranks()) {
+      return;
+    }
+
+    if (const auto picked =
+            Addressing::picked_shape(parameters_.addressing, rule.shape(0), rule.shape(1))) {
+      require_rank(rule.shape(2), picked->size(), "the updates");
+      for (std::size_t axis = 0; axis < picked->size(); ++axis) {
+        require_equal((*picked)[axis], rule.shape(2)[axis],
+                      "the sizes of the places and the updates");
+      }
+    }
+  }
+
+  void convert(Conversion& node, Emitter& emit) const {
+    node.set_outputs(emit.launch_on_host<ScatterKernel<Addressing>>(
+        "scatter", emit.constant(parameters_),
+        {emit.dense(node.input(0)), emit.dense(node.input(1)), emit.dense(node.input(2))},
+        node.output_shapes()));
+  }
+
+ private:
+  ScatterParameters<Addressing> parameters_;
+};
+
+void expand_tensor_scatter(Expansion& node) {
+  const std::int64_t axis = node.definition().integer("axis", -2);
+  Value* cache = node.input(0);
+  Value* update = node.input(1);
+
+  Term places = positions_along(node, update, axis);
+  if (Value* starts = node.optional_input(2)) {
+    places = places + along_axis(node, starts, update, 0);
+  }
+  if (node.definition().choice("mode", {"linear", "circular"}) == 1) {
+    places = Term(node, node.apply("Mod", {places, size_along(node, cache, axis)}));
+  }
+
+  Value* indices = node.apply("Expand", {places, sizes_of(node, update)});
+  node.set_output(node.apply("ScatterElements", {cache, indices, update}, {{"axis", axis}}));
+}
+
+}  // namespace
+
+void register_scatter(Registrar& registrar) {
+  using ScatterElements = Scatter<ElementAddressing>;
+  using ScatterBlocks = Scatter<BlockAddressing>;
+
+  registrar.add<ScatterElements>("Scatter", 9, &ScatterElements::expand);
+  registrar.add<ScatterElements>("ScatterElements", 11, &ScatterElements::expand);
+  registrar.add<ScatterBlocks>("ScatterND", 11, &ScatterBlocks::expand);
+  registrar.add_expansion("TensorScatter", 24, &expand_tensor_scatter);
+}
+
+}  // namespace headrace

@@ -1,0 +1,94 @@
+"""What the conformance cases leave out: changing, empty and strided inputs, and bad indices."""
+
+import numpy as np
+import pytest
+
+import headrace as hr
+from reference import assert_close
+from support import assert_same, load
+
+RANDOM = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return RANDOM.standard_normal(shape[::-1]).astype(np.float32).T
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_pad_crops_first_and_then_pads(mode):
+    model = load(
+        f'g (float[] x, int64[] pads) => (float[] y) {{ y = Pad<mode="{mode}">(x, pads) }}'
+    )
+
+    for _ in range(100):
+        x = floats(*RANDOM.integers(3, 6, RANDOM.integers(1, 4)))
+        pads = RANDOM.integers(-1, 8, (2, x.ndim))
+        kept = x[tuple(slice(int(a < 0), -1 if b < 0 else None) for a, b in pads.T)]
+        expected = np.pad(kept, np.maximum(pads.T, 0), mode)
+        assert_same(model.run({"x": x, "pads": pads.ravel()})["y"], np.ascontiguousarray(expected))
+
+
+@pytest.mark.parametrize(
+    "equation",
+    ["ij,jk", "bhqd,bhkd->bhqk", "...i,...i->...", "ii,i->i", "ij,jk,kl->li", "iij->j", "i,j"],
+)
+@pytest.mark.parametrize("sizes", [(2, 3, 4, 5), (1, 1, 1, 1), (3, 0, 2, 1)])
+def test_einsum(equation, sizes):
+    terms = equation.partition("->")[0].replace("...", "ab").split(",")
+    arrays = [floats(*(sizes[ord(label) % 4] for label in term)) for term in terms]
+    inputs = {f"x{index}": array for index, array in enumerate(arrays)}
+
+    declared = ", ".join(f"float[{','.join('?' * x.ndim)}] {name}" for name, x in inputs.items())
+    node = f'y = Einsum<equation = "{equation}">({", ".join(inputs)})'
+    result = load(f"g ({declared}) => (float[] y) {{ {node} }}").run(inputs)["y"]
+    assert_close(result, np.asarray(np.einsum(equation, *arrays)))
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        ("Tile(x, repeats)", lambda x: np.tile(x, (2, 3))),
+        ("Trilu(x)", np.triu),
+        ("CumSum(x, one)", lambda x: x.cumsum(1)),
+        ("ReduceL2<keepdims = 0>(x, last)", lambda x: np.sqrt((x * x).sum(1))),
+        ("ReduceLogSumExp<keepdims = 0>(x, last)", lambda x: np.logaddexp.reduce(x, 1)),
+    ],
+)
+def test_changing_and_empty_shapes(node, expected):
+    constants = "int64[2] repeats = {2, 3}, int64 one = {1}, int64[1] last = {1}"
+    model = load(f"g (float[] x) => (float[] y) <{constants}> {{ y = {node} }}")
+
+    for shape in [(3, 4), (4, 3), (0, 2), (2, 0), (1, 1)]:
+        x = floats(*shape) * 100
+        assert_close(model.run({"x": x})["y"], expected(x))
+
+
+@pytest.mark.parametrize(
+    "node", ["GatherElements(x, at)", "GatherND(x, at)", "ScatterElements(x, at, x)"]
+)
+@pytest.mark.parametrize("index", [2, -3, 2**62])
+def test_an_index_out_of_range_is_named(node, index):
+    model = load(f"g (float[2, 2] x, int64[2, 2] at) => (float[] y) {{ y = {node} }}")
+    with pytest.raises(hr.InputError, match=f"node 'y' .*index {index} is out of range"):
+        model.run({"x": floats(2, 2), "at": [[0, 1], [1, index]]})
+
+
+def test_nan_ranks_as_in_numpy():
+    model = load("""g (float[n] x) => (int64[1] high, int64[1] low, int64[2] top)
+        <int64[1] k = {2}> {
+      high = ArgMax(x)
+      low = ArgMin(x)
+      values, top = TopK(x, k)
+    }""")
+    results = model.run({"x": [1, np.nan, 3, np.nan, -1]})
+    assert [values.tolist() for values in results.values()] == [[1], [1], [1, 3]]
+
+
+def test_half_precision_computes_in_float32_but_an_explicit_cast_rounds():
+    model = load("""g (float16[n] x) => (float16[n] back, float[n] seen) {
+      square = Mul(x, x)
+      back = Div(square, x)
+      seen = Cast<to = 1>(square)
+    }""")
+    results = model.run({"x": np.array([1000, 3], np.float16)})
+    assert [values.tolist() for values in results.values()] == [[1000, 3], [np.inf, 9]]
