@@ -2,6 +2,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
+#include "api/builtins.h"
 #include "arrays.h"
 #include "cpu/targets.h"
 #include "headrace/error.h"
@@ -80,6 +81,16 @@ void define_module(nb::module_& module) {
   module.def("load_bytes", &load_bytes, "data"_a, "threads"_a.none(), "optimize"_a,
              "outputs"_a.none());
   module.def("from_dlpack", &from_dlpack, "capsule"_a);
+
+  // For the page of operators.
+  module.def("operators", [] {
+    nb::list rows;
+    for (const auto& [name, versions] : builtin_registries().operators.entries()) {
+      rows.append(
+          nb::make_tuple(to_python(name.first), to_python(name.second), versions.begin()->first));
+    }
+    return rows;
+  });
 
   // For the benchmarks.
   module.def("active_target", &cpu::active_target);
