@@ -24,6 +24,9 @@ std::string type_code(DataType dtype) {
   if (dtype == DataType::bfloat16) {
     return "V2";
   }
+  if (is_narrow(dtype)) {
+    fail<UnsupportedError>("NumPy's files have no code for {}", dtype);
+  }
 
   const char integer_kind = is_signed_integer(dtype) ? 'i' : 'u';
   return fmt::format("{}{}", is_floating(dtype) ? 'f' : integer_kind, size_of(dtype));

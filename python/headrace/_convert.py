@@ -27,13 +27,14 @@ def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     return array if array.flags.aligned else array.copy()
 
 
-def bfloat16() -> np.dtype[Any]:
+def extension_type(name: str) -> np.dtype[Any]:
+    """One of the element types that NumPy itself lacks."""
     try:
         import ml_dtypes
     except ImportError as error:
-        raise UnsupportedError("bfloat16 arrays need `pip install ml_dtypes`") from error
+        raise UnsupportedError(f"{name} arrays need `pip install ml_dtypes`") from error
 
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype
 
 
@@ -67,7 +68,11 @@ def _from_values(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         raise TypeError("it holds something other than real numbers of up to 64 bits")
 
     with np.errstate(all="ignore"):
-        if dtype.kind in "biu":
+        if dtype.kind == "V" and "int" in dtype.name:
+            given = natural
+            converted = natural.astype(dtype)
+            changed = converted.astype(np.int8) != given
+        elif dtype.kind in "biu":
             # Python compares exactly, where NumPy would round large integers beside other types.
             given = np.array(values, dtype=object)
             converted = given.astype(dtype)

@@ -53,13 +53,24 @@ nb::object conversion(const char* function) {
   return nb::module_::import_("headrace._convert").attr(function);
 }
 
+/// From a name such as "ml_dtypes.int4".
+std::optional<DataType> find_extension_type(std::string_view name) {
+  name.remove_prefix(name.rfind('.') + 1);
+  if (name == name_of(DataType::bfloat16)) {
+    return DataType::bfloat16;
+  }
+
+  const auto* found =
+      std::ranges::find(narrow_data_types, name, [](DataType dtype) { return name_of(dtype); });
+  return found == narrow_data_types.end() ? std::nullopt : std::optional(*found);
+}
+
 std::optional<DataType> find_type(PyArrayObject* array) {
   const PyArray_Descr* descriptor = PyArray_DESCR(array);
 
   // The types of ml_dtypes get their numbers when it is imported, so only their names are fixed.
   if (descriptor->type_num >= NPY_USERDEF) {
-    const bool is_bfloat16 = std::string_view(descriptor->typeobj->tp_name).ends_with("bfloat16");
-    return is_bfloat16 ? std::optional(DataType::bfloat16) : std::nullopt;
+    return find_extension_type(descriptor->typeobj->tp_name);
   }
 
   const auto size = static_cast<std::size_t>(PyArray_ITEMSIZE(array));
@@ -143,10 +154,11 @@ void import_numpy() {
 }
 
 nb::object to_numpy(DataType dtype) {
-  const int number = std::ranges::find(spellings, dtype, &Spelling::dtype)->number;
-  if (number == NPY_USERDEF) {
-    return conversion("bfloat16")();
+  if (dtype == DataType::bfloat16 || is_narrow(dtype)) {
+    return conversion("extension_type")(std::string(name_of(dtype)).c_str());
   }
+
+  const int number = std::ranges::find(spellings, dtype, &Spelling::dtype)->number;
   return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(number)));
 }
 

@@ -1,12 +1,14 @@
 headrace_layer(cpu USES hwy::hwy SOURCES
   attention.cpp
   cast_routines.cpp
+  cell_arithmetic.cpp
   concatenate.cpp
   convolution.cpp
   copy_routines.cpp
   device.cpp
   function_routines.cpp
   gather.cpp
+  integer_matmul.cpp
   loop_nest.cpp
   machine.cpp
   matmul.cpp
@@ -17,8 +19,11 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   plane_epilogue.cpp
   pointwise.cpp
   pool.cpp
+  recurrence.cpp
   reduce.cpp
+  resample.cpp
   simd/copy.cpp
+  simd/integer_multiply.cpp
   simd/multiply.cpp
   simd/pointwise.cpp
   simd/rows.cpp

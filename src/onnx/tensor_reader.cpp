@@ -68,10 +68,34 @@ Tensor allocate(const Layout& layout) {
   return {layout.dtype, layout.shape, layout.strides, memory.get(), memory};
 }
 
+/// A file packs elements of fewer than 8 bits, the first of them in a byte's low bits.
+std::size_t elements_per_byte(DataType dtype) {
+  return std::max<std::size_t>(8 / bits_of(dtype), 1);
+}
+
+std::size_t stored_bytes(const Layout& layout) {
+  const std::size_t packed = elements_per_byte(layout.dtype);
+  return (layout.byte_count() + packed - 1) / packed;
+}
+
+/// Gives each element its own byte, in place, and so from the last to the first.
+void unpack(const Layout& layout, std::byte* data) {
+  const std::size_t packed = elements_per_byte(layout.dtype);
+  if (packed == 1) {
+    return;
+  }
+
+  const std::size_t bits = bits_of(layout.dtype);
+  const std::byte mask = ~(std::byte{0xff} << bits);
+  for (std::size_t index = layout.byte_count(); index-- > 0;) {
+    data[index] = (data[index / packed] >> (index % packed * bits)) & mask;
+  }
+}
+
 void check_byte_count(const Layout& layout, std::size_t byte_count) {
-  if (byte_count != layout.byte_count()) {
+  if (byte_count != stored_bytes(layout)) {
     fail<ModelError>("{} takes {} bytes, but the data has {}", to_string(layout),
-                     layout.byte_count(), byte_count);
+                     stored_bytes(layout), byte_count);
   }
 }
 
@@ -81,6 +105,7 @@ Tensor copy_raw(const Layout& layout, const Extent& extent) {
   Tensor tensor = allocate(layout);
   auto* data = static_cast<std::byte*>(tensor.data());
   extent.copy_to(data);
+  unpack(layout, data);
 
   // A C++ bool with any other bits than 0 or 1 is undefined.
   if (layout.dtype == DataType::boolean) {
@@ -115,7 +140,7 @@ Extent find_external(const Header& header, Storage& storage) {
   // Some writers give a length of 0 for one that follows from the shape.
   const std::size_t length = external_number(header, "length", 0);
   return storage.external(location->second, external_number(header, "offset", 0),
-                          length == 0 ? header.layout.byte_count() : length);
+                          length == 0 ? stored_bytes(header.layout) : length);
 }
 
 struct TypedField {
@@ -154,7 +179,9 @@ Tensor copy_typed(const Layout& layout, std::string_view bytes) {
   // Counting first keeps a false shape from allocating more than the file could fill.
   std::int64_t count = 0;
   for_each_element(bytes, layout.dtype, [&](std::uint64_t /*bits*/) { ++count; });
-  if (count != layout.element_count()) {
+  if (elements_per_byte(layout.dtype) > 1) {
+    check_byte_count(layout, count);
+  } else if (count != layout.element_count()) {
     fail<ModelError>("{} has {} elements, but the data has {}", to_string(layout),
                      layout.element_count(), count);
   }
@@ -170,6 +197,7 @@ Tensor copy_typed(const Layout& layout, std::string_view bytes) {
     std::memcpy(position, &bits, element_size);
     position += element_size;
   });
+  unpack(layout, static_cast<std::byte*>(tensor.data()));
   return tensor;
 }
 

@@ -1,3 +1,6 @@
+#include <cmath>
+
+#include "base/data_types.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
@@ -17,6 +20,11 @@ Value* matrix(Expansion& node, std::size_t index, std::string_view transpose_att
 }
 
 Value* scaled(Expansion& node, Value* value, float factor) {
+  const bool is_small_whole_number =
+      factor == std::trunc(factor) && factor >= 0 && factor < 0x1p31F;
+  if (is_integer(value->facts.dtype) && !is_small_whole_number) {
+    fail<UnsupportedError>("the factor {} is not supported on integers", factor);
+  }
   return factor == 1 ? value : apply(node, Function::multiply, {value, node.scalar(value, factor)});
 }
 

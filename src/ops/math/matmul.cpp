@@ -1,5 +1,6 @@
 #include "ops/math/matmul.h"
 
+#include "ops/math/plain_matmul.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -24,9 +25,9 @@ Layout matrix_view(const Layout& layout) {
   return reshaped(layout, to_shape(AsMatrix(to_dims(layout.shape)))).value();
 }
 
-Layout product_layout(const Layout& left, const Layout& right) {
+Layout product_layout(const Layout& left, const Layout& right, const DataType& dtype) {
   const Dims shape = matrix_product_shape(to_dims(left.shape), to_dims(right.shape));
-  return Layout::dense(left.dtype, to_shape(shape));
+  return Layout::dense(dtype, to_shape(shape));
 }
 
 }  // namespace
@@ -56,10 +57,7 @@ const Operator* MatMul::with_epilogue(Graph& graph, const Node& node,
   return is_plain_product(node) ? graph.intern(MatMul({epilogue})) : nullptr;
 }
 
-void MatMul::infer(Inference& rule) const {
-  rule.require_same_type(0, 1);
-  rule.require_float32(0);
-  rule.set_type(rule.dtype(0));
+void infer_matrix_product(Inference& rule) {
   if (!rule.has_ranks()) {
     return;
   }
@@ -86,20 +84,35 @@ void MatMul::infer(Inference& rule) const {
   rule.prove(right.size() == 2 && left.back() == right[0] && rule.surely_broadcast(2));
 }
 
-void MatMul::convert(Conversion& node, Emitter& emit) const {
-  std::vector<TensorHandle> operands = node.inputs();
-  TensorHandle& left = operands[0];
-  TensorHandle& right = operands[1];
-  Handle<Layout> product = node.output_shape();
-
-  if (!is_matrix(node.node().inputs[0]) || !is_matrix(node.node().inputs[1])) {
-    left = emit.view(left, emit.apply<&matrix_view<as_left_matrix>>("as_row", left.layout));
-    right = emit.view(right, emit.apply<&matrix_view<as_right_matrix>>("as_column", right.layout));
-    product = emit.apply<&product_layout>("product_shape", left.shape, right.shape);
+MatrixOperands as_matrices(const Conversion& node, Emitter& emit) {
+  const TensorHandle& left = node.input(0);
+  const TensorHandle& right = node.input(1);
+  if (is_matrix(node.node().inputs[0]) && is_matrix(node.node().inputs[1])) {
+    return {left, right, node.output_shape()};
   }
 
-  left = emit.with_dense_rows(left);
-  right = emit.launch(pack_matrix_primitive, {}, {right}, right.shape);
+  const TensorHandle row =
+      emit.view(left, emit.apply<&matrix_view<as_left_matrix>>("as_row", left.layout));
+  const TensorHandle column =
+      emit.view(right, emit.apply<&matrix_view<as_right_matrix>>("as_column", right.layout));
+  return {row, column,
+          emit.apply<&product_layout>("product_shape", row.shape, column.shape,
+                                      emit.constant(node.node().output()->facts.dtype))};
+}
+
+void MatMul::infer(Inference& rule) const {
+  rule.require_same_type(0, 1);
+  rule.require_float32(0);
+  rule.set_type(rule.dtype(0));
+  infer_matrix_product(rule);
+}
+
+void MatMul::convert(Conversion& node, Emitter& emit) const {
+  const auto [left, right, product] = as_matrices(node, emit);
+
+  std::vector<TensorHandle> operands = node.inputs();
+  operands[0] = emit.with_dense_rows(left);
+  operands[1] = emit.launch(pack_matrix_primitive, {}, {right}, right.shape);
   node.set_output(
       emit.launch(matmul_primitive, parameters_, operands, node.output_shape(), product));
 }
@@ -107,7 +120,10 @@ void MatMul::convert(Conversion& node, Emitter& emit) const {
 void register_matmul(Registrar& registrar) {
   registrar.add_internal<MatMul>();
   registrar.add_expansion("MatMul", 1, [](Expansion& node) {
-    node.set_output(node.apply(MatMul(), {node.input(0), node.input(1)}));
+    const std::vector<Value*> operands = {node.input(0), node.input(1)};
+    node.set_output(operands[0]->facts.dtype == DataType::float32
+                        ? node.apply(MatMul(), operands)
+                        : node.apply(PlainMatMul(), operands));
   });
 }
 

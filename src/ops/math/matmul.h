@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lowering/conversion.h"
 #include "ops/pointwise/pointwise.h"
 #include "primitives/matmul.h"
 
@@ -29,5 +30,17 @@ class MatMul final : public Operation, public TakesEpilogue {
 
 /// The shape of the product of two stacks of matrices.
 Dims matrix_product_shape(const Dims& left, const Dims& right);
+
+/// The shape rule of ONNX's MatMul, in which a vector counts as a matrix.
+void infer_matrix_product(Inference& rule);
+
+struct MatrixOperands {
+  TensorHandle left;
+  TensorHandle right;
+  Handle<Layout> product;
+};
+
+/// The first two inputs of such a node, and its output's shape, each with two axes at least.
+MatrixOperands as_matrices(const Conversion& node, Emitter& emit);
 
 }  // namespace headrace

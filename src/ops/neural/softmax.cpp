@@ -1,8 +1,30 @@
 #include "ops/neural/softmax.h"
 
 #include "ops/registrar.h"
+#include "ops/shape/axes.h"
 
 namespace headrace {
+namespace {
+
+/// Only float32 has a kernel.
+void expand_softmax(Expansion& node) {
+  const Term x(node, node.input(0));
+  if (x.dtype() != DataType::float64) {
+    node.keep_as<Softmax>({x});
+    return;
+  }
+
+  const Definition& definition = node.definition();
+  Value* axes = definition.opset < 13 ? axes_from(x, definition.integer("axis", 1))
+                                      : size_list(node, {definition.integer("axis", -1)});
+  const Term shifted = x - node.apply("ReduceMax", {x, axes});
+  const Term powers = shifted.then(Function::exponential);
+  const Term sum(node, node.apply("ReduceSum", {powers, axes}));
+  node.set_output(definition.type == "LogSoftmax" ? shifted - sum.then(Function::logarithm)
+                                                  : powers / sum);
+}
+
+}  // namespace
 
 Softmax::Softmax(const Definition& definition)
     : flattens_(definition.opset < 13),
@@ -51,8 +73,8 @@ void Softmax::convert(Conversion& node, Emitter& emit) const {
 }
 
 void register_softmax(Registrar& registrar) {
-  registrar.add<Softmax>("Softmax", 1);
-  registrar.add<Softmax>("LogSoftmax", 1);
+  registrar.add<Softmax>("Softmax", 1, &expand_softmax);
+  registrar.add<Softmax>("LogSoftmax", 1, &expand_softmax);
 }
 
 }  // namespace headrace

@@ -136,15 +136,25 @@ Dims WindowGeometry::output_sizes(const Dims& input, const Dims& taps) const {
   return sizes;
 }
 
+Window WindowGeometry::resolve_taps(const Dims& taps) const {
+  check_rank(taps.size());
+
+  Window window;
+  for (std::size_t axis = 0; axis < taps.size(); ++axis) {
+    window.push_back(given_axis(axis));
+    window.back().taps = taps[axis].value();
+  }
+  return window;
+}
+
 Window WindowGeometry::resolve(const Dims& input, const Dims& taps) const {
   const Dims output = output_sizes(input, taps);
 
-  Window window;
+  Window window = resolve_taps(taps);
   for (std::size_t index = 0; index < input.size(); ++index) {
-    WindowAxis axis = given_axis(index);
+    WindowAxis& axis = window[index];
     axis.input = input[index].value();
     axis.output = output[index].value();
-    axis.taps = taps[index].value();
 
     if (keeps_size() || !output_sizes_.empty()) {
       const Dim span = span_of(axis.taps, axis.dilation);
@@ -156,7 +166,6 @@ Window WindowGeometry::resolve(const Dims& input, const Dims& taps) const {
       axis.padding_before = padding_ == Padding::same_upper ? total / 2 : total - total / 2;
       axis.padding_after = total - axis.padding_before;
     }
-    window.push_back(axis);
   }
   return window;
 }
@@ -181,13 +190,16 @@ void require_window_rank(const Dims& sizes) {
   }
 }
 
-Dims convolution_shape(const WindowGeometry& geometry, std::int64_t groups, const Dims& input,
-                       const Dims& weights) {
-  const Dims sizes = geometry.output_sizes(spatial_sizes(input), spatial_sizes(weights));
-
+void require_groups(const Dims& weights, std::int64_t groups) {
   if (weights[0].is_number() && weights[0].value() % groups != 0) {
     fail<InputError>("weights of the shape {} cannot form {} groups", to_string(weights), groups);
   }
+}
+
+Dims convolution_shape(const WindowGeometry& geometry, std::int64_t groups, const Dims& input,
+                       const Dims& weights) {
+  const Dims sizes = geometry.output_sizes(spatial_sizes(input), spatial_sizes(weights));
+  require_groups(weights, groups);
 
   const Dim grouped = weights[1] * groups;
   require_equal(input[1], geometry.is_transposed() ? weights[0] : grouped,

@@ -17,6 +17,8 @@ namespace headrace {
 /// Below, `input` and `taps` hold the sizes of the spatial axes alone.
 class WindowGeometry {
  public:
+  WindowGeometry() = default;
+
   explicit WindowGeometry(const Definition& definition, bool is_transposed = false);
 
   bool is_transposed() const { return is_transposed_; }
@@ -29,6 +31,9 @@ class WindowGeometry {
 
   /// Only for numbers.
   Window resolve(const Dims& input, const Dims& taps) const;
+
+  /// The same without the sizes of the input and the output, and so without automatic padding.
+  Window resolve_taps(const Dims& taps) const;
 
   std::string describe() const;
 
@@ -49,9 +54,9 @@ class WindowGeometry {
 
   Dim output_size(std::size_t axis, const Dim& input, const Dim& taps) const;
 
-  bool is_transposed_;
-  bool rounds_up_;
-  Padding padding_;
+  bool is_transposed_ = false;
+  bool rounds_up_ = false;
+  Padding padding_ = Padding::given;
   List taps_;
   List strides_;
   List dilations_;
@@ -68,6 +73,9 @@ Dims with_spatial_sizes(const Dim& batch, const Dim& channels, const Dims& sizes
 
 /// Throws `UnsupportedError` for more spatial axes than primitives have.
 void require_window_rank(const Dims& sizes);
+
+/// Requires that a convolution's weights can be cut into groups along their first axis.
+void require_groups(const Dims& weights, std::int64_t groups);
 
 /// The shape of a convolution's result, after checking that the operands fit each other.
 Dims convolution_shape(const WindowGeometry& geometry, std::int64_t groups, const Dims& input,

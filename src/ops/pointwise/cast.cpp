@@ -1,22 +1,114 @@
+#include "ops/pointwise/cast.h"
+
 #include "base/data_types.h"
-#include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
+Term clamped(const Term& x, DataType dtype) {
+  return x.at_least(range_of(dtype).lowest).at_most(range_of(dtype).highest);
+}
+
+Term saturated(const Term& x, DataType dtype) {
+  const bool lacks_infinity_rule =
+      x.node().definition().opset < 24 &&
+      (dtype == DataType::float8_e4m3fnuz || dtype == DataType::float8_e5m2fnuz);
+
+  // These types turned an infinity into NaN until opset 24.
+  return lacks_infinity_rule ? clamped(x, dtype) + x * 0 : clamped(x, dtype);
+}
+
+/// The cast itself rounds down, so a number that is to go up is doubled first.
+Term round_to_power_of_two(const Term& x, const Definition& definition) {
+  enum Mode : std::uint8_t { up, down, nearest };
+
+  const std::size_t mode = definition.choice("round_mode", {"up", "down", "nearest"});
+  if (mode == down) {
+    return x;
+  }
+
+  const Term below = x.to(DataType::float8_e8m0fnu).to(x.dtype());
+  return select(mode == up ? below < x : below * 1.5 <= x, x * 2, x);
+}
+
+Layout retyped(const Layout& layout, const DataType& dtype) {
+  Layout view = layout;
+  view.dtype = dtype;
+  return view;
+}
+
+class Reinterpret final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "Reinterpret";
+
+  explicit Reinterpret(DataType dtype) : dtype_(dtype) {}
+
+  std::string describe() const { return std::string(name_of(dtype_)); }
+
+  void infer(Inference& rule) const override {
+    if (bits_of(rule.dtype(0)) != bits_of(dtype_)) {
+      fail<ModelError>("{} and {} differ in width", rule.dtype(0), dtype_);
+    }
+
+    rule.set_type(dtype_);
+    if (rule.has_ranks()) {
+      rule.set_shape(rule.shape(0));
+      rule.link_broadcast_axes(0);
+      rule.prove();
+    }
+  }
+
+  void convert(Conversion& node, Emitter& emit) const {
+    const TensorHandle& input = node.input(0);
+    node.set_view(input, emit.apply<&retyped>("reinterpret", input.layout, emit.constant(dtype_)));
+  }
+
+ private:
+  DataType dtype_;
+};
+
+DataType target_type(const Expansion& node) {
+  return data_type_from_onnx(node.definition().required<std::int64_t>("to"));
+}
+
 void expand_cast(Expansion& node) {
-  const DataType dtype = data_type_from_onnx(node.definition().required<std::int64_t>("to"));
-  node.set_output(cast(node, node.exact_input(0), dtype));
+  node.set_output(cast_by_attributes({node, node.exact_input(0)}, target_type(node)));
 }
 
 void expand_cast_like(Expansion& node) {
-  node.set_output(cast(node, node.exact_input(0), node.exact_input(1)->facts.dtype));
+  node.set_output(
+      cast_by_attributes({node, node.exact_input(0)}, node.exact_input(1)->facts.dtype));
+}
+
+void expand_bit_cast(Expansion& node) {
+  // A boolean in memory must be 0 or 1.
+  const DataType dtype = target_type(node);
+  const Reinterpret reinterpret(dtype == DataType::boolean ? DataType::uint8 : dtype);
+  node.set_output(cast(node, node.apply(reinterpret, {node.exact_input(0)}), dtype));
 }
 
 }  // namespace
 
+Term cast_by_attributes(const Term& input, DataType dtype) {
+  if (input.dtype() == dtype || !is_narrow_float(dtype) || bits_of(dtype) != 8) {
+    return input.to(dtype);
+  }
+
+  const Definition& definition = input.node().definition();
+  Term x = input.to(DataType::float64);
+  if (definition.flag("saturate", /*fallback=*/true)) {
+    x = saturated(x, dtype);
+  }
+  if (dtype == DataType::float8_e8m0fnu) {
+    x = round_to_power_of_two(x, definition);
+  }
+  return x.to(dtype);
+}
+
 void register_cast(Registrar& registrar) {
+  registrar.add_internal<Reinterpret>();
+  registrar.add_expansion("BitCast", 26, &expand_bit_cast);
   registrar.add_expansion("Cast", 6, &expand_cast);
   registrar.add_expansion("CastLike", 15, &expand_cast_like);
 }

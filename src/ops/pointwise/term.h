@@ -13,6 +13,10 @@ class Term {
   // NOLINTNEXTLINE(google-explicit-constructor): it is the value
   operator Value*() const { return value_; }
 
+  Expansion& node() const { return *node_; }
+
+  const Facts& facts() const { return value_->facts; }
+
   DataType dtype() const { return value_->facts.dtype; }
 
   Term to(DataType dtype) const { return {*node_, cast(*node_, value_, dtype)}; }

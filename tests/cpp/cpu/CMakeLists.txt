@@ -3,6 +3,7 @@ add_executable(cpu_tests
   cast_test.cpp
   functions_test.cpp
   harness.cpp
+  integer_matmul_test.cpp
   machine_test.cpp
   matmul_test.cpp
   movement_test.cpp

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lowering/conversion.h"
+
+namespace headrace {
+
+/// MatMul on float64 and on integers, which wrap, as plain loops on the host.
+class PlainMatMul final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "PlainMatMul";
+
+  static std::string describe() { return {}; }
+
+  void infer(Inference& rule) const override;
+  static void convert(Conversion& node, Emitter& emit);
+};
+
+}  // namespace headrace

@@ -1,0 +1,130 @@
+#include "primitives/convolution.h"
+
+#include "ops/neural/window.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+/// It reads only the weights' shape, so that constant weights are packed at load.
+TransposedFilterParameters packing(const WindowGeometry& geometry, const std::int64_t& groups,
+                                   const Layout& weights) {
+  const Dims shape = to_dims(weights.shape);
+  const Dims taps = spatial_sizes(shape);
+  require_groups(shape, groups);
+  return {geometry.resolve_taps(taps), groups};
+}
+
+/// Inputs: the data, the weights, the bias if there is one, then the epilogue's operands.
+class Convolution final : public Operation, public TakesEpilogue {
+ public:
+  static constexpr std::string_view type_name = "Convolution";
+
+  Convolution(const Definition& definition, bool is_transposed, bool has_bias)
+      : geometry_(definition, is_transposed),
+        groups_(parse_groups(definition)),
+        has_bias_(has_bias) {}
+
+  std::string describe() const {
+    return fmt::format("{} {} {} {}", geometry_.describe(), groups_, has_bias_,
+                       to_string(epilogue_));
+  }
+
+  void infer(Inference& rule) const override {
+    rule.require_float32(0);
+    for (std::size_t index = 1; index < own_inputs(); ++index) {
+      rule.require_same_type(0, index);
+    }
+
+    rule.set_type(rule.dtype(0));
+    if (!rule.has_ranks()) {
+      if (rule.input(1).shape) {
+        rule.set_rank(rule.shape(1).size());
+      }
+      return;
+    }
+
+    const Dims shape = convolution_shape(geometry_, groups_, rule.shape(0), rule.shape(1));
+    require_window_rank(spatial_sizes(shape));
+    if (has_bias_) {
+      require_rank(rule.shape(2), 1, "the bias");
+      require_equal(rule.shape(2)[0], shape[1], "the sizes of the bias and of the filters");
+    }
+
+    rule.set_shape(shape);
+    rule.link_axis(0, 0, 0);
+    infer_epilogue(rule, own_inputs(), shape.size() - 1);
+  }
+
+  void convert(Conversion& node, Emitter& emit) const {
+    std::vector<TensorHandle> operands = node.inputs();
+    for (TensorHandle& operand : std::span(operands).first(own_inputs())) {
+      operand = emit.dense(operand);
+    }
+
+    if (geometry_.is_transposed()) {
+      operands[1] = pack(operands[1], emit);
+    }
+
+    const TensorKernel& kernel = emit.kernel_for(
+        geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
+    node.set_outputs(emit.launch(kernel, node.evaluate<&Convolution::parameters>("window").id,
+                                 operands, {{node.output_shape(), node.output_shape()}}));
+  }
+
+  const Operator* with_epilogue(Graph& graph, const Node& /*node*/,
+                                const PointwiseProgram& epilogue) const override {
+    if (epilogue_.instruction_count > 0) {
+      return nullptr;
+    }
+
+    Convolution fused = *this;
+    fused.epilogue_ = epilogue;
+    return graph.intern(fused);
+  }
+
+ private:
+  std::size_t own_inputs() const { return has_bias_ ? 3 : 2; }
+
+  ConvolutionParameters parameters(const Inference& rule) const {
+    return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
+            has_bias_, epilogue_};
+  }
+
+  TensorHandle pack(const TensorHandle& weights, Emitter& emit) const {
+    const auto parameters = emit.apply<&packing>("taps", emit.constant(geometry_),
+                                                 emit.constant(groups_), weights.shape);
+    return emit
+        .launch(emit.kernel_for(pack_transposed_filters_primitive), parameters.id, {weights},
+                {{weights.shape, weights.shape}})
+        .front();
+  }
+
+  WindowGeometry geometry_;
+  std::int64_t groups_;
+  bool has_bias_;
+  PointwiseProgram epilogue_;
+};
+
+Expander expand_convolution(bool is_transposed) {
+  return [is_transposed](Expansion& node) {
+    std::vector<Value*> inputs = {node.input(0), node.input(1)};
+    Value* bias = node.optional_input(2);
+    if (bias != nullptr) {
+      inputs.push_back(bias);
+    }
+    node.set_output(
+        node.apply(Convolution(node.definition(), is_transposed, bias != nullptr), inputs));
+  };
+}
+
+}  // namespace
+
+void register_convolution(Registrar& registrar) {
+  registrar.add_internal<Convolution>();
+  registrar.add_expansion("Conv", 1, expand_convolution(/*is_transposed=*/false));
+  registrar.add_expansion("ConvTranspose", 1, expand_convolution(/*is_transposed=*/true));
+}
+
+}  // namespace headrace

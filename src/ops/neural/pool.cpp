@@ -1,0 +1,223 @@
+#include <cmath>
+
+#include "base/data_types.h"
+#include "base/elements.h"
+#include "ops/neural/channels.h"
+#include "ops/neural/window.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/registrar.h"
+#include "primitives/convolution.h"
+
+namespace headrace {
+namespace {
+
+/// The part of a rule that all pools share, for each of their outputs.
+void infer_pooled_shape(Inference& rule, const WindowGeometry& geometry) {
+  const Dims taps = geometry.declared_taps();
+
+  for (std::size_t output = 0; output < rule.output_count(); ++output) {
+    if (rule.has_ranks()) {
+      const Dims& input = rule.shape(0);
+      const Dims sizes = geometry.output_sizes(spatial_sizes(input), taps);
+      rule.set_shape(with_spatial_sizes(input[0], input[1], sizes), output);
+    } else {
+      rule.set_rank(2 + taps.size(), output);
+    }
+  }
+}
+
+Window window_of(const Inference& rule, const WindowGeometry& geometry) {
+  return geometry.resolve(spatial_sizes(rule.shape(0)), geometry.declared_taps());
+}
+
+class Pool final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "Pool";
+
+  Pool(const Definition& definition, Pooling pooling) : geometry_(definition), pooling_(pooling) {}
+
+  std::string describe() const {
+    return fmt::format("{} {}", geometry_.describe(), static_cast<int>(pooling_));
+  }
+
+  void infer(Inference& rule) const override {
+    rule.require_float32(0);
+    require_window_rank(geometry_.declared_taps());
+
+    rule.set_type(rule.dtype(0));
+    infer_pooled_shape(rule, geometry_);
+    if (rule.has_ranks()) {
+      rule.link_axis(0, 0, 0);
+      rule.link_axis(0, 1, 1);
+    }
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    node.set_outputs(
+        emit.launch(emit.kernel_for(pool_primitive), node.evaluate<&Pool::parameters>("window").id,
+                    {emit.dense(node.input(0))}, {{node.output_shape(), node.output_shape()}}));
+  }
+
+ private:
+  PoolParameters parameters(const Inference& rule) const {
+    return {window_of(rule, geometry_), pooling_};
+  }
+
+  WindowGeometry geometry_;
+  Pooling pooling_;
+};
+
+struct IndexedMaxPoolParameters {
+  Window window;
+  bool is_column_major = false;
+};
+
+/// Input: dense. Outputs: the maxima, and optionally where the first of each lies in the input.
+class IndexedMaxPoolKernel {
+ public:
+  IndexedMaxPoolKernel(const IndexedMaxPoolParameters& parameters, const Operands& operands)
+      : window_(parameters.window),
+        output_(operands.output()),
+        taps_(sizes_of(window_, &WindowAxis::taps)),
+        input_strides_(dense_strides(operands.input(0).shape)),
+        index_strides_(input_strides_) {
+    // The order concerns only the spatial axes.
+    if (parameters.is_column_major) {
+      std::int64_t stride = 1;
+      for (std::size_t axis = 0; axis < window_.size(); ++axis) {
+        index_strides_[2 + axis] = stride;
+        stride *= window_[axis].input;
+      }
+    }
+  }
+
+  void launch(const Launch& launch) const {
+    visit_native_type(output_.dtype, [&]<class T>(T /*type*/) {
+      std::int64_t next = 0;
+      for_each_index(output_.shape, [&](const Shape& position) {
+        const auto [maximum, index] = find_maximum(launch.input<T>(0), position);
+        launch.output<T>()[next] = maximum;
+        if (launch.outputs.size() > 1) {
+          launch.output<std::int64_t>(1)[next] = index;
+        }
+        ++next;
+      });
+    });
+  }
+
+ private:
+  template <class T>
+  std::pair<T, std::int64_t> find_maximum(const T* input, const Shape& position) const {
+    T best = std::numeric_limits<T>::lowest();
+    std::int64_t best_index = -1;
+
+    for_each_index(taps_, [&](const Shape& tap) {
+      Shape place = position;
+      for (std::size_t axis = 0; axis < window_.size(); ++axis) {
+        place[2 + axis] = window_[axis].locate(position[2 + axis], tap[axis]);
+        if (place[2 + axis] < 0 || place[2 + axis] >= window_[axis].input) {
+          return;
+        }
+      }
+
+      const T value = input[offset_of(place, input_strides_)];
+      if (best_index < 0 || value > best || (std::isnan(value) && !std::isnan(best))) {
+        best = value;
+        best_index = offset_of(place, index_strides_);
+      }
+    });
+    return {best, best_index};
+  }
+
+  Window window_;
+  Layout output_;
+  Shape taps_;
+  Strides input_strides_;
+  Strides index_strides_;
+};
+
+/// MaxPool in full. The indices count through the batch, so no axis passes independently.
+class IndexedMaxPool final : public Operation {
+ public:
+  explicit IndexedMaxPool(const Definition& definition)
+      : geometry_(definition), is_column_major_(definition.flag("storage_order")) {}
+
+  void infer(Inference& rule) const override {
+    rule.require_type(0, {DataType::float32, DataType::float64, DataType::int8, DataType::uint8});
+    rule.set_type(rule.dtype(0));
+    if (rule.output_count() > 1) {
+      rule.set_type(DataType::int64, 1);
+    }
+    infer_pooled_shape(rule, geometry_);
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    node.set_outputs(emit.launch_on_host<IndexedMaxPoolKernel>(
+        "indexed_max_pool", node.evaluate<&IndexedMaxPool::parameters>("window"),
+        {emit.dense(node.input(0))}, node.output_shapes()));
+  }
+
+ private:
+  IndexedMaxPoolParameters parameters(const Inference& rule) const {
+    return {window_of(rule, geometry_), is_column_major_};
+  }
+
+  WindowGeometry geometry_;
+  bool is_column_major_;
+};
+
+void expand_max_pool(Expansion& node) {
+  Value* input = node.input(0);
+  const DataType dtype = input->facts.dtype;
+
+  // float32 holds any byte exactly.
+  if (node.has_output(1) || (dtype != DataType::float32 && size_of(dtype) > 1)) {
+    node.keep_as<IndexedMaxPool>({input});
+    return;
+  }
+
+  const Pool pool(node.definition(), Pooling::maximum);
+  node.set_output(cast(node, node.apply(pool, {cast(node, input, DataType::float32)}), dtype));
+}
+
+void expand_average_pool(Expansion& node) {
+  const bool counts_padding = node.definition().flag("count_include_pad");
+  const Pool pool(node.definition(), counts_padding ? Pooling::padded_mean : Pooling::mean);
+  node.set_output(node.apply(pool, {node.input(0)}));
+}
+
+void expand_lp_pool(Expansion& node) {
+  node.set_output(lp_norm(node, node.input(0), [&](Value* powers) {
+    return node.apply(Pool(node.definition(), Pooling::sum), {powers});
+  }));
+}
+
+Value* reduce_planes(Expansion& node, std::string_view reduction, Value* value) {
+  return node.apply(reduction, {value, spatial_axes(node, value)},
+                    {{"noop_with_empty_axes", std::int64_t{1}}});
+}
+
+Expander expand_global_pool(std::string_view reduction) {
+  return [reduction](Expansion& node) {
+    node.set_output(reduce_planes(node, reduction, node.input(0)));
+  };
+}
+
+void expand_global_lp_pool(Expansion& node) {
+  node.set_output(lp_norm(node, node.input(0),
+                          [&](Value* powers) { return reduce_planes(node, "ReduceSum", powers); }));
+}
+
+}  // namespace
+
+void register_pool(Registrar& registrar) {
+  registrar.add_internal<Pool>();
+  registrar.add<IndexedMaxPool>("MaxPool", 1, &expand_max_pool);
+  registrar.add_expansion("AveragePool", 7, &expand_average_pool);
+  registrar.add_expansion("LpPool", 2, &expand_lp_pool);
+  registrar.add_expansion("GlobalAveragePool", 1, expand_global_pool("ReduceMean"));
+  registrar.add_expansion("GlobalMaxPool", 1, expand_global_pool("ReduceMax"));
+  registrar.add_expansion("GlobalLpPool", 2, &expand_global_lp_pool);
+}
+
+}  // namespace headrace

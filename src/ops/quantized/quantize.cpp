@@ -1,0 +1,177 @@
+#include "ops/quantized/quantize.h"
+
+#include "base/data_types.h"
+#include "ops/pointwise/cast.h"
+#include "ops/registrar.h"
+#include "ops/shape/axes.h"
+
+namespace headrace {
+namespace {
+
+/// Inputs: the parameter and the data. With a block size the parameter is only checked.
+class AlignParameter final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "AlignParameter";
+
+  AlignParameter(std::int64_t axis, std::int64_t block_size)
+      : axis_(axis), block_size_(block_size) {}
+
+  std::string describe() const { return fmt::format("{} {}", axis_, block_size_); }
+
+  void infer(Inference& rule) const override {
+    rule.set_type(rule.dtype(0));
+    if (rule.has_ranks()) {
+      rule.set_shape(block_size_ > 0 ? by_block(rule.shape(0), rule.shape(1))
+                                     : by_axis(rule.shape(0), rule.shape(1)));
+    }
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    node.set_output(emit.reshape(node.input(0), node.output_shape()));
+  }
+
+ private:
+  Dims by_axis(Dims parameter, const Dims& data) const {
+    if (parameter.size() == 1) {
+      // One number needs no axis, so the default one may be out of range.
+      if (axis_ < -std::ssize(data) || axis_ >= std::ssize(data)) {
+        require_equal(parameter[0], 1, "without an axis, the numbers of scales");
+        return {};
+      }
+      parameter.resize(data.size() - resolve_axis(axis_, data.size()), 1);
+    }
+
+    require_broadcast_to(parameter, data);
+    return parameter;
+  }
+
+  Dims by_block(const Dims& parameter, Dims data) const {
+    require_rank(parameter, data.size(), "a scale or zero point for blocks");
+    Dim& blocks = data[resolve_axis(axis_, data.size())];
+    blocks = floor_divide(blocks + (block_size_ - 1), block_size_);
+
+    for (std::size_t axis = 0; axis < data.size(); ++axis) {
+      if (surely_differ(parameter[axis], data[axis])) {
+        fail<InputError>("blocks of {} need scales and zero points of the shape {}, not {}",
+                         block_size_, to_string(data), to_string(parameter));
+      }
+    }
+    return parameter;
+  }
+
+  std::int64_t axis_;
+  std::int64_t block_size_;
+};
+
+/// Input `index` as float32, with a number for each element of `data`. Null if it is left out.
+Value* spread_input(Expansion& node, std::size_t index, const Term& data) {
+  if (node.optional_input(index) == nullptr) {
+    return nullptr;
+  }
+
+  const Term parameter = Term(node, node.input(index)).to(DataType::float32);
+  const std::int64_t axis = node.definition().integer("axis", 1);
+  const std::int64_t block_size = node.definition().integer("block_size", 0);
+  if (block_size < 0) {
+    fail<ModelError>("the block size is {}", block_size);
+  }
+  if (block_size == 0 || parameter.facts().shape == Dims()) {
+    return align_parameter(parameter, data, axis);
+  }
+
+  const Term checked(node, node.apply(AlignParameter(axis, block_size), {parameter, data}));
+  return take_along(checked, axis, count_to(size_along(data, axis)) / block_size);
+}
+
+DataType type_attribute(const Definition& definition, std::string_view name, DataType fallback) {
+  const std::int64_t number = definition.integer(name, 0);
+  return number == 0 ? fallback : data_type_from_onnx(number);
+}
+
+void expand_quantize(Expansion& node) {
+  const Definition& definition = node.definition();
+  const DataType scale_type = node.exact_input(1)->facts.dtype;
+  const Term x = Term(node, node.input(0)).to(DataType::float32);
+
+  const Value* zero_point = node.optional_input(2);
+  const DataType dtype =
+      type_attribute(definition, "output_dtype",
+                     zero_point == nullptr ? DataType::uint8 : zero_point->facts.dtype);
+  if (!is_narrow(dtype) && !(is_integer(dtype) && size_of(dtype) <= 2)) {
+    fail<ModelError>("it cannot quantize to {}", dtype);
+  }
+
+  const DataType precision = type_attribute(
+      definition, "precision", is_floating(scale_type) ? scale_type : DataType::float32);
+  if (!is_floating(precision) || precision == DataType::float64) {
+    fail<UnsupportedError>("the precision {} is not supported", precision);
+  }
+
+  const auto rounded = [&](const Term& term) { return term.to(precision).to(DataType::float32); };
+  const Term quotient = rounded(rounded(x) / rounded({node, spread_input(node, 1, x)}));
+  node.set_output(to_quantized(quotient, spread_input(node, 2, x), dtype));
+}
+
+void expand_dequantize(Expansion& node) {
+  const DataType scale_type = node.exact_input(1)->facts.dtype;
+  const Term x(node, node.exact_input(0));
+
+  Term centered = x.to(DataType::float32);
+  if (Value* zero_point = spread_input(node, 2, x)) {
+    centered = centered - zero_point;
+  }
+  node.set_output_as(type_attribute(node.definition(), "output_dtype",
+                                    is_floating(scale_type) ? scale_type : DataType::float32),
+                     centered * spread_input(node, 1, x));
+}
+
+void expand_dynamic_quantize(Expansion& node) {
+  const Term x(node, node.input(0));
+  const auto extreme = [&](std::string_view reduction) {
+    return Term(node, node.apply(reduction, {x}, {{"keepdims", std::int64_t{0}}}));
+  };
+
+  const Term lowest = extreme("ReduceMin").at_most(0);
+  const Term width = extreme("ReduceMax").at_least(0) - lowest;
+  const Term scale = select(width <= 0, x.like(1), width / 255);
+  const Term zero_point =
+      to_quantized(lowest.then(Function::negate) / scale, nullptr, DataType::uint8);
+
+  node.set_outputs(
+      {to_quantized(x / scale, zero_point.to(x.dtype()), DataType::uint8), scale, zero_point});
+}
+
+}  // namespace
+
+Term align_parameter(const Term& parameter, Value* data, std::int64_t axis) {
+  if (parameter.facts().shape == Dims()) {
+    return parameter;
+  }
+
+  Expansion& node = parameter.node();
+  if (parameter.facts().shape == Dims{1}) {
+    return {node, node.apply("Squeeze", {parameter})};
+  }
+  return {node, node.apply(AlignParameter(axis, 0), {parameter, data})};
+}
+
+Term to_quantized(const Term& scaled, Value* zero_point, DataType dtype) {
+  if (is_narrow_float(dtype)) {
+    return cast_by_attributes(scaled.plus_optional(zero_point), dtype);
+  }
+
+  const Term whole = scaled.then(Function::round).plus_optional(zero_point);
+  const auto [lowest, highest] = range_of(dtype);
+
+  // The cast saturates by itself, except to a narrow type.
+  return (is_narrow(dtype) ? whole.at_least(lowest).at_most(highest) : whole).to(dtype);
+}
+
+void register_quantize(Registrar& registrar) {
+  registrar.add_internal<AlignParameter>();
+  registrar.add_expansion("DequantizeLinear", 10, &expand_dequantize);
+  registrar.add_expansion("DynamicQuantizeLinear", 11, &expand_dynamic_quantize);
+  registrar.add_expansion("QuantizeLinear", 10, &expand_quantize);
+}
+
+}  // namespace headrace

@@ -1,0 +1,212 @@
+#include "ops/shape/axes.h"
+
+#include "ops/registrar.h"
+#include "ops/shape/reshaping.h"
+
+namespace headrace {
+namespace {
+
+class ExpectShape final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "ExpectShape";
+
+  explicit ExpectShape(std::string_view what) : what_(what) {}
+
+  std::string describe() const { return what_; }
+
+  bool reads_elements(std::size_t input) const override { return input == 1; }
+
+  void infer(Inference& rule) const override {
+    const Contents expected = rule.contents(1).value();
+    rule.set_type(rule.dtype(0));
+    rule.set_rank(expected.size());
+
+    Dims shape = rule.input(0).shape.value_or(*rule.output().shape);
+    require_rank(shape, expected.size(), what_);
+
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (expected[axis] != any_size && surely_differ(shape[axis], expected[axis])) {
+        fail<InputError>("axis {} of {} must have the size {}, but the shape is {}", axis, what_,
+                         expected[axis].value(), to_string(shape));
+      }
+      if (expected[axis].is_non_negative() && !shape[axis].is_number()) {
+        shape[axis] = expected[axis];
+      }
+    }
+
+    rule.set_shape(shape);
+    if (rule.has_ranks()) {
+      rule.link_broadcast_axes(0);
+    }
+  }
+
+  static void convert(Conversion& node, Emitter& /*emit*/) {
+    node.set_view(node.input(0), node.input(0).layout);
+  }
+
+ private:
+  std::string what_;
+};
+
+class SplitAxis final : public Reshaping {
+ public:
+  static constexpr std::string_view type_name = "SplitAxis";
+
+  explicit SplitAxis(std::int64_t axis) : axis_(axis) {}
+
+  std::string describe() const { return std::to_string(axis_); }
+
+ private:
+  std::optional<Dims> infer_shape(const Inference& rule) const override {
+    if (!rule.has_ranks()) {
+      return std::nullopt;
+    }
+
+    const Dims& input = rule.shape(0);
+    const std::size_t split = resolve_axis(axis_, input.size());
+    const Dim parts = rule.scalar(1);
+    const bool is_none = parts.is_number() && parts.value() <= 0;
+    if (is_none || surely_differ(floor_divide(input[split], parts) * parts, input[split])) {
+      fail<InputError>("axis {} of the shape {} cannot be cut into {} equal parts", split,
+                       to_string(input), to_string(parts));
+    }
+
+    Dims shape;
+    for (std::size_t axis = 0; axis < input.size(); ++axis) {
+      if (axis == split) {
+        shape.push_back(parts);
+      }
+      shape.push_back(axis == split ? floor_divide(input[axis], parts) : input[axis]);
+    }
+    return shape;
+  }
+
+  std::int64_t axis_;
+};
+
+class MergeAxes final : public Reshaping {
+ public:
+  static constexpr std::string_view type_name = "MergeAxes";
+
+  explicit MergeAxes(std::int64_t axis) : axis_(axis) {}
+
+  std::string describe() const { return std::to_string(axis_); }
+
+ private:
+  std::optional<Dims> infer_shape(const Inference& rule) const override {
+    if (!rule.has_ranks()) {
+      return std::nullopt;
+    }
+
+    const Dims& input = rule.shape(0);
+    const std::size_t second = resolve_axis(axis_ + 1, input.size());
+
+    Dims shape = axes_of(input, 0, resolve_axis(axis_, input.size()) + 1);
+    shape.back() = shape.back() * input[second];
+    for (const Dim& size : axes_of(input, second + 1, input.size())) {
+      shape.push_back(size);
+    }
+    return shape;
+  }
+
+  std::int64_t axis_;
+};
+
+Term apply_to(const Term& term, std::string_view type, std::vector<Value*> others,
+              const Attributes& attributes = {}) {
+  others.insert(others.begin(), term);
+  return {term.node(), term.node().apply(type, std::move(others), attributes)};
+}
+
+Term as_scalar(const Term& term) {
+  return apply_to(term, "Reshape", {term.node().integers({})});
+}
+
+}  // namespace
+
+Term size_list(Expansion& node, const std::vector<AxisSize>& sizes) {
+  std::vector<Term> pieces;
+  Integers numbers;
+
+  for (const AxisSize& size : sizes) {
+    if (const auto* number = std::get_if<std::int64_t>(&size)) {
+      numbers.push_back(*number);
+      pieces.emplace_back(node, node.integers({*number}));
+    } else {
+      pieces.emplace_back(node, std::get<Value*>(size));
+    }
+  }
+  return numbers.size() == sizes.size() ? Term(node, node.integers(numbers))
+                                        : join_along(0, pieces);
+}
+
+Term size_along(const Term& term, std::int64_t axis) {
+  if (const std::optional<Dims>& shape = term.facts().shape) {
+    const Dim size = (*shape)[resolve_axis(axis, shape->size())];
+    if (size.is_number()) {
+      return size_list(term.node(), {size.value()});
+    }
+  }
+  return take_along(apply_to(term, "Shape", {}), 0, term.node().integers({axis}));
+}
+
+Term count_to(const Term& length) {
+  return apply_to(length.like(0), "Range", {as_scalar(length), length.like(1)});
+}
+
+Term axes_from(const Term& term, std::int64_t first) {
+  const Term zero = as_scalar(size_list(term.node(), {0}));
+  const Term end = first < 0 ? zero.like(0) : apply_to(apply_to(term, "Shape", {}), "Size", {});
+  return apply_to(end.like(static_cast<double>(first)), "Range", {end, end.like(1)});
+}
+
+Term expect_shape(const Term& term, std::string_view what, const std::vector<AxisSize>& sizes) {
+  Expansion& node = term.node();
+  return {node, node.apply(ExpectShape(what), {term, size_list(node, sizes)})};
+}
+
+Term split_axis(const Term& term, std::int64_t axis, const AxisSize& parts) {
+  Expansion& node = term.node();
+  return {node, node.apply(SplitAxis(axis), {term, size_list(node, {parts})})};
+}
+
+Term merge_axes(const Term& term, std::int64_t axis) {
+  return {term.node(), term.node().apply(MergeAxes(axis), {term})};
+}
+
+Term slice_axis(const Term& term, std::int64_t axis, const AxisSize& first, const AxisSize& end) {
+  Expansion& node = term.node();
+  return apply_to(term, "Slice",
+                  {size_list(node, {first}), size_list(node, {end}), node.integers({axis})});
+}
+
+Term insert_axes(const Term& term, const Integers& axes) {
+  return apply_to(term, "Unsqueeze", {term.node().integers(axes)});
+}
+
+Term permute_axes(const Term& term, const Integers& order) {
+  return apply_to(term, "Transpose", {}, {{"perm", order}});
+}
+
+Term repeat_to(const Term& term, const std::vector<AxisSize>& sizes) {
+  return apply_to(term, "Expand", {size_list(term.node(), sizes)});
+}
+
+Term join_along(std::int64_t axis, const std::vector<Term>& pieces) {
+  if (pieces.size() == 1) {
+    return pieces.front();
+  }
+  return apply_to(pieces.front(), "Concat", {pieces.begin() + 1, pieces.end()}, {{"axis", axis}});
+}
+
+Term take_along(const Term& term, std::int64_t axis, Value* indices) {
+  return apply_to(term, "Gather", {indices}, {{"axis", axis}});
+}
+
+void register_axes(Registrar& registrar) {
+  registrar.add_internal<ExpectShape>();
+  registrar.add_internal<MergeAxes>();
+  registrar.add_internal<SplitAxis>();
+}
+
+}  // namespace headrace

@@ -1,0 +1,147 @@
+#include <limits>
+
+#include "ops/registrar.h"
+#include "ops/transformer/heads.h"
+#include "ops/transformer/options.h"
+#include "ops/transformer/rotary.h"
+
+// ONNX Runtime's attention for decoders. Each sample has a length of its own, and its new keys
+// and values go right after that many of its old ones.
+
+namespace headrace {
+namespace {
+
+enum Input : std::uint8_t {
+  query,
+  key,
+  value,
+  past_key,
+  past_value,
+  last_positions,
+  total_length,
+  cosines,
+  sines,
+  positions,
+  bias,
+};
+
+Term flat_integers(Expansion& node, Input input) {
+  return Term(node, node.apply("Reshape", {node.input(input), node.integers({-1})}))
+      .to(DataType::int64);
+}
+
+/// The queries, keys and values, which may come side by side in the first input.
+std::vector<Term> new_heads(Expansion& node) {
+  const auto heads = node.definition().required<std::int64_t>("num_heads");
+  const auto key_heads = node.definition().required<std::int64_t>("kv_num_heads");
+  const Term first(node, node.input(query));
+
+  if (node.optional_input(key) != nullptr) {
+    const auto split = [&](Input input) {
+      return split_heads(expect_shape({node, node.input(input)}, "the new keys and values",
+                                      {size_along(first, 0), size_along(first, 1), any_size}),
+                         key_heads);
+    };
+    return {split_heads(first, heads), split(key), split(value)};
+  }
+
+  const Term keys_end = size_list(node, {heads}) + size_list(node, {key_heads});
+  const Term end = keys_end + size_list(node, {key_heads});
+  const Term all = split_heads(first, end);
+  return {slice_axis(all, 1, 0, heads), slice_axis(all, 1, heads, keys_end),
+          slice_axis(all, 1, keys_end, end)};
+}
+
+/// Per sample: `starts` of the past's rows, then the new ones, then zeros.
+Term append(const Term& past, const Term& added, const Term& starts) {
+  Expansion& node = past.node();
+  const Term batch = size_along(added, 0);
+  const Term heads = size_along(added, 1);
+  const Term capacity = size_along(past, 2);
+  const Term count = size_along(added, 2);
+  const Term total = expect_shape(flat_integers(node, total_length), "total_sequence_length", {1});
+  const Term length = capacity.then(Function::maximum, total);
+
+  const Term zeros = repeat_to(added.like(0), {batch, heads, 1, size_along(added, 3)});
+  const Term joined = join_along(2, {past, added, zeros});
+
+  const Term start = insert_axes(starts, {1, 2});
+  const Term row = count_to(length);
+  const Term source =
+      select(row < start, row, capacity + (row - start).then(Function::minimum, count));
+
+  // A sample that claims more rows than there are makes the gather fail.
+  const Term fits = (start <= capacity).then(Function::logical_and, start + count <= length);
+  const Term stack =
+      insert_axes(count_to(batch), {1, 2}) * heads + insert_axes(count_to(heads), {1});
+  const Term first_row = select(fits, stack, batch * heads) * size_along(joined, 2);
+  return take_along(merge_axes(merge_axes(joined, 0), 0), 0, first_row + source);
+}
+
+void expand_group_query_attention(Expansion& node) {
+  refuse_inputs(node, {{11, "head_sink"},
+                       {12, "k_scale"},
+                       {13, "v_scale"},
+                       {14, "q_norm_weight"},
+                       {15, "k_norm_weight"},
+                       {16, "query_seqlens"}});
+  refuse_flags(node, {"smooth_softmax", "qk_output", "kv_cache_bit_width", "sliding_window_cache"});
+  refuse_output(node, 3, "output_qk");
+
+  const Definition& definition = node.definition();
+  std::vector<Term> heads = new_heads(node);
+  const Term count = size_along(heads[query], 2);
+
+  // A prompt may be padded on the right, and is then longer than its sample's length.
+  const Term lengths = expect_shape(flat_integers(node, last_positions), "seqlens_k",
+                                    {size_along(heads[query], 0)}) +
+                       1;
+  const Term starts = (lengths - count).at_least(0);
+
+  if (definition.flag("do_rotary")) {
+    Term places = insert_axes(starts, {1}) + count_to(count);
+    if (Value* given = node.optional_input(positions)) {
+      places = {node, given};
+    }
+    for (const Input input : {query, key}) {
+      heads[input] = rotate(heads[input], take_along({node, node.input(cosines)}, 0, places),
+                            take_along({node, node.input(sines)}, 0, places),
+                            definition.flag("rotary_interleaved"));
+    }
+  }
+
+  const bool has_past = node.optional_input(past_key) != nullptr;
+  for (const auto& [input, past] : {std::pair(key, past_key), {value, past_value}}) {
+    const Term before = has_past ? Term(node, node.input(past)) : slice_axis(heads[input], 2, 0, 0);
+    heads[input] = append(before, heads[input], starts);
+  }
+
+  const float scale = definition.number("scale", 0);
+  AttentionSteps steps(heads[query], heads[key], heads[value],
+                       scale == 0 ? std::nullopt : std::optional(scale));
+  steps.cap(definition.number("softcap", 0));
+  if (Value* given = node.optional_input(bias)) {
+    steps.add(steps.operand({node, given}));
+  }
+
+  constexpr float hidden = std::numeric_limits<float>::lowest();
+  const Term position = steps.per_sample(starts) + steps.query_positions();
+  const Term last = steps.per_sample(lengths) - 1;
+  const bool is_causal = definition.flag("causal", /*fallback=*/true);
+  steps.keep(steps.key_positions() <= (is_causal ? position.then(Function::minimum, last) : last),
+             hidden);
+
+  if (const std::int64_t window = definition.integer("local_window_size", -1); window >= 0) {
+    steps.keep(position - size_list(node, {window}) < steps.key_positions(), hidden);
+  }
+  node.set_outputs({merge_heads(steps.result()), heads[key], heads[value]});
+}
+
+}  // namespace
+
+void register_group_query_attention(Registrar& registrar) {
+  registrar.in_domain(microsoft_domain)
+      .add_expansion("GroupQueryAttention", 1, &expand_group_query_attention);
+}
+
+}  // namespace headrace

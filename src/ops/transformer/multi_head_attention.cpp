@@ -1,0 +1,142 @@
+#include <limits>
+
+#include "ops/registrar.h"
+#include "ops/transformer/heads.h"
+#include "ops/transformer/options.h"
+
+// ONNX Runtime's MultiHeadAttention, and its Attention, which is that with the projection inside.
+
+namespace headrace {
+namespace {
+
+std::size_t rank_of(const Term& term, std::string_view name) {
+  if (!term.facts().shape) {
+    fail<UnsupportedError>("the rank of {} decides its meaning, but is not known", name);
+  }
+  return term.facts().shape->size();
+}
+
+/// Whether each query may see each key. The mask is of lengths, or has a 0 for each hidden key.
+Term visibility(const AttentionSteps& steps, const Term& mask) {
+  const std::size_t rank = rank_of(mask, "the mask");
+  if (rank == 1) {
+    return steps.key_positions() < steps.per_sample(mask);
+  }
+  if (rank != 2 && rank != 3) {
+    fail<UnsupportedError>("a mask with {} axes is not supported", rank);
+  }
+
+  const Term is_visible = mask.like(0) < mask;
+  return steps.operand(insert_axes(is_visible, rank == 2 ? Integers{1, 2} : Integers{1}));
+}
+
+/// `past_length` may be null, and so may the mask and the bias.
+void attend(const Term& query, const Term& key, const Term& value, Value* past_length, Value* mask,
+            Value* bias) {
+  Expansion& node = query.node();
+  const Definition& definition = node.definition();
+  const float scale = definition.number("scale", 0);
+  AttentionSteps steps(query, key, value, scale == 0 ? std::nullopt : std::optional(scale));
+
+  if (bias != nullptr) {
+    steps.add(steps.operand({node, bias}));
+  }
+  if (mask != nullptr) {
+    steps.add(select(visibility(steps, {node, mask}), query.like(0),
+                     query.like(definition.number("mask_filter_value", -10000))));
+  }
+  if (definition.flag("unidirectional")) {
+    // A single query sees every key, whether or not they came as a past.
+    const Term count = steps.query_count();
+    const Term offset =
+        select(count <= 1, steps.key_count(), count.like(0)).plus_optional(past_length);
+    steps.keep(steps.key_positions() <= steps.query_positions() + offset,
+               std::numeric_limits<float>::lowest());
+  }
+  node.set_output(merge_heads(steps.result()));
+}
+
+void expand_multi_head_attention(Expansion& node) {
+  refuse_inputs(node, {{8, "past_sequence_length"}, {9, "cache_indirection"}});
+  refuse_output(node, 3, "qk");
+  if (node.optional_input(1) == nullptr || node.optional_input(2) == nullptr) {
+    fail<UnsupportedError>("packed queries, keys and values are not supported");
+  }
+
+  const auto heads = node.definition().required<std::int64_t>("num_heads");
+  const Term width = size_along({node, node.input(0)}, -1);
+
+  const auto project = [&](std::int64_t index) {
+    Term term(node, node.input(index));
+    if (index > 0 && term.facts().shape && term.facts().shape->size() == 4) {
+      // These were projected in an earlier call, bias and all.
+      return expect_shape(term, "keys and values", {any_size, heads, any_size, any_size});
+    }
+
+    if (Value* bias = node.optional_input(3)) {
+      const Term first = width * index;
+      term = term + slice_axis({node, bias}, 0, first, first + size_along(term, -1));
+    }
+    return split_heads(term, heads);
+  };
+
+  Term key = project(1);
+  Term value = project(2);
+  Value* past_length = nullptr;
+  if (Value* past = node.optional_input(6)) {
+    past_length = size_along({node, past}, 2);
+    key = join_along(2, {{node, past}, key});
+    value = join_along(2, {{node, node.input(7)}, value});
+  }
+
+  node.set_outputs({key, key, value});
+  attend(project(0), key, value, past_length, node.optional_input(4), node.optional_input(5));
+}
+
+void expand_projected_attention(Expansion& node) {
+  refuse_inputs(node, {{6, "past_sequence_length"}});
+  refuse_flags(node, {"do_rotary", "past_present_share_buffer"});
+
+  const auto heads = node.definition().required<std::int64_t>("num_heads");
+  const Term projected = Term(node, node.apply("MatMul", {node.input(0), node.input(1)}))
+                             .plus_optional(node.optional_input(2));
+
+  const std::optional<Integers> widths = node.definition().integers("qkv_hidden_sizes");
+  if (widths && widths->size() != 3) {
+    fail<ModelError>("qkv_hidden_sizes must hold three sizes");
+  }
+
+  std::vector<Term> parts;
+  Term first = size_list(node, {0});
+  for (std::size_t index = 0; index < 3; ++index) {
+    const Term width = widths ? size_list(node, {(*widths)[index]}) : size_along(projected, -1) / 3;
+    parts.push_back(split_heads(slice_axis(projected, -1, first, first + width), heads));
+    first = first + width;
+  }
+
+  // The past and the present hold keys and values along their first axis.
+  Value* past_length = nullptr;
+  if (Value* given = node.optional_input(4)) {
+    const Term past = expect_shape({node, given}, "past", {2, any_size, heads, any_size, any_size});
+    past_length = size_along(past, 3);
+    for (const std::int64_t index : {0, 1}) {
+      const Term half = merge_axes(slice_axis(past, 0, index, index + 1), 0);
+      parts[1 + index] = join_along(2, {half, parts[1 + index]});
+    }
+  }
+  if (node.has_output(1)) {
+    node.set_output(join_along(0, {insert_axes(parts[1], {0}), insert_axes(parts[2], {0})}), 1);
+  }
+
+  attend(parts[0], parts[1], parts[2], past_length, node.optional_input(3), node.optional_input(5));
+}
+
+}  // namespace
+
+void register_multi_head_attention(Registrar& registrar) {
+  Registrar microsoft = registrar.in_domain(microsoft_domain);
+  microsoft.add_expansion("Attention", 1, &expand_projected_attention);
+  microsoft.add_expansion("MultiHeadAttention", 1, &expand_multi_head_attention);
+}
+
+}  // namespace headrace

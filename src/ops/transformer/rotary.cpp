@@ -1,0 +1,103 @@
+#include "ops/transformer/rotary.h"
+
+#include "ops/registrar.h"
+#include "ops/transformer/heads.h"
+#include "ops/transformer/options.h"
+
+namespace headrace {
+namespace {
+
+/// What the two operators of this name have in common. `look_up` turns a table into angles.
+template <class LookUp>
+void expand_rotation(Expansion& node, const Term& cosines, const Term& sines,
+                     const LookUp& look_up) {
+  const Definition& definition = node.definition();
+  const Term input(node, node.input(0));
+  const std::int64_t heads = definition.integer("num_heads", 0);
+  const std::int64_t rotated = definition.integer("rotary_embedding_dim", 0);
+
+  const std::optional<Dims>& shape = input.facts().shape;
+  const bool is_merged = shape ? shape->size() == 3 : heads > 0;
+  if (is_merged && heads <= 0 && rotated > 0) {
+    fail<ModelError>("a hidden state needs num_heads");
+  }
+
+  Term split = input;
+  if (is_merged) {
+    const Term implied = size_along(input, 2) / (size_along(cosines, -1) * 2);
+    split = split_heads(input, heads > 0 ? AxisSize(heads) : AxisSize(implied));
+  }
+
+  const Term pairs = (rotated > 0 ? size_list(node, {rotated}) : size_along(split, 3)) / 2;
+  const auto angles = [&](const Term& table) {
+    const Term chosen = slice_axis(look_up(table, size_along(split, 2)), -1, 0, pairs);
+    return expect_shape(chosen, "the cosines and sines", {any_size, any_size, pairs});
+  };
+
+  const Term result = rotate(split, angles(cosines), angles(sines), definition.flag("interleaved"));
+  node.set_output(is_merged ? merge_heads(result) : result);
+}
+
+void expand_standard_rotation(Expansion& node) {
+  Value* positions = node.optional_input(3);
+  expand_rotation(node, {node, node.input(1)}, {node, node.input(2)},
+                  [&](const Term& table, const Term& /*length*/) {
+                    return positions == nullptr ? table : take_along(table, 0, positions);
+                  });
+}
+
+void expand_microsoft_rotation(Expansion& node) {
+  refuse_flags(node, {"is_packed_batching"});
+  if (node.definition().number("scale", 1) != 1) {
+    fail<UnsupportedError>("the attribute scale is not supported");
+  }
+
+  // Without two axes, it is only the first position.
+  const Term given(node, node.input(1));
+  const bool is_start = given.facts().shape && given.facts().shape->size() < 2;
+
+  expand_rotation(node, {node, node.input(2)}, {node, node.input(3)},
+                  [&](const Term& table, const Term& length) {
+                    if (!is_start) {
+                      return take_along(table, 0, given);
+                    }
+                    const Term start(node, node.apply("Reshape", {given, node.integers({1, 1})}));
+                    return take_along(table, 0, start + count_to(length));
+                  });
+}
+
+}  // namespace
+
+Term rotate(const Term& heads, const Term& cosines, const Term& sines, bool is_interleaved) {
+  const Term pairs = size_along(cosines, -1);
+  const Term size = size_along(heads, 3);
+  const Term turned = expect_shape(slice_axis(heads, 3, 0, pairs * 2), "the part to rotate",
+                                   {any_size, any_size, any_size, pairs * 2});
+
+  // An axis of size 2 tells the members of a pair apart. With the members swapped along it, both
+  // have one formula, and the result needs no joining.
+  Expansion& node = heads.node();
+  const std::int64_t member = is_interleaved ? 4 : 3;
+  const Term paired = split_axis(turned, 3, is_interleaved ? AxisSize(pairs) : AxisSize(2));
+  const Term swapped(node, node.apply("Slice", {paired, node.integers({1}), node.integers({-3}),
+                                                node.integers({member}), node.integers({-1})}));
+
+  const Term signs = Term(node, node.integers({-1, 1})).to(heads.dtype());
+  const Term signed_sines =
+      insert_axes(sines, {1, member}) * (is_interleaved ? signs : insert_axes(signs, {1}));
+  const Term rotated = expect_shape(
+      merge_axes(paired * insert_axes(cosines, {1, member}) + swapped * signed_sines, 3),
+      "the rotated heads", {size_along(heads, 0), any_size, size_along(heads, 2), any_size});
+
+  const Term rest = slice_axis(heads, 3, pairs * 2, size);
+  const bool is_whole = rest.facts().shape && rest.facts().shape->back() == 0;
+  return is_whole ? rotated : join_along(3, {rotated, rest});
+}
+
+void register_rotary(Registrar& registrar) {
+  registrar.add_expansion("RotaryEmbedding", 23, &expand_standard_rotation);
+  registrar.in_domain(microsoft_domain)
+      .add_expansion("RotaryEmbedding", 1, &expand_microsoft_rotation);
+}
+
+}  // namespace headrace

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "primitives/pointwise.h"
+#include "primitives/window.h"
+
+namespace headrace {
+
+struct ConvolutionParameters {
+  Window window;
+  std::int64_t groups = 1;
+  bool has_bias = false;
+  PointwiseProgram epilogue;
+};
+
+/// Inputs, of dense float32: [batch, channels, spatial...]; the weights [filters, channels / groups,
+/// taps...]; the bias [filters] if there is one. Then the epilogue's operands.
+/// Output: float32 [batch, filters, spatial...].
+inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution"};
+
+/// The same with a transposed window, and with weights that `pack_transposed_filters` has stored.
+inline constexpr Primitive<ConvolutionParameters> transposed_convolution_primitive{
+    "transposed_convolution"};
+
+struct TransposedFilterParameters {
+  /// Only its taps, strides and dilations count, so weights are packed once for all input sizes.
+  Window window;
+  std::int64_t groups = 1;
+};
+
+/// Input: dense float32 [channels, filters / groups, taps...].
+/// Output: the same shape, with the elements in an order of the device's choice.
+inline constexpr Primitive<TransposedFilterParameters> pack_transposed_filters_primitive{
+    "pack_transposed_filters"};
+
+enum class Pooling : std::uint8_t {
+  /// NaN if any tap is, and minus infinity if all lie outside the input.
+  maximum,
+  sum,
+
+  /// Over the taps that lie in the input.
+  mean,
+
+  /// Over the taps that lie in the input or its padding.
+  padded_mean,
+};
+
+struct PoolParameters {
+  Window window;
+  Pooling pooling = Pooling::maximum;
+};
+
+/// Input: dense float32 [batch, channels, spatial...]. Output: the same but for the spatial sizes.
+inline constexpr Primitive<PoolParameters> pool_primitive{"pool"};
+
+}  // namespace headrace
