@@ -22,6 +22,11 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
           "--threads", [&arguments](int count) { arguments.load.threads = count; },
           "The most threads that a call may use (default: all)")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  parser
+      ->add_option_function<int>(
+          "--streams", [&arguments](int count) { arguments.load.streams = count; },
+          "The most streams for independent branches (default: as many as pay)")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
   parser->add_flag_callback(
       "--no-optimize", [&arguments] { arguments.load.optimize = false; },
       "Run the graph as written, without rewrites");

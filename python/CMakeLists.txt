@@ -1,10 +1,18 @@
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS src/module.cpp)
+
+# The tests build a second module from these.
+add_library(headrace_bindings OBJECT
   src/arrays.cpp
   src/interpreter.cpp
-  src/module.cpp
+  src/loans.cpp
   src/python_model.cpp
+  src/streams.cpp
 )
-target_link_libraries(_core PRIVATE headrace headrace_internal Python::NumPy)
+target_include_directories(headrace_bindings PUBLIC src)
+target_link_libraries(headrace_bindings
+  PUBLIC headrace headrace_internal Python::NumPy nanobind-static)
+
+target_link_libraries(_core PRIVATE headrace_bindings)
 target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 
 if(SKBUILD)

@@ -28,4 +28,22 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// A wait gave up. The work goes on.
+class Timeout : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The work was stopped.
+class Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The work was stopped by its own timeout.
+class DeadlineExceeded : public Cancelled {
+ public:
+  using Cancelled::Cancelled;
+};
+
 }  // namespace headrace

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -37,6 +38,10 @@ class GraphBuilder {
     /// The name that errors give for the node.
     std::string name{};
     std::size_t output_count = 1;
+
+    /// The logical stream to run it on, taken modulo the most streams that the model may use. Once
+    /// one node names its stream, those that do not are on stream 0.
+    std::optional<std::size_t> stream{};
   };
 
   /// Operators have the meaning that they have in this version of ONNX's default domain.

@@ -7,5 +7,6 @@
 #include "headrace/graph_builder.h"
 #include "headrace/model.h"
 #include "headrace/shape.h"
+#include "headrace/stream.h"
 #include "headrace/tensor.h"
 #include "headrace/value_info.h"

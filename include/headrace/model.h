@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "headrace/stream.h"
 #include "headrace/tensor.h"
 #include "headrace/value_info.h"
 
@@ -23,11 +24,18 @@ struct LoadOptions {
   /// process may run at once.
   std::optional<int> threads{};
 
+  /// Only "cpu" so far.
+  std::string device = "cpu";
+
   /// With `false`, the graph is lowered as written, without rewrites.
   bool optimize = true;
 
   /// The values to compute, inner ones too. By default, the graph's outputs.
   std::vector<std::string> outputs{};
+
+  /// The most logical streams that the graph's independent branches are spread over. By default,
+  /// a branch gets another stream only where that is likely to pay. Results do not depend on it.
+  std::optional<int> streams{};
 };
 
 struct RunOptions {
@@ -37,6 +45,17 @@ struct RunOptions {
   /// The caller's buffers for some of the outputs: contiguous, of the exact type and shape, and
   /// apart from each other and from the inputs. A call that fails may have written to them.
   TensorMap out{};
+
+  /// Stops the call with `DeadlineExceeded` this long after `run` or `submit`.
+  std::optional<Seconds> timeout{};
+
+  /// The stream to queue the call on. By default `submit` uses one that the model has, and `run`
+  /// none.
+  std::optional<Stream> stream{};
+
+  /// In place of `stream`: one for each of the model's logical streams. Each logical stream starts
+  /// after the work that its stream has so far, and later work on any of them follows the call.
+  std::vector<Stream> streams{};
 };
 
 /// An input's shape, or the input itself where its values decide a shape.
@@ -77,9 +96,16 @@ class Model {
   /// The file's key-value pairs.
   const std::map<std::string, std::string>& metadata() const;
 
+  /// How many logical streams a call uses.
+  std::size_t stream_count() const;
+
   /// Returns the outputs in the graph's order. They belong to the caller and share memory with
   /// nothing else. Inputs may have any strides, and are never written.
   TensorMap run(const TensorMap& inputs, const RunOptions& options = {}) const;
+
+  /// Queues the call and returns at once. It keeps the model and the tensors alive, but memory that
+  /// a tensor does not own must last until the future is done.
+  Future submit(const TensorMap& inputs, const RunOptions& options = {}) const;
 
   Plan plan(const std::map<std::string, PlanInput>& inputs) const;
 

@@ -4,17 +4,32 @@ model = headrace.load("model.onnx")
 results = model.run({"x": x})
 """
 
-from headrace._core import Model, __version__
-from headrace._errors import Error, InputError, ModelError, UnsupportedError
+from headrace._core import Event, Model, Stream, __version__
+from headrace._errors import (
+    Cancelled,
+    DeadlineExceeded,
+    Error,
+    InputError,
+    ModelError,
+    Timeout,
+    UnsupportedError,
+)
+from headrace._future import Future
 from headrace._load import load
 from headrace._records import Plan, ValueInfo
 
 __all__ = [
+    "Cancelled",
+    "DeadlineExceeded",
     "Error",
+    "Event",
+    "Future",
     "InputError",
     "Model",
     "ModelError",
     "Plan",
+    "Stream",
+    "Timeout",
     "UnsupportedError",
     "ValueInfo",
     "__version__",

@@ -3,9 +3,30 @@ from typing import Any, final
 
 from numpy.typing import NDArray
 
+from headrace._future import Future
 from headrace._records import Plan, ValueInfo
 
 __version__: str
+
+@final
+class Event:
+    """The point that a stream's work had reached at `Stream.record`."""
+
+    def done(self) -> bool: ...
+    def synchronize(self, timeout: float | None = None) -> None:
+        """As `Stream.synchronize`, for the work before the event."""
+
+@final
+class Stream:
+    """Runs the work queued on it in order, and side by side with other streams."""
+
+    def __init__(self, device: str = "cpu") -> None: ...
+    def record(self) -> Event: ...
+    def wait(self, event: Event) -> None:
+        """Holds back the work that is queued from now on until the event."""
+
+    def synchronize(self, timeout: float | None = None) -> None:
+        """Waits for all work queued so far, and raises its first error that is not yet reported."""
 
 @final
 class Model:
@@ -25,14 +46,37 @@ class Model:
         outputs: Iterable[str] | None = None,
         *,
         out: Mapping[str, NDArray[Any]] | None = None,
+        timeout: float | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Computes the outputs, or the named ones, into new arrays or those in `out`."""
+
+    def submit(
+        self,
+        inputs: Mapping[str, object],
+        outputs: Iterable[str] | None = None,
+        *,
+        out: Mapping[str, NDArray[Any]] | None = None,
+        timeout: float | None = None,
+        stream: Stream | None = None,
+    ) -> Future:
+        """Queues the same call on a stream, by default the model's own, and returns a future."""
 
     def plan(self, inputs: Mapping[str, object]) -> Plan:
         """Finds what a call would do, from shapes, or from arrays where values decide a shape."""
 
-def load_file(path: str, threads: int | None, optimize: bool, outputs: object) -> Model: ...
-def load_bytes(data: bytes, threads: int | None, optimize: bool, outputs: object) -> Model: ...
+class Task:
+    def done(self) -> bool: ...
+    def cancel(self) -> bool: ...
+    def wait(self, timeout: float | None) -> None: ...
+    def result(self) -> dict[str, NDArray[Any]]: ...
+    def seconds_left(self) -> float | None: ...
+
+class LoadOptions:
+    def __init__(self, **options: object) -> None: ...
+
+def load_file(path: str, options: LoadOptions, /) -> Model: ...
+def load_bytes(data: bytes, options: LoadOptions, /) -> Model: ...
+def collect_returned() -> list[object]: ...
 def from_dlpack(capsule: object) -> NDArray[Any]: ...
 def operators() -> list[tuple[str, str, int]]: ...
 def active_target() -> str: ...

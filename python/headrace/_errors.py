@@ -23,3 +23,21 @@ class InputError(Error):
     """An argument of the call does not fit the model."""
 
     __module__ = "headrace"
+
+
+class Timeout(Error, TimeoutError):  # noqa: N818
+    """A wait gave up. The work goes on."""
+
+    __module__ = "headrace"
+
+
+class Cancelled(Error):  # noqa: N818
+    """The work was stopped."""
+
+    __module__ = "headrace"
+
+
+class DeadlineExceeded(Cancelled):
+    """The work was stopped by its own timeout."""
+
+    __module__ = "headrace"

@@ -10,8 +10,10 @@ def load(
     path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
     threads: int | None = None,
+    device: str = "cpu",
     optimize: bool = True,
     outputs: Iterable[str] | None = None,
+    streams: int | None = None,
 ) -> _core.Model:
     """Loads an ONNX model. Once this returns, the model no longer depends on any file.
 
@@ -19,13 +21,19 @@ def load(
         path_or_bytes: The path of an ONNX file, or the bytes of one that has no external data.
         threads: The most threads that one call may use, the caller's included. By default, as
             many as the process may run at once.
+        device: Only "cpu" so far.
         optimize: With False, the graph runs as written, without rewrites.
         outputs: The values to compute, inner ones too. By default, the graph's outputs.
+        streams: The most streams that the graph's independent branches are spread over. By
+            default, a branch gets another stream only where that is likely to pay.
 
     Raises:
         ModelError: The model cannot be read, is not ONNX, or contradicts itself.
         UnsupportedError: The model needs what Headrace lacks. The message lists all of it.
     """
+    options = _core.LoadOptions(
+        threads=threads, device=device, optimize=bool(optimize), outputs=outputs, streams=streams
+    )
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-        return _core.load_bytes(bytes(path_or_bytes), threads, bool(optimize), outputs)
-    return _core.load_file(os.fspath(path_or_bytes), threads, bool(optimize), outputs)
+        return _core.load_bytes(bytes(path_or_bytes), options)
+    return _core.load_file(os.fspath(path_or_bytes), options)

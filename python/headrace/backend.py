@@ -64,7 +64,9 @@ class HeadraceBackend(Backend):
         if not cls.supports_device(device):
             raise UnsupportedError(f"the device '{device}' is not supported")
 
-        options = {name: kwargs[name] for name in ("threads", "optimize") if name in kwargs}
+        options = {
+            name: kwargs[name] for name in ("threads", "optimize", "streams") if name in kwargs
+        }
         return PreparedModel(load(model.SerializeToString(), **options), model.graph)
 
     @classmethod

@@ -1,5 +1,6 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "api/builtins.h"
@@ -8,6 +9,7 @@
 #include "headrace/error.h"
 #include "onnx/reader.h"
 #include "python_model.h"
+#include "streams.h"
 
 namespace headrace::python {
 namespace {
@@ -30,26 +32,44 @@ void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
     set_error("ModelError", error);
   } catch (const UnsupportedError& error) {
     set_error("UnsupportedError", error);
+  } catch (const Timeout& error) {
+    set_error("Timeout", error);
+  } catch (const DeadlineExceeded& error) {
+    set_error("DeadlineExceeded", error);
+  } catch (const Cancelled& error) {
+    set_error("Cancelled", error);
   } catch (const Error& error) {
     set_error("Error", error);
   }
 }
 
 template <class Origin>
-PythonModel load(const Origin& origin, std::optional<int> threads, bool optimize,
-                 nb::handle outputs) {
-  const LoadOptions options = {
-      .threads = threads, .optimize = optimize, .outputs = to_names(outputs, "outputs")};
-
+PythonModel load(const Origin& origin, const LoadOptions& options) {
   return PythonModel([&] {
     const ReleasedGil released;
-    return std::make_unique<const Engine>(onnx::read_model(origin), options);
+    return std::make_shared<const Engine>(onnx::read_model(origin), options);
   }());
 }
 
-PythonModel load_bytes(const nb::bytes& data, std::optional<int> threads, bool optimize,
-                       nb::handle outputs) {
-  return load(std::as_bytes(std::span(data.c_str(), data.size())), threads, optimize, outputs);
+PythonModel load_bytes(const nb::bytes& data, const LoadOptions& options) {
+  return load(std::as_bytes(std::span(data.c_str(), data.size())), options);
+}
+
+void define_loading(nb::module_& module) {
+  const auto construct = [](LoadOptions* self, std::optional<int> threads, std::string device,
+                            bool optimize, nb::handle outputs, std::optional<int> streams) {
+    new (self) LoadOptions{.threads = threads,
+                           .device = std::move(device),
+                           .optimize = optimize,
+                           .outputs = to_names(outputs, "outputs"),
+                           .streams = streams};
+  };
+
+  nb::class_<LoadOptions>(module, "LoadOptions")
+      .def("__init__", construct, "threads"_a.none(), "device"_a, "optimize"_a, "outputs"_a.none(),
+           "streams"_a.none());
+  module.def("load_file", &load<std::filesystem::path>);
+  module.def("load_bytes", &load_bytes);
 }
 
 void define_model(nb::module_& module) {
@@ -60,8 +80,11 @@ void define_model(nb::module_& module) {
       .def_prop_ro("outputs", &PythonModel::outputs)
       .def_prop_ro("metadata", &PythonModel::metadata, "The file's key-value pairs.")
       .def("run", &PythonModel::run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
-           "out"_a = nb::none(),
+           "out"_a = nb::none(), "timeout"_a = nb::none(),
            "Computes the outputs, or the named ones, into new arrays or those in `out`.")
+      .def("submit", &PythonModel::submit, "inputs"_a.none(), "outputs"_a = nb::none(),
+           nb::kw_only(), "out"_a = nb::none(), "timeout"_a = nb::none(), "stream"_a = nb::none(),
+           "Queues the same call on a stream, by default the model's own, and returns a future.")
       .def("plan", &PythonModel::plan, "inputs"_a.none(),
            "Finds what a call would do, from shapes, or from arrays where values decide a shape.")
       .attr("__module__") = "headrace";
@@ -75,11 +98,9 @@ void define_module(nb::module_& module) {
   nb::set_leak_warnings(false);
 
   module.attr("__version__") = HEADRACE_VERSION;
+  define_streams(module);
   define_model(module);
-  module.def("load_file", &load<std::filesystem::path>, "path"_a, "threads"_a.none(), "optimize"_a,
-             "outputs"_a.none());
-  module.def("load_bytes", &load_bytes, "data"_a, "threads"_a.none(), "optimize"_a,
-             "outputs"_a.none());
+  define_loading(module);
   module.def("from_dlpack", &from_dlpack, "capsule"_a);
 
   // For the page of operators.

@@ -5,6 +5,8 @@
 
 #include "arrays.h"
 #include "base/errors.h"
+#include "loans.h"
+#include "streams.h"
 
 namespace headrace::python {
 namespace {
@@ -117,9 +119,35 @@ nb::object value_to_python(const Tensor& tensor) {
   return arrays;
 }
 
+nb::dict results_to_python(std::span<const nb::object> names, std::span<const CallOutput> outputs,
+                           std::span<const nb::object> buffers) {
+  nb::dict results;
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    if (outputs[index].requested) {
+      results[names[index]] =
+          buffers[index].is_valid() ? buffers[index] : value_to_python(outputs[index].tensor);
+    }
+  }
+  return results;
+}
+
 }  // namespace
 
-PythonModel::PythonModel(std::unique_ptr<const Engine> engine)
+struct PythonModel::Arguments {
+  Arguments() {}  // NOLINT(modernize-use-equals-default): that would fill the room with zeros
+
+  std::array<std::byte, call_room_bytes> room;
+  std::pmr::monotonic_buffer_resource memory{room.data(), room.size()};
+
+  std::pmr::vector<Tensor> inputs{&memory};
+  std::pmr::vector<CallOutput> outputs{&memory};
+
+  /// Without the GIL, another thread may empty the caller's dicts, so the call holds its arrays.
+  std::pmr::vector<nb::object> input_arrays{&memory};
+  std::pmr::vector<nb::object> buffers{&memory};
+};
+
+PythonModel::PythonModel(std::shared_ptr<const Engine> engine)
     : engine_(std::move(engine)),
       input_names_(interned_names(engine_->accepted_inputs())),
       output_names_(interned_names(engine_->outputs())) {}
@@ -140,41 +168,55 @@ nb::dict PythonModel::metadata() const {
   return metadata;
 }
 
-nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out) const {
-  std::array<std::byte, call_room_bytes> room;
-  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out,
+                          std::optional<double> timeout) const {
+  Interruption interruption(to_deadline(timeout), &poll_signals);
+  Arguments arguments;
+  view_arguments(inputs, outputs, out, arguments);
 
-  // Most calls override no default, and a model may have hundreds.
-  const nb::dict given = to_dict(inputs, "inputs");
-  const std::size_t input_count =
-      given.size() > engine_->inputs().size() ? input_names_.size() : engine_->inputs().size();
-
-  std::pmr::vector<Tensor> call_inputs(input_count, &memory);
-  std::pmr::vector<CallOutput> call_outputs(output_names_.size(), &memory);
-
-  // Without the GIL, another thread may empty the caller's dicts, so the call holds its arrays.
-  std::pmr::vector<nb::object> input_arrays(input_count, &memory);
-  std::pmr::vector<nb::object> buffers(output_names_.size(), &memory);
-
-  view_inputs(given, call_inputs, input_arrays);
-  select_outputs(outputs, call_outputs);
-  if (!out.is_none()) {
-    view_buffers(to_dict(out, "out"), call_outputs, buffers);
-  }
-
-  {
+  try {
     const ReleasedGil released;
-    engine_->run(call_inputs, call_outputs);
+    engine_->run(arguments.inputs, arguments.outputs, {.interruption = &interruption});
+  } catch (const Error&) {
+    // A signal's handler has stopped it, as Ctrl-C's does with KeyboardInterrupt.
+    if (PyErr_Occurred() != nullptr) {
+      throw nb::python_error();
+    }
+    throw;
   }
+  return results_to_python(output_names_, arguments.outputs, arguments.buffers);
+}
 
-  nb::dict results;
-  for (std::size_t index = 0; index < call_outputs.size(); ++index) {
-    if (call_outputs[index].requested) {
-      results[output_names_[index]] =
-          buffers[index].is_valid() ? buffers[index] : value_to_python(call_outputs[index].tensor);
+nb::object PythonModel::submit(nb::handle inputs, nb::handle outputs, nb::handle out,
+                               std::optional<double> timeout, const Stream* stream) const {
+  const Deadline deadline = to_deadline(timeout);
+  Arguments arguments;
+  view_arguments(inputs, outputs, out, arguments);
+
+  nb::list arrays;
+  for (const nb::object& array : arguments.input_arrays) {
+    arrays.append(array.is_valid() ? array : nb::none());
+  }
+  std::shared_ptr<void> input_loan = lend(arrays);
+
+  std::vector<CallOutput> wanted(arguments.outputs.begin(), arguments.outputs.end());
+  for (std::size_t index = 0; index < wanted.size(); ++index) {
+    if (wanted[index].tensor) {
+      wanted[index].tensor = lent(wanted[index].tensor, arguments.buffers[index]);
     }
   }
-  return results;
+
+  const std::shared_ptr<Task> task = engine_->submit(
+      {arguments.inputs.begin(), arguments.inputs.end()}, std::move(wanted), deadline,
+      stream == nullptr ? std::span<const std::shared_ptr<TaskQueue>>()
+                        : std::span(&queue_of(*stream), 1));
+  task->on_done([loan = std::move(input_loan)] {});
+
+  return make_future(task, [names = output_names_, buffers = std::vector(arguments.buffers.begin(),
+                                                                         arguments.buffers.end())](
+                               std::span<const CallOutput> results) {
+    return results_to_python(names, results, buffers);
+  });
 }
 
 nb::object PythonModel::plan(nb::handle inputs) const {
@@ -201,6 +243,25 @@ nb::object PythonModel::plan(nb::handle inputs) const {
     shapes[to_python(output.name)] = shape_to_python(output.shape);
   }
   return record("Plan")("outputs"_a = shapes, "arena_bytes"_a = plan.arena_bytes);
+}
+
+void PythonModel::view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out,
+                                 Arguments& arguments) const {
+  // Most calls override no default, and a model may have hundreds.
+  const nb::dict given = to_dict(inputs, "inputs");
+  const std::size_t input_count =
+      given.size() > engine_->inputs().size() ? input_names_.size() : engine_->inputs().size();
+
+  arguments.inputs.resize(input_count);
+  arguments.input_arrays.resize(input_count);
+  view_inputs(given, arguments.inputs, arguments.input_arrays);
+
+  arguments.outputs.resize(output_names_.size());
+  arguments.buffers.resize(output_names_.size());
+  select_outputs(outputs, arguments.outputs);
+  if (!out.is_none()) {
+    view_buffers(to_dict(out, "out"), arguments.outputs, arguments.buffers);
+  }
 }
 
 void PythonModel::view_inputs(const nb::dict& given, std::span<Tensor> tensors,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,23 +13,30 @@ namespace headrace::python {
 /// `headrace.Model`: an `Engine` that takes and gives Python objects by name.
 class PythonModel {
  public:
-  explicit PythonModel(std::unique_ptr<const Engine> engine);
+  explicit PythonModel(std::shared_ptr<const Engine> engine);
 
   nb::list inputs() const;
   nb::list outputs() const;
   nb::dict metadata() const;
 
-  nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out) const;
+  nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out,
+               std::optional<double> timeout) const;
+  nb::object submit(nb::handle inputs, nb::handle outputs, nb::handle out,
+                    std::optional<double> timeout, const Stream* stream) const;
   nb::object plan(nb::handle inputs) const;
 
  private:
+  struct Arguments;
+
+  void view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out,
+                      Arguments& arguments) const;
   void view_inputs(const nb::dict& given, std::span<Tensor> tensors,
                    std::span<nb::object> arrays) const;
   void select_outputs(nb::handle names, std::span<CallOutput> outputs) const;
   void view_buffers(const nb::dict& given, std::span<CallOutput> outputs,
                     std::span<nb::object> arrays) const;
 
-  std::unique_ptr<const Engine> engine_;
+  std::shared_ptr<const Engine> engine_;
 
   /// Interned, so that a dict whose keys are literals finds them by address.
   std::vector<nb::object> input_names_;

@@ -3,4 +3,7 @@ headrace_layer(api SOURCES
   builtins.cpp
   engine.cpp
   model.cpp
+  stream.cpp
+  task.cpp
+  task_queue.cpp
 )

@@ -82,17 +82,6 @@ std::pair<std::intptr_t, std::intptr_t> extent_of(const Tensor& tensor) {
   return {low, high};
 }
 
-bool may_overlap(const Tensor& left, const Tensor& right) {
-  if (!left.is_array() || !right.is_array() || left.element_count() == 0 ||
-      right.element_count() == 0) {
-    return false;
-  }
-
-  const auto [left_low, left_high] = extent_of(left);
-  const auto [right_low, right_high] = extent_of(right);
-  return left_low < right_high && right_low < left_high;
-}
-
 std::string find_disagreement(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
   std::map<std::string_view, std::pair<std::string_view, std::int64_t>> first_uses;
 
@@ -132,6 +121,17 @@ std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view na
   }
   fail<InputError>("the model has no {0} named '{1}'; its {0}s are {2}", kind, name,
                    names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
+}
+
+bool may_overlap(const Tensor& left, const Tensor& right) {
+  if (!left.is_array() || !right.is_array() || left.element_count() == 0 ||
+      right.element_count() == 0) {
+    return false;
+  }
+
+  const auto [left_low, left_high] = extent_of(left);
+  const auto [right_low, right_high] = extent_of(right);
+  return left_low < right_high && right_low < left_high;
 }
 
 void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {

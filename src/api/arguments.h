@@ -15,6 +15,9 @@ namespace headrace {
 std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view name,
                           std::string_view kind);
 
+/// Whether the two arrays' ranges of addresses meet.
+bool may_overlap(const Tensor& left, const Tensor& right);
+
 void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
 
 /// Their types and shapes are checked against the plan, by the executor.

@@ -15,4 +15,11 @@ const Registries& builtin_registries() {
   return registries;
 }
 
+const Device& find_device(std::string_view name) {
+  if (name != cpu::device().name()) {
+    fail<InputError>("there is no device '{}'; the only one is 'cpu'", name);
+  }
+  return cpu::device();
+}
+
 }  // namespace headrace

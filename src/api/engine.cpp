@@ -4,8 +4,8 @@
 
 #include "api/arguments.h"
 #include "api/builtins.h"
+#include "api/task_queue.h"
 #include "base/errors.h"
-#include "cpu/device.h"
 #include "cpu/thread_pool.h"
 #include "graph/import.h"
 #include "graph/source_order.h"
@@ -16,11 +16,19 @@
 namespace headrace {
 namespace {
 
-int choose_threads(std::optional<int> requested) {
-  if (requested && *requested < 1) {
-    fail<InputError>("threads must be at least 1, but is {}", *requested);
+void require_positive(std::optional<int> count, std::string_view name) {
+  if (count && *count < 1) {
+    fail<InputError>("{} must be at least 1, but is {}", name, *count);
   }
-  return std::min(requested.value_or(cpu::available_threads()), cpu::available_threads());
+}
+
+LoadOptions checked(LoadOptions options) {
+  require_positive(options.threads, "threads");
+  require_positive(options.streams, "streams");
+
+  const int available = cpu::available_threads();
+  options.threads = std::min(options.threads.value_or(available), available);
+  return options;
 }
 
 /// An output is described as the file declares it, and where the file is silent, as it is inferred.
@@ -45,16 +53,11 @@ std::vector<Summary::Stage> name_stages(const KernelCounts& counts) {
           {"run", counts[index_of(Stage::run)]}};
 }
 
-struct Compiled {
-  std::unique_ptr<ExecutorPool> executors;
-  std::vector<Facts> outputs;
-  Summary summary;
-};
-
 /// The graph is gone when this returns, so the load stage can free each weight once it is packed.
-Program lower_source(ModelSource source, const Target& target, bool optimizes, Compiled& compiled) {
+Program lower_source(ModelSource source, const Target& target, bool optimizes, Summary& summary,
+                     std::vector<Facts>& outputs) {
   for (const NodeSource& node : source.graph.nodes) {
-    ++compiled.summary.source_operators[qualified_type(node)];
+    ++summary.source_operators[qualified_type(node)];
   }
 
   const MakeRewriter optimizer = [&](Graph& graph) { return make_optimizer(graph, target); };
@@ -62,10 +65,10 @@ Program lower_source(ModelSource source, const Target& target, bool optimizes, C
                                                     optimizes ? optimizer : MakeRewriter());
 
   for (const Node& node : graph->nodes()) {
-    ++compiled.summary.rewritten_operators[node.op->type];
+    ++summary.rewritten_operators[node.op->type];
   }
   for (const NamedValue& output : graph->outputs()) {
-    compiled.outputs.push_back(output.value->facts.detached());
+    outputs.push_back(output.value->facts.detached());
   }
 
   KernelCounts counts;
@@ -73,25 +76,9 @@ Program lower_source(ModelSource source, const Target& target, bool optimizes, C
   counting.counts = &counts;
 
   Program program = lower(Region::whole(*graph), counting);
-  compiled.summary.stages = name_stages(counts);
+  summary.stages = name_stages(counts);
+  summary.streams = program.stream_count;
   return program;
-}
-
-Compiled compile(ModelSource source, int threads, bool optimizes) {
-  const Target target{builtin_registries(), cpu::device(), threads};
-  Compiled compiled;
-
-  try {
-    Program program = lower_source(std::move(source), target, optimizes, compiled);
-    compiled.executors = std::make_unique<ExecutorPool>(std::move(program), target.device);
-  } catch (const InputError& error) {
-    // There are no inputs yet: what a rule or a kernel has refused is the model's own doing.
-    throw ModelError(error.what());
-  }
-
-  compiled.summary.threads = threads;
-  compiled.summary.constant_bytes = compiled.executors->loaded().frame().held_bytes();
-  return compiled;
 }
 
 /// A tensor with a shape and no elements, which is all that planning reads of most inputs.
@@ -106,12 +93,42 @@ Tensor stand_in(const ValueInfo& input, const Shape& shape) {
 
 }  // namespace
 
+struct Engine::Compiled {
+  std::unique_ptr<ExecutorPool> executors;
+  std::vector<Facts> outputs;
+  Summary summary;
+};
+
+Engine::Compiled Engine::compile(ModelSource source) const {
+  const Target target{registries_, device_, *options_.threads, options_.streams};
+  Compiled compiled;
+
+  try {
+    Program program = lower_source(std::move(source), target, options_.optimize, compiled.summary,
+                                   compiled.outputs);
+    compiled.executors = std::make_unique<ExecutorPool>(std::move(program), device_);
+  } catch (const InputError& error) {
+    // There are no inputs yet: what a rule or a kernel has refused is the model's own doing.
+    throw ModelError(error.what());
+  }
+
+  compiled.summary.threads = target.threads;
+  compiled.summary.constant_bytes = compiled.executors->loaded().frame().held_bytes();
+  return compiled;
+}
+
 Engine::Engine(ModelSource source, const LoadOptions& options)
-    : threads_(choose_threads(options.threads)),
-      optimizes_(options.optimize),
+    : Engine(std::move(source), options, builtin_registries(), find_device(options.device)) {}
+
+Engine::Engine(ModelSource source, const LoadOptions& options, const Registries& registries,
+               const Device& device)
+    : registries_(registries),
+      device_(device),
+      options_(checked(options)),
       inputs_(source.graph.inputs),
       accepted_inputs_(inputs_),
-      metadata_(source.metadata) {
+      metadata_(source.metadata),
+      own_queue_(std::make_shared<TaskQueue>()) {
   if (!options.outputs.empty()) {
     select_outputs(source.graph, options.outputs);
   }
@@ -121,7 +138,7 @@ Engine::Engine(ModelSource source, const LoadOptions& options)
     keep_for_overrides(source);
   }
 
-  Compiled compiled = compile(std::move(source), threads_, optimizes_);
+  Compiled compiled = compile(std::move(source));
   executors_ = std::move(compiled.executors);
   summary_ = std::move(compiled.summary);
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
@@ -164,9 +181,8 @@ auto Engine::with_executor(std::span<const Tensor> inputs, const Action& action)
   std::vector<Tensor> completed;
 
   if (std::ranges::any_of(overriding, &Tensor::operator bool)) {
-    std::call_once(overrides_->is_lowered, [&] {
-      overrides_->executors = compile(overrides_->source, threads_, optimizes_).executors;
-    });
+    std::call_once(overrides_->is_lowered,
+                   [&] { overrides_->executors = compile(overrides_->source).executors; });
     executors = overrides_->executors.get();
 
     completed.assign(inputs.begin(), inputs.end());
@@ -192,11 +208,46 @@ auto Engine::with_executor(std::span<const Tensor> inputs, const Action& action)
   }
 }
 
-void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const {
+void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                 const Call& call) const {
   check_output_buffers(outputs_, outputs, accepted_inputs_, inputs);
   with_executor(inputs, [&](Executor& executor, std::span<const Tensor> checked) {
-    executor.run(checked, outputs);
+    executor.run(checked, outputs, call);
   });
+}
+
+std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
+                                     Deadline deadline,
+                                     std::span<const std::shared_ptr<TaskQueue>> queues) const {
+  TaskQueue& first = queues.empty() ? *own_queue_ : *queues.front();
+  const auto further = queues.subspan(std::min<std::size_t>(1, queues.size()));
+
+  // The call issues its work only when it runs, and by then the further queues may hold later
+  // work. So it takes its place in them now, and each place is a physical stream to it.
+  DeviceStreams streams;
+  if (!further.empty()) {
+    streams = device_.make_streams(queues.size(), *options_.threads);
+    for (std::size_t index = 1; index < queues.size(); ++index) {
+      streams[index]->wait(queues[index]->record()->event());
+    }
+  }
+
+  auto body = [engine = shared_from_this(), streams = std::move(streams)](
+                  std::span<const Tensor> given, std::span<CallOutput> wanted,
+                  Interruption& interruption) {
+    engine->run(given, wanted, {.interruption = &interruption, .streams = streams});
+  };
+  auto task =
+      std::make_shared<Task>(std::move(body), std::move(inputs), std::move(outputs), deadline);
+  first.push(task);
+
+  if (!further.empty()) {
+    const std::shared_ptr<Marker> end = first.record();
+    for (const std::shared_ptr<TaskQueue>& queue : further) {
+      queue->wait(end);
+    }
+  }
+  return task;
 }
 
 Plan Engine::plan(const std::map<std::string, PlanInput>& inputs) const {
@@ -219,7 +270,7 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs) const {
     }
 
     const ShapePlan& shapes = executor.plan(checked, std::vector<CallOutput>(outputs_.size()));
-    Plan plan{.arena_bytes = shapes.memory().arena_bytes};
+    Plan plan{.arena_bytes = shapes.memory().total_bytes()};
     for (const ProgramOutput& output : program.outputs) {
       plan.outputs.push_back({.name = output.name});
       if (!output.is_dynamic) {

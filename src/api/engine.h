@@ -16,13 +16,19 @@
 namespace headrace {
 
 class ExecutorPool;
+struct Registries;
 
 /// A loaded model, with inputs and outputs by position. `Model`, the Python package and the command
 /// are thin fronts on it. Every method is safe from many threads.
-class Engine {
+class Engine : public std::enable_shared_from_this<Engine> {
  public:
   /// Takes the source the whole way: checks it, rewrites it, lowers it and runs its load stage.
   Engine(ModelSource source, const LoadOptions& options);
+
+  /// The same with other registries and any device, both of which must outlive it.
+  Engine(ModelSource source, const LoadOptions& options, const Registries& registries,
+         const Device& device);
+
   ~Engine();
 
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
@@ -43,7 +49,14 @@ class Engine {
   /// Takes one entry per input, or else per accepted input, and one per output. An input that is no
   /// tensor has its default, or is reported as missing. All checks on inputs and on the caller's
   /// buffers happen in here.
-  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const;
+  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+           const Call& call = {}) const;
+
+  /// Queues the same on the first of `queues`, or on the engine's own if there is none. Further
+  /// ones are for the further logical streams.
+  std::shared_ptr<Task> submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
+                               Deadline deadline,
+                               std::span<const std::shared_ptr<TaskQueue>> queues) const;
 
   Plan plan(const std::map<std::string, PlanInput>& inputs) const;
 
@@ -56,14 +69,18 @@ class Engine {
     std::unique_ptr<ExecutorPool> executors;
   };
 
+  struct Compiled;
+
+  Compiled compile(ModelSource source) const;
   void keep_for_overrides(const ModelSource& source);
 
   /// Calls `action` with an executor of its own and the checked inputs, defaults filled in.
   template <class Action>
   auto with_executor(std::span<const Tensor> inputs, const Action& action) const;
 
-  int threads_;
-  bool optimizes_;
+  const Registries& registries_;
+  const Device& device_;
+  LoadOptions options_;
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> accepted_inputs_;
   std::vector<ValueInfo> outputs_;
@@ -71,6 +88,7 @@ class Engine {
   Summary summary_;
   std::unique_ptr<ExecutorPool> executors_;
   std::unique_ptr<Overrides> overrides_;
+  std::shared_ptr<TaskQueue> own_queue_;
 };
 
 }  // namespace headrace

@@ -4,9 +4,61 @@
 #include <memory_resource>
 
 #include "api/engine.h"
+#include "api/task_queue.h"
+#include "base/errors.h"
 #include "onnx/reader.h"
 
 namespace headrace {
+namespace {
+
+template <class Tensors>
+void order_inputs(const Engine& engine, const TensorMap& inputs, Tensors& ordered) {
+  ordered.resize(engine.inputs().size());
+  for (const auto& [name, tensor] : inputs) {
+    const std::size_t index = engine.input_index(name);
+    if (index >= ordered.size()) {
+      ordered.resize(engine.accepted_inputs().size());
+    }
+    ordered[index] = tensor;
+  }
+}
+
+void choose_outputs(const Engine& engine, const RunOptions& options,
+                    std::span<CallOutput> outputs) {
+  for (CallOutput& output : outputs) {
+    output.requested = options.outputs.empty();
+  }
+  for (const std::string& name : options.outputs) {
+    outputs[engine.output_index(name)].requested = true;
+  }
+  for (const auto& [name, buffer] : options.out) {
+    outputs[engine.output_index(name)].tensor = buffer;
+  }
+}
+
+std::vector<std::shared_ptr<TaskQueue>> choose_queues(const RunOptions& options,
+                                                      std::size_t stream_count) {
+  if (options.streams.empty()) {
+    return options.stream ? std::vector{queue_of(*options.stream)}
+                          : std::vector<std::shared_ptr<TaskQueue>>();
+  }
+
+  if (options.stream) {
+    fail<InputError>("a call takes a stream or a list of streams, but not both");
+  }
+  if (options.streams.size() < stream_count) {
+    fail<InputError>("the model uses {} streams, but the list has {}", stream_count,
+                     options.streams.size());
+  }
+
+  std::vector<std::shared_ptr<TaskQueue>> queues;
+  for (const Stream& stream : std::span(options.streams).first(stream_count)) {
+    queues.push_back(queue_of(stream));
+  }
+  return queues;
+}
+
+}  // namespace
 
 Model::Model(std::shared_ptr<const Engine> engine) : engine_(std::move(engine)) {}
 
@@ -34,32 +86,26 @@ const std::map<std::string, std::string>& Model::metadata() const {
   return engine_->metadata();
 }
 
+std::size_t Model::stream_count() const {
+  return engine_->summary().streams;
+}
+
 TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
+  if (options.stream || !options.streams.empty()) {
+    return submit(inputs, options).result();
+  }
+
   // Room for some sixty inputs and outputs, so that a call's own lists stay off the heap.
   std::array<std::byte, 16384> room;
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
 
-  std::pmr::vector<Tensor> ordered_inputs(engine_->inputs().size(), &memory);
-  for (const auto& [name, tensor] : inputs) {
-    const std::size_t index = engine_->input_index(name);
-    if (index >= ordered_inputs.size()) {
-      ordered_inputs.resize(engine_->accepted_inputs().size());
-    }
-    ordered_inputs[index] = tensor;
-  }
-
+  std::pmr::vector<Tensor> ordered_inputs(&memory);
+  order_inputs(*engine_, inputs, ordered_inputs);
   std::pmr::vector<CallOutput> outputs(engine_->outputs().size(), &memory);
-  for (CallOutput& output : outputs) {
-    output.requested = options.outputs.empty();
-  }
-  for (const std::string& name : options.outputs) {
-    outputs[engine_->output_index(name)].requested = true;
-  }
-  for (const auto& [name, buffer] : options.out) {
-    outputs[engine_->output_index(name)].tensor = buffer;
-  }
+  choose_outputs(*engine_, options, outputs);
 
-  engine_->run(ordered_inputs, outputs);
+  Interruption interruption(deadline_after(options.timeout));
+  engine_->run(ordered_inputs, outputs, {.interruption = &interruption});
 
   TensorMap results;
   results.entries_.reserve(outputs.size());
@@ -70,6 +116,20 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
     }
   }
   return results;
+}
+
+Future Model::submit(const TensorMap& inputs, const RunOptions& options) const {
+  std::vector<Tensor> ordered_inputs;
+  order_inputs(*engine_, inputs, ordered_inputs);
+  std::vector<CallOutput> outputs(engine_->outputs().size());
+  choose_outputs(*engine_, options, outputs);
+
+  std::vector<std::string> names;
+  std::ranges::transform(engine_->outputs(), std::back_inserter(names), &ValueInfo::name);
+
+  return {engine_->submit(std::move(ordered_inputs), std::move(outputs),
+                          deadline_after(options.timeout), choose_queues(options, stream_count())),
+          std::move(names)};
 }
 
 Plan Model::plan(const std::map<std::string, PlanInput>& inputs) const {

@@ -28,6 +28,9 @@ struct Summary {
 
   /// The most threads that one call uses.
   int threads = 1;
+
+  /// The logical streams of the outermost program.
+  std::size_t streams = 1;
 };
 
 }  // namespace headrace

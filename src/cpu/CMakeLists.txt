@@ -30,6 +30,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/taps.cpp
   softmax.cpp
   split_epilogue.cpp
+  streams.cpp
   strided_copy.cpp
   targets.cpp
   thread_pool.cpp

@@ -15,6 +15,7 @@
 #include "cpu/reduce.h"
 #include "cpu/resample.h"
 #include "cpu/softmax.h"
+#include "cpu/streams.h"
 #include "cpu/transposed_convolution.h"
 
 namespace headrace::cpu {
@@ -24,7 +25,22 @@ class CpuDevice final : public Device {
  public:
   std::string_view name() const override { return "cpu"; }
 
-  std::shared_ptr<void> allocate(std::size_t bytes) const override { return allocate_pages(bytes); }
+  const Device& host() const override { return *this; }
+
+  std::shared_ptr<void> allocate(std::size_t bytes, Place /*place*/) const override {
+    return allocate_pages(bytes);
+  }
+
+  void copy(std::byte* destination, Place /*destination_place*/, const std::byte* source,
+            std::size_t bytes, DeviceStream* /*stream*/) const override {
+    std::copy_n(source, bytes, destination);
+  }
+
+  DeviceStreams make_streams(std::size_t count, int threads) const override {
+    return make_call_streams(count, threads);
+  }
+
+  std::unique_ptr<DeviceEvent> make_event() const override { return cpu::make_event(); }
 };
 
 }  // namespace

@@ -2,60 +2,28 @@
 
 #include <pthread.h>
 
-#include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <exception>
-#include <memory>
-#include <mutex>
 #include <system_error>
-#include <thread>
+
+#include "cpu/errands.h"
+#include "cpu/spin.h"
 
 namespace headrace::cpu {
 namespace {
 
-using namespace std::chrono_literals;
+using Lock = std::unique_lock<std::mutex>;
 
-/// Waking a thread takes tens of microseconds, so it stays awake across the serial kernels between
-/// two parallel ones. For most of that time it yields, in case another thread needs its processor.
-constexpr auto time_before_yielding = 20us;
-constexpr auto time_before_sleeping = 400us;
-
-void pause_processor() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
-
-/// Returns false when it is time to sleep instead.
-template <class Condition>
-bool spin_until(const Condition& condition) {
-  if (condition()) {
-    return true;
-  }
-
-  const auto start = std::chrono::steady_clock::now();
-  while (!condition()) {
-    const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited > time_before_sleeping) {
-      return false;
-    }
-    if (waited > time_before_yielding) {
-      std::this_thread::yield();
-    } else {
-      pause_processor();
-    }
-  }
-  return true;
-}
+/// Each stream with work to do has a thread, so that a long call on one holds up no other. Past
+/// this many they take turns, which bounds the stacks and arenas that a flood of streams can claim.
+constexpr int most_callers = 256;
 
 /// One call of `parallel_for`. It lives on the caller's stack.
 struct Job {
   detail::TaskFunction function;
   const void* context;
   std::int64_t count;
+  Crew* crew;
 
   // Guarded by the pool's mutex.
   int free_slots;
@@ -81,6 +49,10 @@ struct Job {
   }
 };
 
+}  // namespace
+
+/// A worker is idle, or a *helper* in some caller's job or errand, or the *caller* for an errand
+/// without a crew. Only helpers are limited by the number of processors.
 class Pool {
  public:
   void run(Job& job) {
@@ -90,25 +62,67 @@ class Pool {
 
     const auto is_finished = [&] { return job.workers_inside == 0; };
     if (!spin_until(is_finished)) {
-      std::unique_lock lock = acquire();
-      ++sleeping_callers_;
-      job_finished_.wait(lock, is_finished);
-      --sleeping_callers_;
+      Lock lock = acquire(mutex_);
+      ++sleeping_waiters_;
+      progressed_.wait(lock, is_finished);
+      --sleeping_waiters_;
+    }
+  }
+
+  void post(const std::shared_ptr<Errand>& errand, const std::shared_ptr<Crew>& crew) {
+    Lock lock = acquire(mutex_);
+    if (std::exchange(errand->posted_in_, this) == this) {
+      return;
+    }
+
+    errand->crew_ = crew;
+    errand->next_ = nullptr;
+    link_to_errand(nullptr) = errand;
+    wanted_callers_ += crew == nullptr ? 1 : 0;
+    offer(1, crew.get(), std::move(lock));
+  }
+
+  void withdraw(const Errand& errand) {
+    const Lock lock = acquire(mutex_);
+    if (errand.posted_in_ == this) {
+      unlink(link_to_errand(&errand));
+    }
+  }
+
+  bool help_until(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
+                  std::chrono::steady_clock::time_point deadline) {
+    Crew* const crew = Crew::current();
+    std::uint64_t declined = 0;
+    const auto has_news = [&] { return counter >= target || (crew && has_offer(declined)); };
+
+    while (counter < target) {
+      const bool saw_news = spin_until(has_news);
+      if (counter >= target || std::chrono::steady_clock::now() >= deadline) {
+        break;
+      }
+
+      Lock lock = acquire(mutex_);
+      if (saw_news) {
+        declined = take_work(lock, crew) ? 0 : offers_.serial.load();
+      } else {
+        ++sleeping_waiters_;
+        progressed_.wait_until(lock, deadline, has_news);
+        --sleeping_waiters_;
+      }
+    }
+    return counter >= target;
+  }
+
+  void wake_waiters() {
+    if (sleeping_waiters_ > 0) {
+      const Lock lock = acquire(mutex_);
+      progressed_.notify_all();
     }
   }
 
  private:
-  /// The mutex is held for nanoseconds, so sleeping on it would cost far more than the wait.
-  std::unique_lock<std::mutex> acquire() {
-    std::unique_lock lock(mutex_, std::defer_lock);
-    if (!spin_until([&] { return lock.try_lock(); })) {
-      lock.lock();
-    }
-    return lock;
-  }
-
   /// The link that points to `job` in the list of open jobs, or else the list's last link.
-  Job*& link_to(const Job* job) {
+  Job*& link_to_job(const Job* job) {
     Job** link = &first_open_;
     while (*link != nullptr && *link != job) {
       link = &(*link)->next_open;
@@ -116,95 +130,196 @@ class Pool {
     return *link;
   }
 
-  void open(Job& job) {
-    std::unique_lock lock = acquire();
-    start_workers(wanted_workers_ + job.free_slots);
-    link_to(nullptr) = &job;
-    wanted_workers_ += job.free_slots;
-
-    const int to_wake = std::min(job.free_slots, sleeping_workers_);
-    lock.unlock();
-    for (int woken = 0; woken < to_wake; ++woken) {
-      job_opened_.notify_one();
+  std::shared_ptr<Errand>& link_to_errand(const Errand* errand) {
+    std::shared_ptr<Errand>* link = &first_errand_;
+    while (*link != nullptr && link->get() != errand) {
+      link = &(*link)->next_;
     }
+    return *link;
+  }
+
+  std::shared_ptr<Errand> unlink(std::shared_ptr<Errand>& link) {
+    std::shared_ptr<Errand> errand = std::move(link);
+    link = std::move(errand->next_);
+    errand->posted_in_ = nullptr;
+
+    --offers_.open;
+    wanted_callers_ -= errand->crew_ == nullptr ? 1 : 0;
+    return errand;
+  }
+
+  void open(Job& job) {
+    Lock lock = acquire(mutex_);
+    link_to_job(nullptr) = &job;
+    offer(job.free_slots, job.crew, std::move(lock));
   }
 
   /// No worker joins the job after this.
   void close(Job& job) {
-    const std::unique_lock lock = acquire();
+    const Lock lock = acquire(mutex_);
     if (job.free_slots > 0) {
-      wanted_workers_ -= job.free_slots;
-      link_to(&job) = job.next_open;
+      offers_.open -= job.free_slots;
+      link_to_job(&job) = job.next_open;
+    }
+  }
+
+  /// Sees to it that enough workers are awake for the open offers, `count` of which are new.
+  void offer(int count, const Crew* crew, Lock lock) {
+    offers_.open += count;
+    ++offers_.serial;
+
+    const int new_helpers = crew == nullptr ? count : std::min<int>(count, crew->spare_workers_);
+    const int wanted_helpers = offers_.open - wanted_callers_ - (count - new_helpers);
+    const int wanted = std::min(wanted_helpers, most_helpers_ - helpers_) +
+                       std::min(wanted_callers_, most_callers - callers_);
+    start_workers(helpers_ + callers_ + wanted);
+
+    const int spinning = workers_ - helpers_ - callers_ - sleeping_workers_;
+    const int to_wake = std::min(wanted - spinning, sleeping_workers_);
+    if (crew != nullptr && sleeping_waiters_ > 0) {
+      progressed_.notify_all();
+    }
+
+    lock.unlock();
+    for (int woken = 0; woken < to_wake; ++woken) {
+      offered_.notify_one();
     }
   }
 
   void start_workers(int wanted) {
-    while (workers_ < std::min(most_workers_, busy_workers_ + wanted)) {
-      try {
+    try {
+      for (; workers_ < wanted; ++workers_) {
         std::thread([this] { work(); }).detach();
-        ++workers_;
-      } catch (const std::system_error&) {
-        // The system allows no more threads. Callers do the work themselves.
-        most_workers_ = workers_;
       }
+    } catch (const std::system_error&) {
+      // The system allows no more threads. Callers do their own work.
+      most_helpers_ = std::min(most_helpers_, workers_);
     }
+  }
+
+  /// A thread that found nothing that it may take waits for the next offer, not for any.
+  bool has_offer(std::uint64_t declined) const {
+    return offers_.open > 0 && offers_.serial != declined;
   }
 
   [[noreturn]] void work() {
     pthread_setname_np(pthread_self(), "headrace");
-    const auto is_wanted = [this] { return wanted_workers_ > 0; };
+    std::uint64_t declined = 0;
 
     while (true) {
-      const bool saw_job = spin_until(is_wanted);
-      std::unique_lock lock = acquire();
+      const bool saw_offer = spin_until([&] { return has_offer(declined); });
+      Lock lock = acquire(mutex_);
 
-      if (first_open_ != nullptr) {
-        join(*first_open_, std::move(lock));
-      } else if (!saw_job) {
+      if (take_work(lock, nullptr)) {
+        declined = 0;
+        continue;
+      }
+
+      declined = offers_.serial;
+      if (!saw_offer) {
         // Even if the job that wakes it is over by then, it spins again, ready for the next.
         ++sleeping_workers_;
-        job_opened_.wait(lock);
+        offered_.wait(lock);
         --sleeping_workers_;
       }
     }
   }
 
-  void join(Job& job, std::unique_lock<std::mutex> lock) {
+  /// Does one errand or takes part in one job, and lets go of the lock if it does. `member` is the
+  /// crew of a thread that is waiting, which takes only that crew's work; a worker has none.
+  bool take_work(Lock& lock, Crew* member) {
+    const auto may_help = [&](const Crew* crew) {
+      return member != nullptr
+                 ? crew == member
+                 : helpers_ < most_helpers_ && (crew == nullptr || crew->spare_workers_ > 0);
+    };
+
+    for (auto* link = &first_errand_; *link != nullptr; link = &(*link)->next_) {
+      const Crew* crew = (*link)->crew_.get();
+      if (crew != nullptr ? may_help(crew) : member == nullptr && callers_ < most_callers) {
+        run_errand(unlink(*link), lock, member == nullptr);
+        return true;
+      }
+    }
+
+    for (Job* job = first_open_; job != nullptr; job = job->next_open) {
+      if (may_help(job->crew)) {
+        join(*job, lock, member == nullptr);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void count_helper(Crew* crew, int change) {
+    helpers_ += change;
+    if (crew != nullptr) {
+      crew->spare_workers_ -= change;
+    }
+  }
+
+  void run_errand(const std::shared_ptr<Errand>& errand, Lock& lock, bool is_worker) {
+    const std::shared_ptr<Crew> crew = std::move(errand->crew_);
+    const auto count = [&](int change) {
+      if (crew == nullptr) {
+        callers_ += change;
+      } else if (is_worker) {
+        count_helper(crew.get(), change);
+      }
+    };
+
+    count(1);
+    lock.unlock();
+    const Crew::Membership membership(crew.get());
+    errand->run();
+    count(-1);
+  }
+
+  void join(Job& job, Lock& lock, bool is_worker) {
     const int slot = job.free_slots--;
     if (job.free_slots == 0) {
-      first_open_ = job.next_open;
+      link_to_job(&job) = job.next_open;
     }
-    --wanted_workers_;
-    ++busy_workers_;
+    --offers_.open;
     ++job.workers_inside;
+    count_helper(job.crew, is_worker ? 1 : 0);
     lock.unlock();
 
+    const Crew::Membership membership(job.crew);
     job.run_tasks(slot);
 
     // The job may be gone as soon as its count reaches zero.
-    --busy_workers_;
-    if (--job.workers_inside == 0 && sleeping_callers_ > 0) {
-      lock.lock();
-      job_finished_.notify_all();
+    count_helper(job.crew, is_worker ? -1 : 0);
+    if (--job.workers_inside == 0) {
+      wake_waiters();
     }
   }
 
   std::mutex mutex_;
-  std::condition_variable job_opened_;
-  std::condition_variable job_finished_;
+  std::condition_variable offered_;
+  std::condition_variable progressed_;
 
-  /// The jobs that have a free slot, oldest first.
+  /// Oldest first: the jobs that have a free slot, and the errands that no thread has taken.
   Job* first_open_ = nullptr;
+  std::shared_ptr<Errand> first_errand_;
 
-  int most_workers_ = available_threads() - 1;
+  int most_helpers_ = available_threads() - 1;
   int workers_ = 0;
   int sleeping_workers_ = 0;
-  std::atomic<int> busy_workers_ = 0;
-  std::atomic<int> sleeping_callers_ = 0;
+  int wanted_callers_ = 0;
+  std::atomic<int> helpers_ = 0;
+  std::atomic<int> callers_ = 0;
+  std::atomic<int> sleeping_waiters_ = 0;
 
-  /// The free slots of all open jobs. Idle workers spin on it, so it has a cache line to itself.
-  alignas(cache_line_bytes) std::atomic<int> wanted_workers_ = 0;
+  /// Idle threads spin on this, so it has a cache line to itself.
+  struct alignas(cache_line_bytes) Offers {
+    /// The errands, and the free slots of all jobs.
+    std::atomic<int> open = 0;
+    std::atomic<std::uint64_t> serial = 0;
+  } offers_;
 };
+
+namespace {
 
 /// Never destroyed, so that an exit finds nothing to wait for and takes nothing from a running
 /// call.
@@ -230,12 +345,33 @@ Pool& pool() {
 void detail::run_on_pool(std::int64_t count, int threads, TaskFunction function,
                          const void* context) {
   const auto helpers = static_cast<int>(std::min<std::int64_t>(threads, count)) - 1;
-  Job job{.function = function, .context = context, .count = count, .free_slots = helpers};
+  Job job{.function = function,
+          .context = context,
+          .count = count,
+          .crew = Crew::current(),
+          .free_slots = helpers};
   pool().run(job);
 
   if (job.error) {
     std::rethrow_exception(job.error);
   }
+}
+
+void post(const std::shared_ptr<Errand>& errand, const std::shared_ptr<Crew>& crew) {
+  pool().post(errand, crew);
+}
+
+void withdraw(const Errand& errand) {
+  pool().withdraw(errand);
+}
+
+bool help_until(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
+                std::chrono::steady_clock::time_point deadline) {
+  return pool().help_until(counter, target, deadline);
+}
+
+void wake_waiters() {
+  pool().wake_waiters();
 }
 
 }  // namespace headrace::cpu

@@ -6,8 +6,8 @@
 #include "cpu/arithmetic.h"
 #include "cpu/machine.h"
 
-// The process has one pool, of `available_threads() - 1` workers. They start when first needed,
-// sleep soon after the last call, and start anew in the child of a fork.
+// The process has one pool, where up to `available_threads() - 1` workers help callers. They start
+// when first needed, sleep soon after the last call, and start anew in the child of a fork.
 
 namespace headrace::cpu {
 

@@ -62,6 +62,7 @@ Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
   node.position_ = position;
   node.op = op;
   node.origins = std::move(origins);
+  node.stream = node.origins.empty() ? 0 : node.origins.front()->stream.value_or(0);
   set_inputs(node, std::move(inputs));
 
   node.outputs.resize(output_count);

@@ -43,6 +43,9 @@ struct Origin {
   std::string name;
   std::string type;
 
+  /// The logical stream that its author asked for.
+  std::optional<std::size_t> stream{};
+
   /// Such as "node 'encoder/Add' (Add)".
   std::string describe() const;
 };
@@ -58,6 +61,9 @@ struct Node {
   std::vector<const Origin*> origins;
 
   Findings findings;
+
+  /// The logical stream that it runs on.
+  std::size_t stream = 0;
 
   /// The operation, if it is a `T`.
   template <class T>

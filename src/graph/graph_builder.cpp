@@ -43,7 +43,7 @@ std::vector<GraphBuilder::Value> GraphBuilder::add_node(std::string type,
                                                         const std::vector<Value>& inputs,
                                                         Attributes attributes,
                                                         const NodeOptions& options) {
-  NodeSource node{.name = options.name, .type = std::move(type)};
+  NodeSource node{.name = options.name, .type = std::move(type), .stream = options.stream};
   for (const Value& input : inputs) {
     node.inputs.push_back(input.name_);
   }

@@ -185,7 +185,8 @@ class Importer final : public Scope {
 
     // Many files leave their nodes unnamed; a value always has a name.
     const bool is_named = !node.name.empty() || outputs.empty();
-    const Origin* origin = graph_.add_origin({is_named ? node.name : outputs.front(), node.type});
+    const Origin* origin =
+        graph_.add_origin({is_named ? node.name : outputs.front(), node.type, node.stream});
 
     try {
       std::vector<Value*> inputs;

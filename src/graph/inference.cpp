@@ -104,6 +104,18 @@ void Inference::prove(bool condition) {
   }
 }
 
+void Inference::set_depth(const Dims& sizes) {
+  if (findings_ != nullptr) {
+    findings_->depth = sizes;
+  }
+}
+
+void Inference::mark_view() {
+  if (findings_ != nullptr) {
+    findings_->is_view = true;
+  }
+}
+
 bool Inference::surely_broadcast(std::size_t first) const {
   const Dims& result = output().shape.value();
 

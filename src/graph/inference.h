@@ -60,6 +60,12 @@ struct Findings {
 
   /// Whether the rule holds at every call, so the shape stage need not apply it just to check.
   bool is_proved = false;
+
+  /// The sizes whose product is the multiply-adds behind one element of the first output.
+  Dims depth;
+
+  /// Whether it only makes another layout, and so usually costs nothing.
+  bool is_view = false;
 };
 
 /// One application of an operator's rule: the facts that it reads, and those that it states.
@@ -124,6 +130,11 @@ class Inference {
   /// Says that the rule holds at every call if `condition` is true, as it is for what is known now.
   /// Leaving this out is always safe.
   void prove(bool condition = true);
+
+  // For estimates of cost. A rule that says neither is taken to be a pass over its operands.
+
+  void set_depth(const Dims& sizes);
+  void mark_view();
 
   /// Whether the inputs from `first` on are sure to broadcast to the first output's shape.
   bool surely_broadcast(std::size_t first) const;

@@ -32,6 +32,8 @@ struct NodeSource {
 
   /// The attributes that are graphs, such as the branches of an If.
   std::vector<GraphSource> subgraphs;
+
+  std::optional<std::size_t> stream{};
 };
 
 struct GraphSource {

@@ -6,5 +6,6 @@ headrace_layer(lowering SOURCES
   liveness.cpp
   lower.cpp
   nested_call.cpp
+  schedule.cpp
   tensor_kernel.cpp
 )

@@ -133,7 +133,8 @@ void Conversion::gather_rule_inputs() {
       setup.inputs.push_back(RuleSetup::Given::nothing);
     } else if (setup.operation->reads_elements(index)) {
       setup.inputs.push_back(RuleSetup::Given::elements);
-      arguments.insert(arguments.end(), {input(index).layout.id, input(index).data.id});
+      const TensorHandle elements = emit_.bring_to(Place::host, input(index));
+      arguments.insert(arguments.end(), {elements.layout.id, elements.data.id});
     } else {
       setup.inputs.push_back(RuleSetup::Given::shape);
       arguments.push_back(input(index).shape.id);

@@ -2,6 +2,7 @@
 
 #include "base/elements.h"
 #include "primitives/movement.h"
+#include "runtime/lanes.h"
 
 namespace headrace {
 namespace {
@@ -44,7 +45,70 @@ Buffer buffer_of_integers(const Integers& integers, const Layout& shape) {
   return buffer_of(make_tensor(shape.dtype, shape.shape, integers));
 }
 
+/// Copies a dense tensor between the host and the device.
+template <Place Destination>
+class TransferKernel {
+ public:
+  TransferKernel(const Device* device, const Operands& operands)
+      : device_(device), bytes_(operands.input(0).byte_count()) {}
+
+  void launch(const Launch& launch) const {
+    device_->copy(launch.output(), Destination, launch.input(0), bytes_, launch.stream);
+  }
+
+ private:
+  const Device* device_;
+  std::size_t bytes_;
+};
+
 }  // namespace
+
+void Emitter::set_placement(Place place, std::size_t stream) {
+  const bool has_device = !target_.device.is_host();
+  const std::size_t first_lane = first_stream_lane(target_.device);
+  const auto lane = static_cast<std::uint8_t>(first_lane + stream % (max_lanes - first_lane));
+
+  place_ = has_device ? place : Place::host;
+  device_lane_ = lane;
+  graph_.set_lane(has_device ? 0 : lane);
+}
+
+TensorHandle Emitter::bring_to(Place place, const TensorHandle& tensor) {
+  const bool goes_to_device = place == Place::device && !target_.device.is_host();
+  if (is_on_device(tensor) == goes_to_device) {
+    return tensor;
+  }
+
+  TensorHandle result{tensor.shape, tensor.shape};
+  TensorHandle source = dense(tensor);
+
+  if (goes_to_device && graph_.stage_of(source.data.id) == Stage::run) {
+    source = {tensor.shape, tensor.shape,
+              copy(source, result, Place::staging, {.moves = {{source, tensor.shape}}})};
+  }
+
+  TensorKernel transfer =
+      goes_to_device
+          ? make_tensor_kernel<TransferKernel<Place::device>, const Device*>("upload")
+          : make_tensor_kernel<TransferKernel<Place::staging>, const Device*>("download");
+  transfer.place = Place::device;
+
+  const Result buffer =
+      Result::buffer(tensor.shape, goes_to_device ? Place::device : Place::staging);
+  result.data = graph_.result<Buffer>(emit_launch(transfer, constant(&target_.device).id, {source},
+                                                  {result}, {.results = {buffer}}));
+  return result;
+}
+
+Handle<Buffer> Emitter::copy(const TensorHandle& tensor, const TensorHandle& result, Place place,
+                             KernelCall call) {
+  const TensorKernel kernel =
+      kernel_at(is_on_device(tensor) ? Place::device : Place::host, copy_primitive);
+
+  call.results = {Result::buffer(result.shape, place)};
+  return graph_.result<Buffer>(
+      emit_launch(kernel, constant(NoParameters()).id, {tensor}, {result}, std::move(call)));
+}
 
 TensorHandle Emitter::constant_tensor(const Tensor& tensor) {
   const Handle<Layout> shape = dense_constant(tensor.dtype(), tensor.shape());
@@ -68,9 +132,17 @@ std::vector<TensorHandle> Emitter::launch(const TensorKernel& kernel, ValueId pa
   }
 
   for (const TensorHandle& output : outputs) {
-    call.results.push_back(Result::buffer(output.layout));
+    call.results.push_back(Result::buffer(output.layout, kernel.place));
   }
-  const KernelId launch = emit_launch(kernel, parameters, inputs, outputs, std::move(call));
+
+  std::vector<TensorHandle> operands = inputs;
+  for (TensorHandle& operand : operands) {
+    operand = bring_to(kernel.place, operand);
+  }
+  for (KernelCall::Move& move : call.moves) {
+    move.source = bring_to(kernel.place, move.source);
+  }
+  const KernelId launch = emit_launch(kernel, parameters, operands, outputs, std::move(call));
 
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     outputs[index].data = graph_.result<Buffer>(launch, index);
@@ -105,14 +177,17 @@ KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
     call.inputs.push_back(output.layout.id);
   }
   if (kernel.has_workspace) {
-    call.results.push_back(Result::buffer(graph_.result<Layout>(prepared, 1)));
+    call.results.push_back(Result::buffer(graph_.result<Layout>(prepared, 1), kernel.place));
+  }
+  if (kernel.place == Place::device) {
+    call.lane = device_lane_;
   }
 
   // A large tensor that follows from shapes alone is cheaper to compute in each call than to keep
   // in each plan.
-  const bool is_small = std::ranges::all_of(
-      outputs, [&](const TensorHandle& output) { return small_shapes_.contains(output.shape.id); });
-  if (graph_.infer_stage(call) == Stage::shape && !is_small) {
+  const bool are_small = std::ranges::all_of(
+      outputs, [&](const TensorHandle& output) { return is_small(output.shape); });
+  if (graph_.infer_stage(call) == Stage::shape && !are_small) {
     call.earliest_stage = Stage::run;
   }
   return graph_.emit(std::move(call));
@@ -143,7 +218,7 @@ TensorHandle Emitter::with_dense_rows(const TensorHandle& tensor) {
 TensorHandle Emitter::view_or_copy(const TensorHandle& tensor, Handle<Layout> shape,
                                    Handle<MaybeView> view) {
   TensorHandle result{shape, shape};
-  KernelCall call{.results = {Result::buffer(shape)}};
+  KernelCall call;
 
   // Only the run stage has a memory plan to skip the copy. Earlier stages run rarely, and just
   // copy.
@@ -156,8 +231,7 @@ TensorHandle Emitter::view_or_copy(const TensorHandle& tensor, Handle<Layout> sh
   }
 
   result.data =
-      graph_.result<Buffer>(emit_launch(kernel_for(copy_primitive), constant(NoParameters()).id,
-                                        {tensor}, {result}, std::move(call)));
+      copy(tensor, result, is_on_device(tensor) ? Place::device : Place::host, std::move(call));
   return result;
 }
 
@@ -166,17 +240,15 @@ TensorHandle Emitter::view(const TensorHandle& tensor, Handle<Layout> layout) {
 }
 
 Handle<Buffer> Emitter::deliver(const TensorHandle& tensor) {
-  const KernelCall call{
-      .earliest_stage = Stage::run, .is_distinct = true, .moves = {{tensor, tensor.shape}}};
-
-  return launch(kernel_for(copy_primitive), constant(NoParameters()).id, {tensor},
-                {{tensor.shape, tensor.shape}}, call)
-      .front()
-      .data;
+  const TensorHandle source = bring_to(Place::host, tensor);
+  return copy(
+      source, {tensor.shape, tensor.shape}, Place::host,
+      {.earliest_stage = Stage::run, .is_distinct = true, .moves = {{source, source.shape}}});
 }
 
 Handle<Integers> Emitter::integers(const TensorHandle& tensor) {
-  return apply<&integers_of>("read_integers", tensor.layout, tensor.data);
+  const TensorHandle source = bring_to(Place::host, tensor);
+  return apply<&integers_of>("read_integers", source.layout, source.data);
 }
 
 TensorHandle Emitter::from_integers(Handle<Integers> integers, Handle<Layout> shape) {

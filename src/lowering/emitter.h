@@ -29,12 +29,20 @@ void apply_function(const KernelContext& context) {
 /// What converters emit with. None of it takes a stage: each kernel's follows from its inputs.
 class Emitter {
  public:
-  Emitter(ExecGraph& graph, const Target& target) : graph_(graph), target_(target) {}
+  Emitter(ExecGraph& graph, const Target& target) : graph_(graph), target_(target) {
+    set_placement(Place::device, 0);
+  }
 
   /// For kernels of any form, ordering edges, releases and values made once.
   ExecGraph& graph() { return graph_; }
 
   const Target& target() const { return target_; }
+
+  /// Says where the next primitives run, and on which logical stream.
+  void set_placement(Place place, std::size_t stream);
+
+  /// The device whose kernels `kernel_for` gives.
+  const Device& device() const { return device_at(place_); }
 
   template <class T>
   Handle<T> constant(T value) {
@@ -96,16 +104,19 @@ class Emitter {
     return launch(make_tensor_kernel<Class, Parameters>(name), parameters.id, inputs, outputs);
   }
 
-  /// The general form, which gives `outputs` their data. `call` holds what else is to be said of
-  /// the launch, such as its moves.
+  /// The general form, which brings the inputs to where the kernel runs, and gives `outputs` their
+  /// data there. `call` holds what else is to be said of the launch, such as its moves.
   std::vector<TensorHandle> launch(const TensorKernel& kernel, ValueId parameters,
                                    const std::vector<TensorHandle>& inputs,
                                    std::vector<TensorHandle> outputs, KernelCall call = {});
 
   template <class Parameters>
-  const TensorKernel& kernel_for(const Primitive<Parameters>& primitive) const {
-    return target_.registries.kernels.find(target_.device.name(), primitive);
+  TensorKernel kernel_for(const Primitive<Parameters>& primitive) const {
+    return kernel_at(place_, primitive);
   }
+
+  /// The tensor itself if it can be read at that place, and else a dense copy there.
+  TensorHandle bring_to(Place place, const TensorHandle& tensor);
 
   // Each of the next three gives a view of the tensor if the strides of a call allow, and else a
   // dense copy.
@@ -133,7 +144,28 @@ class Emitter {
   /// Lets tensors of this shape be computed in the shape stage, and so kept by each plan.
   void mark_small(Handle<Layout> shape) { small_shapes_.insert(shape.id); }
 
+  bool is_small(Handle<Layout> shape) const { return small_shapes_.contains(shape.id); }
+
+  bool is_on_device(const TensorHandle& tensor) const {
+    return graph_.place_of(tensor.data) == Place::device;
+  }
+
  private:
+  const Device& device_at(Place place) const {
+    return place == Place::device ? target_.device : target_.device.host();
+  }
+
+  template <class Parameters>
+  TensorKernel kernel_at(Place place, const Primitive<Parameters>& primitive) const {
+    TensorKernel kernel = target_.registries.kernels.find(device_at(place).name(), primitive);
+    kernel.place = place;
+    return kernel;
+  }
+
+  /// A dense copy at `place`, which a kernel at the tensor's own place can write to.
+  Handle<Buffer> copy(const TensorHandle& tensor, const TensorHandle& result, Place place,
+                      KernelCall call);
+
   KernelId emit_launch(const TensorKernel& kernel, ValueId parameters,
                        const std::vector<TensorHandle>& inputs,
                        const std::vector<TensorHandle>& outputs, KernelCall call);
@@ -143,6 +175,8 @@ class Emitter {
 
   ExecGraph& graph_;
   const Target& target_;
+  Place place_ = Place::host;
+  std::uint8_t device_lane_ = 0;
   std::unordered_set<ValueId> small_shapes_;
 };
 

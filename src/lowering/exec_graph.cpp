@@ -7,11 +7,11 @@ namespace {
 
 /// A kernel without an effect is a function of its inputs, so two calls with this key in common
 /// give the same results. That is how the layers of a network come to share their shape kernels.
-std::string identity_of(const KernelCall& call, Stage stage) {
+std::string identity_of(const KernelCall& call, Stage stage, std::uint8_t lane) {
   std::string key(call.kernel.name);
   key += bytes_of(call.kernel.run);
   key += bytes_of(stage);
-  key += bytes_of(call.stream);
+  key += bytes_of(lane);
 
   key += bytes_of(call.inputs.size());
   for (const ValueId input : call.inputs) {
@@ -21,6 +21,7 @@ std::string identity_of(const KernelCall& call, Stage stage) {
   key += bytes_of(call.results.size());
   for (const Result& result : call.results) {
     key += bytes_of(result.size.value_or(Handle<Layout>()));
+    key += bytes_of(result.place);
   }
 
   for (const KernelId predecessor : call.after) {
@@ -53,10 +54,11 @@ Stage ExecGraph::infer_stage(const KernelCall& call) const {
 
 KernelId ExecGraph::emit(KernelCall call) {
   const Stage stage = infer_stage(call);
+  const std::uint8_t lane = stage == Stage::run ? call.lane.value_or(lane_) : 0;
   const auto id = static_cast<KernelId>(nodes_.size());
 
   if (!call.kernel.has_effect && !call.is_distinct) {
-    const auto [equal, is_new] = kernels_by_identity_.emplace(identity_of(call, stage), id);
+    const auto [equal, is_new] = kernels_by_identity_.emplace(identity_of(call, stage, lane), id);
     if (!is_new) {
       nodes_[equal->second].call.is_check |= call.is_check;
       return equal->second;
@@ -66,10 +68,11 @@ KernelId ExecGraph::emit(KernelCall call) {
   std::vector<ValueId> outputs;
   outputs.reserve(call.results.size());
   for (const Result& result : call.results) {
-    outputs.push_back(add_value({.type = result.type, .stage = stage, .producer = id}));
+    outputs.push_back(
+        add_value({.type = result.type, .stage = stage, .place = result.place, .producer = id}));
   }
 
-  nodes_.push_back({std::move(call), stage, std::move(outputs), origin_});
+  nodes_.push_back({std::move(call), stage, lane, std::move(outputs), origin_});
   return id;
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/layout.h"
 #include "headrace/tensor.h"
+#include "runtime/device.h"
 #include "runtime/kernel.h"
 #include "runtime/value_type.h"
 
@@ -55,13 +56,16 @@ struct Result {
 
   /// For a buffer that is provided to the kernel to fill: the layout that gives its size.
   std::optional<Handle<Layout>> size{};
+  Place place = Place::host;
 
   template <class T>
   static Result of() {
     return {&value_type_of<T>};
   }
 
-  static Result buffer(Handle<Layout> size) { return {&value_type_of<Buffer>, size}; }
+  static Result buffer(Handle<Layout> size, Place place = Place::host) {
+    return {&value_type_of<Buffer>, size, place};
+  }
 };
 
 /// A kernel applied to values.
@@ -87,7 +91,9 @@ struct KernelCall {
 
   /// It runs in this stage or in the latest of its inputs', whichever comes later.
   Stage earliest_stage = Stage::load;
-  std::uint8_t stream = 0;
+
+  /// By default, the one that the graph was last set to.
+  std::optional<std::uint8_t> lane{};
 
   /// A check is there for the error that it may throw, so it stays when nothing reads its results.
   bool is_check = false;
@@ -107,6 +113,9 @@ class ExecGraph {
     const ValueType* type = nullptr;
     Stage stage = Stage::load;
 
+    /// For a buffer.
+    Place place = Place::host;
+
     /// Constants and the program's inputs have none.
     std::optional<KernelId> producer{};
 
@@ -117,6 +126,10 @@ class ExecGraph {
   struct Node {
     KernelCall call;
     Stage stage = Stage::load;
+
+    /// Only the run stage has more than one.
+    std::uint8_t lane = 0;
+
     std::vector<ValueId> outputs;
     std::string origin;
   };
@@ -194,7 +207,11 @@ class ExecGraph {
   /// Names the node that the next kernels come from.
   void set_origin(std::string origin) { origin_ = std::move(origin); }
 
+  void set_lane(std::uint8_t lane) { lane_ = lane; }
+
   Stage stage_of(ValueId value) const { return values_[value].stage; }
+
+  Place place_of(Handle<Buffer> data) const { return values_[data.id].place; }
 
   std::vector<Value>& values() { return values_; }
 
@@ -218,6 +235,7 @@ class ExecGraph {
   std::vector<Output> outputs_;
 
   std::string origin_;
+  std::uint8_t lane_ = 0;
   std::unordered_map<std::string, KernelId> kernels_by_identity_;
   std::unordered_map<const ValueType*, std::unordered_map<std::string, ValueId>> made_once_;
 };

@@ -2,16 +2,18 @@
 
 #include "base/memory.h"
 #include "lowering/liveness.h"
+#include "lowering/schedule.h"
 
 namespace headrace {
 namespace {
 
 using Home = ProgramBuffer::Home;
 
+template <Place Where>
 void allocate_buffer(const KernelContext& context) {
   const std::size_t bytes = context.input<Layout>(1).byte_count();
-  context.output<Buffer>(0) =
-      Buffer::owning(context.input<const Device*>(0)->allocate(bytes), bytes);
+  const Device& device = *context.input<const Device*>(0);
+  context.output<Buffer>(0) = Buffer::owning(device.allocate(bytes, Where), bytes);
 }
 
 void discard_buffer(const KernelContext& context) {
@@ -20,11 +22,11 @@ void discard_buffer(const KernelContext& context) {
 
 class Flattener {
  public:
-  Flattener(ExecGraph& graph, const Device& device)
+  Flattener(ExecGraph& graph, const Device& device, int threads)
       : graph_(graph),
         device_(graph.constant(&device).id),
+        schedule_(schedule_run_stage(graph, device, threads)),
         is_live_(find_live_kernels(graph)),
-        lifetimes_(find_lifetimes(graph, is_live_)),
         slots_(graph.values().size()),
         buffer_indices_(graph.values().size()),
         step_indices_(graph.nodes().size()),
@@ -35,9 +37,18 @@ class Flattener {
     add_inputs();
 
     for (KernelId id = 0; id < graph_.nodes().size(); ++id) {
-      if (is_live_[id]) {
+      if (is_live_[id] && graph_.nodes()[id].stage != Stage::run) {
         add_kernel(id);
       }
+    }
+    for (const KernelId id : schedule_.order) {
+      add_kernel(id);
+    }
+
+    if (schedule_.lanes) {
+      program_.lanes = slot_of(*schedule_.lanes);
+      program_.stream_count = schedule_.stream_count;
+      stage_program(Stage::run).lane_count = schedule_.lane_count;
     }
 
     add_releases();
@@ -115,7 +126,8 @@ class Flattener {
 
   void add_buffer(ValueId value, ProgramBuffer buffer) {
     buffer.slot = slot_of(value);
-    buffer.lifetime = lifetimes_[value];
+    buffer.place = graph_.values()[value].place;
+    buffer.lifetime = schedule_.lifetimes[value];
     buffer_indices_[value] = static_cast<std::uint32_t>(program_.buffers.size());
     program_.buffers.push_back(buffer);
   }
@@ -126,7 +138,8 @@ class Flattener {
 
     StepDetails details{.kernel = node.call.kernel,
                         .origin = node.origin,
-                        .is_required = node.call.kernel.has_effect};
+                        .is_required = node.call.kernel.has_effect,
+                        .lane = node.lane};
     for (const KernelId predecessor : predecessors_of(graph_, node)) {
       if (graph_.nodes()[predecessor].stage == node.stage) {
         details.predecessors.push_back(step_indices_[predecessor]);
@@ -151,7 +164,10 @@ class Flattener {
         const auto next_step = static_cast<std::uint32_t>(stage_program(Stage::run).steps.size());
         add_buffer(node.outputs[index], {.layout = slot_of(size->id), .writing_step = next_step});
       } else if (size) {
-        add_step(node.stage, {.kernel = {"allocate", &allocate_buffer}, .origin = node.origin},
+        const KernelFunction allocate = node.call.results[index].place == Place::device
+                                            ? &allocate_buffer<Place::device>
+                                            : &allocate_buffer<Place::host>;
+        add_step(node.stage, {.kernel = {"allocate", allocate}, .origin = node.origin},
                  {device_, size->id}, {node.outputs[index]});
       }
     }
@@ -229,8 +245,8 @@ class Flattener {
 
   ExecGraph& graph_;
   const ValueId device_;
+  const Schedule schedule_;
   const std::vector<bool> is_live_;
-  const std::vector<Lifetime> lifetimes_;
 
   std::vector<std::optional<Slot>> slots_;
   std::vector<std::optional<std::uint32_t>> buffer_indices_;
@@ -241,8 +257,8 @@ class Flattener {
 
 }  // namespace
 
-Program flatten(ExecGraph graph, const Device& device) {
-  return Flattener(graph, device).flatten();
+Program flatten(ExecGraph graph, const Device& device, int threads) {
+  return Flattener(graph, device, threads).flatten();
 }
 
 }  // namespace headrace

@@ -7,6 +7,6 @@
 namespace headrace {
 
 /// Drops the dead kernels, sorts the others into their stages, and gives each value a slot.
-Program flatten(ExecGraph graph, const Device& device);
+Program flatten(ExecGraph graph, const Device& device, int threads = 1);
 
 }  // namespace headrace

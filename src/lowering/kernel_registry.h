@@ -8,6 +8,11 @@
 
 namespace headrace {
 
+class MissingKernel : public UnsupportedError {
+ public:
+  using UnsupportedError::UnsupportedError;
+};
+
 /// Each device's kernels for the primitives.
 class KernelRegistry {
  public:
@@ -17,11 +22,12 @@ class KernelRegistry {
     kernels_[Key(device, primitive.name)] = make_tensor_kernel<Class, Parameters>(primitive.name);
   }
 
+  /// Throws `MissingKernel` if there is none.
   template <class Parameters>
   const TensorKernel& find(std::string_view device, const Primitive<Parameters>& primitive) const {
     const auto found = kernels_.find(Key(device, primitive.name));
     if (found == kernels_.end()) {
-      fail<UnsupportedError>("the device '{}' has no {} kernel", device, primitive.name);
+      fail<MissingKernel>("the device '{}' has no {} kernel", device, primitive.name);
     }
     return found->second;
   }

@@ -56,35 +56,4 @@ std::vector<bool> find_live_kernels(const ExecGraph& graph) {
   return is_live;
 }
 
-std::vector<Lifetime> find_lifetimes(const ExecGraph& graph, const std::vector<bool>& is_live) {
-  std::vector<Lifetime> lifetimes(graph.values().size());
-  std::vector<Clock> kernel_ends(graph.nodes().size());
-  std::array<Clock, max_logical_streams> stream_ends{};
-
-  for (std::size_t id = 0; id < graph.nodes().size(); ++id) {
-    const ExecGraph::Node& node = graph.nodes()[id];
-    if (!is_live[id] || node.stage != Stage::run) {
-      continue;
-    }
-
-    Clock start = stream_ends.at(node.call.stream);
-    for (const KernelId predecessor : predecessors_of(graph, node)) {
-      start = Clock::latest(start, kernel_ends[predecessor]);
-    }
-
-    Clock end = start;
-    ++end.finished[node.call.stream];
-    kernel_ends[id] = end;
-    stream_ends[node.call.stream] = end;
-
-    for (const ValueId input : node.call.inputs) {
-      lifetimes[input].end = Clock::latest(lifetimes[input].end, end);
-    }
-    for (const ValueId output : node.outputs) {
-      lifetimes[output] = {start, end};
-    }
-  }
-  return lifetimes;
-}
-
 }  // namespace headrace

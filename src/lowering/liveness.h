@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "lowering/exec_graph.h"
-#include "runtime/lifetime.h"
 
 namespace headrace {
 
@@ -16,9 +15,5 @@ std::vector<KernelId> predecessors_of(const ExecGraph& graph, const ExecGraph::N
 
 /// Per kernel, whether an output, a check or an effect needs it.
 std::vector<bool> find_live_kernels(const ExecGraph& graph);
-
-/// Per value, when the live kernels of the run stage use it. Kernels of one stream run in order,
-/// and those of different streams only as far as one depends on the other.
-std::vector<Lifetime> find_lifetimes(const ExecGraph& graph, const std::vector<bool>& is_live);
 
 }  // namespace headrace

@@ -26,8 +26,9 @@ class RegionLowering {
     }
 
     graph_.set_origin({});
+    emit_.set_placement(Place::device, 0);
     add_outputs();
-    return flatten(std::move(graph_), target_.device);
+    return flatten(std::move(graph_), target_.device, target_.threads);
   }
 
  private:
@@ -97,11 +98,37 @@ class RegionLowering {
     return true;
   }
 
+  /// Whether the node makes a small result from what the host has before the run stage.
+  bool is_shape_arithmetic(const Conversion& node) const {
+    const auto is_early_on_host = [&](const LoweredValue& input) {
+      const auto* tensor = std::get_if<TensorHandle>(&input);
+      return tensor == nullptr ||
+             (!emit_.is_on_device(*tensor) && graph_.stage_of(tensor->data.id) != Stage::run);
+    };
+
+    return std::ranges::all_of(node.lowered_inputs(), is_early_on_host) &&
+           std::ranges::all_of(node.output_shapes(),
+                               [&](Handle<Layout> shape) { return emit_.is_small(shape); });
+  }
+
+  void convert(Conversion& conversion, Place place) {
+    const Node& node = conversion.node();
+    emit_.set_placement(place, node.stream % target_.streams.value_or(max_lanes));
+    target_.registries.converters.find(*node.op, emit_.device().name())(conversion, emit_);
+  }
+
   void lower_node(const Node& node) {
     try {
       graph_.set_origin(node.describe());
       Conversion conversion(node, lowered(node.inputs), emit_);
-      target_.registries.converters.find(*node.op, target_.device.name())(conversion, emit_);
+
+      try {
+        convert(conversion, is_shape_arithmetic(conversion) ? Place::host : Place::device);
+      } catch (const MissingKernel&) {
+        // All of the node moves, since its kernels may pass packed forms to each other. Those that
+        // were emitted have no readers.
+        convert(conversion, Place::host);
+      }
 
       for (std::size_t index = 0; index < node.outputs.size(); ++index) {
         values_.emplace(node.outputs[index], conversion.output(index));

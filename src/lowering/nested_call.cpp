@@ -20,7 +20,7 @@ void call_program(const KernelContext& context) {
   for (std::size_t index = 0; index < caller.inputs().size(); ++index) {
     caller.inputs()[index] = context.input<Tensor>(1 + index);
   }
-  caller.call();
+  caller.call(context);
 
   for (std::size_t index = 0; index < caller.outputs().size(); ++index) {
     context.output<Tensor>(1 + index) = caller.take_output(index);
@@ -39,9 +39,10 @@ Caller::Caller(const NestedProgram& program)
       inputs_(program.loaded->program().inputs.size()),
       outputs_(program.loaded->program().outputs.size()) {}
 
-void Caller::call() {
+void Caller::call(const KernelContext& context) {
   try {
-    executor_->run(inputs_, outputs_);
+    executor_->run(inputs_, outputs_,
+                   {.interruption = context.call->interruption, .tracer = context.call->tracer});
   } catch (...) {
     std::ranges::fill(inputs_, Tensor());
     std::ranges::fill(outputs_, CallOutput());
@@ -62,7 +63,8 @@ Handle<NestedProgram> emit_load(Emitter& emit, Program program) {
 
 Handle<Tensor> emit_box(Emitter& emit, const LoweredValue& value) {
   if (const auto* tensor = std::get_if<TensorHandle>(&value)) {
-    return emit.apply<&box>("box", tensor->layout, tensor->data);
+    const TensorHandle source = emit.bring_to(Place::host, *tensor);
+    return emit.apply<&box>("box", source.layout, source.data);
   }
   const auto* dynamic = std::get_if<Handle<Tensor>>(&value);
   return dynamic == nullptr ? emit.constant(Tensor()) : *dynamic;
@@ -77,7 +79,7 @@ KernelId emit_with_boxes(Emitter& emit, KernelCall call,
   // A box only points into a buffer, so the kernel must be seen to use the buffer as well.
   for (const LoweredValue& argument : arguments) {
     if (const auto* tensor = std::get_if<TensorHandle>(&argument)) {
-      call.inputs.push_back(tensor->data.id);
+      call.inputs.push_back(emit.bring_to(Place::host, *tensor).data.id);
     }
   }
 

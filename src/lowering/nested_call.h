@@ -28,8 +28,9 @@ class Caller {
   /// Before a call, a tensor here is a buffer for that output. After it, each is a result.
   std::span<CallOutput> outputs() { return outputs_; }
 
-  /// Lets go of the inputs, and if it fails, of the outputs too.
-  void call();
+  /// Runs as a part of the kernel's own call. Lets go of the inputs, and if it fails, of the
+  /// outputs too.
+  void call(const KernelContext& context);
 
   Tensor take_output(std::size_t index);
 
@@ -48,8 +49,8 @@ void create_callers(const KernelContext& context) {
   }
 }
 
-/// The value as a `Tensor`, which has no owner if it lies in the arena or in the caller's memory.
-/// A value that is left out is no tensor.
+/// The value as a `Tensor` on the host, which has no owner if it lies in the arena or in the
+/// caller's memory. A value that is left out is no tensor.
 Handle<Tensor> emit_box(Emitter& emit, const LoweredValue& value);
 
 /// Emits a kernel of the run stage. After the inputs that `call` has, it gets a `Tensor` for each

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "graph/expansion.h"
 #include "lowering/kernel_registry.h"
@@ -57,6 +58,9 @@ struct Target {
   const Registries& registries;
   const Device& device;
   int threads = 1;
+
+  /// The most logical streams. By default, those that nodes name, or else as many as pay.
+  std::optional<int> streams{};
 
   /// If not null, it gets the kernels of each program that is lowered.
   KernelCounts* counts = nullptr;

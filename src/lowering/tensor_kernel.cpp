@@ -64,8 +64,8 @@ Launch gather_launch(const KernelContext& context, bool has_workspace) {
         context.output<Buffer>(index).address + arguments.output_layout(index).byte_offset;
   }
 
-  return {inputs, outputs,
-          has_workspace ? context.output<Buffer>(outputs.size()).address : nullptr};
+  return {inputs, outputs, has_workspace ? context.output<Buffer>(outputs.size()).address : nullptr,
+          context.stream};
 }
 
 std::string trace_launch(const KernelContext& context, bool has_workspace) {

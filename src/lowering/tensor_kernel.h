@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "primitives/primitive.h"
+#include "runtime/device.h"
 #include "runtime/kernel.h"
 
 namespace headrace {
@@ -22,6 +23,9 @@ struct TensorKernel {
   Kernel store;
 
   bool has_workspace = false;
+
+  /// Where it runs, and so where it wants its operands.
+  Place place = Place::host;
 };
 
 struct TensorKernelSetup {

@@ -30,6 +30,8 @@
 
 namespace headrace {
 
+class DeviceStream;
+
 /// Names a primitive, and ties it to the type of its parameters.
 template <class Parameters>
 struct Primitive {
@@ -59,6 +61,10 @@ struct Launch {
 
   /// Aligned to `buffer_alignment`, with undefined contents.
   std::byte* workspace = nullptr;
+
+  /// A kernel of a device other than the host queues its work here, and returns at once. Without a
+  /// stream, it returns when the work is done.
+  DeviceStream* stream = nullptr;
 
   template <class T = std::byte>
   const T* input(std::size_t index) const {

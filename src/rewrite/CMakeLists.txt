@@ -13,4 +13,5 @@ headrace_layer(rewrite SOURCES
   pointwise_chains.cpp
   powers.cpp
   shape_arithmetic.cpp
+  streams.cpp
 )

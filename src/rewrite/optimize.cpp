@@ -56,6 +56,8 @@ class Optimizer final : public Rewriter {
     walk_forward(graph_, fuse_pointwise);
     walk_forward(graph_, fuse_attention);
     walk_forward(graph_, fuse_epilogue);
+
+    assign_streams(graph_, target_);
   }
 
  private:

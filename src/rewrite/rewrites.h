@@ -43,4 +43,7 @@ void fuse_pointwise(Graph& graph, Node& node);
 void fuse_attention(Graph& graph, Node& node);
 void fuse_epilogue(Graph& graph, Node& node);
 
+/// Puts independent branches on logical streams, unless some node names its own.
+void assign_streams(Graph& graph, const Target& target);
+
 }  // namespace headrace

@@ -4,6 +4,8 @@ headrace_layer(runtime
     executor.cpp
     executor_pool.cpp
     frame.cpp
+    interruption.cpp
+    lanes.cpp
     loaded_program.cpp
     memory_plan.cpp
     plan_cache.cpp

@@ -36,7 +36,7 @@ void Arena::reallocate(std::size_t bytes) {
   // Room to spare keeps a length that grows by one at each call from reallocating each time. Pages
   // that are never touched cost nothing.
   const std::size_t capacity = bytes + bytes / 2;
-  memory_ = device_.allocate(capacity);
+  memory_ = device_.allocate(capacity, place_);
   capacity_ = capacity;
 }
 

@@ -11,7 +11,8 @@ class Arena {
   /// at random almost never do so, and a server forgets a spike within moments.
   static constexpr int calls_before_shrinking = 32;
 
-  explicit Arena(const Device& device) : device_(device) {}
+  explicit Arena(const Device& device, Place place = Place::host)
+      : device_(device), place_(place) {}
 
   /// Memory for one call. Its contents are undefined.
   std::byte* reserve(std::size_t bytes);
@@ -22,6 +23,7 @@ class Arena {
   void reallocate(std::size_t bytes);
 
   const Device& device_;
+  Place place_;
   std::shared_ptr<void> memory_;
   std::size_t capacity_ = 0;
 

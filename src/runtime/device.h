@@ -1,10 +1,71 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 namespace headrace {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+/// Which memory a buffer lies in. When the device is the host itself, all buffers are `host`.
+enum class Place : std::uint8_t {
+  host,
+
+  /// Host memory of the executor's own, which a device's stream may copy from and to at any time.
+  /// So a call can give up on a stream and return, and the stream touches nothing of the caller's.
+  staging,
+
+  device,
+};
+
+inline constexpr std::size_t place_count = 3;
+
+constexpr std::size_t index_of(Place place) {
+  return static_cast<std::size_t>(place);
+}
+
+/// Host code that launches kernels on a stream.
+struct Work {
+  void (*run)(void* context, std::size_t argument) noexcept = nullptr;
+  void* context = nullptr;
+  std::size_t argument = 0;
+};
+
+/// A point in a stream's work. Each `record` moves it, and before the first it counts as reached.
+class DeviceEvent {
+ public:
+  virtual ~DeviceEvent() = default;
+
+  /// Blocks the calling thread. Returns whether the point was reached, and throws if the stream
+  /// has failed on its own.
+  virtual bool wait_until(Deadline deadline) = 0;
+};
+
+/// Does what it is given in order, and side by side with other streams. No method but `abandon`
+/// waits for the work.
+class DeviceStream {
+ public:
+  virtual ~DeviceStream() = default;
+
+  /// A device whose launches return at once calls `work` now. The host calls it when its turn
+  /// comes, since its launches do the computing themselves.
+  virtual void issue(const Work& work) = 0;
+
+  virtual void record(DeviceEvent& event) = 0;
+
+  /// Holds back later work until the point that the event marks now.
+  virtual void wait(const DeviceEvent& event) = 0;
+
+  /// Drops what it can of the work that has not begun. Once it returns, no `Work` that was issued
+  /// is running or will run, though a device may still be busy with what those launched.
+  virtual void abandon() noexcept = 0;
+};
+
+using DeviceStreams = std::vector<std::shared_ptr<DeviceStream>>;
 
 /// All that the runtime knows of the hardware. A device's kernels come through the kernel registry.
 class Device {
@@ -13,8 +74,24 @@ class Device {
 
   virtual std::string_view name() const = 0;
 
+  /// The device that shape arithmetic runs on, and whatever this one has no kernel for.
+  virtual const Device& host() const = 0;
+
+  bool is_host() const { return &host() == this; }
+
   /// Long-lived memory aligned to `buffer_alignment`: weights, tables and arenas.
-  virtual std::shared_ptr<void> allocate(std::size_t bytes) const = 0;
+  virtual std::shared_ptr<void> allocate(std::size_t bytes, Place place) const = 0;
+
+  /// Copies into the device's memory or out of it, as `destination_place` says. Without a stream,
+  /// the copy is done when this returns.
+  virtual void copy(std::byte* destination, Place destination_place, const std::byte* source,
+                    std::size_t bytes, DeviceStream* stream) const = 0;
+
+  /// The streams of one call, which together use at most `threads` threads of the host. The host's
+  /// first stream is the calling thread itself, and takes only `issue`.
+  virtual DeviceStreams make_streams(std::size_t count, int threads) const = 0;
+
+  virtual std::unique_ptr<DeviceEvent> make_event() const = 0;
 };
 
 }  // namespace headrace

@@ -3,6 +3,7 @@
 #include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
+#include "runtime/lanes.h"
 
 namespace headrace {
 namespace {
@@ -34,15 +35,84 @@ class EndOfCall {
   Frame& frame_;
 };
 
+/// What the segments of one call share, whichever threads run them.
+class SegmentRunner {
+ public:
+  SegmentRunner(Frame& frame, const Lanes& lanes, std::span<const Segment> segments,
+                const Call& call)
+      : frame_(frame), lanes_(lanes), segments_(segments), call_(call) {}
+
+  /// When it returns, either all work is done or the call is stopped.
+  void issue_all() noexcept {
+    guarded([&] {
+      for (std::size_t index = 0; index < segments_.size(); ++index) {
+        call_.interruption->check();
+
+        if (DeviceStream* stream = lanes_.stream(segments_[index].lane)) {
+          stream->issue({&run_segment, this, index});
+        } else {
+          run_segment(this, index);
+        }
+      }
+    });
+  }
+
+  /// Only once no segment is running.
+  [[noreturn]] void throw_failure() const {
+    if (failure_) {
+      std::rethrow_exception(failure_);
+    }
+    throw Interruption::Stopped();
+  }
+
+ private:
+  static void run_segment(void* context, std::size_t index) noexcept {
+    auto& self = *static_cast<SegmentRunner*>(context);
+    const Segment& segment = self.segments_[index];
+
+    self.guarded([&] {
+      self.frame_.run(segment.steps, self.call_, segment.lane, self.lanes_.stream(segment.lane));
+    });
+  }
+
+  template <class Action>
+  void guarded(const Action& action) noexcept {
+    try {
+      action();
+    } catch (const Interruption::Stopped&) {
+      // Whoever stopped the call has the reason.
+    } catch (...) {
+      if (!has_failed_.exchange(true)) {
+        failure_ = std::current_exception();
+      }
+      call_.interruption->fail();
+    }
+  }
+
+  Frame& frame_;
+  const Lanes& lanes_;
+  std::span<const Segment> segments_;
+  const Call& call_;
+
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
+};
+
 }  // namespace
 
 Executor::Executor(const LoadedProgram& loaded, Role role)
     : loaded_(loaded),
       program_(loaded.program()),
       role_(role),
-      arena_(loaded.device()),
+      arenas_{Arena(loaded.device(), Place::host), Arena(loaded.device(), Place::staging),
+              Arena(loaded.device(), Place::device)},
       frame_(program_, Stage::run, loaded.frame().frames()) {
   frame_.create_outputs();
+}
+
+Executor::~Executor() {
+  Interruption none;
+  settle(none);
 }
 
 const ShapePlan& Executor::plan(std::span<const Tensor> inputs,
@@ -56,8 +126,28 @@ const ShapePlan& Executor::plan(std::span<const Tensor> inputs,
   return *plan_;
 }
 
-void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
-                   const Tracer* tracer) {
+void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call) {
+  Interruption own;
+  if (call.interruption == nullptr) {
+    call.interruption = &own;
+  }
+
+  try {
+    run_call(inputs, outputs, call);
+  } catch (const Interruption::Stopped&) {
+    if (role_ == Role::nested) {
+      throw;
+    }
+    call.interruption->throw_reason();
+  }
+}
+
+void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                        const Call& call) {
+  // A loop's body may have no steps at all.
+  call.interruption->check();
+  settle(*call.interruption);
+
   const std::span<const Step> steps = plan(inputs, outputs).steps();
   provide_outputs(outputs);
   set_addresses(inputs, outputs);
@@ -69,12 +159,33 @@ void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs
     }
   }
 
-  if (tracer == nullptr) {
-    frame_.run(steps);
+  if (program_.lanes) {
+    run_lanes(call);
   } else {
-    frame_.run(steps, *tracer);
+    frame_.run(steps, call);
   }
   collect_dynamic_outputs(outputs);
+}
+
+void Executor::run_lanes(const Call& call) {
+  frame_.run(plan_->steps().first(1), call);
+  auto& lanes = frame_.frames().at<Lanes>(*program_.lanes);
+
+  SegmentRunner runner(frame_, lanes, plan_->segments(), call);
+  runner.issue_all();
+
+  if (call.interruption->is_stopped()) {
+    lanes.abandon();
+    abandoned_plan_ = plan_;
+    runner.throw_failure();
+  }
+}
+
+void Executor::settle(Interruption& interruption) {
+  if (abandoned_plan_ != nullptr) {
+    frame_.frames().at<Lanes>(*program_.lanes).settle(interruption);
+    abandoned_plan_.reset();
+  }
 }
 
 void Executor::provide_outputs(std::span<CallOutput> outputs) const {
@@ -96,12 +207,16 @@ void Executor::provide_outputs(std::span<CallOutput> outputs) const {
 
 void Executor::set_addresses(std::span<const Tensor> inputs, std::span<const CallOutput> outputs) {
   const MemoryPlan& memory = plan_->memory();
-  void* const arena = arena_.reserve(memory.arena_bytes);
+
+  std::array<std::byte*, place_count> arenas{};
+  for (std::size_t place = 0; place < place_count; ++place) {
+    arenas[place] = arenas_[place].reserve(memory.arena_bytes[place]);
+  }
 
   for (std::size_t index = 0; index < memory.placements.size(); ++index) {
     const Placement& placement = memory.placements[index];
 
-    void* start = arena;
+    void* start = arenas[index_of(placement.place)];
     if (placement.home == ProgramBuffer::Home::input) {
       start = inputs[placement.position].data();
     } else if (placement.home == ProgramBuffer::Home::output) {

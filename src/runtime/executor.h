@@ -13,18 +13,25 @@ class Executor {
   enum class Role : std::uint8_t { outermost, nested };
 
   explicit Executor(const LoadedProgram& loaded, Role role = Role::outermost);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
 
   const Program& program() const { return program_; }
 
   /// Takes one entry per input and one per output of the program. The inputs have the types and
   /// ranks that it was lowered for, and the caller's buffers are contiguous.
-  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
-           const Tracer* tracer = nullptr);
+  /// However it ends, nothing touches the caller's memory afterwards.
+  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call = {});
 
   /// The plan that `run` would use. It is valid until the next call of either.
   const ShapePlan& plan(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
 
  private:
+  void run_call(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call);
+  void run_lanes(const Call& call);
+  void settle(Interruption& interruption);
+
   void provide_outputs(std::span<CallOutput> outputs) const;
   void set_addresses(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
   void collect_dynamic_outputs(std::span<CallOutput> outputs) const;
@@ -37,7 +44,10 @@ class Executor {
   PlanKey key_;
   std::shared_ptr<const ShapePlan> plan_;
 
-  Arena arena_;
+  /// The plan of a call that left work behind on a device, which may still read its tables.
+  std::shared_ptr<const ShapePlan> abandoned_plan_;
+
+  std::array<Arena, place_count> arenas_;
   Frame frame_;
 };
 

@@ -10,10 +10,13 @@ Frame::Frame(const Program& program, Stage stage, const Frames& earlier)
     : program_(program.stage(stage)),
       stage_(stage),
       memory_(new std::byte[program_.frame_bytes]),
-      addresses_(program_.most_slots_per_step),
-      context_{.frames = earlier, .addresses = addresses_.data()} {
-  context_.frames.starts[index_of(stage)] = memory_.get();
+      frames_(earlier),
+      cursors_(program_.lane_count) {
+  frames_.starts[index_of(stage)] = memory_.get();
 
+  for (Cursor& cursor : cursors_) {
+    cursor.addresses.resize(program_.most_slots_per_step + sizeof(cursor.gap) / sizeof(void*));
+  }
   for (const FrameValue& value : program_.values) {
     value.type->construct(&memory_[value.offset]);
   }
@@ -31,63 +34,93 @@ Frame::~Frame() {
 
 void Frame::use(const Frame& earlier) {
   const std::size_t index = index_of(earlier.stage_);
-  context_.frames.starts[index] = earlier.frames().starts[index];
+  frames_.starts[index] = earlier.frames_.starts[index];
 }
 
-void Frame::select(const Step& step) {
-  context_.slots = program_.slots.data() + step.first_slot;
-  context_.input_count = step.input_count;
-  context_.output_count = step.output_count;
+KernelContext Frame::context_for(std::size_t lane) {
+  return {.frames = frames_, .addresses = cursors_[lane].addresses.data()};
+}
+
+void Frame::select(const Step& step, KernelContext& context) const {
+  context.slots = program_.slots.data() + step.first_slot;
+  context.input_count = step.input_count;
+  context.output_count = step.output_count;
 }
 
 void Frame::create_outputs() {
+  KernelContext context = context_for(0);
+
   for (const Step& step : program_.steps) {
     if (const KernelFunction create = program_.details[step.index].kernel.create_outputs) {
-      select(step);
-      create(context_);
+      select(step, context);
+      create(context);
     }
   }
 }
 
-template <class AfterStep>
-void Frame::run_steps(std::span<const Step> steps, const AfterStep& after_step) {
-  try {
-    for (const Step& step : steps) {
-      finished_ = step.index;
-      select(step);
-      step.run(context_);
-      after_step(step);
+template <class RunStep>
+void Frame::run_steps(std::span<const Step> steps, Cursor& cursor, KernelContext& context,
+                      const RunStep& run_step) const {
+  for (const Step& step : steps) {
+    try {
+      select(step, context);
+      run_step(step);
+      cursor.finished = step.index + 1;
+    } catch (Error& error) {
+      if (const std::string& origin = program_.details[step.index].origin; !origin.empty()) {
+        add_context(error, origin);
+      }
+      throw;
     }
-    finished_ = program_.steps.size();
-  } catch (Error& error) {
-    if (const std::string& origin = program_.details[finished_].origin; !origin.empty()) {
-      add_context(error, origin);
-    }
-    throw;
   }
 }
 
-void Frame::run(std::span<const Step> steps) {
-  run_steps(steps, [](const Step& /*step*/) {});
+void Frame::run() {
+  KernelContext context = context_for(0);
+  run_steps(program_.steps, cursors_[0], context, [&](const Step& step) { step.run(context); });
 }
 
-void Frame::run(std::span<const Step> steps, const Tracer& tracer) {
-  run_steps(steps, [&](const Step& step) {
+void Frame::run(std::span<const Step> steps, const Call& call, std::size_t lane,
+                DeviceStream* stream) {
+  KernelContext context = context_for(lane);
+  context.call = &call;
+  context.stream = stream;
+
+  const auto run_step = [&context, &interruption = *call.interruption](const Step& step) {
+    interruption.check();
+    step.run(context);
+  };
+
+  if (call.tracer == nullptr) {
+    run_steps(steps, cursors_[lane], context, run_step);
+    return;
+  }
+
+  run_steps(steps, cursors_[lane], context, [&](const Step& step) {
+    run_step(step);
+
     const Kernel& kernel = program_.details[step.index].kernel;
-    tracer(kernel.trace == nullptr ? std::string(kernel.name)
-                                   : fmt::format("{} {}", kernel.name, kernel.trace(context_)));
+    (*call.tracer)(kernel.trace == nullptr
+                       ? std::string(kernel.name)
+                       : fmt::format("{} {}", kernel.name, kernel.trace(context)));
   });
 }
 
 void Frame::release() noexcept {
   for (std::size_t index = program_.releases.size(); index-- > 0;) {
     const Release& release = program_.releases[index];
-    if (release.acquiring_step < finished_) {
-      select(release.step);
-      release.step.run(context_);
+    const Cursor& cursor = cursors_[program_.details[release.acquiring_step].lane];
+
+    if (release.acquiring_step < cursor.finished) {
+      KernelContext context = context_for(0);
+      select(release.step, context);
+      release.step.run(context);
     }
   }
-  finished_ = 0;
+
+  for (Cursor& cursor : cursors_) {
+    cursor.finished = 0;
+  }
 }
 
 std::size_t Frame::held_bytes() const {

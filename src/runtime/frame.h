@@ -1,16 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <span>
-#include <string_view>
 #include <vector>
 
+#include "base/memory.h"
+#include "runtime/call.h"
 #include "runtime/program.h"
 
 namespace headrace {
-
-/// Receives one line per kernel that ran.
-using Tracer = std::function<void(std::string_view line)>;
 
 /// One instance of a stage: the values that its kernels make, and the loop that runs them.
 class Frame {
@@ -21,7 +18,7 @@ class Frame {
   Frame& operator=(const Frame&) = delete;
   ~Frame();
 
-  const Frames& frames() const { return context_.frames; }
+  const Frames& frames() const { return frames_; }
 
   /// Makes another frame of an earlier stage the one that kernels read.
   void use(const Frame& earlier);
@@ -29,9 +26,12 @@ class Frame {
   /// Calls the creators of the stage's kernels.
   void create_outputs();
 
-  /// Runs the stage's steps, or some of them. An error gets the name of the node it came from.
-  void run(std::span<const Step> steps);
-  void run(std::span<const Step> steps, const Tracer& tracer);
+  /// Runs all steps of a stage before run. An error gets the name of the node it came from.
+  void run();
+
+  /// The same for some steps of one lane, as part of a call. Different lanes may run at once.
+  void run(std::span<const Step> steps, const Call& call, std::size_t lane = 0,
+           DeviceStream* stream = nullptr);
 
   /// Undoes the steps that finished, last first. The destructor does so too.
   void release() noexcept;
@@ -40,19 +40,29 @@ class Frame {
   std::size_t held_bytes() const;
 
  private:
-  void select(const Step& step);
+  /// What the loop writes at every step. Lanes run on different cores, so none shares a cache line
+  /// with another.
+  struct Cursor {
+    std::vector<std::byte*> addresses;
 
-  template <class AfterStep>
-  void run_steps(std::span<const Step> steps, const AfterStep& after_step);
+    /// The lane's steps before this index have finished, if they were run at all.
+    std::size_t finished = 0;
+
+    std::array<std::byte, buffer_alignment> gap;
+  };
+
+  KernelContext context_for(std::size_t lane);
+  void select(const Step& step, KernelContext& context) const;
+
+  template <class RunStep>
+  void run_steps(std::span<const Step> steps, Cursor& cursor, KernelContext& context,
+                 const RunStep& run_step) const;
 
   const StageProgram& program_;
   Stage stage_;
   std::unique_ptr<std::byte[]> memory_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
-  std::vector<std::byte*> addresses_;
-  KernelContext context_;
-
-  /// Steps before this index have finished, if they were run at all.
-  std::size_t finished_ = 0;
+  Frames frames_;
+  std::vector<Cursor> cursors_;
 };
 
 }  // namespace headrace

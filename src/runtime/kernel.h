@@ -8,6 +8,9 @@
 
 namespace headrace {
 
+struct Call;
+class DeviceStream;
+
 /// When a kernel runs. Each stage keeps its results in a frame, and may read earlier stages'
 /// frames.
 enum class Stage : std::uint8_t {
@@ -54,6 +57,12 @@ struct KernelContext {
 
   /// Room for one address per slot, so that a kernel can gather addresses without allocating.
   std::byte** addresses = nullptr;
+
+  /// Only in the run stage.
+  const Call* call = nullptr;
+
+  /// Where a device's kernel launches. Null in the stages before run, which wait for each launch.
+  DeviceStream* stream = nullptr;
 
   template <class T>
   const T& input(std::size_t index) const {

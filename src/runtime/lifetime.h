@@ -6,34 +6,36 @@
 
 namespace headrace {
 
-inline constexpr std::size_t max_logical_streams = 8;
+/// A *lane* is a series of steps that run in order. Lane 0 is the thread that walks the program.
+/// On the host, logical stream `i` is lane `i`; on another device, it is lane `i + 1`.
+inline constexpr std::size_t max_lanes = 8;
 
-/// A moment in a program whose streams run side by side: how many steps of each have finished.
+/// A moment in a program whose lanes run side by side: how many steps of each have finished.
 struct Clock {
-  std::array<std::uint32_t, max_logical_streams> finished{};
+  std::array<std::uint32_t, max_lanes> finished{};
 
   static Clock earliest(Clock left, const Clock& right) {
-    for (std::size_t stream = 0; stream < max_logical_streams; ++stream) {
-      left.finished[stream] = std::min(left.finished[stream], right.finished[stream]);
+    for (std::size_t lane = 0; lane < max_lanes; ++lane) {
+      left.finished[lane] = std::min(left.finished[lane], right.finished[lane]);
     }
     return left;
   }
 
   static Clock latest(Clock left, const Clock& right) {
-    for (std::size_t stream = 0; stream < max_logical_streams; ++stream) {
-      left.finished[stream] = std::max(left.finished[stream], right.finished[stream]);
+    for (std::size_t lane = 0; lane < max_lanes; ++lane) {
+      left.finished[lane] = std::max(left.finished[lane], right.finished[lane]);
     }
     return left;
   }
 
-  /// A partial order: of two moments on unrelated streams, neither has reached the other.
+  /// A partial order: of two moments on unrelated lanes, neither has reached the other.
   bool has_reached(const Clock& other) const {
     // Without an early exit, this is one vector comparison.
-    unsigned streams_behind = 0;
-    for (std::size_t stream = 0; stream < max_logical_streams; ++stream) {
-      streams_behind += finished[stream] < other.finished[stream] ? 1 : 0;
+    unsigned lanes_behind = 0;
+    for (std::size_t lane = 0; lane < max_lanes; ++lane) {
+      lanes_behind += finished[lane] < other.finished[lane] ? 1 : 0;
     }
-    return streams_behind == 0;
+    return lanes_behind == 0;
   }
 };
 

@@ -11,7 +11,7 @@ LoadedProgram::LoadedProgram(Program program, const Device& device)
   }
 
   frame_.create_outputs();
-  frame_.run(program_.stage(Stage::load).steps);
+  frame_.run();
 }
 
 std::shared_ptr<const ShapePlan> LoadedProgram::plan(const PlanKey& key,

@@ -56,13 +56,15 @@ class MemoryPlanner {
     }
 
     MemoryPlan plan;
-    plan.arena_bytes = place_in_arena();
+    const std::array<std::vector<Block*>, place_count> roots = arena_blocks();
+    std::ranges::transform(roots, plan.arena_bytes.begin(), &place_in_arena);
     plan.placements.reserve(blocks_.size());
 
     for (std::uint32_t index = 0; index < blocks_.size(); ++index) {
       const auto [root, offset] = locate(index);
       const ProgramBuffer& owner = program_.buffers[root];
-      plan.placements.push_back({owner.home, owner.position, blocks_[root].offset + offset});
+      plan.placements.push_back(
+          {owner.home, owner.place, owner.position, blocks_[root].offset + offset});
     }
     return plan;
   }
@@ -93,33 +95,34 @@ class MemoryPlanner {
                                        source_layout.byte_count() == blocks_[source.root].bytes &&
                                        source_layout.is_dense();
 
-    if (blocks_[move.target_buffer].is_active && source.root != target.root &&
+    // What a device's stream writes late must stay out of the caller's memory.
+    const bool may_leave = program_.buffers[source.root].place != Place::staging;
+
+    if (blocks_[move.target_buffer].is_active && source.root != target.root && may_leave &&
         source_is_whole_block && target_layout.is_dense()) {
       nest(source.root, {target.root, target.offset + target_layout.byte_offset});
     }
   }
 
-  /// The roots that need arena bytes, in the order that they are first written.
-  std::vector<Block*> arena_blocks() {
-    std::vector<Block*> roots;
+  /// Per place, the roots that need arena bytes, in the order that they are first written.
+  std::array<std::vector<Block*>, place_count> arena_blocks() {
+    std::array<std::vector<Block*>, place_count> roots;
     std::vector<bool> is_listed(blocks_.size());
-    roots.reserve(blocks_.size());
+    roots[index_of(Place::host)].reserve(blocks_.size());
 
     for (std::uint32_t index = 0; index < blocks_.size(); ++index) {
       const std::uint32_t root = locate(index).root;
       if (program_.buffers[root].home == Home::arena && blocks_[root].bytes > 0 &&
           !is_listed[root]) {
         is_listed[root] = true;
-        roots.push_back(&blocks_[root]);
+        roots[index_of(program_.buffers[root].place)].push_back(&blocks_[root]);
       }
     }
     return roots;
   }
 
   /// Gives each block the lowest offset that is free for its whole lifetime.
-  std::size_t place_in_arena() {
-    const std::vector<Block*> roots = arena_blocks();
-
+  static std::size_t place_in_arena(const std::vector<Block*>& roots) {
     // A block that has ended by `horizons[i]` is in the way of no block from the i-th on.
     // Forgetting those keeps the search linear in the length of the program.
     std::vector<Clock> horizons(roots.size());

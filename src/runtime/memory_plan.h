@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numeric>
 #include <vector>
 
 #include "runtime/program.h"
@@ -9,6 +10,7 @@ namespace headrace {
 /// Where a buffer lies during a call: in the arena, or in one of the caller's tensors.
 struct Placement {
   ProgramBuffer::Home home = ProgramBuffer::Home::arena;
+  Place place = Place::host;
   std::uint32_t position = 0;
   std::size_t offset = 0;
 };
@@ -16,7 +18,9 @@ struct Placement {
 struct MemoryPlan {
   /// One per buffer of the program.
   std::vector<Placement> placements;
-  std::size_t arena_bytes = 0;
+  std::array<std::size_t, place_count> arena_bytes{};
+
+  std::size_t total_bytes() const { return std::reduce(arena_bytes.begin(), arena_bytes.end()); }
 };
 
 /// Places the buffers of `program`, whose shape stage has run in `frames`. A buffer goes inside

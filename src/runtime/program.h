@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/device.h"
 #include "runtime/kernel.h"
 #include "runtime/lifetime.h"
 #include "runtime/value_type.h"
@@ -34,6 +35,8 @@ struct StepDetails {
 
   /// Whether it runs even if no requested output depends on it.
   bool is_required = false;
+
+  std::uint8_t lane = 0;
 };
 
 /// Undoes a step. It runs when the stage's frame is done with, provided that step finished.
@@ -55,6 +58,7 @@ struct StageProgram {
   /// The arguments of all steps and releases.
   std::vector<Slot> slots;
   std::size_t most_slots_per_step = 0;
+  std::size_t lane_count = 1;
 
   std::vector<FrameValue> values;
   std::size_t frame_bytes = 0;
@@ -66,6 +70,9 @@ struct ProgramBuffer {
 
   Slot slot;
   Home home = Home::arena;
+
+  /// Each place has an arena of its own.
+  Place place = Place::host;
 
   /// Which input or output, for a buffer that is the caller's.
   std::uint32_t position = 0;
@@ -142,6 +149,10 @@ struct Program {
 
   /// The `Tensor`s of the run stage. They are emptied after each call, to free what they hold.
   std::vector<Slot> dynamic_values;
+
+  /// If the run stage has more than one lane: the `Lanes` that its first step sets up.
+  std::optional<Slot> lanes{};
+  std::size_t stream_count = 1;
 
   const StageProgram& stage(Stage stage) const { return stages[index_of(stage)]; }
 };

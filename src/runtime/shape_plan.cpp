@@ -55,6 +55,19 @@ std::vector<bool> find_active_steps(const Program& program, std::span<const Call
   return active;
 }
 
+std::vector<Segment> find_segments(const StageProgram& stage, std::span<const Step> steps) {
+  std::vector<Segment> segments;
+  for (const Step& step : steps) {
+    const std::size_t lane = stage.details[step.index].lane;
+    if (segments.empty() || segments.back().lane != lane) {
+      segments.push_back({lane, {&step, 1}});
+    } else {
+      segments.back().steps = {segments.back().steps.data(), &step + 1};
+    }
+  }
+  return segments;
+}
+
 }  // namespace
 
 void write_plan_key(const Program& program, std::span<const Tensor> inputs,
@@ -102,7 +115,7 @@ ShapePlan::ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
     }
   }
   frame_.create_outputs();
-  frame_.run(program.stage(Stage::shape).steps);
+  frame_.run();
 
   const std::vector<bool> active = find_active_steps(program, outputs);
   steps_ = program.stage(Stage::run).steps;
@@ -112,10 +125,14 @@ ShapePlan::ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
     steps_ = chosen_steps_;
   }
 
+  if (program.lanes) {
+    segments_ = find_segments(program.stage(Stage::run), steps_.subspan(1));
+  }
   memory_ = plan_memory(program, frame_.frames(), active);
 
   held_bytes_ = sizeof(*this) + frame_.held_bytes() + std::span(key_).size_bytes() +
-                std::span(chosen_steps_).size_bytes() + std::span(memory_.placements).size_bytes();
+                std::span(chosen_steps_).size_bytes() + std::span(segments_).size_bytes() +
+                std::span(memory_.placements).size_bytes();
 }
 
 }  // namespace headrace

@@ -17,6 +17,12 @@ using PlanKey = std::vector<std::int64_t>;
 void write_plan_key(const Program& program, std::span<const Tensor> inputs,
                     std::span<const CallOutput> outputs, PlanKey& key);
 
+/// Steps of one lane that follow each other in the program, and so are issued as one.
+struct Segment {
+  std::size_t lane = 0;
+  std::span<const Step> steps;
+};
+
 /// The results of the shape stage for one key. It is immutable, and shared by all callers.
 class ShapePlan {
  public:
@@ -31,6 +37,9 @@ class ShapePlan {
   /// The steps of the run stage that the requested outputs need.
   std::span<const Step> steps() const { return steps_; }
 
+  /// For a program with `Lanes`: the same steps but the first, which sets those up.
+  std::span<const Segment> segments() const { return segments_; }
+
   const MemoryPlan& memory() const { return memory_; }
 
   std::size_t held_bytes() const { return held_bytes_; }
@@ -40,6 +49,7 @@ class ShapePlan {
   Frame frame_;
   std::vector<Step> chosen_steps_;
   std::span<const Step> steps_;
+  std::vector<Segment> segments_;
   MemoryPlan memory_;
   std::size_t held_bytes_ = 0;
 };

@@ -13,6 +13,7 @@ from onnx import numpy_helper
 
 import headrace as hr
 import headrace.backend
+from placements import check_placement_changes_no_bits
 
 FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
 CASES = sorted(case.name for case in FOLDER.iterdir())
@@ -70,6 +71,24 @@ def test_node_case(case):
             results = prepared.run(read_values(folder, "input", model.graph.input))
             expected = read_values(folder, "output", model.graph.output)
             assert_matches(results, expected, values=listed_as(case) != "random")
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if listed_as(case) != "refused"])
+def test_node_case_on_streams_and_on_a_device(case):
+    model = onnx.load(FOLDER / case / "model.onnx")
+    names = [declared.name for declared in model.graph.input]
+    calls = [
+        dict(zip(names, read_values(folder, "input", model.graph.input), strict=True))
+        for folder in (FOLDER / case).glob("test_data_set_*")
+    ]
+
+    # Without a seed, two models draw different numbers.
+    for node in model.graph.node:
+        if node.op_type in ("Bernoulli", "RandomUniformLike"):
+            others = [attribute for attribute in node.attribute if attribute.name != "seed"]
+            del node.attribute[:]
+            node.attribute.extend([*others, onnx.helper.make_attribute("seed", 1.0)])
+    check_placement_changes_no_bits(model, calls)
 
 
 def test_every_exception_names_a_case():

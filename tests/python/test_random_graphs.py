@@ -3,6 +3,7 @@ import pytest
 
 import headrace as hr
 from graphs import random_graph
+from placements import check_placement_changes_no_bits
 from reference import check_against_reference
 from support import assert_same
 
@@ -27,3 +28,9 @@ def test_strides_threads_and_requests_change_no_bits(seed):
     for name, result in engine.run(strided).items():
         assert_same(result, expected[name])
         assert_same(engine.run(inputs, [name])[name], expected[name])
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_streams_and_devices_change_no_bits(seed):
+    graph, model = random_graph(seed)
+    check_placement_changes_no_bits(model, [graph.feeds(*shape) for shape in SHAPES], seed)

@@ -88,12 +88,12 @@ void run_planned_branch(const KernelContext& context) {
     caller.outputs()[index].tensor = tensor_at(context.input<Layout>(choice_input + 1 + index),
                                                context.output<Buffer>(2 + index).address);
   }
-  caller.call();
+  caller.call(context);
 }
 
 void run_dynamic_branch(const KernelContext& context) {
   Caller& caller = caller_with_inputs(context, choice_input + 1);
-  caller.call();
+  caller.call(context);
 
   for (std::size_t index = 0; index < caller.outputs().size(); ++index) {
     context.output<Tensor>(2 + index) = caller.take_output(index);
@@ -191,7 +191,7 @@ class If final : public Operation {
                     .results = std::vector(node.output_count(), Result::of<Layout>()),
                     .is_check = true};
     for (std::size_t index = 0; index < node.input_count(); ++index) {
-      const TensorHandle& input = node.input(index);
+      const TensorHandle input = emit.bring_to(Place::host, node.input(index));
       plan.inputs.push_back(is_key_[index] ? emit_box(emit, input).id
                                            : emit.apply<&stand_in>("stand_in", input.layout).id);
     }

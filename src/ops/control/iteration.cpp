@@ -44,7 +44,7 @@ class Trips {
     start();
     for (; trip_ < most_trips_ && (goes_on_ || !obeys_condition_); ++trip_) {
       pass_inputs();
-      caller_.call();
+      caller_.call(context_);
       take_outputs();
     }
     finish();

@@ -74,6 +74,7 @@ void infer_matrix_product(Inference& rule) {
     shape.push_back(full.back());
   }
   rule.set_shape(shape);
+  rule.set_depth({left.back()});
 
   if (left.size() > 1 && right.size() > 1) {
     rule.link_broadcast_axes(0, 1);

@@ -29,6 +29,7 @@ void FusedAttention::infer(Inference& rule) const {
     scores = broadcast(scores, rule.shape(index));
   }
   rule.set_shape(matrix_product_shape(scores, rule.shape(2)));
+  rule.set_depth({2, scores.back()});
 
   rule.link_broadcast_axes(0, 1);
   rule.link_broadcast_axes(1, 2);

@@ -53,6 +53,7 @@ class Convolution final : public Operation, public TakesEpilogue {
     }
 
     rule.set_shape(shape);
+    rule.set_depth(axes_of(rule.shape(1), 1, shape.size()));
     rule.link_axis(0, 0, 0);
     infer_epilogue(rule, own_inputs(), shape.size() - 1);
   }

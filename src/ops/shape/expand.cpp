@@ -14,6 +14,7 @@ Layout expanded(const Layout& input, const Layout& shape) {
 void Expand::infer(Inference& rule) const {
   rule.require_type(1, {DataType::int64});
   rule.set_type(rule.dtype(0));
+  rule.mark_view();
 
   const std::optional<Contents> target = rule.contents(1);
   if (rule.has_ranks() && target) {

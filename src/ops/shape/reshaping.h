@@ -11,6 +11,7 @@ class Reshaping : public Operation {
 
   void infer(Inference& rule) const final {
     rule.set_type(rule.dtype(0));
+    rule.mark_view();
     if (const std::optional<Dims> shape = infer_shape(rule)) {
       rule.set_shape(*shape);
       rule.prove(rule.has_ranks() && product(rule.shape(0)) == product(*shape));

@@ -46,6 +46,7 @@ class Slice final : public Operation {
 
   void infer(Inference& rule) const override {
     rule.set_type(rule.dtype(0));
+    rule.mark_view();
     if (!rule.has_ranks()) {
       return;
     }

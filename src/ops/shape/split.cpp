@@ -17,6 +17,7 @@ class Split final : public Operation {
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {
+    rule.mark_view();
     for (std::size_t index = 0; index < rule.output_count(); ++index) {
       rule.set_type(rule.dtype(0), index);
     }

@@ -51,7 +51,7 @@ struct ExecGraphTest : ::testing::Test {
   Log news() { return std::exchange(log, {}); }
 
   Log run(std::int64_t length, const Tracer* tracer = nullptr) {
-    executor->run(std::array{random_floats({length})}, {}, tracer);
+    executor->run(std::array{random_floats({length})}, {}, {.tracer = tracer});
     return news();
   }
 

@@ -12,14 +12,14 @@ struct StreamsTest : ::testing::Test {
         .kernel = {.name = "write", .run = [](const KernelContext&) {}, .has_effect = true},
         .inputs = std::move(inputs),
         .results = {Result::buffer(graph.constant(Layout::dense(DataType::uint8, {1024})))},
-        .stream = stream,
+        .lane = stream,
     });
     return graph.result<Buffer>(kernel).id;
   }
 
   std::size_t arena_blocks() {
     const LoadedProgram loaded(flatten(std::move(graph), cpu::device()), cpu::device());
-    return Executor(loaded).plan({}, {}).memory().arena_bytes / 1024;
+    return Executor(loaded).plan({}, {}).memory().total_bytes() / 1024;
   }
 
   ExecGraph graph;

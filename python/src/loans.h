@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "interpreter.h"
+
+// The pool's threads never take the GIL: that would stall them behind Python code, and can hang
+// an exit. So they hand Python objects back through a mailbox, which a Python thread empties.
+
+namespace headrace::python {
+
+/// Keeps the object alive. Any thread may drop the result, with or without the GIL.
+std::shared_ptr<void> lend(nb::handle object);
+
+/// Waits for objects whose loans have ended.
+nb::list collect_returned();
+
+}  // namespace headrace::python

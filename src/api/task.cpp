@@ -1,0 +1,158 @@
+#include "api/task.h"
+
+#include <utility>
+
+#include "base/errors.h"
+#include "cpu/spin.h"
+#include "cpu/streams.h"
+
+namespace headrace {
+namespace {
+
+template <class Action>
+std::exception_ptr error_of(const Action& action) noexcept {
+  try {
+    action();
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace
+
+Moment next_moment() {
+  static std::atomic<Moment> last = 0;
+  return ++last;
+}
+
+void give_up(std::chrono::duration<double> timeout) {
+  fail<Timeout>("the work has not ended after {} s, and goes on", timeout.count());
+}
+
+Task::Task(Body body, std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
+           Deadline deadline)
+    : fork_count_(cpu::fork_count()),
+      body_(std::move(body)),
+      inputs_(std::move(inputs)),
+      outputs_(std::move(outputs)),
+      interruption_(deadline) {
+  for (const CallOutput& output : outputs_) {
+    if (output.tensor) {
+      buffers_.push_back(output.tensor);
+    }
+  }
+}
+
+void Task::run(const std::function<void(std::span<const Tensor>)>& check_inputs) noexcept {
+  std::unique_lock lock(mutex_);
+  if (state_ != State::queued) {
+    return;
+  }
+  state_ = State::running;
+  lock.unlock();
+
+  std::exception_ptr error = error_of([&] {
+    check_inputs(inputs_);
+    body_(inputs_, outputs_, interruption_);
+  });
+
+  // It may hold the last reference to a model, which should not be freed under the lock.
+  body_ = nullptr;
+
+  // `cancel` has promised this, even if it came during the last kernel.
+  lock.lock();
+  if (!error && interruption_.is_stopped()) {
+    error = error_of([&] { interruption_.throw_reason(); });
+  }
+  end(std::move(lock), std::move(error));
+}
+
+void Task::end(std::unique_lock<std::mutex> lock, std::exception_ptr error) {
+  error_ = std::move(error);
+  inputs_.clear();
+  if (error_) {
+    outputs_.clear();
+  }
+
+  const std::vector<std::function<void()>> callbacks = std::exchange(callbacks_, {});
+  state_ = State::done;
+  lock.unlock();
+
+  ended_.notify_all();
+  for (const std::function<void()>& callback : callbacks) {
+    callback();
+  }
+}
+
+void Task::end_unstarted(std::unique_lock<std::mutex> lock) {
+  const Body unused = std::exchange(body_, nullptr);
+  end(std::move(lock), error_of([&] { interruption_.throw_reason(); }));
+}
+
+bool Task::cancel() {
+  if (state_ == State::done || fork_count_ != cpu::fork_count()) {
+    return false;
+  }
+
+  std::unique_lock lock(mutex_);
+  if (state_ == State::done) {
+    return false;
+  }
+
+  interruption_.cancel();
+  mark_seen();
+  if (state_ == State::queued) {
+    end_unstarted(std::move(lock));
+  }
+  return true;
+}
+
+bool Task::wait_until(Deadline deadline) {
+  const auto is_done = [&] { return state_ == State::done; };
+  if (is_done()) {
+    return true;
+  }
+  require_same_process();
+
+  cpu::spin_until([&] { return is_done() || Deadline::clock::now() >= deadline; });
+  std::unique_lock lock(mutex_);
+
+  // A running task sees its own deadline. Nothing but its waiters looks at one that is queued.
+  const Deadline expiry = interruption_.deadline();
+  if (expiry != Deadline::max() && expiry <= deadline &&
+      !ended_.wait_until(lock, expiry, is_done) && state_ == State::queued) {
+    interruption_.expire();
+    end_unstarted(std::move(lock));
+    return true;
+  }
+  return ended_.wait_until(lock, deadline, is_done);
+}
+
+void Task::on_done(std::function<void()> callback) {
+  if (state_ != State::done) {
+    require_same_process();
+
+    const std::scoped_lock lock(mutex_);
+    if (state_ != State::done) {
+      callbacks_.push_back(std::move(callback));
+      return;
+    }
+  }
+  callback();
+}
+
+const std::vector<CallOutput>& Task::outputs() const {
+  if (error_) {
+    std::rethrow_exception(error_);
+  }
+  return outputs_;
+}
+
+void Task::require_same_process() const {
+  if (fork_count_ != cpu::fork_count()) {
+    fail<Cancelled>("the work was queued before a fork, and goes on only in the parent process");
+  }
+}
+
+}  // namespace headrace

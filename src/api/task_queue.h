@@ -1,0 +1,65 @@
+#pragma once
+
+#include "api/task.h"
+#include "headrace/stream.h"
+
+namespace headrace {
+
+/// A task that failed, as one stream knows of it.
+struct Failure {
+  std::shared_ptr<Task> task;
+
+  /// Whether its buffers still hold what it left in them.
+  bool spoils_buffers = true;
+
+  /// When a wait on this stream threw its error. A marker's copy shares this with the stream's.
+  std::shared_ptr<std::atomic<Moment>> reported_at = std::make_shared<std::atomic<Moment>>(never);
+};
+
+/// A point in a `TaskQueue`.
+class Marker {
+ public:
+  const DeviceEvent& event() const { return *event_; }
+
+  bool wait_until(Deadline deadline) const { return task_->wait_until(deadline); }
+
+  /// Once the point is reached: throws the first failure before it, if there is one.
+  void report_failures() const;
+
+ private:
+  friend class TaskQueue;
+
+  std::shared_ptr<Task> task_;
+  std::unique_ptr<DeviceEvent> event_;
+
+  /// The queue's, as they stood at the point.
+  std::vector<Failure> failures_;
+};
+
+/// A user's stream. Each task runs as a caller would, on a thread of the pool, since a call may
+/// have to wait on the host. Every method is safe from many threads.
+class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
+ public:
+  TaskQueue();
+
+  void push(std::shared_ptr<Task> task);
+
+  std::shared_ptr<Marker> record();
+
+  /// Failures before the marker count as this queue's too.
+  void wait(const std::shared_ptr<Marker>& marker);
+
+ private:
+  void run(const std::shared_ptr<Task>& task);
+  void refuse_spoiled(std::span<const Tensor> inputs) const;
+  void add_failure(Failure failure);
+
+  std::shared_ptr<DeviceStream> stream_;
+
+  /// Those that no user knew of when the last task was queued. Only tasks touch this, in turn.
+  std::vector<Failure> failures_;
+};
+
+const std::shared_ptr<TaskQueue>& queue_of(const Stream& stream);
+
+}  // namespace headrace

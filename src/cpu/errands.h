@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <utility>
+
+// What streams need of the thread pool, besides `parallel_for`.
+
+namespace headrace::cpu {
+
+/// The threads of one call that has several streams. Their errands and parallel loops draw on one
+/// allowance of workers, and the caller takes part in any of them while it waits.
+class Crew : public std::enable_shared_from_this<Crew> {
+ public:
+  /// While it lives, what this thread does is the crew's work.
+  class Membership {
+   public:
+    explicit Membership(Crew* crew) : before_(std::exchange(current_, crew)) {}
+
+    Membership(const Membership&) = delete;
+    Membership& operator=(const Membership&) = delete;
+
+    ~Membership() { current_ = before_; }
+
+   private:
+    Crew* before_;
+  };
+
+  explicit Crew(int threads) : spare_workers_(threads - 1) {}
+
+  /// The calling thread's, or null.
+  static Crew* current() { return current_; }
+
+ private:
+  friend class Pool;
+
+  static inline thread_local Crew* current_ = nullptr;
+
+  std::atomic<int> spare_workers_;
+};
+
+/// Work for one thread, which whoever posts it does not wait for.
+class Errand {
+ public:
+  virtual ~Errand() = default;
+
+  virtual void run() noexcept = 0;
+
+ private:
+  friend class Pool;
+
+  // Guarded by the pool's mutex.
+  const class Pool* posted_in_ = nullptr;
+  std::shared_ptr<Crew> crew_;
+  std::shared_ptr<Errand> next_;
+};
+
+/// Has the errand run once, unless it is posted already. One of a crew runs if a worker is idle, or
+/// else when the crew's caller waits. Any other stands for a caller of its own, and gets a thread
+/// even if that takes a new one.
+void post(const std::shared_ptr<Errand>& errand, const std::shared_ptr<Crew>& crew);
+
+/// Does nothing if a thread has taken it.
+void withdraw(const Errand& errand);
+
+/// Works for the calling thread's crew, if any, until `counter` reaches `target` or time is up.
+/// Returns whether it did. Whoever raises the counter must then call `wake_waiters`.
+bool help_until(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
+                std::chrono::steady_clock::time_point deadline);
+
+void wake_waiters();
+
+}  // namespace headrace::cpu

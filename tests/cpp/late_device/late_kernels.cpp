@@ -1,0 +1,95 @@
+#include "api/builtins.h"
+#include "cpu/attention.h"
+#include "cpu/concatenate.h"
+#include "cpu/convolution.h"
+#include "cpu/copy.h"
+#include "cpu/gather.h"
+#include "cpu/integer_matmul.h"
+#include "cpu/matmul.h"
+#include "cpu/normalize.h"
+#include "cpu/pointwise.h"
+#include "cpu/reduce.h"
+#include "cpu/softmax.h"
+#include "late_device.h"
+
+namespace headrace::testing {
+namespace {
+
+template <class Kernel>
+concept HasStoredLayout = requires(const Layout& dense) {
+  Kernel::stored_layout(dense);
+};
+
+/// Queues a kernel of the CPU, to run on the device's memory.
+template <class Inner>
+class LateKernel {
+ public:
+  template <class Parameters>
+  LateKernel(const Parameters& parameters, const Operands& operands)
+      : inner_(parameters, operands) {
+    for (const auto layouts : {operands.inputs, operands.outputs}) {
+      for (const Layout* layout : layouts) {
+        is_empty_.push_back(layout->element_count() == 0);
+      }
+    }
+  }
+
+  static Layout stored_layout(const Layout& dense) requires HasStoredLayout<Inner> {
+    return Inner::stored_layout(dense);
+  }
+
+  std::size_t workspace_bytes() const {
+    if constexpr (detail::HasWorkspace<Inner>) {
+      return inner_.workspace_bytes();
+    }
+    return 0;
+  }
+
+  void launch(const Launch& launch) const {
+    std::vector<std::byte*> addresses;
+    const auto add = [&](const std::byte* address) {
+      addresses.push_back(is_empty_[addresses.size()] ? nullptr : LateDevice::reveal(address));
+    };
+    std::ranges::for_each(launch.inputs, add);
+    std::ranges::for_each(launch.outputs, add);
+
+    std::byte* workspace = workspace_bytes() == 0 ? nullptr : LateDevice::reveal(launch.workspace);
+    LateDevice::launch(launch.stream, [this, addresses, workspace, count = launch.inputs.size()] {
+      inner_.launch(
+          {std::span(addresses).first(count), std::span(addresses).subspan(count), workspace});
+    });
+  }
+
+ private:
+  Inner inner_;
+  std::vector<bool> is_empty_;
+};
+
+Registries make_registries() {
+  Registries registries = builtin_registries();
+  KernelRegistry& kernels = registries.kernels;
+  const std::string_view name = LateDevice::device_name;
+
+  kernels.add<LateKernel<cpu::AttentionKernel>>(name, attention_primitive);
+  kernels.add<LateKernel<cpu::ConcatenateKernel>>(name, concatenate_primitive);
+  kernels.add<LateKernel<cpu::ConvolutionKernel>>(name, convolution_primitive);
+  kernels.add<LateKernel<cpu::CopyKernel>>(name, copy_primitive);
+  kernels.add<LateKernel<cpu::GatherKernel>>(name, gather_primitive);
+  kernels.add<LateKernel<cpu::MatMulKernel>>(name, matmul_primitive);
+  kernels.add<LateKernel<cpu::NormalizeKernel>>(name, normalize_primitive);
+  kernels.add<LateKernel<cpu::PackIntegersKernel>>(name, pack_integers_primitive);
+  kernels.add<LateKernel<cpu::PackMatrixKernel>>(name, pack_matrix_primitive);
+  kernels.add<LateKernel<cpu::PointwiseKernel>>(name, pointwise_primitive);
+  kernels.add<LateKernel<cpu::ReduceKernel>>(name, reduce_primitive);
+  kernels.add<LateKernel<cpu::SoftmaxKernel>>(name, softmax_primitive);
+  return registries;
+}
+
+}  // namespace
+
+const Registries& late_registries() {
+  static const Registries registries = make_registries();
+  return registries;
+}
+
+}  // namespace headrace::testing

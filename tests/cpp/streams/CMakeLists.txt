@@ -1,0 +1,9 @@
+# These also run under ThreadSanitizer, so they are a program of their own.
+add_executable(stream_tests
+  logical_streams_test.cpp
+  placement_test.cpp
+  schedule_test.cpp
+  stream_test.cpp
+)
+target_link_libraries(stream_tests PRIVATE late_device_objects GTest::gmock_main)
+gtest_discover_tests(stream_tests)
