@@ -1,5 +1,6 @@
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   src/arrays.cpp
+  src/as_strided.cpp
   src/interpreter.cpp
   src/module.cpp
   src/python_model.cpp

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -7,6 +8,7 @@
 namespace headrace {
 
 /// The type of a tensor's elements. The numbers are those of ONNX's `TensorProto.DataType`.
+/// The complex types are for `as_strided`: no model may hold them.
 enum class DataType : std::uint8_t {
   undefined = 0,
   float32 = 1,
@@ -21,6 +23,8 @@ enum class DataType : std::uint8_t {
   float64 = 11,
   uint32 = 12,
   uint64 = 13,
+  complex64 = 14,
+  complex128 = 15,
   bfloat16 = 16,
   float8_e4m3fn = 17,
   float8_e4m3fnuz = 18,
@@ -40,6 +44,16 @@ std::string_view name_of(DataType dtype);
 /// Bytes per element. An element of 4 or 2 bits has a byte to itself, and lies in its low bits.
 std::size_t size_of(DataType dtype);
 
+namespace detail {
+
+/// `std::complex<Part>`, without the cost of its header.
+template <class T, class Part>
+concept ComplexOf = sizeof(T) == 2 * sizeof(Part) && requires(const T& number) {
+  { number.imag() } -> std::same_as<Part>;
+};
+
+}  // namespace detail
+
 /// The `DataType` that holds the C++ type `T`.
 template <class T>
 inline constexpr DataType data_type_of = DataType::undefined;
@@ -56,6 +70,8 @@ template <> inline constexpr DataType data_type_of<std::uint8_t> = DataType::uin
 template <> inline constexpr DataType data_type_of<std::uint16_t> = DataType::uint16;
 template <> inline constexpr DataType data_type_of<std::uint32_t> = DataType::uint32;
 template <> inline constexpr DataType data_type_of<std::uint64_t> = DataType::uint64;
+template <detail::ComplexOf<float> T> inline constexpr DataType data_type_of<T> = DataType::complex64;
+template <detail::ComplexOf<double> T> inline constexpr DataType data_type_of<T> = DataType::complex128;
 // clang-format on
 
 }  // namespace headrace

@@ -2,6 +2,7 @@
 
 // The whole public API.
 
+#include "headrace/as_strided.h"
 #include "headrace/data_type.h"
 #include "headrace/error.h"
 #include "headrace/graph_builder.h"

@@ -4,6 +4,7 @@ model = headrace.load("model.onnx")
 results = model.run({"x": x})
 """
 
+from headrace._as_strided import as_strided
 from headrace._core import Model, __version__
 from headrace._errors import Error, InputError, ModelError, UnsupportedError
 from headrace._load import load
@@ -18,5 +19,6 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "__version__",
+    "as_strided",
     "load",
 ]

@@ -38,12 +38,16 @@ def extension_type(name: str) -> np.dtype[Any]:
     return dtype
 
 
+def view_dlpack(producer: object) -> NDArray[Any]:
+    """A read-only view. NumPy's own from_dlpack refuses bfloat16."""
+    return _core.from_dlpack(_export(producer))
+
+
 def _view(value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray):
         return value
     if hasattr(value, "__dlpack__"):
-        # NumPy's own from_dlpack refuses bfloat16.
-        return _core.from_dlpack(_export(value))
+        return view_dlpack(value)
 
     array = np.asarray(value)
     if array.dtype.kind in "OSU":

@@ -39,10 +39,12 @@ constexpr auto spellings = std::to_array<Spelling>({
     {DataType::uint16, NPY_UINT16, 'u', DlpackCode::UInt},
     {DataType::uint32, NPY_UINT32, 'u', DlpackCode::UInt},
     {DataType::uint64, NPY_UINT64, 'u', DlpackCode::UInt},
+    {DataType::complex64, NPY_COMPLEX64, 'c', DlpackCode::Complex},
+    {DataType::complex128, NPY_COMPLEX128, 'c', DlpackCode::Complex},
     {DataType::bfloat16, NPY_USERDEF, 'V', DlpackCode::Bfloat},
 });
 
-static_assert(spellings.size() == all_data_types.size());
+static_assert(spellings.size() == all_data_types.size() + 2, "and the two complex types");
 static_assert(std::is_same_v<npy_intp, std::int64_t>, "shapes pass to NumPy as they are");
 
 PyArrayObject* as_array(nb::handle value) {
@@ -196,6 +198,25 @@ Tensor view_buffer(nb::handle value, const ValueInfo& output) {
         output.name);
   }
   return view(value, "the buffer for output", output);
+}
+
+RawArray raw_array(nb::handle array) {
+  if (!PyArray_Check(array.ptr())) {
+    throw nb::type_error("expected a NumPy array");
+  }
+
+  PyArrayObject* raw = as_array(array);
+  const auto rank = static_cast<std::size_t>(PyArray_NDIM(raw));
+  return {static_cast<std::byte*>(PyArray_DATA(raw)),
+          PyArray_ITEMSIZE(raw),
+          {PyArray_DIMS(raw), rank},
+          {PyArray_STRIDES(raw), rank}};
+}
+
+nb::object empty_like(nb::handle array, const Shape& shape) {
+  PyArray_Descr* descriptor = PyArray_DESCR(as_array(array));
+  Py_INCREF(descriptor);
+  return checked(PyArray_Empty(static_cast<int>(shape.size()), shape.data(), descriptor, 0));
 }
 
 }  // namespace headrace::python

@@ -29,4 +29,17 @@ Tensor view_input(nb::object& value, const ValueInfo& input);
 /// A view of the caller's buffer for an output.
 Tensor view_buffer(nb::handle value, const ValueInfo& output);
 
+/// A NumPy array of any type, as bytes. It is valid until Python code next runs.
+struct RawArray {
+  std::byte* data;
+  std::int64_t element_bytes;
+  std::span<const std::int64_t> shape;
+  std::span<const std::int64_t> byte_strides;
+};
+
+RawArray raw_array(nb::handle array);
+
+/// A new contiguous array of the same type, whose elements are not initialized.
+nb::object empty_like(nb::handle array, const Shape& shape);
+
 }  // namespace headrace::python

@@ -4,6 +4,7 @@
 
 #include "api/builtins.h"
 #include "arrays.h"
+#include "as_strided.h"
 #include "cpu/targets.h"
 #include "headrace/error.h"
 #include "onnx/reader.h"
@@ -76,6 +77,7 @@ void define_module(nb::module_& module) {
 
   module.attr("__version__") = HEADRACE_VERSION;
   define_model(module);
+  define_as_strided(module);
   module.def("load_file", &load<std::filesystem::path>, "path"_a, "threads"_a.none(), "optimize"_a,
              "outputs"_a.none());
   module.def("load_bytes", &load_bytes, "data"_a, "threads"_a.none(), "optimize"_a,

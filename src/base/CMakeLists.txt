@@ -3,5 +3,6 @@ headrace_layer(base SOURCES
   elements.cpp
   layout.cpp
   memory.cpp
+  strided_view.cpp
   tensor.cpp
 )

@@ -37,8 +37,8 @@ constexpr std::array<TypeFacts, 27> type_facts = {{
     {"float64", 8, Kind::floating},
     {"uint32", 4, Kind::unsigned_integer},
     {"uint64", 8, Kind::unsigned_integer},
-    {"complex64"},
-    {"complex128"},
+    {"complex64", 8},
+    {"complex128", 16},
     {"bfloat16", 2, Kind::floating},
     {"float8_e4m3fn", 1, Kind::narrow_float, 8, {-448, 448}},
     {"float8_e4m3fnuz", 1, Kind::narrow_float, 8, {-240, 240}},
@@ -101,6 +101,12 @@ bool is_integer(DataType dtype) {
   return is_signed_integer(dtype) || facts_of(dtype).kind == Kind::unsigned_integer;
 }
 
+void refuse_complex(DataType dtype) {
+  if (dtype == DataType::complex64 || dtype == DataType::complex128) {
+    throw_no_native_type(dtype);
+  }
+}
+
 DataType data_type_from_onnx(std::int64_t number) {
   if (number <= 0 || number >= std::ssize(type_facts)) {
     fail<ModelError>("{} is not the number of an ONNX element type", number);
@@ -110,6 +116,7 @@ DataType data_type_from_onnx(std::int64_t number) {
   if (size_of(dtype) == 0) {
     throw_no_native_type(dtype);
   }
+  refuse_complex(dtype);
   return dtype;
 }
 

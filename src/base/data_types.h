@@ -7,7 +7,7 @@
 
 namespace headrace {
 
-/// All but the narrow ones.
+/// All that a model may hold, but the narrow ones.
 inline constexpr std::array all_data_types = {
     DataType::boolean,  DataType::int8,    DataType::int16,   DataType::int32,  DataType::int64,
     DataType::uint8,    DataType::uint16,  DataType::uint32,  DataType::uint64, DataType::float16,
@@ -42,6 +42,9 @@ NumberRange range_of(DataType dtype);
 bool is_floating(DataType dtype);
 bool is_integer(DataType dtype);
 bool is_signed_integer(DataType dtype);
+
+/// Throws `UnsupportedError` for a type that a `Tensor` may have but a model may not.
+void refuse_complex(DataType dtype);
 
 /// The type with this number in ONNX. Throws `UnsupportedError` for one that Headrace lacks, and
 /// `ModelError` for a number that names no type.

@@ -4,7 +4,6 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   cell_arithmetic.cpp
   concatenate.cpp
   convolution.cpp
-  copy_routines.cpp
   device.cpp
   function_routines.cpp
   gather.cpp

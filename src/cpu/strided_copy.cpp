@@ -1,8 +1,11 @@
 #include "cpu/strided_copy.h"
 
 #include <array>
+#include <bit>
 #include <cstdlib>
+#include <utility>
 
+#include "cpu/simd/copy.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
@@ -10,36 +13,73 @@ namespace {
 
 enum Operand : std::uint8_t { from, to };
 
-/// A block of a transpose is read and written within the first-level cache.
-constexpr std::int64_t transposed_block_bytes = 16 << 10;
-constexpr std::int64_t transposed_block_side = 64;
+constexpr std::int64_t widest_element_bytes = 16;
 
-/// Any other block is only a unit of work.
-constexpr std::int64_t straight_block_bytes = 64 << 10;
+/// How a matrix is cut: into blocks of at most `bytes`, and of `rows` rows or more if it has them.
+struct Blocking {
+  std::int64_t bytes;
+  std::int64_t rows;
+};
+
+/// Only a unit of work.
+constexpr Blocking straight_blocks = {64 << 10, 1};
+
+/// Read and written within the first-level cache.
+constexpr Blocking transposed_blocks = {16 << 10, 64};
+
+/// Tall enough to read the source in long runs, and wide enough that few lines lie at the sides.
+constexpr Blocking streamed_blocks = {1 << 20, 256};
+
+/// With its source, a result of this size fills half of a common last-level cache.
+constexpr std::int64_t least_streamed_bytes = 8 << 20;
 
 constexpr double cycles_per_byte = 0.1;
 
 }  // namespace
 
 StridedCopy::StridedCopy(const Layout& source, const Strides& destination, int threads)
-    : routine_(copy_routine(size_of(source.dtype))),
-      planes_(source.shape,
-              std::array{byte_strides(source, source.rank()),
-                         byte_strides({source.dtype, source.shape, destination}, source.rank())}),
-      columns_(planes_.take_innermost()) {
-  const auto element_bytes = static_cast<std::int64_t>(size_of(source.dtype));
+    : StridedCopy(
+          LoopNest(source.shape, std::array{byte_strides(source, source.rank()),
+                                            byte_strides({source.dtype, source.shape, destination},
+                                                         source.rank())}),
+          static_cast<std::int64_t>(size_of(source.dtype)), threads) {}
+
+StridedCopy::StridedCopy(LoopNest elements, std::int64_t element_bytes, int threads)
+    : planes_(std::move(elements)) {
+  const std::int64_t total_bytes = planes_.count() * element_bytes;
+  if (total_bytes == 0) {
+    return;
+  }
+
+  // Neighbours that lie together on both sides move as one element, such as a pixel's channels.
+  const LoopNest::Offsets steps = planes_.innermost().strides;
+  if (steps[from] == element_bytes && steps[to] == element_bytes) {
+    element_bytes *= planes_.take_innermost().size;
+  }
+
+  // An element of a size that has no routine is a row of bytes.
+  if (element_bytes <= widest_element_bytes && std::has_single_bit<std::uint64_t>(element_bytes)) {
+    columns_ = planes_.take_innermost();
+  } else {
+    columns_ = {.size = std::exchange(element_bytes, 1), .strides = {1, 1}};
+  }
 
   // Columns run the way the destination is dense. If the source is not, rows run the way it is.
   const bool transposes = std::abs(columns_.strides[from]) > element_bytes;
   rows_ = transposes ? planes_.take_densest(from) : planes_.take_innermost();
-  if (source.element_count() == 0) {
-    return;
-  }
 
-  const std::int64_t block_elements =
-      (transposes ? transposed_block_bytes : straight_block_bytes) / element_bytes;
-  const std::int64_t least_rows = transposes ? std::min(rows_.size, transposed_block_side) : 1;
-  const std::int64_t block_columns = std::min(columns_.size, block_elements / least_rows);
+  // Only where there are vectors to transpose with, and every row starts alike in its cache line.
+  const bool streams =
+      transposes && total_bytes >= least_streamed_bytes && element_bytes < widest_element_bytes &&
+      rows_.strides[from] == element_bytes && rows_.strides[to] % cache_line_bytes == 0;
+  routine_ = streams ? simd::streaming_copy_routine(element_bytes) : copy_routine(element_bytes);
+
+  const Blocking blocking = streams      ? streamed_blocks
+                            : transposes ? transposed_blocks
+                                         : straight_blocks;
+  const std::int64_t block_elements = blocking.bytes / element_bytes;
+  const std::int64_t block_columns =
+      std::min(columns_.size, block_elements / std::min(rows_.size, blocking.rows));
   const std::int64_t block_rows = std::min(rows_.size, block_elements / block_columns);
 
   row_blocks_ = Partition(rows_.size, block_rows);

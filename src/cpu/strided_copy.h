@@ -14,10 +14,14 @@ class StridedCopy {
   /// `destination` is in elements, and is that of a row-major tensor or a part of one.
   StridedCopy(const Layout& source, const Strides& destination, int threads);
 
+  /// For elements of any size. The nest's operands are the source and the destination.
+  StridedCopy(LoopNest elements, std::int64_t element_bytes, int threads);
+
+  /// The addresses need no alignment.
   void run(const std::byte* source, std::byte* destination) const;
 
  private:
-  CopyRoutine routine_;
+  CopyRoutine routine_ = nullptr;
 
   /// Each position of `planes_` holds a matrix, which is copied in blocks.
   LoopNest planes_;

@@ -1,5 +1,6 @@
 #include "headrace/graph_builder.h"
 
+#include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
 #include "graph/source.h"
@@ -22,6 +23,8 @@ GraphBuilder::Value GraphBuilder::new_value() {
 
 GraphBuilder::Value GraphBuilder::input(std::string name, DataType dtype,
                                         std::vector<Dimension> shape) {
+  refuse_complex(dtype);
+
   Value value;
   value.name_ = name;
   source_->graph.inputs.push_back({std::move(name), dtype, std::move(shape)});
@@ -29,6 +32,8 @@ GraphBuilder::Value GraphBuilder::input(std::string name, DataType dtype,
 }
 
 GraphBuilder::Value GraphBuilder::constant(const Tensor& tensor) {
+  refuse_complex(tensor.dtype());
+
   Value value = new_value();
   source_->graph.constants.emplace_back(value.name_, deep_copy(tensor));
   return value;
@@ -44,6 +49,11 @@ std::vector<GraphBuilder::Value> GraphBuilder::add_node(std::string type,
                                                         Attributes attributes,
                                                         const NodeOptions& options) {
   NodeSource node{.name = options.name, .type = std::move(type)};
+  if (const std::size_t dot = node.type.rfind('.'); dot != std::string::npos) {
+    node.domain = node.type.substr(0, dot);
+    node.type.erase(0, dot + 1);
+  }
+
   for (const Value& input : inputs) {
     node.inputs.push_back(input.name_);
   }
@@ -51,6 +61,7 @@ std::vector<GraphBuilder::Value> GraphBuilder::add_node(std::string type,
   node.attributes = std::move(attributes);
   for (auto& entry : node.attributes) {
     if (auto* tensor = std::get_if<Tensor>(&entry.second)) {
+      refuse_complex(tensor->dtype());
       *tensor = deep_copy(*tensor);
     }
   }

@@ -35,6 +35,7 @@ set(operator_files
   random/random
   sequence/optional
   sequence/sequence
+  shape/as_strided
   shape/axes
   shape/blocks
   shape/dimensions

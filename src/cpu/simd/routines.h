@@ -14,9 +14,6 @@ namespace headrace::cpu::simd {
 /// For float32 operands. Null if the function has no vector form.
 TileRoutine float_routine(Function function);
 
-/// For elements of four bytes.
-CopyRoutine copy_words_routine();
-
 /// Memory to bring into the second-level cache while computing.
 struct Prefetch {
   const std::byte* start = nullptr;
