@@ -6,10 +6,11 @@ import footprint
 import latency
 import new_shapes
 import overhead
+import strided
 from engines import ENGINES
 from workloads import WORKLOADS
 
-PARTS = ["latency", "overhead", "shapes", "footprint"]
+PARTS = ["latency", "overhead", "shapes", "footprint", "strided"]
 
 
 def main() -> None:
@@ -30,6 +31,8 @@ def main() -> None:
         new_shapes.report(arguments.rounds)
     if "footprint" in arguments.parts:
         footprint.report(engines)
+    if "strided" in arguments.parts:
+        strided.report(arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -44,17 +44,24 @@ def take_turn(call: Callable[[], object], repeats: int) -> float:
     return statistics.median(times[1:] or times)
 
 
-def time_in_turns(
-    models: Mapping[str, Loaded], inputs: Inputs, rounds: int, repeats: int = 1
+def time_calls_in_turns(
+    calls: Mapping[str, Callable[[], object]], rounds: int, repeats: int = 1
 ) -> dict[str, list[float]]:
-    """Each engine's seconds per call in each round. The engine that goes first rotates."""
-    names = list(models)
+    """Each call's seconds in each round. The one that goes first rotates."""
+    names = list(calls)
     times: dict[str, list[float]] = {name: [] for name in names}
     for _ in range(rounds):
         for name in names:
-            times[name].append(take_turn(partial(models[name].run, inputs), repeats))
+            times[name].append(take_turn(calls[name], repeats))
         names.append(names.pop(0))
     return times
+
+
+def time_in_turns(
+    models: Mapping[str, Loaded], inputs: Inputs, rounds: int, repeats: int = 1
+) -> dict[str, list[float]]:
+    calls = {name: partial(model.run, inputs) for name, model in models.items()}
+    return time_calls_in_turns(calls, rounds, repeats)
 
 
 def speedup(times: Mapping[str, list[float]], peer: str) -> str:

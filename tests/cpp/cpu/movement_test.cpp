@@ -1,9 +1,14 @@
 #include <algorithm>
+#include <cstring>
 #include <random>
 
+#include "base/elements.h"
+#include "base/strided_view.h"
 #include "cpu/concatenate.h"
 #include "cpu/copy.h"
 #include "cpu/gather.h"
+#include "cpu/simd/copy.h"
+#include "cpu/tile_routines.h"
 #include "harness.h"
 #include "headrace/error.h"
 
@@ -45,9 +50,69 @@ TEST_P(Movement, CopiesRandomViews) {
   }
 }
 
+/// Copies a matrix of seeded bytes into rows that lie `pitch` elements apart and start `shift`
+/// bytes into a cache line, and compares all of that memory, gaps too, with a copy made one by one.
+::testing::AssertionResult copies_tile(CopyRoutine routine, std::int64_t bytes, Extent extent,
+                                       const Strides& strides, std::int64_t pitch,
+                                       std::int64_t shift = 0) {
+  const Reach reach = StridedView{{extent.rows, extent.columns}, strides}.reach();
+  const Array memory = Array::random({(reach.end - reach.first) * bytes}, 255, DataType::uint8);
+  const ConstTile source{memory.data() - reach.first * bytes, strides[0] * bytes,
+                         strides[1] * bytes};
+
+  const Shape size = {next_multiple(shift + extent.rows * pitch * bytes, cache_line_bytes)};
+  const Array actual = Array::blank(size, DataType::uint8);
+  const Array expected = Array::blank(size, DataType::uint8);
+
+  routine(extent, source, {actual.data() + shift, pitch * bytes, bytes});
+  for_each_index({extent.rows, extent.columns}, [&](const Shape& index) {
+    std::memcpy(expected.data() + shift + (index[0] * pitch + index[1]) * bytes,
+                source.from(index[0], index[1]).data, bytes);
+  });
+
+  if (std::memcmp(actual.data(), expected.data(), size[0]) == 0) {
+    return ::testing::AssertionSuccess();
+  }
+  return ::testing::AssertionFailure()
+         << extent.rows << " by " << extent.columns << " elements of " << bytes
+         << " bytes, strides " << to_string(strides) << ", pitch " << pitch << ", shift " << shift;
+}
+
+TEST_P(Movement, CopiesTilesAroundEachVectorWidth) {
+  constexpr std::array sizes = {1, 2, 3, 4, 5, 8, 15, 16, 17, 33, 64, 67};
+
+  for (const std::int64_t bytes : {1, 2, 4, 8, 16}) {
+    for (const std::int64_t rows : sizes) {
+      for (const std::int64_t columns : sizes) {
+        for (const Strides& strides : {Strides{1, rows}, Strides{1, -rows - 1},
+                                       Strides{columns + 1, 1}, Strides{1, 0}, Strides{2, -1}}) {
+          const CopyRoutine routine = copy_routine(bytes);
+          ASSERT_TRUE(copies_tile(routine, bytes, {rows, columns}, strides, columns));
+          ASSERT_TRUE(copies_tile(routine, bytes, {rows, columns}, strides, columns + 1, 1));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Movement, StreamsFromAnyPlaceInACacheLine) {
+  for (const std::int64_t bytes : {1, 2, 4, 8}) {
+    for (const std::int64_t rows : {3, 16, 37}) {
+      for (const std::int64_t columns : {7, 64, 65, 150, 192}) {
+        for (const std::int64_t shift : {0, 1, 16, 56}) {
+          for (const std::int64_t pitch : {192, 193}) {
+            ASSERT_TRUE(copies_tile(simd::streaming_copy_routine(bytes), bytes, {rows, columns},
+                                    {1, rows}, pitch, shift));
+          }
+        }
+      }
+    }
+  }
+}
+
 TEST_P(Movement, TransposesAroundItsBlocks) {
-  for (const std::int64_t rows : {3, 8, 15, 16, 17, 64, 131}) {
-    for (const std::int64_t columns : {3, 8, 15, 16, 17, 65, 300}) {
+  for (const std::int64_t rows : {3, 64, 131}) {
+    for (const std::int64_t columns : {3, 65, 300}) {
       ASSERT_TRUE(copies(Array::random({rows, columns}).permute({1, 0})));
     }
   }

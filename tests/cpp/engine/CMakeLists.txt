@@ -1,5 +1,6 @@
 add_executable(engine_tests
   arena_test.cpp
+  as_strided_test.cpp
   axis_links_test.cpp
   dim_test.cpp
   exec_graph_test.cpp

@@ -78,5 +78,15 @@ TEST(Allocation, AWarmCallOfANestedProgramAllocatesOnlyItsOutputs) {
   EXPECT_EQ(allocations_in([&] { model.run(inputs); }), 2);
 }
 
+TEST(Allocation, ALaunchOfAsStridedAllocatesNothing) {
+  const Tensor memory = random_floats({700, 600});
+  const Tensor source(DataType::float32, {600, 700}, {1, 600}, memory.data());
+  const Tensor out = Tensor::empty(DataType::float32, {700, 600});
+
+  const AsStrided copy(source, out.shape(), {1, 700}, 0, {.threads = 1});
+  std::vector<std::byte> workspace(copy.workspace_bytes());
+  EXPECT_EQ(allocations_in([&] { AsStrided(copy).launch(source, out, workspace); }), 0);
+}
+
 }  // namespace
 }  // namespace headrace::testing
