@@ -24,11 +24,14 @@ struct Blocking {
 /// Only a unit of work.
 constexpr Blocking straight_blocks = {64 << 10, 1};
 
-/// Read and written within the first-level cache.
-constexpr Blocking transposed_blocks = {16 << 10, 64};
+/// A transpose in plain loops returns to each line, so it keeps to the first-level cache.
+constexpr Blocking plain_blocks = {16 << 10, 64};
+
+/// One in vectors gains more from long runs: with the blocks above it took 1.3 times as long.
+constexpr Blocking vector_blocks = {256 << 10, 256};
 
 /// Tall enough to read the source in long runs, and wide enough that few lines lie at the sides.
-constexpr Blocking streamed_blocks = {1 << 20, 256};
+constexpr Blocking streamed_blocks = {4 << 20, 256};
 
 /// With its source, a result of this size fills half of a common last-level cache.
 constexpr std::int64_t least_streamed_bytes = 8 << 20;
@@ -68,16 +71,22 @@ StridedCopy::StridedCopy(LoopNest elements, std::int64_t element_bytes, int thre
   const bool transposes = std::abs(columns_.strides[from]) > element_bytes;
   rows_ = transposes ? planes_.take_densest(from) : planes_.take_innermost();
 
-  // Only where there are vectors to transpose with, and every row starts alike in its cache line.
-  const bool streams =
-      transposes && total_bytes >= least_streamed_bytes && element_bytes < widest_element_bytes &&
-      rows_.strides[from] == element_bytes && rows_.strides[to] % cache_line_bytes == 0;
-  routine_ = streams ? simd::streaming_copy_routine(element_bytes) : copy_routine(element_bytes);
+  Blocking blocking = transposes ? plain_blocks : straight_blocks;
+  routine_ = copy_routine(element_bytes);
 
-  const Blocking blocking = streams      ? streamed_blocks
-                            : transposes ? transposed_blocks
-                                         : straight_blocks;
-  const std::int64_t block_elements = blocking.bytes / element_bytes;
+  if (transposes && rows_.strides[from] == element_bytes && element_bytes < widest_element_bytes) {
+    blocking = vector_blocks;
+
+    // Streaming needs every row to start at the same place in a cache line.
+    if (total_bytes >= least_streamed_bytes && rows_.strides[to] % cache_line_bytes == 0) {
+      blocking = streamed_blocks;
+      routine_ = simd::streaming_copy_routine(element_bytes);
+    }
+  }
+
+  // Blocks shrink if a thread would otherwise go without.
+  const std::int64_t share = std::max(straight_blocks.bytes, total_bytes / threads);
+  const std::int64_t block_elements = std::min(blocking.bytes, share) / element_bytes;
   const std::int64_t block_columns =
       std::min(columns_.size, block_elements / std::min(rows_.size, blocking.rows));
   const std::int64_t block_rows = std::min(rows_.size, block_elements / block_columns);

@@ -118,9 +118,18 @@ HWY_INLINE void transpose_square(ConstTile source, Tile destination) {
 
 template <class T, std::int64_t side = widest_side<T> >
 HWY_NOINLINE void transpose_squares(Extent extent, ConstTile source, Tile destination) {
+  // The processor loses track of the source's many runs: from memory, a transpose with 5 to 100
+  // columns took up to twice as long without this. A narrow square needs a longer lead.
+  constexpr std::int64_t rows_ahead = (side == widest_side<T> ? 128 : 384) / bytes_of<T>;
+
   if (std::min(extent.rows, extent.columns) >= side) {
     for_each_step(extent.rows, side, [&](std::int64_t row) HWY_ATTR {
       for_each_step(extent.columns, side, [&](std::int64_t column) HWY_ATTR {
+        if (row + rows_ahead < extent.rows) {
+          for (std::int64_t run = column; run < column + side; ++run) {
+            hwy::Prefetch(source.from(row + rows_ahead, run).data);
+          }
+        }
         transpose_square<T, side>(source.from(row, column), destination.from(row, column));
       });
     });
