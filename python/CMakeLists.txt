@@ -3,6 +3,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS src/module.cpp)
 # The tests build a second module from these.
 add_library(headrace_bindings OBJECT
   src/arrays.cpp
+  src/as_strided.cpp
   src/interpreter.cpp
   src/loans.cpp
   src/python_model.cpp

@@ -5,6 +5,7 @@
 
 #include "api/builtins.h"
 #include "arrays.h"
+#include "as_strided.h"
 #include "cpu/targets.h"
 #include "headrace/error.h"
 #include "onnx/reader.h"
@@ -101,6 +102,7 @@ void define_module(nb::module_& module) {
   define_streams(module);
   define_model(module);
   define_loading(module);
+  define_as_strided(module);
   module.def("from_dlpack", &from_dlpack, "capsule"_a);
 
   // For the page of operators.
