@@ -13,7 +13,7 @@ BENCH_FLAGS ?=
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libfmt-dev libhwy-dev \
   libprotozero-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev libgtest-dev \
-  libgmock-dev libbenchmark-dev
+  libgmock-dev libbenchmark-dev libkissfft-dev
 LINT_PACKAGES := clang-format clang-tidy
 
 CPP_FOLDERS := bench cli examples include python src tests

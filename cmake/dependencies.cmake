@@ -29,7 +29,7 @@ endfunction()
 
 # Defines <name>::headers for a library that has no CMake package and nothing to link.
 function(headrace_headers name header repository tag folder)
-  find_path(${name}_INCLUDE_DIR ${header})
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES ${name})
   set(include_folder ${${name}_INCLUDE_DIR})
   if(NOT include_folder)
     headrace_download(${name} ${repository} ${tag})
@@ -54,6 +54,7 @@ if(NOT hwy_FOUND)
   add_library(hwy::hwy ALIAS hwy)
 endif()
 
+headrace_headers(kissfft kissfft.hh mborgerding/kissfft 131.1.0 .)
 headrace_headers(protozero protozero/varint.hpp mapbox/protozero v1.7.1 include)
 
 headrace_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.2 .)

@@ -3,6 +3,10 @@
 set(operator_files
   control/if
   control/loop
+  image/col2im
+  image/grid
+  image/non_max_suppression
+  image/regions
   image/resize
   math/cumulative
   math/determinant
@@ -16,8 +20,10 @@ set(operator_files
   neural/attention
   neural/channel_normalization
   neural/convolution
+  neural/deformable_convolution
   neural/layer_normalization
   neural/losses
+  neural/max_unpool
   neural/normalize
   neural/pool
   neural/recurrent
@@ -46,6 +52,8 @@ set(operator_files
   shape/squeeze
   shape/tile
   shape/transpose
+  signal/fourier
+  signal/spectral_weights
   tensor/concat
   tensor/constant
   tensor/gather
@@ -79,8 +87,9 @@ headrace_layer(ops SOURCES
   control/iteration_body.cpp
   image/resize_filter.cpp
   neural/channels.cpp
-  sequence/join.cpp
   neural/window.cpp
+  sequence/join.cpp
   shape/pieces.cpp
   transformer/heads.cpp
+  USES kissfft::headers
 )

@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+enum Input : std::uint8_t { boxes, scores, most_per_class, overlap_threshold, score_threshold };
+
+/// The lower and upper bound along each of two axes.
+struct Box {
+  std::array<float, 2> lower;
+  std::array<float, 2> upper;
+
+  float area() const { return (upper[0] - lower[0]) * (upper[1] - lower[1]); }
+};
+
+/// The intersection over the union.
+float overlap(const Box& first, const Box& second) {
+  float shared = 1;
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    shared *= std::max(std::min(first.upper[axis], second.upper[axis]) -
+                           std::max(first.lower[axis], second.lower[axis]),
+                       0.0F);
+  }
+  return shared > 0 ? shared / (first.area() + second.area() - shared) : 0;
+}
+
+/// Inputs: those of `Input`, dense; the last is optional.
+/// Outputs: a row of sample, class and box for as many as could be chosen, and how many were.
+class SuppressionKernel {
+ public:
+  SuppressionKernel(const bool& is_centered, const Operands& operands)
+      : is_centered_(is_centered), shape_(operands.input(scores).shape) {}
+
+  std::size_t workspace_bytes() const { return shape_[2] * sizeof(std::int64_t); }
+
+  void launch(const Launch& launch) const {
+    const float threshold = *launch.input<float>(overlap_threshold);
+    if (!(threshold >= 0 && threshold <= 1)) {
+      fail<InputError>("'iou_threshold' must be from 0 to 1, but is {}", threshold);
+    }
+
+    auto* row = launch.output<std::int64_t>(0);
+    for (std::int64_t sample = 0; sample < shape_[0]; ++sample) {
+      for (std::int64_t label = 0; label < shape_[1]; ++label) {
+        for (const std::int64_t box : choose(launch, sample, label)) {
+          row = std::ranges::copy(std::array{sample, label, box}, row).out;
+        }
+      }
+    }
+    *launch.output<std::int64_t>(1) = (row - launch.output<std::int64_t>(0)) / 3;
+  }
+
+ private:
+  Box box_at(const float* numbers) const {
+    Box box{};
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const float first = numbers[axis];
+      const float second = numbers[axis + 2];
+      box.lower[axis] = is_centered_ ? first - second / 2 : std::min(first, second);
+      box.upper[axis] = is_centered_ ? first + second / 2 : std::max(first, second);
+    }
+    return box;
+  }
+
+  /// The boxes that score enough, best first, in the workspace. A score of NaN never does.
+  std::span<std::int64_t> rank(const Launch& launch, const float* merits) const {
+    auto* order = reinterpret_cast<std::int64_t*>(launch.workspace);
+    const bool has_threshold = launch.inputs.size() > score_threshold;
+
+    std::size_t count = 0;
+    for (std::int64_t box = 0; box < shape_[2]; ++box) {
+      if (has_threshold ? merits[box] > *launch.input<float>(score_threshold)
+                        : !std::isnan(merits[box])) {
+        order[count++] = box;
+      }
+    }
+
+    std::sort(order, order + count, [&](std::int64_t left, std::int64_t right) {
+      return merits[left] != merits[right] ? merits[left] > merits[right] : left < right;
+    });
+    return {order, count};
+  }
+
+  std::span<const std::int64_t> choose(const Launch& launch, std::int64_t sample,
+                                       std::int64_t label) const {
+    const float* corners = launch.input<float>(boxes) + sample * shape_[2] * 4;
+    const std::span order =
+        rank(launch, launch.input<float>(scores) + (sample * shape_[1] + label) * shape_[2]);
+
+    // Those chosen gather at the front.
+    std::int64_t count = 0;
+    for (const std::int64_t candidate : order) {
+      if (count >= *launch.input<std::int64_t>(most_per_class)) {
+        break;
+      }
+
+      const Box box = box_at(corners + 4 * candidate);
+      const auto suppresses = [&](std::int64_t chosen) {
+        return overlap(box, box_at(corners + 4 * chosen)) > *launch.input<float>(overlap_threshold);
+      };
+      if (std::ranges::none_of(order.first(count), suppresses)) {
+        order[count++] = candidate;
+      }
+    }
+    return order.first(count);
+  }
+
+  bool is_centered_;
+  Shape shape_;
+};
+
+/// Has the inputs and outputs of its kernel.
+class Suppression final : public Operation {
+ public:
+  explicit Suppression(const Definition& definition)
+      : is_centered_(definition.flag("center_point_box")) {}
+
+  bool reads_elements(std::size_t input) const override { return input == most_per_class; }
+
+  void infer(Inference& rule) const override {
+    for (std::size_t input = 0; input < rule.input_count(); ++input) {
+      rule.require_type(input, {input == most_per_class ? DataType::int64 : DataType::float32});
+      if (input >= most_per_class) {
+        rule.require_one_element(input);
+      }
+    }
+
+    rule.set_type(DataType::int64, 0);
+    rule.set_type(DataType::int64, 1);
+    rule.set_shape({rule.has_ranks() ? capacity(rule) : Dim::unknown(), 3}, 0);
+    rule.set_shape({1}, 1);
+  }
+
+  void convert(Conversion& node, Emitter& emit) const {
+    std::vector<TensorHandle> operands = node.inputs();
+    operands[boxes] = emit.dense(operands[boxes]);
+    operands[scores] = emit.dense(operands[scores]);
+    node.set_outputs(emit.launch_on_host<SuppressionKernel>(
+        "non_max_suppression", emit.constant(is_centered_), operands, node.output_shapes()));
+  }
+
+ private:
+  static Dim capacity(const Inference& rule) {
+    const Dims& corners = rule.shape(boxes);
+    const Dims& merits = rule.shape(scores);
+    require_rank(corners, 3, "the boxes");
+    require_rank(merits, 3, "the scores");
+    require_equal(corners[2], 4, "the numbers given and needed for a box");
+
+    const Dim batch = require_equal(corners[0], merits[0], "the batch sizes");
+    const Dim count = require_equal(corners[1], merits[2], "the counts of boxes and of scores");
+    const Dim most = rule.scalar(most_per_class);
+    return count.is_number() && most.is_number()
+               ? batch * merits[1] * std::clamp<std::int64_t>(most.value(), 0, count.value())
+               : Dim::unknown();
+  }
+
+  bool is_centered_;
+};
+
+void expand_non_max_suppression(Expansion& node) {
+  std::vector<Value*> inputs = {node.input(boxes), node.input(scores), node.integers({0}),
+                                node.scalar(node.input(scores), 0)};
+  for (const Input input : {most_per_class, overlap_threshold}) {
+    if (Value* given = node.optional_input(input)) {
+      inputs[input] = given;
+    }
+  }
+  if (Value* given = node.optional_input(score_threshold)) {
+    inputs.push_back(given);
+  }
+
+  const std::vector<Value*> padded =
+      node.add_unique(std::make_shared<const Suppression>(node.definition()), inputs, 2);
+  node.set_output(node.apply("Slice", {padded[0], node.integers({0}), padded[1]}));
+}
+
+}  // namespace
+
+void register_non_max_suppression(Registrar& registrar) {
+  registrar.add<Suppression>("NonMaxSuppression", 10, &expand_non_max_suppression);
+}
+
+}  // namespace headrace

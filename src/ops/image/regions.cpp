@@ -1,0 +1,276 @@
+#include <limits>
+
+#include "base/elements.h"
+#include "ops/image/stencil.h"
+#include "ops/registrar.h"
+
+// Pools over regions of interest, each of which is cut into a fixed number of bins.
+
+namespace headrace {
+namespace {
+
+/// Bounds the work that one region can ask for.
+constexpr float farthest_corner = 0x1p24F;
+
+/// The images [batch, channels, height, width] that regions lie in.
+class Images {
+ public:
+  explicit Images(const Layout& dense) : shape_(dense.shape) {}
+
+  std::int64_t height() const { return shape_[2]; }
+
+  std::int64_t width() const { return shape_[3]; }
+
+  std::int64_t plane_offset(double sample, std::int64_t channel) const {
+    if (!(sample >= 0 && sample < static_cast<double>(shape_[0]))) {
+      fail<InputError>("a region lies in image {}, but there are {}", sample, shape_[0]);
+    }
+    return (static_cast<std::int64_t>(sample) * shape_[1] + channel) * height() * width();
+  }
+
+ private:
+  Shape shape_;
+};
+
+float scaled_corner(float corner, float scale) {
+  if (!(std::abs(corner * scale) <= farthest_corner)) {
+    fail<InputError>("a region has a corner at {}", corner);
+  }
+  return corner * scale;
+}
+
+/// Inputs: the images, and a row of `columns` numbers for each region.
+void infer_bins(Inference& rule, std::int64_t columns, std::int64_t height, std::int64_t width) {
+  rule.require_float32(0);
+  rule.require_same_type(0, 1);
+  if (height < 1 || width < 1) {
+    fail<ModelError>("a region cannot be cut into {} by {} bins", height, width);
+  }
+
+  rule.set_type(DataType::float32);
+  if (!rule.has_ranks()) {
+    rule.set_rank(4);
+    return;
+  }
+
+  require_rank(rule.shape(0), 4, "the input");
+  require_rank(rule.shape(1), 2, "the regions");
+  require_equal(rule.shape(1)[1], columns, "the numbers given and needed for a region");
+  rule.set_shape({rule.shape(1)[0], rule.shape(0)[1], height, width});
+  rule.link_axis(0, 1, 1);
+  rule.link_axis(1, 0, 0);
+}
+
+std::vector<TensorHandle> dense_inputs(const Conversion& node, Emitter& emit) {
+  std::vector<TensorHandle> inputs = node.inputs();
+  for (TensorHandle& input : inputs) {
+    input = emit.dense(input);
+  }
+  return inputs;
+}
+
+struct RoiAlignParameters {
+  /// Along each axis of a bin. With 0, about one for each element.
+  std::int64_t samples = 0;
+  float scale = 1;
+  bool takes_maximum = false;
+  bool shifts_half_pixel = false;
+};
+
+class RoiAlignKernel {
+ public:
+  RoiAlignKernel(const RoiAlignParameters& parameters, const Operands& operands)
+      : parameters_(parameters), images_(operands.input(0)), output_(operands.output()) {}
+
+  void launch(const Launch& launch) const {
+    const Shape& shape = output_.shape;
+
+    for_each_index({shape[0], 1, shape[2], shape[3]}, [&](const Shape& bin) {
+      const float* corners = launch.input<float>(1) + 4 * bin[0];
+      const auto sample = static_cast<double>(launch.input<std::int64_t>(2)[bin[0]]);
+
+      pool_bin(launch.input<float>(0) + images_.plane_offset(sample, 0),
+               samples_of(corners[1], corners[3], bin[2], shape[2]),
+               samples_of(corners[0], corners[2], bin[3], shape[3]),
+               launch.output<float>() + offset_of(bin, output_.strides));
+    });
+  }
+
+ private:
+  /// Places spread evenly along one axis of a bin.
+  struct Samples {
+    float start;
+    float length;
+    std::int64_t count;
+
+    /// Up to one element outside the image, the edge repeats.
+    void add_to(Stencil& stencil, std::int64_t index, std::int64_t size) const {
+      const float place =
+          start + (static_cast<float>(index) + 0.5F) * length / static_cast<float>(count);
+      const auto end = static_cast<float>(size);
+      stencil.add_linear_axis(
+          place < -1 || place > end ? place : std::min(std::max(place, 0.0F), end - 1), size);
+    }
+  };
+
+  Samples samples_of(float from, float to, std::int64_t bin, std::int64_t bins) const {
+    const float shift = parameters_.shifts_half_pixel ? 0.5F : 0;
+    const float start = scaled_corner(from, parameters_.scale) - shift;
+    const float extent = scaled_corner(to, parameters_.scale) - shift - start;
+    const float length = (parameters_.shifts_half_pixel ? extent : std::max(extent, 1.0F)) /
+                         static_cast<float>(bins);
+
+    const auto needed = static_cast<std::int64_t>(std::ceil(std::max(length, 0.0F)));
+    return {start + static_cast<float>(bin) * length, length,
+            parameters_.samples > 0 ? parameters_.samples : needed};
+  }
+
+  /// As the standard's tests have it, the maximum is over the weighted neighbours one by one.
+  static float greatest_term(const Stencil& stencil, const float* plane) {
+    float greatest = stencil.taps().size() < 4 ? 0 : -std::numeric_limits<float>::infinity();
+    for (const Stencil::Tap& tap : stencil.taps()) {
+      greatest = std::max(greatest, tap.weight * plane[tap.index]);
+    }
+    return greatest;
+  }
+
+  void pool_bin(const float* image, const Samples& rows, const Samples& columns,
+                float* output) const {
+    const std::int64_t count = element_count({rows.count, columns.count});
+    for (std::int64_t channel = 0; channel < output_.shape[1]; ++channel) {
+      output[channel * output_.strides[1]] = 0;
+    }
+
+    for (std::int64_t sample = 0; sample < count; ++sample) {
+      Stencil stencil;
+      rows.add_to(stencil, sample / columns.count, images_.height());
+      columns.add_to(stencil, sample % columns.count, images_.width());
+
+      for (std::int64_t channel = 0; channel < output_.shape[1]; ++channel) {
+        const float* plane = image + channel * images_.height() * images_.width();
+        float& result = output[channel * output_.strides[1]];
+
+        if (parameters_.takes_maximum) {
+          const float term = greatest_term(stencil, plane);
+          result = sample == 0 ? term : std::max(result, term);
+        } else {
+          result += stencil.apply(plane) / static_cast<float>(count);
+        }
+      }
+    }
+  }
+
+  RoiAlignParameters parameters_;
+  Images images_;
+  Layout output_;
+};
+
+class RoiAlign final : public Operation {
+ public:
+  explicit RoiAlign(const Definition& definition)
+      : parameters_{.samples = definition.integer("sampling_ratio", 0),
+                    .scale = definition.number("spatial_scale", 1),
+                    .takes_maximum = definition.choice("mode", {"avg", "max"}) == 1,
+                    .shifts_half_pixel =
+                        definition.opset >= 16 &&
+                        definition.choice("coordinate_transformation_mode",
+                                          {"half_pixel", "output_half_pixel"}) == 0},
+        height_(definition.integer("output_height", 1)),
+        width_(definition.integer("output_width", 1)) {}
+
+  void infer(Inference& rule) const override {
+    rule.require_type(2, {DataType::int64});
+    infer_bins(rule, 4, height_, width_);
+
+    if (rule.has_ranks()) {
+      require_rank(rule.shape(2), 1, "the batch indices");
+      require_equal(rule.shape(1)[0], rule.shape(2)[0], "the counts of regions and batch indices");
+      rule.link_axis(2, 0, 0);
+    }
+  }
+
+  void convert(Conversion& node, Emitter& emit) const {
+    node.set_outputs(emit.launch_on_host<RoiAlignKernel>(
+        "roi_align", emit.constant(parameters_), dense_inputs(node, emit), node.output_shapes()));
+  }
+
+ private:
+  RoiAlignParameters parameters_;
+  std::int64_t height_;
+  std::int64_t width_;
+};
+
+class MaxRoiPoolKernel {
+ public:
+  MaxRoiPoolKernel(const float& scale, const Operands& operands)
+      : scale_(scale), images_(operands.input(0)), shape_(operands.output().shape) {}
+
+  void launch(const Launch& launch) const {
+    auto* output = launch.output<float>();
+
+    for_each_index(shape_, [&](const Shape& index) {
+      const float* region = launch.input<float>(1) + 5 * index[0];
+      const float* plane = launch.input<float>(0) + images_.plane_offset(region[0], index[1]);
+      const auto [top, bottom] = span(region[2], region[4], index[2], shape_[2], images_.height());
+      const auto [left, right] = span(region[1], region[3], index[3], shape_[3], images_.width());
+
+      float greatest = top < bottom && left < right ? -std::numeric_limits<float>::infinity() : 0;
+      for (std::int64_t row = top; row < bottom; ++row) {
+        for (std::int64_t column = left; column < right; ++column) {
+          greatest = std::max(greatest, plane[row * images_.width() + column]);
+        }
+      }
+      *output++ = greatest;
+    });
+  }
+
+ private:
+  /// The first element that a bin touches along one axis, and the end of them.
+  std::pair<std::int64_t, std::int64_t> span(float from, float to, std::int64_t bin,
+                                             std::int64_t bins, std::int64_t size) const {
+    const float start = std::round(scaled_corner(from, scale_));
+    const float length = std::max(std::round(scaled_corner(to, scale_)) - start + 1, 1.0F) /
+                         static_cast<float>(bins);
+
+    const auto inside = [&](float offset) {
+      return std::clamp<std::int64_t>(static_cast<std::int64_t>(start + offset), 0, size);
+    };
+    return {inside(std::floor(static_cast<float>(bin) * length)),
+            inside(std::ceil(static_cast<float>(bin + 1) * length))};
+  }
+
+  float scale_;
+  Images images_;
+  Shape shape_;
+};
+
+class MaxRoiPool final : public Operation {
+ public:
+  explicit MaxRoiPool(const Definition& definition)
+      : scale_(definition.number("spatial_scale", 1)),
+        bins_(definition.required<Integers>("pooled_shape")) {
+    if (bins_.size() != 2) {
+      fail<ModelError>("the attribute 'pooled_shape' must have 2 entries, but has {}", bins_.size());
+    }
+  }
+
+  void infer(Inference& rule) const override { infer_bins(rule, 5, bins_[0], bins_[1]); }
+
+  void convert(Conversion& node, Emitter& emit) const {
+    node.set_outputs(emit.launch_on_host<MaxRoiPoolKernel>(
+        "max_roi_pool", emit.constant(scale_), dense_inputs(node, emit), node.output_shapes()));
+  }
+
+ private:
+  float scale_;
+  Integers bins_;
+};
+
+}  // namespace
+
+void register_regions(Registrar& registrar) {
+  registrar.add<RoiAlign>("RoiAlign", 10);
+  registrar.add<MaxRoiPool>("MaxRoiPool", 1);
+}
+
+}  // namespace headrace

@@ -1,0 +1,254 @@
+#include <kissfft.hh>
+
+#include "base/elements.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/registrar.h"
+
+namespace headrace {
+namespace {
+
+using Complex = std::complex<double>;
+
+struct FourierParameters {
+  std::size_t axis = 0;
+  std::int64_t length = 0;
+  bool is_inverse = false;
+  bool is_one_sided = false;
+};
+
+/// Input: any strides. The last axis holds the real part, and perhaps the imaginary one.
+template <class T>
+class FourierKernel {
+ public:
+  FourierKernel(const FourierParameters& parameters, const Operands& operands)
+      : parameters_(parameters),
+        input_(operands.input(0)),
+        output_(operands.output()),
+        signals_(input_.shape),
+        plan_(parameters.length, parameters.is_inverse) {
+    signals_[parameters.axis] = 1;
+    signals_.pop_back();
+  }
+
+  std::size_t workspace_bytes() const { return 2 * parameters_.length * sizeof(Complex); }
+
+  void launch(const Launch& launch) const {
+    // A plan writes to scratch memory of its own, so concurrent calls cannot share one.
+    const kissfft<double> plan = plan_;
+    auto* signal = reinterpret_cast<Complex*>(launch.workspace);
+    Complex* transformed = signal + parameters_.length;
+
+    for_each_index(signals_, [&](const Shape& index) {
+      read(launch.input<T>(0) + offset_of(index, input_.strides), signal);
+      plan.transform(signal, transformed);
+      write(transformed, launch.output<T>() + offset_of(index, output_.strides));
+    });
+  }
+
+ private:
+  /// Cuts the input to the length, or pads it with zeros.
+  void read(const T* input, Complex* signal) const {
+    const auto [axis, length, is_inverse, is_one_sided] = parameters_;
+    const bool is_half = is_inverse && is_one_sided;
+    const std::int64_t count = std::min(input_.shape[axis], is_half ? length / 2 + 1 : length);
+
+    std::fill_n(signal, length, Complex());
+    for (std::int64_t index = 0; index < count; ++index) {
+      const T* element = input + index * input_.strides[axis];
+      signal[index] = {element[0], input_.shape.back() == 2 ? element[input_.strides.back()] : 0};
+
+      // A real signal's spectrum is symmetric.
+      if (is_half && index > 0) {
+        signal[length - index] = std::conj(signal[index]);
+      }
+    }
+  }
+
+  void write(const Complex* transformed, T* output) const {
+    const double divisor = parameters_.is_inverse ? static_cast<double>(parameters_.length) : 1;
+
+    for (std::int64_t index = 0; index < output_.shape[parameters_.axis]; ++index) {
+      T* element = output + index * output_.strides[parameters_.axis];
+      element[0] = static_cast<T>(transformed[index].real() / divisor);
+      if (output_.shape.back() == 2) {
+        element[1] = static_cast<T>(transformed[index].imag() / divisor);
+      }
+    }
+  }
+
+  FourierParameters parameters_;
+  Layout input_;
+  Layout output_;
+  Shape signals_;
+  kissfft<double> plan_;
+};
+
+/// DFT. Inputs: the signals, optionally the length, and the axis.
+class Fourier final : public Operation {
+ public:
+  explicit Fourier(const Definition& definition)
+      : is_inverse_(definition.flag("inverse")), is_one_sided_(definition.flag("onesided")) {}
+
+  bool reads_elements(std::size_t input) const override { return input > 0; }
+
+  void infer(Inference& rule) const override {
+    rule.require_type(0, {DataType::float32, DataType::float64});
+    rule.set_type(rule.dtype(0));
+    if (!rule.has_ranks()) {
+      return;
+    }
+
+    Dims shape = rule.shape(0);
+    if (shape.size() < 2 || (surely_differ(shape.back(), 1) && surely_differ(shape.back(), 2))) {
+      fail<InputError>("a signal's last axis must have the size 1 or 2, but its shape is {}",
+                       to_string(shape));
+    }
+    if (!rule.scalar(2).is_number()) {
+      rule.set_rank(shape.size());
+      return;
+    }
+
+    const std::size_t axis = axis_of(rule);
+    const Dim length = length_of(rule);
+    if (length.is_number() && length.value() < 1) {
+      fail<InputError>("a transform's length must be positive, but is {}", length.value());
+    }
+
+    shape[axis] = is_one_sided_ && !is_inverse_ ? floor_divide(length, 2) + 1 : length;
+    shape.back() = is_one_sided_ && is_inverse_ ? 1 : 2;
+    rule.set_shape(shape);
+
+    for (std::size_t other = 0; other + 1 < shape.size(); ++other) {
+      if (other != axis) {
+        rule.link_axis(0, other, other);
+      }
+    }
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    const auto parameters = node.evaluate<&Fourier::parameters>("fourier_parameters");
+    const std::vector inputs = {node.input(0)};
+    const auto& shapes = node.output_shapes();
+
+    node.set_outputs(
+        node.node().output()->facts.dtype == DataType::float32
+            ? emit.launch_on_host<FourierKernel<float>>("fourier", parameters, inputs, shapes)
+            : emit.launch_on_host<FourierKernel<double>>("fourier", parameters, inputs, shapes));
+  }
+
+ private:
+  static std::size_t axis_of(const Inference& rule) {
+    const std::size_t rank = rule.shape(0).size();
+    const std::size_t axis = resolve_axis(rule.scalar(2).value(), rank);
+    if (axis + 1 == rank) {
+      fail<InputError>("the last axis holds the parts of complex numbers, and has no transform");
+    }
+    return axis;
+  }
+
+  Dim length_of(const Inference& rule) const {
+    if (rule.has_input(1)) {
+      return rule.scalar(1);
+    }
+    const Dim& size = rule.shape(0)[axis_of(rule)];
+    return is_inverse_ && is_one_sided_ ? (size - 1) * 2 : size;
+  }
+
+  FourierParameters parameters(const Inference& rule) const {
+    return {axis_of(rule), length_of(rule).value(), is_inverse_, is_one_sided_};
+  }
+
+  bool is_inverse_;
+  bool is_one_sided_;
+};
+
+void expand_dft(Expansion& node) {
+  const Definition& definition = node.definition();
+  Value* axis = node.optional_input(2);
+  if (axis == nullptr) {
+    axis = node.integers({definition.opset >= 20 ? -2 : definition.integer("axis", 1)});
+  }
+  node.keep_as<Fourier>({node.input(0), node.optional_input(1), axis});
+}
+
+/// A view [batch, frames, length, parts], whose frames may overlap.
+/// Inputs: signals [batch, samples, parts], the step and the length. Real ones may lack that axis.
+class SignalFrames final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "SignalFrames";
+
+  static std::string describe() { return {}; }
+
+  bool reads_elements(std::size_t input) const override { return input > 0; }
+
+  void infer(Inference& rule) const override {
+    rule.set_type(rule.dtype(0));
+    if (!rule.has_ranks()) {
+      rule.set_rank(4);
+      return;
+    }
+
+    Dims shape = rule.shape(0);
+    if (shape.size() == 2) {
+      shape.push_back(1);
+    }
+    require_rank(shape, 3, "the signal");
+
+    const Dim step = rule.scalar(1);
+    const Dim length = rule.scalar(2);
+    const Dim spare = shape[1] - length;
+    for (const Dim& count : {step - 1, length - 1, spare}) {
+      if (count.is_number() && count.value() < 0) {
+        fail<InputError>("{} samples cannot be cut into frames of {} with a step of {}",
+                         to_string(shape[1]), to_string(length), to_string(step));
+      }
+    }
+
+    rule.set_shape({shape[0], floor_divide(spare, step) + 1, length, shape[2]});
+    rule.link_axis(0, 0, 0);
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    node.set_view(node.input(0), emit.apply<&view>("frames", node.input(0).layout,
+                                                   node.output_shape(),
+                                                   emit.integers(node.input(1))));
+  }
+
+  static Layout view(const Layout& signals, const Layout& frames, const Integers& step) {
+    const Strides& strides = signals.strides;
+    const std::int64_t frame_stride = frames.shape[1] > 1 ? step.front() * strides[1] : 0;
+    return {signals.dtype,
+            frames.shape,
+            {strides[0], frame_stride, strides[1], strides.back()},
+            signals.byte_offset};
+  }
+};
+
+void expand_stft(Expansion& node) {
+  Value* window = node.optional_input(2);
+  Value* length = node.optional_input(3);
+  if (length == nullptr && window == nullptr) {
+    fail<ModelError>("it needs a window or a frame length");
+  }
+  if (length == nullptr) {
+    length = node.apply("Size", {window});
+  }
+
+  Value* frames = node.apply(SignalFrames(), {node.input(0), node.input(1), length});
+  if (window != nullptr) {
+    Value* column = node.apply("Reshape", {window, node.integers({-1, 1})});
+    frames = apply(node, Function::multiply, {frames, column});
+  }
+  node.set_output(
+      node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}}));
+}
+
+}  // namespace
+
+void register_fourier(Registrar& registrar) {
+  registrar.add<Fourier>("DFT", 17, &expand_dft);
+  registrar.add_internal<SignalFrames>();
+  registrar.add_expansion("STFT", 17, &expand_stft);
+}
+
+}  // namespace headrace
