@@ -21,21 +21,6 @@ std::string describe(const Dimension& dimension) {
   return name == nullptr ? "?" : *name;
 }
 
-std::string describe(const ValueInfo& value) {
-  if (value.is_sequence) {
-    return fmt::format("a sequence of {}", value.dtype);
-  }
-  if (!value.shape) {
-    return fmt::format("{} of any shape", value.dtype);
-  }
-
-  std::vector<std::string> sizes;
-  for (const Dimension& dimension : *value.shape) {
-    sizes.push_back(describe(dimension));
-  }
-  return fmt::format("{}[{}]", value.dtype, fmt::join(sizes, ", "));
-}
-
 std::string describe(const Tensor& tensor) {
   if (!tensor.is_array()) {
     return tensor.is_sequence() ? fmt::format("a sequence of {}", tensor.dtype()) : "none";
@@ -118,6 +103,21 @@ std::string find_disagreement(std::span<const ValueInfo> declared, std::span<con
 }
 
 }  // namespace
+
+std::string describe(const ValueInfo& value) {
+  if (value.is_sequence) {
+    return fmt::format("a sequence of {}", value.dtype);
+  }
+  if (!value.shape) {
+    return fmt::format("{} of any shape", value.dtype);
+  }
+
+  std::vector<std::string> sizes;
+  for (const Dimension& dimension : *value.shape) {
+    sizes.push_back(describe(dimension));
+  }
+  return fmt::format("{}[{}]", value.dtype, fmt::join(sizes, ", "));
+}
 
 std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view name,
                           std::string_view kind) {

@@ -11,6 +11,9 @@
 
 namespace headrace {
 
+/// Such as "int64[batch, 128]".
+std::string describe(const ValueInfo& value);
+
 /// `kind` is "input" or "output".
 std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view name,
                           std::string_view kind);
