@@ -69,7 +69,7 @@ def test_node_case(case):
         for folder in (FOLDER / case).glob("test_data_set_*"):
             results = prepared.run(read_values(folder, "input", model.graph.input))
             expected = read_values(folder, "output", model.graph.output)
-            assert_matches(results, expected, values=listed_as(case) != "random")
+            assert_matches(results, expected, values=listed_as(case) is None)
 
 
 def test_every_exception_names_a_case():
