@@ -25,11 +25,13 @@ std::vector<Tensor> make_inputs(const Arguments& arguments, const Engine& engine
   const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, engine);
 
   for (std::size_t index = 0; index < inputs.size(); ++index) {
-    const ValueInfo& input = engine.inputs()[index];
+    const ValueInfo& input = engine.accepted_inputs()[index];
     if (inputs[index] && shapes[index]) {
       fail<InputError>("input '{}' has both a file and a --shape", input.name);
     }
-    if (!inputs[index]) {
+
+    const bool has_default = index >= engine.inputs().size();
+    if (!inputs[index] && (shapes[index] || !has_default)) {
       inputs[index] =
           sample_tensor(input.dtype, shapes[index] ? *shapes[index] : fixed_shape(input));
     }

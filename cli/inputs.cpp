@@ -1,9 +1,8 @@
 #include "inputs.h"
 
-#include <fmt/ranges.h>
-
 #include <filesystem>
 
+#include "api/arguments.h"
 #include "base/errors.h"
 #include "npy.h"
 #include "npz.h"
@@ -70,18 +69,10 @@ void set_once(Value& slot, const Value& value, std::string_view name) {
   slot = value;
 }
 
-std::string to_string(const Dimension& dimension) {
-  if (const auto* size = std::get_if<std::int64_t>(&dimension)) {
-    return std::to_string(*size);
-  }
-  const auto* name = std::get_if<std::string>(&dimension);
-  return name != nullptr ? *name : "?";
-}
-
 }  // namespace
 
 std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments, const Engine& engine) {
-  std::vector<Tensor> inputs(engine.inputs().size());
+  std::vector<Tensor> inputs(engine.accepted_inputs().size());
   for (const std::string& argument : arguments) {
     for (const auto& [name, tensor] : read_argument(argument, engine)) {
       try {
@@ -97,7 +88,7 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments, const
 
 std::vector<std::optional<Shape>> parse_shapes(const std::vector<std::string>& arguments,
                                                const Engine& engine) {
-  std::vector<std::optional<Shape>> shapes(engine.inputs().size());
+  std::vector<std::optional<Shape>> shapes(engine.accepted_inputs().size());
   for (const std::string_view argument : arguments) {
     const std::size_t equals = argument.rfind('=');
     if (equals == std::string_view::npos) {
@@ -111,12 +102,17 @@ std::vector<std::optional<Shape>> parse_shapes(const std::vector<std::string>& a
 }
 
 Shape fixed_shape(const ValueInfo& input) {
+  if (input.is_sequence) {
+    fail<InputError>("input '{}' is {}, which the command cannot give", input.name,
+                     describe(input));
+  }
+
   const auto is_fixed = [](const Dimension& size) {
     return std::holds_alternative<std::int64_t>(size);
   };
   if (!input.shape || !std::ranges::all_of(*input.shape, is_fixed)) {
     fail<InputError>("input '{0}' is {1}, so it needs --shape {0}=SIZES", input.name,
-                     to_string(input));
+                     describe(input));
   }
 
   Shape shape;
@@ -124,19 +120,6 @@ Shape fixed_shape(const ValueInfo& input) {
     shape.push_back(std::get<std::int64_t>(size));
   }
   return shape;
-}
-
-std::string to_string(const ValueInfo& value) {
-  const std::string_view dtype = value.dtype == DataType::undefined ? "?" : name_of(value.dtype);
-  if (!value.shape) {
-    return fmt::format("{}[...]", dtype);
-  }
-
-  std::vector<std::string> sizes;
-  for (const Dimension& size : *value.shape) {
-    sizes.push_back(to_string(size));
-  }
-  return fmt::format("{}[{}]", dtype, fmt::join(sizes, ", "));
 }
 
 }  // namespace headrace::cli

@@ -6,7 +6,7 @@
 
 #include "api/engine.h"
 
-// Inputs from the command line. Results have one entry for each input of the model.
+// Inputs from the command line. Results have one entry for each of `Engine::accepted_inputs`.
 
 namespace headrace::cli {
 
@@ -19,8 +19,5 @@ std::vector<std::optional<Shape>> parse_shapes(const std::vector<std::string>& a
 
 /// The shape of an input that was given none. Throws `InputError` unless its sizes are all fixed.
 Shape fixed_shape(const ValueInfo& input);
-
-/// Such as "int64[batch, 128]".
-std::string to_string(const ValueInfo& value);
 
 }  // namespace headrace::cli

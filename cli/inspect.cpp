@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "api/arguments.h"
 #include "base/errors.h"
 #include "base/layout.h"
 #include "commands.h"
@@ -25,8 +26,10 @@ Plan make_plan(const Arguments& arguments, const Engine& engine) {
   std::map<std::string, PlanInput> inputs;
 
   for (std::size_t index = 0; index < shapes.size(); ++index) {
-    const ValueInfo& input = engine.inputs()[index];
-    inputs.emplace(input.name, shapes[index] ? *shapes[index] : fixed_shape(input));
+    const ValueInfo& input = engine.accepted_inputs()[index];
+    if (shapes[index] || index < engine.inputs().size()) {
+      inputs.emplace(input.name, shapes[index] ? *shapes[index] : fixed_shape(input));
+    }
   }
   return engine.plan(inputs);
 }
@@ -113,7 +116,7 @@ std::vector<Row> value_rows(const std::vector<ValueInfo>& values) {
   std::vector<Row> rows;
   rows.reserve(values.size());
   for (const ValueInfo& value : values) {
-    rows.push_back({value.name, to_string(value)});
+    rows.push_back({value.name, describe(value)});
   }
   return rows;
 }

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "base/layout.h"
 #include "commands.h"
 #include "elements.h"
@@ -6,6 +8,30 @@
 #include "onnx/reader.h"
 
 namespace headrace::cli {
+namespace {
+
+/// The arrays in an output. Those of a sequence are named as in "boxes[0]".
+TensorMap arrays_in(const std::string& name, const Tensor& value) {
+  if (value.is_array()) {
+    return {{name, value}};
+  }
+
+  TensorMap arrays;
+  if (value.is_sequence()) {
+    for (const Tensor& item : value.items()) {
+      arrays.set(fmt::format("{}[{}]", name, arrays.size()), item);
+    }
+  }
+  return arrays;
+}
+
+Row summary_row(const std::string& name, const Tensor& array) {
+  Row row = summarize(array);
+  row.insert(row.begin(), {name, to_string(Layout::dense(array.dtype(), array.shape()))});
+  return row;
+}
+
+}  // namespace
 
 void run(const Arguments& arguments) {
   const Engine engine(onnx::read_model(arguments.model), arguments.load);
@@ -13,18 +39,24 @@ void run(const Arguments& arguments) {
   engine.run(read_inputs(arguments.inputs, engine), outputs);
 
   TensorMap results;
+  std::vector<Row> rows = {{"output", "type", "min", "mean", "max", "first values"}};
+
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    results.set(engine.outputs()[index].name, outputs[index].tensor);
-  }
-  if (!arguments.save_to.empty()) {
-    write_npz(arguments.save_to, results);
+    const std::string& output = engine.outputs()[index].name;
+    const Tensor& value = outputs[index].tensor;
+    const TensorMap arrays = arrays_in(output, value);
+    if (arrays.size() == 0) {
+      rows.push_back({output, value.is_none() ? "none" : "an empty sequence"});
+    }
+
+    for (const auto& [name, array] : arrays) {
+      results.set(name, array);
+      rows.push_back(summary_row(name, array));
+    }
   }
 
-  std::vector<Row> rows = {{"output", "type", "min", "mean", "max", "first values"}};
-  for (const auto& [name, tensor] : results) {
-    Row row = summarize(tensor);
-    row.insert(row.begin(), {name, to_string(Layout::dense(tensor.dtype(), tensor.shape()))});
-    rows.push_back(std::move(row));
+  if (!arguments.save_to.empty()) {
+    write_npz(arguments.save_to, results);
   }
   print_table(std::move(rows));
 }

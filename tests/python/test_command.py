@@ -231,3 +231,38 @@ def test_names_from_a_file_stay_text():
 
 def test_version():
     assert headrace("--version").stdout == f"headrace {hr.__version__}\n"
+
+
+def test_an_input_with_a_default_may_be_given():
+    graph = (
+        "scale (float[2, 3] x, float[3] bias = {9, 9, 9}) => (float[2, 3] y) { y = Add(x, bias) }"
+    )
+    onnx.save(parse(graph), "default.onnx")
+
+    assert_same(saved_by("default.onnx x.npy")["y"], INPUTS["x"] + 9)
+    assert_same(saved_by("default.onnx inputs.npz")["y"], INPUTS["x"] + INPUTS["bias"])
+    for arguments in ("", "bias=bias.npy", "--shape bias=3"):
+        headrace(f"bench default.onnx --seconds 0.001 {arguments}")
+    assert "y float32[2, 3] -> [2, 3]" in rows_of("inspect default.onnx --shape bias=3")
+
+
+def test_run_shows_and_saves_the_arrays_of_a_sequence():
+    graph = """
+    rows (float[2, 3] x) => (seq(float[1, 3]) y, seq(float[1]) empty) {
+      y = SplitToSequence(x)
+      empty = SequenceEmpty()
+    }
+    """
+    onnx.save(parse(graph), "sequence.onnx")
+
+    outputs = saved_by("sequence.onnx x.npy")
+    assert list(outputs) == ["y[0]", "y[1]"]
+    assert_same(outputs["y[1]"], INPUTS["x"][1:])
+    assert rows_of("run sequence.onnx x.npy")[-1] == "empty an empty sequence"
+
+
+@pytest.mark.parametrize("line", ["run sequence.onnx x.npy", "bench sequence.onnx"])
+def test_an_input_that_is_a_sequence_is_refused(line):
+    graph = "count (seq(float[2, 3]) x) => (int64 y) { y = SequenceLength(x) }"
+    onnx.save(parse(graph), "sequence.onnx")
+    assert "a sequence of float32" in headrace(line, BAD_INPUT).stderr
