@@ -1,6 +1,7 @@
 add_executable(cpu_tests
   attention_test.cpp
   cast_test.cpp
+  convolution_test.cpp
   functions_test.cpp
   harness.cpp
   integer_matmul_test.cpp
@@ -9,7 +10,10 @@ add_executable(cpu_tests
   movement_test.cpp
   normalize_test.cpp
   pointwise_test.cpp
+  pool_test.cpp
+  recurrence_test.cpp
   reduce_test.cpp
+  resample_test.cpp
   softmax_test.cpp
   thread_pool_test.cpp
 )

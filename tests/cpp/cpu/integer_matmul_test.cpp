@@ -13,14 +13,16 @@ void check_product(const Array& left, const Array& right, const Shape& shape, in
   const Array result =
       run<IntegerMatMulKernel>(NoParameters(), {left, packed}, shape, threads, DataType::int32);
 
-  EXPECT_TRUE(matches(result, [&](const Shape& index) {
-    double sum = 0;
-    for (std::int64_t step = 0; step < left.shape().back(); ++step) {
-      sum += left.at(with_last(index, index[index.size() - 2], step)) *
-             right.at(with_last(index, step, index.back()));
-    }
-    return sum;
-  })) << to_string(left.shape()) << " times " << to_string(right.shape());
+  EXPECT_TRUE(matches(result,
+                      [&](const Shape& index) {
+                        double sum = 0;
+                        for (std::int64_t step = 0; step < left.shape().back(); ++step) {
+                          sum += left.at(with_last(index, index[index.size() - 2], step)) *
+                                 right.at(with_last(index, step, index.back()));
+                        }
+                        return sum;
+                      }))
+      << to_string(left.shape()) << " times " << to_string(right.shape());
 }
 
 Array rows_of(const Shape& shape) {

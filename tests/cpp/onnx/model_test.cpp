@@ -99,12 +99,12 @@ TEST(OnnxModel, ListsAllThatASourceCannotHold) {
   const ModelSource model =
       parse(model_of_graph(graph) + blob(25, blob(1, "Mine") + blob(10, "local")));
 
-  EXPECT_EQ(model.graph.inputs.size(), 2);
-  EXPECT_THAT(model.unsupported,
-              UnorderedElementsAre("sequences (input 'list')", "optional values (input 'maybe')",
-                                   "the element type string (output 'label')",
-                                   "sparse tensors (initializer 'sparse')",
-                                   "a model's own functions (node 'Mine')"));
+  ASSERT_EQ(model.graph.inputs.size(), 2);
+  EXPECT_TRUE(model.graph.inputs[0].is_sequence);
+  EXPECT_TRUE(model.graph.inputs[1].is_optional);
+  EXPECT_TRUE(model.functions.contains({"local", "Mine"}));
+  EXPECT_THAT(model.unsupported, UnorderedElementsAre("the element type string (output 'label')",
+                                                      "sparse tensors (initializer 'sparse')"));
 }
 
 TEST(OnnxModel, LimitsNesting) {

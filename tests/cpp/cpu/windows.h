@@ -1,0 +1,80 @@
+#pragma once
+
+#include <vector>
+
+#include "base/elements.h"
+#include "primitives/window.h"
+
+// What the tests of convolutions and pools have in common.
+
+namespace headrace::cpu::testing {
+
+/// Fills in the outputs.
+inline Window sliding(Window window, bool is_transposed = false) {
+  for (WindowAxis& axis : window) {
+    const std::int64_t span = (axis.taps - 1) * axis.dilation + 1;
+    const std::int64_t padding = axis.padding_before + axis.padding_after;
+    axis.output = is_transposed ? (axis.input - 1) * axis.stride + span - padding
+                                : (axis.input + padding - span) / axis.stride + 1;
+  }
+  return window;
+}
+
+/// Three taps with the padding that keeps a size.
+inline WindowAxis three_taps(std::int64_t input, std::int64_t stride = 1) {
+  return {.input = input, .taps = 3, .stride = stride, .padding_before = 1, .padding_after = 1};
+}
+
+/// Rows around a vector, a panel and a block; each kind of step; and one, two and three axes.
+inline std::vector<Window> varied_windows() {
+  std::vector<Window> windows = {
+      {{.input = 40, .taps = 4, .stride = 2, .dilation = 2, .padding_before = 5}},
+      {{.input = 21, .taps = 2, .stride = 5, .dilation = 3, .padding_after = 2}},
+      {{.input = 6, .taps = 5, .padding_before = 4}},
+      {{.input = 9}, {.input = 8}},
+      {three_taps(9), three_taps(17)},
+      {three_taps(7, 2), {.input = 11, .taps = 2, .stride = 3, .dilation = 2}},
+      {three_taps(3), {.input = 4, .taps = 2}, three_taps(7, 2)},
+  };
+  for (const std::int64_t input : {1, 7, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 513}) {
+    for (const std::int64_t stride : {1, 2, 3}) {
+      windows.push_back({three_taps(input, stride)});
+    }
+  }
+  return windows;
+}
+
+/// [first, second, spatial...].
+inline Shape joined(std::int64_t first, std::int64_t second, const Shape& spatial) {
+  Shape shape = {first, second};
+  for (const std::int64_t size : spatial) {
+    shape.push_back(size);
+  }
+  return shape;
+}
+
+/// Calls `visit(tap, place)` for each tap of an output that reads a place in the input.
+template <class Visitor>
+void for_each_tap(const Window& window, bool is_transposed, const Shape& output,
+                  const Visitor& visit) {
+  for_each_index(sizes_of(window, &WindowAxis::taps), [&](const Shape& tap) {
+    Shape place;
+    for (std::size_t index = 0; index < window.size(); ++index) {
+      const WindowAxis& axis = window[index];
+      const std::int64_t position = output[index + 2];
+      const std::int64_t offset = tap[index] * axis.dilation - axis.padding_before;
+      if (is_transposed && (position - offset) % axis.stride != 0) {
+        return;
+      }
+
+      place.push_back(is_transposed ? (position - offset) / axis.stride
+                                    : position * axis.stride + offset);
+      if (place.back() < 0 || place.back() >= axis.input) {
+        return;
+      }
+    }
+    visit(tap, place);
+  });
+}
+
+}  // namespace headrace::cpu::testing
