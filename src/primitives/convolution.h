@@ -12,9 +12,9 @@ struct ConvolutionParameters {
   PointwiseProgram epilogue;
 };
 
-/// Inputs, of dense float32: [batch, channels, spatial...]; the weights [filters, channels / groups,
-/// taps...]; the bias [filters] if there is one. Then the epilogue's operands.
-/// Output: float32 [batch, filters, spatial...].
+/// Inputs, of dense float32: [batch, channels, spatial...]; the weights [filters, channels /
+/// groups, taps...]; the bias [filters] if there is one. Then the epilogue's operands. Output:
+/// float32 [batch, filters, spatial...].
 inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution"};
 
 /// The same with a transposed window, and with weights that `pack_transposed_filters` has stored.

@@ -66,7 +66,8 @@ struct RecurrenceParameters {
 /// Inputs:
 ///  - the sequence times the input weights, [steps, batch, directions * gates * hidden];
 ///  - the recurrent weights, as `pack_matrix` stores [directions * gates, hidden, hidden];
-///  - those present of: biases [directions, 2 * gates * hidden]; lengths, int32 [batch]; the initial
+///  - those present of: biases [directions, 2 * gates * hidden]; lengths, int32 [batch]; the
+///  initial
 ///    hidden and cell states [directions, batch, hidden]; peepholes [directions, 3 * hidden].
 ///
 /// Outputs: every hidden state [steps, directions, batch, hidden], then optionally the last hidden

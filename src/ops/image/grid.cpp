@@ -51,8 +51,8 @@ class GridSampleKernel : GridSampleParameters {
  private:
   void add_axis(Stencil& stencil, float coordinate, std::int64_t size) const {
     const auto length = static_cast<float>(size);
-    const float place = aligns_corners ? (coordinate + 1) / 2 * (length - 1)
-                                       : ((coordinate + 1) * length - 1) / 2;
+    const float place =
+        aligns_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
 
     // Far outside, a place has no fraction left, and must still fit an index.
     const float bounded = std::isnan(place) ? -0x1p40F : std::clamp(place, -0x1p40F, 0x1p40F);
@@ -187,7 +187,8 @@ class AffineGrid final : public Operation {
     const Dims& matrices = rule.shape(0);
     require_rank(matrices, 3, "theta");
     require_equal(matrices[1], std::ssize(sizes), "theta's rows and the spatial rank");
-    require_equal(matrices[2], std::ssize(sizes) + 1, "theta's columns and the spatial rank plus 1");
+    require_equal(matrices[2], std::ssize(sizes) + 1,
+                  "theta's columns and the spatial rank plus 1");
 
     Dims shape{require_equal(matrices[0], image->front(), "the batch sizes")};
     std::ranges::copy(sizes, std::back_inserter(shape));

@@ -250,7 +250,8 @@ class MaxRoiPool final : public Operation {
       : scale_(definition.number("spatial_scale", 1)),
         bins_(definition.required<Integers>("pooled_shape")) {
     if (bins_.size() != 2) {
-      fail<ModelError>("the attribute 'pooled_shape' must have 2 entries, but has {}", bins_.size());
+      fail<ModelError>("the attribute 'pooled_shape' must have 2 entries, but has {}",
+                       bins_.size());
     }
   }
 

@@ -81,10 +81,10 @@ class Resize final : public Operation {
   }
 
   static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(emit.launch(
-        emit.kernel_for(resample_primitive), node.evaluate<&Resize::tables>("resize_tables").id,
-        {emit.dense(node.input(data)), node.input(fill)},
-        {{node.output_shape(), node.output_shape()}}));
+    node.set_outputs(emit.launch(emit.kernel_for(resample_primitive),
+                                 node.evaluate<&Resize::tables>("resize_tables").id,
+                                 {emit.dense(node.input(data)), node.input(fill)},
+                                 {{node.output_shape(), node.output_shape()}}));
   }
 
  private:

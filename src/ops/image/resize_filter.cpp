@@ -39,7 +39,10 @@ float ResizeFilter::locate(const AxisResize& axis, std::int64_t output) const {
     case Mapping::half_pixel:
       return half_pixel;
     case Mapping::half_pixel_symmetric:
-      return (last + 1) / 2 * (1 - static_cast<float>(axis.output) / axis.length) + half_pixel;
+      // The middle of the output lies on that of the input.
+      return static_cast<float>(axis.output) == axis.length
+                 ? half_pixel
+                 : last / 2 + (x - static_cast<float>(axis.output - 1) / 2) / axis.scale;
     case Mapping::pytorch_half_pixel:
       return axis.output > 1 ? half_pixel : 0;
     case Mapping::align_corners:
@@ -60,11 +63,15 @@ float ResizeFilter::nearest(float place, float scale) const {
   const float below = std::floor(place);
   const float fraction = place - below;
 
+  // The scale and the division by it are both rounded, which must not decide a tie.
+  const bool is_tie =
+      std::abs(fraction - 0.5F) <= (std::abs(place) + 0.5F) * 0x1p-23F && fraction != 0;
+
   switch (rounding_) {
     case Rounding::half_down:
-      return fraction > 0.5F ? below + 1 : below;
+      return fraction > 0.5F && !is_tie ? below + 1 : below;
     case Rounding::half_up:
-      return fraction >= 0.5F ? below + 1 : below;
+      return fraction > 0.5F || is_tie ? below + 1 : below;
     case Rounding::down:
       return below;
     case Rounding::up:

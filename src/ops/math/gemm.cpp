@@ -3,6 +3,7 @@
 #include "base/data_types.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
+#include "ops/shape/axes.h"
 
 namespace headrace {
 namespace {
@@ -29,13 +30,21 @@ Value* scaled(Expansion& node, Value* value, float factor) {
 }
 
 void expand_gemm(Expansion& node) {
-  Value* result = node.apply("MatMul", {matrix(node, 0, "transA"), matrix(node, 1, "transB")});
-  result = scaled(node, result, node.definition().number("alpha", 1));
+  const Term left(node, matrix(node, 0, "transA"));
+  const Term right(node, matrix(node, 1, "transB"));
+  Value* product = node.apply("MatMul", {left, right});
+  Value* result = scaled(node, product, node.definition().number("alpha", 1));
 
   // As in BLAS, a zero factor means that the addend is not read, even if it holds NaN.
   const float beta = node.definition().number("beta", 1);
   if (Value* addend = node.optional_input(2); addend != nullptr && beta != 0) {
     result = apply(node, Function::add, {result, scaled(node, addend, beta)});
+  }
+
+  // The addend broadcasts to the product, and never the product to the addend.
+  if (result->facts.shape != product->facts.shape) {
+    result = expect_shape({node, result}, "the product plus C",
+                          {size_along(left, 0), size_along(right, 1)});
   }
   node.set_output(result);
 }

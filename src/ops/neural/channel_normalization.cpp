@@ -114,11 +114,10 @@ void expand_group_normalization(Expansion& node) {
   };
 
   Value* group_count = node.integers({groups});
-  Value* grouped_shape =
-      node.apply("Concat",
-                 {sizes(0, 1), group_count, node.apply("Div", {sizes(1, 2), group_count}),
-                  sizes(2, max_rank)},
-                 {{"axis", std::int64_t{0}}});
+  Value* grouped_shape = node.apply(
+      "Concat",
+      {sizes(0, 1), group_count, node.apply("Div", {sizes(1, 2), group_count}), sizes(2, max_rank)},
+      {{"axis", std::int64_t{0}}});
   Value* normalized = normalize_planes(node, reshape(node.input(0), grouped_shape));
 
   // The gain and the shift had an element per group until opset 21, and have one per channel since.
@@ -150,8 +149,9 @@ void expand_local_response_normalization(Expansion& node) {
 void expand_lp_normalization(Expansion& node) {
   Value* input = node.input(0);
   Value* axes = node.integers({node.definition().integer("axis", -1)});
-  Value* norm =
-      lp_norm(node, input, [&](Value* powers) { return node.apply("ReduceSum", {powers, axes}); });
+  Value* norm = lp_norm(node, input, [&](Value* powers) {
+    return node.apply("ReduceSum", {powers, axes});
+  });
 
   Value* zero = node.scalar(input, 0);
   node.set_output(apply(node, Function::select,

@@ -183,10 +183,10 @@ class Recurrent final : public Operation {
 
     TensorHandle projection = emit.dense(node.input(input_weights));
     projection = pack(projection, emit.apply<&as_projection>("as_projection", projection.layout));
-    const TensorHandle projected = emit.launch(
-        matmul_primitive, {}, {emit.with_dense_rows(node.input(sequence)), projection},
-        emit.apply<&projected_shape>("projected_shape", node.input(sequence).shape,
-                                     projection.shape));
+    const TensorHandle projected =
+        emit.launch(matmul_primitive, {}, {emit.with_dense_rows(node.input(sequence)), projection},
+                    emit.apply<&projected_shape>("projected_shape", node.input(sequence).shape,
+                                                 projection.shape));
 
     TensorHandle gates = emit.dense(node.input(recurrent_weights));
     gates = pack(gates,
@@ -211,7 +211,8 @@ class Recurrent final : public Operation {
 
  private:
   void check_types(const Inference& rule) const {
-    const std::size_t most_inputs = (parameters_.cell == Cell::lstm ? peepholes : initial_hidden) + 1;
+    const std::size_t most_inputs =
+        (parameters_.cell == Cell::lstm ? peepholes : initial_hidden) + 1;
     if (rule.input_count() > most_inputs) {
       fail<ModelError>("it has {} inputs, but takes {} at most", rule.input_count(), most_inputs);
     }

@@ -209,9 +209,9 @@ class SignalFrames final : public Operation {
   }
 
   static void convert(Conversion& node, Emitter& emit) {
-    node.set_view(node.input(0), emit.apply<&view>("frames", node.input(0).layout,
-                                                   node.output_shape(),
-                                                   emit.integers(node.input(1))));
+    node.set_view(node.input(0),
+                  emit.apply<&view>("frames", node.input(0).layout, node.output_shape(),
+                                    emit.integers(node.input(1))));
   }
 
   static Layout view(const Layout& signals, const Layout& frames, const Integers& step) {

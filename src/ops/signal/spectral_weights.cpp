@@ -19,8 +19,9 @@ void set_table(Expansion& node, Value* table) {
 Expander expand_cosine_window(const std::array<double, 3>& weights) {
   return [weights](Expansion& node) {
     Value* size = cast(node, node.input(0), DataType::int64);
-    Value* steps = cast(node, node.apply("Range", {node.scalar(size, 0), size, node.scalar(size, 1)}),
-                        DataType::float64);
+    Value* steps =
+        cast(node, node.apply("Range", {node.scalar(size, 0), size, node.scalar(size, 1)}),
+             DataType::float64);
 
     Value* period = cast(node, size, DataType::float64);
     if (!node.definition().flag("periodic", true)) {
@@ -78,7 +79,8 @@ class MelFiltersKernel {
     const double length = *launch.input<double>(0);
     const double rate = *launch.input<double>(1);
     const double lowest = to_mel(*launch.input<double>(2));
-    const double step = (to_mel(*launch.input<double>(3)) - lowest) / static_cast<double>(filters_ + 2);
+    const double step =
+        (to_mel(*launch.input<double>(3)) - lowest) / static_cast<double>(filters_ + 2);
 
     const double hertz = to_hertz(lowest + static_cast<double>(index) * step);
     const double bin = std::floor((length + 1) * hertz / rate);
