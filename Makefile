@@ -6,6 +6,8 @@
 #   make format  format all code
 #   make bench   time Headrace beside its peers; BENCH_FLAGS=--help lists the choices
 #   make build   build the library, build/bin/headrace and the Python package, for use from .venv
+#
+# `make test-exports` checks what PyTorch exports. It installs PyTorch, so CI leaves it out.
 
 PYTHON ?= python3
 WARNINGS_AS_ERRORS ?= OFF
@@ -19,16 +21,19 @@ LINT_PACKAGES := clang-format clang-tidy
 CPP_FOLDERS := bench cli examples include python src tests
 CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp')
 
-.PHONY: run test lint format bench build clean configure packages lint-packages
+.PHONY: run test test-exports lint format bench build clean configure packages lint-packages
 .NOTPARALLEL:
 
 run: build
 	@build/bin/languages examples/languages/model.onnx
 
-test: build .venv/has-test
+test: build .venv/has-test .venv/has-models
 	cmake --build build
 	ctest --test-dir build --parallel $$(nproc) --output-on-failure --no-tests=error --progress
 	.venv/bin/pytest
+
+test-exports: build .venv/has-exports
+	PYTHONPATH=build/python .venv/exports/bin/pytest tests/exports
 
 lint: configure lint-packages .venv/has-lint
 	@echo clang-format; clang-format --dry-run --Werror $(CPP_FILES)
@@ -42,7 +47,7 @@ format: lint-packages .venv/has-lint
 	@clang-format -i $(CPP_FILES)
 	.venv/bin/ruff format
 
-bench: build .venv/has-bench
+bench: build .venv/has-bench .venv/has-models
 	cmake --build build --target executor_benchmarks
 	.venv/bin/python bench/compare.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,build/bench/executor_benchmarks)
@@ -72,6 +77,16 @@ lint-packages:
 .venv/created: | packages
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet 'pip>=25.1'
+	@touch $@
+
+.venv/has-models: pyproject.toml .venv/created
+	.venv/bin/pip install --quiet --no-deps --group models
+	@touch $@
+
+# An environment of its own, since transformers needs an older tokenizers than the examples do.
+.venv/has-exports: pyproject.toml .venv/created
+	$(PYTHON) -m venv --without-pip .venv/exports
+	.venv/bin/pip --python .venv/exports/bin/python install --quiet --group exports
 	@touch $@
 
 .venv/has-%: pyproject.toml .venv/created

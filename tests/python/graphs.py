@@ -276,7 +276,101 @@ def movement(graph, x):
             return graph.node("Reshape", rows, target, shape=(*leading, 8))
 
 
-BLOCKS = (gelu, norm, dense, attention, pointwise, movement)
+def as_planes(graph, x):
+    """The width becomes the channels, over one or two spatial axes."""
+    batch, length, width = x.shape
+    x = graph.transpose(x, 0, 2, 1)
+    if width % 2 == 1 or graph.pick("spatial_rank", 1, 2) == 1:
+        return x
+
+    target = graph.sizes(graph.size_of(x, 0), width // 2, 2, graph.size_of(x, 2))
+    return graph.node("Reshape", x, target, shape=(batch, width // 2, 2, length))
+
+
+def from_planes(graph, x):
+    batch, *middle, length = x.shape
+    target = graph.sizes(graph.size_of(x, 0), math.prod(middle), graph.size_of(x, -1))
+    x = graph.node("Reshape", x, target, shape=(batch, math.prod(middle), length))
+    return graph.transpose(x, 0, 2, 1)
+
+
+def convolve(graph, x):
+    """Keeps the spatial sizes."""
+    batch, channels, *sizes = x.shape
+    groups = graph.pick("groups", 1, channels, math.gcd(channels, 2))
+    filters = channels if groups > 1 else graph.pick("filters", 4, 8, 20)
+    if groups == 1 and graph.misses("convolution_widens"):
+        filters = 1
+
+    taps = [graph.pick("taps", 1, 3) for _ in sizes]
+    dilation = graph.pick("dilation", 1, 2)
+    attributes = {
+        "group": groups,
+        "dilations": [dilation] * len(sizes),
+        "pads": [size // 2 * dilation for size in taps] * 2,
+    }
+
+    operator = graph.pick("convolution", "Conv", "Conv", "ConvTranspose")
+    shape = (filters, channels // groups) if operator == "Conv" else (channels, filters // groups)
+
+    # Halved, or residual sums would grow until the attention after them is ill-conditioned.
+    weights = graph.random.standard_normal((*shape, *taps)) / 2
+    inputs = [x, weights / math.sqrt(channels // groups * math.prod(taps))]
+    if graph.pick("convolution_bias", False, True):
+        inputs.append(graph.weights(filters))
+    return graph.node(operator, *inputs, shape=(batch, filters, *sizes), **attributes)
+
+
+def convolution(graph, x):
+    x = as_planes(graph, x)
+    y = convolve(graph, x)
+    _, filters, *sizes = y.shape
+    ones = (1,) * len(sizes)
+
+    if graph.pick("batch_norm", False, True):
+        statistics = graph.random.uniform(0.5, 1.5, (4, filters))
+        y = graph.node("BatchNormalization", y, *statistics, shape=y.shape)
+
+    if filters == 1:
+        y = graph.node("Add", y, graph.weights(4, *ones))
+    elif graph.misses("convolution_open_addend"):
+        y = graph.node("Add", y, graph.input(("B", 1, *sizes[:-1], "T")))
+    elif y.shape == x.shape and graph.pick("residual", False, True):
+        y = graph.node("Add", y, x)
+    else:
+        # Along the channels, or else along the spatial axis before the last.
+        y = graph.node(
+            "Mul", y, graph.weights(*graph.pick("gain", (filters, *ones), (y.shape[-2], 1)))
+        )
+
+    match graph.pick("activation", "Relu", "HardSwish", "swish", "none"):
+        case "swish":
+            y = graph.node("Mul", y, graph.node("Sigmoid", y))
+        case "Relu" | "HardSwish" as operator:
+            y = graph.node(operator, y)
+    return from_planes(graph, y)
+
+
+def pool(graph, x):
+    x = as_planes(graph, x)
+    rank = len(x.shape) - 2
+    window = {"kernel_shape": [3] * rank, "pads": [1] * 2 * rank}
+
+    match graph.pick("pool", "maximum", "mean", "gate"):
+        case "maximum":
+            y = graph.node("MaxPool", x, **window)
+        case "mean":
+            y = graph.node("AveragePool", x, count_include_pad=graph.pick("pads", 0, 1), **window)
+        case _:
+            # Squeeze and excitation: the last product broadcasts a convolution's result.
+            mean = graph.node("GlobalAveragePool", x, shape=(*x.shape[:2], *[1] * rank))
+            weights = graph.weights(x.shape[1], x.shape[1], *[1] * rank)
+            gate = graph.node("HardSigmoid", graph.node("Conv", mean, weights, shape=mean.shape))
+            y = graph.node("Mul", x, gate)
+    return from_planes(graph, y)
+
+
+BLOCKS = (gelu, norm, dense, attention, pointwise, movement, convolution, pool)
 
 
 def random_graph(seed) -> tuple[Builder, onnx.ModelProto]:

@@ -36,7 +36,9 @@ def make_model(nodes, inputs, constants, outputs, opset=22, ranked=True):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
 
 
-def single_node(operator, names, inputs, constants=None, *, outputs=1, opset=22, ranked=True, **attributes):
+def single_node(
+    operator, names, inputs, constants=None, *, outputs=1, opset=22, ranked=True, **attributes
+):
     """`names` orders the inputs and constants. One that is neither is left out."""
     constants = constants or {}
     given = [name if name in inputs or name in constants else "" for name in names.split()]

@@ -83,7 +83,9 @@ def test_packed_constants_of_odd_length_are_unpacked(name, field):
 
 def test_bit_cast_reads_strided_bits_and_needs_equal_widths():
     numbers = np.arange(12, dtype=np.float32).reshape(3, 4).T
-    assert_same(run_node("BitCast", numbers, opset=26, to=onnx.TensorProto.INT32), numbers.view(np.int32))
+    assert_same(
+        run_node("BitCast", numbers, opset=26, to=onnx.TensorProto.INT32), numbers.view(np.int32)
+    )
     with pytest.raises(hr.ModelError, match="width"):
         run_node("BitCast", numbers, opset=26, to=onnx.TensorProto.INT64)
 

@@ -60,7 +60,15 @@ def test_random_layers(operator, seed):
     ]
     constants = without(weights(random, operator, directions, hidden), absent)
     outputs = random.integers(1, OUTPUTS[operator] + 1)
-    check_node(operator, INPUTS[operator], calls, constants, outputs=outputs, ranked=seed % 4 > 0, **attributes)
+    check_node(
+        operator,
+        INPUTS[operator],
+        calls,
+        constants,
+        outputs=outputs,
+        ranked=seed % 4 > 0,
+        **attributes,
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,7 +100,10 @@ def test_a_sample_keeps_its_bits_in_any_layout_and_company(operator):
     inputs = call(np.random.default_rng(1), operator, 2, 200, steps=4, batch=9)
     states, *last = load_layer(operator, inputs).run(inputs).values()
 
-    few = {name: (array if name == "lengths" else array.swapaxes(0, 1))[2:5] for name, array in inputs.items()}
+    few = {
+        name: (array if name == "lengths" else array.swapaxes(0, 1))[2:5]
+        for name, array in inputs.items()
+    }
     few_states, *few_last = load_layer(operator, few, threads=4, layout=1).run(few).values()
 
     assert_same(few_states, states.transpose(2, 0, 1, 3)[2:5])

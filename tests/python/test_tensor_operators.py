@@ -5,6 +5,7 @@ import pytest
 
 import headrace as hr
 from reference import assert_close
+from single_node import run_node
 from support import assert_same, load
 
 RANDOM = np.random.default_rng(0)
@@ -92,3 +93,11 @@ def test_half_precision_computes_in_float32_but_an_explicit_cast_rounds():
     }""")
     results = model.run({"x": np.array([1000, 3], np.float16)})
     assert [values.tolist() for values in results.values()] == [[1000, 3], [np.inf, 9]]
+
+
+@pytest.mark.parametrize("constants", [[], [1, 2]])
+@pytest.mark.parametrize("addend", [(3, 4), (2, 1, 4)])
+def test_gemm_does_not_broadcast_its_product(addend, constants):
+    inputs = [np.ones(shape, np.float32) for shape in [(1, 2), (2, 4), addend]]
+    with pytest.raises(hr.Error, match="the product plus C"):
+        run_node("Gemm", *inputs, constants=constants)

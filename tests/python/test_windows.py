@@ -70,7 +70,9 @@ def test_conv_transpose(seed):
     calls = images(random, groups * channels, spans)
     for holder in calls if seed % 2 else [constants]:
         holder["w"] = weights
-    check_node("ConvTranspose", "x w b", calls, constants, ranked=seed % 3 > 0, group=groups, **window)
+    check_node(
+        "ConvTranspose", "x w b", calls, constants, ranked=seed % 3 > 0, group=groups, **window
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -123,8 +125,13 @@ def test_group_normalization_has_a_gain_per_group_before_opset_21():
     inputs = {"x": floats(np.random.default_rng(0), 2, 6, 5)}
 
     def run(opset, repeats):
-        constants = {"gain": np.float32([2, 3]).repeat(repeats), "shift": np.float32([1, -1]).repeat(repeats)}
-        model = single_node("GroupNormalization", "x gain shift", inputs, constants, opset=opset, num_groups=2)
+        constants = {
+            "gain": np.float32([2, 3]).repeat(repeats),
+            "shift": np.float32([1, -1]).repeat(repeats),
+        }
+        model = single_node(
+            "GroupNormalization", "x gain shift", inputs, constants, opset=opset, num_groups=2
+        )
         return hr.load(model.SerializeToString()).run(inputs)["y0"]
 
     assert_same(run(18, repeats=1), run(21, repeats=3))
@@ -133,12 +140,16 @@ def test_group_normalization_has_a_gain_per_group_before_opset_21():
 def residual_block(operator, groups):
     """A convolution, a batch norm, a residual, a gain for each column and an activation."""
     random = np.random.default_rng(0)
-    constants = {name: floats(random, 48) + 2 for name in ("b", "gain", "shift", "mean", "variance")}
+    constants = {
+        name: floats(random, 48) + 2 for name in ("b", "gain", "shift", "mean", "variance")
+    }
     constants["w"] = floats(random, 48, 48 // groups, 3, 3) / 8
 
     nodes = [
         helper.make_node(operator, ["x", "w", "b"], ["sums"], pads=[1] * 4, group=groups),
-        helper.make_node("BatchNormalization", ["sums", "gain", "shift", "mean", "variance"], ["normalized"]),
+        helper.make_node(
+            "BatchNormalization", ["sums", "gain", "shift", "mean", "variance"], ["normalized"]
+        ),
         helper.make_node("Add", ["normalized", "x"], ["residual"]),
         helper.make_node("ReduceMax", ["x"], ["peaks"], axes=[1, 2]),
         helper.make_node("Mul", ["residual", "peaks"], ["scaled"]),

@@ -1,0 +1,52 @@
+"""Fourier transforms, against NumPy in float64."""
+
+import numpy as np
+import pytest
+
+import headrace as hr
+from reference import assert_close
+from single_node import Random, run_node
+
+
+def parts(signal, dtype=np.float32):
+    return np.stack([signal.real, signal.imag], -1).astype(dtype)
+
+
+def joined(signal):
+    return signal.astype(np.float64) @ [1, 1j][: signal.shape[-1]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [1, 2, 7, 12, 97, 400])
+@pytest.mark.parametrize("axis", [1, -2])
+def test_transforms_cut_or_pad_their_input(dtype, length, axis):
+    signal = Random().floats(2, 12, 9, 2, dtype=dtype)
+    real = signal[..., :1]
+    options = {"n": length, "axis": axis % 4}
+
+    def transform(x, **attributes):
+        return run_node("DFT", x, np.array(length), np.array(axis), **attributes)
+
+    assert_close(transform(signal), parts(np.fft.fft(joined(signal), **options), dtype))
+    assert_close(transform(signal, inverse=1), parts(np.fft.ifft(joined(signal), **options), dtype))
+    assert_close(transform(real, onesided=1), parts(np.fft.rfft(joined(real), **options), dtype))
+    assert_close(
+        transform(signal, inverse=1, onesided=1),
+        np.fft.irfft(joined(signal), **options)[..., None].astype(dtype),
+    )
+
+
+@pytest.mark.parametrize("has_window", [False, True])
+@pytest.mark.parametrize(("samples", "step"), [(20, 3), (21, 50), (333, 7)])
+def test_short_time_transform(samples, step, has_window):
+    signal = Random().floats(2, samples, 1)
+    window = np.hanning(20).astype(np.float32) if has_window else None
+    frames = np.lib.stride_tricks.sliding_window_view(joined(signal), 20, axis=1)[:, ::step]
+
+    actual = run_node("STFT", signal, np.array(step), window, None if has_window else np.array(20))
+    assert_close(actual, parts(np.fft.rfft(frames * window if has_window else frames)))
+
+
+def test_a_signal_shorter_than_a_frame_is_refused():
+    with pytest.raises(hr.InputError, match="frames of 20"):
+        run_node("STFT", Random().floats(1, 19, 1), np.array(1), None, np.array(20))
