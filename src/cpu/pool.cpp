@@ -5,17 +5,6 @@
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
-namespace {
-
-Window with_padding_as_input(Window window) {
-  for (WindowAxis& axis : window) {
-    axis.input += axis.padding_before + axis.padding_after;
-    axis.padding_before = axis.padding_after = 0;
-  }
-  return window;
-}
-
-}  // namespace
 
 PoolKernel::PoolKernel(const PoolParameters& parameters, const Operands& operands)
     : pooling_(parameters.pooling),

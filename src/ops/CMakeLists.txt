@@ -87,6 +87,7 @@ headrace_layer(ops SOURCES
   control/iteration_body.cpp
   image/resize_filter.cpp
   neural/channels.cpp
+  neural/plain_windows.cpp
   neural/window.cpp
   sequence/join.cpp
   shape/pieces.cpp

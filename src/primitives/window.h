@@ -40,4 +40,12 @@ inline Shape sizes_of(const Window& window, std::int64_t WindowAxis::*field) {
   return sizes;
 }
 
+inline Window with_padding_as_input(Window window) {
+  for (WindowAxis& axis : window) {
+    axis.input += axis.padding_before + axis.padding_after;
+    axis.padding_before = axis.padding_after = 0;
+  }
+  return window;
+}
+
 }  // namespace headrace

@@ -5,7 +5,7 @@ import pytest
 from onnx import helper
 
 import headrace as hr
-from reference import check_against_reference
+from reference import assert_close, check_against_reference
 from single_nodes import check_node, floats, integers, make_model, single_node
 from support import assert_same
 
@@ -184,3 +184,34 @@ def test_conv_names_what_does_not_fit(shape, message):
     model = hr.load(single_node("Conv", "x w", inputs, weights, ranked=False).SerializeToString())
     with pytest.raises(hr.InputError, match=message):
         model.run(inputs)
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose", "AveragePool", "LpPool"])
+def test_float64_agrees_with_float32(operator, seed):
+    random = np.random.default_rng(seed)
+    window, spans = random_window(random)
+    groups, channels, filters = random_groups(random)
+    inputs = images(random, groups * channels, np.add(spans, 6), count=1)[0]
+
+    if "Conv" in operator:
+        first, second = (filters, channels) if operator == "Conv" else (channels, filters)
+        inputs["w"] = floats(random, groups * first, second, *window["kernel_shape"]) / 4
+        inputs["b"] = floats(random, groups * filters)
+        window["group"] = groups
+    elif operator == "AveragePool":
+        window |= {"count_include_pad": seed % 2, "ceil_mode": seed // 2 % 2}
+
+    def run(arrays):
+        model = single_node(operator, " ".join(arrays), arrays, **window)
+        return hr.load(model.SerializeToString()).run(arrays)["y0"]
+
+    wide = run({name: array.astype(np.float64) for name, array in inputs.items()})
+    assert_close(wide, run(inputs).astype(np.float64))
+
+
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
+def test_float64_keeps_its_precision(operator):
+    inputs = {"x": np.full((1, 1, 1), 1 + 2.0**-40), "w": np.full((1, 1, 1), 3.0)}
+    model = hr.load(single_node(operator, "x w", inputs).SerializeToString())
+    assert_same(model.run(inputs)["y0"], 3 * inputs["x"])

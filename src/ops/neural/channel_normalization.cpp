@@ -1,5 +1,5 @@
 #include "ops/neural/channels.h"
-#include "ops/neural/normalize.h"
+#include "ops/neural/layer_normalization.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -24,12 +24,12 @@ Value* scale_channels(Expansion& node, Value* value) {
                       along_channels(node, parameter(node, 2), value));
 }
 
-struct Statistics {
+struct Moments {
   Value* mean;
   Value* variance;
 };
 
-Statistics measure_channels(Expansion& node, Value* input) {
+Moments measure_channels(Expansion& node, Value* input) {
   Value* axes = node.apply("Concat", {node.integers({0}), spatial_axes(node, input)},
                            {{"axis", std::int64_t{0}}});
   const auto average = [&](Value* value) {
@@ -42,7 +42,7 @@ Statistics measure_channels(Expansion& node, Value* input) {
 }
 
 /// Outputs 1 and 2 are inputs 3 and 4, moved toward what the batch measured.
-void update_running_statistics(Expansion& node, const Statistics& measured) {
+void update_running_statistics(Expansion& node, const Moments& measured) {
   const double momentum = node.definition().number("momentum", 0.9F);
 
   for (std::size_t output = 1; output <= 2 && node.has_output(output); ++output) {
@@ -67,7 +67,7 @@ void expand_batch_normalization(Expansion& node) {
     fail<UnsupportedError>("saved statistics, and training with spatial=0, are not supported");
   }
 
-  Statistics statistics{parameter(node, 3), parameter(node, 4)};
+  Moments statistics{parameter(node, 3), parameter(node, 4)};
   if (is_training) {
     statistics = measure_channels(node, input);
     update_running_statistics(node, statistics);
@@ -90,9 +90,8 @@ void expand_batch_normalization(Expansion& node) {
 
 /// Over all axes after the second.
 Value* normalize_planes(Expansion& node, Value* value) {
-  const Normalize normalize(
-      {.first_axis = 2, .epsilon = node.definition().number("epsilon", 1e-5F)});
-  return node.apply(normalize, {value});
+  return normalized({node, value},
+                    {.first_axis = 2, .epsilon = node.definition().number("epsilon", 1e-5F)});
 }
 
 void expand_instance_normalization(Expansion& node) {
@@ -118,11 +117,11 @@ void expand_group_normalization(Expansion& node) {
       "Concat",
       {sizes(0, 1), group_count, node.apply("Div", {sizes(1, 2), group_count}), sizes(2, max_rank)},
       {{"axis", std::int64_t{0}}});
-  Value* normalized = normalize_planes(node, reshape(node.input(0), grouped_shape));
+  Value* planes = normalize_planes(node, reshape(node.input(0), grouped_shape));
 
   // The gain and the shift had an element per group until opset 21, and have one per channel since.
-  node.set_output(node.definition().opset < 21 ? reshape(scale_channels(node, normalized), shape)
-                                               : scale_channels(node, reshape(normalized, shape)));
+  node.set_output(node.definition().opset < 21 ? reshape(scale_channels(node, planes), shape)
+                                               : scale_channels(node, reshape(planes, shape)));
 }
 
 void expand_local_response_normalization(Expansion& node) {

@@ -1,5 +1,6 @@
 #include "primitives/convolution.h"
 
+#include "ops/neural/plain_windows.h"
 #include "ops/neural/window.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
@@ -32,7 +33,7 @@ class Convolution final : public Operation, public TakesEpilogue {
   }
 
   void infer(Inference& rule) const override {
-    rule.require_float32(0);
+    rule.require_type(0, {DataType::float32, DataType::float64});
     for (std::size_t index = 1; index < own_inputs(); ++index) {
       rule.require_same_type(0, index);
     }
@@ -63,6 +64,12 @@ class Convolution final : public Operation, public TakesEpilogue {
       operand = emit.dense(operand);
     }
 
+    if (node.node().output()->facts.dtype == DataType::float64) {
+      node.set_outputs(geometry_.is_transposed() ? launch_plain<true>(node, emit, operands)
+                                                 : launch_plain<false>(node, emit, operands));
+      return;
+    }
+
     if (geometry_.is_transposed()) {
       operands[1] = pack(operands[1], emit);
     }
@@ -90,6 +97,14 @@ class Convolution final : public Operation, public TakesEpilogue {
   ConvolutionParameters parameters(const Inference& rule) const {
     return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
             has_bias_, epilogue_};
+  }
+
+  template <bool is_transposed>
+  static std::vector<TensorHandle> launch_plain(Conversion& node, Emitter& emit,
+                                                const std::vector<TensorHandle>& operands) {
+    return emit.launch_on_host<PlainConvolutionKernel<is_transposed>>(
+        "plain_convolution", node.evaluate<&Convolution::parameters>("window"), operands,
+        node.output_shapes());
   }
 
   TensorHandle pack(const TensorHandle& weights, Emitter& emit) const {

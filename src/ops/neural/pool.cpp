@@ -3,6 +3,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "ops/neural/channels.h"
+#include "ops/neural/plain_windows.h"
 #include "ops/neural/window.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
@@ -41,7 +42,7 @@ class Pool final : public Operation {
   }
 
   void infer(Inference& rule) const override {
-    rule.require_float32(0);
+    rule.require_type(0, {DataType::float32, DataType::float64});
     require_window_rank(geometry_.declared_taps());
 
     rule.set_type(rule.dtype(0));
@@ -53,9 +54,16 @@ class Pool final : public Operation {
   }
 
   static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(
-        emit.launch(emit.kernel_for(pool_primitive), node.evaluate<&Pool::parameters>("window").id,
-                    {emit.dense(node.input(0))}, {{node.output_shape(), node.output_shape()}}));
+    const auto parameters = node.evaluate<&Pool::parameters>("window");
+    const std::vector inputs = {emit.dense(node.input(0))};
+
+    if (node.node().output()->facts.dtype == DataType::float64) {
+      node.set_outputs(emit.launch_on_host<PlainPoolKernel>("plain_pool", parameters, inputs,
+                                                            node.output_shapes()));
+    } else {
+      node.set_outputs(emit.launch(emit.kernel_for(pool_primitive), parameters.id, inputs,
+                                   {{node.output_shape(), node.output_shape()}}));
+    }
   }
 
  private:
