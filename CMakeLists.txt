@@ -5,6 +5,7 @@ option(HEADRACE_BUILD_CLI "Build the headrace command" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_BUILD_PYTHON "Build the Python module" OFF)
 option(HEADRACE_BUILD_TESTS "Build the tests, benchmarks and examples" OFF)
 option(HEADRACE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(HEADRACE_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -7,6 +7,7 @@
 #   make bench   time Headrace beside its peers; BENCH_FLAGS=--help lists the choices
 #   make build   build the library, build/bin/headrace and the Python package, for use from .venv
 #
+# `make test-threads` runs the tests of streams under ThreadSanitizer.
 # `make test-exports` checks what PyTorch exports. It installs PyTorch, so CI leaves it out.
 
 PYTHON ?= python3
@@ -21,7 +22,7 @@ LINT_PACKAGES := clang-format clang-tidy
 CPP_FOLDERS := bench cli examples include python src tests
 CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp')
 
-.PHONY: run test test-exports lint format bench build clean configure packages lint-packages
+.PHONY: run test test-threads test-exports lint format bench build clean configure packages lint-packages
 .NOTPARALLEL:
 
 run: build
@@ -34,6 +35,12 @@ test: build .venv/has-test .venv/has-models
 
 test-exports: build .venv/has-exports
 	PYTHONPATH=build/python .venv/exports/bin/pytest tests/exports
+
+test-threads: packages
+	cmake -S . -B build/threads -G Ninja --log-level=WARNING -DHEADRACE_BUILD_TESTS=ON \
+	  -DHEADRACE_SANITIZE_THREADS=ON -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS)
+	cmake --build build/threads --target stream_tests
+	build/threads/tests/cpp/streams/stream_tests --gtest_brief=1
 
 lint: configure lint-packages .venv/has-lint
 	@echo clang-format; clang-format --dry-run --Werror $(CPP_FILES)

@@ -10,11 +10,19 @@ target_compile_options(headrace_internal INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
   $<$<BOOL:${HEADRACE_WARNINGS_AS_ERRORS}>:-Werror>)
 
-# headrace_layer(<name> SOURCES ... [USES ...]) compiles one folder of src/ into headrace_<name>,
-# whose objects become part of the library.
+if(HEADRACE_SANITIZE_THREADS)
+  target_compile_options(headrace_internal INTERFACE
+    "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:HEADRACE_LOAD_TIME>>>:-fsanitize=thread;-O1;-g1>")
+  target_link_options(headrace_internal INTERFACE -fsanitize=thread)
+endif()
+
+# headrace_layer(<name> [LOAD_TIME] SOURCES ... [USES ...]) compiles one folder of src/ into
+# headrace_<name>, whose objects become part of the library. A LOAD_TIME layer runs mostly on the
+# one thread that loads a model. ThreadSanitizer leaves it out, so ccache already has its objects.
 function(headrace_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 layer "LOAD_TIME" "" "SOURCES;USES")
   add_library(headrace_${name} OBJECT ${layer_SOURCES})
+  set_target_properties(headrace_${name} PROPERTIES HEADRACE_LOAD_TIME ${layer_LOAD_TIME})
   target_link_libraries(headrace_${name} PUBLIC headrace_internal ${layer_USES})
   target_link_libraries(headrace PRIVATE headrace_${name})
 endfunction()

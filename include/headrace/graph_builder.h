@@ -55,6 +55,12 @@ class GraphBuilder {
   /// Copies the elements of `tensor`.
   Value constant(const Tensor& tensor);
 
+  /// The value that the session's variable has when the call starts.
+  Value variable(std::string name, DataType dtype, const std::vector<Dimension>& shape);
+
+  /// Gives the variable this value once the call has succeeded. It is created if need be.
+  void assign(std::string name, const Value& value);
+
   /// Adds a node with one output.
   Value apply(std::string type, const std::vector<Value>& inputs, Attributes attributes = {});
 

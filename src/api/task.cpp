@@ -55,16 +55,13 @@ void Task::run(const std::function<void(std::span<const Tensor>)>& check_inputs)
   std::exception_ptr error = error_of([&] {
     check_inputs(inputs_);
     body_(inputs_, outputs_, interruption_);
+    interruption_.seal();
   });
 
   // It may hold the last reference to a model, which should not be freed under the lock.
   body_ = nullptr;
 
-  // `cancel` has promised this, even if it came during the last kernel.
   lock.lock();
-  if (!error && interruption_.is_stopped()) {
-    error = error_of([&] { interruption_.throw_reason(); });
-  }
   end(std::move(lock), std::move(error));
 }
 
@@ -96,11 +93,10 @@ bool Task::cancel() {
   }
 
   std::unique_lock lock(mutex_);
-  if (state_ == State::done) {
+  if (state_ == State::done || !interruption_.cancel()) {
     return false;
   }
 
-  interruption_.cancel();
   mark_seen();
   if (state_ == State::queued) {
     end_unstarted(std::move(lock));

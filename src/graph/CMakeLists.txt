@@ -1,4 +1,4 @@
-headrace_layer(graph SOURCES
+headrace_layer(graph LOAD_TIME SOURCES
   definition.cpp
   dim.cpp
   expansion.cpp

@@ -39,6 +39,24 @@ GraphBuilder::Value GraphBuilder::constant(const Tensor& tensor) {
   return value;
 }
 
+GraphBuilder::Value GraphBuilder::variable(std::string name, DataType dtype,
+                                           const std::vector<Dimension>& shape) {
+  std::vector<std::int64_t> sizes;
+  for (const Dimension& dimension : shape) {
+    const auto* size = std::get_if<std::int64_t>(&dimension);
+    sizes.push_back(size == nullptr ? -1 : *size);
+  }
+
+  return apply("headrace.Variable", {},
+               {{"name", std::move(name)},
+                {"dtype", static_cast<std::int64_t>(dtype)},
+                {"shape", std::move(sizes)}});
+}
+
+void GraphBuilder::assign(std::string name, const Value& value) {
+  add_node("headrace.Assign", {value}, {{"name", std::move(name)}}, {.output_count = 0});
+}
+
 GraphBuilder::Value GraphBuilder::apply(std::string type, const std::vector<Value>& inputs,
                                         Attributes attributes) {
   return add_node(std::move(type), inputs, std::move(attributes), {}).front();

@@ -63,6 +63,17 @@ class Conversion {
     set_output({output_shape(index), layout, tensor.data}, index);
   }
 
+  /// Whether the first input is a variable that the first output is assigned to, and so will have
+  /// room around it to become that output, if that only adds elements.
+  bool may_extend_input() const { return may_extend_input_; }
+
+  void allow_extending_input() { may_extend_input_ = true; }
+
+  /// Says that the first output does lie where the first input does, with the same strides.
+  void mark_input_extended() { extends_input_ = true; }
+
+  bool extends_input() const { return extends_input_; }
+
   /// For a dynamic operation.
   void set_lowered_outputs(std::vector<LoweredValue> values) { outputs_ = std::move(values); }
 
@@ -97,6 +108,8 @@ class Conversion {
   std::vector<ValueId> rule_inputs_;
   std::vector<Handle<Layout>> output_shapes_;
   std::vector<LoweredValue> outputs_;
+  bool may_extend_input_ = false;
+  bool extends_input_ = false;
 };
 
 /// The one handle for all values that are known at load to have this type and shape. It is

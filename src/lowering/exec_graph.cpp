@@ -103,8 +103,9 @@ Handle<Tensor> ExecGraph::add_dynamic_input() {
   return whole;
 }
 
-void ExecGraph::add_output(std::string name, ValueId value) {
-  outputs_.push_back({std::move(name), value});
+void ExecGraph::add_output(std::string name, ValueId value,
+                           std::optional<std::size_t> extended_input) {
+  outputs_.push_back({std::move(name), value, extended_input});
 }
 
 }  // namespace headrace

@@ -153,6 +153,9 @@ class ExecGraph {
 
     /// A `Buffer` that a kernel of the run stage fills, or a `Tensor` that one makes.
     ValueId value = 0;
+
+    /// If the buffer is that of an input, which the caller has left room in: which one.
+    std::optional<std::size_t> extended_input{};
   };
 
   /// Constants of a plain type are one value if their bytes are equal.
@@ -202,7 +205,7 @@ class ExecGraph {
 
   Handle<Tensor> add_dynamic_input();
 
-  void add_output(std::string name, ValueId value);
+  void add_output(std::string name, ValueId value, std::optional<std::size_t> extended_input = {});
 
   /// Names the node that the next kernels come from.
   void set_origin(std::string origin) { origin_ = std::move(origin); }

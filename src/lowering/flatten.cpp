@@ -226,14 +226,18 @@ class Flattener {
   }
 
   void add_outputs() {
-    for (const auto& [name, value] : graph_.outputs()) {
+    for (const auto& [name, value, extended_input] : graph_.outputs()) {
       ProgramOutput output{
           .name = name, .is_dynamic = !buffer_indices_[value], .slot = slot_of(value)};
       if (const std::optional<KernelId> producer = graph_.values()[value].producer) {
         output.final_step = step_indices_[*producer];
       }
 
-      if (!output.is_dynamic) {
+      if (extended_input) {
+        program_.inputs[*extended_input].is_extended = true;
+        output.extends_input = true;
+        output.slot = program_.buffers[*buffer_indices_[value]].layout;
+      } else if (!output.is_dynamic) {
         ProgramBuffer& buffer = program_.buffers[*buffer_indices_[value]];
         buffer.home = Home::output;
         buffer.position = static_cast<std::uint32_t>(program_.outputs.size());

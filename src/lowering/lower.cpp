@@ -111,6 +111,22 @@ class RegionLowering {
                                [&](Handle<Layout> shape) { return emit_.is_small(shape); });
   }
 
+  /// The update whose new value the node makes from the old one, where that lies in the memory that
+  /// the caller gave.
+  const Region::Update* find_update(const Node& node) {
+    if (node.inputs.empty() || node.outputs.empty() || !node.output()->is_output ||
+        !target_.device.is_host()) {
+      return nullptr;
+    }
+
+    const auto found = std::ranges::find_if(region_.updates, [&](const Region::Update& update) {
+      return region_.inputs[update.input] == node.inputs[0] &&
+             region_.outputs[update.output].value == node.output();
+    });
+    return found != region_.updates.end() && stage_of(node.inputs[0]) == Stage::run ? &*found
+                                                                                    : nullptr;
+  }
+
   void convert(Conversion& conversion, Place place) {
     const Node& node = conversion.node();
     emit_.set_placement(place, node.stream % target_.streams.value_or(max_lanes));
@@ -122,12 +138,21 @@ class RegionLowering {
       graph_.set_origin(node.describe());
       Conversion conversion(node, lowered(node.inputs), emit_);
 
+      const Region::Update* update = find_update(node);
+      if (update != nullptr) {
+        conversion.allow_extending_input();
+      }
+
       try {
         convert(conversion, is_shape_arithmetic(conversion) ? Place::host : Place::device);
       } catch (const MissingKernel&) {
         // All of the node moves, since its kernels may pass packed forms to each other. Those that
         // were emitted have no readers.
         convert(conversion, Place::host);
+      }
+
+      if (conversion.extends_input()) {
+        extended_inputs_.emplace(update->output, update->input);
       }
 
       for (std::size_t index = 0; index < node.outputs.size(); ++index) {
@@ -150,10 +175,17 @@ class RegionLowering {
       }
     }
 
-    for (const auto& [name, value] : region_.outputs) {
+    for (std::size_t index = 0; index < region_.outputs.size(); ++index) {
+      const auto& [name, value] = region_.outputs[index];
       const auto* tensor = std::get_if<TensorHandle>(&lowered(value));
-      graph_.add_output(name, tensor == nullptr ? std::get<Handle<Tensor>>(lowered(value)).id
-                                                : emit_.deliver(*tensor).id);
+
+      if (tensor == nullptr) {
+        graph_.add_output(name, std::get<Handle<Tensor>>(lowered(value)).id);
+      } else if (extended_inputs_.contains(index)) {
+        graph_.add_output(name, tensor->data.id, extended_inputs_.at(index));
+      } else {
+        graph_.add_output(name, emit_.deliver(*tensor).id);
+      }
     }
   }
 
@@ -198,6 +230,9 @@ class RegionLowering {
   Emitter emit_;
   std::unordered_map<const Value*, LoweredValue> values_;
   std::unordered_set<const Node*> deferred_nodes_;
+
+  /// By the position of the output that extends it.
+  std::unordered_map<std::size_t, std::size_t> extended_inputs_;
 };
 
 }  // namespace

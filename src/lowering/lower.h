@@ -13,6 +13,15 @@ struct Region {
   std::vector<const Value*> inputs;
   std::vector<NamedValue> outputs;
 
+  /// An input and an output that are one variable, before the call and after it.
+  struct Update {
+    std::size_t input = 0;
+    std::size_t output = 0;
+  };
+
+  /// Lowering may make each of these outputs an extension of its input.
+  std::vector<Update> updates{};
+
   static Region whole(const Graph& graph);
 
   /// Per input, whether a rule reads its elements, which makes them part of a plan's key.

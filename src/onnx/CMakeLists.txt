@@ -1,4 +1,4 @@
-headrace_layer(onnx
+headrace_layer(onnx LOAD_TIME
   SOURCES
     graph_reader.cpp
     mapped_file.cpp

@@ -81,7 +81,7 @@ endforeach()
 configure_file(operators.cpp.in operators.cpp @ONLY)
 
 list(TRANSFORM operator_files APPEND .cpp)
-headrace_layer(ops SOURCES
+headrace_layer(ops LOAD_TIME SOURCES
   ${operator_files}
   ${CMAKE_CURRENT_BINARY_DIR}/operators.cpp
   control/iteration.cpp

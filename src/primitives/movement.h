@@ -20,7 +20,8 @@ struct AxisParameters {
   std::int64_t axis = 0;
 };
 
-/// Inputs: the pieces, with any strides. Output: the pieces joined along the axis.
+/// Inputs: the pieces, with any strides. Output: the pieces joined along the axis, stored as a
+/// row-major tensor or a part of one.
 ///
 /// A piece whose address is that of its place in the output is there already, and is skipped.
 inline constexpr Primitive<AxisParameters> concatenate_primitive{"concatenate"};

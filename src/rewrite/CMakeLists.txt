@@ -1,4 +1,4 @@
-headrace_layer(rewrite SOURCES
+headrace_layer(rewrite LOAD_TIME SOURCES
   attention.cpp
   constant_folding.cpp
   dead_nodes.cpp

@@ -191,7 +191,7 @@ void Executor::settle(Interruption& interruption) {
 void Executor::provide_outputs(std::span<CallOutput> outputs) const {
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const ProgramOutput& output = program_.outputs[position];
-    if (!outputs[position].requested || output.is_dynamic) {
+    if (!outputs[position].requested || output.is_dynamic || output.extends_input) {
       continue;
     }
 

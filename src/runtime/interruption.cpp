@@ -75,9 +75,17 @@ void Interruption::wait(DeviceEvent& event) {
   }
 }
 
-void Interruption::stop(State reason) {
+bool Interruption::stop(State reason) {
   State state = state_;
   while (state <= State::watched && !state_.compare_exchange_weak(state, reason)) {
+  }
+  return state != State::sealed;
+}
+
+void Interruption::seal() {
+  stop(State::sealed);
+  if (is_stopped()) {
+    throw_reason();
   }
 }
 

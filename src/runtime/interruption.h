@@ -39,23 +39,28 @@ class Interruption {
 
   // Any thread may call these three. The first reason stands.
 
-  void cancel() { stop(State::cancelled); }
+  /// Returns false if the call is sealed.
+  bool cancel() { return stop(State::cancelled); }
 
   void expire() { stop(State::expired); }
 
   /// One of the call's threads has an error of its own to report, and the others should stop.
   void fail() { stop(State::failed); }
 
-  bool is_stopped() const { return state_ > State::watched; }
+  bool is_stopped() const { return state_ > State::sealed; }
+
+  /// Passes the point of no return, after which nothing stops the call. If something has already,
+  /// it throws the reason instead.
+  void seal();
 
   /// Throws `DeadlineExceeded` or `Cancelled`.
   [[noreturn]] void throw_reason() const;
 
  private:
-  enum class State : std::uint8_t { free, watched, cancelled, expired, failed };
+  enum class State : std::uint8_t { free, watched, sealed, cancelled, expired, failed };
 
   void check_closely();
-  void stop(State reason);
+  bool stop(State reason);
 
   std::atomic<State> state_ = State::free;
   Deadline deadline_ = Deadline::max();

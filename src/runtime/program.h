@@ -111,6 +111,9 @@ struct ProgramInput {
   /// Whether a vector of one element passes for it.
   bool is_scalar = false;
 
+  /// Whether an output extends it. Then its strides matter even while it is empty.
+  bool is_extended = false;
+
   /// For a sequence or an optional value, in place of the rest: a `Tensor` of the run stage.
   std::optional<Slot> whole{};
 };
@@ -122,6 +125,10 @@ struct ProgramOutput {
   /// otherwise the dense `Layout` of the buffer that the executor provides.
   bool is_dynamic = false;
   Slot slot;
+
+  /// Whether it takes no buffer, since it is some input with more elements written next to it. The
+  /// caller must see to it that the input's memory and strides have room for the planned shape.
+  bool extends_input = false;
 
   /// None for a dynamic input that is passed on as it is.
   std::optional<std::uint32_t> final_step{};

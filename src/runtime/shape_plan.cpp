@@ -11,7 +11,7 @@ namespace {
 
 /// Strides that make no difference must not make different plans.
 bool strides_matter(const ProgramInput& input, const Tensor& tensor) {
-  return !input.is_key && !tensor.is_contiguous();
+  return input.is_extended || (!input.is_key && !tensor.is_contiguous());
 }
 
 void set_input(const ProgramInput& input, const Tensor& tensor, const Frames& frames) {

@@ -5,6 +5,12 @@
 namespace headrace {
 namespace {
 
+Layout extended(const Layout& first_piece, const Layout& shape) {
+  Layout whole = first_piece;
+  whole.shape = shape.shape;
+  return whole;
+}
+
 class Concat final : public Operation {
  public:
   explicit Concat(const Definition& definition)
@@ -59,22 +65,39 @@ class Concat final : public Operation {
     const std::vector<TensorHandle> pieces = node.inputs();
     const Handle<Layout> shape = node.output_shape();
 
-    std::vector<Handle<Layout>> piece_shapes;
-    std::ranges::transform(pieces, std::back_inserter(piece_shapes), &TensorHandle::shape);
-    const auto places = emit_pieces(emit, shape, axis_, piece_shapes);
-
+    Handle<Layout> layout = shape;
     KernelCall call;
-    for (std::size_t index = 0; index < pieces.size(); ++index) {
-      call.moves.push_back({pieces[index], places[index]});
+
+    if (node.may_extend_input()) {
+      // The kernel finds the first piece in its place, and writes only the others.
+      layout = emit.apply<&extended>("extend", pieces[0].layout, shape);
+      call = {.is_distinct = true, .view = {{pieces[0].data, emit.constant(true)}}};
+      node.mark_input_extended();
+    } else {
+      call.moves = moves_into(shape, pieces, emit);
     }
 
     const auto outputs =
         emit.launch(emit.kernel_for(concatenate_primitive), emit.constant(AxisParameters{axis_}).id,
-                    pieces, {{shape, shape}}, std::move(call));
+                    pieces, {{shape, layout}}, std::move(call));
     node.set_output(outputs.front());
   }
 
  private:
+  std::vector<KernelCall::Move> moves_into(Handle<Layout> shape,
+                                           const std::vector<TensorHandle>& pieces,
+                                           Emitter& emit) const {
+    std::vector<Handle<Layout>> piece_shapes;
+    std::ranges::transform(pieces, std::back_inserter(piece_shapes), &TensorHandle::shape);
+    const auto places = emit_pieces(emit, shape, axis_, piece_shapes);
+
+    std::vector<KernelCall::Move> moves;
+    for (std::size_t index = 0; index < pieces.size(); ++index) {
+      moves.push_back({pieces[index], places[index]});
+    }
+    return moves;
+  }
+
   std::int64_t axis_;
 };
 
