@@ -67,10 +67,21 @@ void copy_rows(Extent extent, ConstTile source, Tile destination) {
 
   const hn::CappedTag<std::uint8_t, step> tag;
   for (std::int64_t row = 0; row < extent.rows; ++row) {
-    for_each_step(extent.columns, step, [&](std::int64_t first) HWY_ATTR {
-      hn::StoreU(hn::LoadU(tag, source.row<std::uint8_t>(row) + first), tag,
-                 destination.row<std::uint8_t>(row) + first);
-    });
+    const auto* from = source.row<std::uint8_t>(row);
+    auto* to = destination.row<std::uint8_t>(row);
+    const auto copy_at = [&](std::int64_t first) HWY_ATTR {
+      hn::StoreU(hn::LoadU(tag, from + first), tag, to + first);
+    };
+
+    // Between the first store and the last, none straddles two cache lines.
+    const std::int64_t last = extent.columns - step;
+    const auto misalignment =
+        static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) % step);
+    copy_at(0);
+    for (std::int64_t first = step - misalignment; first < last; first += step) {
+      copy_at(first);
+    }
+    copy_at(last);
   }
 }
 
@@ -89,8 +100,9 @@ HWY_INLINE void transpose_square(ConstTile source, Tile destination) {
 
   // Each round rotates the bits of an element's vector number and lane, taken together, by one
   // place, until the two have changed places.
+  constexpr int rounds = std::countr_zero(std::uint64_t{side});
 #pragma GCC unroll 4
-  for (int round = 0; round < std::countr_zero(std::uint64_t{side}); ++round) {
+  for (int round = 0; round < rounds; ++round) {
     Square before;
 #pragma GCC unroll 16
     for (std::int64_t index = 0; index < side; ++index) {
@@ -260,8 +272,8 @@ void transpose_streaming(Extent extent, ConstTile source, Tile destination) {
 
 template <class T, auto transposer>
 void copy(Extent extent, const ConstTile& source, const Tile& destination) {
-  // From this length on, `memcpy` is as fast.
-  constexpr std::int64_t long_row_bytes = 1024;
+  // From this length on, `memcpy` is as fast. On rows of 2 KiB it took 1.3 times as long.
+  constexpr std::int64_t long_row_bytes = 8 << 10;
 
   const std::int64_t row_bytes = extent.columns * bytes_of<T>;
   const bool writes_rows = destination.column_stride == bytes_of<T>;
