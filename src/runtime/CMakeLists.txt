@@ -10,5 +10,6 @@ headrace_layer(runtime
     memory_plan.cpp
     plan_cache.cpp
     shape_plan.cpp
+    shared_weights.cpp
   USES xxhash::headers
 )

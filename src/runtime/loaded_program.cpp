@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "runtime/shared_weights.h"
+
 namespace headrace {
 
 LoadedProgram::LoadedProgram(Program program, const Device& device)
@@ -12,6 +14,16 @@ LoadedProgram::LoadedProgram(Program program, const Device& device)
 
   frame_.create_outputs();
   frame_.run();
+
+  // Bytes decide what is shared, and the host cannot read those of another device.
+  if (device.is_host()) {
+    for (const FrameValue& value : program_.stage(Stage::load).values) {
+      if (value.type == &value_type_of<Buffer>) {
+        auto& buffer = frame_.frames().at<Buffer>({value.offset, Stage::load});
+        buffer = share_weights(std::move(buffer));
+      }
+    }
+  }
 }
 
 std::shared_ptr<const ShapePlan> LoadedProgram::plan(const PlanKey& key,
