@@ -1,5 +1,6 @@
 headrace_layer(cpu USES hwy::hwy SOURCES
   attention.cpp
+  attention_operand.cpp
   cast_routines.cpp
   cell_arithmetic.cpp
   concatenate.cpp
@@ -27,6 +28,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/pointwise.cpp
   simd/rows.cpp
   simd/taps.cpp
+  simd/thin_products.cpp
   softmax.cpp
   split_epilogue.cpp
   streams.cpp

@@ -1,13 +1,20 @@
 #include "cpu/attention.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
 
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
 namespace {
 
-enum Operand : std::uint8_t { query, key, value, result };
+enum Operand : std::uint8_t { query, key, value, first_score_operand };
+
+enum HeadOffset : std::uint8_t { key_offset, value_offset };
+
+enum RowOffset : std::uint8_t { query_offset, result_offset };
 
 constexpr std::int64_t floats_per_line = cache_line_bytes / float_bytes;
 
@@ -19,26 +26,20 @@ std::int64_t whole_lines(std::int64_t floats) {
   return next_multiple(floats, floats_per_line);
 }
 
+std::int64_t key_count(const Operands& operands) {
+  const Layout& values = operands.input(value);
+  return values.shape[values.rank() - 2];
+}
+
 /// The batch axes, the queries and the keys.
 Shape score_shape(const Operands& operands) {
-  const Layout& values = operands.input(value);
   Shape shape = operands.output().shape;
-  shape.back() = values.shape[values.rank() - 2];
+  shape.back() = key_count(operands);
   return shape;
 }
 
-void multiply_all(Extent extent, const float* left, std::int64_t left_stride, const Panels& panels,
-                  const float* packed, const Tile& product) {
-  for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
-    const Range columns = panels.columns()[panel];
-    panels.multiplier().multiply({.extent = {extent.rows, columns.count},
-                                  .depth = extent.columns,
-                                  .left = left,
-                                  .left_stride = left_stride,
-                                  .panel = packed + panels.offset(panel),
-                                  .result = &product.at<float>(0, columns.first),
-                                  .result_stride = product.row_stride / float_bytes});
-  }
+ConstTile one_per_row(const float* numbers, std::int64_t stride) {
+  return {reinterpret_cast<const std::byte*>(numbers), stride * float_bytes, 0};
 }
 
 }  // namespace
@@ -47,78 +48,103 @@ void multiply_all(Extent extent, const float* left, std::int64_t left_stride, co
 struct AttentionKernel::Scratch {
   float* keys;
   float* values;
-  float* queries;
-  float* scores;
+  Tile queries;
+  Tile scores;
+  Tile sums;
 };
 
 struct AttentionKernel::Head {
-  std::int64_t index;
-  ConstTile queries;
-  ConstTile keys;
-  ConstTile values;
-  Tile results;
+  const float* keys;
+  const float* values;
 };
 
 Layout AttentionKernel::stored_layout(const Layout& dense) {
-  if (dense.rank() != 4) {
+  const auto rank = static_cast<std::int64_t>(dense.rank());
+  if (rank < 4) {
     return dense;
   }
 
-  const PerAxis<std::int64_t> swap_heads_and_queries = {0, 2, 1, 3};
-  const Shape stored_shape = permuted(dense, swap_heads_and_queries).shape;
-  return permuted(Layout::dense(dense.dtype, stored_shape), swap_heads_and_queries);
+  PerAxis<std::int64_t> queries_first = {0, rank - 2};
+  PerAxis<std::int64_t> heads_first = {0};
+  for (std::int64_t axis = 1; axis < rank - 2; ++axis) {
+    queries_first.push_back(axis);
+    heads_first.push_back(axis + 1);
+  }
+  queries_first.push_back(rank - 1);
+  heads_first.push_back(1);
+  heads_first.push_back(rank - 1);
+
+  return permuted(Layout::dense(dense.dtype, permuted(dense, queries_first).shape), heads_first);
 }
 
 AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Operands& operands)
     : scale_(parameters.scale),
-      keys_(operands.input(query).shape.back(), score_shape(operands).back()),
-      values_(keys_.columns().total(), operands.output().shape.back()),
-      score_program_(parameters.scores, operands.inputs.subspan(3), score_shape(operands),
-                     TileProgram::Parts::blocks),
+      zeroes_nan_weights_(parameters.zeroes_nan_weights),
+      score_program_(parameters.scores, operands.inputs.subspan(first_score_operand),
+                     score_shape(operands), TileProgram::Parts::blocks),
       row_routines_(&simd::row_routines()),
-      multiply_(function_routine(Function::multiply, DataType::float32)),
-      // An odd number of cache lines, so that the rows do not compete for the same sets.
-      score_stride_(whole_lines(values_.depth()) | floats_per_line) {
+      multiply_(function_routine(Function::multiply, DataType::float32)) {
   const Layout& output = operands.output();
   const std::size_t rank = output.rank();
-
-  const std::array strides = {
-      byte_strides(operands.input(query), rank), byte_strides(operands.input(key), rank),
-      byte_strides(operands.input(value), rank), byte_strides(output, rank)};
-  heads_ = LoopNest(axes_between(output.shape, 0, rank - 2), strides);
-  for (const Operand operand : {query, key, value, result}) {
-    row_strides_[operand] = strides[operand][rank - 2];
-    column_strides_[operand] = strides[operand][rank - 1];
-  }
   if (output.element_count() == 0) {
     return;
   }
 
-  const simd::Multiplier& multiplier = keys_.multiplier();
-  const std::int64_t queries = output.shape[rank - 2];
+  const Strides query_strides = byte_strides(operands.input(query), rank);
+  rows_ = LoopNest(axes_between(output.shape, 0, rank - 1),
+                   std::array{query_strides, byte_strides(output, rank)});
+  query_column_stride_ = query_strides.back();
+
+  // A group of query heads with the same keys and values counts as one, so it reads them once.
+  const Strides key_strides = byte_strides(operands.input(key), rank);
+  const Strides value_strides = byte_strides(operands.input(value), rank);
+  heads_ =
+      LoopNest(axes_between(output.shape, 0, rank - 2), std::array{key_strides, value_strides});
+  if (heads_.innermost().strides == LoopNest::Offsets{}) {
+    heads_.take_innermost();
+  }
+
+  const std::int64_t rows_per_head = rows_.count() / heads_.count();
+  const std::int64_t keys = key_count(operands);
+  keys_ = AttentionOperand({operands.input(query).shape.back(), keys}, key_strides.back(),
+                           key_strides[rank - 2], rows_per_head);
+  values_ = AttentionOperand({keys, output.shape.back()}, value_strides[rank - 2],
+                             value_strides.back(), rows_per_head);
+
+  // An odd number of cache lines, so that the rows do not compete for the same sets.
+  score_stride_ = whole_lines(keys) | floats_per_line;
+  choose_blocks(rows_per_head, operands.threads);
+}
+
+void AttentionKernel::choose_blocks(std::int64_t rows_per_head, int threads) {
+  const simd::Multiplier& multiplier = simd::multiplier();
   const std::int64_t cached_tiles =
       score_block_bytes / (score_stride_ * float_bytes * multiplier.tile_rows);
   const std::int64_t block_rows =
       std::clamp(cached_tiles * multiplier.tile_rows, 2 * multiplier.tile_rows, most_block_rows);
-  query_blocks_ = Partition(queries, std::min(block_rows, queries));
+  row_blocks_ = Partition(rows_per_head, std::min(block_rows, rows_per_head));
 
   // A score costs two dot products, and its exponential about 24 more multiply-adds. A row's
-  // reductions and calls take about 150 cycles, however short it is.
-  const double cycles_per_score = static_cast<double>(keys_.depth() + output.shape.back() + 24) /
-                                  static_cast<double>(2 * multiplier.lanes);
-  const double cycles_per_block = static_cast<double>(query_blocks_.piece_size()) *
-                                  (150 + static_cast<double>(values_.depth()) * cycles_per_score);
+  // reductions and calls take about 150 cycles, however short it is. Fetching a head takes as long
+  // as using it for 16 rows.
+  const double cycles_per_row = static_cast<double>(keys_.columns()) *
+                                static_cast<double>(keys_.depth() + values_.columns() + 24) /
+                                static_cast<double>(2 * multiplier.lanes);
+  const double cycles_per_block =
+      static_cast<double>(row_blocks_.piece_size()) * (150 + cycles_per_row) +
+      16 * cycles_per_row / static_cast<double>(row_blocks_.count());
 
-  // Threads that share a head each pack it, so they take whole heads when there are enough.
-  const bool whole_heads = heads_.count() >= 4 * std::int64_t{operands.threads};
-  work_ = SharedWork(heads_.count() * query_blocks_.count(), cycles_per_block, operands.threads,
-                     whole_heads ? query_blocks_.count() : 1);
+  // Threads that share a head each fetch it, so they take whole heads when there are enough.
+  const bool whole_heads = heads_.count() >= 4 * std::int64_t{threads};
+  work_ = SharedWork(heads_.count() * row_blocks_.count(), cycles_per_block, threads,
+                     whole_heads ? row_blocks_.count() : 1);
 }
 
 std::int64_t AttentionKernel::scratch_floats() const {
-  const std::int64_t rows = query_blocks_.piece_size();
-  return whole_lines(keys_.float_count()) + whole_lines(values_.float_count()) +
-         whole_lines(rows * keys_.depth()) + rows * score_stride_;
+  const std::int64_t row_floats =
+      whole_lines(keys_.depth()) + score_stride_ + whole_lines(values_.columns());
+  return whole_lines(keys_.scratch_floats()) + whole_lines(values_.scratch_floats()) +
+         row_blocks_.piece_size() * row_floats;
 }
 
 std::size_t AttentionKernel::workspace_bytes() const {
@@ -126,23 +152,26 @@ std::size_t AttentionKernel::workspace_bytes() const {
 }
 
 AttentionKernel::Scratch AttentionKernel::scratch_of(const Launch& launch, int slot) const {
-  float* keys = reinterpret_cast<float*>(launch.workspace) + slot * scratch_floats();
-  float* values = keys + whole_lines(keys_.float_count());
-  float* queries = values + whole_lines(values_.float_count());
-  return {keys, values, queries, queries + whole_lines(query_blocks_.piece_size() * keys_.depth())};
+  float* next = reinterpret_cast<float*>(launch.workspace) + slot * scratch_floats();
+  const auto take = [&](std::int64_t floats) {
+    return std::exchange(next, next + whole_lines(floats));
+  };
+  const auto take_block = [&](std::int64_t columns) {
+    return float_tile(take(row_blocks_.piece_size() * whole_lines(columns)), whole_lines(columns));
+  };
+
+  return {.keys = take(keys_.scratch_floats()),
+          .values = take(values_.scratch_floats()),
+          .queries = take_block(keys_.depth()),
+          .scores = take_block(score_stride_),
+          .sums = take_block(values_.columns())};
 }
 
-AttentionKernel::Head AttentionKernel::head_at(const Launch& launch, std::int64_t index) const {
+AttentionKernel::Head AttentionKernel::prepare_head(const Launch& launch, std::int64_t index,
+                                                    const Scratch& scratch) const {
   const LoopNest::Offsets offsets = heads_.offsets_at(index);
-  const auto input = [&](Operand operand) {
-    return ConstTile{launch.input(operand) + offsets[operand], row_strides_[operand],
-                     column_strides_[operand]};
-  };
-  return {index,
-          input(query),
-          input(key),
-          input(value),
-          {launch.output() + offsets[result], row_strides_[result], float_bytes}};
+  return {keys_.prepare(launch.input(key) + offsets[key_offset], scratch.keys),
+          values_.prepare(launch.input(value) + offsets[value_offset], scratch.values)};
 }
 
 void AttentionKernel::launch(const Launch& launch) const {
@@ -150,52 +179,55 @@ void AttentionKernel::launch(const Launch& launch) const {
     const Scratch scratch = scratch_of(launch, slot);
 
     for (std::int64_t block = blocks.first; block < blocks.end();) {
-      const Head head = head_at(launch, block / query_blocks_.count());
-      pack(head, scratch);
+      const std::int64_t index = block / row_blocks_.count();
+      const Head head = prepare_head(launch, index, scratch);
 
-      const std::int64_t heads_first_block = head.index * query_blocks_.count();
-      const std::int64_t end = std::min(blocks.end(), heads_first_block + query_blocks_.count());
+      const std::int64_t heads_first_block = index * row_blocks_.count();
+      const std::int64_t end = std::min(blocks.end(), heads_first_block + row_blocks_.count());
       for (; block < end; ++block) {
-        attend(launch, head, query_blocks_[block - heads_first_block], scratch);
+        const Range rows = row_blocks_[block - heads_first_block];
+        attend(launch, head, {index * row_blocks_.total() + rows.first, rows.count}, scratch);
       }
     }
   });
 }
 
-void AttentionKernel::pack(const Head& head, const Scratch& scratch) const {
-  for (std::int64_t panel = 0; panel < keys_.count(); ++panel) {
-    keys_.pack(panel, head.keys.transposed(), scratch.keys);
-  }
-  for (std::int64_t panel = 0; panel < values_.count(); ++panel) {
-    values_.pack(panel, head.values, scratch.values);
-  }
-}
-
-void AttentionKernel::attend(const Launch& launch, const Head& head, Range queries,
+void AttentionKernel::attend(const Launch& launch, const Head& head, Range rows,
                              const Scratch& scratch) const {
-  const Extent query_extent{queries.count, keys_.depth()};
-  const Extent score_extent{queries.count, values_.depth()};
-  const Tile scores = float_tile(scratch.scores, score_stride_);
-  const Tile results = head.results.from(queries.first, 0);
+  const LoopNest::Offsets& row_strides = rows_.innermost().strides;
+  const std::int64_t keys = keys_.columns();
 
-  const ConstTile scale{reinterpret_cast<const std::byte*>(&scale_), 0, 0};
-  multiply_(query_extent, std::array{head.queries.from(queries.first, 0), scale}.data(),
-            float_tile(scratch.queries, keys_.depth()));
-  multiply_all(query_extent, scratch.queries, keys_.depth(), keys_, scratch.keys, scores);
+  rows_.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {
+    const ConstTile queries{launch.input(query) + offsets[query_offset], row_strides[query_offset],
+                            query_column_stride_};
+    multiply_({run.count, keys_.depth()}, std::array{queries, one_per_row(&scale_, 0)}.data(),
+              scratch.queries.from(run.first - rows.first, 0));
+  });
 
-  score_program_.run_block({head.index * query_blocks_.total() + queries.first, queries.count},
-                           {0, score_extent.columns}, launch.inputs.subspan(3), scores);
+  keys_.multiply(rows.count, scratch.queries, head.keys, scratch.scores);
+  score_program_.run_block(rows, {0, keys}, launch.inputs.subspan(first_score_operand),
+                           scratch.scores);
 
   std::array<float, most_block_rows> reciprocals;
-  row_routines_->softmax_numerators(score_extent, scores, reciprocals.data());
-  multiply_all(score_extent, scratch.scores, score_stride_, values_, scratch.values, results);
+  row_routines_->softmax_numerators({rows.count, keys}, scratch.scores, reciprocals.data());
 
-  // With no keys, the results are empty sums, and there is nothing to divide.
-  if (score_extent.columns > 0) {
-    const ConstTile by_row{reinterpret_cast<const std::byte*>(reciprocals.data()), float_bytes, 0};
-    multiply_({queries.count, values_.columns().total()},
-              std::array<ConstTile, 2>{results, by_row}.data(), results);
+  // With no keys the results are empty sums. And one NaN in a softmax makes its whole row NaN.
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    if (keys == 0 || (zeroes_nan_weights_ && std::isnan(reciprocals[row]))) {
+      std::fill_n(scratch.scores.row<float>(row), keys, 0.0F);
+      reciprocals[row] = 1;
+    }
   }
+
+  values_.multiply(rows.count, scratch.scores, head.values, scratch.sums);
+
+  rows_.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {
+    const std::int64_t first = run.first - rows.first;
+    const std::array<ConstTile, 2> factors = {scratch.sums.from(first, 0),
+                                              one_per_row(&reciprocals[first], 1)};
+    multiply_({run.count, values_.columns()}, factors.data(),
+              {launch.output() + offsets[result_offset], row_strides[result_offset], float_bytes});
+  });
 }
 
 }  // namespace headrace::cpu

@@ -1,22 +1,22 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
+#include "cpu/attention_operand.h"
 #include "cpu/loop_nest.h"
-#include "cpu/panels.h"
 #include "cpu/thread_pool.h"
 #include "cpu/tile_program.h"
 #include "primitives/attention.h"
 
 namespace headrace::cpu {
 
-/// A thread packs one head's keys and values, then takes its queries a block at a time through
-/// the scores, their softmax and the product with the values. A block holds whole rows of scores,
-/// so nothing is ever rescaled, and a row's sums have one order.
+/// A head is one matrix of keys and one of values, and its rows are all the queries in a run that
+/// attend to them. A thread takes a head's rows a block at a time through the scores, their softmax
+/// and the product with the values. A block holds whole rows of scores, so nothing is ever
+/// rescaled, and a row's sums have one order.
 class AttentionKernel {
  public:
-  /// With four axes, [batch, queries, heads, width], so that joining the heads is a view.
+  /// With axes for heads, [batch, queries, heads..., width], so that joining the heads is a view.
   static Layout stored_layout(const Layout& dense);
 
   AttentionKernel(const AttentionParameters& parameters, const Operands& operands);
@@ -29,32 +29,38 @@ class AttentionKernel {
   struct Scratch;
   struct Head;
 
+  void choose_blocks(std::int64_t rows_per_head, int threads);
+
   std::int64_t scratch_floats() const;
   Scratch scratch_of(const Launch& launch, int slot) const;
-  Head head_at(const Launch& launch, std::int64_t index) const;
+  Head prepare_head(const Launch& launch, std::int64_t index, const Scratch& scratch) const;
 
-  void pack(const Head& head, const Scratch& scratch) const;
-  void attend(const Launch& launch, const Head& head, Range queries, const Scratch& scratch) const;
+  /// `rows` count through all heads.
+  void attend(const Launch& launch, const Head& head, Range rows, const Scratch& scratch) const;
 
   float scale_;
-  Panels keys_;
-  Panels values_;
+  bool zeroes_nan_weights_;
+  AttentionOperand keys_;
+  AttentionOperand values_;
   TileProgram score_program_;
 
   const simd::RowRoutines* row_routines_;
   TileRoutine multiply_;
 
-  /// For the query, the key, the value and the output.
+  /// For the key and the value.
   LoopNest heads_;
-  std::array<std::int64_t, 4> row_strides_{};
-  std::array<std::int64_t, 4> column_strides_{};
+
+  /// For the query and the output.
+  LoopNest rows_;
+  std::int64_t query_column_stride_ = 0;
 
   /// The floats from one row of scores to the next.
-  std::int64_t score_stride_;
+  std::int64_t score_stride_ = 0;
 
-  Partition query_blocks_;
+  /// Of one head.
+  Partition row_blocks_;
 
-  /// Its items are the query blocks of all heads.
+  /// Its items are the row blocks of all heads.
   SharedWork work_;
 };
 

@@ -9,6 +9,10 @@ struct AttentionParameters {
 
   /// An epilogue on the scaled scores [batch..., queries, keys]. Masks of every kind are this.
   PointwiseProgram scores;
+
+  /// Whether weights that the softmax makes NaN become zero, as PyTorch has it for a query that
+  /// sees no key.
+  bool zeroes_nan_weights = false;
 };
 
 /// `softmax(scores(scale * query * transposed key)) * value`, in memory linear in the lengths, and

@@ -13,7 +13,7 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/copy.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/transpose-inl.h"
 
 // `T` is the unsigned integer of the elements' size. No address need be aligned to it.
 //
@@ -90,37 +90,14 @@ void copy_rows(Extent extent, ConstTile source, Tile destination) {
 template <class T, std::int64_t side>
 HWY_INLINE void transpose_square(ConstTile source, Tile destination) {
   const hn::CappedTag<T, side> tag;
-  using Square = hn::Vec<decltype(tag)>[side];  // NOLINT(modernize-avoid-c-arrays): see `Vectors`
 
-  Square square;
+  Square<decltype(tag)> square;
 #pragma GCC unroll 16
   for (std::int64_t column = 0; column < side; ++column) {
     square[column] = hn::LoadU(tag, source.transposed().row<T>(column));
   }
 
-  // Each round rotates the bits of an element's vector number and lane, taken together, by one
-  // place, until the two have changed places.
-  constexpr int rounds = std::countr_zero(std::uint64_t{side});
-#pragma GCC unroll 4
-  for (int round = 0; round < rounds; ++round) {
-    Square before;
-#pragma GCC unroll 16
-    for (std::int64_t index = 0; index < side; ++index) {
-      before[index] = square[index];
-    }
-
-#pragma GCC unroll 8
-    for (std::int64_t pair = 0; pair < side / 2; ++pair) {
-      // Interleaving is the cheaper way round, but works only within 16 bytes.
-      if constexpr (side * bytes_of<T> <= 16) {
-        square[2 * pair] = hn::InterleaveLower(tag, before[pair], before[side / 2 + pair]);
-        square[2 * pair + 1] = hn::InterleaveUpper(tag, before[pair], before[side / 2 + pair]);
-      } else {
-        square[pair] = hn::ConcatEven(tag, before[2 * pair + 1], before[2 * pair]);
-        square[side / 2 + pair] = hn::ConcatOdd(tag, before[2 * pair + 1], before[2 * pair]);
-      }
-    }
-  }
+  transpose_vectors(tag, square);
 
 #pragma GCC unroll 16
   for (std::int64_t row = 0; row < side; ++row) {

@@ -71,7 +71,7 @@ Array split_heads(std::int64_t batch, std::int64_t heads, std::int64_t length, s
 }
 
 TEST_P(Attention, IsRightAroundItsTiles) {
-  for (const std::int64_t queries : {0, 1, 6, 7, 49}) {
+  for (const std::int64_t queries : {0, 1, 4, 5, 8, 9, 16, 17, 49}) {
     for (const std::int64_t keys : {0, 1, 15, 16, 17, 64, 65, 130}) {
       for (const auto& [depth, width] : {std::pair(0, 3), {1, 1}, {16, 32}, {19, 67}, {3, 0}}) {
         ASSERT_TRUE(attends({Array::random({queries, depth}), Array::random({keys, depth}),
@@ -103,6 +103,10 @@ TEST_P(Attention, StoresItsResultSoThatJoiningTheHeadsIsFree) {
   const Layout stored = AttentionKernel::stored_layout(Layout::dense(float32, {2, 3, 5, 7}));
   EXPECT_EQ(stored.shape, (Shape{2, 3, 5, 7}));
   EXPECT_TRUE(permuted(stored, {0, 2, 1, 3}).is_dense());
+
+  const Layout grouped = AttentionKernel::stored_layout(Layout::dense(float32, {2, 3, 4, 5, 7}));
+  EXPECT_EQ(grouped.shape, (Shape{2, 3, 4, 5, 7}));
+  EXPECT_TRUE(permuted(grouped, {0, 3, 1, 2, 4}).is_dense());
 }
 
 TEST_P(Attention, AddsAPaddingMask) {
@@ -142,6 +146,86 @@ TEST_P(Attention, GivesTheInfinitiesAndNanOfItsSteps) {
       EXPECT_TRUE(attends(inputs, {19, 5}, add_mask, [&](double score, const Shape& index) {
         return score + inputs[3].at(index);
       }));
+
+      // The same for few queries, of which one has the special value.
+      std::vector<Array> few = inputs;
+      few[0] = few[0].slice(0, 7, 2, 10);
+      few[3] = few[3].slice(0, 7, 2, 10);
+      EXPECT_TRUE(attends(few, {2, 5}, add_mask, [&](double score, const Shape& index) {
+        return score + few[3].at(index);
+      }));
+    }
+  }
+}
+
+TEST_P(Attention, CanGiveZerosToAQueryThatSeesNoKey) {
+  const std::vector inputs = {Array::random({3, 8}), Array::random({21, 8}), Array::random({21, 8}),
+                              Array::random({3, 1})};
+  inputs[3].set({1, 0}, -infinity);
+
+  const Array plain = attend(inputs, {3, 8}, add_mask);
+  const Array guarded =
+      run<AttentionKernel>(AttentionParameters{scale, add_mask, true}, inputs, plain.shape());
+  EXPECT_TRUE(std::isnan(plain.at({1, 0})));
+  EXPECT_TRUE(
+      matches(guarded, [&](const Shape& index) { return index[0] == 1 ? 0 : plain.at(index); }));
+}
+
+/// The first `length` positions of a cache that has room for more, all of it NaN.
+Array cache(std::int64_t heads, std::int64_t length, std::int64_t width) {
+  const Array used = Array::blank({2, heads, 1, length + 9, width}).slice(3, 0, length);
+  const Array numbers = Array::random(used.shape());
+  for_each_index(used.shape(), [&](const Shape& index) { used.set(index, numbers.at(index)); });
+  return used;
+}
+
+TEST_P(Attention, ServesGroupsOfHeadsFromOneCache) {
+  for (const auto& [group, queries] : {std::pair(1, 1), {3, 1}, {7, 2}, {5, 13}}) {
+    const Shape shape = {2, 3, group, queries, 24};
+    const Array mask = Array::random({2, 3, group, 1, 37});
+
+    EXPECT_TRUE(attends({Array::random(shape), cache(3, 37, 24), cache(3, 37, 24), mask}, shape,
+                        add_mask,
+                        [&](double score, const Shape& index) { return score + mask.at(index); }));
+  }
+}
+
+TEST_P(Attention, NeedsNoRoomForACopyOfTheCacheInAStep) {
+  const Layout queries = Layout::dense(float32, {1, 2, 4, 1, 64});
+  const Layout keys = Layout::dense(float32, {1, 2, 1, 1000, 64});
+  const std::array inputs = {&queries, &keys, &keys};
+  const std::array outputs = {&queries};
+
+  const AttentionKernel kernel({}, {inputs, outputs});
+  EXPECT_LT(kernel.workspace_bytes(), keys.byte_count() / 2 / 10);
+}
+
+TEST_P(Attention, GivesTheSameBitsWhicheverWayItReadsTheCache) {
+  const Array queries = Array::random({40, 19});
+  const Array keys = Array::random({70, 19});
+  const Array values = Array::random({70, 83});
+  const Array packed = attend({queries, keys, values}, {40, 83});
+
+  const auto copy_into = [](const Array& target, const Array& source) {
+    for_each_index(source.shape(),
+                   [&](const Shape& index) { target.set(index, source.at(index)); });
+    return target;
+  };
+  const auto layouts_of = [&](const Array& matrix) {
+    const auto [rows, columns] = std::pair(matrix.shape()[0], matrix.shape()[1]);
+    return std::array{
+        matrix, copy_into(Array::blank({columns, rows}).permute({1, 0}), matrix),
+        copy_into(Array::blank({rows, 2 * columns}).slice(1, 0, columns, 2), matrix),
+        copy_into(Array::blank({rows, columns}).slice(0, rows - 1, rows, -1), matrix)};
+  };
+
+  for (const Array& stored_keys : layouts_of(keys)) {
+    for (const Array& stored_values : layouts_of(values)) {
+      for (std::int64_t count = 1; count <= 9; ++count) {
+        ASSERT_TRUE(
+            same_bits(attend({queries.slice(0, 5, count), stored_keys, stored_values}, {count, 83}),
+                      packed.slice(0, 5, count)));
+      }
     }
   }
 }
