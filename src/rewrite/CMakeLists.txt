@@ -7,11 +7,13 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   expands.cpp
   formula.cpp
   gelu.cpp
+  lone_pieces.cpp
   match.cpp
   normalization.cpp
   optimize.cpp
   pointwise_chains.cpp
   powers.cpp
+  repeated_heads.cpp
   shape_arithmetic.cpp
   streams.cpp
 )

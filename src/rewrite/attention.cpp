@@ -6,6 +6,7 @@
 #include "ops/neural/softmax.h"
 #include "rewrite/formula.h"
 #include "rewrite/match.h"
+#include "rewrite/repeated_heads.h"
 #include "rewrite/rewrites.h"
 
 // Finds MatMul -> any pointwise program -> Softmax -> MatMul. Scales and masks of every kind are
@@ -88,6 +89,51 @@ Value* find_product(Value* scores, const Node& softmax) {
   return found == program->inputs.end() ? nullptr : *found;
 }
 
+/// If `value` is `select(is_nan(weights), 0, weights)`, that is `weights`. Else it is null.
+Value* find_guarded_weights(const Value* value) {
+  const Node* node = value->producer;
+  const auto* pointwise = node == nullptr ? nullptr : node->as<Pointwise>();
+  if (pointwise == nullptr || pointwise->program().instruction_count != 2 ||
+      node->inputs.size() != 2) {
+    return nullptr;
+  }
+
+  const Instruction& test = pointwise->program().instructions()[0];
+  const Instruction& choice = pointwise->program().instructions()[1];
+  const auto [condition, if_true, if_false] = choice.operands;
+
+  // The inputs are registers 0 and 1, and the test is register 2.
+  const bool is_guard = test.function == Function::is_nan && choice.function == Function::select &&
+                        condition == 2 && if_false == test.operands[0] &&
+                        number_of(node->inputs[if_true]) == 0 &&
+                        same_shape(node->inputs[if_false], value);
+  return is_guard ? node->inputs[if_false] : nullptr;
+}
+
+/// Whether the value goes to that one input of a node, and nowhere else.
+bool has_one_reader(const Value* value) {
+  return value->users.size() == 1 && !value->is_output;
+}
+
+/// Replaces the transposed key and the value by their grouped forms, if both have one.
+FusedAttention::Form group_heads(Value*& key, Value*& value) {
+  Value* grouped_key = find_repeated_heads(key, Matrices::transposed);
+  Value* grouped_value = find_repeated_heads(value, Matrices::as_they_are);
+
+  const auto heads_of = [](const Value* grouped) {
+    const Dims& shape = *grouped->facts.shape;
+    return axes_of(shape, shape.size() - 4, shape.size() - 2);
+  };
+  if (grouped_key == nullptr || grouped_value == nullptr ||
+      heads_of(grouped_key) != heads_of(grouped_value)) {
+    return FusedAttention::Form::plain;
+  }
+
+  key = grouped_key;
+  value = grouped_value;
+  return FusedAttention::Form::grouped;
+}
+
 }  // namespace
 
 void fuse_attention(Graph& graph, Node& node) {
@@ -95,10 +141,11 @@ void fuse_attention(Graph& graph, Node& node) {
     return;
   }
 
-  const Value* weights = node.inputs[0];
+  const Value* guarded = find_guarded_weights(node.inputs[0]);
+  const Value* weights = guarded == nullptr ? node.inputs[0] : guarded;
   const auto* softmax = weights->producer == nullptr ? nullptr : weights->producer->as<Softmax>();
   if (softmax == nullptr || !softmax->is_plain_over_last_axis(weights->facts.shape->size()) ||
-      weights->users.size() != 1 || weights->is_output) {
+      !has_one_reader(weights) || !has_one_reader(node.inputs[0])) {
     return;
   }
 
@@ -117,7 +164,11 @@ void fuse_attention(Graph& graph, Node& node) {
                                 node.inputs[1]};
   inputs.insert(inputs.end(), program.inputs.begin() + 1, program.inputs.end());
 
-  const FusedAttention attention({static_cast<float>(scale), program.program});
+  const FusedAttention::Form form = group_heads(inputs[1], inputs[2]);
+  const FusedAttention attention({.scale = static_cast<float>(scale),
+                                  .scores = program.program,
+                                  .zeroes_nan_weights = guarded != nullptr},
+                                 form);
   graph.redefine(node, graph.intern(attention), std::move(inputs));
 }
 

@@ -34,6 +34,9 @@ class Optimizer final : public Rewriter {
   }
 
   std::vector<Value*> simplify(Node& node) override {
+    if (Value* piece = find_lone_piece(node)) {
+      return {piece};
+    }
     if (Value* sizes = simplify_shape_arithmetic(graph_, node)) {
       return sizes->is_constant() ? std::vector{sizes} : duplicates_.merge(*sizes->producer);
     }

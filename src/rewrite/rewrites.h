@@ -10,8 +10,12 @@
 
 namespace headrace {
 
-// These three see each node as it is added, since each finds work for the others. They return what
+// These four see each node as it is added, since each finds work for the others. They return what
 // to use in place of its outputs, if anything, and leave the node to die.
+
+/// The input of a Concat that has only one; else null. PyTorch exports a cache that begins empty
+/// so, and the copy would keep it from growing in place.
+Value* find_lone_piece(const Node& node);
 
 /// A constant or a `Dimensions` node, for a node whose elements follow from sizes; else null.
 Value* simplify_shape_arithmetic(Graph& graph, Node& node);
