@@ -2,6 +2,7 @@
 
 import argparse
 
+import decoder
 import footprint
 import latency
 import new_shapes
@@ -10,7 +11,7 @@ import strided
 from engines import ENGINES
 from workloads import WORKLOADS
 
-PARTS = ["latency", "overhead", "shapes", "footprint", "strided"]
+PARTS = ["latency", "overhead", "shapes", "decoder", "footprint", "strided"]
 
 
 def main() -> None:
@@ -29,6 +30,8 @@ def main() -> None:
         overhead.report(engines, arguments.rounds)
     if "shapes" in arguments.parts:
         new_shapes.report(arguments.rounds)
+    if "decoder" in arguments.parts:
+        decoder.report(engines, arguments.threads, arguments.rounds)
     if "footprint" in arguments.parts:
         footprint.report(engines)
     if "strided" in arguments.parts:

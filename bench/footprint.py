@@ -4,6 +4,7 @@ import importlib
 import multiprocessing
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -12,6 +13,8 @@ from measure import print_table
 from workloads import minilm_inputs, minilm_path
 
 PROCESSES = 3
+
+Part = Callable[[str, Path], dict[str, float]]
 
 
 def mebibytes(field: str) -> float:
@@ -39,12 +42,30 @@ def measure(engine: str, path: Path) -> dict[str, float]:
     return figures
 
 
+def measure_second_model(engine: str, path: Path) -> dict[str, float]:
+    importlib.import_module(engine)
+    models = []
+    sizes = [mebibytes("VmRSS")]
+
+    for _ in range(2):
+        models.append(ENGINES[engine](path, 1))
+        sizes.append(mebibytes("VmRSS"))
+
+    share = (sizes[2] - sizes[1]) / (sizes[1] - sizes[0])
+    return {"a second model, % of the first (target: under 10)": 100 * share}
+
+
+def in_fresh_process(part: Part, engine: str) -> dict[str, float]:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(part, (engine, minilm_path()))
+
+
 def report(engines: list[str]) -> None:
     runs: dict[str, list[dict[str, float]]] = {engine: [] for engine in engines}
     for _ in range(PROCESSES):
         for engine in engines:
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                runs[engine].append(pool.apply(measure, (engine, minilm_path())))
+            figures = in_fresh_process(measure, engine)
+            runs[engine].append(figures | in_fresh_process(measure_second_model, engine))
 
     rows = [["", *engines]]
     for name in runs["headrace"][0]:
