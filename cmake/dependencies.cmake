@@ -55,6 +55,11 @@ if(NOT hwy_FOUND)
 endif()
 
 headrace_headers(kissfft kissfft.hh mborgerding/kissfft 131.1.0 .)
+find_package(nlohmann_json 3.11 QUIET)
+if(NOT nlohmann_json_FOUND)
+  headrace_build(json nlohmann/json v3.11.3)
+endif()
+
 headrace_headers(protozero protozero/varint.hpp mapbox/protozero v1.7.1 include)
 
 headrace_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.2 .)
@@ -64,11 +69,6 @@ if(HEADRACE_BUILD_CLI)
   find_package(CLI11 2.1 QUIET)
   if(NOT CLI11_FOUND)
     headrace_build(cli11 CLIUtils/CLI11 v2.4.2)
-  endif()
-
-  find_package(nlohmann_json 3.11 QUIET)
-  if(NOT nlohmann_json_FOUND)
-    headrace_build(json nlohmann/json v3.11.3)
   endif()
 
   # Debian's CMake package for libzip stops the configuration unless three unrelated programs are

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "headrace/stream.h"
 #include "headrace/tensor.h"
 
 namespace headrace {
@@ -44,6 +45,11 @@ class AsStrided {
   /// Throws `InputError`, before anything is written, if they do not fit, if the workspace is too
   /// small, or if any two of `out`, the workspace and the stretch of memory read overlap.
   void launch(const Tensor& source, const Tensor& out, std::span<std::byte> workspace = {}) const;
+
+  /// Checks at once, and queues the copy. It keeps the tensors alive, but the workspace and memory
+  /// that a tensor does not own must last until the stream has done it.
+  void launch(const Tensor& source, const Tensor& out, std::span<std::byte> workspace,
+              const Stream& stream) const;
 
  private:
   class Prepared;

@@ -7,6 +7,7 @@
 #include "headrace/error.h"
 #include "headrace/graph_builder.h"
 #include "headrace/model.h"
+#include "headrace/session.h"
 #include "headrace/shape.h"
 #include "headrace/stream.h"
 #include "headrace/tensor.h"

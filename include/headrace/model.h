@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "headrace/session.h"
 #include "headrace/stream.h"
 #include "headrace/tensor.h"
 #include "headrace/value_info.h"
@@ -36,6 +37,12 @@ struct LoadOptions {
   /// The most logical streams that the graph's independent branches are spread over. By default,
   /// a branch gets another stream only where that is likely to pay. Results do not depend on it.
   std::optional<int> streams{};
+
+  /// Inputs to keep as variables of the session. Their outputs are returned only on request.
+  State state{};
+
+  /// Goes in front of the name of each of the model's variables.
+  std::string state_prefix{};
 };
 
 struct RunOptions {
@@ -46,10 +53,13 @@ struct RunOptions {
   /// apart from each other and from the inputs. A call that fails may have written to them.
   TensorMap out{};
 
+  /// Whose variables the call reads and assigns. By default, the model's own.
+  std::optional<Session> session{};
+
   /// Stops the call with `DeadlineExceeded` this long after `run` or `submit`.
   std::optional<Seconds> timeout{};
 
-  /// The stream to queue the call on. By default `submit` uses one that the model has, and `run`
+  /// The stream to queue the call on. By default `submit` uses one that the session has, and `run`
   /// none.
   std::optional<Stream> stream{};
 
@@ -95,6 +105,9 @@ class Model {
 
   /// The file's key-value pairs.
   const std::map<std::string, std::string>& metadata() const;
+
+  /// The session of calls that name none.
+  const Session& session() const;
 
   /// How many logical streams a call uses.
   std::size_t stream_count() const;

@@ -18,6 +18,7 @@ from headrace._errors import (
 from headrace._future import Future
 from headrace._load import load
 from headrace._records import Plan, ValueInfo
+from headrace._session import Session
 
 __all__ = [
     "Cancelled",
@@ -29,6 +30,7 @@ __all__ = [
     "Model",
     "ModelError",
     "Plan",
+    "Session",
     "Stream",
     "Timeout",
     "UnsupportedError",

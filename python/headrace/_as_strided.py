@@ -19,6 +19,7 @@ def as_strided(
     offset: SupportsIndex = 0,
     *,
     out: NDArray[Any] | None = None,
+    stream: _core.Stream | None = None,
     threads: int | None = None,
 ) -> NDArray[Any]:
     """Copies a view of `x` into a contiguous array, and returns that.
@@ -31,6 +32,7 @@ def as_strided(
         strides: In elements, one for each axis. They may be zero or negative, and may overlap.
         offset: The position of the result's first element.
         out: A writable, contiguous array of that shape and of `x`'s type. By default, a new one.
+        stream: Queues the copy, and returns the array at once. It is filled in its turn.
         threads: The most threads to use, the caller's included. By default, as many as the
             process may run at once.
 
@@ -47,7 +49,7 @@ def as_strided(
     if out is not None:
         _check_out(out, source.dtype, tuple(sizes))
 
-    return _core.as_strided(source, sizes, steps, start, out, threads)
+    return _core.as_strided(source, sizes, steps, start, out, stream, threads)
 
 
 def _to_source(x: object) -> NDArray[Any]:

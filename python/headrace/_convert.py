@@ -21,7 +21,18 @@ def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
         array = _from_values(value, dtype) if isinstance(value, _PLAIN_VALUES) else _view(value)
     except (ArithmeticError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"input '{name}' cannot be read as {dtype}: {error}") from error
+    return _in_native_form(array)
 
+
+def to_variable(value: object, name: str) -> NDArray[Any]:
+    """The same for a value whose type no model declares."""
+    try:
+        return _in_native_form(_view(value))
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"variable '{name}' cannot be read as an array: {error}") from error
+
+
+def _in_native_form(array: NDArray[Any]) -> NDArray[Any]:
     if not array.dtype.isnative:
         return array.astype(array.dtype.newbyteorder("="))
     return array if array.flags.aligned else array.copy()

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from headrace._future import Future
 from headrace._records import Plan, ValueInfo
+from headrace._session import Session
 
 __version__: str
 
@@ -40,12 +41,17 @@ class Model:
     def metadata(self) -> dict[str, str]:
         """The file's key-value pairs."""
 
+    @property
+    def session(self) -> Session:
+        """The session of calls that name none."""
+
     def run(
         self,
         inputs: Mapping[str, object],
         outputs: Iterable[str] | None = None,
         *,
         out: Mapping[str, NDArray[Any]] | None = None,
+        session: Session | None = None,
         timeout: float | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Computes the outputs, or the named ones, into new arrays or those in `out`."""
@@ -56,10 +62,11 @@ class Model:
         outputs: Iterable[str] | None = None,
         *,
         out: Mapping[str, NDArray[Any]] | None = None,
+        session: Session | None = None,
         timeout: float | None = None,
         stream: Stream | None = None,
     ) -> Future:
-        """Queues the same call on a stream, by default the model's own, and returns a future."""
+        """Queues the same call on a stream, by default the session's, and returns a future."""
 
     def plan(self, inputs: Mapping[str, object]) -> Plan:
         """Finds what a call would do, from shapes, or from arrays where values decide a shape."""
@@ -70,6 +77,18 @@ class Task:
     def wait(self, timeout: float | None) -> None: ...
     def result(self) -> dict[str, NDArray[Any]]: ...
     def seconds_left(self) -> float | None: ...
+
+class Variables:
+    @staticmethod
+    def load(path: str) -> Variables: ...
+    def save(self, path: str) -> None: ...
+    def names(self) -> list[str]: ...
+    def contains(self, name: str) -> bool: ...
+    def get(self, name: str) -> NDArray[Any]: ...
+    def set(self, name: str, value: NDArray[Any]) -> None: ...
+    def erase(self, name: str) -> bool: ...
+    def reset(self) -> None: ...
+    def copy(self) -> Variables: ...
 
 class LoadOptions:
     def __init__(self, **options: object) -> None: ...
@@ -84,6 +103,7 @@ def as_strided(
     strides: list[int],
     offset: int,
     out: NDArray[Any] | None,
+    stream: Stream | None,
     threads: int | None,
 ) -> NDArray[Any]: ...
 def operators() -> list[tuple[str, str, int]]: ...

@@ -1,7 +1,8 @@
 """Loading a model."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from headrace import _core
 
@@ -14,6 +15,8 @@ def load(
     optimize: bool = True,
     outputs: Iterable[str] | None = None,
     streams: int | None = None,
+    state: Mapping[str, str] | Literal["auto"] | None = None,
+    state_prefix: str = "",
 ) -> _core.Model:
     """Loads an ONNX model. Once this returns, the model no longer depends on any file.
 
@@ -26,13 +29,22 @@ def load(
         outputs: The values to compute, inner ones too. By default, the graph's outputs.
         streams: The most streams that the graph's independent branches are spread over. By
             default, a branch gets another stream only where that is likely to pay.
+        state: Inputs to keep as variables of the session, each with the output that it is assigned
+            from after a call. "auto" pairs `past_key_values.*` with `present.*`.
+        state_prefix: Goes in front of the name of each of the model's variables.
 
     Raises:
         ModelError: The model cannot be read, is not ONNX, or contradicts itself.
         UnsupportedError: The model needs what Headrace lacks. The message lists all of it.
     """
     options = _core.LoadOptions(
-        threads=threads, device=device, optimize=bool(optimize), outputs=outputs, streams=streams
+        threads=threads,
+        device=device,
+        optimize=bool(optimize),
+        outputs=outputs,
+        streams=streams,
+        state=state,
+        state_prefix=state_prefix,
     )
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         return _core.load_bytes(bytes(path_or_bytes), options)

@@ -200,6 +200,14 @@ Tensor view_buffer(nb::handle value, const ValueInfo& output) {
   return view(value, "the buffer for output", output);
 }
 
+Tensor view_variable(nb::handle array, const std::string& name) {
+  if (!find_type(as_array(array))) {
+    fail<InputError>("variable '{}' cannot have the type {}", name,
+                     nb::str(nb::handle(array.attr("dtype"))).c_str());
+  }
+  return view(array, "variable", {.name = name});
+}
+
 RawArray raw_array(nb::handle array) {
   if (!PyArray_Check(array.ptr())) {
     throw nb::type_error("expected a NumPy array");

@@ -29,6 +29,9 @@ Tensor view_input(nb::object& value, const ValueInfo& input);
 /// A view of the caller's buffer for an output.
 Tensor view_buffer(nb::handle value, const ValueInfo& output);
 
+/// A view of an aligned array in native byte order, of any type that a model may have.
+Tensor view_variable(nb::handle array, const std::string& name);
+
 /// A NumPy array of any type, as bytes. It is valid until Python code next runs.
 struct RawArray {
   std::byte* data;

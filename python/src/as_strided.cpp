@@ -6,6 +6,8 @@
 #include "api/view_copy.h"
 #include "arrays.h"
 #include "base/memory.h"
+#include "loans.h"
+#include "streams.h"
 
 namespace headrace::python {
 namespace {
@@ -13,9 +15,26 @@ namespace {
 using namespace nb::literals;
 using Integers = std::vector<std::int64_t>;
 
+/// The stretch of memory that an array of any type lies in, as a tensor that keeps it alive.
+Tensor lent_bytes(nb::handle value) {
+  const RawArray array = raw_array(value);
+  if (std::ranges::count(array.shape, 0) > 0) {
+    return {DataType::uint8, {0}, {1}, array.data, lend(value)};
+  }
+
+  std::int64_t low = 0;
+  std::int64_t high = array.element_bytes;
+  for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
+    const std::int64_t reach = (array.shape[axis] - 1) * array.byte_strides[axis];
+    (reach < 0 ? low : high) += reach;
+  }
+  return {DataType::uint8, {high - low}, {1}, array.data + low, lend(value)};
+}
+
 /// `x` is a NumPy array. `out` is None, or a writable, contiguous one of its type and that shape.
 nb::object as_strided(nb::handle x, const Integers& shape, const Integers& strides,
-                      std::int64_t offset, nb::handle out, std::optional<int> threads) {
+                      std::int64_t offset, nb::handle out, const Stream* stream,
+                      std::optional<int> threads) {
   const RawArray source = raw_array(x);
   const StridedView view{to_axes(shape, "the shape"), to_axes(strides, "the strides"), offset};
   const ViewCopy copy(
@@ -29,9 +48,14 @@ nb::object as_strided(nb::handle x, const Integers& shape, const Integers& strid
   const ViewCopy::Addresses addresses{
       source.data, raw_array(result).data, {static_cast<std::byte*>(workspace.get()), bytes}};
   copy.check(addresses);
-  {
+
+  if (stream == nullptr) {
     const ReleasedGil released;
     copy.run(addresses);
+  } else {
+    const auto body = [copy, addresses, workspace](auto&&... /*call*/) { copy.run(addresses); };
+    queue_of(*stream)->push(std::make_shared<Task>(
+        body, std::vector{lent_bytes(x)}, std::vector{CallOutput{.tensor = lent_bytes(result)}}));
   }
   return result;
 }
@@ -40,7 +64,7 @@ nb::object as_strided(nb::handle x, const Integers& shape, const Integers& strid
 
 void define_as_strided(nb::module_& module) {
   module.def("as_strided", &as_strided, "x"_a, "shape"_a, "strides"_a, "offset"_a, "out"_a.none(),
-             "threads"_a.none());
+             "stream"_a.none(), "threads"_a.none());
 }
 
 }  // namespace headrace::python

@@ -10,6 +10,7 @@
 #include "headrace/error.h"
 #include "onnx/reader.h"
 #include "python_model.h"
+#include "sessions.h"
 #include "streams.h"
 
 namespace headrace::python {
@@ -58,17 +59,20 @@ PythonModel load_bytes(const nb::bytes& data, const LoadOptions& options) {
 
 void define_loading(nb::module_& module) {
   const auto construct = [](LoadOptions* self, std::optional<int> threads, std::string device,
-                            bool optimize, nb::handle outputs, std::optional<int> streams) {
+                            bool optimize, nb::handle outputs, std::optional<int> streams,
+                            nb::handle state, nb::handle state_prefix) {
     new (self) LoadOptions{.threads = threads,
                            .device = std::move(device),
                            .optimize = optimize,
                            .outputs = to_names(outputs, "outputs"),
-                           .streams = streams};
+                           .streams = streams,
+                           .state = to_state(state),
+                           .state_prefix = to_name(state_prefix)};
   };
 
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def("__init__", construct, "threads"_a.none(), "device"_a, "optimize"_a, "outputs"_a.none(),
-           "streams"_a.none());
+           "streams"_a.none(), "state"_a.none(), "state_prefix"_a.none());
   module.def("load_file", &load<std::filesystem::path>);
   module.def("load_bytes", &load_bytes);
 }
@@ -80,12 +84,14 @@ void define_model(nb::module_& module) {
       .def_prop_ro("inputs", &PythonModel::inputs)
       .def_prop_ro("outputs", &PythonModel::outputs)
       .def_prop_ro("metadata", &PythonModel::metadata, "The file's key-value pairs.")
+      .def_prop_ro("session", &PythonModel::session, "The session of calls that name none.")
       .def("run", &PythonModel::run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
-           "out"_a = nb::none(), "timeout"_a = nb::none(),
+           "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
            "Computes the outputs, or the named ones, into new arrays or those in `out`.")
       .def("submit", &PythonModel::submit, "inputs"_a.none(), "outputs"_a = nb::none(),
-           nb::kw_only(), "out"_a = nb::none(), "timeout"_a = nb::none(), "stream"_a = nb::none(),
-           "Queues the same call on a stream, by default the model's own, and returns a future.")
+           nb::kw_only(), "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
+           "stream"_a = nb::none(),
+           "Queues the same call on a stream, by default the session's, and returns a future.")
       .def("plan", &PythonModel::plan, "inputs"_a.none(),
            "Finds what a call would do, from shapes, or from arrays where values decide a shape.")
       .attr("__module__") = "headrace";
@@ -100,6 +106,7 @@ void define_module(nb::module_& module) {
 
   module.attr("__version__") = HEADRACE_VERSION;
   define_streams(module);
+  define_sessions(module);
   define_model(module);
   define_loading(module);
   define_as_strided(module);

@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "base/errors.h"
 #include "loans.h"
+#include "sessions.h"
 #include "streams.h"
 
 namespace headrace::python {
@@ -150,7 +151,7 @@ struct PythonModel::Arguments {
 PythonModel::PythonModel(std::shared_ptr<const Engine> engine)
     : engine_(std::move(engine)),
       input_names_(interned_names(engine_->accepted_inputs())),
-      output_names_(interned_names(engine_->outputs())) {}
+      output_names_(interned_names(engine_->accepted_outputs())) {}
 
 nb::list PythonModel::inputs() const {
   return describe(engine_->inputs());
@@ -168,15 +169,23 @@ nb::dict PythonModel::metadata() const {
   return metadata;
 }
 
-nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out,
+nb::object PythonModel::session() {
+  if (!session_.is_valid()) {
+    session_ = session_to_python(engine_->session());
+  }
+  return session_;
+}
+
+nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                           std::optional<double> timeout) const {
   Interruption interruption(to_deadline(timeout), &poll_signals);
   Arguments arguments;
   view_arguments(inputs, outputs, out, arguments);
 
   try {
+    const Session* chosen = to_session(session);
     const ReleasedGil released;
-    engine_->run(arguments.inputs, arguments.outputs, {.interruption = &interruption});
+    engine_->run(arguments.inputs, arguments.outputs, {.interruption = &interruption}, chosen);
   } catch (const Error&) {
     // A signal's handler has stopped it, as Ctrl-C's does with KeyboardInterrupt.
     if (PyErr_Occurred() != nullptr) {
@@ -188,7 +197,8 @@ nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out,
 }
 
 nb::object PythonModel::submit(nb::handle inputs, nb::handle outputs, nb::handle out,
-                               std::optional<double> timeout, const Stream* stream) const {
+                               nb::handle session, std::optional<double> timeout,
+                               const Stream* stream) const {
   const Deadline deadline = to_deadline(timeout);
   Arguments arguments;
   view_arguments(inputs, outputs, out, arguments);
@@ -209,7 +219,8 @@ nb::object PythonModel::submit(nb::handle inputs, nb::handle outputs, nb::handle
   const std::shared_ptr<Task> task = engine_->submit(
       {arguments.inputs.begin(), arguments.inputs.end()}, std::move(wanted), deadline,
       stream == nullptr ? std::span<const std::shared_ptr<TaskQueue>>()
-                        : std::span(&queue_of(*stream), 1));
+                        : std::span(&queue_of(*stream), 1),
+      to_session(session));
   task->on_done([loan = std::move(input_loan)] {});
 
   return make_future(task, [names = output_names_, buffers = std::vector(arguments.buffers.begin(),
@@ -256,8 +267,11 @@ void PythonModel::view_arguments(nb::handle inputs, nb::handle outputs, nb::hand
   arguments.input_arrays.resize(input_count);
   view_inputs(given, arguments.inputs, arguments.input_arrays);
 
-  arguments.outputs.resize(output_names_.size());
-  arguments.buffers.resize(output_names_.size());
+  const std::size_t output_count =
+      outputs.is_none() && out.is_none() ? engine_->outputs().size() : output_names_.size();
+
+  arguments.outputs.resize(output_count);
+  arguments.buffers.resize(output_count);
   select_outputs(outputs, arguments.outputs);
   if (!out.is_none()) {
     view_buffers(to_dict(out, "out"), arguments.outputs, arguments.buffers);
@@ -285,8 +299,8 @@ void PythonModel::view_inputs(const nb::dict& given, std::span<Tensor> tensors,
 
 void PythonModel::select_outputs(nb::handle names, std::span<CallOutput> outputs) const {
   const std::vector<std::string> selected = to_names(names, "outputs");
-  for (CallOutput& output : outputs) {
-    output.requested = selected.empty();
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index].requested = selected.empty() && index < engine_->outputs().size();
   }
   for (const std::string& name : selected) {
     outputs[engine_->output_index(name)].requested = true;
@@ -298,7 +312,7 @@ void PythonModel::view_buffers(const nb::dict& given, std::span<CallOutput> outp
   for (const auto& [name, value] : given) {
     const std::size_t index = engine_->output_index(to_name(name));
     arrays[index] = nb::borrow(value);
-    outputs[index].tensor = view_buffer(value, engine_->outputs()[index]);
+    outputs[index].tensor = view_buffer(value, engine_->accepted_outputs()[index]);
   }
 }
 

@@ -18,10 +18,11 @@ class PythonModel {
   nb::list inputs() const;
   nb::list outputs() const;
   nb::dict metadata() const;
+  nb::object session();
 
-  nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out,
+  nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                std::optional<double> timeout) const;
-  nb::object submit(nb::handle inputs, nb::handle outputs, nb::handle out,
+  nb::object submit(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                     std::optional<double> timeout, const Stream* stream) const;
   nb::object plan(nb::handle inputs) const;
 
@@ -41,6 +42,9 @@ class PythonModel {
   /// Interned, so that a dict whose keys are literals finds them by address.
   std::vector<nb::object> input_names_;
   std::vector<nb::object> output_names_;
+
+  /// Made when it is first asked for.
+  nb::object session_;
 };
 
 }  // namespace headrace::python

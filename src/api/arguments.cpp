@@ -152,6 +152,13 @@ void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> i
   }
 }
 
+void check_variable(std::string_view name, const ValueInfo& declared, const Tensor& value) {
+  if (!fits(declared, value)) {
+    fail<InputError>("variable '{}': expected {}, but the session has {}", name, describe(declared),
+                     describe(value));
+  }
+}
+
 void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
                           std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs) {

@@ -23,6 +23,8 @@ bool may_overlap(const Tensor& left, const Tensor& right);
 
 void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
 
+void check_variable(std::string_view name, const ValueInfo& declared, const Tensor& value);
+
 /// Their types and shapes are checked against the plan, by the executor.
 void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
                           std::span<const ValueInfo> declared_inputs,

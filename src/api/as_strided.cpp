@@ -1,5 +1,6 @@
 #include "headrace/as_strided.h"
 
+#include "api/task_queue.h"
 #include "api/view_copy.h"
 #include "base/errors.h"
 #include "base/memory.h"
@@ -83,6 +84,17 @@ void AsStrided::launch(const Tensor& source, const Tensor& out,
                        std::span<std::byte> workspace) const {
   const ViewCopy::Addresses addresses = prepared_->check(source, out, workspace);
   prepared_->copy().run(addresses);
+}
+
+void AsStrided::launch(const Tensor& source, const Tensor& out, std::span<std::byte> workspace,
+                       const Stream& stream) const {
+  const ViewCopy::Addresses addresses = prepared_->check(source, out, workspace);
+  const auto body = [prepared = prepared_, addresses](auto&&... /*call*/) {
+    prepared->copy().run(addresses);
+  };
+
+  queue_of(stream)->push(
+      std::make_shared<Task>(body, std::vector{source}, std::vector{CallOutput{.tensor = out}}));
 }
 
 Tensor as_strided(const Tensor& source, const Shape& shape, const Strides& strides,

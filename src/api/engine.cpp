@@ -2,16 +2,12 @@
 
 #include <utility>
 
-#include "api/arguments.h"
 #include "api/builtins.h"
-#include "api/task_queue.h"
-#include "base/errors.h"
-#include "cpu/thread_pool.h"
-#include "graph/import.h"
-#include "graph/source_order.h"
-#include "lowering/lower.h"
-#include "rewrite/optimize.h"
-#include "runtime/executor_pool.h"
+#include "api/compiled_model.h"
+#include "api/session_data.h"
+#include "api/transaction.h"
+#include "cpu/machine.h"
+#include "graph/functions.h"
 
 namespace headrace {
 namespace {
@@ -22,13 +18,40 @@ void require_positive(std::optional<int> count, std::string_view name) {
   }
 }
 
-LoadOptions checked(LoadOptions options) {
+Target make_target(const LoadOptions& options, const Registries& registries, const Device& device) {
   require_positive(options.threads, "threads");
   require_positive(options.streams, "streams");
 
   const int available = cpu::available_threads();
-  options.threads = std::min(options.threads.value_or(available), available);
-  return options;
+  return {registries, device, std::min(options.threads.value_or(available), available),
+          options.streams};
+}
+
+std::vector<Region::Update> updates_of(const VariableLayout& layout) {
+  std::vector<Region::Update> updates;
+  for (const VariableUse& use : layout.variables) {
+    if (use.input && use.output) {
+      updates.push_back({*use.input, *use.output});
+    }
+  }
+  return updates;
+}
+
+void check_assignments(const VariableLayout& layout, const CompiledModel& model) {
+  for (const VariableUse& use : layout.variables) {
+    if (!use.output) {
+      continue;
+    }
+
+    const Facts& assigned = model.output_facts()[*use.output];
+    if (!assigned.is_array()) {
+      fail<UnsupportedError>("variable '{}' can only be assigned a plain tensor", use.name);
+    }
+    if (use.input && model.accepted_inputs()[*use.input].dtype != assigned.dtype) {
+      fail<ModelError>("variable '{}' is read as {}, but assigned {}", use.name,
+                       model.accepted_inputs()[*use.input].dtype, assigned.dtype);
+    }
+  }
 }
 
 /// An output is described as the file declares it, and where the file is silent, as it is inferred.
@@ -47,40 +70,6 @@ void complete(ValueInfo& output, const Facts& facts) {
   }
 }
 
-std::vector<Summary::Stage> name_stages(const KernelCounts& counts) {
-  return {{"load", counts[index_of(Stage::load)]},
-          {"shape", counts[index_of(Stage::shape)]},
-          {"run", counts[index_of(Stage::run)]}};
-}
-
-/// The graph is gone when this returns, so the load stage can free each weight once it is packed.
-Program lower_source(ModelSource source, const Target& target, bool optimizes, Summary& summary,
-                     std::vector<Facts>& outputs) {
-  for (const NodeSource& node : source.graph.nodes) {
-    ++summary.source_operators[qualified_type(node)];
-  }
-
-  const MakeRewriter optimizer = [&](Graph& graph) { return make_optimizer(graph, target); };
-  const std::unique_ptr<Graph> graph = import_graph(std::move(source), target.registries.operators,
-                                                    optimizes ? optimizer : MakeRewriter());
-
-  for (const Node& node : graph->nodes()) {
-    ++summary.rewritten_operators[node.op->type];
-  }
-  for (const NamedValue& output : graph->outputs()) {
-    outputs.push_back(output.value->facts.detached());
-  }
-
-  KernelCounts counts;
-  Target counting = target;
-  counting.counts = &counts;
-
-  Program program = lower(Region::whole(*graph), counting);
-  summary.stages = name_stages(counts);
-  summary.streams = program.stream_count;
-  return program;
-}
-
 /// A tensor with a shape and no elements, which is all that planning reads of most inputs.
 Tensor stand_in(const ValueInfo& input, const Shape& shape) {
   try {
@@ -93,149 +82,167 @@ Tensor stand_in(const ValueInfo& input, const Shape& shape) {
 
 }  // namespace
 
-struct Engine::Compiled {
-  std::unique_ptr<ExecutorPool> executors;
-  std::vector<Facts> outputs;
-  Summary summary;
-};
-
-Engine::Compiled Engine::compile(ModelSource source) const {
-  const Target target{registries_, device_, *options_.threads, options_.streams};
-  Compiled compiled;
-
-  try {
-    Program program = lower_source(std::move(source), target, options_.optimize, compiled.summary,
-                                   compiled.outputs);
-    compiled.executors = std::make_unique<ExecutorPool>(std::move(program), device_);
-  } catch (const InputError& error) {
-    // There are no inputs yet: what a rule or a kernel has refused is the model's own doing.
-    throw ModelError(error.what());
+/// A transaction that is the caller's alone, until the lease ends.
+class Engine::TransactionLease {
+ public:
+  explicit TransactionLease(const Engine& engine) : engine_(engine) {
+    const std::scoped_lock lock(engine.transactions_mutex_);
+    if (engine.idle_transactions_.empty()) {
+      held_.emplace_back(engine.layout_, engine.accepted_inputs());
+    } else {
+      held_.splice(held_.begin(), engine.idle_transactions_, engine.idle_transactions_.begin());
+    }
   }
 
-  compiled.summary.threads = target.threads;
-  compiled.summary.constant_bytes = compiled.executors->loaded().frame().held_bytes();
-  return compiled;
-}
+  TransactionLease(const TransactionLease&) = delete;
+  TransactionLease& operator=(const TransactionLease&) = delete;
+
+  ~TransactionLease() {
+    held_.front().end();
+    const std::scoped_lock lock(engine_.transactions_mutex_);
+    engine_.idle_transactions_.splice(engine_.idle_transactions_.begin(), held_);
+  }
+
+  Transaction& operator*() { return held_.front(); }
+
+ private:
+  const Engine& engine_;
+  std::list<Transaction> held_;
+};
 
 Engine::Engine(ModelSource source, const LoadOptions& options)
     : Engine(std::move(source), options, builtin_registries(), find_device(options.device)) {}
 
 Engine::Engine(ModelSource source, const LoadOptions& options, const Registries& registries,
                const Device& device)
-    : registries_(registries),
-      device_(device),
-      options_(checked(options)),
-      inputs_(source.graph.inputs),
-      accepted_inputs_(inputs_),
-      metadata_(source.metadata),
-      own_queue_(std::make_shared<TaskQueue>()) {
-  if (!options.outputs.empty()) {
-    select_outputs(source.graph, options.outputs);
-  }
-  outputs_ = source.graph.outputs;
+    : device_(device), metadata_(source.metadata) {
+  const Target target = make_target(options, registries, device);
 
-  if (!source.graph.defaults.empty()) {
-    keep_for_overrides(source);
-  }
+  // A function may read variables too.
+  inline_functions(source, registries.operators);
+  source.functions.clear();
+  layout_ = lay_out_variables(source.graph, options.state, options.state_prefix, options.outputs);
 
-  Compiled compiled = compile(std::move(source));
-  executors_ = std::move(compiled.executors);
-  summary_ = std::move(compiled.summary);
-  for (std::size_t index = 0; index < outputs_.size(); ++index) {
-    complete(outputs_[index], compiled.outputs[index]);
+  inputs_ = source.graph.inputs;
+  inputs_.resize(layout_.required_inputs);
+  std::vector<ValueInfo> declared_outputs = source.graph.outputs;
+
+  const auto compile = [&](ModelSource variant, bool has_past) {
+    if (layout_.cache_switch) {
+      set_cache_switch(variant.graph, layout_, has_past);
+    }
+    models_.push_back(std::make_unique<const CompiledModel>(std::move(variant), target,
+                                                            options.optimize, updates_of(layout_)));
+    check_assignments(layout_, *models_.back());
+  };
+
+  if (layout_.cache_switch) {
+    compile(source, /*has_past=*/false);
   }
+  compile(std::move(source), /*has_past=*/true);
+
+  describe_outputs(std::move(declared_outputs));
+  summary_ = models_.back()->summary();
+  summary_.streams = std::max(summary_.streams, models_.front()->summary().streams);
+
+  std::vector<std::string> names;
+  std::ranges::transform(layout_.variables, std::back_inserter(names), &VariableUse::name);
+  variable_names_ = std::make_shared<const std::vector<std::string>>(std::move(names));
 }
 
 Engine::~Engine() = default;
 
-void Engine::keep_for_overrides(const ModelSource& source) {
-  overrides_ = std::make_unique<Overrides>();
-  overrides_->source = source;
-
-  GraphSource& graph = overrides_->source.graph;
-  std::map<std::string, Tensor> constants(graph.constants.begin(), graph.constants.end());
-
-  for (const ValueInfo& input : std::exchange(graph.defaults, {})) {
-    if (const auto constant = constants.extract(input.name)) {
-      graph.inputs.push_back(input);
-      overrides_->defaults.push_back(constant.mapped());
-    }
+void Engine::describe_outputs(std::vector<ValueInfo> declared) {
+  declared.resize(layout_.accepted_outputs);
+  for (std::size_t index = 0; index < declared.size(); ++index) {
+    complete(declared[index], models_.front()->output_facts()[index]);
   }
 
-  graph.constants.assign(constants.begin(), constants.end());
-  accepted_inputs_ = graph.inputs;
+  accepted_outputs_ = declared;
+  declared.resize(layout_.returned_outputs);
+  outputs_ = std::move(declared);
+}
+
+const std::vector<ValueInfo>& Engine::accepted_inputs() const {
+  return models_.front()->accepted_inputs();
 }
 
 std::size_t Engine::input_index(std::string_view name) const {
-  return index_by_name(accepted_inputs_, name, "input");
+  return index_by_name(accepted_inputs(), name, "input");
 }
 
 std::size_t Engine::output_index(std::string_view name) const {
-  return index_by_name(outputs_, name, "output");
+  return index_by_name(accepted_outputs_, name, "output");
 }
 
-template <class Action>
-auto Engine::with_executor(std::span<const Tensor> inputs, const Action& action) const {
-  const std::span<const Tensor> overriding = inputs.subspan(inputs_.size());
-  ExecutorPool* executors = executors_.get();
-  std::vector<Tensor> completed;
-
-  if (std::ranges::any_of(overriding, &Tensor::operator bool)) {
-    std::call_once(overrides_->is_lowered,
-                   [&] { overrides_->executors = compile(overrides_->source).executors; });
-    executors = overrides_->executors.get();
-
-    completed.assign(inputs.begin(), inputs.end());
-    for (std::size_t index = 0; index < overriding.size(); ++index) {
-      if (!overriding[index]) {
-        completed[inputs_.size() + index] = overrides_->defaults[index];
-      }
-    }
-    inputs = completed;
-  } else {
-    inputs = inputs.first(inputs_.size());
-  }
-  check_inputs(accepted_inputs_, inputs);
-
-  try {
-    const ExecutorPool::Lease executor(*executors);
-    return action(*executor, inputs);
-  } catch (InputError& error) {
-    if (!inputs.empty()) {
-      reword(error, fmt::format("{}; {}", error.what(), describe_inputs(accepted_inputs_, inputs)));
-    }
-    throw;
-  }
+const CompiledModel& Engine::model_for(const Transaction& transaction) const {
+  return transaction.has_past() ? *models_.back() : *models_.front();
 }
 
-void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
-                 const Call& call) const {
-  check_output_buffers(outputs_, outputs, accepted_inputs_, inputs);
-  with_executor(inputs, [&](Executor& executor, std::span<const Tensor> checked) {
+void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call,
+                 const Session* session) const {
+  check_output_buffers(accepted_outputs_, outputs, accepted_inputs(), inputs);
+  if (!layout_.variables.empty()) {
+    run_with_variables(inputs, outputs, call, session == nullptr ? session_ : *session);
+    return;
+  }
+
+  models_.front()->with_executor(inputs, [&](Executor& executor, std::span<const Tensor> checked) {
     executor.run(checked, outputs, call);
   });
 }
 
+void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                                Call call, const Session& session) const {
+  Interruption own;
+  if (call.interruption == nullptr) {
+    call.interruption = &own;
+  }
+
+  const VariableStore::Turn turn(data_of(session).store, *call.interruption);
+  TransactionLease lease(*this);
+  Transaction& transaction = *lease;
+  transaction.begin(turn.bind(variable_names_), inputs, outputs);
+
+  const auto attempt = [&](Executor& executor, std::span<const Tensor> checked) {
+    const ShapePlan& plan = executor.plan(checked, transaction.outputs());
+    if (!transaction.provide_room(executor.program(), plan)) {
+      return false;
+    }
+
+    executor.run(checked, transaction.outputs(), call);
+    call.interruption->seal();
+    transaction.commit(executor.program(), plan, outputs);
+    return true;
+  };
+
+  // The second attempt, if there is one, finds the room that the first has made.
+  while (!model_for(transaction).with_executor(transaction.inputs(), attempt)) {
+  }
+}
+
 std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
                                      Deadline deadline,
-                                     std::span<const std::shared_ptr<TaskQueue>> queues) const {
-  TaskQueue& first = queues.empty() ? *own_queue_ : *queues.front();
+                                     std::span<const std::shared_ptr<TaskQueue>> queues,
+                                     const Session* session) const {
+  const Session& chosen = session == nullptr ? session_ : *session;
+  TaskQueue& first = queues.empty() ? *data_of(chosen).queue : *queues.front();
   const auto further = queues.subspan(std::min<std::size_t>(1, queues.size()));
 
   // The call issues its work only when it runs, and by then the further queues may hold later
   // work. So it takes its place in them now, and each place is a physical stream to it.
   DeviceStreams streams;
   if (!further.empty()) {
-    streams = device_.make_streams(queues.size(), *options_.threads);
+    streams = device_.make_streams(queues.size(), summary_.threads);
     for (std::size_t index = 1; index < queues.size(); ++index) {
       streams[index]->wait(queues[index]->record()->event());
     }
   }
 
-  auto body = [engine = shared_from_this(), streams = std::move(streams)](
+  auto body = [engine = shared_from_this(), chosen = chosen, streams = std::move(streams)](
                   std::span<const Tensor> given, std::span<CallOutput> wanted,
                   Interruption& interruption) {
-    engine->run(given, wanted, {.interruption = &interruption, .streams = streams});
+    engine->run(given, wanted, {.interruption = &interruption, .streams = streams}, &chosen);
   };
   auto task =
       std::make_shared<Task>(std::move(body), std::move(inputs), std::move(outputs), deadline);
@@ -251,34 +258,46 @@ std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<Cal
 }
 
 Plan Engine::plan(const std::map<std::string, PlanInput>& inputs) const {
-  std::vector<Tensor> tensors(accepted_inputs_.size());
+  std::vector<Tensor> tensors(accepted_inputs().size());
   for (const auto& [name, input] : inputs) {
     const std::size_t index = input_index(name);
     const auto* shape = std::get_if<Shape>(&input);
     tensors[index] =
-        shape == nullptr ? std::get<Tensor>(input) : stand_in(accepted_inputs_[index], *shape);
+        shape == nullptr ? std::get<Tensor>(input) : stand_in(accepted_inputs()[index], *shape);
   }
 
-  return with_executor(tensors, [&](Executor& executor, std::span<const Tensor> checked) {
+  std::optional<VariableStore::Turn> turn;
+  if (!layout_.variables.empty()) {
+    turn.emplace(data_of(session_).store);
+  }
+
+  // It is never committed, so the session stays as it is.
+  Transaction transaction(layout_, accepted_inputs());
+  transaction.begin(turn ? turn->bind(variable_names_) : std::span<Variable* const>(), tensors,
+                    std::vector<CallOutput>(outputs_.size()));
+
+  const auto make_plan = [&](Executor& executor, std::span<const Tensor> checked) {
     const Program& program = executor.program();
     for (std::size_t index = 0; index < checked.size(); ++index) {
       if (program.inputs[index].is_key && checked[index].data() == nullptr) {
         fail<InputError>(
             "the values of input '{}' decide a shape, so a plan needs more than its shape",
-            accepted_inputs_[index].name);
+            accepted_inputs()[index].name);
       }
     }
 
-    const ShapePlan& shapes = executor.plan(checked, std::vector<CallOutput>(outputs_.size()));
+    const ShapePlan& shapes = executor.plan(checked, transaction.outputs());
     Plan plan{.arena_bytes = shapes.memory().total_bytes()};
-    for (const ProgramOutput& output : program.outputs) {
-      plan.outputs.push_back({.name = output.name});
-      if (!output.is_dynamic) {
+
+    for (std::size_t index = 0; index < outputs_.size(); ++index) {
+      plan.outputs.push_back({.name = outputs_[index].name});
+      if (const ProgramOutput& output = program.outputs[index]; !output.is_dynamic) {
         plan.outputs.back().shape = shapes.frame().frames().at<Layout>(output.slot).shape;
       }
     }
     return plan;
-  });
+  };
+  return model_for(transaction).with_executor(transaction.inputs(), make_plan);
 }
 
 }  // namespace headrace

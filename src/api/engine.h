@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -9,20 +10,20 @@
 #include <vector>
 
 #include "api/summary.h"
-#include "graph/source.h"
+#include "graph/variables.h"
 #include "headrace/model.h"
 #include "runtime/call.h"
 
 namespace headrace {
 
-class ExecutorPool;
+class CompiledModel;
+class Transaction;
 struct Registries;
 
 /// A loaded model, with inputs and outputs by position. `Model`, the Python package and the command
 /// are thin fronts on it. Every method is safe from many threads.
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
-  /// Takes the source the whole way: checks it, rewrites it, lowers it and runs its load stage.
   Engine(ModelSource source, const LoadOptions& options);
 
   /// The same with other registries and any device, both of which must outlive it.
@@ -33,62 +34,66 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
 
-  /// The inputs, then those that have a default. `input_index` counts among these.
-  const std::vector<ValueInfo>& accepted_inputs() const { return accepted_inputs_; }
+  /// The inputs, then the variables, then those that have a default. `input_index` counts these.
+  const std::vector<ValueInfo>& accepted_inputs() const;
 
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
+
+  /// The outputs, then those that are returned only on request. `output_index` counts these.
+  const std::vector<ValueInfo>& accepted_outputs() const { return accepted_outputs_; }
 
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
 
   const Summary& summary() const { return summary_; }
 
+  /// The one that a call has unless it names another.
+  const Session& session() const { return session_; }
+
   /// These throw an `InputError` that lists the names that the model has.
   std::size_t input_index(std::string_view name) const;
   std::size_t output_index(std::string_view name) const;
 
-  /// Takes one entry per input, or else per accepted input, and one per output. An input that is no
-  /// tensor has its default, or is reported as missing. All checks on inputs and on the caller's
-  /// buffers happen in here.
-  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
-           const Call& call = {}) const;
+  /// Takes one entry per input, or else per accepted input, and the same of outputs. An input that
+  /// is no tensor has its variable's value or its default, or is reported as missing. All checks on
+  /// inputs and on the caller's buffers happen in here.
+  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call = {},
+           const Session* session = nullptr) const;
 
-  /// Queues the same on the first of `queues`, or on the engine's own if there is none. Further
+  /// Queues the same on the first of `queues`, or on the session's own if there is none. Further
   /// ones are for the further logical streams.
   std::shared_ptr<Task> submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
                                Deadline deadline,
-                               std::span<const std::shared_ptr<TaskQueue>> queues) const;
+                               std::span<const std::shared_ptr<TaskQueue>> queues,
+                               const Session* session = nullptr) const;
 
+  /// Variables that `inputs` lacks are as the model's own session has them.
   Plan plan(const std::map<std::string, PlanInput>& inputs) const;
 
  private:
-  /// What it takes to lower the model again, with its defaults as inputs.
-  struct Overrides {
-    ModelSource source;
-    std::vector<Tensor> defaults;
-    std::once_flag is_lowered;
-    std::unique_ptr<ExecutorPool> executors;
-  };
+  class TransactionLease;
 
-  struct Compiled;
+  void describe_outputs(std::vector<ValueInfo> declared);
+  void run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,
+                          const Session& session) const;
+  const CompiledModel& model_for(const Transaction& transaction) const;
 
-  Compiled compile(ModelSource source) const;
-  void keep_for_overrides(const ModelSource& source);
-
-  /// Calls `action` with an executor of its own and the checked inputs, defaults filled in.
-  template <class Action>
-  auto with_executor(std::span<const Tensor> inputs, const Action& action) const;
-
-  const Registries& registries_;
   const Device& device_;
-  LoadOptions options_;
+  VariableLayout layout_;
+
+  /// One, or for a merged decoder one without a past and then one with.
+  std::vector<std::unique_ptr<const CompiledModel>> models_;
+
   std::vector<ValueInfo> inputs_;
-  std::vector<ValueInfo> accepted_inputs_;
   std::vector<ValueInfo> outputs_;
+  std::vector<ValueInfo> accepted_outputs_;
   std::map<std::string, std::string> metadata_;
   Summary summary_;
-  std::unique_ptr<ExecutorPool> executors_;
-  std::unique_ptr<Overrides> overrides_;
-  std::shared_ptr<TaskQueue> own_queue_;
+
+  Session session_;
+  std::shared_ptr<const std::vector<std::string>> variable_names_;
+
+  mutable std::mutex transactions_mutex_;
+  mutable std::list<Transaction> idle_transactions_;
 };
 
 }  // namespace headrace

@@ -23,17 +23,23 @@ void order_inputs(const Engine& engine, const TensorMap& inputs, Tensors& ordere
   }
 }
 
-void choose_outputs(const Engine& engine, const RunOptions& options,
-                    std::span<CallOutput> outputs) {
-  for (CallOutput& output : outputs) {
-    output.requested = options.outputs.empty();
+template <class Outputs>
+void choose_outputs(const Engine& engine, const RunOptions& options, Outputs& outputs) {
+  outputs.resize(engine.outputs().size(), {.requested = options.outputs.empty()});
+  if (!options.outputs.empty() || options.out.size() > 0) {
+    outputs.resize(engine.accepted_outputs().size(), {.requested = false});
   }
+
   for (const std::string& name : options.outputs) {
     outputs[engine.output_index(name)].requested = true;
   }
   for (const auto& [name, buffer] : options.out) {
     outputs[engine.output_index(name)].tensor = buffer;
   }
+}
+
+const Session* session_of(const RunOptions& options) {
+  return options.session ? &*options.session : nullptr;
 }
 
 std::vector<std::shared_ptr<TaskQueue>> choose_queues(const RunOptions& options,
@@ -86,6 +92,10 @@ const std::map<std::string, std::string>& Model::metadata() const {
   return engine_->metadata();
 }
 
+const Session& Model::session() const {
+  return engine_->session();
+}
+
 std::size_t Model::stream_count() const {
   return engine_->summary().streams;
 }
@@ -101,17 +111,17 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
 
   std::pmr::vector<Tensor> ordered_inputs(&memory);
   order_inputs(*engine_, inputs, ordered_inputs);
-  std::pmr::vector<CallOutput> outputs(engine_->outputs().size(), &memory);
+  std::pmr::vector<CallOutput> outputs(&memory);
   choose_outputs(*engine_, options, outputs);
 
   Interruption interruption(deadline_after(options.timeout));
-  engine_->run(ordered_inputs, outputs, {.interruption = &interruption});
+  engine_->run(ordered_inputs, outputs, {.interruption = &interruption}, session_of(options));
 
   TensorMap results;
   results.entries_.reserve(outputs.size());
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     if (outputs[index].requested) {
-      results.entries_.emplace_back(engine_->outputs()[index].name,
+      results.entries_.emplace_back(engine_->accepted_outputs()[index].name,
                                     std::move(outputs[index].tensor));
     }
   }
@@ -121,14 +131,15 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
 Future Model::submit(const TensorMap& inputs, const RunOptions& options) const {
   std::vector<Tensor> ordered_inputs;
   order_inputs(*engine_, inputs, ordered_inputs);
-  std::vector<CallOutput> outputs(engine_->outputs().size());
+  std::vector<CallOutput> outputs;
   choose_outputs(*engine_, options, outputs);
 
   std::vector<std::string> names;
-  std::ranges::transform(engine_->outputs(), std::back_inserter(names), &ValueInfo::name);
+  std::ranges::transform(engine_->accepted_outputs(), std::back_inserter(names), &ValueInfo::name);
 
   return {engine_->submit(std::move(ordered_inputs), std::move(outputs),
-                          deadline_after(options.timeout), choose_queues(options, stream_count())),
+                          deadline_after(options.timeout), choose_queues(options, stream_count()),
+                          session_of(options)),
           std::move(names)};
 }
 

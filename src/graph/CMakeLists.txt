@@ -9,4 +9,5 @@ headrace_layer(graph LOAD_TIME SOURCES
   inference.cpp
   shapes.cpp
   source_order.cpp
+  variables.cpp
 )

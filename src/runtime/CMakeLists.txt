@@ -10,5 +10,7 @@ headrace_layer(runtime
     memory_plan.cpp
     plan_cache.cpp
     shape_plan.cpp
+    variable.cpp
+    variable_store.cpp
   USES xxhash::headers
 )

@@ -18,7 +18,9 @@ class LateModel {
             onnx::read_model(std::as_bytes(std::span(data.c_str(), data.size()))),
             LoadOptions{.optimize = optimize, .streams = streams}, late_registries(), device_)) {}
 
-  nb::dict run(nb::handle inputs) const { return model_.run(inputs, nb::none(), nb::none(), {}); }
+  nb::dict run(nb::handle inputs) const {
+    return model_.run(inputs, nb::none(), nb::none(), nb::none(), {});
+  }
 
  private:
   LateDevice device_;

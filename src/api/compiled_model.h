@@ -1,0 +1,81 @@
+#pragma once
+
+#include <mutex>
+
+#include "api/arguments.h"
+#include "api/summary.h"
+#include "base/errors.h"
+#include "graph/source.h"
+#include "lowering/lower.h"
+#include "runtime/executor_pool.h"
+
+namespace headrace {
+
+/// One source, taken the whole way: checked, rewritten, lowered and loaded. Safe from many threads.
+class CompiledModel {
+ public:
+  CompiledModel(ModelSource source, const Target& target, bool optimizes,
+                std::vector<Region::Update> updates);
+
+  /// The source's inputs, then those that have a default.
+  const std::vector<ValueInfo>& accepted_inputs() const { return accepted_inputs_; }
+
+  const std::vector<Facts>& output_facts() const { return folded_.outputs; }
+
+  const Summary& summary() const { return folded_.summary; }
+
+  /// Calls `action` with an executor of its own and the checked inputs, defaults filled in.
+  template <class Action>
+  auto with_executor(std::span<const Tensor> inputs, const Action& action) const {
+    std::vector<Tensor> completed;
+    ExecutorPool& executors = choose_program(inputs, completed);
+    check_inputs(accepted_inputs_, inputs);
+
+    try {
+      const ExecutorPool::Lease executor(executors);
+      return action(*executor, inputs);
+    } catch (InputError& error) {
+      if (!inputs.empty()) {
+        reword(error,
+               fmt::format("{}; {}", error.what(), describe_inputs(accepted_inputs_, inputs)));
+      }
+      throw;
+    }
+  }
+
+ private:
+  struct Loaded {
+    std::unique_ptr<ExecutorPool> executors;
+    std::vector<Facts> outputs;
+    Summary summary;
+  };
+
+  /// What it takes to lower the model again, with its defaults as inputs.
+  struct Overrides {
+    ModelSource source;
+    std::vector<Tensor> defaults;
+    std::once_flag is_lowered;
+    Loaded loaded;
+  };
+
+  Program lower_source(ModelSource source, Loaded& loaded) const;
+  Loaded load(ModelSource source) const;
+  void keep_for_overrides(const ModelSource& source);
+
+  /// Makes `inputs` those of that program, in `completed` if it takes defaults.
+  ExecutorPool& choose_program(std::span<const Tensor>& inputs,
+                               std::vector<Tensor>& completed) const;
+
+  Target target_;
+  bool optimizes_;
+  std::vector<Region::Update> updates_;
+
+  std::size_t input_count_;
+  std::vector<ValueInfo> accepted_inputs_;
+
+  /// With the defaults as constants.
+  Loaded folded_;
+  std::unique_ptr<Overrides> overrides_;
+};
+
+}  // namespace headrace

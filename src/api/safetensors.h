@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "headrace/tensor.h"
+
+namespace headrace {
+
+/// The contents of a safetensors file: a length, that many bytes of JSON, and the elements.
+struct Safetensors {
+  std::map<std::string, std::string> metadata;
+
+  /// Contiguous.
+  std::map<std::string, Tensor> tensors;
+
+  /// Whether the format has a name for the type.
+  static bool can_hold(DataType dtype);
+
+  /// Throws `InputError` for a file that cannot be read, or is not in the format.
+  static Safetensors read(const std::filesystem::path& path);
+
+  /// The path has its old contents until the new ones are safely on disk.
+  void write(const std::filesystem::path& path) const;
+};
+
+}  // namespace headrace

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+
+#include "graph/source.h"
+#include "headrace/session.h"
+
+// To the graph, a variable that is read is one more input, and one that is assigned is one more
+// output. So a read always sees the value from before the call.
+
+namespace headrace {
+
+/// How a model uses one variable.
+struct VariableUse {
+  /// What a call that finds it unset starts it as.
+  enum class Default : std::uint8_t {
+    none,
+
+    /// If its declared shape is fixed.
+    zeros,
+
+    /// The call's batch along the first axis, and nothing along the one other open axis.
+    empty_past,
+  };
+
+  std::string name;
+  Default default_start = Default::none;
+
+  /// Its place among the graph's inputs if it is read, and among the outputs if it is assigned.
+  std::optional<std::size_t> input{};
+  std::optional<std::size_t> output{};
+
+  /// The encoder's cache in a merged decoder, which only a call without a past assigns.
+  bool is_assigned_once = false;
+};
+
+/// A model's variables, and where they stand among its inputs and outputs.
+struct VariableLayout {
+  std::vector<VariableUse> variables;
+
+  /// The variables' inputs follow these.
+  std::size_t required_inputs = 0;
+
+  /// The outputs are these, then those that are returned only on request, then the assigned values.
+  std::size_t returned_outputs = 0;
+  std::size_t accepted_outputs = 0;
+
+  /// A merged decoder's `use_cache_branch`, which is no longer among the inputs.
+  std::optional<ValueInfo> cache_switch{};
+};
+
+/// Turns the Variable and Assign nodes of a graph without functions, and the inputs that `state`
+/// names, into inputs and outputs. `outputs` are the values to return, or else empty.
+VariableLayout lay_out_variables(GraphSource& graph, const State& state, const std::string& prefix,
+                                 const std::vector<std::string>& outputs);
+
+/// Fixes a merged decoder's choice of branch, so that the other is never built.
+void set_cache_switch(GraphSource& graph, const VariableLayout& layout, bool has_past);
+
+}  // namespace headrace

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+
+#include "headrace/tensor.h"
+
+namespace headrace {
+
+/// A tensor that stays from call to call, and the value that it started with.
+class Variable {
+ public:
+  /// All that there is to know of one. Either tensor may be absent.
+  struct Snapshot {
+    Tensor value;
+    Tensor start;
+
+    /// Whether no call has assigned to it since it was set or reset.
+    bool is_at_start = true;
+
+    /// Whether the start is zeros that a model made up. After a reset, the next call makes them up
+    /// anew, since its batch may be another.
+    bool has_default_start = false;
+  };
+
+  Variable() = default;
+
+  /// The tensors are contiguous, own their memory, and are never written again by anyone.
+  explicit Variable(Snapshot snapshot) : state_(std::move(snapshot)) {}
+
+  static Variable starting_at(const Tensor& start, bool is_default);
+
+  /// Any strides. Absent if the variable has none.
+  const Tensor& value() const { return state_.value; }
+
+  /// Whether it has a value that a user gave or a call assigned.
+  bool is_set() const { return value() && !(state_.is_at_start && state_.has_default_start); }
+
+  /// The value in it is a copy.
+  Snapshot snapshot() const;
+
+  void reset();
+
+  /// Makes room for the value to be extended to `shape` where it lies. Returns whether that took
+  /// moving it, which changes its address and strides but not its elements.
+  bool reserve(const Shape& shape);
+
+  /// Takes in the elements that were written into that room.
+  void extend(const Shape& shape) noexcept;
+
+  /// `value` is contiguous, and nothing else refers to its memory. Returns the old value if the
+  /// same holds of that and it has the same type and shape, so that it can take the next one.
+  Tensor replace(Tensor value) noexcept;
+
+ private:
+  Snapshot state_;
+
+  /// The shape of the value's memory, if that is the variable's alone to write to.
+  std::optional<Shape> capacity_;
+};
+
+}  // namespace headrace
