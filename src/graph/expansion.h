@@ -95,7 +95,8 @@ class Expansion {
   /// Applies an operation of the internal domain.
   template <std::derived_from<Operation> T>
   Value* apply(const T& operation, std::vector<Value*> inputs) {
-    return scope_.add_node(graph_.intern(operation), std::move(inputs), origin_, 1).front();
+    const Operator* op = graph_.intern(operation);
+    return scope_.add_node(op, std::move(inputs), origin_, 1).front();
   }
 
   /// Gives all outputs by one node, whose operation is a `T` made from the definition.

@@ -50,3 +50,11 @@ def test_short_time_transform(samples, step, has_window):
 def test_a_signal_shorter_than_a_frame_is_refused():
     with pytest.raises(hr.InputError, match="frames of 20"):
         run_node("STFT", Random().floats(1, 19, 1), np.array(1), None, np.array(20))
+
+
+def test_a_bin_that_cancels_has_a_phase_and_no_magnitude():
+    spectrum = run_node("STFT", np.ones((1, 4, 1), np.float32), np.array(1), None, np.array(4))
+    real, imaginary = spectrum[0, 0].T
+
+    assert np.arctan(imaginary / real).tolist() == [0, 0, 0]
+    assert np.sqrt(real**2 + imaginary**2).tolist() == [4, 0, 0]

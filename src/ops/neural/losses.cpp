@@ -11,7 +11,8 @@ Term total(Expansion& node, Value* value) {
 Value* negative_log_likelihood(Expansion& node, Value* log_probabilities) {
   const Term labels = Term(node, node.input(1)).to(DataType::int64);
   const std::optional<std::int64_t> ignored = node.definition().find<std::int64_t>("ignore_index");
-  const Term is_ignored = ignored ? labels.then(Function::equal, *ignored) : labels.then(Function::less, labels);
+  const Term is_ignored =
+      ignored ? labels.then(Function::equal, *ignored) : labels.then(Function::less, labels);
 
   // An ignored label need not be a class, so class 0 is read in its place.
   Value* classes = select(is_ignored, labels.like(0), labels);

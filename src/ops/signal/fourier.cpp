@@ -224,6 +224,17 @@ class SignalFrames final : public Operation {
   }
 };
 
+/// Exporters spell a phase as atan(imaginary / real). That relies on the rounding noise of a
+/// float32 transform: ours is exact enough for a bin to cancel to 0 / 0, and one NaN ruins a
+/// vocoder's whole sound. The nudge is lost in any real part above 1e-22, and its square is zero.
+Value* without_exact_zeros(Expansion& node, Value* spectrum) {
+  if (spectrum->facts.dtype != DataType::float32) {
+    return spectrum;
+  }
+  Value* nudge = node.constant(Tensor::from(std::vector{1e-30F, 0.0F}, {2}));
+  return apply(node, Function::add, {spectrum, nudge});
+}
+
 void expand_stft(Expansion& node) {
   Value* window = node.optional_input(2);
   Value* length = node.optional_input(3);
@@ -239,8 +250,8 @@ void expand_stft(Expansion& node) {
     Value* column = node.apply("Reshape", {window, node.integers({-1, 1})});
     frames = apply(node, Function::multiply, {frames, column});
   }
-  node.set_output(
-      node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}}));
+  node.set_output(without_exact_zeros(
+      node, node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}})));
 }
 
 }  // namespace
