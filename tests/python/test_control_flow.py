@@ -88,6 +88,28 @@ def test_scan_takes_axes_and_directions():
     check_against_reference(model, [{"start": floats(2), "x": floats(2, t)} for t in (5, 1, 3)])
 
 
+def test_scan_has_a_batch_axis_at_opset_8():
+    model = parse("""g (float[n, 2] start, float[n, t, 2] x, float[n, t, 2] y, float[2] gain)
+        => (float[n, 2] total, float[n, t, 2] steps) {
+      total, steps = Scan("", start, x, y) <num_scan_inputs = 2, directions = [1, 0],
+          body = b (float[2] sum, float[2] left, float[2] right) => (float[2] next, float[2] step) {
+        product = Mul(left, right)
+        next = Add(sum, product)
+        step = Mul(next, gain)
+      }>
+    }""")
+    model.opset_import[0].version = 8
+
+    calls = [
+        {"start": floats(n, 2), "x": floats(n, t, 2), "y": floats(n, t, 2), "gain": floats(2)}
+        for n, t in [(3, 5), (1, 1), (2, 3)]
+    ]
+    check_against_reference(model, calls)
+
+    with pytest.raises(hr.InputError):
+        hr.load(model.SerializeToString()).run(calls[0] | {"x": floats(3, 6, 2)})
+
+
 def test_sequences_are_lists_that_share_no_memory():
     model = load("""g (seq(float[n]) items, float[n] x) => (seq(float[]) more, float[] first)
         <int64 zero = {0}> {

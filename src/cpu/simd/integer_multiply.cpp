@@ -59,7 +59,7 @@ void multiply_tile(const IntegerProduct& product, std::int64_t first_row) {
     for (std::int64_t index = 0; index < rows * tile_vectors; ++index) {
       std::int32_t pair = 0;
       std::memcpy(&pair, left + index / tile_vectors * depth + step, count * sizeof(*left));
-      sums[index] =
+      sums[index] =  // NOLINT(modernize-avoid-c-arrays): it takes the capture for a declaration
           add_products(sums[index], pair,
                        product.panel + step * panel_columns + index % tile_vectors * 2 * lanes);
     }
