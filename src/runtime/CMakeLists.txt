@@ -11,5 +11,7 @@ headrace_layer(runtime
     plan_cache.cpp
     shape_plan.cpp
     shared_weights.cpp
+    variable.cpp
+    variable_store.cpp
   USES xxhash::headers
 )
