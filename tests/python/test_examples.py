@@ -2,11 +2,17 @@
 
 import re
 import subprocess
+import wave
 
 import numpy as np
+import onnx
 import onnxruntime
+import pytest
 
+import detect_voice
+import gpt2_graph
 import headrace as hr
+from real_models import speech
 from support import PROGRAMS, ROOT, run_python
 
 LANGUAGES = ROOT / "examples/languages"
@@ -42,6 +48,49 @@ def test_semantic_search_matches_meaning_not_words(tmp_path):
     passages = tmp_path / "passages.txt"
     passages.write_text("Interest rates went up.\n\n" * 40 + "A puppy chased the ball.\n")
     assert "puppy" in run_python(script, "Dogs at play", "--passages", passages).splitlines()[1]
+
+
+def test_generate_text_continues_a_prompt():
+    prompt = "One, two, three, four,"
+    text = run_python(ROOT / "examples/generate_text.py", prompt, "--tokens", 4)
+    assert text.strip() == f"{prompt} five, six,"
+
+
+def test_generate_text_takes_an_onnx_file(tmp_path):
+    path = tmp_path / "decoder.onnx"
+    onnx.save(gpt2_graph.seeded(layers=1, heads=2, width=16, vocabulary=256), path)
+
+    text = run_python(ROOT / "examples/generate_text.py", "A", "--tokens", 9, "--model", path)
+    assert text.startswith("A")
+    assert len(text) == len("A\n") + 9
+
+
+def write_wav(path, sound, rate, width, channels):
+    numbers = np.round(sound * (2 ** (8 * width - 1) - 1)).astype("<i4") + 128 * (width == 1)
+    with wave.open(str(path), "wb") as file:
+        file.setparams((channels, width, rate, 0, "NONE", ""))
+        file.writeframes(numbers.repeat(channels).view(np.uint8).reshape(-1, 4)[:, :width].copy())
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+def test_detect_voice_reads_samples_of_any_width(tmp_path, width):
+    sound = np.sin(np.arange(1000) / 7)
+    write_wav(tmp_path / "tone.wav", sound, 16000, width, channels=2)
+
+    step = max(2.0 ** (1 - 8 * width), 1e-7)
+    np.testing.assert_allclose(detect_voice.read_sound(tmp_path / "tone.wav"), sound, atol=2 * step)
+
+
+@pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (44100, 2)])
+def test_detect_voice_finds_each_sentence(tmp_path, rate, channels):
+    sentence, silence = speech(rate), np.zeros(rate)
+    sound = np.concatenate([silence, sentence, silence, sentence])
+    write_wav(tmp_path / "speech.wav", sound, rate, 2, channels)
+
+    output = run_python(ROOT / "examples/detect_voice.py", tmp_path / "speech.wav")
+    times = [float(time) for time in re.findall(r"\d+\.\d+", output)]
+    length = len(sentence) / rate
+    assert times == pytest.approx([1, 1 + length, 2 + length, 2 + 2 * length], abs=0.25)
 
 
 def test_the_python_manuals_samples_print_what_they_say(monkeypatch):

@@ -83,6 +83,21 @@ TEST(SharedWeights, DifferentGraphsShareAPackedMatrixAndOutliveEachOther) {
   EXPECT_EQ(shared_weight_count(), 0);
 }
 
+TEST(SharedWeights, ANestedProgramSharesToo) {
+  const Tensor weights = random_floats({64, 64});
+
+  // What follows a NonZero is a program of its own.
+  GraphBuilder graph;
+  const auto x = graph.input("x", DataType::float32, {"rows", 64});
+  const auto chosen = graph.apply("NonZero", {graph.input("flags", DataType::float32, {"rows"})});
+  graph.output("y", graph.apply("MatMul", {graph.apply("Gather", {x, chosen}), graph.constant(weights)}));
+
+  const Model nested = Model::load(graph);
+  EXPECT_EQ(shared_weight_count(), 1);
+  const Model plain = Model::load(layer(weights, "Relu"));
+  EXPECT_EQ(shared_weight_count(), 1);
+}
+
 TEST(SharedWeights, ThreadsThatComeAtOnceEndUpWithOneCopy) {
   for (int round = 0; round < 100; ++round) {
     std::array<Buffer, 4> buffers;
