@@ -115,23 +115,16 @@ bool has_one_reader(const Value* value) {
   return value->users.size() == 1 && !value->is_output;
 }
 
-/// Replaces the transposed key and the value by their grouped forms, if both have one.
-FusedAttention::Form group_heads(Value*& key, Value*& value) {
-  Value* grouped_key = find_repeated_heads(key, Matrices::transposed);
-  Value* grouped_value = find_repeated_heads(value, Matrices::as_they_are);
-
-  const auto heads_of = [](const Value* grouped) {
-    const Dims& shape = *grouped->facts.shape;
-    return axes_of(shape, shape.size() - 4, shape.size() - 2);
-  };
-  if (grouped_key == nullptr || grouped_value == nullptr ||
-      heads_of(grouped_key) != heads_of(grouped_value)) {
-    return FusedAttention::Form::plain;
+/// If the key and the value both have repeated heads, adds their sources to the inputs.
+std::optional<FusedAttention::Groups> add_group_sources(std::vector<Value*>& inputs) {
+  const std::optional<RepeatedHeads> key = find_repeated_heads(inputs[1]);
+  const std::optional<RepeatedHeads> value = find_repeated_heads(inputs[2]);
+  if (!key || !value) {
+    return std::nullopt;
   }
 
-  key = grouped_key;
-  value = grouped_value;
-  return FusedAttention::Form::grouped;
+  inputs.insert(inputs.end(), {key->expanded, value->expanded});
+  return FusedAttention::Groups{key->is_transposed, value->is_transposed};
 }
 
 }  // namespace
@@ -164,11 +157,11 @@ void fuse_attention(Graph& graph, Node& node) {
                                 node.inputs[1]};
   inputs.insert(inputs.end(), program.inputs.begin() + 1, program.inputs.end());
 
-  const FusedAttention::Form form = group_heads(inputs[1], inputs[2]);
+  const std::optional<FusedAttention::Groups> groups = add_group_sources(inputs);
   const FusedAttention attention({.scale = static_cast<float>(scale),
                                   .scores = program.program,
                                   .zeroes_nan_weights = guarded != nullptr},
-                                 form);
+                                 groups);
   graph.redefine(node, graph.intern(attention), std::move(inputs));
 }
 

@@ -1,104 +1,60 @@
 #include "rewrite/repeated_heads.h"
 
 #include <algorithm>
-#include <numeric>
 
-#include "ops/neural/attention.h"
 #include "ops/shape/expand.h"
 #include "ops/shape/reshaping.h"
-
-// Any chain of reshapes and transposes may lie between the Expand and the operand. All that such a
-// chain can do is change the shape, and the order in which the expanded value's axes are walked.
 
 namespace headrace {
 namespace {
 
-/// Axes of the expanded value, outermost first. Those of size 1 have no place in it.
-using Order = std::vector<std::size_t>;
+bool transposes_matrices(const Node& node) {
+  if (!node.op->domain.empty() || node.op->type != "Transpose") {
+    return false;
+  }
 
-bool is_transpose(const Node& node) {
-  return node.op->domain.empty() && node.op->type == "Transpose";
+  const std::size_t rank = node.output()->facts.shape->size();
+  return rank >= 2 && std::ranges::all_of(node.findings.axis_links, [&](const AxisLink& link) {
+           const bool is_batch = link.input_axis + 2 < rank;
+           return link.output_axis == (is_batch ? link.input_axis : 2 * rank - 3 - link.input_axis);
+         });
 }
 
-Order without_unit_axes(Order order, const Dims& sizes) {
-  std::erase_if(order, [&](std::size_t axis) { return sizes[axis] == 1; });
-  return order;
-}
-
-/// Nothing unless each axis that the node moves is made of whole axes of the expanded value.
-std::optional<Order> transposed(const Order& order, const Dims& sizes, const Node& transpose) {
-  std::vector<Order> parts;
-  auto next = order.begin();
-
-  for (const Dim& size : *transpose.inputs[0]->facts.shape) {
-    Order& part = parts.emplace_back();
-    for (Dim covered = 1; covered != size; covered = covered * sizes[part.back()]) {
-      if (next == order.end()) {
-        return std::nullopt;
-      }
-      part.push_back(*next++);
-    }
-  }
-
-  std::vector<AxisLink> links = transpose.findings.axis_links;
-  std::ranges::sort(links, {}, &AxisLink::output_axis);
-
-  Order result;
-  for (const AxisLink& link : links) {
-    result.insert(result.end(), parts[link.input_axis].begin(), parts[link.input_axis].end());
-  }
-  return result;
-}
-
-/// The order in which `value` walks the axes of `expanded`, of which it is a chain of views.
-std::optional<Order> order_of(const Value* value, const Value* expanded) {
-  const Dims& sizes = *expanded->facts.shape;
-  if (value == expanded) {
-    Order order(sizes.size());
-    std::iota(order.begin(), order.end(), 0);
-    return without_unit_axes(order, sizes);
-  }
-
-  const Node& view = *value->producer;
-  const std::optional<Order> order = order_of(view.inputs[0], expanded);
-  return order && is_transpose(view) ? transposed(*order, sizes, view) : order;
-}
-
-/// The result of an Expand that only reshapes and transposes lead from, or null.
-Value* find_expanded(const Value* value) {
-  const Node* view = value->producer;
-  if (view == nullptr || !value->facts.shape) {
-    return nullptr;
-  }
-  if (view->as<Expand>() != nullptr) {
-    return view->output();
-  }
-
-  const bool only_rearranges = view->as<Reshaping>() != nullptr || is_transpose(*view);
-  return only_rearranges ? find_expanded(view->inputs[0]) : nullptr;
+bool keeps_matrices(const Node& reshape) {
+  const Dims& before = *reshape.inputs[0]->facts.shape;
+  const Dims& after = *reshape.output()->facts.shape;
+  return before.size() >= 2 && after.size() >= 2 &&
+         std::equal(before.end() - 2, before.end(), after.end() - 2);
 }
 
 }  // namespace
 
-Value* find_repeated_heads(const Value* operand, Matrices matrices) {
-  Value* expanded = find_expanded(operand);
-  if (expanded == nullptr || expanded->facts.shape->size() < 4) {
-    return nullptr;
+std::optional<RepeatedHeads> find_repeated_heads(const Value* operand) {
+  const std::size_t rank = operand->facts.shape->size();
+  bool is_transposed = false;
+
+  // A transpose may move to the end of the chain only past reshapes that keep each matrix whole.
+  bool may_transpose = true;
+
+  for (const Node* view = operand->producer; view != nullptr; view = view->inputs[0]->producer) {
+    if (view->as<Expand>() != nullptr) {
+      const bool loses_an_axis = rank >= 3 && view->output()->facts.shape->size() > rank;
+      return loses_an_axis ? std::optional(RepeatedHeads{view->output(), is_transposed})
+                           : std::nullopt;
+    }
+    if (view->inputs.empty() || view->inputs[0] == nullptr || !view->inputs[0]->facts.shape) {
+      break;
+    }
+
+    if (view->as<Reshaping>() != nullptr) {
+      may_transpose = may_transpose && keeps_matrices(*view);
+    } else if (may_transpose && transposes_matrices(*view)) {
+      is_transposed = !is_transposed;
+    } else {
+      break;
+    }
   }
-
-  const Dims& sizes = *expanded->facts.shape;
-  Dims shape = with_groups_merged(sizes);
-  Order order(sizes.size());
-  std::iota(order.begin(), order.end(), 0);
-
-  if (matrices == Matrices::transposed) {
-    std::swap(shape[shape.size() - 2], shape.back());
-    std::swap(order[order.size() - 2], order.back());
-  }
-
-  const bool is_merge = operand->facts.shape == shape &&
-                        order_of(operand, expanded) == without_unit_axes(order, sizes);
-  return is_merge ? expanded : nullptr;
+  return std::nullopt;
 }
 
 }  // namespace headrace

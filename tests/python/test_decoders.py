@@ -160,6 +160,28 @@ def test_what_only_looks_like_repeated_heads_is_computed_as_written(choices):
     check_against_reference(step(**choices), calls())
 
 
+def test_a_reshape_may_merge_the_groups_at_one_call_and_not_at_the_next():
+    model = parse("""g (float[b, h, 1, 4] query, float[?, 2, 1, ?, 4] cache, int64[4] merged)
+        => (float[] result) <int64[4] sizes = {2, 3, 1, 1}> {
+      expanded = Expand(cache, sizes)
+      repeated = Reshape(expanded, merged)
+      transposed = Transpose<perm = [0, 1, 3, 2]>(repeated)
+      scores = MatMul(query, transposed)
+      weights = Softmax(scores)
+      result = MatMul(weights, repeated)
+    }""")
+    random = np.random.default_rng(0)
+
+    def call(batch, heads, length):
+        return {
+            "query": random.standard_normal((batch, heads, 1, 4), np.float32),
+            "cache": random.standard_normal((2, 2, 1, 10, 4), np.float32),
+            "merged": np.array([batch, heads, length, 4]),
+        }
+
+    check_against_reference(model, [call(2, 6, 10), call(4, 6, 5), call(3, 4, 10), call(1, 1, 120)])
+
+
 @pytest.mark.parametrize("mask_shape", [(12,), (2, 12), (HEADS, 1, 12), (4, 1, 1, 2, 12)])
 @pytest.mark.parametrize("query_heads", [1, HEADS])
 def test_operands_still_broadcast_against_repeated_heads(mask_shape, query_heads):

@@ -8,6 +8,8 @@ namespace {
 
 enum Operand : std::uint8_t { query, key, value, first_score_operand };
 
+constexpr std::size_t source_count = 2;
+
 Layout transposed_matrices(const Layout& layout) {
   Layout view = layout;
   std::swap(view.shape[view.rank() - 2], view.shape.back());
@@ -15,108 +17,113 @@ Layout transposed_matrices(const Layout& layout) {
   return view;
 }
 
-/// A view in which the axis of the heads, if there is one, is cut in two as it is in `grouped`.
-Layout split_like(const Layout& layout, const Layout& grouped) {
+TensorHandle transpose(const TensorHandle& tensor, Emitter& emit) {
+  return emit.view(tensor, emit.apply<&transposed_matrices>("transpose", tensor.layout));
+}
+
+std::int64_t group_size(const Layout& source) {
+  return source.shape[source.rank() - 3];
+}
+
+/// A view in which the axis of the heads is two: the groups, and their members. Heads that cannot
+/// be cut so, such as one that broadcasts, each make a group of their own.
+Layout split_heads(const Layout& layout, const std::int64_t& group) {
   if (layout.rank() < 3) {
     return layout;
   }
 
   const std::size_t heads = layout.rank() - 3;
-  const std::int64_t key_heads = grouped.shape[grouped.rank() - 4];
-  const std::int64_t group = grouped.shape[grouped.rank() - 3];
+  const std::int64_t members = group > 0 && layout.shape[heads] % group == 0 ? group : 1;
 
-  // Either side may have a single head that serves all of the other's.
   Shape shape(layout.shape.begin(), layout.shape.begin() + heads);
-  const bool is_cut = layout.shape[heads] == key_heads * group;
-  shape.push_back(is_cut ? key_heads : layout.shape[heads]);
-  shape.push_back(is_cut ? group : 1);
+  shape.push_back(layout.shape[heads] / members);
+  shape.push_back(members);
   shape.push_back(layout.shape[heads + 1]);
   shape.push_back(layout.shape[heads + 2]);
   return reshaped(layout, shape).value();
 }
 
-}  // namespace
-
-Dims with_groups_merged(const Dims& shape) {
-  const std::size_t group = shape.size() - 3;
-
-  Dims merged = axes_of(shape, 0, group);
-  merged.back() = merged.back() * shape[group];
-  merged.push_back(shape[group + 1]);
-  merged.push_back(shape[group + 2]);
-  return merged;
+Layout split_shape(const Layout& shape, const std::int64_t& group, const bool& transposes) {
+  const Layout split = split_heads(transposes ? transposed_matrices(shape) : shape, group);
+  return Layout::dense(split.dtype, split.shape);
 }
 
+}  // namespace
+
 std::string FusedAttention::describe() const {
-  return fmt::format("{} {}{}{}", parameters_.scale, to_string(parameters_.scores),
-                     parameters_.zeroes_nan_weights ? ", zero for NaN" : "",
-                     form_ == Form::grouped ? ", grouped" : "");
+  return fmt::format(
+      "{} {}{}{}", parameters_.scale, to_string(parameters_.scores),
+      parameters_.zeroes_nan_weights ? ", zero for NaN" : "",
+      groups_ ? fmt::format(", groups {} {}", groups_->transposes_key, groups_->transposes_value)
+              : "");
 }
 
 void FusedAttention::infer(Inference& rule) const {
+  const std::size_t operand_count = rule.input_count() - (groups_ ? source_count : 0);
   rule.set_type(DataType::float32);
 
-  Dims keys = rule.shape(key);
-  Dims values = rule.shape(value);
-  if (form_ == Form::grouped) {
-    keys = with_groups_merged(keys);
-    values = with_groups_merged(values);
-    std::swap(keys[keys.size() - 2], keys.back());
-  }
-
-  Dims scores = matrix_product_shape(rule.shape(query), keys);
-  for (std::size_t index = first_score_operand; index < rule.input_count(); ++index) {
+  Dims scores = matrix_product_shape(rule.shape(query), rule.shape(key));
+  for (std::size_t index = first_score_operand; index < operand_count; ++index) {
     scores = broadcast(scores, rule.shape(index));
   }
-  const Dims shape = matrix_product_shape(scores, values);
-  rule.set_shape(shape);
+  rule.set_shape(matrix_product_shape(scores, rule.shape(value)));
   rule.set_depth({2, scores.back()});
 
-  const auto link = [&](std::size_t input, std::size_t rank, std::size_t mixed) {
-    for (std::size_t axis = 0; axis + mixed < rank; ++axis) {
-      // Grouped heads do not match the result's one to one.
-      if (form_ == Form::plain || axis + 3 != rank) {
-        rule.link_axis(input, axis, shape.size() - rank + axis);
-      }
-    }
-  };
+  for (std::size_t index = 0; index < operand_count; ++index) {
+    const bool is_per_key = index == key || index == value;
+    const std::size_t rank = rule.shape(index).size();
 
-  link(query, rule.shape(query).size(), 1);
-  link(key, keys.size(), 2);
-  link(value, values.size(), 2);
-  for (std::size_t index = first_score_operand; index < rule.input_count(); ++index) {
-    link(index, rule.shape(index).size(), 1);
+    if (!groups_) {
+      rule.link_broadcast_axes(index, is_per_key ? 2 : 1);
+    } else if (!is_per_key && rank >= 2) {
+      // The sources' batch axes need not be the result's, so only the queries are sure to pass.
+      rule.link_axis(index, rank - 2, rule.output().shape->size() - 2);
+    }
   }
 }
 
 void FusedAttention::convert(Conversion& node, Emitter& emit) const {
-  if (form_ == Form::grouped) {
-    convert_grouped(node, emit);
-    return;
-  }
-
-  std::vector<TensorHandle> operands = node.inputs();
-  TensorHandle& keys = operands[key];
-  keys = emit.view(keys, emit.apply<&transposed_matrices>("transpose", keys.layout));
-
-  node.set_output(emit.launch(attention_primitive, parameters_, operands, node.output_shape()));
+  node.set_output(groups_ ? attend_by_groups(node, emit)
+                          : attend(node.inputs(), node.output_shape(), emit));
 }
 
-void FusedAttention::convert_grouped(Conversion& node, Emitter& emit) const {
-  const auto split = [&](Handle<Layout> layout) {
-    return emit.apply<&split_like>("split_heads", layout, node.input(key).shape);
+TensorHandle FusedAttention::attend(std::vector<TensorHandle> operands, Handle<Layout> shape,
+                                    Emitter& emit) const {
+  operands[key] = transpose(operands[key], emit);
+  return emit.launch(attention_primitive, parameters_, operands, shape);
+}
+
+TensorHandle FusedAttention::attend_by_groups(const Conversion& node, Emitter& emit) const {
+  std::vector<TensorHandle> operands = node.inputs();
+  operands.resize(operands.size() - source_count);
+
+  const TensorHandle& key_source = node.input(operands.size());
+  const TensorHandle& value_source = node.input(operands.size() + 1);
+  const auto group = emit.apply<&group_size>("group_size", key_source.shape);
+
+  const auto split = [&](Handle<Layout> shape, bool transposes) {
+    return emit.apply<&split_shape>("split_shape", shape, group, emit.constant(transposes));
   };
 
-  std::vector<TensorHandle> operands = node.inputs();
+  // Where the sizes of a call are not those of repeated heads after all, this reshape copies.
+  const auto from_source = [&](const TensorHandle& source, Operand operand, bool transposes) {
+    const TensorHandle heads = emit.reshape(source, split(operands[operand].shape, transposes));
+    return transposes ? transpose(heads, emit) : heads;
+  };
+
   for (std::size_t index = 0; index < operands.size(); ++index) {
-    if (index != key && index != value) {
-      operands[index] = emit.view(operands[index], split(operands[index].layout));
+    TensorHandle& operand = operands[index];
+    if (index == key) {
+      operand = from_source(key_source, key, groups_->transposes_key);
+    } else if (index == value) {
+      operand = from_source(value_source, value, groups_->transposes_value);
+    } else {
+      operand = emit.view(operand, emit.apply<&split_heads>("split_heads", operand.layout, group));
     }
   }
 
-  const TensorHandle result =
-      emit.launch(attention_primitive, parameters_, operands, split(node.output_shape()));
-  node.set_output(emit.reshape(result, node.output_shape()));
+  const TensorHandle result = attend(operands, split(node.output_shape(), false), emit);
+  return emit.reshape(result, node.output_shape());
 }
 
 void register_attention(Registrar& registrar) {

@@ -1,44 +1,43 @@
 #pragma once
 
-#include "lowering/registries.h"
+#include <optional>
+
+#include "lowering/conversion.h"
 #include "primitives/attention.h"
 
 namespace headrace {
 
 /// `MatMul(Softmax(scores(scale * MatMul(query, transposed_key))), value)` as one kernel.
 ///
-/// Inputs: the query, the key and the value, each of rank 2 or more, then the operands of the score
-/// program. Everything broadcasts as it would between those separate operators.
+/// Inputs: the query, the transposed key and the value, each of rank 2 or more, then the operands
+/// of the score program. Everything broadcasts as it would between those separate operators.
 class FusedAttention final : public Operation {
  public:
   static constexpr std::string_view type_name = "Attention";
 
-  /// How the key and the value are given.
-  enum class Form : std::uint8_t {
-    /// As the products take them, so the key is transposed.
-    plain,
-
-    /// Both are [batch..., heads, group, keys, size], with the same heads and group, and stand for
-    /// `with_groups_merged` of that. A group's members may lie in one place, which no merged view
-    /// allows.
-    grouped,
+  /// Says that two more inputs come last: sources [..., group, rows, columns] of which the
+  /// transposed key and the value are reshapes, perhaps with their matrices transposed. The
+  /// elements are then read from these, so nothing is copied to merge the group with the heads.
+  struct Groups {
+    bool transposes_key = false;
+    bool transposes_value = false;
   };
 
-  FusedAttention(const AttentionParameters& parameters, Form form)
-      : parameters_(parameters), form_(form) {}
+  explicit FusedAttention(const AttentionParameters& parameters,
+                          std::optional<Groups> groups = std::nullopt)
+      : parameters_(parameters), groups_(groups) {}
 
   std::string describe() const;
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;
 
  private:
-  void convert_grouped(Conversion& node, Emitter& emit) const;
+  TensorHandle attend(std::vector<TensorHandle> operands, Handle<Layout> shape,
+                      Emitter& emit) const;
+  TensorHandle attend_by_groups(const Conversion& node, Emitter& emit) const;
 
   AttentionParameters parameters_;
-  Form form_;
+  std::optional<Groups> groups_;
 };
-
-/// From [batch..., heads, group, rows, columns] to [batch..., heads * group, rows, columns].
-Dims with_groups_merged(const Dims& shape);
 
 }  // namespace headrace
