@@ -1,19 +1,18 @@
 """A decoder's step at about 1,000 cached tokens, each at a length that was never seen before."""
 
-import itertools
 import statistics
 import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from engines import ENGINES, Inputs, compile_openvino
+import headrace as hr
+from engines import ENGINES, Inputs
 from measure import TOLERANCE, print_table, seconds_of, speedup, wait_until_idle
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
@@ -43,46 +42,21 @@ def empty_cache(path: Path) -> Inputs:
     return cache
 
 
-def headrace_decoder(path: Path, threads: int) -> Decoder:
-    import headrace
+def load_decoder(engine: str, path: Path, threads: int) -> Decoder:
+    if engine == "headrace":
+        stateful = hr.load(path, threads=threads, state="auto")
+        return lambda inputs: stateful.run(inputs)["logits"]
 
-    model = headrace.load(path, threads=threads, state="auto")
-    return lambda inputs: model.run(inputs)["logits"]
-
-
-def onnxruntime_decoder(path: Path, threads: int) -> Decoder:
-    """Its arrays are views of its own memory both ways, so only the graph's Concat copies."""
-    model = ENGINES["onnxruntime"](path, threads)
+    # Each peer reads the arrays where they lie.
+    model = ENGINES[engine](path, threads)
     cache = empty_cache(path)
 
     def step(inputs: Inputs) -> Logits:
-        logits, *present = model.run(inputs | cache)
+        logits, *present = model.arrays(model.run(inputs | cache))
         cache.update(zip(cache, present, strict=True))
-        return np.asarray(logits)
+        return logits
 
     return step
-
-
-def openvino_decoder(path: Path, threads: int) -> Decoder:
-    """Two requests take turns, so that each reads the other's outputs where they lie."""
-    model = compile_openvino(path, threads)
-    requests = itertools.cycle([model.create_infer_request() for _ in range(2)])
-    cache: dict[str, Any] = empty_cache(path)
-
-    def step(inputs: Inputs) -> Logits:
-        results = next(requests).infer(inputs | cache, share_inputs=True, share_outputs=True)
-        logits, *present = results.to_tuple()
-        cache.update(zip(cache, present, strict=True))
-        return np.asarray(logits)
-
-    return step
-
-
-LOADERS: dict[str, Callable[[Path, int], Decoder]] = {
-    "headrace": headrace_decoder,
-    "onnxruntime": onnxruntime_decoder,
-    "openvino": openvino_decoder,
-}
 
 
 def inputs_for(start: int, end: int) -> Inputs:
@@ -142,7 +116,7 @@ def report(engines: list[str], thread_counts: list[int], rounds: int) -> None:
 
             for threads in thread_counts:
                 times, error = time_steps(
-                    {engine: LOADERS[engine](path, threads) for engine in engines}, rounds
+                    {engine: load_decoder(engine, path, threads) for engine in engines}, rounds
                 )
                 medians = [f"{statistics.median(times[engine]) * 1e3:.2f}" for engine in engines]
                 ratios = [speedup(times, peer) for peer in peers]

@@ -43,7 +43,7 @@ def load_onnxruntime(path: Path, threads: int) -> Loaded:
     return Loaded(partial(session.run, [output.name for output in session.get_outputs()]), list)
 
 
-def compile_openvino(path: Path, threads: int) -> Any:
+def load_openvino(path: Path, threads: int) -> Loaded:
     import openvino
 
     settings = {
@@ -54,11 +54,7 @@ def compile_openvino(path: Path, threads: int) -> Any:
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,
     }
-    return openvino.Core().compile_model(str(path), "CPU", settings)
-
-
-def load_openvino(path: Path, threads: int) -> Loaded:
-    request = compile_openvino(path, threads).create_infer_request()
+    request = openvino.Core().compile_model(str(path), "CPU", settings).create_infer_request()
     return Loaded(partial(request.infer, share_inputs=True), lambda results: results.to_tuple())
 
 

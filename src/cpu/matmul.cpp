@@ -19,6 +19,10 @@ constexpr std::int64_t strip_rows = 24;
 /// With fewer rows than this, a block waits for its weights, and threads do better to share those.
 constexpr std::int64_t least_block_rows = 48;
 
+/// How far ahead a few rows prefetch their weights. Reading 400 MB on a Zen 5 core, this distance
+/// gave 33 GB/s, 2 KiB gave 31, and no prefetching 29.
+constexpr std::int64_t stream_distance_bytes = 8 << 10;
+
 }  // namespace
 
 struct MatMulKernel::Block {
@@ -107,6 +111,18 @@ void MatMulKernel::multiply_block(const Launch& launch, Block block, Range panel
 
   // A depth of zero still takes one pass, which writes zeros.
   const std::int64_t passes = std::max<std::int64_t>(depth_blocks_.count(), 1);
+
+  // Rows that do not fill a tile use each weight once, so they take the weights in memory's order.
+  if (block.rows.count < panels_.multiplier().tile_rows) {
+    for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
+      for (std::int64_t pass = 0; pass < passes; ++pass) {
+        simd::Prefetch ahead = weights_of(panel, depth_blocks_[pass]);
+        ahead.start += stream_distance_bytes;
+        multiply_panel(launch, block, panel, depth_blocks_[pass], ahead);
+      }
+    }
+    return;
+  }
 
   for (std::int64_t pass = 0; pass < passes; ++pass) {
     for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {

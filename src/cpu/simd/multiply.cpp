@@ -20,11 +20,18 @@ namespace {
 constexpr std::int64_t tile_rows = 6;
 constexpr std::int64_t tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
+/// The most cache lines that a step of the depth prefetches. A low tile waits for memory, and must
+/// ask for as much as it uses.
+constexpr std::int64_t most_lines_per_step(std::int64_t rows) {
+  return rows < tile_rows ? 4 : 2;
+}
+
 /// Multiplies `rows` rows from `first_row` on. Each step of the depth prefetches `pace` more bytes
-/// from `ahead`, up to two cache lines, so that the requests are spread evenly over the work.
+/// from `ahead`, so that the requests are spread evenly over the work.
 template <std::int64_t rows, std::int64_t vectors>
 void multiply_tile(const PanelProduct& product, std::int64_t first_row, const std::byte* ahead,
                    std::int64_t pace) {
+  constexpr std::int64_t lines = most_lines_per_step(rows);
   const std::int64_t left_stride = product.left_stride;
   const std::int64_t result_stride = product.result_stride;
   const float* left = product.left + first_row * left_stride;
@@ -46,11 +53,11 @@ void multiply_tile(const PanelProduct& product, std::int64_t first_row, const st
     panel += vectors * lanes;
 
     // These branches cost nothing measurable, and a request that repeats a line costs 3%.
-    if (pace > 0) {
-      __builtin_prefetch(ahead, 0, 2);
-    }
-    if (pace > cache_line_bytes) {
-      __builtin_prefetch(ahead + cache_line_bytes, 0, 2);
+#pragma GCC unroll 4
+    for (std::int64_t line = 0; line < lines; ++line) {
+      if (pace > line * cache_line_bytes) {
+        __builtin_prefetch(ahead + line * cache_line_bytes, 0, 2);
+      }
     }
     ahead += pace;
 
@@ -101,7 +108,7 @@ void multiply(const PanelProduct& product) {
   std::int64_t pace = 0;
   if (product.upcoming.bytes > 0) {
     const std::int64_t steps = product.depth * divide_up(rows, tile_rows);
-    pace = std::min(divide_up(product.upcoming.bytes, steps), 2 * cache_line_bytes);
+    pace = std::min(divide_up(product.upcoming.bytes, steps), most_lines_per_step(rows) * cache_line_bytes);
   }
 
   for (std::int64_t row = 0; row < rows;) {
