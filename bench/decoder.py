@@ -1,5 +1,6 @@
 """A decoder's step at about 1,000 cached tokens, each at a length that was never seen before."""
 
+import itertools
 import statistics
 import sys
 import tempfile
@@ -12,7 +13,7 @@ import onnx
 from numpy.typing import NDArray
 
 import headrace as hr
-from engines import ENGINES, Inputs
+from engines import ENGINES, Inputs, compile_openvino
 from measure import TOLERANCE, print_table, seconds_of, speedup, wait_until_idle
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
@@ -26,6 +27,9 @@ DECODERS = {
 
 MIDDLE_LENGTH = 1000
 STEPS_PER_TURN = 8
+
+# OpenVINO takes about this many to stop growing its buffers.
+WARM_UP_STEPS = 12
 
 Logits = NDArray[np.float32]
 
@@ -42,21 +46,47 @@ def empty_cache(path: Path) -> Inputs:
     return cache
 
 
-def load_decoder(engine: str, path: Path, threads: int) -> Decoder:
-    if engine == "headrace":
-        stateful = hr.load(path, threads=threads, state="auto")
-        return lambda inputs: stateful.run(inputs)["logits"]
+def headrace_decoder(path: Path, threads: int) -> Decoder:
+    model = hr.load(path, threads=threads, state="auto")
+    return lambda inputs: model.run(inputs)["logits"]
 
-    # Each peer reads the arrays where they lie.
-    model = ENGINES[engine](path, threads)
+
+def onnxruntime_decoder(path: Path, threads: int) -> Decoder:
+    """It copies no array on the way in or out, and so I/O binding makes it no faster."""
+    model = ENGINES["onnxruntime"](path, threads)
     cache = empty_cache(path)
 
     def step(inputs: Inputs) -> Logits:
-        logits, *present = model.arrays(model.run(inputs | cache))
+        logits, *present = model.run(inputs | cache)
         cache.update(zip(cache, present, strict=True))
-        return logits
+        return np.asarray(logits)
 
     return step
+
+
+def openvino_decoder(path: Path, threads: int) -> Decoder:
+    """Two requests take turns and read each other's tensors, which beats passing arrays."""
+    model = compile_openvino(path, threads)
+    requests = itertools.cycle([model.create_infer_request() for _ in range(2)])
+    cache = empty_cache(path)
+
+    def step(inputs: Inputs) -> Logits:
+        request = next(requests)
+        request.start_async(inputs | cache, share_inputs=True)
+        request.wait()
+
+        logits, *present = request.output_tensors
+        cache.update(zip(cache, present, strict=True))
+        return np.asarray(logits.data)
+
+    return step
+
+
+LOADERS = {
+    "headrace": headrace_decoder,
+    "onnxruntime": onnxruntime_decoder,
+    "openvino": openvino_decoder,
+}
 
 
 def inputs_for(start: int, end: int) -> Inputs:
@@ -92,7 +122,9 @@ def time_steps(decoders: dict[str, Decoder], rounds: int) -> tuple[dict[str, lis
     """Each engine's seconds a step in each round, and their disagreement after the last."""
     length = MIDDLE_LENGTH - rounds * STEPS_PER_TURN // 2
     for decoder in decoders.values():
-        decoder(inputs_for(0, length))
+        decoder(inputs_for(0, length - WARM_UP_STEPS))
+        for start in range(length - WARM_UP_STEPS, length):
+            decoder(inputs_for(start, start + 1))
 
     names = list(decoders)
     times: dict[str, list[float]] = {name: [] for name in names}
@@ -116,7 +148,7 @@ def report(engines: list[str], thread_counts: list[int], rounds: int) -> None:
 
             for threads in thread_counts:
                 times, error = time_steps(
-                    {engine: load_decoder(engine, path, threads) for engine in engines}, rounds
+                    {engine: LOADERS[engine](path, threads) for engine in engines}, rounds
                 )
                 medians = [f"{statistics.median(times[engine]) * 1e3:.2f}" for engine in engines]
                 ratios = [speedup(times, peer) for peer in peers]

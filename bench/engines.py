@@ -43,7 +43,7 @@ def load_onnxruntime(path: Path, threads: int) -> Loaded:
     return Loaded(partial(session.run, [output.name for output in session.get_outputs()]), list)
 
 
-def load_openvino(path: Path, threads: int) -> Loaded:
+def compile_openvino(path: Path, threads: int) -> Any:
     import openvino
 
     settings = {
@@ -54,7 +54,11 @@ def load_openvino(path: Path, threads: int) -> Loaded:
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,
     }
-    request = openvino.Core().compile_model(str(path), "CPU", settings).create_infer_request()
+    return openvino.Core().compile_model(str(path), "CPU", settings)
+
+
+def load_openvino(path: Path, threads: int) -> Loaded:
+    request = compile_openvino(path, threads).create_infer_request()
     return Loaded(partial(request.infer, share_inputs=True), lambda results: results.to_tuple())
 
 

@@ -108,7 +108,8 @@ void multiply(const PanelProduct& product) {
   std::int64_t pace = 0;
   if (product.upcoming.bytes > 0) {
     const std::int64_t steps = product.depth * divide_up(rows, tile_rows);
-    pace = std::min(divide_up(product.upcoming.bytes, steps), most_lines_per_step(rows) * cache_line_bytes);
+    pace = std::min(divide_up(product.upcoming.bytes, steps),
+                    most_lines_per_step(rows) * cache_line_bytes);
   }
 
   for (std::int64_t row = 0; row < rows;) {

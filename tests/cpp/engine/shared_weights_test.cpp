@@ -90,7 +90,8 @@ TEST(SharedWeights, ANestedProgramSharesToo) {
   GraphBuilder graph;
   const auto x = graph.input("x", DataType::float32, {"rows", 64});
   const auto chosen = graph.apply("NonZero", {graph.input("flags", DataType::float32, {"rows"})});
-  graph.output("y", graph.apply("MatMul", {graph.apply("Gather", {x, chosen}), graph.constant(weights)}));
+  graph.output(
+      "y", graph.apply("MatMul", {graph.apply("Gather", {x, chosen}), graph.constant(weights)}));
 
   const Model nested = Model::load(graph);
   EXPECT_EQ(shared_weight_count(), 1);
