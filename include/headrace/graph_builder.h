@@ -61,7 +61,7 @@ class GraphBuilder {
   /// Gives the variable this value once the call has succeeded. It is created if need be.
   void assign(std::string name, const Value& value);
 
-  /// Adds a node with one output.
+  /// Adds a node with one output. An operator of another domain is written "domain.Type".
   Value apply(std::string type, const std::vector<Value>& inputs, Attributes attributes = {});
 
   /// Adds a node with a name, or with several outputs.

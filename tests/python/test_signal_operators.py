@@ -58,3 +58,7 @@ def test_a_bin_that_cancels_has_a_phase_and_no_magnitude():
 
     assert np.arctan(imaginary / real).tolist() == [0, 0, 0]
     assert np.sqrt(real**2 + imaginary**2).tolist() == [4, 0, 0]
+
+
+def test_silence_has_no_spectrum():
+    assert not run_node("STFT", np.zeros((1, 9, 1), np.float32), np.array(1), None, np.array(4)).any()

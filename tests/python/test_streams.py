@@ -144,6 +144,19 @@ def test_inputs_live_until_the_call_ends_and_no_longer(blocked):
     assert freed.wait(PATIENCE)
 
 
+def test_a_strided_copy_takes_its_turn(counter, blocked):
+    stream, blocker = blocked
+    source = np.zeros(1, np.float32)
+    counter.submit(count(3), out={"y": source}, stream=stream)
+    repeated = hr.as_strided(source, [4], [0], stream=stream)
+    with pytest.raises(hr.InputError):
+        hr.as_strided(source, [4], [1], stream=stream)
+
+    blocker.cancel()
+    stream.synchronize(PATIENCE)
+    assert repeated.tolist() == [3, 3, 3, 3]
+
+
 def test_futures_work_with_the_standard_library(counter):
     futures = [counter.submit(count(trips), stream=hr.Stream()) for trips in range(20)]
     called = threading.Event()

@@ -224,15 +224,18 @@ class SignalFrames final : public Operation {
   }
 };
 
-/// Exporters spell a phase as atan(imaginary / real). That relies on the rounding noise of a
-/// float32 transform: ours is exact enough for a bin to cancel to 0 / 0, and one NaN ruins a
-/// vocoder's whole sound. The nudge is lost in any real part above 1e-22, and its square is zero.
-Value* without_exact_zeros(Expansion& node, Value* spectrum) {
+/// Exporters spell a phase as atan(imaginary / real), and rely on rounding noise to keep that from
+/// 0 / 0. Our transform is exact enough for a bin to cancel, and one NaN ruins a vocoder's whole
+/// sound. So each real part gets an error that is far below that of the transform itself, and is
+/// likewise in proportion to the frame: silence still gives zeros.
+Value* with_rounding_noise(Expansion& node, Value* spectrum, Value* frames) {
   if (spectrum->facts.dtype != DataType::float32) {
     return spectrum;
   }
-  Value* nudge = node.constant(Tensor::from(std::vector{1e-30F, 0.0F}, {2}));
-  return apply(node, Function::add, {spectrum, nudge});
+
+  Value* peak = node.apply("ReduceMax", {node.apply("Abs", {frames}), node.integers({-2, -1})});
+  Value* share = node.constant(Tensor::from(std::vector{0x1p-80F, 0.0F}, {2}));
+  return apply(node, Function::add, {spectrum, apply(node, Function::multiply, {peak, share})});
 }
 
 void expand_stft(Expansion& node) {
@@ -250,8 +253,10 @@ void expand_stft(Expansion& node) {
     Value* column = node.apply("Reshape", {window, node.integers({-1, 1})});
     frames = apply(node, Function::multiply, {frames, column});
   }
-  node.set_output(without_exact_zeros(
-      node, node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}})));
+
+  Value* spectrum =
+      node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}});
+  node.set_output(with_rounding_noise(node, spectrum, frames));
 }
 
 }  // namespace

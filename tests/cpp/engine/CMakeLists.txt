@@ -9,6 +9,7 @@ add_executable(engine_tests
   model_test.cpp
   plan_cache_test.cpp
   registries_test.cpp
+  variables_test.cpp
 )
 
 # It replaces the allocation functions, so it is a program of its own.

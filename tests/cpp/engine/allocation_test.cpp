@@ -78,6 +78,26 @@ TEST(Allocation, AWarmCallOfANestedProgramAllocatesOnlyItsOutputs) {
   EXPECT_EQ(allocations_in([&] { model.run(inputs); }), 2);
 }
 
+TEST(Allocation, AWarmCallAllocatesNothingForAVariableThatKeepsItsShape) {
+  GraphBuilder graph;
+  graph.assign("total", graph.apply("Tanh", {graph.variable("total", DataType::float32, {100})}));
+
+  const Model model = Model::load(graph);
+  model.session().set("total", random_floats({100}));
+  model.run({});
+  model.run({});
+  EXPECT_EQ(allocations_in([&] { model.run({}); }), 1);
+}
+
+TEST(Allocation, AWarmCallOnTwoStreamsAllocatesOnlyItsOutputs) {
+  const Model model = Model::load(transformer_layer(), {.threads = 1, .streams = 2});
+  const TensorMap inputs = {{"x", random_floats({2, 9, 32})}};
+  model.run(inputs);
+
+  ASSERT_EQ(model.stream_count(), 2);
+  EXPECT_EQ(allocations_in([&] { model.run(inputs); }), 2);
+}
+
 TEST(Allocation, ALaunchOfAsStridedAllocatesNothing) {
   const Tensor memory = random_floats({700, 600});
   const Tensor source(DataType::float32, {600, 700}, {1, 600}, memory.data());

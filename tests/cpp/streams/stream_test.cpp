@@ -182,6 +182,21 @@ TEST_F(StreamTest, ManyThreadsSubmitWaitAndCancel) {
   }
 }
 
+TEST_F(StreamTest, AStridedCopyTakesItsTurn) {
+  const Tensor source = Tensor::from<float>({0, 0}, {1, 2});
+  const Tensor out = Tensor::from<float>({0, 0}, {2});
+  const AsStrided reverse(source, {2}, {-1}, 1);
+
+  Blocker blocker(stream);
+  increment(Tensor::from<float>({3, 4}, {1, 2}), source, stream);
+  reverse.launch(source, out, {}, stream);
+  EXPECT_THROW(reverse.launch(source, source, {}, stream), InputError);
+
+  blocker.stop();
+  stream.synchronize(patience);
+  EXPECT_THAT(values_of<float>(out), ElementsAre(5, 4));
+}
+
 TEST_F(StreamTest, BadArgumentsAreNamed) {
   EXPECT_THAT([] { Stream("abacus"); }, fails_with<InputError>("'abacus'"));
   EXPECT_THAT([&] { stream.synchronize(-1s); }, fails_with<InputError>("timeout"));
