@@ -86,7 +86,7 @@ TEST(Allocation, AWarmCallAllocatesNothingForAVariableThatKeepsItsShape) {
   model.session().set("total", random_floats({100}));
   model.run({});
   model.run({});
-  EXPECT_EQ(allocations_in([&] { model.run({}); }), 1);
+  EXPECT_EQ(allocations_in([&] { model.run({}); }), 0);
 }
 
 TEST(Allocation, AWarmCallOnTwoStreamsAllocatesOnlyItsOutputs) {
