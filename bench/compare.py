@@ -6,11 +6,13 @@ import footprint
 import latency
 import new_shapes
 import overhead
+import sessions
+import streams
 import strided
 from engines import ENGINES
 from workloads import WORKLOADS
 
-PARTS = ["latency", "overhead", "shapes", "footprint", "strided"]
+PARTS = ["latency", "overhead", "shapes", "footprint", "streams", "sessions", "strided"]
 
 
 def main() -> None:
@@ -31,6 +33,10 @@ def main() -> None:
         new_shapes.report(arguments.rounds)
     if "footprint" in arguments.parts:
         footprint.report(engines)
+    if "streams" in arguments.parts:
+        streams.report(arguments.workloads, arguments.rounds)
+    if "sessions" in arguments.parts:
+        sessions.report(arguments.rounds)
     if "strided" in arguments.parts:
         strided.report(arguments.rounds)
 

@@ -26,7 +26,7 @@ class Future(concurrent.futures.Future[Results]):
         self.set_running_or_notify_cancel()
 
     def result(self, timeout: float | None = None) -> Results:
-        """The call's outputs, or its error. Raises `Timeout` and leaves it running if time is up."""
+        """The call's outputs, or its error. At a `Timeout` the call goes on."""
         self._task.wait(timeout)
         self._settle()
         return super().result()

@@ -36,7 +36,7 @@ class Session(MutableMapping[str, NDArray[Any]]):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Reads what `save` wrote. Raises an `InputError` that says what is wrong with any other."""
+        """Reads what `save` wrote. Any other file gets an `InputError` that says what is wrong."""
         return cls._of(_core.Variables.load(os.fspath(path)))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import onnxruntime
+import pytest
 
 import headrace as hr
 from support import PROGRAMS, ROOT, run_python
@@ -44,9 +45,10 @@ def test_semantic_search_matches_meaning_not_words(tmp_path):
     assert "puppy" in run_python(script, "Dogs at play", "--passages", passages).splitlines()[1]
 
 
-def test_the_python_manuals_samples_print_what_they_say(monkeypatch):
+@pytest.mark.parametrize("page", ["python.md", "streams.md"])
+def test_the_manuals_samples_print_what_they_say(page, monkeypatch):
     monkeypatch.chdir(ROOT)
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = (ROOT / "docs" / page).read_text()
     code = "".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
 
     assert run_python("-c", code).splitlines() == re.findall(r"print.*  # (.*)", code)

@@ -258,7 +258,7 @@ def test_operators_read_variables_inside_branches():
     graph = """
     choose (bool flag) => (float[1] y) {
       y = If(flag) <
-        then_branch = read () => (a) { a = headrace.Variable<name = "v", dtype = 1, shape = [1]>() },
+        then_branch = old () => (a) { a = headrace.Variable<name = "v", dtype = 1, shape = [1]>() },
         else_branch = fixed () => (b) { b = Constant<value = float[1] {5}>() %s }>
       doubled = Add(y, y)
       = headrace.Assign<name = "v">(doubled)

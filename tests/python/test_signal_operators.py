@@ -61,4 +61,6 @@ def test_a_bin_that_cancels_has_a_phase_and_no_magnitude():
 
 
 def test_silence_has_no_spectrum():
-    assert not run_node("STFT", np.zeros((1, 9, 1), np.float32), np.array(1), None, np.array(4)).any()
+    assert not run_node(
+        "STFT", np.zeros((1, 9, 1), np.float32), np.array(1), None, np.array(4)
+    ).any()
