@@ -7,11 +7,13 @@ import footprint
 import latency
 import new_shapes
 import overhead
+import sessions
+import streams
 import strided
 from engines import ENGINES
 from workloads import WORKLOADS
 
-PARTS = ["latency", "overhead", "shapes", "decoder", "footprint", "strided"]
+PARTS = ["latency", "overhead", "shapes", "decoder", "footprint", "streams", "sessions", "strided"]
 
 
 def main() -> None:
@@ -34,6 +36,10 @@ def main() -> None:
         decoder.report(engines, arguments.threads, arguments.rounds)
     if "footprint" in arguments.parts:
         footprint.report(engines)
+    if "streams" in arguments.parts:
+        streams.report(arguments.workloads, arguments.rounds)
+    if "sessions" in arguments.parts:
+        sessions.report(arguments.rounds)
     if "strided" in arguments.parts:
         strided.report(arguments.rounds)
 

@@ -28,7 +28,7 @@ DECODERS = {
 MIDDLE_LENGTH = 1000
 STEPS_PER_TURN = 8
 
-# OpenVINO takes about this many to stop growing its buffers.
+# An engine's first steps after the prompt touch the most new memory.
 WARM_UP_STEPS = 12
 
 Logits = NDArray[np.float32]
@@ -65,7 +65,7 @@ def onnxruntime_decoder(path: Path, threads: int) -> Decoder:
 
 
 def openvino_decoder(path: Path, threads: int) -> Decoder:
-    """Two requests take turns and read each other's tensors, which beats passing arrays."""
+    """Two requests take turns and read each other's tensors, so Python copies no cache."""
     model = compile_openvino(path, threads)
     requests = itertools.cycle([model.create_infer_request() for _ in range(2)])
     cache = empty_cache(path)

@@ -93,9 +93,10 @@ def test_detect_voice_finds_each_sentence(tmp_path, rate, channels):
     assert times == pytest.approx([1, 1 + length, 2 + length, 2 + 2 * length], abs=0.25)
 
 
-def test_the_python_manuals_samples_print_what_they_say(monkeypatch):
+@pytest.mark.parametrize("page", ["python.md", "streams.md"])
+def test_the_manuals_samples_print_what_they_say(page, monkeypatch):
     monkeypatch.chdir(ROOT)
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = (ROOT / "docs" / page).read_text()
     code = "".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
 
     assert run_python("-c", code).splitlines() == re.findall(r"print.*  # (.*)", code)

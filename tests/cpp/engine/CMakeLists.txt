@@ -10,6 +10,7 @@ add_executable(engine_tests
   plan_cache_test.cpp
   registries_test.cpp
   shared_weights_test.cpp
+  variables_test.cpp
 )
 
 # It replaces the allocation functions, so it is a program of its own.
