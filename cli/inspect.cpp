@@ -92,10 +92,20 @@ Json to_json(const Findings& findings) {
     for (const Summary::Stage& stage : findings.summary->stages) {
       document["stages"].push_back({{"name", stage.name}, {"kernels", stage.kernels}});
     }
+    document["streams"] = findings.summary->streams;
     document["constant_bytes"] = findings.summary->constant_bytes;
   }
   if (findings.plan) {
     document["plan"]["arena_bytes"] = findings.plan->arena_bytes;
+    for (const Plan::Region& region : findings.plan->regions) {
+      document["plan"]["regions"].push_back({{"axis", region.axis},
+                                             {"extent", region.extent},
+                                             {"bytes_per_index", region.bytes_per_index},
+                                             {"shared_bytes", region.shared_bytes},
+                                             {"slice_size", region.slice_size},
+                                             {"slice_count", region.slice_count},
+                                             {"window", region.window}});
+    }
     for (const auto& [name, shape] : findings.plan->outputs) {
       document["plan"]["outputs"][name] =
           shape ? Json(std::vector<std::int64_t>(shape->begin(), shape->end())) : Json();
@@ -171,6 +181,18 @@ std::vector<Row> kernel_rows(const Summary& summary) {
   return rows;
 }
 
+std::vector<Row> slicing_rows(const Plan& plan) {
+  std::vector<Row> rows;
+  for (const Plan::Region& region : plan.regions) {
+    rows.push_back(
+        {fmt::format("axis {} of {}", region.axis, region.extent),
+         fmt::format("{} x {}, {} in flight", region.slice_count, region.slice_size, region.window),
+         fmt::format("{} each, {} shared", format_bytes(region.bytes_per_index),
+                     format_bytes(region.shared_bytes))});
+  }
+  return rows;
+}
+
 void print_tables(const Findings& findings) {
   std::vector<Row> outputs = value_rows(findings.outputs);
   if (findings.plan) {
@@ -190,6 +212,9 @@ void print_tables(const Findings& findings) {
     print_section("Memory", {{"constants", format_bytes(findings.summary->constant_bytes)},
                              {"arena", findings.plan ? format_bytes(findings.plan->arena_bytes)
                                                      : "(give --shape to see it)"}});
+  }
+  if (findings.plan) {
+    print_section("Slices", slicing_rows(*findings.plan));
   }
 }
 

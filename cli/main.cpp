@@ -28,6 +28,9 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
           "The most streams for independent branches (default: as many as pay)")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
   parser->add_flag_callback(
+      "--no-slicing", [&arguments] { arguments.load.slicing = false; },
+      "Run a large batch whole, not a few samples at a time");
+  parser->add_flag_callback(
       "--no-optimize", [&arguments] { arguments.load.optimize = false; },
       "Run the graph as written, without rewrites");
   parser

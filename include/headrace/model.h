@@ -20,6 +20,19 @@ namespace headrace {
 class Engine;
 class GraphBuilder;
 
+/// Whether a large batch runs a few samples at a time. Results do not depend on it.
+struct Slicing {
+  // NOLINTNEXTLINE(google-explicit-constructor): it makes `.slicing = false` work
+  Slicing(bool is_on = true) : is_on(is_on) {}
+
+  /// Slices of `size` samples, `window` of them in flight, wherever the graph allows.
+  Slicing(std::int64_t size, int window) : size(size), window(window) {}
+
+  bool is_on = true;
+  std::optional<std::int64_t> size{};
+  std::optional<int> window{};
+};
+
 struct LoadOptions {
   /// The most threads that one call may use, the caller's included. By default, as many as the
   /// process may run at once.
@@ -37,6 +50,8 @@ struct LoadOptions {
   /// The most logical streams that the graph's independent branches are spread over. By default,
   /// a branch gets another stream only where that is likely to pay. Results do not depend on it.
   std::optional<int> streams{};
+
+  Slicing slicing{};
 
   /// Inputs to keep as variables of the session. Their outputs are returned only on request.
   State state{};
@@ -84,6 +99,23 @@ struct Plan {
 
   /// Memory for intermediate values, up to the first shape that depends on the data.
   std::size_t arena_bytes = 0;
+
+  /// A part of the graph that can run in slices. These are diagnostics, and free to change.
+  struct Region {
+    /// Of the first output.
+    std::size_t axis = 0;
+    std::int64_t extent = 0;
+
+    /// A slice's working set is `bytes_per_index * slice_size + shared_bytes`.
+    std::int64_t bytes_per_index = 0;
+    std::int64_t shared_bytes = 0;
+
+    std::int64_t slice_size = 0;
+    std::int64_t slice_count = 1;
+    int window = 1;
+  };
+
+  std::vector<Region> regions{};
 };
 
 /// A loaded model. Copies share it, and any number of threads may call it at once.

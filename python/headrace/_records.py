@@ -23,6 +23,24 @@ class ValueInfo:
     """Whether it may be None."""
 
 
+@dataclass(frozen=True)
+class Region:
+    """A part of the graph that can run in slices. These are diagnostics, and free to change."""
+
+    axis: int
+    extent: int
+
+    bytes_per_index: int
+    """A slice's working set is `bytes_per_index * slice_size + shared_bytes`."""
+
+    shared_bytes: int
+    slice_size: int
+    slice_count: int
+
+    window: int
+    """How many slices are in flight."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """What a call would do, found without computing it."""
@@ -32,3 +50,5 @@ class Plan:
 
     arena_bytes: int
     """Memory for intermediate values, up to the first shape that depends on the data."""
+
+    regions: list[Region]

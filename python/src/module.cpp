@@ -1,7 +1,9 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 
 #include "api/builtins.h"
 #include "arrays.h"
@@ -57,22 +59,31 @@ PythonModel load_bytes(const nb::bytes& data, const LoadOptions& options) {
   return load(std::as_bytes(std::span(data.c_str(), data.size())), options);
 }
 
+/// On or off, or a size and a window.
+using SlicingChoice = std::variant<bool, std::pair<std::int64_t, int>>;
+
+Slicing to_slicing(const SlicingChoice& choice) {
+  const auto* fixed = std::get_if<1>(&choice);
+  return fixed == nullptr ? Slicing(std::get<bool>(choice)) : Slicing(fixed->first, fixed->second);
+}
+
 void define_loading(nb::module_& module) {
   const auto construct = [](LoadOptions* self, std::optional<int> threads, std::string device,
                             bool optimize, nb::handle outputs, std::optional<int> streams,
-                            nb::handle state, nb::handle state_prefix) {
+                            SlicingChoice slicing, nb::handle state, nb::handle state_prefix) {
     new (self) LoadOptions{.threads = threads,
                            .device = std::move(device),
                            .optimize = optimize,
                            .outputs = to_names(outputs, "outputs"),
                            .streams = streams,
+                           .slicing = to_slicing(slicing),
                            .state = to_state(state),
                            .state_prefix = to_name(state_prefix)};
   };
 
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def("__init__", construct, "threads"_a.none(), "device"_a, "optimize"_a, "outputs"_a.none(),
-           "streams"_a.none(), "state"_a.none(), "state_prefix"_a.none());
+           "streams"_a.none(), "slicing"_a, "state"_a.none(), "state_prefix"_a.none());
   module.def("load_file", &load<std::filesystem::path>);
   module.def("load_bytes", &load_bytes);
 }

@@ -253,7 +253,15 @@ nb::object PythonModel::plan(nb::handle inputs) const {
   for (const Plan::Output& output : plan.outputs) {
     shapes[to_python(output.name)] = shape_to_python(output.shape);
   }
-  return record("Plan")("outputs"_a = shapes, "arena_bytes"_a = plan.arena_bytes);
+
+  nb::list regions;
+  for (const Plan::Region& region : plan.regions) {
+    regions.append(record("Region")(region.axis, region.extent, region.bytes_per_index,
+                                    region.shared_bytes, region.slice_size, region.slice_count,
+                                    region.window));
+  }
+  return record("Plan")("outputs"_a = shapes, "arena_bytes"_a = plan.arena_bytes,
+                        "regions"_a = regions);
 }
 
 void PythonModel::view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out,

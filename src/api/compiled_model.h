@@ -6,6 +6,7 @@
 #include "api/summary.h"
 #include "base/errors.h"
 #include "graph/source.h"
+#include "headrace/model.h"
 #include "lowering/lower.h"
 #include "runtime/executor_pool.h"
 
@@ -14,7 +15,7 @@ namespace headrace {
 /// One source, taken the whole way: checked, rewritten, lowered and loaded. Safe from many threads.
 class CompiledModel {
  public:
-  CompiledModel(ModelSource source, const Target& target, bool optimizes,
+  CompiledModel(ModelSource source, const Target& target, const LoadOptions& options,
                 std::vector<Region::Update> updates);
 
   /// The source's inputs, then those that have a default.
@@ -68,6 +69,7 @@ class CompiledModel {
 
   Target target_;
   bool optimizes_;
+  Slicing slicing_;
   std::vector<Region::Update> updates_;
 
   std::size_t input_count_;

@@ -12,7 +12,7 @@
 namespace headrace {
 namespace {
 
-void require_positive(std::optional<int> count, std::string_view name) {
+void require_positive(std::optional<std::int64_t> count, std::string_view name) {
   if (count && *count < 1) {
     fail<InputError>("{} must be at least 1, but is {}", name, *count);
   }
@@ -21,6 +21,8 @@ void require_positive(std::optional<int> count, std::string_view name) {
 Target make_target(const LoadOptions& options, const Registries& registries, const Device& device) {
   require_positive(options.threads, "threads");
   require_positive(options.streams, "streams");
+  require_positive(options.slicing.size, "the size of a slice");
+  require_positive(options.slicing.window, "the window of slices");
 
   const int available = cpu::available_threads();
   return {registries, device, std::min(options.threads.value_or(available), available),
@@ -131,8 +133,8 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
     if (layout_.cache_switch) {
       set_cache_switch(variant.graph, layout_, has_past);
     }
-    models_.push_back(std::make_unique<const CompiledModel>(std::move(variant), target,
-                                                            options.optimize, updates_of(layout_)));
+    models_.push_back(std::make_unique<const CompiledModel>(std::move(variant), target, options,
+                                                            updates_of(layout_)));
     check_assignments(layout_, *models_.back());
   };
 
@@ -287,7 +289,14 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs) const {
     }
 
     const ShapePlan& shapes = executor.plan(checked, transaction.outputs());
-    Plan plan{.arena_bytes = shapes.memory().total_bytes()};
+    Plan plan{.arena_bytes = executor.arena_bytes(checked, transaction.outputs())};
+
+    if (const std::optional<SlicePlan>& slices = shapes.slices();
+        slices && !program.outputs.empty()) {
+      plan.regions.push_back({program.slicing->output_axes.front(), slices->extent,
+                              slices->bytes_per_index, slices->shared_bytes, slices->size,
+                              slices->count, slices->window});
+    }
 
     for (std::size_t index = 0; index < outputs_.size(); ++index) {
       plan.outputs.push_back({.name = outputs_[index].name});

@@ -1,5 +1,6 @@
 headrace_layer(rewrite LOAD_TIME SOURCES
   attention.cpp
+  batch_axis.cpp
   constant_folding.cpp
   dead_nodes.cpp
   duplicates.cpp

@@ -11,6 +11,8 @@ headrace_layer(runtime
     plan_cache.cpp
     shape_plan.cpp
     shared_weights.cpp
+    slice_plan.cpp
+    slice_runner.cpp
     variable.cpp
     variable_store.cpp
   USES xxhash::headers

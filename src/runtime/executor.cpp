@@ -3,7 +3,9 @@
 #include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
+#include "runtime/first_failure.h"
 #include "runtime/lanes.h"
+#include "runtime/slice_runner.h"
 
 namespace headrace {
 namespace {
@@ -40,11 +42,15 @@ class SegmentRunner {
  public:
   SegmentRunner(Frame& frame, const Lanes& lanes, std::span<const Segment> segments,
                 const Call& call)
-      : frame_(frame), lanes_(lanes), segments_(segments), call_(call) {}
+      : frame_(frame),
+        lanes_(lanes),
+        segments_(segments),
+        call_(call),
+        failure_(*call.interruption) {}
 
   /// When it returns, either all work is done or the call is stopped.
   void issue_all() noexcept {
-    guarded([&] {
+    failure_.guard([&] {
       for (std::size_t index = 0; index < segments_.size(); ++index) {
         call_.interruption->check();
 
@@ -58,44 +64,23 @@ class SegmentRunner {
   }
 
   /// Only once no segment is running.
-  [[noreturn]] void throw_failure() const {
-    if (failure_) {
-      std::rethrow_exception(failure_);
-    }
-    throw Interruption::Stopped();
-  }
+  [[noreturn]] void throw_failure() const { failure_.rethrow(); }
 
  private:
   static void run_segment(void* context, std::size_t index) noexcept {
     auto& self = *static_cast<SegmentRunner*>(context);
     const Segment& segment = self.segments_[index];
 
-    self.guarded([&] {
+    self.failure_.guard([&] {
       self.frame_.run(segment.steps, self.call_, segment.lane, self.lanes_.stream(segment.lane));
     });
-  }
-
-  template <class Action>
-  void guarded(const Action& action) noexcept {
-    try {
-      action();
-    } catch (const Interruption::Stopped&) {
-      // Whoever stopped the call has the reason.
-    } catch (...) {
-      if (!has_failed_.exchange(true)) {
-        failure_ = std::current_exception();
-      }
-      call_.interruption->fail();
-    }
   }
 
   Frame& frame_;
   const Lanes& lanes_;
   std::span<const Segment> segments_;
   const Call& call_;
-
-  std::atomic<bool> has_failed_ = false;
-  std::exception_ptr failure_;
+  FirstFailure failure_;
 };
 
 }  // namespace
@@ -150,8 +135,13 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
 
   const std::span<const Step> steps = plan(inputs, outputs).steps();
   provide_outputs(outputs);
-  set_addresses(inputs, outputs);
 
+  if (SliceRunner* runner = choose_slice_runner(call)) {
+    runner->run(*plan_->slices(), inputs, outputs, call);
+    return;
+  }
+
+  set_addresses(inputs, outputs);
   const EndOfCall end(program_, frame_);
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     if (const std::optional<Slot>& slot = program_.inputs[position].whole) {
@@ -165,6 +155,31 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
     frame_.run(steps, call);
   }
   collect_dynamic_outputs(outputs);
+}
+
+SliceRunner* Executor::choose_slice_runner(const Call& call) {
+  // The caller's streams stand for the logical streams of one whole call.
+  const std::optional<SlicePlan>& slices = plan_->slices();
+  if (role_ == Role::nested || !slices || slices->count == 1 || !call.streams.empty()) {
+    if (slice_runner_ != nullptr && ++calls_since_slicing_ >= Arena::calls_before_shrinking) {
+      slice_runner_.reset();
+    }
+    return nullptr;
+  }
+
+  calls_since_slicing_ = 0;
+  if (slice_runner_ == nullptr) {
+    slice_runner_ = std::make_unique<SliceRunner>(loaded_);
+  }
+  return slice_runner_.get();
+}
+
+std::size_t Executor::arena_bytes(std::span<const Tensor> inputs,
+                                  std::span<const CallOutput> outputs) {
+  const ShapePlan& whole = plan(inputs, outputs);
+  SliceRunner* runner = choose_slice_runner({});
+  return runner == nullptr ? whole.memory().total_bytes()
+                           : runner->arena_bytes(*whole.slices(), inputs, outputs);
 }
 
 void Executor::run_lanes(const Call& call) {

@@ -58,6 +58,9 @@ class MemoryPlanner {
     MemoryPlan plan;
     const std::array<std::vector<Block*>, place_count> roots = arena_blocks();
     std::ranges::transform(roots, plan.arena_bytes.begin(), &place_in_arena);
+    for (const Block* block : roots[index_of(Place::host)]) {
+      plan.written_bytes += block->bytes;
+    }
     plan.placements.reserve(blocks_.size());
 
     for (std::uint32_t index = 0; index < blocks_.size(); ++index) {

@@ -20,6 +20,9 @@ struct MemoryPlan {
   std::vector<Placement> placements;
   std::array<std::size_t, place_count> arena_bytes{};
 
+  /// The sum over the buffers in the host's arena, however they share bytes.
+  std::size_t written_bytes = 0;
+
   std::size_t total_bytes() const { return std::reduce(arena_bytes.begin(), arena_bytes.end()); }
 };
 

@@ -8,6 +8,7 @@
 #include "runtime/device.h"
 #include "runtime/kernel.h"
 #include "runtime/lifetime.h"
+#include "runtime/slice_plan.h"
 #include "runtime/value_type.h"
 
 namespace headrace {
@@ -160,6 +161,9 @@ struct Program {
   /// If the run stage has more than one lane: the `Lanes` that its first step sets up.
   std::optional<Slot> lanes{};
   std::size_t stream_count = 1;
+
+  /// If a call may be run in slices.
+  std::optional<SliceRule> slicing{};
 
   const StageProgram& stage(Stage stage) const { return stages[index_of(stage)]; }
 };

@@ -68,6 +68,56 @@ std::vector<Segment> find_segments(const StageProgram& stage, std::span<const St
   return segments;
 }
 
+/// The size that the cut inputs share, apart from those that are broadcast.
+std::optional<std::int64_t> find_extent(const SliceRule& rule, std::span<const Tensor> inputs) {
+  std::int64_t extent = 1;
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    const std::optional<std::size_t> axis = rule.input_axes[position];
+    const std::int64_t size = axis ? inputs[position].shape()[*axis] : 1;
+    if (size != 1 && extent != 1 && size != extent) {
+      return std::nullopt;
+    }
+    extent = size == 1 ? extent : size;
+  }
+  return extent;
+}
+
+std::optional<SlicePlan> plan_slices(const Program& program, const Frames& frames,
+                                     const MemoryPlan& memory, std::span<const Tensor> inputs,
+                                     std::span<const CallOutput> outputs) {
+  const SliceRule& rule = *program.slicing;
+  const std::optional<std::int64_t> extent = find_extent(rule, inputs);
+  if (!extent) {
+    return std::nullopt;
+  }
+
+  // Each slice must be able to write its part of every output in place.
+  std::size_t output_bytes = 0;
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    const ProgramOutput& output = program.outputs[position];
+    if (!outputs[position].requested) {
+      continue;
+    }
+    if (output.is_dynamic || output.extends_input) {
+      return std::nullopt;
+    }
+
+    const auto& layout = frames.at<Layout>(output.slot);
+    const auto* cut = layout.shape.begin() + rule.output_axes[position];
+    if (*cut != *extent ||
+        std::any_of(layout.shape.begin(), cut, [](auto size) { return size != 1; })) {
+      return std::nullopt;
+    }
+    output_bytes += layout.byte_count();
+  }
+
+  // With no intermediate value, there is nothing to keep in the cache.
+  const std::size_t held_bytes =
+      memory.total_bytes() == 0 ? 0 : memory.total_bytes() + output_bytes;
+  return choose_slices(rule, {*extent, static_cast<std::int64_t>(held_bytes),
+                              static_cast<std::int64_t>(memory.written_bytes + output_bytes)});
+}
+
 }  // namespace
 
 void write_plan_key(const Program& program, std::span<const Tensor> inputs,
@@ -129,6 +179,9 @@ ShapePlan::ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
     segments_ = find_segments(program.stage(Stage::run), steps_.subspan(1));
   }
   memory_ = plan_memory(program, frame_.frames(), active);
+  if (program.slicing) {
+    slices_ = plan_slices(program, frame_.frames(), memory_, inputs, outputs);
+  }
 
   held_bytes_ = sizeof(*this) + frame_.held_bytes() + std::span(key_).size_bytes() +
                 std::span(chosen_steps_).size_bytes() + std::span(segments_).size_bytes() +

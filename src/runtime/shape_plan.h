@@ -42,6 +42,9 @@ class ShapePlan {
 
   const MemoryPlan& memory() const { return memory_; }
 
+  /// Absent if the program has no rule for it, or these shapes do not follow the rule.
+  const std::optional<SlicePlan>& slices() const { return slices_; }
+
   std::size_t held_bytes() const { return held_bytes_; }
 
  private:
@@ -51,6 +54,7 @@ class ShapePlan {
   std::span<const Step> steps_;
   std::vector<Segment> segments_;
   MemoryPlan memory_;
+  std::optional<SlicePlan> slices_;
   std::size_t held_bytes_ = 0;
 };
 

@@ -4,6 +4,7 @@ add_executable(stream_tests
   placement_test.cpp
   schedule_test.cpp
   session_test.cpp
+  slicing_test.cpp
   stream_test.cpp
 )
 target_link_libraries(stream_tests PRIVATE late_device_objects GTest::gmock_main)
