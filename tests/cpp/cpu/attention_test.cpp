@@ -173,7 +173,7 @@ TEST_P(Attention, CanGiveZerosToAQueryThatSeesNoKey) {
 
 /// The first `length` positions of a cache that has room for more, all of it NaN.
 Array cache(std::int64_t heads, std::int64_t length, std::int64_t width) {
-  const Array used = Array::blank({2, heads, 1, length + 9, width}).slice(3, 0, length);
+  Array used = Array::blank({2, heads, 1, length + 9, width}).slice(3, 0, length);
   const Array numbers = Array::random(used.shape());
   for_each_index(used.shape(), [&](const Shape& index) { used.set(index, numbers.at(index)); });
   return used;
