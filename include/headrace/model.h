@@ -152,7 +152,9 @@ class Model {
   /// a tensor does not own must last until the future is done.
   Future submit(const TensorMap& inputs, const RunOptions& options = {}) const;
 
-  Plan plan(const std::map<std::string, PlanInput>& inputs) const;
+  /// Variables that `inputs` lacks are as the session has them, by default the model's own.
+  Plan plan(const std::map<std::string, PlanInput>& inputs,
+            const std::optional<Session>& session = {}) const;
 
  private:
   explicit Model(std::shared_ptr<const Engine> engine);

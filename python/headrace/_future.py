@@ -3,8 +3,10 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import logging
 import threading
-from collections.abc import Generator
+import time
+from collections.abc import Generator, Iterable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -13,6 +15,11 @@ from headrace import _core
 from headrace._errors import Cancelled, DeadlineExceeded
 
 Results = dict[str, NDArray[Any]]
+
+# A call that is still queued at its deadline ends only when something looks at it. The collector
+# looks at all that have one, this often.
+_SECONDS_BETWEEN_LOOKS = 0.02
+_with_deadlines: set["Future"] = set()
 
 
 class Future(concurrent.futures.Future[Results]):
@@ -24,6 +31,11 @@ class Future(concurrent.futures.Future[Results]):
         super().__init__()
         self._task = task
         self.set_running_or_notify_cancel()
+
+        if task.has_deadline():
+            _with_deadlines.add(self)
+            self.add_done_callback(_with_deadlines.discard)
+            _core.wake_collector()
 
     def result(self, timeout: float | None = None) -> Results:
         """The call's outputs, or its error. At a `Timeout` the call goes on."""
@@ -63,13 +75,11 @@ class Future(concurrent.futures.Future[Results]):
 
         self.add_done_callback(wake)
         try:
-            # A call that is still queued at its deadline ends only when something looks at it.
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(ended.wait(), self._task.seconds_left())
-            if not self.done():
-                await ended.wait()
+            await ended.wait()
         except asyncio.CancelledError:
+            # Until its kernel ends, it may still write to the caller's arrays.
             self.cancel()
+            await ended.wait()
             raise
         return self.result()
 
@@ -87,15 +97,24 @@ class Future(concurrent.futures.Future[Results]):
                 self.set_result(results)
 
 
-def _collect_once() -> None:
-    for returned in _core.collect_returned():
-        if isinstance(returned, Future):
-            returned._settle()
+def _settle_all(candidates: Iterable[object]) -> None:
+    for candidate in candidates:
+        try:
+            if isinstance(candidate, Future):
+                candidate._settle()
+        except BaseException:
+            # Not even SystemExit from a callback may end the thread that all futures rely on.
+            logging.getLogger("concurrent.futures").exception("a future's callback failed")
 
 
 def _collect() -> None:
+    next_look = 0.0
     while True:
-        _collect_once()
+        _settle_all(_core.collect_returned(_SECONDS_BETWEEN_LOOKS if _with_deadlines else None))
+
+        if time.monotonic() >= next_look:
+            _settle_all(_with_deadlines.copy())
+            next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
 
 
 def start_collector() -> None:

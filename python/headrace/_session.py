@@ -78,6 +78,3 @@ class Session(MutableMapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._variables.names())
-
-    def __repr__(self) -> str:
-        return f"<headrace.Session of {list(self)}>"

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "streams.h"
+
 namespace headrace::python {
 namespace {
 
@@ -40,12 +42,13 @@ std::shared_ptr<void> lend(nb::handle object) {
   return {object.inc_ref().ptr(), &hand_back};
 }
 
-nb::list collect_returned() {
+nb::list collect_returned(std::optional<double> timeout) {
   std::vector<PyObject*> objects;
   {
     const ReleasedGil released;
     std::unique_lock lock(mailbox->mutex);
-    mailbox->filled.wait(lock, [] { return !mailbox->objects.empty(); });
+    mailbox->filled.wait_until(lock, to_deadline(timeout),
+                               [] { return !mailbox->objects.empty(); });
     objects.swap(mailbox->objects);
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "interpreter.h"
 
@@ -12,7 +13,7 @@ namespace headrace::python {
 /// Keeps the object alive. Any thread may drop the result, with or without the GIL.
 std::shared_ptr<void> lend(nb::handle object);
 
-/// Waits for objects whose loans have ended.
-nb::list collect_returned();
+/// Waits for objects whose loans have ended, for at most `timeout` seconds.
+nb::list collect_returned(std::optional<double> timeout);
 
 }  // namespace headrace::python

@@ -21,6 +21,11 @@ namespace {
 using namespace nb::literals;
 
 void set_error(const char* class_name, const Error& error) {
+  // A signal's handler has stopped the work, as Ctrl-C's does with KeyboardInterrupt.
+  if (PyErr_Occurred() != nullptr) {
+    return;
+  }
+
   const std::string_view text = error.what();
   const nb::object message =
       checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
@@ -103,7 +108,7 @@ void define_model(nb::module_& module) {
            nb::kw_only(), "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
            "stream"_a = nb::none(),
            "Queues the same call on a stream, by default the session's, and returns a future.")
-      .def("plan", &PythonModel::plan, "inputs"_a.none(),
+      .def("plan", &PythonModel::plan, "inputs"_a.none(), nb::kw_only(), "session"_a = nb::none(),
            "Finds what a call would do, from shapes, or from arrays where values decide a shape.")
       .attr("__module__") = "headrace";
 }

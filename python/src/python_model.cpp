@@ -182,16 +182,10 @@ nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out,
   Arguments arguments;
   view_arguments(inputs, outputs, out, arguments);
 
-  try {
-    const Session* chosen = to_session(session);
+  const Session* chosen = to_session(session);
+  {
     const ReleasedGil released;
     engine_->run(arguments.inputs, arguments.outputs, {.interruption = &interruption}, chosen);
-  } catch (const Error&) {
-    // A signal's handler has stopped it, as Ctrl-C's does with KeyboardInterrupt.
-    if (PyErr_Occurred() != nullptr) {
-      throw nb::python_error();
-    }
-    throw;
   }
   return results_to_python(output_names_, arguments.outputs, arguments.buffers);
 }
@@ -230,7 +224,7 @@ nb::object PythonModel::submit(nb::handle inputs, nb::handle outputs, nb::handle
   });
 }
 
-nb::object PythonModel::plan(nb::handle inputs) const {
+nb::object PythonModel::plan(nb::handle inputs, nb::handle session) const {
   std::map<std::string, PlanInput> plan_inputs;
   std::vector<nb::object> arrays;
 
@@ -244,9 +238,9 @@ nb::object PythonModel::plan(nb::handle inputs) const {
     }
   }
 
-  const Plan plan = [&] {
+  const Plan plan = [&, chosen = to_session(session)] {
     const ReleasedGil released;
-    return engine_->plan(plan_inputs);
+    return engine_->plan(plan_inputs, chosen);
   }();
 
   nb::dict shapes;

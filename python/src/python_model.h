@@ -24,7 +24,7 @@ class PythonModel {
                std::optional<double> timeout) const;
   nb::object submit(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                     std::optional<double> timeout, const Stream* stream) const;
-  nb::object plan(nb::handle inputs) const;
+  nb::object plan(nb::handle inputs, nb::handle session) const;
 
  private:
   struct Arguments;

@@ -2,8 +2,10 @@
 
 #include <nanobind/stl/filesystem.h>
 
+#include "api/session_data.h"
 #include "arrays.h"
 #include "base/errors.h"
+#include "streams.h"
 
 namespace headrace::python {
 namespace {
@@ -78,6 +80,7 @@ State to_state(nb::handle state) {
 }
 
 void define_sessions(nb::module_& module) {
+  poll_while_waiting = &poll_signals;
   const nb::call_guard<ReleasedGil> released;
 
   nb::class_<Session>(module, "Variables")

@@ -92,14 +92,8 @@ void define_task(nb::module_& module) {
           },
           "timeout"_a.none())
       .def("result", [](const PythonTask& self) { return self.to_result(self.task->outputs()); })
-      .def("seconds_left", [](const PythonTask& self) -> std::optional<double> {
-        const Deadline deadline = self.task->deadline();
-        if (deadline == Deadline::max()) {
-          return std::nullopt;
-        }
-        // A timer may fire a little early, and must not.
-        return Seconds(deadline - Deadline::clock::now() + std::chrono::milliseconds(1)).count();
-      });
+      .def("has_deadline",
+           [](const PythonTask& self) { return self.task->deadline() != Deadline::max(); });
 }
 
 }  // namespace
@@ -136,7 +130,8 @@ void define_streams(nb::module_& module) {
   define_event(module);
   define_stream(module);
   define_task(module);
-  module.def("collect_returned", &collect_returned);
+  module.def("collect_returned", &collect_returned, "timeout"_a.none());
+  module.def("wake_collector", [] { lend(nb::none()); });
 }
 
 }  // namespace headrace::python

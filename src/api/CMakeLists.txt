@@ -8,6 +8,7 @@ headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
   safetensors.cpp
   session.cpp
   session_file.cpp
+  spoiled_memory.cpp
   stream.cpp
   task.cpp
   task_queue.cpp

@@ -6,13 +6,14 @@
 namespace headrace {
 
 const Registries& builtin_registries() {
-  static const Registries registries = [] {
+  // Never destroyed: queued work may lower a model during an exit.
+  static const auto* const registries = new Registries([] {
     Registries all;
     register_operators(all);
     cpu::register_kernels(all.kernels);
     return all;
-  }();
-  return registries;
+  }());
+  return *registries;
 }
 
 const Device& find_device(std::string_view name) {

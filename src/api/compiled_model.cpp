@@ -29,7 +29,7 @@ CompiledModel::CompiledModel(ModelSource source, const Target& target, const Loa
   if (!source.graph.defaults.empty()) {
     keep_for_overrides(source);
   }
-  folded_ = load(std::move(source));
+  load(std::move(source), folded_);
 }
 
 /// The graph is gone when this returns, so the load stage can free each weight once it is packed.
@@ -74,20 +74,17 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded) const {
   return program;
 }
 
-CompiledModel::Loaded CompiledModel::load(ModelSource source) const {
-  Loaded loaded;
-
+void CompiledModel::load(ModelSource source, Loaded& loaded) const {
   try {
     Program program = lower_source(std::move(source), loaded);
-    loaded.executors = std::make_unique<ExecutorPool>(std::move(program), target_.device);
+    loaded.program.emplace(std::move(program), target_.device);
   } catch (const InputError& error) {
     // There are no inputs yet: what a rule or a kernel has refused is the model's own doing.
     throw ModelError(error.what());
   }
 
   loaded.summary.threads = target_.threads;
-  loaded.summary.constant_bytes = loaded.executors->loaded().frame().held_bytes();
-  return loaded;
+  loaded.summary.constant_bytes = loaded.program->frame().held_bytes();
 }
 
 void CompiledModel::keep_for_overrides(const ModelSource& source) {
@@ -108,15 +105,15 @@ void CompiledModel::keep_for_overrides(const ModelSource& source) {
   accepted_inputs_ = graph.inputs;
 }
 
-ExecutorPool& CompiledModel::choose_program(std::span<const Tensor>& inputs,
-                                            std::vector<Tensor>& completed) const {
+const CompiledModel::Loaded& CompiledModel::choose_program(std::span<const Tensor>& inputs,
+                                                           std::vector<Tensor>& completed) const {
   const std::span<const Tensor> overriding = inputs.subspan(input_count_);
   if (std::ranges::none_of(overriding, &Tensor::operator bool)) {
     inputs = inputs.first(input_count_);
-    return *folded_.executors;
+    return folded_;
   }
 
-  std::call_once(overrides_->is_lowered, [&] { overrides_->loaded = load(overrides_->source); });
+  std::call_once(overrides_->is_lowered, [&] { load(overrides_->source, overrides_->loaded); });
 
   completed.assign(inputs.begin(), inputs.end());
   for (std::size_t index = 0; index < overriding.size(); ++index) {
@@ -125,7 +122,7 @@ ExecutorPool& CompiledModel::choose_program(std::span<const Tensor>& inputs,
     }
   }
   inputs = completed;
-  return *overrides_->loaded.executors;
+  return overrides_->loaded;
 }
 
 }  // namespace headrace

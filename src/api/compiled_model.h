@@ -8,7 +8,8 @@
 #include "graph/source.h"
 #include "headrace/model.h"
 #include "lowering/lower.h"
-#include "runtime/executor_pool.h"
+#include "runtime/executor.h"
+#include "runtime/idle_pool.h"
 
 namespace headrace {
 
@@ -29,11 +30,11 @@ class CompiledModel {
   template <class Action>
   auto with_executor(std::span<const Tensor> inputs, const Action& action) const {
     std::vector<Tensor> completed;
-    ExecutorPool& executors = choose_program(inputs, completed);
+    const Loaded& loaded = choose_program(inputs, completed);
     check_inputs(accepted_inputs_, inputs);
 
     try {
-      const ExecutorPool::Lease executor(executors);
+      const IdlePool<Executor>::Lease executor(loaded.executors, *loaded.program);
       return action(*executor, inputs);
     } catch (InputError& error) {
       if (!inputs.empty()) {
@@ -46,7 +47,8 @@ class CompiledModel {
 
  private:
   struct Loaded {
-    std::unique_ptr<ExecutorPool> executors;
+    std::optional<LoadedProgram> program;
+    mutable IdlePool<Executor> executors;
     std::vector<Facts> outputs;
     Summary summary;
   };
@@ -60,11 +62,11 @@ class CompiledModel {
   };
 
   Program lower_source(ModelSource source, Loaded& loaded) const;
-  Loaded load(ModelSource source) const;
+  void load(ModelSource source, Loaded& loaded) const;
   void keep_for_overrides(const ModelSource& source);
 
   /// Makes `inputs` those of that program, in `completed` if it takes defaults.
-  ExecutorPool& choose_program(std::span<const Tensor>& inputs,
+  const Loaded& choose_program(std::span<const Tensor>& inputs,
                                std::vector<Tensor>& completed) const;
 
   Target target_;

@@ -72,6 +72,10 @@ void complete(ValueInfo& output, const Facts& facts) {
   }
 }
 
+struct EndTransaction {
+  void operator()(Transaction* transaction) const { transaction->end(); }
+};
+
 /// A tensor with a shape and no elements, which is all that planning reads of most inputs.
 Tensor stand_in(const ValueInfo& input, const Shape& shape) {
   try {
@@ -83,34 +87,6 @@ Tensor stand_in(const ValueInfo& input, const Shape& shape) {
 }
 
 }  // namespace
-
-/// A transaction that is the caller's alone, until the lease ends.
-class Engine::TransactionLease {
- public:
-  explicit TransactionLease(const Engine& engine) : engine_(engine) {
-    const std::scoped_lock lock(engine.transactions_mutex_);
-    if (engine.idle_transactions_.empty()) {
-      held_.emplace_back(engine.layout_, engine.accepted_inputs());
-    } else {
-      held_.splice(held_.begin(), engine.idle_transactions_, engine.idle_transactions_.begin());
-    }
-  }
-
-  TransactionLease(const TransactionLease&) = delete;
-  TransactionLease& operator=(const TransactionLease&) = delete;
-
-  ~TransactionLease() {
-    held_.front().end();
-    const std::scoped_lock lock(engine_.transactions_mutex_);
-    engine_.idle_transactions_.splice(engine_.idle_transactions_.begin(), held_);
-  }
-
-  Transaction& operator*() { return held_.front(); }
-
- private:
-  const Engine& engine_;
-  std::list<Transaction> held_;
-};
 
 Engine::Engine(ModelSource source, const LoadOptions& options)
     : Engine(std::move(source), options, builtin_registries(), find_device(options.device)) {}
@@ -201,19 +177,24 @@ void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOu
     call.interruption = &own;
   }
 
-  const VariableStore::Turn turn(data_of(session).store, *call.interruption);
-  TransactionLease lease(*this);
+  const auto turn = data_of(session).take_turn(VariableStore::Access::write, *call.interruption);
+  const IdlePool<Transaction>::Lease lease(transactions_, layout_, accepted_inputs());
   Transaction& transaction = *lease;
+
+  const std::unique_ptr<Transaction, EndTransaction> ending(&transaction);
   transaction.begin(turn.bind(variable_names_), inputs, outputs);
 
   const auto attempt = [&](Executor& executor, std::span<const Tensor> checked) {
     const ShapePlan& plan = executor.plan(checked, transaction.outputs());
-    if (!transaction.provide_room(executor.program(), plan)) {
+    if (const auto lock = turn.hold_off_forks();
+        !transaction.provide_room(executor.program(), plan)) {
       return false;
     }
 
     executor.run(checked, transaction.outputs(), call);
     call.interruption->seal();
+
+    const auto lock = turn.hold_off_forks();
     transaction.commit(executor.program(), plan, outputs);
     return true;
   };
@@ -259,7 +240,7 @@ std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<Cal
   return task;
 }
 
-Plan Engine::plan(const std::map<std::string, PlanInput>& inputs) const {
+Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session* session) const {
   std::vector<Tensor> tensors(accepted_inputs().size());
   for (const auto& [name, input] : inputs) {
     const std::size_t index = input_index(name);
@@ -268,15 +249,13 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs) const {
         shape == nullptr ? std::get<Tensor>(input) : stand_in(accepted_inputs()[index], *shape);
   }
 
-  std::optional<VariableStore::Turn> turn;
-  if (!layout_.variables.empty()) {
-    turn.emplace(data_of(session_).store);
-  }
+  // A model without variables waits for no one's session.
+  const Session chosen = layout_.variables.empty() ? Session() : *(session ? session : &session_);
+  const auto turn = data_of(chosen).take_turn(VariableStore::Access::write);
 
   // It is never committed, so the session stays as it is.
   Transaction transaction(layout_, accepted_inputs());
-  transaction.begin(turn ? turn->bind(variable_names_) : std::span<Variable* const>(), tensors,
-                    std::vector<CallOutput>(outputs_.size()));
+  transaction.begin(turn.bind(variable_names_), tensors, std::vector<CallOutput>(outputs_.size()));
 
   const auto make_plan = [&](Executor& executor, std::span<const Tensor> checked) {
     const Program& program = executor.program();

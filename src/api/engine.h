@@ -1,9 +1,7 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +11,7 @@
 #include "graph/variables.h"
 #include "headrace/model.h"
 #include "runtime/call.h"
+#include "runtime/idle_pool.h"
 
 namespace headrace {
 
@@ -66,12 +65,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
                                std::span<const std::shared_ptr<TaskQueue>> queues,
                                const Session* session = nullptr) const;
 
-  /// Variables that `inputs` lacks are as the model's own session has them.
-  Plan plan(const std::map<std::string, PlanInput>& inputs) const;
+  /// Variables that `inputs` lacks are as the session has them.
+  Plan plan(const std::map<std::string, PlanInput>& inputs, const Session* session = nullptr) const;
 
  private:
-  class TransactionLease;
-
   void describe_outputs(std::vector<ValueInfo> declared);
   void run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,
                           const Session& session) const;
@@ -92,8 +89,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Session session_;
   std::shared_ptr<const std::vector<std::string>> variable_names_;
 
-  mutable std::mutex transactions_mutex_;
-  mutable std::list<Transaction> idle_transactions_;
+  mutable IdlePool<Transaction> transactions_;
 };
 
 }  // namespace headrace

@@ -143,8 +143,9 @@ Future Model::submit(const TensorMap& inputs, const RunOptions& options) const {
           std::move(names)};
 }
 
-Plan Model::plan(const std::map<std::string, PlanInput>& inputs) const {
-  return engine_->plan(inputs);
+Plan Model::plan(const std::map<std::string, PlanInput>& inputs,
+                 const std::optional<Session>& session) const {
+  return engine_->plan(inputs, session ? &*session : nullptr);
 }
 
 }  // namespace headrace

@@ -1,5 +1,6 @@
 #include "api/safetensors.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <bit>
@@ -179,13 +180,25 @@ Safetensors Safetensors::read(const std::filesystem::path& path) {
 }
 
 void Safetensors::write(const std::filesystem::path& path) const {
-  const std::string draft = fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
+  // A link stays a link, and a file that is replaced hands on its permissions.
+  std::error_code error;
+  const std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
+  if (error) {
+    throw InputError(error.message());
+  }
+
+  const std::filesystem::path draft =
+      target.parent_path() / fmt::format(".headrace-{:08x}.tmp", std::random_device()());
   const File file(std::fopen(draft.c_str(), "wbxe"), &std::fclose);
   require_success(file != nullptr);
 
+  if (struct stat old{}; stat(target.c_str(), &old) == 0) {
+    fchmod(fileno(file.get()), old.st_mode);
+  }
+
   try {
     write_file(file.get(), *this);
-    require_success(std::rename(draft.c_str(), path.c_str()) == 0);
+    require_success(std::rename(draft.c_str(), target.c_str()) == 0);
   } catch (const Json::exception&) {
     std::remove(draft.c_str());
     throw InputError("a name is not UTF-8");

@@ -9,6 +9,7 @@
 namespace headrace {
 namespace {
 
+using Access = VariableStore::Access;
 using Turn = VariableStore::Turn;
 
 /// Null if it has no value.
@@ -17,8 +18,8 @@ Variable* find(const Turn& turn, std::string_view name) {
   return found != turn.variables().end() && found->second.value() ? &found->second : nullptr;
 }
 
-Snapshots take_snapshots(VariableStore& store) {
-  const Turn turn(store);
+Snapshots take_snapshots(SessionData& session) {
+  const Turn turn = session.take_turn(Access::read);
 
   Snapshots snapshots;
   for (const auto& [name, variable] : turn.variables()) {
@@ -31,7 +32,7 @@ Snapshots take_snapshots(VariableStore& store) {
 
 Session session_of(const Snapshots& snapshots) {
   Session session;
-  const Turn turn(data_of(session).store);
+  const Turn turn = data_of(session).take_turn(Access::write);
 
   for (const auto& [name, snapshot] : snapshots) {
     turn.variables().emplace(name, Variable(snapshot));
@@ -40,6 +41,23 @@ Session session_of(const Snapshots& snapshots) {
 }
 
 }  // namespace
+
+Turn SessionData::take_turn(Access access, Interruption& interruption) {
+  try {
+    // The queued calls would be waiting for a turn that this thread has.
+    if (!store.is_held_by_this_thread()) {
+      queue->catch_up(interruption);
+    }
+    return {store, access, interruption};
+  } catch (const Interruption::Stopped&) {
+    interruption.throw_reason();
+  }
+}
+
+Turn SessionData::take_turn(Access access) {
+  Interruption interruption(Deadline::max(), poll_while_waiting);
+  return take_turn(access, interruption);
+}
 
 Session::Session() : data_(std::make_shared<SessionData>()) {}
 
@@ -52,11 +70,11 @@ Session Session::load(const std::filesystem::path& path) {
 }
 
 void Session::save(const std::filesystem::path& path) const {
-  write_session_file(path, take_snapshots(data_->store));
+  write_session_file(path, take_snapshots(*data_));
 }
 
 std::vector<std::string> Session::names() const {
-  const Turn turn(data_->store);
+  const Turn turn = data_->take_turn(Access::read);
 
   std::vector<std::string> names;
   for (const auto& [name, variable] : turn.variables()) {
@@ -68,11 +86,11 @@ std::vector<std::string> Session::names() const {
 }
 
 bool Session::contains(std::string_view name) const {
-  return find(Turn(data_->store), name) != nullptr;
+  return find(data_->take_turn(Access::read), name) != nullptr;
 }
 
 Tensor Session::get(std::string_view name) const {
-  const Turn turn(data_->store);
+  const Turn turn = data_->take_turn(Access::read);
 
   const Variable* variable = find(turn, name);
   if (variable == nullptr) {
@@ -88,11 +106,14 @@ void Session::set(const std::string& name, const Tensor& value) const {
   refuse_complex(value.dtype());
 
   Variable variable = Variable::starting_at(deep_copy(value), /*is_default=*/false);
-  Turn(data_->store).variables()[name] = std::move(variable);
+  const Turn turn = data_->take_turn(Access::write);
+  const auto lock = turn.hold_off_forks();
+  turn.variables()[name] = std::move(variable);
 }
 
 bool Session::erase(std::string_view name) const {
-  const Turn turn(data_->store);
+  const Turn turn = data_->take_turn(Access::write);
+  const auto lock = turn.hold_off_forks();
 
   Variable* variable = find(turn, name);
   if (variable != nullptr) {
@@ -102,14 +123,15 @@ bool Session::erase(std::string_view name) const {
 }
 
 void Session::reset() const {
-  const Turn turn(data_->store);
+  const Turn turn = data_->take_turn(Access::write);
+  const auto lock = turn.hold_off_forks();
   for (auto& [name, variable] : turn.variables()) {
     variable.reset();
   }
 }
 
 Session Session::copy() const {
-  return session_of(take_snapshots(data_->store));
+  return session_of(take_snapshots(*data_));
 }
 
 State::State(const char* mode) : is_auto_(true) {

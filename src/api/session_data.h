@@ -12,7 +12,17 @@ struct SessionData {
   /// For calls that are submitted with no stream. So they are in order within a session, and side
   /// by side between sessions.
   std::shared_ptr<TaskQueue> queue = std::make_shared<TaskQueue>();
+
+  /// Waits for the calls in that queue, and then for the store. Throws the interruption's error if
+  /// that comes first.
+  VariableStore::Turn take_turn(VariableStore::Access access, Interruption& interruption);
+
+  /// The same outside of a call, which only `poll_while_waiting` can stop.
+  VariableStore::Turn take_turn(VariableStore::Access access);
 };
+
+/// Python sets this, so that Ctrl-C ends a wait for a session.
+inline std::atomic<Interruption::Poll> poll_while_waiting = nullptr;
 
 SessionData& data_of(const Session& session);
 

@@ -2,9 +2,10 @@
 
 #include <utility>
 
+#include "api/spoiled_memory.h"
 #include "base/errors.h"
+#include "base/fork.h"
 #include "cpu/spin.h"
-#include "cpu/streams.h"
 
 namespace headrace {
 namespace {
@@ -32,7 +33,7 @@ void give_up(std::chrono::duration<double> timeout) {
 
 Task::Task(Body body, std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
            Deadline deadline)
-    : fork_count_(cpu::fork_count()),
+    : fork_count_(fork_count()),
       body_(std::move(body)),
       inputs_(std::move(inputs)),
       outputs_(std::move(outputs)),
@@ -44,7 +45,7 @@ Task::Task(Body body, std::vector<Tensor> inputs, std::vector<CallOutput> output
   }
 }
 
-void Task::run(const std::function<void(std::span<const Tensor>)>& check_inputs) noexcept {
+void Task::run() noexcept {
   std::unique_lock lock(mutex_);
   if (state_ != State::queued) {
     return;
@@ -53,7 +54,7 @@ void Task::run(const std::function<void(std::span<const Tensor>)>& check_inputs)
   lock.unlock();
 
   std::exception_ptr error = error_of([&] {
-    check_inputs(inputs_);
+    spoiled_memory::refuse(*this, inputs_);
     body_(inputs_, outputs_, interruption_);
     interruption_.seal();
   });
@@ -88,7 +89,8 @@ void Task::end_unstarted(std::unique_lock<std::mutex> lock) {
 }
 
 bool Task::cancel() {
-  if (state_ == State::done || fork_count_ != cpu::fork_count()) {
+  end_if_forked();
+  if (state_ == State::done) {
     return false;
   }
 
@@ -106,10 +108,10 @@ bool Task::cancel() {
 
 bool Task::wait_until(Deadline deadline) {
   const auto is_done = [&] { return state_ == State::done; };
+  end_if_forked();
   if (is_done()) {
     return true;
   }
-  require_same_process();
 
   cpu::spin_until([&] { return is_done() || Deadline::clock::now() >= deadline; });
   std::unique_lock lock(mutex_);
@@ -126,9 +128,8 @@ bool Task::wait_until(Deadline deadline) {
 }
 
 void Task::on_done(std::function<void()> callback) {
+  end_if_forked();
   if (state_ != State::done) {
-    require_same_process();
-
     const std::scoped_lock lock(mutex_);
     if (state_ != State::done) {
       callbacks_.push_back(std::move(callback));
@@ -145,9 +146,12 @@ const std::vector<CallOutput>& Task::outputs() const {
   return outputs_;
 }
 
-void Task::require_same_process() const {
-  if (fork_count_ != cpu::fork_count()) {
-    fail<Cancelled>("the work was queued before a fork, and goes on only in the parent process");
+/// The mutex may be held by a thread that the child lacks, so this does without it.
+void Task::end_if_forked() {
+  if (fork_count_.exchange(fork_count()) != fork_count() && state_ != State::done) {
+    error_ = std::make_exception_ptr(
+        Cancelled("the work was queued before a fork, and goes on only in the parent process"));
+    state_ = State::done;
   }
 }
 

@@ -32,18 +32,23 @@ class Task {
 
   Moment queued_at() const { return queued_at_; }
 
-  /// When a user learned how it ended, or cancelled it.
+  /// When a user learned from the task itself how it ended, or cancelled it.
   Moment seen_at() const { return seen_at_; }
 
   void mark_seen() { seen_at_ = std::min(seen_at_.load(), next_moment()); }
+
+  /// The same, or when a wait on some stream threw on its account.
+  Moment known_at() const { return std::min(seen_at_.load(), reported_at_.load()); }
+
+  void mark_reported() { reported_at_ = std::min(reported_at_.load(), next_moment()); }
 
   Deadline deadline() const { return interruption_.deadline(); }
 
   /// The caller's buffers that it writes.
   const std::vector<Tensor>& buffers() const { return buffers_; }
 
-  /// Ends the task, unless it has ended already. `check_inputs` may throw to keep it from running.
-  void run(const std::function<void(std::span<const Tensor>)>& check_inputs) noexcept;
+  /// Ends the task, unless it has ended already.
+  void run() noexcept;
 
   bool cancel();
 
@@ -64,11 +69,12 @@ class Task {
 
   void end(std::unique_lock<std::mutex> lock, std::exception_ptr error);
   void end_unstarted(std::unique_lock<std::mutex> lock);
-  void require_same_process() const;
+  void end_if_forked();
 
   const Moment queued_at_ = next_moment();
   std::atomic<Moment> seen_at_ = never;
-  const std::uint64_t fork_count_;
+  std::atomic<Moment> reported_at_ = never;
+  std::atomic<std::uint64_t> fork_count_;
 
   Body body_;
   std::vector<Tensor> inputs_;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "api/arguments.h"
+#include "api/spoiled_memory.h"
+#include "cpu/errands.h"
 #include "cpu/streams.h"
 
 namespace headrace {
@@ -11,12 +12,7 @@ namespace {
 /// A program that never looks at its errors must not keep them all.
 constexpr std::size_t most_failures = 64;
 
-bool any_overlap(std::span<const Tensor> left, std::span<const Tensor> right) {
-  return std::ranges::any_of(left, [&](const Tensor& tensor) {
-    return std::ranges::any_of(right,
-                               [&](const Tensor& other) { return may_overlap(tensor, other); });
-  });
-}
+thread_local const TaskQueue* running_queue = nullptr;
 
 template <class Action>
 std::shared_ptr<Task> task_for(Action action) {
@@ -28,11 +24,16 @@ std::shared_ptr<Task> task_for(Action action) {
 
 void Marker::report_failures() const {
   const Moment now = next_moment();
+  std::exception_ptr first = task_->error();
+
   for (const Failure& failure : failures_) {
-    *failure.reported_at = std::min(failure.reported_at->load(), now);
+    if (Moment unreported = never; failure.reported_at->compare_exchange_strong(unreported, now)) {
+      failure.task->mark_reported();
+      first = first ? first : failure.task->error();
+    }
   }
-  if (!failures_.empty()) {
-    std::rethrow_exception(failures_.front().task->error());
+  if (first) {
+    std::rethrow_exception(first);
   }
 }
 
@@ -46,7 +47,11 @@ void TaskQueue::push(std::shared_ptr<Task> task) {
     entry->first->run(entry->second);
   };
 
+  cpu::require_worker();
   auto entry = std::make_unique<Entry>(shared_from_this(), std::move(task));
+  spoiled_memory::expect(*entry->second);
+
+  ++unfinished_;
   stream_->issue({run, entry.get()});
   static_cast<void>(entry.release());
 }
@@ -70,7 +75,7 @@ void TaskQueue::wait(const std::shared_ptr<Marker>& marker) {
 
   push(task_for([this, marker] {
     for (const Failure& failure : marker->failures_) {
-      add_failure({failure.task, failure.spoils_buffers});
+      add_failure(failure.task);
     }
   }));
 }
@@ -80,37 +85,30 @@ void TaskQueue::run(const std::shared_ptr<Task>& task) {
     return std::min(failure.reported_at->load(), failure.task->seen_at()) < task->queued_at();
   });
 
-  task->run([this](std::span<const Tensor> inputs) { refuse_spoiled(inputs); });
+  running_queue = this;
+  task->run();
+  running_queue = nullptr;
 
+  spoiled_memory::note(task);
   if (task->error()) {
-    add_failure({task});
-    return;
+    add_failure(task);
   }
-  for (Failure& failure : failures_) {
-    failure.spoils_buffers =
-        failure.spoils_buffers && !any_overlap(task->buffers(), failure.task->buffers());
+  --unfinished_;
+}
+
+void TaskQueue::catch_up(Interruption& interruption) {
+  if (unfinished_ > 0 && running_queue != this) {
+    const std::unique_ptr<DeviceEvent> end = cpu::make_event();
+    stream_->record(*end);
+    interruption.wait(*end);
   }
 }
 
-/// Work that was queued to read a failed task's buffer would give wrong numbers, so it fails too.
-void TaskQueue::refuse_spoiled(std::span<const Tensor> inputs) const {
-  for (const Failure& failure : failures_) {
-    if (failure.spoils_buffers && any_overlap(inputs, failure.task->buffers())) {
-      std::rethrow_exception(failure.task->error());
-    }
+void TaskQueue::add_failure(const std::shared_ptr<Task>& task) {
+  if (failures_.size() < most_failures &&
+      std::ranges::count(failures_, task, &Failure::task) == 0) {
+    failures_.push_back({task});
   }
-}
-
-void TaskQueue::add_failure(Failure failure) {
-  if (std::ranges::count(failures_, failure.task, &Failure::task) > 0) {
-    return;
-  }
-
-  // The first is the one to report, and the latest are those whose buffers are about to be read.
-  if (failures_.size() == most_failures) {
-    failures_.erase(failures_.begin() + 1);
-  }
-  failures_.push_back(std::move(failure));
 }
 
 }  // namespace headrace

@@ -9,9 +9,6 @@ namespace headrace {
 struct Failure {
   std::shared_ptr<Task> task;
 
-  /// Whether its buffers still hold what it left in them.
-  bool spoils_buffers = true;
-
   /// When a wait on this stream threw its error. A marker's copy shares this with the stream's.
   std::shared_ptr<std::atomic<Moment>> reported_at = std::make_shared<std::atomic<Moment>>(never);
 };
@@ -23,7 +20,8 @@ class Marker {
 
   bool wait_until(Deadline deadline) const { return task_->wait_until(deadline); }
 
-  /// Once the point is reached: throws the first failure before it, if there is one.
+  /// Once the point is reached: throws the first failure before it that this stream has not
+  /// reported. The others then count as reported too.
   void report_failures() const;
 
  private:
@@ -49,11 +47,14 @@ class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
   /// Failures before the marker count as this queue's too.
   void wait(const std::shared_ptr<Marker>& marker);
 
+  /// Waits for the tasks queued so far, unless this thread is running one of them.
+  void catch_up(Interruption& interruption);
+
  private:
   void run(const std::shared_ptr<Task>& task);
-  void refuse_spoiled(std::span<const Tensor> inputs) const;
-  void add_failure(Failure failure);
+  void add_failure(const std::shared_ptr<Task>& task);
 
+  std::atomic<std::size_t> unfinished_ = 0;
   std::shared_ptr<DeviceStream> stream_;
 
   /// Those that no user knew of when the last task was queued. Only tasks touch this, in turn.

@@ -72,8 +72,12 @@ void Transaction::read(const VariableUse& use, Entry& entry) {
         input.data() == nullptr && input.element_count() > 0 ? input : deep_copy(input);
     entry.restart = Variable::starting_at(start, /*is_default=*/false);
   } else if (!entry.slot->is_set()) {
-    entry.restart =
-        Variable::starting_at(zeros(declared.dtype, default_shape(use)), /*is_default=*/true);
+    if (const Tensor start = default_start(use)) {
+      entry.restart = Variable::starting_at(start, /*is_default=*/true);
+    } else if (!entry.slot->value()) {
+      fail<InputError>("variable '{0}' is not set; set session['{0}'] to its first value, {1}",
+                       use.name, describe(declared));
+    }
   }
 
   input = entry.current().value();
@@ -81,7 +85,12 @@ void Transaction::read(const VariableUse& use, Entry& entry) {
   has_past_ = has_past_ || input.element_count() > 0;
 }
 
-Shape Transaction::default_shape(const VariableUse& use) const {
+/// No tensor if the model does not imply one.
+Tensor Transaction::default_start(const VariableUse& use) const {
+  if (use.initializer) {
+    return use.initializer;
+  }
+
   const ValueInfo& declared = declared_[*use.input];
   const bool is_past = use.default_start == VariableUse::Default::empty_past;
 
@@ -99,12 +108,9 @@ Shape Transaction::default_shape(const VariableUse& use) const {
     }
   }
 
-  if (use.default_start == VariableUse::Default::none || !declared.shape ||
-      open_axes != (is_past ? 1 : 0)) {
-    fail<InputError>("variable '{0}' is not set; set session['{0}'] to its first value, {1}",
-                     use.name, describe(declared));
-  }
-  return shape;
+  const bool is_implied = use.default_start != VariableUse::Default::none && declared.shape &&
+                          open_axes == (is_past ? 1 : 0);
+  return is_implied ? zeros(declared.dtype, shape) : Tensor();
 }
 
 /// From the first input whose first axis has that name, or else from the first that has an axis.

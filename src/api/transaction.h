@@ -50,7 +50,7 @@ class Transaction {
   };
 
   void read(const VariableUse& use, Entry& entry);
-  Shape default_shape(const VariableUse& use) const;
+  Tensor default_start(const VariableUse& use) const;
   std::int64_t batch_size(const Dimension& batch) const;
 
   const VariableLayout& layout_;

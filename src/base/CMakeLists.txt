@@ -1,6 +1,7 @@
 headrace_layer(base SOURCES
   data_types.cpp
   elements.cpp
+  fork.cpp
   layout.cpp
   memory.cpp
   strided_view.cpp

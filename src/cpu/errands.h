@@ -61,6 +61,9 @@ class Errand {
 /// even if that takes a new one.
 void post(const std::shared_ptr<Errand>& errand, const std::shared_ptr<Crew>& crew);
 
+/// Throws `Error` if the pool has no worker and cannot start one.
+void require_worker();
+
 /// Does nothing if a thread has taken it.
 void withdraw(const Errand& errand);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/fork.h"
 #include "cpu/errands.h"
 #include "cpu/spin.h"
 
@@ -13,14 +14,9 @@ namespace {
 
 /// Guards all queues, since each may wake others. No work runs under it.
 std::mutex queues_mutex;
-std::atomic<std::uint64_t> forks = 0;
 
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork([] { queues_mutex.lock(); }, [] { queues_mutex.unlock(); },
-                   [] {
-                     ++forks;
-                     queues_mutex.unlock();
-                   });
+[[maybe_unused]] const int fork_handler = pthread_atfork(
+    [] { queues_mutex.lock(); }, [] { queues_mutex.unlock(); }, [] { queues_mutex.unlock(); });
 
 class Queue;
 
@@ -54,6 +50,7 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
 
   void record(DeviceEvent& event) override {
     const auto lock = acquire(queues_mutex);
+    catch_up_with_forks();
     static_cast<Event&>(event).position = {shared_from_this(), issued_};
   }
 
@@ -174,7 +171,7 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
 
   /// The threads that were to do a parent's work do not exist in its child.
   void catch_up_with_forks() {
-    if (std::exchange(forks_seen_, forks) != forks) {
+    if (std::exchange(forks_seen_, fork_count()) != fork_count()) {
       commands_.clear();
       waiters_.clear();
       next_ = 0;
@@ -195,7 +192,7 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
 
   /// The queues that are blocked on this one. This keeps them alive.
   std::vector<std::shared_ptr<Queue>> waiters_;
-  std::uint64_t forks_seen_ = forks;
+  std::uint64_t forks_seen_ = fork_count();
 };
 
 bool Event::wait_until(Deadline deadline) {
@@ -241,10 +238,6 @@ DeviceStreams make_call_streams(std::size_t count, int threads) {
 
 std::unique_ptr<DeviceEvent> make_event() {
   return std::make_unique<Event>();
-}
-
-std::uint64_t fork_count() {
-  return forks;
 }
 
 }  // namespace headrace::cpu

@@ -15,8 +15,4 @@ DeviceStreams make_call_streams(std::size_t count, int threads);
 
 std::unique_ptr<DeviceEvent> make_event();
 
-/// How many forks lie between the first process and this one. A child drops the work that its
-/// parent had queued.
-std::uint64_t fork_count();
-
 }  // namespace headrace::cpu

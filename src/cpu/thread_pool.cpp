@@ -8,6 +8,7 @@
 
 #include "cpu/errands.h"
 #include "cpu/spin.h"
+#include "headrace/error.h"
 
 namespace headrace::cpu {
 namespace {
@@ -80,6 +81,14 @@ class Pool {
     link_to_errand(nullptr) = errand;
     wanted_callers_ += crew == nullptr ? 1 : 0;
     offer(1, crew.get(), std::move(lock));
+  }
+
+  void require_worker() {
+    const Lock lock = acquire(mutex_);
+    start_workers(1);
+    if (workers_ == 0) {
+      throw Error("the system allows no more threads, so work cannot be queued");
+    }
   }
 
   void withdraw(const Errand& errand) {
@@ -359,6 +368,10 @@ void detail::run_on_pool(std::int64_t count, int threads, TaskFunction function,
 
 void post(const std::shared_ptr<Errand>& errand, const std::shared_ptr<Crew>& crew) {
   pool().post(errand, crew);
+}
+
+void require_worker() {
+  pool().require_worker();
 }
 
 void withdraw(const Errand& errand) {

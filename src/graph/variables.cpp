@@ -128,7 +128,8 @@ class VariableFinder {
     layout_.accepted_outputs = outputs.size();
 
     for (const auto& [name, found] : found_) {
-      VariableUse& use = layout_.variables.emplace_back(VariableUse{prefix + name, found.start});
+      VariableUse& use = layout_.variables.emplace_back(
+          VariableUse{prefix + name, found.start, found.initializer});
       use.is_assigned_once =
           layout_.cache_switch && found.input && name.find(encoder_mark) != std::string::npos;
 
@@ -153,6 +154,7 @@ class VariableFinder {
     std::optional<ValueInfo> input;
     std::optional<std::string> assigned;
     Default start = Default::none;
+    Tensor initializer;
   };
 
   static bool is_assign(const NodeSource& node) {
@@ -161,6 +163,14 @@ class VariableFinder {
 
   void read_input(const std::string& name, Default start) {
     std::optional<ValueInfo> input = take(graph_.inputs, name);
+    const auto constant =
+        std::ranges::find(graph_.constants, name, &std::pair<std::string, Tensor>::first);
+
+    if (!input && constant != graph_.constants.end()) {
+      input = take(graph_.defaults, name);
+      found_[name].initializer = constant->second;
+      graph_.constants.erase(constant);
+    }
     if (!input) {
       fail<InputError>("state names '{}', but the model needs no such input", name);
     }
@@ -189,6 +199,9 @@ class VariableFinder {
 
     std::optional<ValueInfo>& input = found_[name].input;
     input = input.value_or(wanted);
+    if (!input->shape) {
+      input->shape = wanted.shape;
+    }
     if (input->dtype != wanted.dtype || (wanted.shape && input->shape != wanted.shape)) {
       fail<ModelError>("variable '{}' is declared elsewhere with another type or shape", name);
     }

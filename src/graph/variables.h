@@ -26,6 +26,9 @@ struct VariableUse {
   std::string name;
   Default default_start = Default::none;
 
+  /// Comes before that, if the file has one for the input.
+  Tensor initializer{};
+
   /// Its place among the graph's inputs if it is read, and among the outputs if it is assigned.
   std::optional<std::size_t> input{};
   std::optional<std::size_t> output{};

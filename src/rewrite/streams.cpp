@@ -24,9 +24,9 @@ constexpr double assumed_size = 64;
 constexpr double least_shared_cycles = 32'000;
 constexpr double barrier_cycles = 3'000;
 
-/// By default a branch must gain this much: about five times what it costs to hand it to a worker
-/// and bring its results back, since the estimates are rough.
-constexpr double least_gain_cycles = 50'000;
+/// By default a branch must gain this much: about twice what it costs to wake a worker and bring
+/// its results back, since the estimates are rough.
+constexpr double least_gain_cycles = 30'000;
 
 /// More rarely find work, and each keeps intermediate values of its own alive.
 constexpr int most_default_streams = 4;

@@ -2,7 +2,6 @@ headrace_layer(runtime
   SOURCES
     arena.cpp
     executor.cpp
-    executor_pool.cpp
     frame.cpp
     interruption.cpp
     lanes.cpp

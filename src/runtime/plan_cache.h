@@ -2,9 +2,9 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
+#include "base/fork.h"
 #include "runtime/shape_plan.h"
 
 namespace headrace {
@@ -36,7 +36,7 @@ class PlanCache {
   };
 
   const std::size_t byte_limit_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   Plans newest_first_;
   std::unordered_map<const PlanKey*, Plans::iterator, ByContents, ByContents> positions_;
   std::size_t held_bytes_ = 0;

@@ -17,7 +17,7 @@ class Variable {
     /// Whether no call has assigned to it since it was set or reset.
     bool is_at_start = true;
 
-    /// Whether the start is zeros that a model made up. After a reset, the next call makes them up
+    /// Whether the start is what a model implied. After a reset, the next call works it out
     /// anew, since its batch may be another.
     bool has_default_start = false;
   };

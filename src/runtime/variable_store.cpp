@@ -1,34 +1,70 @@
 #include "runtime/variable_store.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "headrace/error.h"
+
+// A turn lasts a whole call, so a fork cannot wait for it as it does for a mutex. It is a futex
+// instead, whose word a child can tell from one of its own.
+
 namespace headrace {
 namespace {
 
-/// Lets a call wait for a lock as it does for an event.
-class Unlocking final : public DeviceEvent {
- public:
-  explicit Unlocking(std::unique_lock<std::timed_mutex>& lock) : lock_(lock) {}
-
-  // ThreadSanitizer does not see a lock that is taken by the steady clock.
-  bool wait_until(Deadline deadline) override {
-    return lock_.try_lock_until(std::chrono::system_clock::now() +
-                                (deadline - Deadline::clock::now()));
-  }
-
- private:
-  std::unique_lock<std::timed_mutex>& lock_;
-};
+std::uint32_t this_process() {
+  return static_cast<std::uint32_t>(fork_count()) + 1;
+}
 
 }  // namespace
 
-VariableStore::Turn::Turn(VariableStore& store, Interruption& interruption)
-    : store_(store), lock_(store.mutex_, std::try_to_lock) {
-  try {
-    if (!lock_) {
-      Unlocking unlocking(lock_);
-      interruption.wait(unlocking);
-    }
-  } catch (const Interruption::Stopped&) {
-    interruption.throw_reason();
+/// Lets a call wait for its turn as it does for an event.
+class VariableStore::Taking final : public DeviceEvent {
+ public:
+  explicit Taking(VariableStore& store) : store_(store) {}
+
+  bool try_take() { return store_.turn_.exchange(this_process()) != this_process(); }
+
+  bool wait_until(Deadline deadline) override {
+    const std::chrono::nanoseconds time = deadline.time_since_epoch();
+    const timespec until{time.count() / std::nano::den, time.count() % std::nano::den};
+
+    ++store_.waiters_;
+    syscall(SYS_futex, &store_.turn_, FUTEX_WAIT_BITSET_PRIVATE, this_process(), &until, nullptr,
+            FUTEX_BITSET_MATCH_ANY);
+    --store_.waiters_;
+    return try_take();
+  }
+
+ private:
+  VariableStore& store_;
+};
+
+bool VariableStore::is_held_by_this_thread() const {
+  return holder_ == std::this_thread::get_id() && turn_ == this_process();
+}
+
+VariableStore::Turn::Turn(VariableStore& store, Access access, Interruption& interruption)
+    : store_(store), is_nested_(store.is_held_by_this_thread()) {
+  if (is_nested_ && access == Access::write) {
+    throw Error("the session is in the middle of a call on this thread, so it can only be read");
+  }
+
+  if (Taking taking(store); !is_nested_ && !taking.try_take()) {
+    interruption.wait(taking);
+  }
+  store.holder_ = std::this_thread::get_id();
+}
+
+VariableStore::Turn::~Turn() {
+  if (is_nested_) {
+    return;
+  }
+
+  store_.holder_ = std::thread::id();
+  store_.turn_ = 0;
+  if (store_.waiters_ > 0) {
+    syscall(SYS_futex, &store_.turn_, FUTEX_WAKE_PRIVATE, 1);
   }
 }
 
@@ -41,6 +77,7 @@ std::span<Variable* const> VariableStore::Turn::bind(
     }
   }
 
+  const auto lock = hold_off_forks();
   Binding binding{names};
   for (const std::string& name : *names) {
     binding.slots.push_back(&store_.variables_[name]);

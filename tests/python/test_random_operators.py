@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from support import assert_same, load
+from placements import check_placement_changes_no_bits
+from support import assert_same, load, parse
 
 COUNT = 200_000
 ONES = np.ones(COUNT, np.float32)
@@ -59,3 +60,12 @@ def test_numbers_are_fresh_at_each_call_and_node_and_a_seed_repeats_them(optimiz
 
     assert len({values.tobytes() for values in [*first.values(), *second.values()]}) == 4
     assert_same(load(graph, optimize=optimize).run({})["a"], first["a"])
+
+
+def test_seeded_numbers_do_not_depend_on_streams():
+    graph = """noise (float[n] x) => (a, b, c) {
+      a = RandomNormalLike<seed = 1.0>(x)
+      b = RandomUniformLike<seed = 1.0>(x)
+      c = RandomUniformLike<seed = 1.0>(x)
+    }"""
+    check_placement_changes_no_bits(parse(graph), [{"x": np.zeros(1000, np.float32)}] * 5)

@@ -132,6 +132,17 @@ def test_other_files_are_named_for_what_they_are(path):
     assert_refused("version '2'")
 
 
+def test_saving_again_keeps_links_and_permissions(path):
+    target = path.with_name("x" * 250)
+    hr.Session().save(target)
+    target.chmod(0o600)
+    path.symlink_to(target)
+
+    hr.Session.load(VERSION_1).save(path)
+    assert (path.is_symlink(), target.stat().st_mode & 0o777) == (True, 0o600)
+    assert len(hr.Session.load(target)) == 3
+
+
 def test_a_save_that_fails_leaves_the_old_file(path):
     session = hr.Session()
     session["kept"] = [1]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import headrace as hr
 from real_models import model_path
-from support import assert_same, load, parse
+from support import assert_same, load, parse, run_python
 
 ACCUMULATOR = """
 accumulator (float[2] x, float[2] total) => (float[2] before, float[2] after) {
@@ -151,6 +151,85 @@ def test_a_call_that_does_not_end_well_changes_nothing():
         assert {name: value.tolist() for name, value in model.session.items()} == before
         model.run(good)
         assert model.session["log"].tolist() == list(range(1, calls + 2))
+
+
+def test_submitted_calls_are_not_overtaken():
+    model = load(FRAGILE, state={"total": "next_total", "log": "next_log"})
+    step = {"x": [1], "index": [0], "trips": 100}
+    model.session["log"] = floats()
+
+    for _ in range(50):
+        model.submit(step)
+        model.submit(step)
+        model.run({**step, "x": [10]})
+        model.submit(step)
+        assert model.session["log"].tolist() == [1, 2, 12, 13]
+        model.submit(step)
+        model.session.reset()
+
+
+def run_with_endless_call(tmp_path, code):
+    """The script gets `model`, whose total is 5, and the inputs `good` and `endless`."""
+    path = tmp_path / "fragile.onnx"
+    path.write_bytes(parse(FRAGILE).SerializeToString())
+    start = f"""
+import os, signal, threading, time
+import numpy as np, headrace as hr
+model = hr.load({str(path)!r}, state={{"total": "next_total", "log": "next_log"}})
+good = {{"x": [5], "index": [0], "trips": 1}}
+endless = {{**good, "trips": 2**62}}
+model.run({{**good, "log": np.zeros(0, np.float32)}})
+"""
+    return run_python("-c", start + code).split()
+
+
+def test_a_signal_handler_can_read_the_session_of_the_call_that_it_interrupts(tmp_path):
+    code = """
+def handle(*_):
+    print(model.session.copy()["total"][0])
+    model.session.reset()
+signal.signal(signal.SIGALRM, handle)
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+try:
+    model.run(endless)
+except hr.Error as error:
+    print("can only be read" in str(error))
+"""
+    assert run_with_endless_call(tmp_path, code) == ["5.0", "True"]
+
+
+def test_a_child_forked_during_calls_can_use_the_session(tmp_path):
+    code = """
+def keep_calling():
+    session = model.session.copy()
+    started.set()
+    while True:
+        model.run(good, session=session)
+started = threading.Event()
+threading.Thread(target=keep_calling, daemon=True).start()
+started.wait()
+model.submit(endless)
+for _ in range(100):
+    if os.fork() == 0:
+        model.run(good, timeout=60)
+        os._exit(int(model.session["total"][0]))
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+    assert run_with_endless_call(tmp_path, code) == ["10"] * 100
+
+
+def test_an_initializer_is_the_start_and_a_plan_reads_the_session():
+    model = load(
+        """grow (float[n] log) => (twice, next) <float[2] log = {7, 8}> {
+          twice = Concat<axis = 0>(log, log)
+          next = Identity(twice)
+        }""",
+        state={"log": "next"},
+    )
+    session = hr.Session()
+    assert model.run({}, session=session)["twice"].tolist() == [7, 8, 7, 8]
+    assert model.plan({}, session=session).outputs == {"twice": (8,)}
+    assert model.plan({}).outputs == {"twice": (4,)}
 
 
 @given(st.data())

@@ -1,6 +1,7 @@
 import asyncio
 import concurrent.futures
 import gc
+import sys
 import threading
 import weakref
 
@@ -167,6 +168,21 @@ def test_futures_work_with_the_standard_library(counter):
     assert called.wait(PATIENCE)
 
 
+def test_a_deadline_in_the_queue_reaches_a_waiter_that_does_not_ask(counter, blocked):
+    future = counter.submit(count(1), timeout=0.02, stream=blocked[0])
+    assert concurrent.futures.wait([future], PATIENCE).done == {future}
+    assert isinstance(future.exception(), hr.DeadlineExceeded)
+
+
+def test_a_callback_that_exits_ends_nothing_else(counter, blocked):
+    stream, blocker = blocked
+    counter.submit(count(1), stream=stream).add_done_callback(lambda _: sys.exit())
+    later = counter.submit(count(1000), stream=stream)
+
+    blocker.cancel()
+    assert concurrent.futures.wait([later], PATIENCE).done == {later}
+
+
 def test_asyncio_awaits_results_and_errors(counter, blocked):
     async def main():
         results = await asyncio.gather(*(counter.submit(count(trips)) for trips in range(5)))
@@ -186,13 +202,20 @@ def test_cancelling_the_awaiting_task_stops_the_call(counter):
     async def main():
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(future, 0.02)
+        assert future.done()
 
     asyncio.run(main())
     assert isinstance(future.exception(PATIENCE), hr.Cancelled)
 
 
 @pytest.mark.parametrize(
-    "call", ["model.run(ENDLESS)", "model.submit(ENDLESS).result()", "stream.synchronize()"]
+    "call",
+    [
+        "model.run(ENDLESS)",
+        "model.submit(ENDLESS).result()",
+        "stream.synchronize()",
+        "model.submit(ENDLESS), len(model.session)",
+    ],
 )
 def test_ctrl_c_interrupts(tmp_path, call):
     code = f"""
@@ -214,9 +237,7 @@ def test_a_forked_child_drops_queued_work_and_goes_on(tmp_path):
 import os
 future = model.submit(ENDLESS)
 if os.fork() == 0:
-    try:
-        future.result()
-    except hr.Cancelled:
+    if future.done() and future.cancelled():
         print("dropped", model.submit({count(3)}).result({PATIENCE})["y"][0], flush=True)
     os._exit(0)
 os.wait()

@@ -47,14 +47,16 @@ class Uniform final : public Operation {
  public:
   static constexpr std::string_view type_name = "Uniform";
 
-  explicit Uniform(std::optional<float> seed) : seed_(seed) {
+  /// `draw` tells apart the series that one graph takes from one seed.
+  Uniform(std::optional<float> seed, std::uint64_t draw) {
     std::random_device entropy;
     const std::uint64_t start =
         seed ? std::bit_cast<std::uint32_t>(*seed) : std::uint64_t{entropy()} << 32 | entropy();
-    position_ = std::make_shared<std::atomic<std::uint64_t>>(mix(start + 1));
+    position_ = std::make_shared<std::atomic<std::uint64_t>>(mix(start + 1 + (draw << 40)));
   }
 
-  std::string describe() const { return seed_ ? fmt::format("{}", *seed_) : ""; }
+  /// No two nodes share a series, or their numbers would depend on which of them ran first.
+  std::string describe() const { return fmt::format("{}", fmt::ptr(position_.get())); }
 
   bool has_effect() const override { return true; }
 
@@ -76,12 +78,17 @@ class Uniform final : public Operation {
   }
 
  private:
-  std::optional<float> seed_;
   StreamPosition position_;
 };
 
+Term uniform(Expansion& node, Value* sizes, std::optional<float> seed) {
+  const auto is_draw = [](const Node& other) { return other.as<Uniform>() != nullptr; };
+  const auto draw = seed ? std::ranges::count_if(node.scope().graph().nodes(), is_draw) : 0;
+  return {node, node.apply(Uniform(seed, draw), {sizes})};
+}
+
 Term uniform(Expansion& node, Value* sizes) {
-  return {node, node.apply(Uniform(node.definition().find<float>("seed")), {sizes})};
+  return uniform(node, sizes, node.definition().find<float>("seed"));
 }
 
 DataType result_type(const Expansion& node, DataType fallback) {
@@ -156,7 +163,7 @@ void expand_dropout(Expansion& node) {
   if (const auto number = node.definition().find<std::int64_t>("seed")) {
     seed = static_cast<float>(*number);
   }
-  const Term noise(node, node.apply(Uniform(seed), {sizes}));
+  const Term noise = uniform(node, sizes, seed);
 
   Value* given = node.optional_input(1);
   Value* wanted = given == nullptr ? noise.like(0.5) : cast(node, given, DataType::float64);

@@ -20,7 +20,12 @@ struct VariablesTest : ::testing::Test {
   }
 
   const void* address_of(const std::string& name) const {
-    return VariableStore::Turn(data_of(session).store).variables().at(name).value().data();
+    return data_of(session)
+        .take_turn(VariableStore::Access::read)
+        .variables()
+        .at(name)
+        .value()
+        .data();
   }
 
   GraphBuilder graph;

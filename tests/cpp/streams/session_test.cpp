@@ -75,7 +75,7 @@ TEST(Sessions, ACallCountsExactlyIfItWasNotCancelled) {
 
 TEST(Sessions, WaitingForATurnObeysTheDeadline) {
   const Session session = new_session();
-  const VariableStore::Turn turn(data_of(session).store);
+  const auto turn = data_of(session).take_turn(VariableStore::Access::write);
 
   std::jthread([&] {
     EXPECT_THROW(load_counter().run({}, {.session = session, .timeout = 10ms}), DeadlineExceeded);

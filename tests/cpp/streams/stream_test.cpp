@@ -127,6 +127,27 @@ TEST_F(StreamTest, WorkThatReadsAFailedCallsBufferFailsToo) {
   EXPECT_NO_THROW(after_repair.result(patience));
 }
 
+TEST_F(StreamTest, JustWhatIsWrittenAgainIsRepairedOnAnyStream) {
+  const Tensor whole = Tensor::empty(DataType::float32, {2, 32});
+  const Tensor top = Tensor::view(whole.values<float>().data(), {1, 32});
+  const Tensor bottom = Tensor::view(whole.values<float>().data() + 32, {1, 32});
+  const auto read = [&](const Tensor& x) { return adder.submit({{"x", x}}, {.stream = stream}); };
+
+  for (int failure = 0; failure < 100; ++failure) {
+    const Tensor buffer = failure == 50 ? whole : Tensor::empty(DataType::float32, {2, 32});
+    finder.submit(lookup_of(5), {.out = {{"y", buffer}}, .stream = stream});
+  }
+  other.wait(stream.record());
+  increment(random_floats({1, 32}), top, other);
+  stream.wait(other.record());
+
+  const Future repaired = read(top);
+  const Future spoiled = read(bottom);
+  EXPECT_NO_THROW(repaired.result(patience));
+  EXPECT_THROW(spoiled.result(patience), InputError);
+  EXPECT_THROW(stream.synchronize(patience), InputError);
+}
+
 TEST_F(StreamTest, WorkOutlivesItsModelStreamAndInputs) {
   const std::string expected = bits_of(Model::load(chains(2, 4)).run(rows(3)));
   Blocker blocker(stream);

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "api/task.h"
+
+// A task that fails leaves its buffers with no meaning. Work that was queued to read them, before
+// anyone knew, would give wrong numbers, so it fails too. Events order such work across streams, so
+// one record for the whole process is right for all of them.
+
+namespace headrace::spoiled_memory {
+
+/// Each task that is expected must be noted once, when its stream has passed it.
+void expect(const Task& task);
+void note(const std::shared_ptr<Task>& task) noexcept;
+
+/// Throws the error of a task that has spoiled any of these inputs of the reader.
+void refuse(const Task& reader, std::span<const Tensor> inputs);
+
+}  // namespace headrace::spoiled_memory
