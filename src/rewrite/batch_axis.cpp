@@ -4,10 +4,12 @@
 #include <unordered_set>
 
 #include "ops/shape/dimensions.h"
+#include "ops/shape/reshaping.h"
 
 // The batch is a set of symbols: one of an input, and all that the rules' axis links tie to it. An
-// axis is *cut* if its size is one of those, or a broadcast of them. The graph can be sliced if the
-// batch shows nowhere else: not in another size, not in a value, and not on an axis without a link.
+// axis is *cut* if its size is one of those or a broadcast of them, or a multiple of that where a
+// reshape has merged it with later axes. The graph can be sliced if the batch shows nowhere else:
+// not in another size, not in a value, and not on an axis without a link.
 
 namespace headrace {
 namespace {
@@ -29,6 +31,10 @@ bool any_symbol(const Dim& size, const Visitor& visit) {
          std::ranges::any_of(expression.terms, [&](const auto& term) {
            return std::ranges::any_of(term.first, within);
          });
+}
+
+bool is_polynomial(const Dim& size) {
+  return !size.is_number() && size.expression().kind == Expression::Kind::polynomial;
 }
 
 /// The operators whose second input is their result's shape, and means nothing else.
@@ -92,6 +98,30 @@ class Batch {
                                 [&](const Dim& part) { return is_batch(part); }));
   }
 
+  /// The batch, if the size is that times something that does not depend on it.
+  std::optional<Dim> batch_factor(const Dim& size) const {
+    if (!is_polynomial(size)) {
+      return is_batch(size) ? std::optional(size) : std::nullopt;
+    }
+
+    const auto& terms = size.expression().terms;
+    std::vector<Dim> factors = terms.begin()->first;
+    std::erase_if(factors, [&](const Dim& factor) { return !shows_in(factor); });
+    return terms.size() == 1 && factors.size() == 1 ? batch_factor(factors[0]) : std::nullopt;
+  }
+
+  /// Where the cut axis is the outermost of both, each sample is the same stretch of elements.
+  bool reshapes_within_samples(const Node& node) const {
+    const auto outermost_batch = [&](const Value* value) -> std::optional<Dim> {
+      const Dims shape = value->facts.shape.value_or(Dims());
+      const auto* size = std::ranges::find_if(shape, [](const Dim& other) { return other != 1; });
+      return size == shape.end() ? std::nullopt : batch_factor(*size);
+    };
+
+    const std::optional<Dim> batch = outermost_batch(node.inputs[0]);
+    return node.as<Reshaping>() != nullptr && batch && batch == outermost_batch(node.output());
+  }
+
   static const Dim& source_of(const Node& node, const AxisLink& link) {
     return (*node.inputs[link.input]->facts.shape)[link.input_axis];
   }
@@ -99,9 +129,12 @@ class Batch {
   void follow_links(const Node& node) {
     for (const AxisLink& link : node.findings.axis_links) {
       const Dim& result = (*node.output()->facts.shape)[link.output_axis];
-      if (shows_in(result) || shows_in(source_of(node, link))) {
+      const Dim& source = source_of(node, link);
+
+      if (!is_polynomial(result) && !is_polynomial(source) &&
+          (shows_in(result) || shows_in(source))) {
         add(result);
-        add(source_of(node, link));
+        add(source);
       }
     }
   }
@@ -114,7 +147,7 @@ class Batch {
     }
 
     const Dims& shape = *value->facts.shape;
-    return is_batch(shape[*axis]) &&
+    return batch_factor(shape[*axis]) &&
            std::ranges::count_if(shape, [&](const Dim& size) { return shows_in(size); }) == 1;
   }
 
@@ -145,8 +178,9 @@ class Batch {
       }
 
       if (const std::optional<std::size_t> cut = cut_axis(input)) {
-        if (!axis ||
-            std::ranges::count(node.findings.axis_links, AxisLink{index, *cut, *axis}) == 0) {
+        const bool is_linked =
+            axis && std::ranges::count(node.findings.axis_links, AxisLink{index, *cut, *axis}) > 0;
+        if (!is_linked && !(index == 0 && reshapes_within_samples(node))) {
           return false;
         }
         has_cut_input = true;
@@ -162,7 +196,9 @@ class Batch {
   bool links_are_sound(const Node& node, std::optional<std::size_t> axis) const {
     return std::ranges::all_of(node.findings.axis_links, [&](const AxisLink& link) {
       const Dim& source = source_of(node, link);
-      return link.output_axis != axis || source == 1 || is_batch(source);
+      const Dim& result = (*node.output()->facts.shape)[link.output_axis];
+      return link.output_axis != axis || source == 1 || source == result ||
+             (is_batch(source) && is_batch(result));
     });
   }
 

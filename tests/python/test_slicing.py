@@ -21,6 +21,12 @@ MIXING = {
     "one scale": "q, scale, point = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, point)",
     "a reshape across": """
         shape = Concat<axis = 0>(last, batch) wide = Reshape(x, shape) y = Transpose(wide)""",
+    "pairs of samples": """
+        shape = Constant<value = int64[2] {-1, 8}>() doubled = Concat<axis = 0>(x, x)
+        pairs = Reshape(doubled, shape) y = Softmax(pairs)""",
+    "a merge with the batch inside": """
+        turned = Transpose(x) flat = Reshape(turned, last)
+        shape = Shape(x) y = Reshape(flat, shape)""",
     "a reversal": """
         start = Constant<value = int64[1] {-1000}>() y = Slice(x, last, start, zero, last)""",
     "a shift": "pads = Concat<axis = 0>(one, zero, last, zero) y = Pad(x, pads)",
@@ -75,6 +81,21 @@ def test_random_graphs_keep_their_bits_in_tiny_slices():
         sliced += slice_count(model, inputs) > 1
 
     assert sliced > 100
+
+
+def test_a_batch_that_is_merged_with_later_axes_is_still_cut():
+    graph = """rows (float[batch, length, 4] x) => (y) {
+      flat = Constant<value = int64[2] {-1, 4}>()
+      rows = Reshape(x, flat)
+      weights = Softmax(rows)
+      shape = Shape(x)
+      y = Reshape(weights, shape)
+    }"""
+    inputs = {"x": np.random.default_rng(0).normal(size=(7, 3, 4)).astype(np.float32)}
+    model = load(graph, slicing=(2, 2))
+
+    assert slice_count(model, inputs) == 4
+    assert_same_results(model, load(graph, slicing=False), inputs)
 
 
 def test_an_operand_is_cut_or_broadcast_by_its_real_size():
