@@ -47,8 +47,7 @@ lint: configure lint-packages .venv/has-lint
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	@echo clang-tidy; printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | \
-	  xargs -n 1 -P $$(nproc) clang-tidy -p build --quiet --extra-arg=-fno-caret-diagnostics
+	.venv/bin/python -u scripts/run_clang_tidy.py build
 
 format: lint-packages .venv/has-lint
 	@clang-format -i $(CPP_FILES)

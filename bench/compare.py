@@ -8,12 +8,23 @@ import latency
 import new_shapes
 import overhead
 import sessions
+import slicing
 import streams
 import strided
 from engines import ENGINES
 from workloads import WORKLOADS
 
-PARTS = ["latency", "overhead", "shapes", "decoder", "footprint", "streams", "sessions", "strided"]
+PARTS = [
+    "latency",
+    "overhead",
+    "shapes",
+    "decoder",
+    "footprint",
+    "streams",
+    "sessions",
+    "slicing",
+    "strided",
+]
 
 
 def main() -> None:
@@ -40,6 +51,8 @@ def main() -> None:
         streams.report(arguments.workloads, arguments.rounds)
     if "sessions" in arguments.parts:
         sessions.report(arguments.rounds)
+    if "slicing" in arguments.parts:
+        slicing.report(arguments.rounds)
     if "strided" in arguments.parts:
         strided.report(arguments.rounds)
 

@@ -12,7 +12,7 @@ import headrace as hr
 from branching import inception, two_chains
 from engines import Inputs, Loaded
 from measure import print_table, seconds_of, time_in_turns
-from real_models import model_path, piper_inputs, text_pictures
+from real_models import model_path, piper_inputs
 from workloads import WORKLOADS
 
 ENDLESS = """
@@ -36,7 +36,6 @@ def cases(workloads: list[str]) -> Iterator[tuple[str, Path | bytes, Inputs]]:
 
     for name in workloads:
         yield name, WORKLOADS[name].model(), WORKLOADS[name].inputs()
-    yield "ocr-detector 640x640", model_path("ocr-detector"), {"x": text_pictures(1, 640, 640)}
     yield "piper", model_path("piper"), piper_inputs()
 
 

@@ -116,7 +116,7 @@ Tensor lent(const Tensor& view, nb::handle array) {
   return {view.dtype(), view.shape(), view.strides(), view.data(), lend(array)};
 }
 
-nb::object make_future(std::shared_ptr<Task> task,
+nb::object make_future(const std::shared_ptr<Task>& task,
                        std::function<nb::object(std::span<const CallOutput>)> to_result) {
   nb::object future = nb::module_::import_("headrace._future")
                           .attr("Future")(PythonTask{task, std::move(to_result)});

@@ -19,7 +19,7 @@ bool poll_signals();
 Tensor lent(const Tensor& view, nb::handle array);
 
 /// A `headrace.Future` for the task. `to_result` is called with the GIL, if the task succeeds.
-nb::object make_future(std::shared_ptr<Task> task,
+nb::object make_future(const std::shared_ptr<Task>& task,
                        std::function<nb::object(std::span<const CallOutput>)> to_result);
 
 void define_streams(nb::module_& module);

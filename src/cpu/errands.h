@@ -16,12 +16,12 @@ class Crew : public std::enable_shared_from_this<Crew> {
   /// While it lives, what this thread does is the crew's work.
   class Membership {
    public:
-    explicit Membership(Crew* crew) : before_(std::exchange(current_, crew)) {}
+    explicit Membership(Crew* crew) : before_(std::exchange(of_this_thread, crew)) {}
 
     Membership(const Membership&) = delete;
     Membership& operator=(const Membership&) = delete;
 
-    ~Membership() { current_ = before_; }
+    ~Membership() { of_this_thread = before_; }
 
    private:
     Crew* before_;
@@ -30,12 +30,12 @@ class Crew : public std::enable_shared_from_this<Crew> {
   explicit Crew(int threads) : spare_workers_(threads - 1) {}
 
   /// The calling thread's, or null.
-  static Crew* current() { return current_; }
+  static Crew* current() { return of_this_thread; }
 
  private:
   friend class Pool;
 
-  static inline thread_local Crew* current_ = nullptr;
+  static inline thread_local Crew* of_this_thread = nullptr;
 
   std::atomic<int> spare_workers_;
 };

@@ -27,21 +27,23 @@ class LateModel {
   python::PythonModel model_;
 };
 
-}  // namespace
-}  // namespace headrace::testing
-
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
-NB_MODULE(late_device, module) {
-  namespace nb = nanobind;
+void define_module(nb::module_& module) {
   using namespace nb::literals;
-  using headrace::testing::LateModel;
 
   // That package translates the errors.
   nb::module_::import_("headrace");
-  headrace::python::import_numpy();
+  python::import_numpy();
 
   nb::class_<LateModel>(module, "Model")
       .def(nb::init<const nb::bytes&, int, bool, unsigned>(), "data"_a, "streams"_a,
            "optimize"_a = true, "seed"_a = 0)
       .def("run", &LateModel::run);
+}
+
+}  // namespace
+}  // namespace headrace::testing
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
+NB_MODULE(late_device, module) {
+  headrace::testing::define_module(module);
 }

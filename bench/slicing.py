@@ -1,0 +1,59 @@
+"""What slicing gains in time, and the memory that a large batch needs."""
+
+import multiprocessing
+from pathlib import Path
+from statistics import median
+
+import headrace as hr
+from engines import Loaded
+from footprint import mebibytes
+from measure import print_table, speedup, time_in_turns
+from workloads import Workload, classifier, minilm, ocr_detector
+
+TIMED = {
+    "mobilenetv2, batch 32": classifier("mobilenetv2", 32),
+    "resnet50, batch 8": classifier("resnet50", 8),
+    "minilm-16x128": minilm(16, 128),
+    "ocr-detector-1280": ocr_detector(1280),
+}
+
+WEIGHED = {
+    "minilm-128x256": minilm(128, 256),
+    "minilm-1280x256": minilm(1280, 256),
+    "resnet50, batch 64": classifier("resnet50", 64),
+    "resnet50, batch 640": classifier("resnet50", 640),
+}
+
+
+def gain(workload: Workload, threads: int, rounds: int) -> list[str]:
+    models = {
+        name: Loaded(hr.load(workload.model(), threads=threads, slicing=is_on).run, dict.values)
+        for name, is_on in [("headrace", True), ("whole", False)]
+    }
+    times = time_in_turns(models, workload.inputs(), rounds)
+    return [f"{median(times['headrace']) * 1e3:.0f}", speedup(times, "whole")]
+
+
+def extra_mebibytes(name: str) -> float:
+    """The peak during a call, beyond the weights, the inputs and the outputs."""
+    model = hr.load(WEIGHED[name].model(), threads=2)
+    inputs = WEIGHED[name].inputs()
+
+    # This makes the system forget the peak so far.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = mebibytes("VmRSS")
+    output_bytes = sum(output.nbytes for output in model.run(inputs).values())
+    return mebibytes("VmHWM") - before - output_bytes / 2**20
+
+
+def report(rounds: int) -> None:
+    rows = [["", "1 thread, ms", "gain", "2 threads, ms", "gain"]]
+    for name, workload in TIMED.items():
+        rows.append([name, *gain(workload, 1, rounds), *gain(workload, 2, rounds)])
+    print_table("Against slicing=False (target on memory-bound work: 1.3x)", rows)
+
+    rows = []
+    for name in WEIGHED:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            rows.append([name, f"{pool.apply(extra_mebibytes, (name,)):.0f}"])
+    print_table("MiB beyond weights, inputs and outputs, threads=2 (target: under 100)", rows)
