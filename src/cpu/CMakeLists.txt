@@ -5,7 +5,9 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   cell_arithmetic.cpp
   concatenate.cpp
   convolution.cpp
+  depthwise_convolution.cpp
   device.cpp
+  direct_convolution.cpp
   function_routines.cpp
   gather.cpp
   integer_matmul.cpp
@@ -23,12 +25,16 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   reduce.cpp
   resample.cpp
   simd/copy.cpp
+  simd/depthwise.cpp
+  simd/filter_product.cpp
+  simd/finish.cpp
   simd/integer_multiply.cpp
   simd/multiply.cpp
   simd/pointwise.cpp
   simd/rows.cpp
   simd/taps.cpp
   simd/thin_products.cpp
+  simd/winograd.cpp
   softmax.cpp
   split_epilogue.cpp
   streams.cpp
@@ -39,6 +45,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   transposed_convolution.cpp
   window_product.cpp
   window_walk.cpp
+  winograd_convolution.cpp
 )
 
 # Only these targets are worth their compile time. The bit after NEON's is the baseline of newer

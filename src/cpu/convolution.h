@@ -1,13 +1,15 @@
 #pragma once
 
-#include "cpu/plane_epilogue.h"
-#include "cpu/thread_pool.h"
-#include "cpu/window_product.h"
+#include <variant>
+
+#include "cpu/depthwise_convolution.h"
+#include "cpu/direct_convolution.h"
+#include "cpu/winograd_convolution.h"
 
 namespace headrace::cpu {
 
-/// A `WindowProduct` for each group. Where each filter has one channel to itself, nothing that is
-/// gathered would be used twice, so the taps are added straight into the result.
+/// Picks a method from the weights and the size of a plane, and never from the batch or the
+/// threads, since each method has its own order of sums.
 class ConvolutionKernel {
  public:
   ConvolutionKernel(const ConvolutionParameters& parameters, const Operands& operands);
@@ -17,25 +19,11 @@ class ConvolutionKernel {
   void launch(const Launch& launch) const;
 
  private:
-  bool is_depthwise() const { return channels_ == 1 && filters_ == 1; }
+  using Method = std::variant<DepthwiseConvolution, DirectConvolution, WinogradConvolution>;
 
-  void multiply_panel(const Launch& launch, std::int64_t item, float* scratch) const;
-  void add_taps(const Launch& launch, std::int64_t item) const;
+  static Method choose(const ConvolutionParameters& parameters, const Operands& operands);
 
-  std::int64_t groups_;
-
-  /// Of one group.
-  std::int64_t channels_;
-  std::int64_t filters_;
-
-  WindowProduct product_;
-  Partition filter_blocks_;
-
-  PlaneBlocks depthwise_blocks_;
-  simd::TapRoutine multiply_add_;
-
-  PlaneEpilogue epilogue_;
-  SharedWork work_;
+  Method method_;
 };
 
 }  // namespace headrace::cpu

@@ -62,6 +62,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<IntegerMatMulKernel>(name, integer_matmul_primitive);
   registry.add<MatMulKernel>(name, matmul_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);
+  registry.add<PackFiltersKernel>(name, pack_filters_primitive);
   registry.add<PackIntegersKernel>(name, pack_integers_primitive);
   registry.add<PackMatrixKernel>(name, pack_matrix_primitive);
   registry.add<PackTransposedFiltersKernel>(name, pack_transposed_filters_primitive);

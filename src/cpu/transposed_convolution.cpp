@@ -96,12 +96,12 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
   }
   for_each_index(phases, [&](const Shape& first) { add_phase(parameters.window, first); });
 
-  const Partition& panels = phases_.front().product.panels();
+  const EvenPanels& panels = phases_.front().product.panels();
   double cycles = 0;
   for (const Phase& phase : phases_) {
     cycles += phase.product.cycles(filters_);
-    slot_floats_ =
-        std::max(slot_floats_, filters_ * panels.piece_size() + phase.product.scratch_floats());
+    slot_floats_ = std::max(
+        slot_floats_, filters_ * phase.product.panels().width() + phase.product.scratch_floats());
   }
 
   const std::int64_t batch = operands.output().shape[0];
@@ -167,14 +167,14 @@ void TransposedConvolutionKernel::multiply_panel(const Launch& launch, const Pha
                                                  std::int64_t matrix, std::int64_t panel,
                                                  float* slot) const {
   const WindowProduct& product = phase.product;
-  const std::int64_t width = product.panels().piece_size();
+  const std::int64_t width = product.panels().width();
   const std::int64_t depth = channels_ * taps_;
   const Tile results = float_tile(slot, width);
 
   const float* weights = launch.input<float>(1) + matrix % groups_ * filters_ * depth;
   product.multiply(launch.input<float>(0) + matrix * channels_ * product.walk().input_size(),
-                   {weights + phase.weights_offset, filters_, depth}, panel, results,
-                   slot + filters_ * width);
+                   {weights + phase.weights_offset, filters_, depth}, product.panels()[panel],
+                   {slot, width, 0}, slot + filters_ * width);
 
   const Range positions = product.panels()[panel];
   const std::int64_t plane_bytes = plane_size_ * float_bytes;

@@ -1,14 +1,11 @@
 #include "cpu/window_walk.h"
 
 namespace headrace::cpu {
-namespace {
 
 bool passes_through(const WindowAxis& axis) {
   return axis.taps == 1 && axis.stride == 1 && axis.padding_before == 0 &&
          axis.input == axis.output;
 }
-
-}  // namespace
 
 WindowWalk::WindowWalk(const Window& window) {
   // An axis that the window merely passes through joins the one before it, for longer runs. So a

@@ -8,6 +8,9 @@
 
 namespace headrace::cpu {
 
+/// Whether each output along the axis sees just the input at its own position.
+bool passes_through(const WindowAxis& axis);
+
 /// Finds what a window reads from one dense plane, which is all spatial axes of one channel. Taps
 /// and output positions are numbered in row-major order. A dilation may be negative here.
 class WindowWalk {
@@ -77,8 +80,11 @@ class PlaneBlocks {
   /// Long enough that the ragged ends of a block's runs cost little.
   static constexpr std::int64_t most_positions = 512;
 
-  PlaneBlocks(std::int64_t planes, std::int64_t positions)
-      : positions_(positions, std::min(positions, most_positions)),
+  /// A third of the smallest first-level cache, which leaves room for the inputs.
+  static constexpr std::int64_t block_floats = 2560;
+
+  PlaneBlocks(std::int64_t planes, std::int64_t positions, std::int64_t run = most_positions)
+      : positions_(positions, std::min(positions, run)),
         planes_(planes, block_floats / positions_.piece_size()) {}
 
   std::int64_t count() const { return planes_.count() * positions_.count(); }
@@ -93,9 +99,6 @@ class PlaneBlocks {
   Range positions(std::int64_t block) const { return positions_[block % positions_.count()]; }
 
  private:
-  /// A third of the smallest first-level cache, which leaves room for the inputs.
-  static constexpr std::int64_t block_floats = 2560;
-
   Partition positions_;
   Partition planes_;
 };

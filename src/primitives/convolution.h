@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "primitives/pointwise.h"
 #include "primitives/window.h"
 
@@ -13,11 +15,26 @@ struct ConvolutionParameters {
 };
 
 /// Inputs, of dense float32: [batch, channels, spatial...]; the weights [filters, channels /
-/// groups, taps...]; the bias [filters] if there is one. Then the epilogue's operands. Output:
-/// float32 [batch, filters, spatial...].
+/// groups, taps...]; the bias [filters] if there is one; optionally the result of `pack_filters`.
+/// Then the epilogue's operands. Output: float32 [batch, filters, spatial...].
 inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution"};
 
-/// The same with a transposed window, and with weights that `pack_transposed_filters` has stored.
+/// Whether `pack_filters` is defined: for one group, and 3x3 neighbouring taps at every position.
+inline bool can_pack_filters(const Window& window, std::int64_t groups) {
+  return groups == 1 && window.size() == 2 &&
+         std::ranges::all_of(window, [](const WindowAxis& axis) {
+           return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
+         });
+}
+
+/// A second form of the weights, for a method that needs fewer products, such as Winograd's.
+///
+/// Input: dense float32 [filters, channels, 3, 3].
+/// Output: in the layout that the kernel's `stored_layout` chooses, which may be empty.
+inline constexpr Primitive<NoParameters> pack_filters_primitive{"pack_filters"};
+
+/// A convolution with a transposed window, and with weights that `pack_transposed_filters` has
+/// stored.
 inline constexpr Primitive<ConvolutionParameters> transposed_convolution_primitive{
     "transposed_convolution"};
 

@@ -75,6 +75,11 @@ class Convolution final : public Operation, public TakesEpilogue {
       operands[1] = pack(operands[1], emit);
     }
 
+    if (packs_filters(*node.node().inputs[1])) {
+      operands.insert(operands.begin() + static_cast<std::ptrdiff_t>(own_inputs()),
+                      emit.launch(pack_filters_primitive, {}, {operands[1]}, operands[1].shape));
+    }
+
     const TensorKernel& kernel = emit.kernel_for(
         geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
     node.set_outputs(emit.launch(kernel, node.evaluate<&Convolution::parameters>("window").id,
@@ -98,6 +103,14 @@ class Convolution final : public Operation, public TakesEpilogue {
   ConvolutionParameters parameters(const Inference& rule) const {
     return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
             has_bias_, epilogue_};
+  }
+
+  /// Whether the weights are constant does not count: a rewrite can change that, and they would
+  /// then give other bits.
+  bool packs_filters(const Value& weights) const {
+    const std::optional<Dims>& shape = weights.facts.shape;
+    return !geometry_.is_transposed() && shape && shape->size() == 4 && (*shape)[2] == 3 &&
+           (*shape)[3] == 3 && can_pack_filters(geometry_.resolve_taps({3, 3}), groups_);
   }
 
   template <bool is_transposed>

@@ -77,6 +77,7 @@ Registries make_registries() {
   kernels.add<LateKernel<cpu::GatherKernel>>(name, gather_primitive);
   kernels.add<LateKernel<cpu::MatMulKernel>>(name, matmul_primitive);
   kernels.add<LateKernel<cpu::NormalizeKernel>>(name, normalize_primitive);
+  kernels.add<LateKernel<cpu::PackFiltersKernel>>(name, pack_filters_primitive);
   kernels.add<LateKernel<cpu::PackIntegersKernel>>(name, pack_integers_primitive);
   kernels.add<LateKernel<cpu::PackMatrixKernel>>(name, pack_matrix_primitive);
   kernels.add<LateKernel<cpu::PointwiseKernel>>(name, pointwise_primitive);

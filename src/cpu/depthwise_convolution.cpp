@@ -1,0 +1,93 @@
+#include "cpu/depthwise_convolution.h"
+
+namespace headrace::cpu {
+namespace {
+
+/// The positions in as many whole bands of tiles as fill a block, and in one at least.
+std::int64_t whole_bands(const Window& window) {
+  const std::int64_t band = simd::DepthwiseBlock::tile_rows * window[1].output;
+  return next_multiple(PlaneBlocks::block_floats, std::max<std::int64_t>(band, 1));
+}
+
+}  // namespace
+
+bool DepthwiseConvolution::suits(const ConvolutionParameters& parameters,
+                                 const Operands& operands) {
+  return operands.input(0).shape[1] == parameters.groups &&
+         operands.output().shape[1] == parameters.groups;
+}
+
+DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& parameters,
+                                           const Operands& operands)
+    : window_(parameters.window),
+      channels_(parameters.groups),
+      walk_(window_),
+      routine_(simd::depthwise_routine(window_)),
+      multiply_add_(simd::tap_routines().multiply_add),
+      blocks_(channels_, walk_.output_size(),
+              routine_ == nullptr ? PlaneBlocks::most_positions : whole_bands(window_)),
+      epilogue_(parameters, operands) {
+  const double cycles_per_tap = routine_ == nullptr ? 0.25 : 0.05;
+  const double cycles_per_element =
+      cycles_per_tap * static_cast<double>(walk_.taps()) + epilogue_.cycles_per_element();
+  work_ = SharedWork(operands.output().shape[0] * blocks_.count(),
+                     static_cast<double>(blocks_.size()) * cycles_per_element, operands.threads);
+}
+
+void DepthwiseConvolution::launch(const Launch& launch) const {
+  work_.run([&](Range items, int /*slot*/) {
+    for (std::int64_t item = items.first; item < items.end(); ++item) {
+      const std::int64_t sample = item / blocks_.count();
+      const Range channels = blocks_.planes(item % blocks_.count());
+      const Range positions = blocks_.positions(item % blocks_.count());
+
+      if (routine_ != nullptr) {
+        sum_in_registers(launch, sample, channels, positions);
+      } else {
+        add_taps(launch, sample, channels, positions);
+      }
+    }
+  });
+}
+
+void DepthwiseConvolution::sum_in_registers(const Launch& launch, std::int64_t sample,
+                                            Range channels, Range positions) const {
+  const std::int64_t width = window_[1].output;
+  PlaneEpilogue::Steps storage;
+
+  routine_({.height = window_[0],
+            .width = window_[1],
+            .channels = channels,
+            .rows = {positions.first / width, positions.count / width},
+            .input = launch.input<float>(0) + sample * channels_ * walk_.input_size(),
+            .weights = launch.input<float>(1),
+            .output = launch.output<float>() + sample * channels_ * walk_.output_size(),
+            .finish = epilogue_.steps(launch, sample, 0, storage)});
+  epilogue_.run_rest(launch, sample, channels, positions);
+}
+
+void DepthwiseConvolution::add_taps(const Launch& launch, std::int64_t sample, Range channels,
+                                    Range positions) const {
+  const std::int64_t plane = sample * channels_ + channels.first;
+  const float* input = launch.input<float>(0) + plane * walk_.input_size();
+  const float* weights = launch.input<float>(1) + channels.first * walk_.taps();
+  float* output = launch.output<float>() + plane * walk_.output_size() + positions.first;
+
+  for (std::int64_t channel = 0; channel < channels.count; ++channel) {
+    std::fill_n(output + channel * walk_.output_size(), positions.count, 0.0F);
+  }
+
+  walk_.for_each_run(positions, [&](std::int64_t tap, Range run, std::int64_t source) {
+    multiply_add_({.extent = {channels.count, run.count},
+                   .source = input + source,
+                   .source_stride = walk_.input_size(),
+                   .step = walk_.step(),
+                   .target = output + run.first,
+                   .target_stride = walk_.output_size(),
+                   .weights = weights + tap,
+                   .weight_stride = walk_.taps()});
+  });
+  epilogue_.run(launch, sample, channels, positions);
+}
+
+}  // namespace headrace::cpu
