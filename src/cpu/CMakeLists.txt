@@ -34,6 +34,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/rows.cpp
   simd/taps.cpp
   simd/thin_products.cpp
+  simd/window_gather.cpp
   simd/winograd.cpp
   softmax.cpp
   split_epilogue.cpp

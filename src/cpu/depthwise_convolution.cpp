@@ -1,15 +1,6 @@
 #include "cpu/depthwise_convolution.h"
 
 namespace headrace::cpu {
-namespace {
-
-/// The positions in as many whole bands of tiles as fill a block, and in one at least.
-std::int64_t whole_bands(const Window& window) {
-  const std::int64_t band = simd::DepthwiseBlock::tile_rows * window[1].output;
-  return next_multiple(PlaneBlocks::block_floats, std::max<std::int64_t>(band, 1));
-}
-
-}  // namespace
 
 bool DepthwiseConvolution::suits(const ConvolutionParameters& parameters,
                                  const Operands& operands) {
@@ -25,7 +16,9 @@ DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& paramete
       routine_(simd::depthwise_routine(window_)),
       multiply_add_(simd::tap_routines().multiply_add),
       blocks_(channels_, walk_.output_size(),
-              routine_ == nullptr ? PlaneBlocks::most_positions : whole_bands(window_)),
+              routine_ == nullptr
+                  ? PlaneBlocks::most_positions
+                  : PlaneBlocks::whole_runs(simd::DepthwiseBlock::tile_rows * window_[1].output)),
       epilogue_(parameters, operands) {
   const double cycles_per_tap = routine_ == nullptr ? 0.25 : 0.05;
   const double cycles_per_element =

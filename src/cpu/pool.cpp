@@ -11,10 +11,14 @@ PoolKernel::PoolKernel(const PoolParameters& parameters, const Operands& operand
       combine_(pooling_ == Pooling::maximum ? simd::tap_routines().maximum
                                             : simd::tap_routines().add),
       divide_(function_routine(Function::divide, DataType::float32)),
-      walk_(parameters.window),
+      window_(parameters.window),
+      walk_(window_),
+      routine_(pooling_ == Pooling::maximum ? simd::tap_routines().maximum_pool(window_) : nullptr),
       counted_(pooling_ == Pooling::padded_mean ? with_padding_as_input(parameters.window)
                                                 : parameters.window),
-      blocks_(operands.output().shape[0] * operands.output().shape[1], walk_.output_size()),
+      blocks_(operands.output().shape[0] * operands.output().shape[1], walk_.output_size(),
+              routine_ == nullptr ? PlaneBlocks::most_positions
+                                  : PlaneBlocks::whole_runs(window_[1].output)),
       work_(blocks_.count(),
             0.25 * static_cast<double>(blocks_.size()) * static_cast<double>(walk_.taps()),
             operands.threads) {}
@@ -28,6 +32,17 @@ void PoolKernel::launch(const Launch& launch) const {
 }
 
 void PoolKernel::pool_block(const Launch& launch, Range planes, Range positions) const {
+  if (routine_ != nullptr) {
+    const std::int64_t width = window_[1].output;
+    routine_({window_[0],
+              window_[1],
+              planes,
+              {positions.first / width, positions.count / width},
+              launch.input<float>(0),
+              launch.output<float>()});
+    return;
+  }
+
   const float* input = launch.input<float>(0) + planes.first * walk_.input_size();
   const Tile block =
       float_tile(launch.output<float>(), walk_.output_size()).from(planes.first, positions.first);

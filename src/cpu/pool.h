@@ -20,7 +20,11 @@ class PoolKernel {
   Pooling pooling_;
   simd::TapRoutine combine_;
   TileRoutine divide_;
+  Window window_;
   WindowWalk walk_;
+
+  /// Null unless all taps can be combined in registers.
+  simd::PoolRoutine routine_;
 
   /// Finds the taps that a mean counts.
   WindowWalk counted_;

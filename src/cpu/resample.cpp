@@ -46,6 +46,12 @@ ResampleKernel::ResampleKernel(const ResampleParameters& parameters, const Opera
     input_width_ = operands.input(0).shape.back();
     output_width_ = sizes_.back();
     axes_.pop_back();
+
+    const auto jumps = [](std::int32_t from, std::int32_t to) {
+      return to < from || to > from + 1;
+    };
+    repeats_ = element_bytes_ == float_bytes &&
+               std::ranges::adjacent_find(columns_.indices, jumps) == columns_.indices.end();
   } else {
     for (; !axes_.empty() && axes_.back().taps == 0; axes_.pop_back()) {
       output_width_ *= sizes_[axes_.size() - 1];
@@ -131,6 +137,9 @@ const std::byte* ResampleKernel::nearest_row(const std::byte* input, const Shape
 void ResampleKernel::select_row(const std::byte* source, std::byte* target) const {
   if (columns_.taps == 0) {
     std::memcpy(target, source, output_width_ * element_bytes_);
+  } else if (repeats_) {
+    routines_->repeat(columns_.indices, reinterpret_cast<const float*>(source),
+                      reinterpret_cast<float*>(target));
   } else if (element_bytes_ == 1) {
     select_elements<1>(columns_.indices, source, target);
   } else if (element_bytes_ == 2) {

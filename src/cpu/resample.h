@@ -40,6 +40,9 @@ class ResampleKernel {
   std::int64_t input_width_ = 1;
   std::int64_t output_width_ = 1;
 
+  /// Whether a row only repeats neighbouring elements of four bytes, as upsampling does.
+  bool repeats_ = false;
+
   SharedWork rows_;
 };
 

@@ -84,6 +84,9 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
       taps_(element_count(sizes_of(parameters.window, &WindowAxis::taps))),
       plane_size_(element_count(sizes_of(parameters.window, &WindowAxis::output))),
       copy_(copy_routine(float_bytes)),
+      has_pairs_(parameters.window.back().stride == 2 && parameters.window.back().output % 2 == 0 &&
+                 parameters.window.back().output > 2),
+      routines_(&simd::tap_routines()),
       epilogue_(parameters, operands),
       blocks_(groups_ * filters_, plane_size_) {
   if (operands.output().element_count() == 0) {
@@ -100,13 +103,14 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
   double cycles = 0;
   for (const Phase& phase : phases_) {
     cycles += phase.product.cycles(filters_);
-    slot_floats_ = std::max(
-        slot_floats_, filters_ * phase.product.panels().width() + phase.product.scratch_floats());
+    result_floats_ = std::max(result_floats_, filters_ * phase.product.panels().width());
+    slot_floats_ = std::max(slot_floats_, phase.product.scratch_floats());
   }
+  slot_floats_ += 2 * result_floats_;
 
   const std::int64_t batch = operands.output().shape[0];
   products_ = SharedWork(batch * groups_ * panels.count(), cycles, operands.threads);
-  finishing_ = SharedWork(batch * blocks_.count(),
+  finishing_ = SharedWork(has_pairs_ ? 0 : batch * blocks_.count(),
                           static_cast<double>(blocks_.size()) * epilogue_.cycles_per_element(),
                           operands.threads);
 }
@@ -146,9 +150,16 @@ void TransposedConvolutionKernel::launch(const Launch& launch) const {
     float* memory = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats_;
 
     for (std::int64_t item = items.first; item < items.end(); ++item) {
-      for (const Phase& phase : phases_) {
-        if (item % panels < phase.product.panels().count()) {
-          multiply_panel(launch, phase, item / panels, item % panels, memory);
+      const std::int64_t panel = item % panels;
+
+      for (std::size_t phase = 0; phase < phases_.size(); phase += has_pairs_ ? 2 : 1) {
+        if (panel >= phases_[phase].product.panels().count()) {
+          continue;
+        }
+        if (has_pairs_) {
+          write_pair(launch, phase, item / panels, panel, memory);
+        } else {
+          write_phase(launch, phases_[phase], item / panels, panel, memory);
         }
       }
     }
@@ -163,20 +174,48 @@ void TransposedConvolutionKernel::launch(const Launch& launch) const {
   });
 }
 
-void TransposedConvolutionKernel::multiply_panel(const Launch& launch, const Phase& phase,
+Tile TransposedConvolutionKernel::multiply_panel(const Launch& launch, const Phase& phase,
                                                  std::int64_t matrix, std::int64_t panel,
-                                                 float* slot) const {
+                                                 float* results, float* scratch) const {
   const WindowProduct& product = phase.product;
   const std::int64_t width = product.panels().width();
   const std::int64_t depth = channels_ * taps_;
-  const Tile results = float_tile(slot, width);
 
   const float* weights = launch.input<float>(1) + matrix % groups_ * filters_ * depth;
   product.multiply(launch.input<float>(0) + matrix * channels_ * product.walk().input_size(),
                    {weights + phase.weights_offset, filters_, depth}, product.panels()[panel],
-                   {slot, width, 0}, slot + filters_ * width);
+                   {results, width, 0}, scratch);
+  return float_tile(results, width);
+}
 
-  const Range positions = product.panels()[panel];
+void TransposedConvolutionKernel::write_pair(const Launch& launch, std::size_t even_phase,
+                                             std::int64_t matrix, std::int64_t panel,
+                                             float* slot) const {
+  const Phase& phase = phases_[even_phase];
+  float* scratch = slot + 2 * result_floats_;
+  const Tile even = multiply_panel(launch, phase, matrix, panel, slot, scratch);
+  const Tile odd = multiply_panel(launch, phases_[even_phase + 1], matrix, panel,
+                                  slot + result_floats_, scratch);
+
+  const Range positions = phase.product.panels()[panel];
+  const Tile planes = float_tile(launch.output<float>(), plane_size_).from(matrix * filters_, 0);
+
+  phase.outputs.for_each_run(positions, [&](Range run, const LoopNest::Offsets& offsets) {
+    const std::int64_t column = run.first - positions.first;
+    const Range outputs{(phase.output_offset + offsets[0]) / float_bytes, 2 * run.count};
+
+    routines_->interleave({filters_, run.count}, even.from(0, column), odd.from(0, column),
+                          planes.from(0, outputs.first));
+    epilogue_.run(launch, matrix / groups_, {matrix % groups_ * filters_, filters_}, outputs);
+  });
+}
+
+void TransposedConvolutionKernel::write_phase(const Launch& launch, const Phase& phase,
+                                              std::int64_t matrix, std::int64_t panel,
+                                              float* slot) const {
+  const Tile results =
+      multiply_panel(launch, phase, matrix, panel, slot, slot + 2 * result_floats_);
+  const Range positions = phase.product.panels()[panel];
   const std::int64_t plane_bytes = plane_size_ * float_bytes;
   std::byte* output = launch.output() + matrix * filters_ * plane_bytes + phase.output_offset;
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cpu/plane_epilogue.h"
+#include "cpu/simd/taps.h"
 #include "cpu/thread_pool.h"
 #include "cpu/window_product.h"
 
@@ -50,8 +51,15 @@ class TransposedConvolutionKernel {
   };
 
   void add_phase(const Window& window, const Shape& first_output);
-  void multiply_panel(const Launch& launch, const Phase& phase, std::int64_t matrix,
-                      std::int64_t panel, float* slot) const;
+
+  /// Leaves the results at `results`, with a row for each filter.
+  Tile multiply_panel(const Launch& launch, const Phase& phase, std::int64_t matrix,
+                      std::int64_t panel, float* results, float* scratch) const;
+
+  void write_phase(const Launch& launch, const Phase& phase, std::int64_t matrix,
+                   std::int64_t panel, float* slot) const;
+  void write_pair(const Launch& launch, std::size_t even_phase, std::int64_t matrix,
+                  std::int64_t panel, float* slot) const;
 
   std::int64_t groups_;
 
@@ -66,7 +74,13 @@ class TransposedConvolutionKernel {
   /// The first has the most outputs.
   std::vector<Phase> phases_;
 
-  /// A thread's workspace holds a panel of results, then a product's scratch memory.
+  /// Whether the phases come in pairs that fill whole rows. Those are written with vectors, and
+  /// finished at once. Otherwise the epilogue takes a second pass.
+  bool has_pairs_;
+  const simd::TapRoutines* routines_;
+
+  /// A thread's workspace holds two panels of results, then a product's scratch memory.
+  std::int64_t result_floats_ = 0;
   std::int64_t slot_floats_ = 0;
   SharedWork products_;
 

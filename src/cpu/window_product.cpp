@@ -7,22 +7,27 @@ namespace {
 /// decides the order of the sums, so it depends on nothing that a call can change.
 constexpr std::int64_t pass_depth = 512;
 
-/// So few filters read a pointwise window's input too seldom to repay gathering it.
-constexpr std::int64_t most_filters_in_place = 16;
+/// More weights than this do not stay in the second-level cache from one panel to the next.
+constexpr std::int64_t most_warm_weights = 64 << 10;
+
+/// With less depth, adding up a vector's lanes costs a lone position what it saves.
+constexpr std::int64_t least_lone_depth = 128;
 
 }  // namespace
 
 WindowProduct::WindowProduct(const Window& window, std::int64_t channels)
     : multiplier_(&simd::filter_multiplier()),
-      copy_(simd::tap_routines().copy),
+      gather_(simd::gather_routine()),
+      finish_(simd::finish_routine()),
       walk_(window),
-      overhangs_(walk_.overhangs()),
       is_pointwise_(std::ranges::all_of(window, passes_through)),
       panels_(walk_.output_size(), multiplier_->lanes, multiplier_->vectors),
       passes_(Partition::into(divide_up(channels * walk_.taps(), pass_depth), channels)) {}
 
 std::int64_t WindowProduct::scratch_floats() const {
-  return passes_.piece_size() * walk_.taps() * panels_.width();
+  // A panel, and a lone position's column.
+  const std::int64_t depth = passes_.piece_size() * walk_.taps();
+  return next_multiple(depth * (panels_.width() + 1), cache_line_bytes / float_bytes);
 }
 
 double WindowProduct::cycles(std::int64_t filters) const {
@@ -32,32 +37,16 @@ double WindowProduct::cycles(std::int64_t filters) const {
          static_cast<double>(filters + 8) / 2;
 }
 
-void WindowProduct::gather(const float* input, Range channels, Range positions,
-                           float* panel) const {
-  const std::int64_t width = next_multiple(positions.count, multiplier_->lanes);
-  const std::int64_t channel_floats = walk_.taps() * width;
-  const std::int64_t plane = walk_.input_size();
-
-  if (overhangs_ || positions.count < width) {
-    std::fill_n(panel, channels.count * channel_floats, 0.0F);
-  }
-
-  walk_.for_each_run(positions, [&](std::int64_t tap, Range run, std::int64_t source) {
-    copy_({.extent = {channels.count, run.count},
-           .source = input + channels.first * plane + source,
-           .source_stride = plane,
-           .step = walk_.step(),
-           .target = panel + tap * width + run.first,
-           .target_stride = channel_floats});
-  });
-}
-
 void WindowProduct::multiply(const float* input, const Filters& filters, Range positions,
                              const Result& result, float* scratch) const {
-  const std::int64_t width = next_multiple(positions.count, multiplier_->lanes);
+  const std::int64_t lanes = multiplier_->lanes;
+  const std::int64_t width = next_multiple(positions.count, lanes);
   const std::int64_t plane = walk_.input_size();
-  const bool reads_in_place =
-      is_pointwise_ && positions.count == width && filters.count <= most_filters_in_place;
+
+  // One position past whole vectors, as the last of a 7x7 plane is, would waste a vector.
+  const bool has_lone_position = positions.count > 1 && positions.count == width - lanes + 1 &&
+                                 lanes > 1 && passes_.total() * walk_.taps() >= least_lone_depth;
+  const std::int64_t last = positions.count - 1;
 
   // With no channels there is still one pass, which writes zeros.
   const std::int64_t passes = std::max<std::int64_t>(passes_.count(), 1);
@@ -65,25 +54,42 @@ void WindowProduct::multiply(const float* input, const Filters& filters, Range p
   for (std::int64_t pass = 0; pass < passes; ++pass) {
     const Range channels = passes_[pass];
     const float* planes = input + channels.first * plane;
-    if (!reads_in_place) {
-      gather(input, channels, positions, scratch);
+    const std::int64_t depth = channels.count * walk_.taps();
+    const simd::Finish finish = pass + 1 == passes ? result.finish : simd::Finish();
+
+    if (!is_pointwise_) {
+      gather_(walk_.axes(), planes, channels.count, positions, scratch);
+    }
+
+    float* lone_column = has_lone_position ? scratch + depth * width : nullptr;
+    for (std::int64_t term = 0; has_lone_position && term < depth; ++term) {
+      lone_column[term] = is_pointwise_ ? planes[term * plane + positions.first + last]
+                                        : scratch[term * width + last];
     }
 
     multiplier_->multiply({
         .filters = {0, filters.count},
-        .positions = {result.first, positions.count},
-        .depth = channels.count * walk_.taps(),
+        .positions = {result.first, has_lone_position ? last : positions.count},
+        .depth = depth,
         .weights = filters.weights + channels.first * walk_.taps(),
         .weight_stride = filters.stride,
-        .panel = reads_in_place ? planes + positions.first : scratch,
-        .panel_stride = reads_in_place ? plane : width,
+        .panel = scratch,
+        .panel_stride = width,
+        .source = is_pointwise_ ? planes + positions.first : nullptr,
+        .source_stride = plane,
+        .lone_column = lone_column,
         .planes = result.planes,
         .plane_size = result.plane_size,
         .accumulates = pass > 0,
-        .finish = pass + 1 == passes ? result.finish : simd::Finish(),
-        .upcoming = is_pointwise_ && positions.end() < plane ? planes + positions.end() : nullptr,
-        .upcoming_stride = plane,
+        .finish = finish,
+        .has_cold_weights =
+            positions.first == 0 || filters.count * filters.stride > most_warm_weights,
     });
+
+    if (has_lone_position && !finish.empty()) {
+      finish_(finish, {0, filters.count}, {result.first + last, 1}, result.planes,
+              result.plane_size);
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cpu/simd/filter_product.h"
-#include "cpu/simd/taps.h"
+#include "cpu/simd/window_gather.h"
 #include "cpu/window_walk.h"
 
 namespace headrace::cpu {
@@ -76,12 +76,10 @@ class WindowProduct {
                 float* scratch) const;
 
  private:
-  void gather(const float* input, Range channels, Range positions, float* panel) const;
-
   const simd::FilterMultiplier* multiplier_;
-  simd::TapRoutine copy_;
+  simd::GatherRoutine gather_;
+  simd::FinishRoutine finish_;
   WindowWalk walk_;
-  bool overhangs_;
 
   /// Whether each output sees just the input at its own position.
   bool is_pointwise_;

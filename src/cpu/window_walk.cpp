@@ -25,14 +25,6 @@ WindowWalk::WindowWalk(const Window& window) {
   std::ranges::copy_backward(merged, axes_.end());
 }
 
-bool WindowWalk::overhangs() const {
-  return std::ranges::any_of(axes_, [](const WindowAxis& axis) {
-    const std::int64_t reach = (axis.taps - 1) * axis.dilation;
-    return axis.locate(0, 0) + std::min<std::int64_t>(reach, 0) < 0 ||
-           axis.locate(axis.output - 1, 0) + std::max<std::int64_t>(reach, 0) >= axis.input;
-  });
-}
-
 Range WindowWalk::inside(Range columns, std::int64_t tap) const {
   const WindowAxis& axis = axes_.back();
   const std::int64_t origin = axis.locate(0, tap);

@@ -26,8 +26,8 @@ class WindowWalk {
   /// The distance between the inputs of a run.
   std::int64_t step() const { return axes_.back().stride; }
 
-  /// Whether any tap lies outside the input.
-  bool overhangs() const;
+  /// The depth, the height and the width.
+  const std::array<WindowAxis, max_window_rank>& axes() const { return axes_; }
 
   /// Calls `visit(tap, run, source)` for each run of the outputs `positions` whose tap lies in the
   /// input. `run` counts from the first of `positions`, and `source` is where its first input lies
@@ -82,6 +82,11 @@ class PlaneBlocks {
 
   /// A third of the smallest first-level cache, which leaves room for the inputs.
   static constexpr std::int64_t block_floats = 2560;
+
+  /// The fewest positions that fill a block and are a multiple of `unit`, such as a row.
+  static std::int64_t whole_runs(std::int64_t unit) {
+    return next_multiple(block_floats, std::max<std::int64_t>(unit, 1));
+  }
 
   PlaneBlocks(std::int64_t planes, std::int64_t positions, std::int64_t run = most_positions)
       : positions_(positions, std::min(positions, run)),

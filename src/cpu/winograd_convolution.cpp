@@ -128,13 +128,13 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
   work_ = SharedWork(panels * shares_.count(), static_cast<double>(products) / 2, operands.threads);
 }
 
-std::int64_t WinogradConvolution::term_stride(std::int64_t planes) const {
-  // The extra line keeps a square's terms from all falling into one set of the cache.
-  return planes * panels_.width() + cache_line_bytes / float_bytes;
+std::int64_t WinogradConvolution::plane_stride() const {
+  // The extra line keeps a term's rows from falling into a few sets of the cache.
+  return winograd_terms * panels_.width() + cache_line_bytes / float_bytes;
 }
 
 std::int64_t WinogradConvolution::slot_floats() const {
-  return winograd_terms * (term_stride(channels_) + term_stride(block_filters));
+  return (channels_ + block_filters) * plane_stride();
 }
 
 void WinogradConvolution::launch(const Launch& launch) const {
@@ -157,9 +157,8 @@ void WinogradConvolution::convolve_panel(const Launch& launch, std::int64_t samp
   const Sample plain{height_, width_, channels_, input, launch.input<float>(1)};
 
   const std::int64_t width = next_multiple(squares.count, multiplier_->lanes);
-  const simd::Terms inputs{slot, term_stride(channels_), width};
-  const simd::Terms products{slot + winograd_terms * inputs.term_stride, term_stride(block_filters),
-                             width};
+  const simd::Terms inputs{slot, width, plane_stride()};
+  const simd::Terms products{slot + channels_ * plane_stride(), width, plane_stride()};
 
   PlaneEpilogue::Steps storage;
   const simd::Finish finish = epilogue_.steps(launch, sample, 0, storage);
@@ -191,6 +190,7 @@ void WinogradConvolution::multiply_terms(const Launch& launch, Range filters, st
         .panel_stride = inputs.plane_stride,
         .planes = products.data + term * products.term_stride,
         .plane_size = products.plane_stride,
+        .has_cold_weights = true,
     });
   }
 }

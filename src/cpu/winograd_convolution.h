@@ -37,7 +37,7 @@ class WinogradConvolution {
   void launch(const Launch& launch) const;
 
  private:
-  std::int64_t term_stride(std::int64_t planes) const;
+  std::int64_t plane_stride() const;
   std::int64_t slot_floats() const;
 
   void convolve_panel(const Launch& launch, std::int64_t sample, Range squares, Range blocks,

@@ -13,11 +13,18 @@ namespace {
 
 constexpr std::int64_t tile_rows = DepthwiseBlock::tile_rows;
 
+/// Makes the compiler forget what it knows of a value. Otherwise it works out every row's address
+/// and test ahead of the loops, and then has to fetch them from the stack.
+template <class T>
+HWY_INLINE void keep_in_register(T& value) {
+  asm volatile("" : "+r"(value));
+}
+
 /// Adds one column of the window to a tile. Each input row is loaded once, for all the output rows
-/// that see it. `source` is the tile's first input, which lies in column `column` of a row
-/// `width` long, and `rows_inside` has a bit for each input row that lies in the plane.
+/// that see it. `source` is the first input, and `rows_inside` has a bit for each input row that
+/// lies in the plane. A stride of 2 reads two vectors of a row.
 template <std::int64_t taps, std::int64_t stride>
-HWY_INLINE void add_column(Vector* sums, const float* source, std::int64_t column,
+HWY_INLINE void add_column(Vector* sums, const float* source, Part lower, Part upper,
                            std::int64_t width, std::uint32_t rows_inside, const float* weights,
                            std::int64_t weight_stride) {
   Vectors<taps> factors;
@@ -26,11 +33,10 @@ HWY_INLINE void add_column(Vector* sums, const float* source, std::int64_t colum
     factors[tap] = splat(weights[tap * weight_stride]);
   }
 
-  const Part lower = lanes_between(-column, width - column);
-  const Part upper = lanes_between(-column - lanes, width - column - lanes);
-
 #pragma GCC unroll 24
   for (std::int64_t row = 0; row < (tile_rows - 1) * stride + taps; ++row, source += width) {
+    keep_in_register(source);
+    keep_in_register(rows_inside);
     if (HWY_UNLIKELY((rows_inside >> row & 1U) == 0)) {
       continue;
     }
@@ -96,9 +102,13 @@ void convolve_block(const DepthwiseBlock& block) {
           sum = splat(0);
         }
 
+        const std::int64_t left = column * stride - width.padding_before;
+        const Overlap overlap(left, width.input);
+
         for (std::int64_t tap = 0; tap < width.taps; ++tap) {
-          const std::int64_t left = width.locate(column, tap);
-          add_column<taps, stride>(sums, input + top * width.input + left, left, width.input,
+          const std::int64_t offset = tap * width.dilation;
+          add_column<taps, stride>(sums, input + top * width.input + left + offset,
+                                   overlap.part(offset), overlap.part(offset + lanes), width.input,
                                    rows_inside, weights + tap, width.taps);
         }
 
@@ -113,7 +123,8 @@ void convolve_block(const DepthwiseBlock& block) {
 
 DepthwiseRoutine find_depthwise_routine(const Window& window) {
   if (window.size() != 2 || window[0].dilation != 1 || window[0].stride != window[1].stride ||
-      window[0].stride > 2) {
+      window[0].stride > 2 ||
+      (window[1].taps - 1) * window[1].dilation + 2 * lanes > Overlap::most_columns) {
     return nullptr;
   }
 

@@ -17,16 +17,6 @@ constexpr std::int64_t tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
 
 constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
 
-/// The rows of the next panel that are still to be prefetched.
-struct Upcoming {
-  const float* row;
-  std::int64_t stride;
-  std::int64_t remaining;
-
-  /// The rows to ask for with each line of weights.
-  std::int64_t pace;
-};
-
 template <std::int64_t vectors>
 HWY_INLINE void prefetch_row(const float* row) {
 #pragma GCC unroll 4
@@ -43,14 +33,16 @@ HWY_INLINE void prefetch_tile(const float* first, std::int64_t stride) {
   }
 }
 
-template <std::int64_t filters, std::int64_t vectors>
-HWY_NOINLINE void multiply_tile(const FilterProduct& product, std::int64_t first_filter,
-                                Upcoming& upcoming) {
+template <std::int64_t filters, std::int64_t vectors, bool fills_panel>
+HWY_NOINLINE void multiply_tile(const FilterProduct& product, std::int64_t first_filter) {
   const std::int64_t weight_stride = product.weight_stride;
   const std::int64_t panel_stride = product.panel_stride;
   const std::int64_t plane_size = product.plane_size;
   const float* weights = product.weights + first_filter * weight_stride;
-  const float* panel = product.panel;
+  float* panel = product.panel;
+  const float* source = product.source;
+  const std::int64_t source_stride = product.source_stride;
+  const Part last = lanes_between(0, product.positions.count - (vectors - 1) * lanes);
   float* planes = product.planes + first_filter * plane_size;
 
   // Planes are too many for the processor to foresee. These lines arrive while the sums are made.
@@ -70,20 +62,25 @@ HWY_NOINLINE void multiply_tile(const FilterProduct& product, std::int64_t first
   }
 
   for (const float* end = weights + product.depth; weights != end;) {
-    prefetch_tile<filters, 1>(weights + filters * weight_stride, weight_stride);
-
-    for (std::int64_t row = std::min(upcoming.pace, upcoming.remaining); row > 0; --row) {
-      prefetch_row<tile_vectors>(upcoming.row);
-      upcoming.row += upcoming.stride;
-      --upcoming.remaining;
+    const float* run_end = end;
+    if (product.has_cold_weights) {
+      prefetch_tile<filters, 1>(weights + filters * weight_stride, weight_stride);
+      run_end = weights + std::min(line_floats, end - weights);
     }
 
-    const float* line_end = weights + std::min(line_floats, end - weights);
     do {
       Vectors<vectors> seen;
 #pragma GCC unroll 4
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
-        seen[vector] = load(panel + vector * lanes);
+        if constexpr (fills_panel) {
+          seen[vector] = SideBySide<vectors>{0, last}.read(source, vector);
+          store(seen[vector], panel + vector * lanes);
+        } else {
+          seen[vector] = load(panel + vector * lanes);
+        }
+      }
+      if constexpr (fills_panel) {
+        source += source_stride;
       }
       panel += panel_stride;
 
@@ -96,11 +93,10 @@ HWY_NOINLINE void multiply_tile(const FilterProduct& product, std::int64_t first
           sum = hn::MulAdd(weight, seen[vector], sum);
         }
       }
-    } while (++weights != line_end);
+    } while (++weights != run_end);
   }
 
-  const SideBySide<vectors> place{
-      product.positions.first, lanes_between(0, product.positions.count - (vectors - 1) * lanes)};
+  const SideBySide<vectors> place{product.positions.first, last};
   if (product.accumulates) {
     combine_with_planes<add, filters>(sums, place, planes, plane_size);
   }
@@ -108,8 +104,59 @@ HWY_NOINLINE void multiply_tile(const FilterProduct& product, std::int64_t first
   write_tile<filters>(sums, place, planes, plane_size);
 }
 
+/// Follows each tile, whose weights are then still in the first-level cache.
+HWY_NOINLINE void multiply_lone_column(const FilterProduct& product, Range filters) {
+  constexpr std::int64_t chains = 4;
+  const float* column = product.lone_column;
+  const std::int64_t depth = product.depth;
+
+  for (std::int64_t filter = filters.first; filter < filters.end(); ++filter) {
+    const float* weights = product.weights + filter * product.weight_stride;
+    Vectors<chains> sums = {splat(0), splat(0), splat(0), splat(0)};
+
+    std::int64_t first = 0;
+    for (; first + chains * lanes <= depth; first += chains * lanes) {
+#pragma GCC unroll 4
+      for (std::int64_t chain = 0; chain < chains; ++chain) {
+        const std::int64_t term = first + chain * lanes;
+        sums[chain] = hn::MulAdd(load(weights + term), load(column + term), sums[chain]);
+      }
+    }
+    for (; first < depth; first += lanes) {
+      const Part part = lanes_between(0, depth - first);
+      sums[0] = hn::MulAdd(load(weights + first, part), load(column + first, part), sums[0]);
+    }
+
+    const float sum =
+        hn::GetLane(hn::SumOfLanes(Floats(), (sums[0] + sums[1]) + (sums[2] + sums[3])));
+    float& result = product.planes[filter * product.plane_size + product.positions.end()];
+    result = product.accumulates ? result + sum : sum;
+  }
+}
+
 /// Tiles of three heights make up any number of filters, and all six would take twice as long to
-/// compile.
+/// compile. Returns the height that it took.
+template <std::int64_t vectors, bool fills_panel>
+HWY_INLINE std::int64_t multiply_next_tile(const FilterProduct& product, std::int64_t filter) {
+  const std::int64_t remaining = product.filters.end() - filter;
+  std::int64_t height = 1;
+
+  if (remaining >= tile_filters && remaining != 8 && remaining != 9) {
+    height = tile_filters;
+    multiply_tile<tile_filters, vectors, fills_panel>(product, filter);
+  } else if (remaining >= 4) {
+    height = 4;
+    multiply_tile<4, vectors, fills_panel>(product, filter);
+  } else {
+    multiply_tile<1, vectors, fills_panel>(product, filter);
+  }
+
+  if (product.lone_column != nullptr) {
+    multiply_lone_column(product, {filter, height});
+  }
+  return height;
+}
+
 template <std::int64_t vectors>
 void multiply_panel(const FilterProduct& product) {
   if constexpr (vectors > 1) {
@@ -119,23 +166,25 @@ void multiply_panel(const FilterProduct& product) {
     }
   }
 
+  std::int64_t filter = product.filters.first;
+  if (product.source == nullptr) {
+    while (filter < product.filters.end()) {
+      filter += multiply_next_tile<vectors, false>(product, filter);
+    }
+    return;
+  }
+
+  // Each tile asks for its share of the next panel's rows.
   const std::int64_t tiles = divide_up(product.filters.count, tile_filters);
-  Upcoming upcoming{product.upcoming, product.upcoming_stride,
-                    product.upcoming == nullptr ? 0 : product.depth,
-                    divide_up(line_floats, std::max<std::int64_t>(tiles, 1))};
+  const std::int64_t share = divide_up(product.depth, std::max<std::int64_t>(tiles, 1));
+  std::int64_t row = 0;
 
-  for (std::int64_t filter = product.filters.first; filter < product.filters.end();) {
-    const std::int64_t remaining = product.filters.end() - filter;
+  while (filter < product.filters.end()) {
+    filter += filter == product.filters.first ? multiply_next_tile<vectors, true>(product, filter)
+                                              : multiply_next_tile<vectors, false>(product, filter);
 
-    if (remaining >= tile_filters && remaining != 8 && remaining != 9) {
-      multiply_tile<tile_filters, vectors>(product, filter, upcoming);
-      filter += tile_filters;
-    } else if (remaining >= 4) {
-      multiply_tile<4, vectors>(product, filter, upcoming);
-      filter += 4;
-    } else {
-      multiply_tile<1, vectors>(product, filter, upcoming);
-      filter += 1;
+    for (const std::int64_t end = std::min(row + share, product.depth); row < end; ++row) {
+      prefetch_row<tile_vectors>(product.source + row * product.source_stride + vectors * lanes);
     }
   }
 }

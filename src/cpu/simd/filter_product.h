@@ -17,8 +17,18 @@ struct FilterProduct {
   std::int64_t weight_stride = 0;
 
   /// `depth` rows, each of the positions rounded up to whole vectors.
-  const float* panel = nullptr;
+  float* panel = nullptr;
   std::int64_t panel_stride = 0;
+
+  /// Unless null, the rows that the panel is yet to be filled with. The first filters read them
+  /// where they lie and copy them on the way, and what follows each is prefetched for the next
+  /// panel.
+  const float* source = nullptr;
+  std::int64_t source_stride = 0;
+
+  /// Unless null, the `depth` terms of one more position. It is summed along the depth, and is not
+  /// taken through the steps.
+  const float* lone_column = nullptr;
 
   float* planes = nullptr;
   std::int64_t plane_size = 0;
@@ -27,9 +37,8 @@ struct FilterProduct {
   bool accumulates = false;
   Finish finish;
 
-  /// Unless null, `depth` rows of a full panel's width to prefetch while computing.
-  const float* upcoming = nullptr;
-  std::int64_t upcoming_stride = 0;
+  /// Whether to prefetch the weights, which costs a few percent if they are near already.
+  bool has_cold_weights = false;
 };
 
 struct FilterMultiplier {
@@ -38,7 +47,7 @@ struct FilterMultiplier {
   /// The most in a panel's row.
   std::int64_t vectors;
 
-  /// Each element is one chain of multiply-adds along the depth, wherever it lies.
+  /// Each element of a panel is one chain of multiply-adds along the depth, wherever it lies.
   void (*multiply)(const FilterProduct& product);
 };
 

@@ -37,6 +37,40 @@ HWY_INLINE Part lanes_between(std::int64_t first, std::int64_t end) {
 #endif
 }
 
+/// Which of some neighbouring columns lie in a row. It makes the parts of a window's taps cheaply.
+class Overlap {
+ public:
+  static constexpr std::int64_t most_columns = 63;
+
+  /// The columns begin at `first`, which may lie outside the row.
+  HWY_INLINE Overlap(std::int64_t first, std::int64_t width)
+      : first_(std::clamp<std::int64_t>(-first, 0, most_columns)),
+        end_(std::clamp<std::int64_t>(width - first, 0, most_columns)) {}
+
+  /// Of the vector that begins `offset` columns on.
+  HWY_INLINE Part part(std::int64_t offset) const {
+#if HWY_TARGET == HWY_AVX3
+    return {static_cast<__mmask16>(((~0ULL << first_) & ~(~0ULL << end_)) >> offset)};
+#else
+    return lanes_between(first_ - offset, end_ - offset);
+#endif
+  }
+
+ private:
+  std::int64_t first_;
+  std::int64_t end_;
+};
+
+/// Puts `filler` in the lanes outside the part.
+HWY_INLINE Vector padded(Vector vector, Part part, float filler) {
+#if HWY_TARGET == HWY_AVX3
+  return Vector{_mm512_mask_blend_ps(part.mask, splat(filler).raw, vector.raw)};
+#else
+  const auto mask = hn::AndNot(hn::FirstN(Floats(), part.first), hn::FirstN(Floats(), part.end));
+  return hn::IfThenElse(mask, vector, splat(filler));
+#endif
+}
+
 #if HWY_TARGET == HWY_AVX3
 
 HWY_INLINE Vector load(const float* source, Part part) {

@@ -233,7 +233,7 @@ void transform_inputs(const Squares& squares, const float* input, std::int64_t c
     for (const PieceInputs& piece : std::span(located).first(pieces.count)) {
 #pragma GCC unroll 6
       for (std::int64_t row = 0; row < seen_side; ++row) {
-        __builtin_prefetch(plane + 2 * plane_size + piece.offset + row * width + lanes / 2);
+        __builtin_prefetch(plane + 4 * plane_size + piece.offset + row * width + lanes + 1, 0, 2);
       }
       transform_piece(piece, 0, plane, width, strips[0]);
       transform_piece(piece, 1, plane, width, strips[1]);

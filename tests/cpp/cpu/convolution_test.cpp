@@ -123,6 +123,31 @@ TEST_P(Convolution, IsRightForPointwiseWindowsInPlaceAndGathered) {
   }
 }
 
+TEST_P(Convolution, IsRightForALonePositionAfterWholeVectors) {
+  for (const std::int64_t channels : {14, 15, 64, 71}) {
+    const Sizes sizes{.batch = 1, .channels = channels, .filters = 11};
+    const Problem problem({three_taps(7), three_taps(7)}, sizes, false);
+    ASSERT_TRUE(problem.is_right());
+
+    problem.input().set({0, channels - 1, 6, 6}, infinity);
+    ASSERT_TRUE(problem.is_right());
+  }
+}
+
+TEST_P(Convolution, IsRightForTransposedPhasesInPairs) {
+  for (const std::int64_t width : {1, 2, 7, 8, 9, 16, 17, 65}) {
+    const WindowAxis doubling{.input = width, .taps = 2, .stride = 2};
+    const WindowAxis overlapping{
+        .input = width, .taps = 4, .stride = 2, .padding_before = 1, .padding_after = 1};
+
+    for (const Window& window : {Window{doubling}, Window{three_taps(3, 2), overlapping},
+                                 Window{{.input = 3, .taps = 2, .stride = 2}, doubling},
+                                 Window{three_taps(3), doubling}}) {
+      ASSERT_TRUE(Problem(window, grouped, true).is_right());
+    }
+  }
+}
+
 TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
   const auto axis = [](std::int64_t input, std::int64_t taps, std::int64_t stride) {
     return WindowAxis{.input = input,

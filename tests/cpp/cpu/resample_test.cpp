@@ -48,6 +48,14 @@ class Problem {
 
   const Array& input() const { return input_; }
 
+  /// Spreads the last axis's inputs evenly over its outputs.
+  void stretch_rows() {
+    std::vector<std::int32_t>& indices = parameters_.axes.back().indices;
+    for (std::int64_t index = 0; index < shape_.back(); ++index) {
+      indices[index] = static_cast<std::int32_t>(index * input_.shape().back() / shape_.back());
+    }
+  }
+
   Array solve(int threads = 1) const {
     const DataType dtype = input_.layout.dtype;
     const Array outside = Array::blank({}, dtype);
@@ -117,6 +125,18 @@ TEST_P(Resample, MovesElementsOfEachSize) {
     EXPECT_TRUE(Problem({{2}, {3, 20, 1}, {9, 17, 1}}, false, dtype).is_right());
     EXPECT_TRUE(Problem({{3, 20, 1}, {2}, {9}}, false, dtype).is_right());
     EXPECT_TRUE(Problem({{2}, {9}}, false, dtype).is_right());
+  }
+}
+
+TEST_P(Resample, RepeatsNeighbours) {
+  for (const std::int64_t input : {1, 5, 8, 16, 17, 33}) {
+    for (const std::int64_t output : {input, input + 1, 2 * input, 8 * input - 1}) {
+      Problem problem({{2}, {input, output, 1}}, false);
+      problem.stretch_rows();
+      problem.input().set({0, 0}, not_a_number);
+      problem.input().set({1, input - 1}, -infinity);
+      EXPECT_TRUE(problem.is_right());
+    }
   }
 }
 

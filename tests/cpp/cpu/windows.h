@@ -39,6 +39,9 @@ inline std::vector<Window> varied_windows() {
   for (const std::int64_t input : {1, 7, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 513}) {
     for (const std::int64_t stride : {1, 2, 3}) {
       windows.push_back({three_taps(input, stride)});
+      if (input < 100) {
+        windows.push_back({three_taps(3, stride), three_taps(input, stride)});
+      }
     }
   }
   return windows;
