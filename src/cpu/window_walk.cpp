@@ -1,14 +1,11 @@
 #include "cpu/window_walk.h"
 
 namespace headrace::cpu {
-namespace {
 
 bool passes_through(const WindowAxis& axis) {
   return axis.taps == 1 && axis.stride == 1 && axis.padding_before == 0 &&
          axis.input == axis.output;
 }
-
-}  // namespace
 
 WindowWalk::WindowWalk(const Window& window) {
   // An axis that the window merely passes through joins the one before it, for longer runs. So a
@@ -26,14 +23,6 @@ WindowWalk::WindowWalk(const Window& window) {
     axis.padding_before *= size;
   }
   std::ranges::copy_backward(merged, axes_.end());
-}
-
-bool WindowWalk::overhangs() const {
-  return std::ranges::any_of(axes_, [](const WindowAxis& axis) {
-    const std::int64_t reach = (axis.taps - 1) * axis.dilation;
-    return axis.locate(0, 0) + std::min<std::int64_t>(reach, 0) < 0 ||
-           axis.locate(axis.output - 1, 0) + std::max<std::int64_t>(reach, 0) >= axis.input;
-  });
 }
 
 Range WindowWalk::inside(Range columns, std::int64_t tap) const {

@@ -8,6 +8,9 @@
 
 namespace headrace::cpu {
 
+/// Whether each output along the axis sees just the input at its own position.
+bool passes_through(const WindowAxis& axis);
+
 /// Finds what a window reads from one dense plane, which is all spatial axes of one channel. Taps
 /// and output positions are numbered in row-major order. A dilation may be negative here.
 class WindowWalk {
@@ -23,8 +26,8 @@ class WindowWalk {
   /// The distance between the inputs of a run.
   std::int64_t step() const { return axes_.back().stride; }
 
-  /// Whether any tap lies outside the input.
-  bool overhangs() const;
+  /// The depth, the height and the width.
+  const std::array<WindowAxis, max_window_rank>& axes() const { return axes_; }
 
   /// Calls `visit(tap, run, source)` for each run of the outputs `positions` whose tap lies in the
   /// input. `run` counts from the first of `positions`, and `source` is where its first input lies
@@ -77,8 +80,16 @@ class PlaneBlocks {
   /// Long enough that the ragged ends of a block's runs cost little.
   static constexpr std::int64_t most_positions = 512;
 
-  PlaneBlocks(std::int64_t planes, std::int64_t positions)
-      : positions_(positions, std::min(positions, most_positions)),
+  /// A third of the smallest first-level cache, which leaves room for the inputs.
+  static constexpr std::int64_t block_floats = 2560;
+
+  /// The fewest positions that fill a block and are a multiple of `unit`, such as a row.
+  static std::int64_t whole_runs(std::int64_t unit) {
+    return next_multiple(block_floats, std::max<std::int64_t>(unit, 1));
+  }
+
+  PlaneBlocks(std::int64_t planes, std::int64_t positions, std::int64_t run = most_positions)
+      : positions_(positions, std::min(positions, run)),
         planes_(planes, block_floats / positions_.piece_size()) {}
 
   std::int64_t count() const { return planes_.count() * positions_.count(); }
@@ -93,9 +104,6 @@ class PlaneBlocks {
   Range positions(std::int64_t block) const { return positions_[block % positions_.count()]; }
 
  private:
-  /// A third of the smallest first-level cache, which leaves room for the inputs.
-  static constexpr std::int64_t block_floats = 2560;
-
   Partition positions_;
   Partition planes_;
 };
