@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from single_nodes import check_node, floats, single_node
+from named_operands import check_node, floats, single_node
 from support import assert_same
 
 INPUTS = {"RNN": "x w r b lengths h", "GRU": "x w r b lengths h", "LSTM": "x w r b lengths h c p"}

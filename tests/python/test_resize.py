@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from single_nodes import check_node, floats, integers, single_node
+from named_operands import check_node, floats, integers, single_node
 
 MAPPINGS = [
     "half_pixel",

@@ -5,8 +5,8 @@ import pytest
 from onnx import helper
 
 import headrace as hr
+from named_operands import check_node, floats, integers, make_model, single_node
 from reference import assert_close, check_against_reference
-from single_nodes import check_node, floats, integers, make_model, single_node
 from support import assert_same
 
 SEEDS = range(60)

@@ -5,11 +5,11 @@
 namespace headrace::onnx {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Optional;
-using testing::Pair;
-using testing::UnorderedElementsAre;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Optional;
+using ::testing::Pair;
+using ::testing::UnorderedElementsAre;
 using namespace std::string_literals;
 
 std::string value_info(const std::string& name, const std::string& tensor_type) {

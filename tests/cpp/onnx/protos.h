@@ -71,14 +71,14 @@ inline std::string bytes_of(const Tensor& tensor) {
 }
 
 inline auto fails_with(const std::string& words) {
-  return testing::ThrowsMessage<ModelError>(testing::HasSubstr(words));
+  return ::testing::ThrowsMessage<ModelError>(::testing::HasSubstr(words));
 }
 
 /// A test with a folder of its own.
-class FolderTest : public testing::Test {
+class FolderTest : public ::testing::Test {
  protected:
   void SetUp() override {
-    std::string name = testing::TempDir() + "headrace-XXXXXX";
+    std::string name = ::testing::TempDir() + "headrace-XXXXXX";
     ASSERT_NE(mkdtemp(name.data()), nullptr);
     folder = name;
   }

@@ -5,8 +5,8 @@
 namespace headrace::onnx {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 Tensor parse_tensor(const std::string& tensor) {
   return parse(model_of_tensor(tensor)).graph.constants.at(0).second;

@@ -1,4 +1,4 @@
-"""Models of one operator, checked against a reference over changing shapes."""
+"""Models of an operator with many optional operands, which a test gives by name."""
 
 import numpy as np
 import onnx
