@@ -71,7 +71,7 @@ class WindowProduct {
   /// A rough cost of one panel.
   double cycles(std::int64_t filters) const;
 
-  /// `positions` are at most a panel's width.
+  /// `positions` are those of one panel.
   void multiply(const float* input, const Filters& filters, Range positions, const Result& result,
                 float* scratch) const;
 

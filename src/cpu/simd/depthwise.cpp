@@ -13,13 +13,6 @@ namespace {
 
 constexpr std::int64_t tile_rows = DepthwiseBlock::tile_rows;
 
-/// Makes the compiler forget what it knows of a value. Otherwise it works out every row's address
-/// and test ahead of the loops, and then has to fetch them from the stack.
-template <class T>
-HWY_INLINE void keep_in_register(T& value) {
-  asm volatile("" : "+r"(value));
-}
-
 /// Adds one column of the window to a tile. Each input row is loaded once, for all the output rows
 /// that see it. `source` is the first input, and `rows_inside` has a bit for each input row that
 /// lies in the plane. A stride of 2 reads two vectors of a row.

@@ -14,6 +14,13 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 
+/// Makes the compiler forget what it knows of a value. Otherwise it works out every row's address
+/// and test ahead of the loops, and then has to fetch them from the stack.
+template <class T>
+HWY_INLINE void keep_in_register(T& value) {
+  asm volatile("" : "+r"(value));
+}
+
 // A tile of sums has the same few vectors of a plane for each of several filters. These two say
 // where in the plane those lie.
 
@@ -30,12 +37,12 @@ struct SideBySide {
     return vector + 1 < count ? load(source) : load(source, last);
   }
 
-  HWY_INLINE void write(Vector value, float* plane, std::int64_t vector) const {
-    if (vector + 1 < count) {
-      store(value, plane + first + vector * lanes);
-    } else {
-      store(value, plane + first + vector * lanes, last);
+  HWY_INLINE void write(const Vector* values, float* plane) const {
+#pragma GCC unroll 8
+    for (std::int64_t vector = 0; vector + 1 < count; ++vector) {
+      store(values[vector], plane + first + vector * lanes);
     }
+    store(values[count - 1], plane + first + (count - 1) * lanes, last);
   }
 };
 
@@ -53,9 +60,15 @@ struct Stacked {
     return load(plane + first + std::min(row, rows - 1) * width, part);
   }
 
-  HWY_INLINE void write(Vector value, float* plane, std::int64_t row) const {
-    if (HWY_LIKELY(row < rows)) {
-      store(value, plane + first + row * width, part);
+  HWY_INLINE void write(const Vector* values, float* plane) const {
+    float* target = plane + first;
+#pragma GCC unroll 8
+    for (std::int64_t row = 0; row < count; ++row, target += width) {
+      if (HWY_UNLIKELY(row == rows)) {
+        return;
+      }
+      keep_in_register(target);
+      store(values[row], target, part);
     }
   }
 };
@@ -85,9 +98,9 @@ HWY_INLINE void combine_with_planes(Vector* sums, const Place& place, const floa
 template <std::int64_t filters, class Place>
 HWY_INLINE void write_tile(const Vector* sums, const Place& place, float* planes,
                            std::int64_t stride) {
-#pragma GCC unroll 24
-  for (std::int64_t index = 0; index < filters * Place::vectors; ++index) {
-    place.write(sums[index], planes + index / Place::vectors * stride, index % Place::vectors);
+#pragma GCC unroll 12
+  for (std::int64_t filter = 0; filter < filters; ++filter) {
+    place.write(sums + filter * Place::vectors, planes + filter * stride);
   }
 }
 

@@ -143,37 +143,39 @@ void cut_into_pieces(const Squares& squares, Pieces& pieces) {
 struct PieceInputs {
   std::int64_t place;
   std::int64_t offset;
-  Range rows_inside;
 
-  /// The first four of each square's six columns, and the last four.
-  std::array<Part, 2> parts;
+  /// For the first four of each square's six columns and for the last four, in each row.
+  std::array<std::array<Part, seen_side>, 2> parts;
 };
 
 PieceInputs locate_inputs(const Squares& squares, const Piece& piece) {
   const std::int64_t top = squares.height.locate(piece.row, 0);
   const std::int64_t left = squares.width.locate(piece.columns.first, 0);
   const std::int64_t width = squares.width.input;
+  PieceInputs inputs{.place = piece.place, .offset = top * width + left};
 
-  return {piece.place,
-          top * width + left,
-          {-top, squares.height.input},
-          {lanes_between(-left, std::min(piece.columns.count, width - left)),
-           lanes_between(-left - 2, std::min(piece.columns.count, width - left - 2))}};
+  for (std::int64_t half = 0; half < 2; ++half) {
+    const std::int64_t first = left + 2 * half;
+    const Part part = lanes_between(-first, std::min(piece.columns.count, width - first));
+
+    for (std::int64_t row = 0; row < seen_side; ++row) {
+      const bool is_inside = top + row >= 0 && top + row < squares.height.input;
+      inputs.parts[half][row] = is_inside ? part : lanes_between(0, 0);
+    }
+  }
+  return inputs;
 }
 
 /// Transforms a piece along the height. `half` picks the first or the last four columns.
 HWY_INLINE void transform_piece(const PieceInputs& piece, std::int64_t half, const float* plane,
                                 std::int64_t width, Strip<seen_side>& strip) {
   const float* source = plane + piece.offset + 2 * half;
-  const Part part = piece.parts[half];
-  const Range inside = piece.rows_inside;
   const std::int64_t place = piece.place;
 
   Vectors<seen_side> values;
 #pragma GCC unroll 6
   for (std::int64_t row = 0; row < seen_side; ++row) {
-    const bool is_inside = row >= inside.first && row < inside.end();
-    values[row] = HWY_LIKELY(is_inside) ? load(source + row * width, part) : splat(0);
+    values[row] = load(source + row * width, piece.parts[half][row]);
   }
 
   transform_seen(values);
@@ -233,7 +235,7 @@ void transform_inputs(const Squares& squares, const float* input, std::int64_t c
     for (const PieceInputs& piece : std::span(located).first(pieces.count)) {
 #pragma GCC unroll 6
       for (std::int64_t row = 0; row < seen_side; ++row) {
-        __builtin_prefetch(plane + 4 * plane_size + piece.offset + row * width + lanes + 1, 0, 2);
+        __builtin_prefetch(plane + 2 * plane_size + piece.offset + row * width + lanes + 1, 0, 2);
       }
       transform_piece(piece, 0, plane, width, strips[0]);
       transform_piece(piece, 1, plane, width, strips[1]);
