@@ -17,7 +17,8 @@ MOST_FILES_PER_UNIT = 12
 
 # Names at the start of a line's declaration, and the members of enums that have no scope.
 DECLARED = re.compile(
-    r"^(?:class|struct|enum(?: class)?|using|concept) (\w+)|^[\w[][^\n(=]*?[ *&](\w+)(?:\(| =|\{|;)",
+    r"^(?:class|struct|enum(?: class)?|using|concept) (\w+)"
+    r"|^[\w[][^\n(=]*?[ *&](\w+)(?:\(| =|\{|;)",
     re.MULTILINE,
 )
 ENUMERATORS = re.compile(r"^enum (?!class)[^{]*\{([^}]*)\}", re.MULTILINE)
