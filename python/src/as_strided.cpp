@@ -18,17 +18,13 @@ using Integers = std::vector<std::int64_t>;
 /// The stretch of memory that an array of any type lies in, as a tensor that keeps it alive.
 Tensor lent_bytes(nb::handle value) {
   const RawArray array = raw_array(value);
-  if (std::ranges::count(array.shape, 0) > 0) {
-    return {DataType::uint8, {0}, {1}, array.data, lend(value)};
-  }
+  const Reach reach =
+      StridedView{to_axes(array.shape, "x"), to_axes(array.byte_strides, "x")}.reach();
 
-  std::int64_t low = 0;
-  std::int64_t high = array.element_bytes;
-  for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
-    const std::int64_t reach = (array.shape[axis] - 1) * array.byte_strides[axis];
-    (reach < 0 ? low : high) += reach;
-  }
-  return {DataType::uint8, {high - low}, {1}, array.data + low, lend(value)};
+  // The reach ends one byte into the last element.
+  const std::int64_t bytes =
+      reach.is_empty() ? 0 : reach.end - reach.first + array.element_bytes - 1;
+  return {DataType::uint8, {bytes}, {1}, array.data + reach.first, lend(value)};
 }
 
 /// `x` is a NumPy array. `out` is None, or a writable, contiguous one of its type and that shape.

@@ -249,13 +249,8 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session*
         shape == nullptr ? std::get<Tensor>(input) : stand_in(accepted_inputs()[index], *shape);
   }
 
-  // A model without variables waits for no one's session.
-  const Session chosen = layout_.variables.empty() ? Session() : *(session ? session : &session_);
-  const auto turn = data_of(chosen).take_turn(VariableStore::Access::write);
-
   // It is never committed, so the session stays as it is.
   Transaction transaction(layout_, accepted_inputs());
-  transaction.begin(turn.bind(variable_names_), tensors, std::vector<CallOutput>(outputs_.size()));
 
   const auto make_plan = [&](Executor& executor, std::span<const Tensor> checked) {
     const Program& program = executor.program();
@@ -285,7 +280,18 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session*
     }
     return plan;
   };
-  return model_for(transaction).with_executor(transaction.inputs(), make_plan);
+
+  const auto plan_with = [&](std::span<Variable* const> slots) {
+    transaction.begin(slots, tensors, std::vector<CallOutput>(outputs_.size()));
+    return model_for(transaction).with_executor(transaction.inputs(), make_plan);
+  };
+
+  if (layout_.variables.empty()) {
+    return plan_with({});
+  }
+  const auto turn =
+      data_of(session == nullptr ? session_ : *session).take_turn(VariableStore::Access::write);
+  return plan_with(turn.bind(variable_names_));
 }
 
 }  // namespace headrace

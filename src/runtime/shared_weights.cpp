@@ -1,6 +1,5 @@
 #include "runtime/shared_weights.h"
 
-#include <pthread.h>
 #include <xxhash.h>
 
 #include <cstdint>
@@ -10,6 +9,8 @@
 #include <optional>
 #include <utility>
 #include <vector>
+
+#include "base/fork.h"
 
 namespace headrace {
 namespace {
@@ -45,10 +46,10 @@ Table& table() {
 }
 
 /// Guards the table. No `Weight` may end while it is held, since the destructor takes it.
-std::mutex table_mutex;
-
-[[maybe_unused]] const int fork_handler = pthread_atfork(
-    [] { table_mutex.lock(); }, [] { table_mutex.unlock(); }, [] { table_mutex.unlock(); });
+ForkSafeMutex& table_mutex() {
+  static auto* const instance = new ForkSafeMutex();
+  return *instance;
+}
 
 /// Owns a buffer on behalf of all that share it, and is in the table for as long as it lives.
 struct Weight {
@@ -59,7 +60,7 @@ struct Weight {
 
   ~Weight() {
     if (entry) {
-      const std::scoped_lock lock(table_mutex);
+      const std::scoped_lock lock(table_mutex());
       table().erase(*entry);
     }
   }
@@ -74,7 +75,7 @@ std::vector<std::weak_ptr<Weight>> enter(const std::shared_ptr<Weight>& weight) 
   const Key key = key_of(weight->buffer);
   std::vector<std::weak_ptr<Weight>> candidates;
 
-  const std::scoped_lock lock(table_mutex);
+  const std::scoped_lock lock(table_mutex());
   weight->entry = table().emplace(key, weight);
   for (auto entry = table().lower_bound(key); entry != weight->entry; ++entry) {
     candidates.push_back(entry->second);
@@ -106,7 +107,7 @@ Buffer share_weights(Buffer buffer) {
 }
 
 std::size_t shared_weight_count() {
-  const std::scoped_lock lock(table_mutex);
+  const std::scoped_lock lock(table_mutex());
   return table().size();
 }
 
