@@ -4,6 +4,7 @@ import argparse
 
 import decoder
 import footprint
+import host_cost
 import latency
 import new_shapes
 import overhead
@@ -17,6 +18,7 @@ from workloads import WORKLOADS
 PARTS = [
     "latency",
     "overhead",
+    "host",
     "shapes",
     "decoder",
     "footprint",
@@ -41,6 +43,8 @@ def main() -> None:
         latency.report(engines, arguments.workloads, arguments.threads, arguments.rounds)
     if "overhead" in arguments.parts:
         overhead.report(engines, arguments.rounds)
+    if "host" in arguments.parts:
+        host_cost.report(arguments.rounds)
     if "shapes" in arguments.parts:
         new_shapes.report(arguments.rounds)
     if "decoder" in arguments.parts:

@@ -1,13 +1,22 @@
 add_executable(headrace_command
   bench.cpp
+  comparison.cpp
   elements.cpp
+  graph_painter.cpp
   inputs.cpp
   inspect.cpp
   main.cpp
+  mock_marks.cpp
   npy.cpp
   npz.cpp
+  painter.cpp
+  picture.cpp
+  profile.cpp
+  program_painter.cpp
   run.cpp
   text.cpp
+  verification.cpp
+  verify.cpp
 )
 target_link_libraries(headrace_command PRIVATE
   headrace headrace_internal CLI11::CLI11 libzip::zip nlohmann_json::nlohmann_json)

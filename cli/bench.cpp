@@ -2,10 +2,9 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
-#include "base/errors.h"
 #include "commands.h"
-#include "elements.h"
 #include "inputs.h"
+#include "mock_marks.h"
 #include "onnx/reader.h"
 
 namespace headrace::cli {
@@ -18,25 +17,6 @@ constexpr std::size_t fewest_calls = 3;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-std::vector<Tensor> make_inputs(const Arguments& arguments, const Engine& engine) {
-  std::vector<Tensor> inputs = read_inputs(arguments.inputs, engine);
-  const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, engine);
-
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    const ValueInfo& input = engine.accepted_inputs()[index];
-    if (inputs[index] && shapes[index]) {
-      fail<InputError>("input '{}' has both a file and a --shape", input.name);
-    }
-
-    const bool has_default = index >= engine.inputs().size();
-    if (!inputs[index] && (shapes[index] || !has_default)) {
-      inputs[index] =
-          sample_tensor(input.dtype, shapes[index] ? *shapes[index] : fixed_shape(input));
-    }
-  }
-  return inputs;
 }
 
 double time_call(const Engine& engine, const std::vector<Tensor>& inputs) {
@@ -65,6 +45,7 @@ void bench(const Arguments& arguments) {
   const Clock::time_point start = Clock::now();
   const Engine engine(onnx::read_model(arguments.model), arguments.load);
   const double load = seconds_since(start);
+  print_warnings(engine);
 
   const std::vector<Tensor> inputs = make_inputs(arguments, engine);
   const double first = time_call(engine, inputs);
@@ -73,16 +54,17 @@ void bench(const Arguments& arguments) {
   const double ninetieth = times[times.size() * 9 / 10];
 
   if (arguments.json) {
-    print_json({{"threads", engine.summary().threads},
-                {"load_seconds", load},
-                {"first_call_seconds", first},
-                {"calls", times.size()},
-                {"fastest_seconds", times.front()},
-                {"median_seconds", median},
-                {"p90_seconds", ninetieth}});
+    print_marked_json(engine.summary(), {{"threads", engine.summary().threads},
+                                         {"load_seconds", load},
+                                         {"first_call_seconds", first},
+                                         {"calls", times.size()},
+                                         {"fastest_seconds", times.front()},
+                                         {"median_seconds", median},
+                                         {"p90_seconds", ninetieth}});
     return;
   }
 
+  print_mock_mark(engine.summary());
   print_table({{"threads", std::to_string(engine.summary().threads)},
                {"load", format_seconds(load)},
                {"first call", format_seconds(first)},

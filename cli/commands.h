@@ -1,9 +1,12 @@
 #pragma once
 
+#include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "headrace/model.h"
+#include "headrace/profile.h"
 
 namespace headrace::cli {
 
@@ -18,13 +21,33 @@ struct Arguments {
   /// Each is NAME=SIZE,SIZE,...
   std::vector<std::string> shapes;
 
-  std::string save_to;
-  double seconds = 2;
   bool json = false;
+
+  std::string save_to;
+  bool trace = false;
+
+  double seconds = 2;
+
+  std::size_t calls = 10;
+  std::size_t most_nodes = Profile::default_most_nodes;
+  std::string timeline;
+
+  /// Empty, "graph" or "program".
+  std::string draw;
+
+  std::optional<double> tolerance;
+};
+
+/// What `verify` ends with if it has found something.
+class FailedVerification : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
+void profile(const Arguments& arguments);
 void inspect(const Arguments& arguments);
+void verify(const Arguments& arguments);
 
 }  // namespace headrace::cli

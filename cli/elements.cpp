@@ -94,6 +94,22 @@ Tensor sample_tensor(DataType dtype, const Shape& shape) {
   return tensor;
 }
 
+std::vector<double> to_numbers(const Tensor& tensor) {
+  return visit_elements(tensor, [](auto elements) {
+    std::vector<double> numbers(elements.size());
+    std::ranges::transform(elements, numbers.begin(),
+                           [](auto element) { return static_cast<double>(element); });
+    return numbers;
+  });
+}
+
+std::string format_exactly(const Tensor& tensor, std::size_t offset) {
+  return visit_elements(tensor, [offset]<class T>(std::span<T> elements) {
+    using Shown = std::conditional_t<std::is_arithmetic_v<T>, T, double>;
+    return fmt::format("{}", static_cast<Shown>(elements[offset]));
+  });
+}
+
 Row summarize(const Tensor& tensor) {
   return visit_elements(tensor, [](auto elements) { return summarize_elements(elements); });
 }

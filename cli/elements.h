@@ -9,6 +9,12 @@ namespace headrace::cli {
 /// is a valid index, token and mask for most models.
 Tensor sample_tensor(DataType dtype, const Shape& shape);
 
+/// The elements of a contiguous tensor.
+std::vector<double> to_numbers(const Tensor& tensor);
+
+/// One of them, with enough digits to tell it from any other.
+std::string format_exactly(const Tensor& tensor, std::size_t offset);
+
 /// The minimum, mean and maximum of a contiguous tensor, and its first few elements.
 Row summarize(const Tensor& tensor);
 

@@ -4,6 +4,7 @@
 
 #include "api/arguments.h"
 #include "base/errors.h"
+#include "elements.h"
 #include "npy.h"
 #include "npz.h"
 #include "onnx/mapped_file.h"
@@ -69,8 +70,6 @@ void set_once(Value& slot, const Value& value, std::string_view name) {
   slot = value;
 }
 
-}  // namespace
-
 std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments, const Engine& engine) {
   std::vector<Tensor> inputs(engine.accepted_inputs().size());
   for (const std::string& argument : arguments) {
@@ -86,6 +85,8 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments, const
   return inputs;
 }
 
+}  // namespace
+
 std::vector<std::optional<Shape>> parse_shapes(const std::vector<std::string>& arguments,
                                                const Engine& engine) {
   std::vector<std::optional<Shape>> shapes(engine.accepted_inputs().size());
@@ -99,6 +100,33 @@ std::vector<std::optional<Shape>> parse_shapes(const std::vector<std::string>& a
     set_once(shapes[engine.input_index(name)], {parse_shape(argument.substr(equals + 1))}, name);
   }
   return shapes;
+}
+
+std::vector<Tensor> gather_inputs(const Arguments& arguments, const Engine& engine) {
+  std::vector<Tensor> inputs = read_inputs(arguments.inputs, engine);
+  const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, engine);
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const ValueInfo& input = engine.accepted_inputs()[index];
+    if (inputs[index] && shapes[index]) {
+      fail<InputError>("input '{}' has both a file and a --shape", input.name);
+    }
+    if (shapes[index]) {
+      inputs[index] = sample_tensor(input.dtype, *shapes[index]);
+    }
+  }
+  return inputs;
+}
+
+std::vector<Tensor> make_inputs(const Arguments& arguments, const Engine& engine) {
+  std::vector<Tensor> inputs = gather_inputs(arguments, engine);
+
+  for (std::size_t index = 0; index < engine.inputs().size(); ++index) {
+    if (const ValueInfo& input = engine.inputs()[index]; !inputs[index]) {
+      inputs[index] = sample_tensor(input.dtype, fixed_shape(input));
+    }
+  }
+  return inputs;
 }
 
 Shape fixed_shape(const ValueInfo& input) {

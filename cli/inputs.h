@@ -5,13 +5,17 @@
 #include <vector>
 
 #include "api/engine.h"
+#include "commands.h"
 
 // Inputs from the command line. Results have one entry for each of `Engine::accepted_inputs`.
 
 namespace headrace::cli {
 
-/// Reads arguments of the form FILE or NAME=FILE. An input that none of them gives is no tensor.
-std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments, const Engine& engine);
+/// Reads the files, and generates each input that has a shape. Any other is no tensor.
+std::vector<Tensor> gather_inputs(const Arguments& arguments, const Engine& engine);
+
+/// The same, but it also generates the others that a call must give.
+std::vector<Tensor> make_inputs(const Arguments& arguments, const Engine& engine);
 
 /// Reads arguments of the form NAME=SIZE,SIZE.
 std::vector<std::optional<Shape>> parse_shapes(const std::vector<std::string>& arguments,

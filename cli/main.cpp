@@ -9,7 +9,59 @@
 namespace headrace::cli {
 namespace {
 
-enum class ExitCode { success, failure, usage, bad_model, unsupported_model, bad_input };
+enum class ExitCode {
+  success,
+  failure,
+  usage,
+  bad_model,
+  unsupported_model,
+  bad_input,
+  failed_verification,
+};
+
+CLI::Validator at_least_one() {
+  return CLI::Range(1, std::numeric_limits<int>::max()).description("");
+}
+
+/// Turns mocking on.
+Mock& mock_of(LoadOptions& options) {
+  if (!std::holds_alternative<Mock>(options.mock)) {
+    options.mock = Mock();
+  }
+  return std::get<Mock>(options.mock);
+}
+
+/// Adds an option that may be repeated, with one value each time.
+void add_list(CLI::App* parser, const std::string& name, const std::string& type,
+              const std::function<void(const std::vector<std::string>&)>& take,
+              const std::string& description) {
+  parser->add_option_function(name, take, description + " (repeatable)")
+      ->type_name(type)
+      ->allow_extra_args(false);
+}
+
+void add_extension_options(CLI::App* parser, LoadOptions& load) {
+  using Names = std::vector<std::string>;
+
+  add_list(
+      parser, "--plugin", "FILE",
+      [&load](const Names& paths) { load.plugins.assign(paths.begin(), paths.end()); },
+      "Add the operators of this shared library");
+  parser->add_flag_callback(
+      "--mock", [&load] { mock_of(load); },
+      "Give each unsupported node a stand-in, which yields zeros");
+  parser->add_flag_callback(
+      "--mock-all", [&load] { mock_of(load).override = true; },
+      "Give supported nodes stand-ins too");
+  add_list(
+      parser, "--mock-except-op", "TYPE",
+      [&load](const Names& types) { mock_of(load).except_ops = types; },
+      "Mock, but spare this operator");
+  add_list(
+      parser, "--mock-except-node", "NAME",
+      [&load](const Names& names) { mock_of(load).except_nodes = names; },
+      "Mock, but spare this node");
+}
 
 CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& description,
                       void (*command)(const Arguments&), Arguments& arguments) {
@@ -21,12 +73,12 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
       ->add_option_function<int>(
           "--threads", [&arguments](int count) { arguments.load.threads = count; },
           "The most threads that a call may use (default: all)")
-      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+      ->check(at_least_one());
   parser
       ->add_option_function<int>(
           "--streams", [&arguments](int count) { arguments.load.streams = count; },
           "The most streams for independent branches (default: as many as pay)")
-      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+      ->check(at_least_one());
   parser->add_flag_callback(
       "--no-slicing", [&arguments] { arguments.load.slicing = false; },
       "Run a large batch whole, not a few samples at a time");
@@ -39,6 +91,11 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
           "Compute this value, which may be an inner one (repeatable; default: all outputs)")
       ->type_name("NAME")
       ->allow_extra_args(false);
+
+  add_extension_options(parser, arguments.load);
+  parser->add_option("--shape", arguments.shapes, "An input's shape, as in x=8,128 (repeatable)")
+      ->type_name("NAME=SIZES")
+      ->allow_extra_args(false);
   return parser;
 }
 
@@ -47,11 +104,8 @@ void add_inputs(CLI::App* parser, Arguments& arguments) {
       ->type_name("[NAME=]FILE");
 }
 
-void add_report_options(CLI::App* parser, Arguments& arguments) {
-  parser->add_option("--shape", arguments.shapes, "An input's shape, as in x=8,128 (repeatable)")
-      ->type_name("NAME=SIZES")
-      ->allow_extra_args(false);
-  parser->add_flag("--json", arguments.json, "Print JSON instead of tables");
+CLI::Option* add_json(CLI::App* parser, Arguments& arguments) {
+  return parser->add_flag("--json", arguments.json, "Print JSON instead of tables");
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
@@ -62,15 +116,41 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->check([](const std::string& path) {
         return path.ends_with(".npz") ? "" : "the file's name must end in .npz";
       });
+  parser->add_flag("--trace", arguments.trace, "Print a line for each kernel as it ends");
 
   parser = add_command(app, "bench", "Time a model's calls", bench, arguments);
   add_inputs(parser, arguments);
-  add_report_options(parser, arguments);
+  add_json(parser, arguments);
   parser->add_option("--seconds", arguments.seconds, "How long to keep calling (default: 2)")
       ->check(CLI::NonNegativeNumber.description(""));
 
+  parser = add_command(app, "profile", "Show where a call's time goes", profile, arguments);
+  add_inputs(parser, arguments);
+  add_json(parser, arguments);
+  parser->add_option("--calls", arguments.calls, "How many calls to observe (default: 10)")
+      ->check(at_least_one());
+  parser->add_option("--top", arguments.most_nodes, "How many nodes to list (default: 20)")
+      ->check(at_least_one());
+  parser->add_option("--timeline", arguments.timeline, "Write a timeline for ui.perfetto.dev")
+      ->type_name("FILE");
+
   parser = add_command(app, "inspect", "Show what a model is and becomes", inspect, arguments);
-  add_report_options(parser, arguments);
+  CLI::Option* json = add_json(parser, arguments);
+  parser->add_option("--draw", arguments.draw, "Print a drawing for Graphviz instead of tables")
+      ->check(CLI::IsMember({"graph", "program"}))
+      ->excludes(json);
+
+  parser =
+      add_command(app, "verify", "Find the first node that rewrites change, or that yields NaN",
+                  verify, arguments);
+  parser->remove_option(parser->get_option("--no-optimize"));
+  add_inputs(parser, arguments);
+  add_json(parser, arguments);
+  parser
+      ->add_option_function<double>(
+          "--tolerance", [&arguments](double error) { arguments.tolerance = error; },
+          "The largest relative error that passes (default: 1e-4 for float32)")
+      ->check(CLI::NonNegativeNumber.description(""));
 }
 
 ExitCode report(const std::exception& error, ExitCode code) {
@@ -105,6 +185,8 @@ ExitCode execute(int count, char** words) {
     return report(error, ExitCode::unsupported_model);
   } catch (const InputError& error) {
     return report(error, ExitCode::bad_input);
+  } catch (const FailedVerification& error) {
+    return report(error, ExitCode::failed_verification);
   } catch (const std::bad_alloc&) {
     return report(Error("out of memory"), ExitCode::failure);
   } catch (const std::exception& error) {

@@ -4,11 +4,17 @@
 #include "commands.h"
 #include "elements.h"
 #include "inputs.h"
+#include "mock_marks.h"
 #include "npz.h"
 #include "onnx/reader.h"
 
 namespace headrace::cli {
 namespace {
+
+class Tracer final : public Observer {
+  /// One write for each line, so those of several threads do not mix.
+  void on_kernel(const KernelEvent& event) override { fmt::print("{}\n", to_string(event)); }
+};
 
 /// The arrays in an output. Those of a sequence are named as in "boxes[0]".
 TensorMap arrays_in(const std::string& name, const Tensor& value) {
@@ -35,8 +41,16 @@ Row summary_row(const std::string& name, const Tensor& array) {
 
 void run(const Arguments& arguments) {
   const Engine engine(onnx::read_model(arguments.model), arguments.load);
+  print_warnings(engine);
+  const std::vector<Tensor> inputs = gather_inputs(arguments, engine);
+  print_mock_mark(engine.summary());
+
+  Tracer tracer;
   std::vector<CallOutput> outputs(engine.outputs().size());
-  engine.run(read_inputs(arguments.inputs, engine), outputs);
+  engine.run(inputs, outputs, {.observer = arguments.trace ? &tracer : nullptr});
+  if (arguments.trace) {
+    fmt::print("\n");
+  }
 
   TensorMap results;
   std::vector<Row> rows = {{"output", "type", "min", "mean", "max", "first values"}};

@@ -4,8 +4,11 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS src/module.cpp)
 add_library(headrace_bindings OBJECT
   src/arrays.cpp
   src/as_strided.cpp
+  src/callbacks.cpp
   src/interpreter.cpp
   src/loans.cpp
+  src/observers.cpp
+  src/plugins.cpp
   src/python_model.cpp
   src/sessions.cpp
   src/streams.cpp

@@ -10,6 +10,9 @@
 #include <variant>
 #include <vector>
 
+#include "headrace/extension.h"
+#include "headrace/mock.h"
+#include "headrace/observer.h"
 #include "headrace/session.h"
 #include "headrace/stream.h"
 #include "headrace/tensor.h"
@@ -58,6 +61,12 @@ struct LoadOptions {
 
   /// Goes in front of the name of each of the model's variables.
   std::string state_prefix{};
+
+  /// Whether nodes that Headrace cannot run get stand-ins, which yield zeros.
+  std::variant<bool, Mock> mock = false;
+
+  /// Further operators and converters, for this model alone. Of two with one name, the later wins.
+  std::vector<Plugin> plugins{};
 };
 
 struct RunOptions {
@@ -81,6 +90,9 @@ struct RunOptions {
   /// In place of `stream`: one for each of the model's logical streams. Each logical stream starts
   /// after the work that its stream has so far, and later work on any of them follows the call.
   std::vector<Stream> streams{};
+
+  /// Is told of each kernel that the call runs.
+  std::shared_ptr<Observer> observer{};
 };
 
 /// An input's shape, or the input itself where its values decide a shape.
@@ -99,6 +111,9 @@ struct Plan {
 
   /// Memory for intermediate values, up to the first shape that depends on the data.
   std::size_t arena_bytes = 0;
+
+  /// The nodes that have stand-ins. If there are any, a call's results mean nothing.
+  std::vector<MockedNode> mocked{};
 
   /// A part of the graph that can run in slices. These are diagnostics, and free to change.
   struct Region {
@@ -137,6 +152,9 @@ class Model {
 
   /// The file's key-value pairs.
   const std::map<std::string, std::string>& metadata() const;
+
+  /// What whoever loaded the model should be told, such as that it has stand-ins.
+  const std::vector<std::string>& warnings() const;
 
   /// The session of calls that name none.
   const Session& session() const;

@@ -6,6 +6,9 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
+#include <string>
+
+#include "headrace/error.h"
 
 namespace headrace {
 
@@ -13,7 +16,12 @@ namespace headrace {
 inline constexpr std::size_t max_rank = 12;
 
 namespace detail {
-[[noreturn]] void throw_rank_too_high();
+
+/// Inline, so that a plugin can use shapes and link against nothing.
+[[noreturn, gnu::cold]] inline void throw_rank_too_high() {
+  throw UnsupportedError("a tensor has more than " + std::to_string(max_rank) + " axes");
+}
+
 }  // namespace detail
 
 /// One `T` per axis, held inline so that shapes never allocate. It reads like `std::vector`, and

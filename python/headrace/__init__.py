@@ -5,7 +5,7 @@ results = model.run({"x": x})
 """
 
 from headrace._as_strided import as_strided
-from headrace._core import Event, Model, Stream, __version__
+from headrace._core import Event, Model, Profile, Stream, __version__
 from headrace._errors import (
     Cancelled,
     DeadlineExceeded,
@@ -17,7 +17,9 @@ from headrace._errors import (
 )
 from headrace._future import Future
 from headrace._load import load
-from headrace._records import Plan, ValueInfo
+from headrace._mock import Mock, MockWarning
+from headrace._operator import Operator, operator
+from headrace._records import KernelEvent, Plan, ValueInfo
 from headrace._session import Session
 
 __all__ = [
@@ -27,9 +29,14 @@ __all__ = [
     "Event",
     "Future",
     "InputError",
+    "KernelEvent",
+    "Mock",
+    "MockWarning",
     "Model",
     "ModelError",
+    "Operator",
     "Plan",
+    "Profile",
     "Session",
     "Stream",
     "Timeout",
@@ -38,4 +45,5 @@ __all__ = [
     "__version__",
     "as_strided",
     "load",
+    "operator",
 ]

@@ -18,7 +18,7 @@ def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     wrong one is reported instead of costing a hidden copy on every call.
     """
     try:
-        array = _from_values(value, dtype) if isinstance(value, _PLAIN_VALUES) else _view(value)
+        array = convert_values(value, dtype) if isinstance(value, _PLAIN_VALUES) else _view(value)
     except (ArithmeticError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"input '{name}' cannot be read as {dtype}: {error}") from error
     return _in_native_form(array)
@@ -74,7 +74,7 @@ def _export(producer: Any) -> object:
         return producer.__dlpack__()
 
 
-def _from_values(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+def convert_values(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Rounds to the nearest floating-point number, and refuses every other change of a value."""
     natural = np.asarray(values)
     if natural.dtype == dtype:

@@ -1,10 +1,11 @@
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, final
 
 from numpy.typing import NDArray
 
 from headrace._future import Future
-from headrace._records import Plan, ValueInfo
+from headrace._records import KernelEvent, Plan, ProfileEntry, ValueInfo
 from headrace._session import Session
 
 __version__: str
@@ -30,6 +31,25 @@ class Stream:
         """Waits for all work queued so far, and raises its first error that is not yet reported."""
 
 @final
+class Profile:
+    """Adds up where the time goes, in the calls that it observes."""
+
+    def __init__(self) -> None: ...
+    @property
+    def calls(self) -> int: ...
+    @property
+    def seconds(self) -> float: ...
+    @property
+    def nodes(self) -> list[ProfileEntry]: ...
+    @property
+    def operators(self) -> list[ProfileEntry]: ...
+    def table(self, most_nodes: int = 20) -> str:
+        """Each operator and the slowest nodes, per call, for people to read."""
+
+    def save_timeline(self, path: str | os.PathLike[str]) -> None:
+        """Writes the events as JSON that Perfetto opens."""
+
+@final
 class Model:
     """A loaded model, made by `headrace.load`. Any number of threads may call it at once."""
 
@@ -45,6 +65,8 @@ class Model:
     def session(self) -> Session:
         """The session of calls that name none."""
 
+    @property
+    def _warnings(self) -> list[str]: ...
     def run(
         self,
         inputs: Mapping[str, object],
@@ -53,6 +75,7 @@ class Model:
         out: Mapping[str, NDArray[Any]] | None = None,
         session: Session | None = None,
         timeout: float | None = None,
+        observer: Profile | Callable[[KernelEvent], object] | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Computes the outputs, or the named ones, into new arrays or those in `out`."""
 
@@ -65,6 +88,7 @@ class Model:
         session: Session | None = None,
         timeout: float | None = None,
         stream: Stream | None = None,
+        observer: Profile | Callable[[KernelEvent], object] | None = None,
     ) -> Future:
         """Queues the same call on a stream, by default the session's, and returns a future."""
 
@@ -89,6 +113,8 @@ class Variables:
     def erase(self, name: str) -> bool: ...
     def reset(self) -> None: ...
     def copy(self) -> Variables: ...
+
+class OpenSize: ...
 
 class LoadOptions:
     def __init__(self, **options: object) -> None: ...

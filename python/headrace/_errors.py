@@ -41,3 +41,18 @@ class DeadlineExceeded(Cancelled):
     """The work was stopped by its own timeout."""
 
     __module__ = "headrace"
+
+
+def describe(exception: BaseException) -> str:
+    """What a message says of an exception from a user's callback."""
+    if isinstance(exception, Error):
+        return str(exception)
+    return f"{type(exception).__name__}: {exception}".removesuffix(": ")
+
+
+def caused_by(exception: BaseException, message: str) -> Error:
+    """The error to raise for such an exception. One of the classes above keeps its class."""
+    kinds = [kind for kind in type(exception).__mro__ if kind.__module__ == "headrace"]
+    error: Error = (kinds[0] if kinds else Error)(message)
+    error.__cause__ = exception
+    return error

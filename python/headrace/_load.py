@@ -1,10 +1,13 @@
 """Loading a model."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from headrace import _core
+from headrace._mock import Mock, MockWarning
+from headrace._operator import Operator
 
 
 def load(
@@ -18,6 +21,8 @@ def load(
     slicing: bool | tuple[int, int] = True,
     state: Mapping[str, str] | Literal["auto"] | None = None,
     state_prefix: str = "",
+    mock: bool | Mock = False,
+    plugins: Iterable[str | os.PathLike[str] | Operator] = (),
 ) -> _core.Model:
     """Loads an ONNX model. Once this returns, the model no longer depends on any file.
 
@@ -35,6 +40,10 @@ def load(
         state: Inputs to keep as variables of the session, each with the output that it is assigned
             from after a call. "auto" pairs `past_key_values.*` with `present.*`.
         state_prefix: Goes in front of the name of each of the model's variables.
+        mock: Whether nodes that Headrace cannot run get stand-ins, which yield zeros. If any does,
+            there is a `MockWarning`.
+        plugins: Further operators, for this model alone: paths of shared libraries, and what
+            `headrace.operator` makes. Of two with one name, the later wins.
 
     Raises:
         ModelError: The model cannot be read, is not ONNX, or contradicts itself.
@@ -49,7 +58,14 @@ def load(
         slicing=slicing,
         state=state,
         state_prefix=state_prefix,
+        mock=mock,
+        plugins=plugins,
     )
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-        return _core.load_bytes(bytes(path_or_bytes), options)
-    return _core.load_file(os.fspath(path_or_bytes), options)
+        model = _core.load_bytes(bytes(path_or_bytes), options)
+    else:
+        model = _core.load_file(os.fspath(path_or_bytes), options)
+
+    for message in model._warnings:
+        warnings.warn(message, MockWarning, stacklevel=2)
+    return model

@@ -164,6 +164,15 @@ nb::object to_numpy(DataType dtype) {
   return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(number)));
 }
 
+DataType to_data_type(nb::handle dtype) {
+  const nb::object array = nb::module_::import_("numpy").attr("empty")(0, dtype);
+  const std::optional<DataType> found = find_type(as_array(array));
+  if (!found) {
+    fail<UnsupportedError>("the type {} is not supported", nb::str(dtype).c_str());
+  }
+  return *found;
+}
+
 nb::object to_numpy(const Tensor& tensor) {
   return wrap(tensor, NPY_ARRAY_WRITEABLE);
 }

@@ -16,6 +16,9 @@ void import_numpy();
 
 nb::object to_numpy(DataType dtype);
 
+/// Throws `UnsupportedError` for a NumPy type that no `Tensor` may have.
+DataType to_data_type(nb::handle dtype);
+
 /// An array that keeps the tensor's memory alive.
 nb::object to_numpy(const Tensor& tensor);
 

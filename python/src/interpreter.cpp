@@ -61,6 +61,10 @@ nb::dict to_dict(nb::handle mapping, std::string_view role) {
   return copy;
 }
 
+nb::object record(const char* name) {
+  return nb::module_::import_("headrace._records").attr(name);
+}
+
 ReleasedGil::~ReleasedGil() {
   try {
     PyEval_RestoreThread(state_);

@@ -25,6 +25,9 @@ std::vector<std::string> to_names(nb::handle names, std::string_view role);
 /// A dict itself, or a new one with the items of any other mapping.
 nb::dict to_dict(nb::handle mapping, std::string_view role);
 
+/// One of the classes in _records.py.
+nb::object record(const char* name);
+
 /// Lets other Python threads run for as long as it lives.
 class ReleasedGil {
  public:

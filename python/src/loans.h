@@ -5,8 +5,8 @@
 
 #include "interpreter.h"
 
-// The pool's threads never take the GIL: that would stall them behind Python code, and can hang
-// an exit. So they hand Python objects back through a mailbox, which a Python thread empties.
+// The pool's threads take the GIL only to run a user's callback, since it stalls them behind Python
+// code. So they hand Python objects back through a mailbox, which a Python thread empties.
 
 namespace headrace::python {
 

@@ -8,9 +8,12 @@
 #include "api/builtins.h"
 #include "arrays.h"
 #include "as_strided.h"
+#include "callbacks.h"
 #include "cpu/targets.h"
 #include "headrace/error.h"
+#include "observers.h"
 #include "onnx/reader.h"
+#include "plugins.h"
 #include "python_model.h"
 #include "sessions.h"
 #include "streams.h"
@@ -20,16 +23,23 @@ namespace {
 
 using namespace nb::literals;
 
+nb::object message_of(const Error& error) {
+  const std::string_view text = error.what();
+  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
 void set_error(const char* class_name, const Error& error) {
   // A signal's handler has stopped the work, as Ctrl-C's does with KeyboardInterrupt.
   if (PyErr_Occurred() != nullptr) {
     return;
   }
 
-  const std::string_view text = error.what();
-  const nb::object message =
-      checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-  PyErr_SetObject(nb::module_::import_("headrace._errors").attr(class_name).ptr(), message.ptr());
+  const nb::module_ errors = nb::module_::import_("headrace._errors");
+  const auto* callback = dynamic_cast<const CallbackError*>(&error);
+  const nb::object raised =
+      callback == nullptr ? errors.attr(class_name)(message_of(error))
+                          : errors.attr("caused_by")(callback->exception(), message_of(error));
+  PyErr_SetObject(raised.type().ptr(), raised.ptr());
 }
 
 void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
@@ -75,7 +85,8 @@ Slicing to_slicing(const SlicingChoice& choice) {
 void define_loading(nb::module_& module) {
   const auto construct = [](LoadOptions* self, std::optional<int> threads, std::string device,
                             bool optimize, nb::handle outputs, std::optional<int> streams,
-                            SlicingChoice slicing, nb::handle state, nb::handle state_prefix) {
+                            SlicingChoice slicing, nb::handle state, nb::handle state_prefix,
+                            nb::handle mock, nb::handle plugins) {
     new (self) LoadOptions{.threads = threads,
                            .device = std::move(device),
                            .optimize = optimize,
@@ -83,12 +94,15 @@ void define_loading(nb::module_& module) {
                            .streams = streams,
                            .slicing = to_slicing(slicing),
                            .state = to_state(state),
-                           .state_prefix = to_name(state_prefix)};
+                           .state_prefix = to_name(state_prefix),
+                           .mock = to_mock(mock),
+                           .plugins = to_plugins(plugins)};
   };
 
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def("__init__", construct, "threads"_a.none(), "device"_a, "optimize"_a, "outputs"_a.none(),
-           "streams"_a.none(), "slicing"_a, "state"_a.none(), "state_prefix"_a.none());
+           "streams"_a.none(), "slicing"_a, "state"_a.none(), "state_prefix"_a.none(),
+           "mock"_a.none(), "plugins"_a.none());
   module.def("load_file", &load<std::filesystem::path>);
   module.def("load_bytes", &load_bytes);
 }
@@ -101,12 +115,14 @@ void define_model(nb::module_& module) {
       .def_prop_ro("outputs", &PythonModel::outputs)
       .def_prop_ro("metadata", &PythonModel::metadata, "The file's key-value pairs.")
       .def_prop_ro("session", &PythonModel::session, "The session of calls that name none.")
+      .def_prop_ro("_warnings", &PythonModel::warnings)
       .def("run", &PythonModel::run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
+           "observer"_a = nb::none(),
            "Computes the outputs, or the named ones, into new arrays or those in `out`.")
       .def("submit", &PythonModel::submit, "inputs"_a.none(), "outputs"_a = nb::none(),
            nb::kw_only(), "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
-           "stream"_a = nb::none(),
+           "stream"_a = nb::none(), "observer"_a = nb::none(),
            "Queues the same call on a stream, by default the session's, and returns a future.")
       .def("plan", &PythonModel::plan, "inputs"_a.none(), nb::kw_only(), "session"_a = nb::none(),
            "Finds what a call would do, from shapes, or from arrays where values decide a shape.")
@@ -115,6 +131,7 @@ void define_model(nb::module_& module) {
 
 void define_module(nb::module_& module) {
   import_numpy();
+  prepare_callbacks();
   nb::register_exception_translator(translate_error);
 
   // A model that a daemon thread still holds at exit is no leak, and a library never prints.
@@ -123,6 +140,8 @@ void define_module(nb::module_& module) {
   module.attr("__version__") = HEADRACE_VERSION;
   define_streams(module);
   define_sessions(module);
+  define_observers(module);
+  define_plugins(module);
   define_model(module);
   define_loading(module);
   define_as_strided(module);

@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "base/errors.h"
 #include "loans.h"
+#include "observers.h"
 #include "sessions.h"
 #include "streams.h"
 
@@ -25,10 +26,6 @@ std::vector<nb::object> interned_names(const std::vector<ValueInfo>& values) {
     names.push_back(nb::steal(name));
   }
   return names;
-}
-
-nb::object record(const char* name) {
-  return nb::module_::import_("headrace._records").attr(name);
 }
 
 nb::object size_to_python(std::int64_t size) {
@@ -169,6 +166,14 @@ nb::dict PythonModel::metadata() const {
   return metadata;
 }
 
+nb::list PythonModel::warnings() const {
+  nb::list warnings;
+  for (const std::string& warning : engine_->warnings()) {
+    warnings.append(to_python(warning));
+  }
+  return warnings;
+}
+
 nb::object PythonModel::session() {
   if (!session_.is_valid()) {
     session_ = session_to_python(engine_->session());
@@ -177,22 +182,24 @@ nb::object PythonModel::session() {
 }
 
 nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
-                          std::optional<double> timeout) const {
+                          std::optional<double> timeout, nb::handle observer) const {
   Interruption interruption(to_deadline(timeout), &poll_signals);
   Arguments arguments;
   view_arguments(inputs, outputs, out, arguments);
 
   const Session* chosen = to_session(session);
+  const std::shared_ptr<Observer> watching = to_observer(observer);
   {
     const ReleasedGil released;
-    engine_->run(arguments.inputs, arguments.outputs, {.interruption = &interruption}, chosen);
+    engine_->run(arguments.inputs, arguments.outputs,
+                 {.interruption = &interruption, .observer = watching.get()}, chosen);
   }
   return results_to_python(output_names_, arguments.outputs, arguments.buffers);
 }
 
 nb::object PythonModel::submit(nb::handle inputs, nb::handle outputs, nb::handle out,
                                nb::handle session, std::optional<double> timeout,
-                               const Stream* stream) const {
+                               const Stream* stream, nb::handle observer) const {
   const Deadline deadline = to_deadline(timeout);
   Arguments arguments;
   view_arguments(inputs, outputs, out, arguments);
@@ -214,7 +221,7 @@ nb::object PythonModel::submit(nb::handle inputs, nb::handle outputs, nb::handle
       {arguments.inputs.begin(), arguments.inputs.end()}, std::move(wanted), deadline,
       stream == nullptr ? std::span<const std::shared_ptr<TaskQueue>>()
                         : std::span(&queue_of(*stream), 1),
-      to_session(session));
+      to_session(session), to_observer(observer));
   task->on_done([loan = std::move(input_loan)] {});
 
   return make_future(task, [names = output_names_, buffers = std::vector(arguments.buffers.begin(),
@@ -254,8 +261,14 @@ nb::object PythonModel::plan(nb::handle inputs, nb::handle session) const {
                                     region.shared_bytes, region.slice_size, region.slice_count,
                                     region.window));
   }
+
+  nb::list mocked;
+  for (const MockedNode& node : plan.mocked) {
+    mocked.append(record("MockedNode")(to_python(node.name), to_python(node.type),
+                                       to_python(node.shaped_by)));
+  }
   return record("Plan")("outputs"_a = shapes, "arena_bytes"_a = plan.arena_bytes,
-                        "regions"_a = regions);
+                        "mocked"_a = mocked, "regions"_a = regions);
 }
 
 void PythonModel::view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out,

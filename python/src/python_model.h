@@ -18,12 +18,13 @@ class PythonModel {
   nb::list inputs() const;
   nb::list outputs() const;
   nb::dict metadata() const;
+  nb::list warnings() const;
   nb::object session();
 
   nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
-               std::optional<double> timeout) const;
+               std::optional<double> timeout, nb::handle observer) const;
   nb::object submit(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
-                    std::optional<double> timeout, const Stream* stream) const;
+                    std::optional<double> timeout, const Stream* stream, nb::handle observer) const;
   nb::object plan(nb::handle inputs, nb::handle session) const;
 
  private:

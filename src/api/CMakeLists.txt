@@ -5,13 +5,18 @@ headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
   compiled_model.cpp
   engine.cpp
   model.cpp
+  profile.cpp
   safetensors.cpp
   session.cpp
   session_file.cpp
   spoiled_memory.cpp
   stream.cpp
+  summarizer.cpp
+  survey.cpp
   task.cpp
   task_queue.cpp
+  timeline.cpp
+  trace.cpp
   transaction.cpp
   view_copy.cpp
 )

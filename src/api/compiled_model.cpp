@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "api/summarizer.h"
 #include "cpu/machine.h"
+#include "extension/substitution.h"
 #include "graph/import.h"
 #include "rewrite/batch_axis.h"
 #include "rewrite/optimize.h"
@@ -10,17 +12,21 @@
 namespace headrace {
 namespace {
 
-std::vector<Summary::Stage> name_stages(const KernelCounts& counts) {
-  return {{"load", counts[index_of(Stage::load)]},
-          {"shape", counts[index_of(Stage::shape)]},
-          {"run", counts[index_of(Stage::run)]}};
+std::optional<Mock> mock_of(const LoadOptions& options) {
+  if (const auto* mock = std::get_if<Mock>(&options.mock)) {
+    return *mock;
+  }
+  return std::get<bool>(options.mock) ? std::optional(Mock()) : std::nullopt;
 }
 
 }  // namespace
 
 CompiledModel::CompiledModel(ModelSource source, const Target& target, const LoadOptions& options,
-                             std::vector<Region::Update> updates)
+                             std::vector<Region::Update> updates, const Plugins& plugins,
+                             LoweringListener* listener)
     : target_(target),
+      plugins_(plugins),
+      mock_(mock_of(options)),
       optimizes_(options.optimize),
       slicing_(options.slicing),
       updates_(std::move(updates)),
@@ -29,22 +35,32 @@ CompiledModel::CompiledModel(ModelSource source, const Target& target, const Loa
   if (!source.graph.defaults.empty()) {
     keep_for_overrides(source);
   }
-  load(std::move(source), folded_);
+  load(std::move(source), folded_, listener);
+}
+
+std::unique_ptr<Graph> CompiledModel::import_source(ModelSource source, Summary& summary) const {
+  for_each_node(source.graph,
+                [&](const NodeSource& node) { ++summary.source_operators[qualified_type(node)]; });
+
+  const MakeRewriter optimizer = [&](Graph& graph) { return make_optimizer(graph, target_); };
+  NodeSubstitution substitution(plugins_, mock_ ? &*mock_ : nullptr);
+
+  try {
+    std::unique_ptr<Graph> graph =
+        import_graph(std::move(source), target_.registries.operators,
+                     optimizes_ ? optimizer : MakeRewriter(), &substitution);
+    summary.mocked = substitution.mocked();
+    return graph;
+  } catch (Error& error) {
+    mention_guesses(error, substitution.mocked());
+    throw;
+  }
 }
 
 /// The graph is gone when this returns, so the load stage can free each weight once it is packed.
-Program CompiledModel::lower_source(ModelSource source, Loaded& loaded) const {
-  for (const NodeSource& node : source.graph.nodes) {
-    ++loaded.summary.source_operators[qualified_type(node)];
-  }
-
-  const MakeRewriter optimizer = [&](Graph& graph) { return make_optimizer(graph, target_); };
-  const std::unique_ptr<Graph> graph = import_graph(std::move(source), target_.registries.operators,
-                                                    optimizes_ ? optimizer : MakeRewriter());
-
-  for (const Node& node : graph->nodes()) {
-    ++loaded.summary.rewritten_operators[node.op->type];
-  }
+Program CompiledModel::lower_source(ModelSource source, Loaded& loaded,
+                                    LoweringListener* listener) const {
+  const std::unique_ptr<Graph> graph = import_source(std::move(source), loaded.summary);
   for (const NamedValue& output : graph->outputs()) {
     loaded.outputs.push_back(output.value->facts.detached());
   }
@@ -54,18 +70,18 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded) const {
     region.updates = updates_;
   }
 
-  KernelCounts counts;
-  Target counting = target_;
-  counting.counts = &counts;
+  Summarizer summarizer(loaded.summary, listener);
+  Target followed = target_;
+  followed.listener = &summarizer;
 
-  Program program = lower(region, counting);
-  loaded.summary.stages = name_stages(counts);
+  Program program = lower(region, followed);
   loaded.summary.streams = program.stream_count;
 
   if (optimizes_ && slicing_.is_on && target_.device.is_host()) {
     program.slicing = find_batch_axis(*graph);
   }
   if (program.slicing) {
+    loaded.summary.regions = 1;
     program.slicing->cache_bytes = cpu::second_level_cache_bytes();
     program.slicing->threads = target_.threads;
     program.slicing->fixed_size = slicing_.size;
@@ -74,9 +90,9 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded) const {
   return program;
 }
 
-void CompiledModel::load(ModelSource source, Loaded& loaded) const {
+void CompiledModel::load(ModelSource source, Loaded& loaded, LoweringListener* listener) const {
   try {
-    Program program = lower_source(std::move(source), loaded);
+    Program program = lower_source(std::move(source), loaded, listener);
     loaded.program.emplace(std::move(program), target_.device);
   } catch (const InputError& error) {
     // There are no inputs yet: what a rule or a kernel has refused is the model's own doing.

@@ -5,6 +5,7 @@
 #include "api/arguments.h"
 #include "api/summary.h"
 #include "base/errors.h"
+#include "extension/mock_messages.h"
 #include "graph/source.h"
 #include "headrace/model.h"
 #include "lowering/lower.h"
@@ -13,11 +14,15 @@
 
 namespace headrace {
 
+class Plugins;
+
 /// One source, taken the whole way: checked, rewritten, lowered and loaded. Safe from many threads.
 class CompiledModel {
  public:
+  /// `plugins` must outlive it. `listener` may be null, and is told of nothing after this.
   CompiledModel(ModelSource source, const Target& target, const LoadOptions& options,
-                std::vector<Region::Update> updates);
+                std::vector<Region::Update> updates, const Plugins& plugins,
+                LoweringListener* listener);
 
   /// The source's inputs, then those that have a default.
   const std::vector<ValueInfo>& accepted_inputs() const { return accepted_inputs_; }
@@ -41,6 +46,7 @@ class CompiledModel {
         reword(error,
                fmt::format("{}; {}", error.what(), describe_inputs(accepted_inputs_, inputs)));
       }
+      mention_guesses(error, loaded.summary.mocked);
       throw;
     }
   }
@@ -61,8 +67,9 @@ class CompiledModel {
     Loaded loaded;
   };
 
-  Program lower_source(ModelSource source, Loaded& loaded) const;
-  void load(ModelSource source, Loaded& loaded) const;
+  std::unique_ptr<Graph> import_source(ModelSource source, Summary& summary) const;
+  Program lower_source(ModelSource source, Loaded& loaded, LoweringListener* listener) const;
+  void load(ModelSource source, Loaded& loaded, LoweringListener* listener = nullptr) const;
   void keep_for_overrides(const ModelSource& source);
 
   /// Makes `inputs` those of that program, in `completed` if it takes defaults.
@@ -70,6 +77,8 @@ class CompiledModel {
                                std::vector<Tensor>& completed) const;
 
   Target target_;
+  const Plugins& plugins_;
+  std::optional<Mock> mock_;
   bool optimizes_;
   Slicing slicing_;
   std::vector<Region::Update> updates_;

@@ -7,6 +7,7 @@
 #include "api/session_data.h"
 #include "api/transaction.h"
 #include "cpu/machine.h"
+#include "extension/mock_messages.h"
 #include "graph/functions.h"
 
 namespace headrace {
@@ -88,15 +89,17 @@ Tensor stand_in(const ValueInfo& input, const Shape& shape) {
 
 }  // namespace
 
-Engine::Engine(ModelSource source, const LoadOptions& options)
-    : Engine(std::move(source), options, builtin_registries(), find_device(options.device)) {}
+Engine::Engine(ModelSource source, const LoadOptions& options, LoweringListener* listener)
+    : Engine(std::move(source), options, builtin_registries(), find_device(options.device),
+             listener) {}
 
 Engine::Engine(ModelSource source, const LoadOptions& options, const Registries& registries,
-               const Device& device)
-    : device_(device), metadata_(source.metadata) {
+               const Device& device, LoweringListener* listener)
+    : device_(device), plugins_(options.plugins), metadata_(source.metadata) {
   const Target target = make_target(options, registries, device);
 
   // A function may read variables too.
+  plugins_.override_functions(source);
   inline_functions(source, registries.operators);
   source.functions.clear();
   layout_ = lay_out_variables(source.graph, options.state, options.state_prefix, options.outputs);
@@ -110,7 +113,8 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
       set_cache_switch(variant.graph, layout_, has_past);
     }
     models_.push_back(std::make_unique<const CompiledModel>(std::move(variant), target, options,
-                                                            updates_of(layout_)));
+                                                            updates_of(layout_), plugins_,
+                                                            has_past ? listener : nullptr));
     check_assignments(layout_, *models_.back());
   };
 
@@ -120,8 +124,7 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
   compile(std::move(source), /*has_past=*/true);
 
   describe_outputs(std::move(declared_outputs));
-  summary_ = models_.back()->summary();
-  summary_.streams = std::max(summary_.streams, models_.front()->summary().streams);
+  summarize();
 
   std::vector<std::string> names;
   std::ranges::transform(layout_.variables, std::back_inserter(names), &VariableUse::name);
@@ -129,6 +132,26 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
 }
 
 Engine::~Engine() = default;
+
+void Engine::summarize() {
+  summary_ = models_.back()->summary();
+
+  // A merged decoder's graph without a past has other nodes.
+  if (models_.size() > 1) {
+    const Summary& first = models_.front()->summary();
+    summary_.streams = std::max(summary_.streams, first.streams);
+
+    for (const MockedNode& node : first.mocked) {
+      if (std::ranges::count(summary_.mocked, node.name, &MockedNode::name) == 0) {
+        summary_.mocked.push_back(node);
+      }
+    }
+  }
+
+  if (!summary_.mocked.empty()) {
+    warnings_.push_back(warn_of_stand_ins(summary_.mocked));
+  }
+}
 
 void Engine::describe_outputs(std::vector<ValueInfo> declared) {
   declared.resize(layout_.accepted_outputs);
@@ -159,15 +182,22 @@ const CompiledModel& Engine::model_for(const Transaction& transaction) const {
 
 void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call,
                  const Session* session) const {
+  using Time = KernelEvent::Clock;
+  const Time::time_point start = call.observer == nullptr ? Time::time_point() : Time::now();
   check_output_buffers(accepted_outputs_, outputs, accepted_inputs(), inputs);
-  if (!layout_.variables.empty()) {
+
+  if (layout_.variables.empty()) {
+    models_.front()->with_executor(inputs,
+                                   [&](Executor& executor, std::span<const Tensor> checked) {
+                                     executor.run(checked, outputs, call);
+                                   });
+  } else {
     run_with_variables(inputs, outputs, call, session == nullptr ? session_ : *session);
-    return;
   }
 
-  models_.front()->with_executor(inputs, [&](Executor& executor, std::span<const Tensor> checked) {
-    executor.run(checked, outputs, call);
-  });
+  if (call.observer != nullptr) {
+    call.observer->on_call(start, Time::now());
+  }
 }
 
 void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
@@ -207,7 +237,8 @@ void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOu
 std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
                                      Deadline deadline,
                                      std::span<const std::shared_ptr<TaskQueue>> queues,
-                                     const Session* session) const {
+                                     const Session* session,
+                                     std::shared_ptr<Observer> observer) const {
   const Session& chosen = session == nullptr ? session_ : *session;
   TaskQueue& first = queues.empty() ? *data_of(chosen).queue : *queues.front();
   const auto further = queues.subspan(std::min<std::size_t>(1, queues.size()));
@@ -222,10 +253,13 @@ std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<Cal
     }
   }
 
-  auto body = [engine = shared_from_this(), chosen = chosen, streams = std::move(streams)](
-                  std::span<const Tensor> given, std::span<CallOutput> wanted,
-                  Interruption& interruption) {
-    engine->run(given, wanted, {.interruption = &interruption, .streams = streams}, &chosen);
+  auto body = [engine = shared_from_this(), chosen = chosen, streams = std::move(streams),
+               observer = std::move(observer)](std::span<const Tensor> given,
+                                               std::span<CallOutput> wanted,
+                                               Interruption& interruption) {
+    engine->run(given, wanted,
+                {.interruption = &interruption, .streams = streams, .observer = observer.get()},
+                &chosen);
   };
   auto task =
       std::make_shared<Task>(std::move(body), std::move(inputs), std::move(outputs), deadline);
@@ -263,7 +297,8 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session*
     }
 
     const ShapePlan& shapes = executor.plan(checked, transaction.outputs());
-    Plan plan{.arena_bytes = executor.arena_bytes(checked, transaction.outputs())};
+    Plan plan{.arena_bytes = executor.arena_bytes(checked, transaction.outputs()),
+              .mocked = summary_.mocked};
 
     if (const std::optional<SlicePlan>& slices = shapes.slices();
         slices && !program.outputs.empty()) {

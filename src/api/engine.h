@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/summary.h"
+#include "extension/plugins.h"
 #include "graph/variables.h"
 #include "headrace/model.h"
 #include "runtime/call.h"
@@ -16,6 +17,7 @@
 namespace headrace {
 
 class CompiledModel;
+class LoweringListener;
 class Transaction;
 struct Registries;
 
@@ -23,11 +25,12 @@ struct Registries;
 /// are thin fronts on it. Every method is safe from many threads.
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
-  Engine(ModelSource source, const LoadOptions& options);
+  /// `listener` follows the lowering; for a merged decoder, that of the graph with a past.
+  Engine(ModelSource source, const LoadOptions& options, LoweringListener* listener = nullptr);
 
   /// The same with other registries and any device, both of which must outlive it.
   Engine(ModelSource source, const LoadOptions& options, const Registries& registries,
-         const Device& device);
+         const Device& device, LoweringListener* listener = nullptr);
 
   ~Engine();
 
@@ -44,6 +47,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
 
   const Summary& summary() const { return summary_; }
+
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
   /// The one that a call has unless it names another.
   const Session& session() const { return session_; }
@@ -63,18 +68,21 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::shared_ptr<Task> submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
                                Deadline deadline,
                                std::span<const std::shared_ptr<TaskQueue>> queues,
-                               const Session* session = nullptr) const;
+                               const Session* session = nullptr,
+                               std::shared_ptr<Observer> observer = {}) const;
 
   /// Variables that `inputs` lacks are as the session has them.
   Plan plan(const std::map<std::string, PlanInput>& inputs, const Session* session = nullptr) const;
 
  private:
   void describe_outputs(std::vector<ValueInfo> declared);
+  void summarize();
   void run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,
                           const Session& session) const;
   const CompiledModel& model_for(const Transaction& transaction) const;
 
   const Device& device_;
+  Plugins plugins_;
   VariableLayout layout_;
 
   /// One, or for a merged decoder one without a past and then one with.
@@ -85,6 +93,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::vector<ValueInfo> accepted_outputs_;
   std::map<std::string, std::string> metadata_;
   Summary summary_;
+  std::vector<std::string> warnings_;
 
   Session session_;
   std::shared_ptr<const std::vector<std::string>> variable_names_;

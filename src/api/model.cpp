@@ -92,6 +92,10 @@ const std::map<std::string, std::string>& Model::metadata() const {
   return engine_->metadata();
 }
 
+const std::vector<std::string>& Model::warnings() const {
+  return engine_->warnings();
+}
+
 const Session& Model::session() const {
   return engine_->session();
 }
@@ -115,7 +119,9 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
   choose_outputs(*engine_, options, outputs);
 
   Interruption interruption(deadline_after(options.timeout));
-  engine_->run(ordered_inputs, outputs, {.interruption = &interruption}, session_of(options));
+  engine_->run(ordered_inputs, outputs,
+               {.interruption = &interruption, .observer = options.observer.get()},
+               session_of(options));
 
   TensorMap results;
   results.entries_.reserve(outputs.size());
@@ -139,7 +145,7 @@ Future Model::submit(const TensorMap& inputs, const RunOptions& options) const {
 
   return {engine_->submit(std::move(ordered_inputs), std::move(outputs),
                           deadline_after(options.timeout), choose_queues(options, stream_count()),
-                          session_of(options)),
+                          session_of(options), options.observer),
           std::move(names)};
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "headrace/mock.h"
+
 namespace headrace {
 
 /// What became of a model at load. These are diagnostics, and free to change.
@@ -16,9 +18,22 @@ struct Summary {
     Counts kernels;
   };
 
-  /// Nodes by operator, as the file has them and after the rewrites.
+  /// Several nodes of the file that run as one.
+  struct Fusion {
+    std::string operator_type;
+    std::vector<std::string> source_types;
+
+    friend auto operator<=>(const Fusion&, const Fusion&) = default;
+  };
+
+  /// Nodes by operator, as the file has them and after the rewrites, those of subgraphs too.
   Counts source_operators;
   Counts rewritten_operators;
+
+  /// How often each occurs.
+  std::map<Fusion, std::size_t> fusions;
+
+  std::vector<MockedNode> mocked;
 
   /// In the order that they run, nested programs included.
   std::vector<Stage> stages;
@@ -31,6 +46,12 @@ struct Summary {
 
   /// The logical streams of the outermost program.
   std::size_t streams = 1;
+
+  /// For each lane of that program, its kernels in the run stage.
+  std::vector<std::size_t> lane_kernels;
+
+  /// The parts of the graph that can run in slices.
+  std::size_t regions = 0;
 };
 
 }  // namespace headrace

@@ -6,4 +6,5 @@ headrace_layer(base SOURCES
   memory.cpp
   strided_view.cpp
   tensor.cpp
+  text.cpp
 )

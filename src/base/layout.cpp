@@ -12,10 +12,6 @@ constexpr std::int64_t max_element_count = std::int64_t{1} << 48;
 
 }  // namespace
 
-void detail::throw_rank_too_high() {
-  fail<UnsupportedError>("a tensor has more than {} axes", max_rank);
-}
-
 std::int64_t element_count(const Shape& shape) {
   std::int64_t count = 1;
   for (const std::int64_t size : shape) {

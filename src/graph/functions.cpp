@@ -52,7 +52,7 @@ class Instance {
   }
 
   void bind(GraphSource& graph) const {
-    for (auto* values : {&graph.inputs, &graph.outputs}) {
+    for (auto* values : {&graph.inputs, &graph.outputs, &graph.annotations}) {
       for (ValueInfo& value : *values) {
         rename(value.name);
       }
@@ -118,6 +118,10 @@ class Inliner {
     if (!call.subgraphs.empty()) {
       fail<UnsupportedError>("a graph as an attribute of the function '{}' is not supported",
                              call.type);
+    }
+
+    if (call.attributes.contains(converter_attribute)) {
+      fail<UnsupportedError>("a call of the function '{}' cannot name a converter", call.type);
     }
 
     const std::string prefix = fmt::format("{}#{}/", call.type, ++call_count_);

@@ -19,6 +19,10 @@ std::string Node::describe() const {
   return origins.empty() ? op->type : origins.front()->describe();
 }
 
+bool Node::is_shadow() const {
+  return !origins.empty() && std::ranges::all_of(origins, &Origin::is_shadow);
+}
+
 void Node::add_origins(const Node& other) {
   for (const Origin* origin : other.origins) {
     if (std::ranges::find(origins, origin) == origins.end()) {
@@ -55,6 +59,11 @@ void Graph::add_output(std::string name, Value* value) {
   outputs_.push_back({std::move(name), value});
 }
 
+Origin* Graph::add_origin(Origin origin) {
+  origin.position = origins_.size();
+  return &origins_.emplace_back(std::move(origin));
+}
+
 Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
                     std::vector<const Origin*> origins, std::size_t output_count) {
   const auto position = nodes_.emplace(next == nullptr ? nodes_.end() : next->position_);
@@ -62,11 +71,19 @@ Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
   node.position_ = position;
   node.op = op;
   node.origins = std::move(origins);
+  node.main_origin = node.origins.empty() ? nullptr : node.origins.front();
   node.stream = node.origins.empty() ? 0 : node.origins.front()->stream.value_or(0);
   set_inputs(node, std::move(inputs));
 
   node.outputs.resize(output_count);
-  std::vector<Facts> facts = apply_rule(node);
+  std::vector<Facts> facts;
+  try {
+    facts = apply_rule(node);
+  } catch (...) {
+    node.outputs.clear();
+    remove(node);
+    throw;
+  }
 
   for (std::size_t index = 0; index < output_count; ++index) {
     node.outputs[index] = &values_.emplace_back();
@@ -79,6 +96,7 @@ Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
 void Graph::redefine(Node& node, const Operator* op, std::vector<Value*> inputs) {
   std::vector<Value*> released = node.inputs;
   node.op = op;
+  node.main_origin = nullptr;
   set_inputs(node, std::move(inputs));
   apply_rule(node);
 

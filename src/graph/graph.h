@@ -16,6 +16,9 @@ struct Node;
 struct Value {
   Facts facts;
 
+  /// The first name that the file has for it. Empty if it has none, or only in an inlined branch.
+  std::string name;
+
   /// Null for inputs and constants.
   Node* producer = nullptr;
 
@@ -46,6 +49,12 @@ struct Origin {
   /// The logical stream that its author asked for.
   std::optional<std::size_t> stream{};
 
+  /// Whether its nodes are there only for their rules, since another node does the work.
+  bool is_shadow = false;
+
+  /// Among the graph's origins, which are in an order that they can run in.
+  std::size_t position = 0;
+
   /// Such as "node 'encoder/Add' (Add)".
   std::string describe() const;
 };
@@ -59,6 +68,9 @@ struct Node {
 
   /// The file's nodes that it computes, the one that gives its result first.
   std::vector<const Origin*> origins;
+
+  /// The one whose operator it applies. Null if a rewrite has made it another.
+  const Origin* main_origin = nullptr;
 
   Findings findings;
 
@@ -75,6 +87,9 @@ struct Node {
 
   /// Records that it now does the work of `other` too.
   void add_origins(const Node& other);
+
+  /// Whether all its origins are shadows.
+  bool is_shadow() const;
 
   /// How errors name it.
   std::string describe() const;
@@ -114,7 +129,7 @@ class Graph {
 
   void add_output(std::string name, Value* value);
 
-  const Origin* add_origin(Origin origin) { return &origins_.emplace_back(std::move(origin)); }
+  Origin* add_origin(Origin origin);
 
   /// The one operator with this identity; `make` is called if there is none yet. So two nodes
   /// compute the same function exactly when their operators have one address.
@@ -137,7 +152,8 @@ class Graph {
     });
   }
 
-  /// Adds a node in front of `next`, or at the end if that is null.
+  /// Adds a node in front of `next`, or at the end if that is null. If its rule throws, the graph
+  /// stays as it was.
   Node& insert(Node* next, const Operator* op, std::vector<Value*> inputs,
                std::vector<const Origin*> origins, std::size_t output_count = 1);
 

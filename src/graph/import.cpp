@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/errors.h"
+#include "base/text.h"
 #include "graph/functions.h"
 #include "graph/source_order.h"
 
@@ -14,31 +15,14 @@ int opset_of(const ModelSource& model, const NodeSource& node) {
   return found == model.opsets.end() ? 1 : found->second;
 }
 
-void count_missing_operators(const ModelSource& model, const GraphSource& graph,
-                             const OperatorRegistry& registry,
-                             std::map<std::string, std::size_t>& counts) {
-  for (const NodeSource& node : graph.nodes) {
-    const int opset = opset_of(model, node);
-
-    if (registry.find(node.domain, node.type, opset) == nullptr) {
-      const bool has_later_version = registry.entries().contains({node.domain, node.type});
-      ++counts[qualified_type(node) +
-               (has_later_version ? fmt::format(" at opset {}", opset) : "")];
-    }
-    for (const GraphSource& subgraph : node.subgraphs) {
-      count_missing_operators(model, subgraph, registry, counts);
-    }
-  }
-}
-
-void require_support(const ModelSource& model, const OperatorRegistry& registry) {
-  std::map<std::string, std::size_t> counts;
-  count_missing_operators(model, model.graph, registry, counts);
+void require_support(const ModelSource& model, const OperatorRegistry& registry,
+                     const Substitution* substitution) {
+  const auto counts = count_missing_operators(model, registry, substitution);
 
   std::vector<std::string> missing;
   missing.reserve(counts.size());
   for (const auto& [name, count] : counts) {
-    missing.push_back(fmt::format("{} ({} {})", name, count, count == 1 ? "node" : "nodes"));
+    missing.push_back(fmt::format("{} ({})", name, count_of(count, "node")));
   }
 
   const auto opset = model.opsets.find("");
@@ -77,6 +61,7 @@ struct Context {
   const ModelSource& model;
   const OperatorRegistry& registry;
   const MakeRewriter& make_rewriter;
+  Substitution* substitution;
 
   std::unique_ptr<Rewriter> rewriter_for(Graph& graph) const {
     return make_rewriter ? make_rewriter(graph) : std::make_unique<Rewriter>();
@@ -135,12 +120,14 @@ class Importer final : public Scope {
     }
   }
 
+  bool is_inlined() const { return outer_ != nullptr && &outer_->graph_ == &graph_; }
+
   std::vector<Value*> import_body(const GraphSource& source) {
     for (const auto& [name, tensor] : source.constants) {
       define(name, graph_.add_constant(tensor));
     }
     for (const NodeSource& node : source.nodes) {
-      import_node(node);
+      import_node(node, source);
     }
 
     std::vector<Value*> outputs;
@@ -155,9 +142,12 @@ class Importer final : public Scope {
     if (!values_.emplace(name, value).second) {
       fail<ModelError>("the value '{}' is defined twice", name);
     }
+    if (value->name.empty() && !is_inlined()) {
+      value->name = name;
+    }
   }
 
-  Value* find(const std::string& name) {
+  Value* find(std::string_view name) {
     if (const auto found = values_.find(name); found != values_.end()) {
       return found->second;
     }
@@ -166,27 +156,24 @@ class Importer final : public Scope {
     }
 
     Value* value = outer_->find(name);
-    return values_[name] = &outer_->graph_ == &graph_ ? value : capture(name, value);
+    return values_[name] = is_inlined() ? value : capture(name, value);
   }
 
-  Value* capture(const std::string& name, Value* outer_value) {
+  Value* capture(std::string_view name, Value* outer_value) {
     if (outer_value->is_constant()) {
       return graph_.add_constant(outer_value->facts.elements);
     }
     captured_.push_back(outer_value);
-    return graph_.add_input(name, outer_value->facts.detached());
+    return graph_.add_input(std::string(name), outer_value->facts.detached());
   }
 
-  void import_node(const NodeSource& node) {
+  void import_node(const NodeSource& node, const GraphSource& source) {
     std::span<const std::string> outputs = node.outputs;
     while (!outputs.empty() && outputs.back().empty()) {
       outputs = outputs.first(outputs.size() - 1);
     }
 
-    // Many files leave their nodes unnamed; a value always has a name.
-    const bool is_named = !node.name.empty() || outputs.empty();
-    const Origin* origin =
-        graph_.add_origin({is_named ? node.name : outputs.front(), node.type, node.stream});
+    Origin* origin = graph_.add_origin({name_of(node), node.type, node.stream});
 
     try {
       std::vector<Value*> inputs;
@@ -197,8 +184,16 @@ class Importer final : public Scope {
 
       const Definition definition{node.domain,     node.type,      opset_of(context_.model, node),
                                   node.attributes, outputs.size(), &node.subgraphs};
-      const std::vector<Value*> results =
-          Expansion::expand(*this, definition, std::move(inputs), origin);
+      const ImportedNode imported{node,
+                                  definition,
+                                  inputs,
+                                  *origin,
+                                  source,
+                                  context_.model.graph,
+                                  [this](std::string_view name) { return find(name); }};
+      const std::vector<Value*> results = context_.substitution == nullptr
+                                              ? Expansion::expand(*this, definition, inputs, origin)
+                                              : context_.substitution->import(*this, imported);
 
       for (std::size_t index = 0; index < outputs.size(); ++index) {
         if (!outputs[index].empty()) {
@@ -235,16 +230,38 @@ std::string qualified_type(const NodeSource& node) {
   return node.domain.empty() ? node.type : node.domain + "." + node.type;
 }
 
+const std::string& name_of(const NodeSource& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
+}
+
+std::map<std::string, std::size_t> count_missing_operators(const ModelSource& source,
+                                                           const OperatorRegistry& registry,
+                                                           const Substitution* substitution) {
+  std::map<std::string, std::size_t> counts;
+
+  for_each_node(source.graph, [&](const NodeSource& node) {
+    const int opset = opset_of(source, node);
+    const bool is_covered = substitution != nullptr && substitution->covers(node, opset);
+
+    if (!is_covered && registry.find(node.domain, node.type, opset) == nullptr) {
+      const bool has_later_version = registry.entries().contains({node.domain, node.type});
+      ++counts[qualified_type(node) +
+               (has_later_version ? fmt::format(" at opset {}", opset) : "")];
+    }
+  });
+  return counts;
+}
+
 std::unique_ptr<Graph> import_graph(ModelSource source, const OperatorRegistry& registry,
-                                    const MakeRewriter& make_rewriter) {
+                                    const MakeRewriter& make_rewriter, Substitution* substitution) {
   inline_functions(source, registry);
-  require_support(source, registry);
+  require_support(source, registry, substitution);
   sort_nodes(source.graph);
 
   std::vector<Facts> inputs(source.graph.inputs.size());
   std::ranges::transform(source.graph.inputs, inputs.begin(), declared_facts);
 
-  const Context context{source, registry, make_rewriter};
+  const Context context{source, registry, make_rewriter, substitution};
   auto graph = std::make_unique<Graph>();
   const std::unique_ptr<Rewriter> rewriter = context.rewriter_for(*graph);
   Importer(context, *graph, *rewriter).import_whole(source.graph, inputs);

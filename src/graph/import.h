@@ -25,9 +25,46 @@ class Rewriter {
 /// Makes the rewriter of a graph or a subgraph. Without one, the graph stays as it is written.
 using MakeRewriter = std::function<std::unique_ptr<Rewriter>(Graph&)>;
 
+/// Many files leave their nodes unnamed, but a value always has a name.
+const std::string& name_of(const NodeSource& node);
+
+/// A node of the file, at the moment that it is imported.
+struct ImportedNode {
+  const NodeSource& source;
+  const Definition& definition;
+  const std::vector<Value*>& inputs;
+  Origin& origin;
+
+  /// The graph or subgraph that it is in, and the model's own.
+  const GraphSource& graph;
+  const GraphSource& outermost_graph;
+
+  /// Any value that is visible from there. The name must be a view of the source.
+  std::function<Value*(std::string_view name)> find;
+};
+
+/// Gives some of the file's nodes another meaning than the registry has for them.
+class Substitution {
+ public:
+  /// Whether it would take the node even if the registry lacked its operator.
+  virtual bool covers(const NodeSource& node, int opset) const = 0;
+
+  /// Adds what the node becomes, and returns a value for each of its outputs.
+  virtual std::vector<Value*> import(Scope& scope, const ImportedNode& node) = 0;
+
+ protected:
+  ~Substitution() = default;
+};
+
+/// How many nodes need each operator that `registry` lacks, but for those that are covered.
+std::map<std::string, std::size_t> count_missing_operators(const ModelSource& source,
+                                                           const OperatorRegistry& registry,
+                                                           const Substitution* substitution);
+
 /// Checks a source and builds its graph. Throws one `UnsupportedError` that lists every operator
 /// that `registry` lacks.
 std::unique_ptr<Graph> import_graph(ModelSource source, const OperatorRegistry& registry,
-                                    const MakeRewriter& make_rewriter = {});
+                                    const MakeRewriter& make_rewriter = {},
+                                    Substitution* substitution = nullptr);
 
 }  // namespace headrace

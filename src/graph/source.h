@@ -14,6 +14,9 @@ namespace headrace {
 
 struct GraphSource;
 
+/// The text attribute by which a node names its converter.
+inline constexpr std::string_view converter_attribute = "headrace.converter";
+
 struct NodeSource {
   std::string name;
 
@@ -47,7 +50,21 @@ struct GraphSource {
 
   /// The constants that a call may override, as the inputs that they then are.
   std::vector<ValueInfo> defaults;
+
+  /// What the file says of other values. Only stand-ins go by it.
+  std::vector<ValueInfo> annotations;
 };
+
+/// Visits the nodes of subgraphs too.
+template <class Visitor>
+void for_each_node(const GraphSource& graph, const Visitor& visit) {
+  for (const NodeSource& node : graph.nodes) {
+    visit(node);
+    for (const GraphSource& subgraph : node.subgraphs) {
+      for_each_node(subgraph, visit);
+    }
+  }
+}
 
 /// An operator that the model defines itself.
 struct FunctionSource {

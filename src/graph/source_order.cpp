@@ -25,28 +25,6 @@ std::unordered_set<std::string_view> names_defined_by(const GraphSource& graph) 
   return names;
 }
 
-/// The node's inputs, and what its subgraphs take from outer scopes.
-Names names_read_by(const NodeSource& node) {
-  Names names(node.inputs.begin(), node.inputs.end());
-
-  for (const GraphSource& subgraph : node.subgraphs) {
-    Names inner;
-    for (const NodeSource& inner_node : subgraph.nodes) {
-      std::ranges::copy(names_read_by(inner_node), std::back_inserter(inner));
-    }
-    for (const ValueInfo& output : subgraph.outputs) {
-      inner.push_back(output.name);
-    }
-
-    const auto local = names_defined_by(subgraph);
-    std::ranges::copy_if(inner, std::back_inserter(names),
-                         [&](std::string_view name) { return !local.contains(name); });
-  }
-
-  std::erase(names, "");
-  return names;
-}
-
 std::unordered_map<std::string_view, std::size_t> find_producers(const GraphSource& graph) {
   std::unordered_map<std::string_view, std::size_t> producers;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
@@ -109,7 +87,40 @@ void keep_in_order(GraphSource& graph, const std::vector<std::size_t>& roots) {
   graph.nodes = std::move(nodes);
 }
 
+[[noreturn]] void refuse_output(const GraphSource& graph, const std::string& name) {
+  for_each_node(graph, [&](const NodeSource& node) {
+    for (const GraphSource& subgraph : node.subgraphs) {
+      if (!name.empty() && names_defined_by(subgraph).contains(name)) {
+        fail<InputError>("the value '{}' cannot be an output, since it exists only in a {}'s {}",
+                         name, node.type, subgraph.name);
+      }
+    }
+  });
+  fail<InputError>("the model has no value named '{}' to take as an output", name);
+}
+
 }  // namespace
+
+Names names_read_by(const NodeSource& node) {
+  Names names(node.inputs.begin(), node.inputs.end());
+
+  for (const GraphSource& subgraph : node.subgraphs) {
+    Names inner;
+    for (const NodeSource& inner_node : subgraph.nodes) {
+      std::ranges::copy(names_read_by(inner_node), std::back_inserter(inner));
+    }
+    for (const ValueInfo& output : subgraph.outputs) {
+      inner.push_back(output.name);
+    }
+
+    const auto local = names_defined_by(subgraph);
+    std::ranges::copy_if(inner, std::back_inserter(names),
+                         [&](std::string_view name) { return !local.contains(name); });
+  }
+
+  std::erase(names, "");
+  return names;
+}
 
 void sort_nodes(GraphSource& graph) {
   std::vector<std::size_t> all(graph.nodes.size());
@@ -121,7 +132,7 @@ void sort_nodes(GraphSource& graph) {
   }
 }
 
-void select_outputs(GraphSource& graph, const std::vector<std::string>& names) {
+void select_outputs(GraphSource& graph, const std::vector<std::string>& names, bool keeps_effects) {
   const auto defined = names_defined_by(graph);
   const auto producers = find_producers(graph);
   std::vector<ValueInfo> outputs;
@@ -129,7 +140,7 @@ void select_outputs(GraphSource& graph, const std::vector<std::string>& names) {
 
   for (const std::string& name : names) {
     if (name.empty() || !defined.contains(name)) {
-      fail<InputError>("the model has no value named '{}' to take as an output", name);
+      refuse_output(graph, name);
     }
 
     const auto declared = std::ranges::find(graph.outputs, name, &ValueInfo::name);
@@ -140,6 +151,13 @@ void select_outputs(GraphSource& graph, const std::vector<std::string>& names) {
     }
   }
 
+  for (std::size_t index = 0; keeps_effects && index < graph.nodes.size(); ++index) {
+    if (graph.nodes[index].outputs.empty()) {
+      roots.push_back(index);
+    }
+  }
+
+  std::ranges::move(graph.outputs, std::back_inserter(graph.annotations));
   graph.outputs = std::move(outputs);
   keep_in_order(graph, roots);
 }

@@ -144,7 +144,7 @@ class VariableFinder {
     }
 
     if (selects_outputs || !found_.empty()) {
-      select_outputs(graph_, outputs);
+      select_outputs(graph_, outputs, /*keeps_effects=*/!selects_outputs);
     }
     return layout_;
   }

@@ -19,6 +19,13 @@ class VersionedRegistry {
     entries_[Name(domain, type)][first_opset] = std::move(entry);
   }
 
+  /// The same, but it takes the place of the entries for later opsets too.
+  void replace(std::string_view domain, std::string_view type, int first_opset, Entry entry) {
+    Versions& versions = entries_[Name(domain, type)];
+    versions.erase(versions.lower_bound(first_opset), versions.end());
+    versions.emplace(first_opset, std::move(entry));
+  }
+
   /// Null if there is none.
   const Entry* find(std::string_view domain, std::string_view type, int opset) const {
     const auto versions = entries_.find(Name(domain, type));

@@ -6,6 +6,7 @@ headrace_layer(lowering SOURCES
   liveness.cpp
   lower.cpp
   nested_call.cpp
+  origins.cpp
   schedule.cpp
   tensor_kernel.cpp
 )

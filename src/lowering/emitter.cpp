@@ -153,7 +153,7 @@ std::vector<TensorHandle> Emitter::launch(const TensorKernel& kernel, ValueId pa
 KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
                               const std::vector<TensorHandle>& inputs,
                               const std::vector<TensorHandle>& outputs, KernelCall call) {
-  const TensorKernelSetup setup{target_.threads, static_cast<int>(inputs.size())};
+  const TensorKernelSetup setup{target_.threads, static_cast<int>(inputs.size()), kernel.cost};
   KernelCall prepare{.kernel = kernel.prepare,
                      .inputs = {parameters, constant(setup).id},
                      .results = {Result::of<PreparedKernel>()}};

@@ -53,6 +53,12 @@ Stage ExecGraph::infer_stage(const KernelCall& call) const {
 }
 
 KernelId ExecGraph::emit(KernelCall call) {
+  if (call.kernel.has_effect && origin_ != nullptr && origin_->is_shadow) {
+    call.kernel.has_effect = false;
+    call.earliest_stage = Stage::run;
+    call.is_distinct = true;
+  }
+
   const Stage stage = infer_stage(call);
   const std::uint8_t lane = stage == Stage::run ? call.lane.value_or(lane_) : 0;
   const auto id = static_cast<KernelId>(nodes_.size());

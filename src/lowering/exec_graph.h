@@ -12,6 +12,7 @@
 #include "headrace/tensor.h"
 #include "runtime/device.h"
 #include "runtime/kernel.h"
+#include "runtime/step_origin.h"
 #include "runtime/value_type.h"
 
 namespace headrace {
@@ -131,7 +132,7 @@ class ExecGraph {
     std::uint8_t lane = 0;
 
     std::vector<ValueId> outputs;
-    std::string origin;
+    std::shared_ptr<const StepOrigin> origin;
   };
 
   struct Release {
@@ -208,7 +209,7 @@ class ExecGraph {
   void add_output(std::string name, ValueId value, std::optional<std::size_t> extended_input = {});
 
   /// Names the node that the next kernels come from.
-  void set_origin(std::string origin) { origin_ = std::move(origin); }
+  void set_origin(std::shared_ptr<const StepOrigin> origin) { origin_ = std::move(origin); }
 
   void set_lane(std::uint8_t lane) { lane_ = lane; }
 
@@ -237,7 +238,7 @@ class ExecGraph {
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
 
-  std::string origin_;
+  std::shared_ptr<const StepOrigin> origin_;
   std::uint8_t lane_ = 0;
   std::unordered_map<std::string, KernelId> kernels_by_identity_;
   std::unordered_map<const ValueType*, std::unordered_map<std::string, ValueId>> made_once_;

@@ -19,7 +19,9 @@ class KernelRegistry {
   /// `Class` has the two phases that `primitives/primitive.h` describes.
   template <class Class, class Parameters>
   void add(std::string_view device, const Primitive<Parameters>& primitive) {
-    kernels_[Key(device, primitive.name)] = make_tensor_kernel<Class, Parameters>(primitive.name);
+    TensorKernel kernel = make_tensor_kernel<Class, Parameters>(primitive.name);
+    kernel.cost = primitive.cost;
+    kernels_[Key(device, primitive.name)] = kernel;
   }
 
   /// Throws `MissingKernel` if there is none.

@@ -4,7 +4,9 @@
 
 #include "lowering/conversion.h"
 #include "lowering/flatten.h"
+#include "lowering/listener.h"
 #include "lowering/nested_call.h"
+#include "lowering/origins.h"
 
 namespace headrace {
 namespace {
@@ -135,7 +137,10 @@ class RegionLowering {
 
   void lower_node(const Node& node) {
     try {
-      graph_.set_origin(node.describe());
+      if (target_.listener != nullptr) {
+        target_.listener->begin_node(node);
+      }
+      graph_.set_origin(origin_of_steps(node));
       Conversion conversion(node, lowered(node.inputs), emit_);
 
       const Region::Update* update = find_update(node);
@@ -157,6 +162,10 @@ class RegionLowering {
 
       for (std::size_t index = 0; index < node.outputs.size(); ++index) {
         values_.emplace(node.outputs[index], conversion.output(index));
+      }
+      if (target_.listener != nullptr) {
+        target_.listener->end_node(node,
+                                   node.outputs.empty() ? Stage::run : stage_of(node.output()));
       }
     } catch (Error& error) {
       add_context(error, node.describe());
@@ -267,13 +276,13 @@ std::vector<bool> Region::find_key_inputs() const {
 }
 
 Program lower(const Region& region, const Target& target) {
-  Program program = RegionLowering(region, target).lower();
-
-  for (std::size_t stage = 0; target.counts != nullptr && stage < stage_count; ++stage) {
-    for (const StepDetails& step : program.stages[stage].details) {
-      ++(*target.counts)[stage][std::string(step.kernel.name)];
-    }
+  if (target.listener == nullptr) {
+    return RegionLowering(region, target).lower();
   }
+
+  target.listener->begin_program(region);
+  Program program = RegionLowering(region, target).lower();
+  target.listener->end_program(region, program);
   return program;
 }
 

@@ -41,8 +41,9 @@ Caller::Caller(const NestedProgram& program)
 
 void Caller::call(const KernelContext& context) {
   try {
-    executor_->run(inputs_, outputs_,
-                   {.interruption = context.call->interruption, .tracer = context.call->tracer});
+    executor_->run(
+        inputs_, outputs_,
+        {.interruption = context.call->interruption, .observer = context.call->observer});
   } catch (...) {
     std::ranges::fill(inputs_, Tensor());
     std::ranges::fill(outputs_, CallOutput());

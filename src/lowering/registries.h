@@ -11,9 +11,19 @@ namespace headrace {
 
 class Conversion;
 class Emitter;
+class LoweringListener;
 
 /// Emits the kernels of one node: takes its inputs' handles, and sets its outputs'.
 using Converter = std::function<void(Conversion&, Emitter&)>;
+
+/// An operation that brings its node's converter, so that none is looked up for it.
+class OwnConverter {
+ public:
+  virtual const Converter& converter() const = 0;
+
+ protected:
+  ~OwnConverter() = default;
+};
 
 class ConverterRegistry {
  public:
@@ -26,6 +36,10 @@ class ConverterRegistry {
   }
 
   const Converter& find(const Operator& op, std::string_view device) const {
+    if (const auto* own = dynamic_cast<const OwnConverter*>(op.operation.get())) {
+      return own->converter();
+    }
+
     for (const std::string_view candidate : {device, any_device}) {
       const auto converters = by_device_.find(candidate);
       if (converters == by_device_.end()) {
@@ -50,9 +64,6 @@ struct Registries {
   KernelRegistry kernels;
 };
 
-/// Per stage, how many steps run each kernel.
-using KernelCounts = std::array<std::map<std::string, std::size_t>, stage_count>;
-
 /// What a graph is lowered for.
 struct Target {
   const Registries& registries;
@@ -62,8 +73,8 @@ struct Target {
   /// The most logical streams. By default, those that nodes name, or else as many as pay.
   std::optional<int> streams{};
 
-  /// If not null, it gets the kernels of each program that is lowered.
-  KernelCounts* counts = nullptr;
+  /// May be null.
+  LoweringListener* listener = nullptr;
 };
 
 }  // namespace headrace

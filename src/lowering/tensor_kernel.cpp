@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "runtime/value_type.h"
 
 namespace headrace::detail {
@@ -81,6 +83,31 @@ std::string trace_launch(const KernelContext& context, bool has_workspace) {
     outputs.push_back(to_string(arguments.output_layout(index)));
   }
   return fmt::format("{} -> {}", fmt::join(inputs, ", "), fmt::join(outputs, ", "));
+}
+
+Cost cost_of_launch(const KernelContext& context, bool has_workspace) {
+  const LaunchArguments arguments(context, has_workspace);
+  const Launch launch = gather_launch(context, has_workspace);
+
+  std::vector<const Layout*> inputs;
+  for (std::size_t index = 0; index < arguments.input_count(); ++index) {
+    inputs.push_back(&arguments.input_layout(index));
+  }
+
+  std::vector<const Layout*> outputs;
+  for (std::size_t index = 0; index < arguments.output_count(); ++index) {
+    outputs.push_back(&arguments.output_layout(index));
+  }
+  Cost cost = context.input<PreparedKernel>(0).cost({inputs, outputs});
+
+  // What the plan has put into the output already is neither read nor written.
+  for (std::size_t index = 0; index < inputs.size() && !outputs.empty(); ++index) {
+    const std::byte* address = launch.input(index);
+    if (address >= launch.output() && address < launch.output() + outputs[0]->byte_count()) {
+      cost.bytes = std::max(0.0, cost.bytes - 2 * distinct_bytes(*inputs[index]));
+    }
+  }
+  return cost;
 }
 
 }  // namespace headrace::detail

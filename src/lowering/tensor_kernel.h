@@ -23,6 +23,7 @@ struct TensorKernel {
   Kernel store;
 
   bool has_workspace = false;
+  CostRule cost = &cost_of_pass;
 
   /// Where it runs, and so where it wants its operands.
   Place place = Place::host;
@@ -31,11 +32,13 @@ struct TensorKernel {
 struct TensorKernelSetup {
   int threads = 1;
   int input_count = 0;
+  CostRule cost = &cost_of_pass;
 };
 
 struct PreparedKernel {
   std::shared_ptr<const void> object;
   std::size_t object_bytes = 0;
+  CostRule cost = &cost_of_pass;
 
   std::size_t held_bytes() const { return object_bytes; }
 };
@@ -45,6 +48,7 @@ namespace detail {
 Operands gather_operands(const KernelContext& context, std::vector<const Layout*>& storage);
 Launch gather_launch(const KernelContext& context, bool has_workspace);
 std::string trace_launch(const KernelContext& context, bool has_workspace);
+Cost cost_of_launch(const KernelContext& context, bool has_workspace);
 
 template <class Class>
 concept HasWorkspace = requires(const Class& kernel) {
@@ -61,7 +65,8 @@ void prepare(const KernelContext& context) {
     const auto bytes = static_cast<std::int64_t>(kernel->workspace_bytes());
     context.output<Layout>(1) = Layout::dense(DataType::uint8, {bytes});
   }
-  context.output<PreparedKernel>(0) = {std::move(kernel), sizeof(Class)};
+  context.output<PreparedKernel>(0) = {std::move(kernel), sizeof(Class),
+                                       context.input<TensorKernelSetup>(1).cost};
 }
 
 template <class Class>
@@ -82,6 +87,9 @@ TensorKernel make_tensor_kernel(std::string_view name) {
 
   kernel.launch.trace = [](const KernelContext& context) {
     return detail::trace_launch(context, detail::HasWorkspace<Class>);
+  };
+  kernel.launch.cost = [](const KernelContext& context) {
+    return detail::cost_of_launch(context, detail::HasWorkspace<Class>);
   };
 
   if constexpr (requires { Class::stored_layout(Layout()); }) {

@@ -78,6 +78,19 @@ void read_type(std::string_view bytes, ValueInfo& info) {
   }
 }
 
+/// An annotation is only a hint, so a type that Headrace lacks is no reason to refuse the model.
+ValueInfo read_annotation(std::string_view bytes) {
+  ValueInfo info{.name = find_text(bytes, ValueInfoField::name)};
+  try {
+    if (const auto type = find_field(bytes, ValueInfoField::type)) {
+      read_type(type->bytes(), info);
+    }
+  } catch (const Error&) {
+    return {.name = info.name};
+  }
+  return info;
+}
+
 /// Every member of an `AttributeProto`. The one that `type` selects may be absent from the file
 /// when it is zero or empty.
 struct AttributeMembers {
@@ -214,6 +227,9 @@ GraphSource GraphReader::read_graph(std::string_view bytes, int depth) {
         break;
       case GraphField::output:
         graph.outputs.push_back(read_value_info(field->bytes(), "output"));
+        break;
+      case GraphField::value_info:
+        graph.annotations.push_back(read_annotation(field->bytes()));
         break;
       case GraphField::initializer: {
         const std::string name = find_text(field->bytes(), TensorField::name);

@@ -34,6 +34,7 @@ enum class GraphField : std::uint32_t {
   initializer = 5,
   input = 11,
   output = 12,
+  value_info = 13,
   sparse_initializer = 15,
 };
 

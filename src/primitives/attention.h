@@ -22,6 +22,7 @@ struct AttentionParameters {
 /// [batch..., keys, width], then the operands of `scores`. All have any strides. They broadcast
 /// along the batch axes; so does the query along `queries`, and the key along `keys`.
 /// Output: float32 [batch..., queries, width], with the strides that `stored_layout` chooses.
-inline constexpr Primitive<AttentionParameters> attention_primitive{"attention"};
+inline constexpr Primitive<AttentionParameters> attention_primitive{"attention",
+                                                                    &cost_of_attention};
 
 }  // namespace headrace

@@ -17,7 +17,8 @@ struct ConvolutionParameters {
 /// Inputs, of dense float32: [batch, channels, spatial...]; the weights [filters, channels /
 /// groups, taps...]; the bias [filters] if there is one; optionally the result of `pack_filters`.
 /// Then the epilogue's operands. Output: float32 [batch, filters, spatial...].
-inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution"};
+inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution",
+                                                                        &cost_of_convolution};
 
 /// Whether `pack_filters` is defined: for one group, and 3x3 neighbouring taps at every position.
 inline bool can_pack_filters(const Window& window, std::int64_t groups) {
@@ -36,7 +37,7 @@ inline constexpr Primitive<NoParameters> pack_filters_primitive{"pack_filters"};
 /// A convolution with a transposed window, and with weights that `pack_transposed_filters` has
 /// stored.
 inline constexpr Primitive<ConvolutionParameters> transposed_convolution_primitive{
-    "transposed_convolution"};
+    "transposed_convolution", &cost_of_transposed_convolution};
 
 struct TransposedFilterParameters {
   /// Only its taps, strides and dilations count, so weights are packed once for all input sizes.

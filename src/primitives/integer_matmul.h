@@ -15,6 +15,7 @@ inline constexpr Primitive<NoParameters> pack_integers_primitive{"pack_integers"
 ///
 /// Inputs: dense int16 [batch..., rows, depth], and a result of `pack_integers` in its stored
 /// layout. Batch axes broadcast. Output: int32 [batch..., rows, columns].
-inline constexpr Primitive<NoParameters> integer_matmul_primitive{"integer_matmul"};
+inline constexpr Primitive<NoParameters> integer_matmul_primitive{"integer_matmul",
+                                                                  &cost_of_matrix_product};
 
 }  // namespace headrace

@@ -19,6 +19,6 @@ struct MatMulParameters {
 /// Inputs: float32 [batch..., rows, depth], whose last axis has stride 1 or size 1; a result of
 /// `pack_matrix`, in its stored layout; then the epilogue's operands. Batch axes broadcast.
 /// Output: float32 [batch..., rows, columns].
-inline constexpr Primitive<MatMulParameters> matmul_primitive{"matmul"};
+inline constexpr Primitive<MatMulParameters> matmul_primitive{"matmul", &cost_of_matrix_product};
 
 }  // namespace headrace

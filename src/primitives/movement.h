@@ -29,6 +29,6 @@ inline constexpr Primitive<AxisParameters> concatenate_primitive{"concatenate"};
 /// Inputs: data with any strides, and dense int32 or int64 indices, which count from the end when
 /// negative. An index out of range is an `InputError` that gives it and the range.
 /// Output: the data's shape, with the axis replaced by the shape of the indices.
-inline constexpr Primitive<AxisParameters> gather_primitive{"gather"};
+inline constexpr Primitive<AxisParameters> gather_primitive{"gather", &cost_of_gather};
 
 }  // namespace headrace

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/layout.h"
+#include "primitives/cost.h"
 
 // A primitive is a computation that every device implements in its own way, and that operators
 // are lowered to. The headers in this folder are the contracts between the two sides.
@@ -36,6 +37,7 @@ class DeviceStream;
 template <class Parameters>
 struct Primitive {
   std::string_view name;
+  CostRule cost = &cost_of_pass;
 };
 
 struct NoParameters {};

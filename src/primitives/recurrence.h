@@ -73,6 +73,7 @@ struct RecurrenceParameters {
 /// Outputs: every hidden state [steps, directions, batch, hidden], then optionally the last hidden
 /// state and the last cell state. States past a sample's length are zero, as are the last ones of a
 /// sample with no steps. A length that is not from 0 to the number of steps is an `InputError`.
-inline constexpr Primitive<RecurrenceParameters> recurrence_primitive{"recurrence"};
+inline constexpr Primitive<RecurrenceParameters> recurrence_primitive{"recurrence",
+                                                                      &cost_of_recurrence};
 
 }  // namespace headrace

@@ -24,7 +24,10 @@ void fuse_epilogue(Graph& graph, Node& node) {
     if (const Operator* fused = host->with_epilogue(graph, *producer, epilogue.program)) {
       std::vector<Value*> inputs = producer->inputs;
       inputs.insert(inputs.end(), epilogue.inputs.begin() + 1, epilogue.inputs.end());
+
+      const Origin* main_origin = producer->main_origin;
       graph.redefine(node, fused, std::move(inputs));
+      node.main_origin = main_origin;
       return;
     }
   }

@@ -7,6 +7,7 @@ headrace_layer(runtime
     lanes.cpp
     loaded_program.cpp
     memory_plan.cpp
+    observed_steps.cpp
     plan_cache.cpp
     shape_plan.cpp
     shared_weights.cpp

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <span>
-#include <string_view>
 
 #include "headrace/tensor.h"
 #include "runtime/interruption.h"
 
 namespace headrace {
 
-/// Receives one line per kernel that ran, on the thread that ran it.
-using Tracer = std::function<void(std::string_view line)>;
+class Observer;
 
 /// How a call is to run.
 struct Call {
@@ -20,7 +17,7 @@ struct Call {
   /// The caller's streams, for the first logical ones. The rest get the runtime's own.
   std::span<const std::shared_ptr<DeviceStream>> streams{};
 
-  const Tracer* tracer = nullptr;
+  Observer* observer = nullptr;
 };
 
 /// One output of a call.

@@ -1,6 +1,7 @@
 #include "runtime/frame.h"
 
 #include "base/errors.h"
+#include "runtime/observed_steps.h"
 
 namespace headrace {
 
@@ -67,8 +68,8 @@ void Frame::run_steps(std::span<const Step> steps, Cursor& cursor, KernelContext
       run_step(step);
       cursor.finished = step.index + 1;
     } catch (Error& error) {
-      if (const std::string& origin = program_.details[step.index].origin; !origin.empty()) {
-        add_context(error, origin);
+      if (const auto& origin = program_.details[step.index].origin) {
+        add_context(error, origin->description);
       }
       throw;
     }
@@ -85,24 +86,22 @@ void Frame::run(std::span<const Step> steps, const Call& call, std::size_t lane,
   KernelContext context = context_for(lane);
   context.call = &call;
   context.stream = stream;
+  Interruption& interruption = *call.interruption;
 
-  const auto run_step = [&context, &interruption = *call.interruption](const Step& step) {
-    interruption.check();
-    step.run(context);
-  };
-
-  if (call.tracer == nullptr) {
-    run_steps(steps, cursors_[lane], context, run_step);
+  if (call.observer == nullptr) {
+    run_steps(steps, cursors_[lane], context, [&](const Step& step) {
+      interruption.check();
+      step.run(context);
+    });
     return;
   }
 
-  run_steps(steps, cursors_[lane], context, [&](const Step& step) {
-    run_step(step);
+  ObservedSteps observed(call, lane);
+  context.call = &observed.call();
 
-    const Kernel& kernel = program_.details[step.index].kernel;
-    (*call.tracer)(kernel.trace == nullptr
-                       ? std::string(kernel.name)
-                       : fmt::format("{} {}", kernel.name, kernel.trace(context)));
+  run_steps(steps, cursors_[lane], context, [&](const Step& step) {
+    interruption.check();
+    observed.run(program_.details[step.index], context);
   });
 }
 

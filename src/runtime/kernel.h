@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "primitives/cost.h"
+
 namespace headrace {
 
 struct Call;
@@ -92,6 +94,9 @@ struct Kernel {
 
   /// A kernel with an effect runs at every call, and is never merged or dropped.
   bool has_effect = false;
+
+  /// Optional: how much work `run` just did.
+  Cost (*cost)(const KernelContext&) = nullptr;
 };
 
 }  // namespace headrace

@@ -27,8 +27,8 @@ void Lanes::map(std::span<const std::shared_ptr<DeviceStream>> given) {
 std::string Lanes::describe() const {
   std::string text;
   for (std::size_t index = 0; index < own_streams_.size(); ++index) {
-    text += fmt::format("{}{}: {}", index == 0 ? "" : ", ", index,
-                        index < given_count_ ? "given" : "own");
+    text += fmt::format("{0}logical {1} -> the {2} stream {1}", index == 0 ? "" : ", ", index,
+                        index < given_count_ ? "caller's" : "model's");
   }
   return text;
 }

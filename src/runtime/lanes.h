@@ -29,7 +29,7 @@ class Lanes {
   /// Gives the first logical streams the caller's physical ones, and the rest the executor's own.
   void map(std::span<const std::shared_ptr<DeviceStream>> given);
 
-  /// Such as "0: given, 1: own".
+  /// Such as "logical 0 -> the caller's stream 0, logical 1 -> the model's stream 1".
   std::string describe() const;
 
   /// Null for the host's lane when the device is another.

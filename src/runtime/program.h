@@ -9,6 +9,7 @@
 #include "runtime/kernel.h"
 #include "runtime/lifetime.h"
 #include "runtime/slice_plan.h"
+#include "runtime/step_origin.h"
 #include "runtime/value_type.h"
 
 namespace headrace {
@@ -28,8 +29,8 @@ struct Step {
 struct StepDetails {
   Kernel kernel;
 
-  /// Names the node that it came from, in errors. May be empty.
-  std::string origin;
+  /// Null for the runtime's own steps.
+  std::shared_ptr<const StepOrigin> origin;
 
   /// The steps of the same stage that it depends on.
   std::vector<std::uint32_t> predecessors;

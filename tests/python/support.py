@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 
 # The tests import the package from BUILD/python, and the programs are in BUILD/bin.
 PROGRAMS = Path(hr.__file__).parents[2] / "bin"
+PLUGINS = PROGRAMS.with_name("plugins")
 
 DTYPES = [
     np.dtype(dtype)

@@ -1,7 +1,6 @@
 """The `headrace` command."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +8,8 @@ import onnx
 import pytest
 
 import headrace as hr
-from support import ARITHMETIC, DTYPES, PROGRAMS, arithmetic_inputs, assert_same, identity, parse
-
-SUCCESS, FAILURE, USAGE, BAD_MODEL, UNSUPPORTED_MODEL, BAD_INPUT = range(6)
+from command import BAD_INPUT, BAD_MODEL, FAILURE, USAGE, headrace, rows_of
+from support import ARITHMETIC, DTYPES, arithmetic_inputs, assert_same, identity, parse
 
 INPUTS = arithmetic_inputs()
 BLOCK = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -30,23 +28,10 @@ def files(tmp_path, monkeypatch):
         onnx.save_tensor(onnx.numpy_helper.from_array(array, name), f"named_{name}.pb")
 
 
-def headrace(line, code=SUCCESS):
-    result = subprocess.run(
-        [PROGRAMS / "headrace", *line.split()], capture_output=True, text=True, errors="replace"
-    )
-    assert result.returncode == code, result.stderr
-    assert bool(result.stderr) == (code != SUCCESS)
-    return result
-
-
 def saved_by(line):
     headrace(f"run {line} --save outputs.npz")
     with np.load("outputs.npz") as outputs:
         return dict(outputs)
-
-
-def rows_of(line, code=SUCCESS):
-    return [" ".join(row.split()) for row in headrace(line, code).stdout.splitlines()]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +117,11 @@ def test_a_summary_does_not_hide_nan():
         ("bench model.onnx --shape 8,3", BAD_INPUT, "NAME=SIZES"),
         ("bench model.onnx --shape x=8x3", BAD_INPUT, "'8x3' is not a shape"),
         ("bench model.onnx x.npy --shape x=8,3", BAD_INPUT, "both"),
+        ("run model.onnx inputs.npz --plugin absent.so", BAD_INPUT, "cannot load the plugin"),
+        ("profile model.onnx inputs.npz --calls 0", USAGE, "--calls"),
+        ("profile model.onnx inputs.npz --timeline absent/t.json", FAILURE, "cannot write"),
+        ("verify model.onnx", BAD_INPUT, "--shape x="),
+        ("inspect model.onnx --draw all", USAGE, "graph,program"),
         ("inspect model.onnx --shape x=8,4", BAD_INPUT, "'x'"),
     ],
 )
@@ -207,16 +197,6 @@ def test_inspect_reports_a_real_model(minilm, minilm_path):
         "arena_bytes": minilm.plan(shapes).arena_bytes,
         "outputs": {"last_hidden_state": [2, 16, 384]},
     }
-
-
-def test_inspect_shows_what_it_can_of_an_unsupported_model():
-    onnx.save(parse("g (float[2] x) => (float[2] y) { y = example.Levitate(x) }"), "model.onnx")
-    report = json.loads(headrace("inspect model.onnx --json", UNSUPPORTED_MODEL).stdout)
-
-    assert report["outputs"] == [{"name": "y", "dtype": "float32", "shape": [2]}]
-    assert "Levitate" in report["unsupported"]
-    assert "x float32[2]" in rows_of("inspect model.onnx", UNSUPPORTED_MODEL)
-    assert "Levitate" in headrace("inspect model.onnx", UNSUPPORTED_MODEL).stderr
 
 
 def test_names_from_a_file_stay_text():

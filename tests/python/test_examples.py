@@ -93,7 +93,7 @@ def test_detect_voice_finds_each_sentence(tmp_path, rate, channels):
     assert times == pytest.approx([1, 1 + length, 2 + length, 2 + 2 * length], abs=0.25)
 
 
-@pytest.mark.parametrize("page", ["python.md", "streams.md"])
+@pytest.mark.parametrize("page", ["python.md", "streams.md", "extending.md", "profiling.md"])
 def test_the_manuals_samples_print_what_they_say(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     manual = (ROOT / "docs" / page).read_text()

@@ -6,8 +6,10 @@ add_executable(engine_tests
   exec_graph_test.cpp
   layout_test.cpp
   memory_plan_test.cpp
+  mock_test.cpp
   model_test.cpp
   plan_cache_test.cpp
+  plugin_test.cpp
   registries_test.cpp
   shared_weights_test.cpp
   variables_test.cpp

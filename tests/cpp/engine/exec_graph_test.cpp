@@ -50,8 +50,8 @@ struct ExecGraphTest : ::testing::Test {
   /// What was logged since the last look.
   Log news() { return std::exchange(log, {}); }
 
-  Log run(std::int64_t length, const Tracer* tracer = nullptr) {
-    executor->run(std::array{random_floats({length})}, {}, {.tracer = tracer});
+  Log run(std::int64_t length, Observer* observer = nullptr) {
+    executor->run(std::array{random_floats({length})}, {}, {.observer = observer});
     return news();
   }
 
@@ -136,7 +136,7 @@ TEST_F(ExecGraphTest, AReleaseRunsWhenItsStageEnds) {
 TEST_F(ExecGraphTest, AFailedCallReleasesJustWhatItAcquired) {
   const Kernel release{"release", &report_release};
   graph.release(release, emit(reporting("before", {input.data.id})));
-  graph.set_origin("the failing node");
+  graph.set_origin(std::make_shared<StepOrigin>(StepOrigin{"the failing node"}));
   emit(reporting("fail", {input.data.id}));
   graph.release(release, emit(reporting("after", {input.data.id})));
 
@@ -160,7 +160,7 @@ TEST_F(ExecGraphTest, ACreatorRunsOncePerExecutor) {
   EXPECT_THAT(news(), ElementsAre("create"));
 }
 
-TEST_F(ExecGraphTest, ATracerGetsEachKernelsOwnLine) {
+TEST_F(ExecGraphTest, AnObserverGetsEachKernelsOwnLine) {
   KernelCall call = reporting("traced", {input.data.id});
   call.kernel.trace = [](const KernelContext& context) { return context.output<Reporter>(0).name; };
   emit(call);
@@ -168,9 +168,11 @@ TEST_F(ExecGraphTest, ATracerGetsEachKernelsOwnLine) {
   load();
 
   Log lines;
-  const Tracer tracer = [&](std::string_view line) { lines.emplace_back(line); };
-  run(1, &tracer);
-  EXPECT_THAT(lines, ElementsAre("report traced", "report"));
+  Watcher watcher([&](const KernelEvent& event) {
+    lines.push_back(fmt::format("{}: {}", event.kernel, event.details));
+  });
+  run(1, &watcher);
+  EXPECT_THAT(lines, ElementsAre("report: traced", "report: "));
 }
 
 TEST_F(ExecGraphTest, AWeightIsFreedOnceItsLastReaderHasLoaded) {

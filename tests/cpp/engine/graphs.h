@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <mutex>
 #include <random>
 #include <vector>
 
@@ -79,6 +80,21 @@ inline GraphBuilder transformer_layer() {
   graph.output("y", graph.apply("Gelu", {dense(normalized)}));
   return graph;
 }
+
+/// Hands each event to a function, one at a time.
+class Watcher final : public Observer {
+ public:
+  explicit Watcher(std::function<void(const KernelEvent&)> watch) : watch_(std::move(watch)) {}
+
+  void on_kernel(const KernelEvent& event) override {
+    const std::scoped_lock lock(mutex_);
+    watch_(event);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::function<void(const KernelEvent&)> watch_;
+};
 
 template <class ErrorType>
 auto fails_with(const std::string& text) {

@@ -19,7 +19,7 @@ class LateModel {
             LoadOptions{.optimize = optimize, .streams = streams}, late_registries(), device_)) {}
 
   nb::dict run(nb::handle inputs) const {
-    return model_.run(inputs, nb::none(), nb::none(), nb::none(), {});
+    return model_.run(inputs, nb::none(), nb::none(), nb::none(), {}, nb::none());
   }
 
  private:

@@ -1,6 +1,7 @@
 # These also run under ThreadSanitizer, so they are a program of their own.
 add_executable(stream_tests
   logical_streams_test.cpp
+  observer_test.cpp
   placement_test.cpp
   schedule_test.cpp
   session_test.cpp

@@ -108,14 +108,10 @@ TEST(LogicalStreams, OneThreadIsOneThread) {
   const Engine engine(two_loops(), {.threads = 1});
   std::vector<CallOutput> outputs(2);
 
-  std::mutex mutex;
   std::set<std::thread::id> threads;
-  const Tracer tracer = [&](std::string_view /*line*/) {
-    const std::scoped_lock lock(mutex);
-    threads.insert(std::this_thread::get_id());
-  };
+  Watcher watcher([&](const KernelEvent&) { threads.insert(std::this_thread::get_id()); });
 
-  engine.run(trips(2000), outputs, {.tracer = &tracer});
+  engine.run(trips(2000), outputs, {.observer = &watcher});
   EXPECT_THAT(threads, ElementsAre(std::this_thread::get_id()));
 }
 

@@ -7,6 +7,7 @@ namespace {
 
 using ::testing::Contains;
 using ::testing::ElementsAre;
+using ::testing::EndsWith;
 
 struct ScheduleTest : ::testing::Test {
   ValueId step(std::string_view name, std::uint8_t lane, std::vector<ValueId> inputs = {}) {
@@ -65,14 +66,14 @@ TEST_F(ScheduleTest, TheCallersStreamsComeFirst) {
   const LoadedProgram loaded(flatten(std::move(graph), cpu::device()), cpu::device());
 
   std::vector<std::string> lines;
-  const Tracer tracer = [&](std::string_view line) { lines.emplace_back(line); };
+  Watcher watcher([&](const KernelEvent& event) { lines.emplace_back(event.details); });
   const DeviceStreams given = cpu::device().make_streams(3, 1);
 
   Executor executor(loaded);
-  executor.run({}, {}, {.tracer = &tracer});
-  executor.run({}, {}, {.streams = given, .tracer = &tracer});
-  EXPECT_THAT(lines, Contains("map_streams 0: own, 1: own, 2: own"));
-  EXPECT_THAT(lines, Contains("map_streams 0: given, 1: given, 2: given"));
+  executor.run({}, {}, {.observer = &watcher});
+  executor.run({}, {}, {.streams = given, .observer = &watcher});
+  EXPECT_THAT(lines, Contains(EndsWith("logical 2 -> the model's stream 2")));
+  EXPECT_THAT(lines, Contains(EndsWith("logical 2 -> the caller's stream 2")));
 }
 
 }  // namespace

@@ -1,0 +1,242 @@
+#include "verification.h"
+
+#include <set>
+
+#include "api/survey.h"
+#include "base/layout.h"
+#include "graph/import.h"
+#include "graph/source_order.h"
+#include "inputs.h"
+#include "lowering/listener.h"
+#include "lowering/origins.h"
+#include "mock_marks.h"
+#include "onnx/reader.h"
+
+// Asking for an inner value keeps it out of any fusion, and so would hide the very faults that are
+// looked for. So the rewritten model is asked only for the values that it computes anyway.
+
+namespace headrace::cli {
+namespace {
+
+/// How much of the inner values one call is asked for. A model with more is called several times.
+constexpr std::size_t bytes_per_call = std::size_t{256} << 20;
+
+using Culprit = Verification::Culprit;
+
+/// The values that are left after the rewrites, each with the nodes that are fused to compute it.
+class Survivors final : public LoweringListener {
+ public:
+  void end_node(const Node& node, Stage /*stage*/) override {
+    for (const Value* output : node.outputs) {
+      if (!node.is_shadow() && !output->name.empty()) {
+        nodes.emplace(output->name, origin_of_steps(node)->nodes);
+      }
+    }
+  }
+
+  std::map<std::string, std::vector<NodeName>> nodes;
+};
+
+/// The named outputs of a call. Each call has a session of its own, and so starts alike.
+TensorMap compute(const Engine& engine, const std::vector<Tensor>& inputs,
+                  std::span<const std::string> names) {
+  std::vector<CallOutput> outputs(engine.outputs().size(), {.requested = false});
+  for (const std::string& name : names) {
+    outputs[engine.output_index(name)].requested = true;
+  }
+
+  const Session session;
+  engine.run(inputs, outputs, {}, &session);
+
+  TensorMap results;
+  for (const std::string& name : names) {
+    results.set(name, outputs[engine.output_index(name)].tensor);
+  }
+  return results;
+}
+
+/// Cuts the engine's outputs into stretches of about `bytes_per_call`.
+std::vector<std::vector<std::string>> split_outputs(const Engine& engine,
+                                                    const std::vector<Tensor>& inputs) {
+  std::map<std::string, PlanInput> given;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index]) {
+      given.emplace(engine.accepted_inputs()[index].name, inputs[index]);
+    }
+  }
+
+  std::vector<std::vector<std::string>> stretches;
+  std::size_t bytes = bytes_per_call;
+
+  for (const auto& [name, shape] : engine.plan(given).outputs) {
+    if (bytes >= bytes_per_call) {
+      stretches.emplace_back();
+      bytes = 0;
+    }
+    stretches.back().push_back(name);
+
+    const DataType dtype = engine.outputs()[engine.output_index(name)].dtype;
+    bytes += shape ? Layout::dense(dtype, *shape).byte_count() : 0;
+  }
+  return stretches;
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const Arguments& arguments)
+      : arguments_(arguments), source_(onnx::read_model(arguments.model)) {}
+
+  Verification verify() {
+    compare_outputs();
+
+    nodes_ = list_needed_nodes(source_, arguments_.load);
+    std::vector<std::string> names;
+    for (const NodeSource& node : nodes_) {
+      for (const std::string& name : node.outputs) {
+        if (!name.empty()) {
+          names.push_back(name);
+          producers_.emplace(name, &node);
+        }
+      }
+    }
+
+    compare_inner_values(names);
+    trace_nans();
+    return std::move(result_);
+  }
+
+ private:
+  Engine load(bool optimize, std::vector<std::string> outputs,
+              LoweringListener* listener = nullptr) const {
+    LoadOptions options = arguments_.load;
+    options.optimize = optimize;
+    options.outputs = std::move(outputs);
+    return {source_, options, listener};
+  }
+
+  void compare_outputs() {
+    const Engine rewritten = load(/*optimize=*/true, arguments_.load.outputs, &survivors_);
+    const Engine written = load(/*optimize=*/false, arguments_.load.outputs);
+    print_warnings(rewritten);
+    result_.summary = rewritten.summary();
+
+    inputs_ = make_inputs(arguments_, rewritten);
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      note_nans(rewritten.accepted_inputs()[index].name, inputs_[index]);
+    }
+    for (const auto& [name, weights] : source_.graph.constants) {
+      note_nans(name, weights);
+    }
+
+    std::vector<std::string> names;
+    std::ranges::transform(written.outputs(), std::back_inserter(names), &ValueInfo::name);
+    const TensorMap actual = compute(rewritten, inputs_, names);
+
+    for (const auto& [name, expected] : compute(written, inputs_, names)) {
+      result_.outputs.push_back({name, compare(actual.at(name), expected, arguments_.tolerance),
+                                 find_nans(expected).has_value()});
+    }
+  }
+
+  std::vector<std::string> surviving(std::vector<std::string> names) const {
+    std::erase_if(names, [&](const std::string& name) {
+      return !survivors_.nodes.contains(name) &&
+             std::ranges::count(result_.outputs, name, &Verification::Output::name) == 0;
+    });
+    return names;
+  }
+
+  void compare_inner_values(const std::vector<std::string>& names) {
+    result_.value_count = names.size();
+    if (names.empty()) {
+      return;
+    }
+
+    const Engine rewritten = load(/*optimize=*/true, surviving(names));
+    const Engine written = load(/*optimize=*/false, names);
+
+    for (const std::vector<std::string>& stretch : split_outputs(written, inputs_)) {
+      const TensorMap actual = compute(rewritten, inputs_, surviving(stretch));
+
+      for (const auto& [name, expected] : compute(written, inputs_, stretch)) {
+        note_nans(name, expected);
+        if (actual.contains(name)) {
+          note_difference(name, compare(actual.at(name), expected, arguments_.tolerance));
+        }
+      }
+    }
+  }
+
+  Culprit blame(const std::string& value, std::string description) const {
+    Culprit culprit{.value = value, .description = std::move(description)};
+    if (const auto found = producers_.find(value); found != producers_.end()) {
+      culprit.node = {name_of(*found->second), found->second->type};
+    }
+    return culprit;
+  }
+
+  void note_difference(const std::string& name, const Difference& difference) {
+    ++result_.compared_count;
+    result_.largest_error = std::max(result_.largest_error, difference.error);
+    if (difference.is_tolerated || result_.first_difference) {
+      return;
+    }
+
+    Culprit culprit = blame(name, difference.description);
+    culprit.fused_nodes = survivors_.nodes[name];
+    std::erase_if(culprit.fused_nodes,
+                  [&](const NodeName& node) { return node.name == culprit.node.name; });
+    result_.first_difference = std::move(culprit);
+  }
+
+  void note_nans(const std::string& name, const Tensor& value) {
+    if (std::optional<std::string> nans = find_nans(value)) {
+      nans_.emplace_back(name, std::move(*nans));
+    }
+  }
+
+  /// A NaN may be made and then masked, as in attention. Such a one must not take the blame for
+  /// another that reaches an output.
+  void trace_nans() {
+    std::set<std::string_view> suspects;
+    for (const Verification::Output& output : result_.outputs) {
+      if (output.has_nan) {
+        suspects.insert(output.name);
+      }
+    }
+    const bool reaches_output = !suspects.empty();
+
+    // Backwards, so the last that is taken is the first that ran.
+    for (auto nans = nans_.rbegin(); nans != nans_.rend(); ++nans) {
+      const auto& [name, description] = *nans;
+      if (reaches_output && !suspects.contains(name)) {
+        continue;
+      }
+
+      result_.first_nan = blame(name, description);
+      if (const auto found = producers_.find(name); found != producers_.end()) {
+        std::ranges::copy(names_read_by(*found->second), std::inserter(suspects, suspects.end()));
+      }
+    }
+  }
+
+  const Arguments& arguments_;
+  const ModelSource source_;
+  std::vector<Tensor> inputs_;
+  Survivors survivors_;
+
+  std::vector<NodeSource> nodes_;
+  std::map<std::string, const NodeSource*> producers_;
+
+  /// Each value that has any and where they are, in the order that the values are computed.
+  std::vector<std::pair<std::string, std::string>> nans_;
+  Verification result_;
+};
+
+}  // namespace
+
+Verification run_verification(const Arguments& arguments) {
+  return Verifier(arguments).verify();
+}
+
+}  // namespace headrace::cli

@@ -1,0 +1,66 @@
+#include "api/summarizer.h"
+
+#include "graph/import.h"
+#include "lowering/origins.h"
+
+namespace headrace {
+
+Summarizer::Summarizer(Summary& summary, LoweringListener* next) : summary_(summary), next_(next) {
+  summary.stages = {{"load"}, {"shape"}, {"run"}};
+}
+
+void Summarizer::begin_program(const Region& region) {
+  if (next_ != nullptr) {
+    next_->begin_program(region);
+  }
+}
+
+void Summarizer::end_program(const Region& region, const Program& program) {
+  for (std::size_t stage = 0; stage < stage_count; ++stage) {
+    for (const StepDetails& step : program.stages[stage].details) {
+      ++summary_.stages[stage].kernels[std::string(step.kernel.name)];
+    }
+  }
+
+  // The outermost program is the last to end.
+  summary_.lane_kernels.assign(program.stage(Stage::run).lane_count, 0);
+  for (const StepDetails& step : program.stage(Stage::run).details) {
+    ++summary_.lane_kernels[step.lane];
+  }
+
+  if (next_ != nullptr) {
+    next_->end_program(region, program);
+  }
+}
+
+void Summarizer::begin_node(const Node& node) {
+  if (next_ != nullptr) {
+    next_->begin_node(node);
+  }
+}
+
+void Summarizer::end_node(const Node& node, Stage stage) {
+  if (!node.is_shadow() && counted_.insert(&node).second) {
+    const Operator& op = *node.op;
+    const std::string domain = op.domain == internal_domain ? "" : op.domain;
+    ++summary_.rewritten_operators[qualified_type({.domain = domain, .type = op.type})];
+
+    // Before the run stage, several origins only say that duplicates were merged.
+    if (stage == Stage::run && node.origins.size() > 1) {
+      const std::shared_ptr<const StepOrigin> origin = origin_of_steps(node);
+      Summary::Fusion fusion{node.op->type};
+      std::ranges::transform(origin->nodes, std::back_inserter(fusion.source_types),
+                             &NodeName::type);
+
+      if (fusion.source_types.size() > 1) {
+        ++summary_.fusions[fusion];
+      }
+    }
+  }
+
+  if (next_ != nullptr) {
+    next_->end_node(node, stage);
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "api/summary.h"
+#include "lowering/listener.h"
+
+namespace headrace {
+
+/// Fills in a summary's rewritten operators, fusions and kernels.
+class Summarizer final : public LoweringListener {
+ public:
+  /// Passes all that it is told on to `next`, unless that is null.
+  Summarizer(Summary& summary, LoweringListener* next);
+
+  void begin_program(const Region& region) override;
+  void end_program(const Region& region, const Program& program) override;
+  void begin_node(const Node& node) override;
+  void end_node(const Node& node, Stage stage) override;
+
+ private:
+  Summary& summary_;
+  LoweringListener* next_;
+  std::unordered_set<const Node*> counted_;
+};
+
+}  // namespace headrace

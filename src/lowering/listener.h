@@ -1,0 +1,25 @@
+#pragma once
+
+#include "lowering/lower.h"
+
+namespace headrace {
+
+/// Follows the lowering of a model, for summaries and drawings. The calls nest as the programs do:
+/// a loop's body is lowered between the two calls for its node.
+class LoweringListener {
+ public:
+  virtual void begin_program(const Region& /*region*/) {}
+
+  virtual void end_program(const Region& /*region*/, const Program& /*program*/) {}
+
+  /// Work on weights may be lowered again, in each nested program that needs it.
+  virtual void begin_node(const Node& /*node*/) {}
+
+  /// `stage` is the one that computes its results.
+  virtual void end_node(const Node& /*node*/, Stage /*stage*/) {}
+
+ protected:
+  ~LoweringListener() = default;
+};
+
+}  // namespace headrace
