@@ -7,6 +7,7 @@ add_library(headrace_bindings OBJECT
   src/interpreter.cpp
   src/loans.cpp
   src/python_model.cpp
+  src/regions.cpp
   src/sessions.cpp
   src/streams.cpp
 )

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -20,17 +21,25 @@ namespace headrace {
 class Engine;
 class GraphBuilder;
 
-/// Whether a large batch runs a few samples at a time. Results do not depend on it.
+/// Whether runs of operators take large tensors a slice at a time. Results do not depend on it.
 struct Slicing {
+  /// Gives the size of a slice and the window, which is how many slices are in flight. A slice of
+  /// `size` indices has a working set of `k * size + b` bytes, and one of `extent` or more means no
+  /// slicing. It is called for each region at each new set of shapes, on any thread.
+  using Tuner = std::function<std::pair<std::int64_t, int>(std::int64_t k, std::int64_t b,
+                                                           std::int64_t extent)>;
+
   // NOLINTNEXTLINE(google-explicit-constructor): it makes `.slicing = false` work
   Slicing(bool is_on = true) : is_on(is_on) {}
 
-  /// Slices of `size` samples, `window` of them in flight, wherever the graph allows.
-  Slicing(std::int64_t size, int window) : size(size), window(window) {}
+  /// The same size and window for every region. Throws `InputError` if either is below 1.
+  Slicing(std::int64_t size, int window);
+
+  /// In place of the built-in tuner.
+  static Slicing tuned_by(Tuner tuner);
 
   bool is_on = true;
-  std::optional<std::int64_t> size{};
-  std::optional<int> window{};
+  Tuner tuner{};
 };
 
 struct LoadOptions {
@@ -102,7 +111,34 @@ struct Plan {
 
   /// A part of the graph that can run in slices. These are diagnostics, and free to change.
   struct Region {
-    /// Of the first output.
+    /// A tensor within a slice: its logical shape, and the strides that it is stored with.
+    struct Operand {
+      Shape shape;
+      Strides strides;
+    };
+
+    struct Node {
+      std::string name;
+      std::vector<Operand> inputs;
+      std::vector<Operand> outputs;
+    };
+
+    /// Slices that have the same shapes, such as all but the last.
+    struct Slices {
+      /// Where each starts, out of the extent.
+      std::vector<std::int64_t> origins;
+      std::vector<Node> nodes;
+    };
+
+    /// "batch", "tokens" or "rows".
+    std::string kind;
+
+    /// Whether it lies within the batch region before it, and so sees one slice of that.
+    bool is_inner = false;
+
+    std::vector<std::string> nodes;
+
+    /// Of the first node's output.
     std::size_t axis = 0;
     std::int64_t extent = 0;
 
@@ -113,6 +149,9 @@ struct Plan {
     std::int64_t slice_size = 0;
     std::int64_t slice_count = 1;
     int window = 1;
+
+    /// Empty for one slice, which is the plain path.
+    std::vector<Slices> slices{};
   };
 
   std::vector<Region> regions{};

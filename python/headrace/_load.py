@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from headrace import _core
+from headrace._slicing import Slicing, with_checked_results
 
 
 def load(
@@ -15,7 +16,7 @@ def load(
     optimize: bool = True,
     outputs: Iterable[str] | None = None,
     streams: int | None = None,
-    slicing: bool | tuple[int, int] = True,
+    slicing: Slicing = True,
     state: Mapping[str, str] | Literal["auto"] | None = None,
     state_prefix: str = "",
 ) -> _core.Model:
@@ -30,8 +31,8 @@ def load(
         outputs: The values to compute, inner ones too. By default, the graph's outputs.
         streams: The most streams that the graph's independent branches are spread over. By
             default, a branch gets another stream only where that is likely to pay.
-        slicing: Whether a large batch runs a few samples at a time. A pair fixes the samples in a
-            slice and the slices in flight.
+        slicing: Whether large tensors run a slice at a time. A pair fixes the size of a slice and
+            how many are in flight, and a function of k, b and the extent returns such a pair.
         state: Inputs to keep as variables of the session, each with the output that it is assigned
             from after a call. "auto" pairs `past_key_values.*` with `present.*`.
         state_prefix: Goes in front of the name of each of the model's variables.
@@ -46,7 +47,7 @@ def load(
         optimize=bool(optimize),
         outputs=outputs,
         streams=streams,
-        slicing=slicing,
+        slicing=with_checked_results(slicing),
         state=state,
         state_prefix=state_prefix,
     )

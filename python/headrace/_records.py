@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from headrace._slicing import Region
+
 
 @dataclass(frozen=True, kw_only=True)
 class ValueInfo:
@@ -21,24 +23,6 @@ class ValueInfo:
 
     is_optional: bool = False
     """Whether it may be None."""
-
-
-@dataclass(frozen=True)
-class Region:
-    """A part of the graph that can run in slices. These are diagnostics, and free to change."""
-
-    axis: int
-    extent: int
-
-    bytes_per_index: int
-    """A slice's working set is `bytes_per_index * slice_size + shared_bytes`."""
-
-    shared_bytes: int
-    slice_size: int
-    slice_count: int
-
-    window: int
-    """How many slices are in flight."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -65,11 +66,16 @@ PythonModel load_bytes(const nb::bytes& data, const LoadOptions& options) {
 }
 
 /// On or off, or a size and a window.
-using SlicingChoice = std::variant<bool, std::pair<std::int64_t, int>>;
+using SlicingChoice = std::variant<bool, std::pair<std::int64_t, int>, Slicing::Tuner>;
 
 Slicing to_slicing(const SlicingChoice& choice) {
-  const auto* fixed = std::get_if<1>(&choice);
-  return fixed == nullptr ? Slicing(std::get<bool>(choice)) : Slicing(fixed->first, fixed->second);
+  if (const auto* fixed = std::get_if<std::pair<std::int64_t, int>>(&choice)) {
+    return {fixed->first, fixed->second};
+  }
+  if (const auto* tuner = std::get_if<Slicing::Tuner>(&choice)) {
+    return Slicing::tuned_by(*tuner);
+  }
+  return std::get<bool>(choice);
 }
 
 void define_loading(nb::module_& module) {

@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "base/errors.h"
 #include "loans.h"
+#include "regions.h"
 #include "sessions.h"
 #include "streams.h"
 
@@ -248,14 +249,8 @@ nb::object PythonModel::plan(nb::handle inputs, nb::handle session) const {
     shapes[to_python(output.name)] = shape_to_python(output.shape);
   }
 
-  nb::list regions;
-  for (const Plan::Region& region : plan.regions) {
-    regions.append(record("Region")(region.axis, region.extent, region.bytes_per_index,
-                                    region.shared_bytes, region.slice_size, region.slice_count,
-                                    region.window));
-  }
   return record("Plan")("outputs"_a = shapes, "arena_bytes"_a = plan.arena_bytes,
-                        "regions"_a = regions);
+                        "regions"_a = regions_to_python(plan.regions));
 }
 
 void PythonModel::view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out,

@@ -8,6 +8,7 @@ headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
   safetensors.cpp
   session.cpp
   session_file.cpp
+  slicing.cpp
   spoiled_memory.cpp
   stream.cpp
   task.cpp

@@ -2,9 +2,7 @@
 
 #include <utility>
 
-#include "cpu/machine.h"
 #include "graph/import.h"
-#include "rewrite/batch_axis.h"
 #include "rewrite/optimize.h"
 
 namespace headrace {
@@ -22,7 +20,6 @@ CompiledModel::CompiledModel(ModelSource source, const Target& target, const Loa
                              std::vector<Region::Update> updates)
     : target_(target),
       optimizes_(options.optimize),
-      slicing_(options.slicing),
       updates_(std::move(updates)),
       input_count_(source.graph.inputs.size()),
       accepted_inputs_(source.graph.inputs) {
@@ -61,16 +58,6 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded) const {
   Program program = lower(region, counting);
   loaded.summary.stages = name_stages(counts);
   loaded.summary.streams = program.stream_count;
-
-  if (optimizes_ && slicing_.is_on && target_.device.is_host()) {
-    program.slicing = find_batch_axis(*graph);
-  }
-  if (program.slicing) {
-    program.slicing->cache_bytes = cpu::second_level_cache_bytes();
-    program.slicing->threads = target_.threads;
-    program.slicing->fixed_size = slicing_.size;
-    program.slicing->fixed_window = slicing_.window;
-  }
   return program;
 }
 

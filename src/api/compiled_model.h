@@ -71,7 +71,6 @@ class CompiledModel {
 
   Target target_;
   bool optimizes_;
-  Slicing slicing_;
   std::vector<Region::Update> updates_;
 
   std::size_t input_count_;

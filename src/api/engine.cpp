@@ -5,6 +5,7 @@
 #include "api/builtins.h"
 #include "api/compiled_model.h"
 #include "api/session_data.h"
+#include "api/slicing.h"
 #include "api/transaction.h"
 #include "cpu/machine.h"
 #include "graph/functions.h"
@@ -21,12 +22,10 @@ void require_positive(std::optional<std::int64_t> count, std::string_view name) 
 Target make_target(const LoadOptions& options, const Registries& registries, const Device& device) {
   require_positive(options.threads, "threads");
   require_positive(options.streams, "streams");
-  require_positive(options.slicing.size, "the size of a slice");
-  require_positive(options.slicing.window, "the window of slices");
 
   const int available = cpu::available_threads();
   return {registries, device, std::min(options.threads.value_or(available), available),
-          options.streams};
+          options.streams, slice_settings(options, device)};
 }
 
 std::vector<Region::Update> updates_of(const VariableLayout& layout) {
@@ -263,14 +262,7 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session*
     }
 
     const ShapePlan& shapes = executor.plan(checked, transaction.outputs());
-    Plan plan{.arena_bytes = executor.arena_bytes(checked, transaction.outputs())};
-
-    if (const std::optional<SlicePlan>& slices = shapes.slices();
-        slices && !program.outputs.empty()) {
-      plan.regions.push_back({program.slicing->output_axes.front(), slices->extent,
-                              slices->bytes_per_index, slices->shared_bytes, slices->size,
-                              slices->count, slices->window});
-    }
+    Plan plan{.arena_bytes = shapes.memory().total_bytes(), .regions = describe_regions(shapes)};
 
     for (std::size_t index = 0; index < outputs_.size(); ++index) {
       plan.outputs.push_back({.name = outputs_[index].name});

@@ -46,7 +46,7 @@ std::int64_t trim(StridedView& part, const Reach& elements) {
   const std::int64_t slice = element_count(part.shape) / part.shape[axis];
   const std::int64_t first = elements.first / slice;
 
-  part.shape[axis] = cpu::divide_up(elements.end, slice) - first;
+  part.shape[axis] = divide_up(elements.end, slice) - first;
   part.offset = first * part.strides[axis];
   return first * slice;
 }

@@ -4,30 +4,17 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/range.h"
+
 namespace headrace::cpu {
 
 inline constexpr std::int64_t float_bytes = sizeof(float);
 inline constexpr std::int64_t cache_line_bytes = 64;
 
-constexpr std::int64_t divide_up(std::int64_t value, std::int64_t divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-constexpr std::int64_t next_multiple(std::int64_t value, std::int64_t multiple) {
-  return divide_up(value, multiple) * multiple;
-}
-
 /// The position of an axis that counts from the end when negative.
 constexpr std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
   return axis < 0 ? rank + axis : axis;
 }
-
-struct Range {
-  std::int64_t first = 0;
-  std::int64_t count = 0;
-
-  std::int64_t end() const { return first + count; }
-};
 
 /// Cuts `total` items into pieces of one size, but for a shorter last one.
 class Partition {

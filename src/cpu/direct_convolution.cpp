@@ -13,7 +13,7 @@ DirectConvolution::DirectConvolution(const ConvolutionParameters& parameters,
     : groups_(parameters.groups),
       channels_(operands.input(0).shape[1] / groups_),
       filters_(operands.output().shape[1] / groups_),
-      product_(parameters.window, channels_),
+      product_(parameters, channels_),
       epilogue_(parameters, operands) {
   if (operands.output().element_count() == 0) {
     return;

@@ -24,6 +24,15 @@ WindowProduct::WindowProduct(const Window& window, std::int64_t channels)
       panels_(walk_.output_size(), multiplier_->lanes, multiplier_->vectors),
       passes_(Partition::into(divide_up(channels * walk_.taps(), pass_depth), channels)) {}
 
+WindowProduct::WindowProduct(const ConvolutionParameters& parameters, std::int64_t channels)
+    : WindowProduct(parameters.window, channels) {
+  // One position past whole vectors, as the last of a 7x7 plane is, would waste a vector.
+  const std::int64_t positions = element_count(parameters.whole_sizes());
+  ends_with_lone_position_ = positions > 1 && positions % multiplier_->lanes == 1 &&
+                             channels * walk_.taps() >= least_lone_depth &&
+                             (!parameters.part || parameters.part->has_last_row);
+}
+
 std::int64_t WindowProduct::scratch_floats() const {
   // A panel, and a lone position's column.
   const std::int64_t depth = passes_.piece_size() * walk_.taps();
@@ -43,9 +52,7 @@ void WindowProduct::multiply(const float* input, const Filters& filters, Range p
   const std::int64_t width = next_multiple(positions.count, lanes);
   const std::int64_t plane = walk_.input_size();
 
-  // One position past whole vectors, as the last of a 7x7 plane is, would waste a vector.
-  const bool has_lone_position = positions.count > 1 && positions.count == width - lanes + 1 &&
-                                 lanes > 1 && passes_.total() * walk_.taps() >= least_lone_depth;
+  const bool has_lone_position = ends_with_lone_position_ && positions.end() == walk_.output_size();
   const std::int64_t last = positions.count - 1;
 
   // With no channels there is still one pass, which writes zeros.

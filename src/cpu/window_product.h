@@ -3,6 +3,7 @@
 #include "cpu/simd/filter_product.h"
 #include "cpu/simd/window_gather.h"
 #include "cpu/window_walk.h"
+#include "primitives/convolution.h"
 
 namespace headrace::cpu {
 
@@ -59,7 +60,11 @@ class WindowProduct {
     simd::Finish finish;
   };
 
+  /// Its sums have one order for all positions.
   WindowProduct(const Window& window, std::int64_t channels);
+
+  /// It may sum the last position of the whole plane in another order.
+  WindowProduct(const ConvolutionParameters& parameters, std::int64_t channels);
 
   const WindowWalk& walk() const { return walk_; }
 
@@ -85,6 +90,7 @@ class WindowProduct {
   bool is_pointwise_;
   EvenPanels panels_;
   Partition passes_;
+  bool ends_with_lone_position_ = false;
 };
 
 }  // namespace headrace::cpu

@@ -23,8 +23,10 @@ constexpr std::int64_t most_channels_times_filters = std::int64_t{256} * 256;
 constexpr std::int64_t panel_vectors = 2;
 static_assert(panel_vectors <= simd::most_square_vectors);
 
-std::int64_t count_squares(const Window& window) {
-  return divide_up(window[0].output, square_side) * divide_up(window[1].output, square_side);
+static_assert(square_side == packed_square_side);
+
+std::int64_t count_squares(const Shape& sizes) {
+  return divide_up(sizes[0], square_side) * divide_up(sizes[1], square_side);
 }
 
 std::size_t packed_input_of(const ConvolutionParameters& parameters) {
@@ -101,10 +103,10 @@ bool WinogradConvolution::suits(const ConvolutionParameters& parameters, const O
 
   // Squares that overhang the plane and lanes with no square are wasted. A third of the products
   // must still be saved, to pay for the transforms.
-  const Window& window = parameters.window;
+  const Shape sizes = parameters.whole_sizes();
   const std::int64_t lanes = simd::filter_multiplier().lanes;
-  return winograd_terms * divide_up(count_squares(window), lanes) <=
-         6 * divide_up(window[0].output * window[1].output, lanes);
+  return winograd_terms * divide_up(count_squares(sizes), lanes) <=
+         6 * divide_up(element_count(sizes), lanes);
 }
 
 WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters,
@@ -115,7 +117,7 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
       width_(parameters.window[1]),
       channels_(operands.input(0).shape[1]),
       packed_input_(packed_input_of(parameters)),
-      panels_(count_squares(parameters.window), multiplier_->lanes, panel_vectors),
+      panels_(count_squares({height_.output, width_.output}), multiplier_->lanes, panel_vectors),
       blocks_(operands.output().shape[1], block_filters),
       epilogue_(parameters, operands) {
   // Threads share panels. Where those are too few, they share the filters too, and each transforms

@@ -8,6 +8,7 @@ headrace_layer(graph LOAD_TIME SOURCES
   import.cpp
   inference.cpp
   shapes.cpp
+  slice_region.cpp
   source_order.cpp
   variables.cpp
 )

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/operation.h"
+#include "graph/slice_region.h"
 
 namespace headrace {
 
@@ -45,6 +46,8 @@ struct Origin {
 
   /// The logical stream that its author asked for.
   std::optional<std::size_t> stream{};
+
+  SliceHints slice_hints{};
 
   /// Such as "node 'encoder/Add' (Add)".
   std::string describe() const;
@@ -106,6 +109,11 @@ class Graph {
 
   const std::list<Node>& nodes() const { return nodes_; }
 
+  const std::vector<SliceRegion>& slice_regions() const { return slice_regions_; }
+
+  /// The nodes must not change afterwards.
+  void set_slice_regions(std::vector<SliceRegion> regions) { slice_regions_ = std::move(regions); }
+
   /// Each unknown size gets a symbol of its own.
   Value* add_input(std::string name, Facts facts);
 
@@ -114,7 +122,7 @@ class Graph {
 
   void add_output(std::string name, Value* value);
 
-  const Origin* add_origin(Origin origin) { return &origins_.emplace_back(std::move(origin)); }
+  Origin* add_origin(Origin origin) { return &origins_.emplace_back(std::move(origin)); }
 
   /// The one operator with this identity; `make` is called if there is none yet. So two nodes
   /// compute the same function exactly when their operators have one address.
@@ -165,6 +173,7 @@ class Graph {
   std::vector<NamedValue> inputs_;
   std::vector<NamedValue> outputs_;
   std::list<Node> nodes_;
+  std::vector<SliceRegion> slice_regions_;
 
   /// Values outlive their nodes, because symbols refer to them.
   std::deque<Value> values_;

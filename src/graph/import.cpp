@@ -185,7 +185,7 @@ class Importer final : public Scope {
 
     // Many files leave their nodes unnamed; a value always has a name.
     const bool is_named = !node.name.empty() || outputs.empty();
-    const Origin* origin =
+    Origin* origin =
         graph_.add_origin({is_named ? node.name : outputs.front(), node.type, node.stream});
 
     try {
@@ -197,6 +197,8 @@ class Importer final : public Scope {
 
       const Definition definition{node.domain,     node.type,      opset_of(context_.model, node),
                                   node.attributes, outputs.size(), &node.subgraphs};
+      origin->slice_hints = SliceHints::parse(definition);
+
       const std::vector<Value*> results =
           Expansion::expand(*this, definition, std::move(inputs), origin);
 

@@ -130,9 +130,15 @@ bool Inference::surely_broadcast(std::size_t first) const {
   return true;
 }
 
-void Inference::link_axis(std::size_t input, std::size_t input_axis, std::size_t output_axis) {
+void Inference::link(const AxisLink& link) {
   if (findings_ != nullptr) {
-    findings_->axis_links.push_back({input, input_axis, output_axis});
+    findings_->axis_links.push_back(link);
+  }
+}
+
+void Inference::add_twin(const TwinAxis& twin) {
+  if (findings_ != nullptr) {
+    findings_->twin_axes.push_back(twin);
   }
 }
 
@@ -145,10 +151,27 @@ void Inference::link_broadcast_axes(std::size_t input, std::size_t mixed) {
   }
 }
 
+void Inference::link_like_others(std::size_t input) {
+  const std::size_t rank = shape(input).size();
+  const std::size_t output_rank = output().shape.value().size();
+
+  for (std::size_t axis = 0; findings_ != nullptr && axis < rank; ++axis) {
+    const std::size_t output_axis = output_rank - rank + axis;
+    if (std::ranges::count(findings_->axis_links, output_axis, &AxisLink::output_axis) > 0) {
+      link_axis(input, axis, output_axis);
+    }
+  }
+}
+
 void Inference::link_axes_but(std::size_t input, std::size_t mixed_axis) {
   for (std::size_t axis = 0; axis < shape(input).size(); ++axis) {
-    if (axis != mixed_axis) {
-      link_axis(input, axis, axis);
+    if (axis == mixed_axis) {
+      continue;
+    }
+
+    link_axis(input, axis, axis);
+    for (std::size_t output = 1; output < output_count(); ++output) {
+      add_twin({axis, output, axis});
     }
   }
 }

@@ -43,20 +43,43 @@ struct Facts {
   bool has_fixed_shape() const { return shape && are_numbers(*shape); }
 };
 
-/// Says that each index along an axis of the first output depends only on the same index along an
-/// axis of this input (or on index 0, where the input is broadcast). Inputs with no link to that
-/// output axis are needed whole. An output axis with no link at all mixes its inputs.
+/// Says that a stretch of an axis of the first output depends only on a stretch of an axis of this
+/// input. Inputs with no link to that output axis are needed whole. An output axis with no link at
+/// all mixes its inputs.
 struct AxisLink {
+  enum class Kind : std::uint8_t {
+    /// The same indices, or index 0 where the input is broadcast.
+    same,
+
+    /// The same share of the axis, where that is a whole number of indices of both.
+    regrouped,
+
+    /// The rows under a window. The converter says which, with `evaluate_with_halo`.
+    halo,
+  };
+
   std::size_t input = 0;
   std::size_t input_axis = 0;
   std::size_t output_axis = 0;
+  Kind kind = Kind::same;
+
+  /// For estimates: about how many more of the input's rows a stretch needs than its own share.
+  std::int64_t halo_rows = 0;
 
   friend bool operator==(const AxisLink&, const AxisLink&) = default;
+};
+
+/// Says that the links to an axis of the first output hold for an axis of another output too.
+struct TwinAxis {
+  std::size_t first_output_axis = 0;
+  std::size_t output = 0;
+  std::size_t axis = 0;
 };
 
 /// What a rule finds at load besides its outputs' facts.
 struct Findings {
   std::vector<AxisLink> axis_links;
+  std::vector<TwinAxis> twin_axes;
 
   /// Whether the rule holds at every call, so the shape stage need not apply it just to check.
   bool is_proved = false;
@@ -139,13 +162,21 @@ class Inference {
   /// Whether the inputs from `first` on are sure to broadcast to the first output's shape.
   bool surely_broadcast(std::size_t first) const;
 
-  void link_axis(std::size_t input, std::size_t input_axis, std::size_t output_axis);
+  void link_axis(std::size_t input, std::size_t input_axis, std::size_t output_axis) {
+    link({input, input_axis, output_axis});
+  }
+
+  void link(const AxisLink& link);
+  void add_twin(const TwinAxis& twin);
 
   /// Links the input's axes to the first output's, aligned at the end as for broadcasting, but for
   /// the last `mixed` of them. The output's shape must be set.
   void link_broadcast_axes(std::size_t input, std::size_t mixed = 0);
 
-  /// Links each axis of the input but one to the same axis of the output.
+  /// The same, but only to those of the output's axes that have a link already.
+  void link_like_others(std::size_t input);
+
+  /// Links each axis of the input but one to the same axis of every output.
   void link_axes_but(std::size_t input, std::size_t mixed_axis);
 
  private:

@@ -21,6 +21,9 @@ class Operation {
   /// Whether the rule needs this input's elements, and not only its shape.
   virtual bool reads_elements(std::size_t /*input*/) const { return false; }
 
+  /// Whether its result follows from its inputs' shapes alone, so that their data need not exist.
+  virtual bool reads_only_shapes() const { return false; }
+
   /// Shape arithmetic: the first output's elements in terms of sizes, where they follow. It is only
   /// asked, after `infer`, about an int64 or boolean output of a small, fixed shape.
   virtual std::optional<Contents> infer_contents(const Inference& /*rule*/) const {

@@ -7,5 +7,8 @@ headrace_layer(lowering SOURCES
   lower.cpp
   nested_call.cpp
   schedule.cpp
+  slice_body.cpp
+  slice_rule_builder.cpp
+  slicing.cpp
   tensor_kernel.cpp
 )

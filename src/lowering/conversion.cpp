@@ -1,6 +1,7 @@
 #include "lowering/conversion.h"
 
 #include "base/elements.h"
+#include "runtime/lifetime.h"
 
 namespace headrace {
 namespace {
@@ -122,6 +123,24 @@ Conversion::Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitt
       emit.check<&require_same_shape>("same_shape", computed, output_shapes_.back());
     }
   }
+}
+
+Conversion::Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitter& emit,
+                       Repeat repeat)
+    : node_(node),
+      emit_(emit),
+      inputs_(std::move(inputs)),
+      output_shapes_(std::move(repeat.output_shapes)),
+      outputs_(node.outputs.size()),
+      halo_(repeat.halo),
+      rows_(repeat.rows) {
+  gather_rule_inputs();
+}
+
+void Conversion::convert(Place place) {
+  const Target& target = emit_.target();
+  emit_.set_placement(place, node_.stream % target.streams.value_or(max_lanes));
+  target.registries.converters.find(*node_.op, emit_.device().name())(*this, emit_);
 }
 
 void Conversion::gather_rule_inputs() {

@@ -2,6 +2,7 @@
 
 #include "graph/graph.h"
 #include "lowering/emitter.h"
+#include "lowering/halo.h"
 
 namespace headrace {
 
@@ -27,6 +28,23 @@ class Conversion {
   /// Emits the node's rule as a kernel, which checks the inputs' shapes and gives the outputs'.
   /// A dynamic operation has no such kernel, and so no `output_shape` and no `evaluate`.
   Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitter& emit);
+
+  /// What a node is given when it is converted once more, for a slice.
+  struct Repeat {
+    /// The rule has been applied to the whole tensors, and these follow from what it gave.
+    std::vector<Handle<Layout>> output_shapes;
+
+    /// What `evaluate_with_halo` gave for the whole.
+    std::optional<HaloParameters> halo{};
+
+    /// The rows to compute, if the cut is along the axis that has the halo.
+    std::optional<Handle<Range>> rows{};
+  };
+
+  Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitter& emit, Repeat repeat);
+
+  /// Calls the node's converter for the device at that place.
+  void convert(Place place);
 
   /// What was known of the node at load.
   const Node& node() const { return node_; }
@@ -86,6 +104,22 @@ class Conversion {
     return evaluate<Method>(name, Method);
   }
 
+  /// The same for the parameters of a node with a halo link, which `primitives/rows.h` knows. They
+  /// always come from the whole tensors' shapes, and are then narrowed to a slice's rows.
+  template <auto Method>
+  auto evaluate_with_halo(std::string_view name) {
+    using Parameters = typename decltype(evaluate<Method>(name))::Type;
+
+    auto parameters = halo_ ? Handle<Parameters>{halo_->parameters} : evaluate<Method>(name);
+    if (rows_) {
+      parameters = emit_.apply<&narrow_to_rows<Parameters>>("narrow", parameters, *rows_);
+    }
+    halo_ = {&halo_of<Parameters>, parameters.id};
+    return parameters;
+  }
+
+  const std::optional<HaloParameters>& halo() const { return halo_; }
+
  private:
   template <auto Method, class Class, class Return>
   Handle<Return> evaluate(std::string_view name,
@@ -108,6 +142,8 @@ class Conversion {
   std::vector<ValueId> rule_inputs_;
   std::vector<Handle<Layout>> output_shapes_;
   std::vector<LoweredValue> outputs_;
+  std::optional<HaloParameters> halo_;
+  std::optional<Handle<Range>> rows_;
   bool may_extend_input_ = false;
   bool extends_input_ = false;
 };

@@ -32,6 +32,11 @@ void choose_view_or_copy(const KernelContext& context) {
   context.output<bool>(1) = view.has_value();
 }
 
+TensorKernelSetup with_threads(TensorKernelSetup setup, const int& threads) {
+  setup.threads = threads;
+  return setup;
+}
+
 Integers integers_of(const Layout& layout, const Buffer& buffer) {
   return read_integers(tensor_at(layout, buffer.address));
 }
@@ -71,6 +76,10 @@ void Emitter::set_placement(Place place, std::size_t stream) {
   place_ = has_device ? place : Place::host;
   device_lane_ = lane;
   graph_.set_lane(has_device ? 0 : lane);
+}
+
+Handle<int> Emitter::threads_in(ScopeId scope) {
+  return scope == 0 ? constant(target_.threads) : graph_.body(scope).threads;
 }
 
 TensorHandle Emitter::bring_to(Place place, const TensorHandle& tensor) {
@@ -166,6 +175,10 @@ KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
   if (kernel.has_workspace) {
     prepare.results.push_back(Result::of<Layout>());
   }
+  if (const ScopeId scope = graph_.infer_scope(prepare); scope != 0) {
+    prepare.inputs[1] =
+        apply<&with_threads>("share_threads", constant(setup), threads_in(scope)).id;
+  }
   const KernelId prepared = graph_.emit(std::move(prepare));
 
   call.kernel = kernel.launch;
@@ -221,8 +234,9 @@ TensorHandle Emitter::view_or_copy(const TensorHandle& tensor, Handle<Layout> sh
   KernelCall call;
 
   // Only the run stage has a memory plan to skip the copy. Earlier stages run rarely, and just
-  // copy.
-  if (graph_.stage_of(tensor.data.id) == Stage::run) {
+  // copy. Nor can a body's plan put its buffer inside one that is not its own.
+  const bool is_own = graph_.scope_of(tensor.data.id) >= graph_.scope_of(view.id);
+  if (graph_.stage_of(tensor.data.id) == Stage::run && is_own) {
     const KernelId choice = graph_.emit({.kernel = {"view_or_copy", &choose_view_or_copy},
                                          .inputs = {view.id, shape.id},
                                          .results = {Result::of<Layout>(), Result::of<bool>()}});

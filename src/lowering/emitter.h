@@ -41,6 +41,9 @@ class Emitter {
   /// Says where the next primitives run, and on which logical stream.
   void set_placement(Place place, std::size_t stream);
 
+  /// How many threads a kernel of that scope may use.
+  Handle<int> threads_in(ScopeId scope);
+
   /// The device whose kernels `kernel_for` gives.
   const Device& device() const { return device_at(place_); }
 

@@ -52,10 +52,40 @@ Stage ExecGraph::infer_stage(const KernelCall& call) const {
   return stage;
 }
 
+ScopeId ExecGraph::infer_scope(const KernelCall& call) const {
+  // The scopes that one kernel sees lie within each other, and an inner one is added later.
+  ScopeId scope = 0;
+
+  for (const ValueId input : call.inputs) {
+    scope = std::max(scope, scope_of(input));
+  }
+  for (const Result& result : call.results) {
+    scope = result.size ? std::max(scope, scope_of(result.size->id)) : scope;
+  }
+  return scope;
+}
+
+ScopeId ExecGraph::add_body(ScopeId outer, const ValueType& slice) {
+  const auto scope = static_cast<ScopeId>(bodies_.size());
+  bodies_.push_back({.depth = bodies_[outer].depth + 1,
+                     .slice = add_value({.type = &slice, .stage = Stage::shape, .scope = scope})});
+  return scope;
+}
+
+Handle<Buffer> ExecGraph::add_body_input(ScopeId scope) {
+  const ValueId value =
+      add_value({.type = &value_type_of<Buffer>, .stage = Stage::run, .scope = scope});
+  return bodies_[scope].inputs.emplace_back(Handle<Buffer>{value});
+}
+
 KernelId ExecGraph::emit(KernelCall call) {
   const Stage stage = infer_stage(call);
-  const std::uint8_t lane = stage == Stage::run ? call.lane.value_or(lane_) : 0;
+  const ScopeId scope = infer_scope(call);
+  const std::uint8_t lane = stage == Stage::run && scope == 0 ? call.lane.value_or(lane_) : 0;
   const auto id = static_cast<KernelId>(nodes_.size());
+
+  // What holds for the whole tensors needs no check in their slices.
+  call.is_check = call.is_check && scope == 0;
 
   if (!call.kernel.has_effect && !call.is_distinct) {
     const auto [equal, is_new] = kernels_by_identity_.emplace(identity_of(call, stage, lane), id);
@@ -68,11 +98,14 @@ KernelId ExecGraph::emit(KernelCall call) {
   std::vector<ValueId> outputs;
   outputs.reserve(call.results.size());
   for (const Result& result : call.results) {
-    outputs.push_back(
-        add_value({.type = result.type, .stage = stage, .place = result.place, .producer = id}));
+    outputs.push_back(add_value({.type = result.type,
+                                 .stage = stage,
+                                 .scope = scope,
+                                 .place = result.place,
+                                 .producer = id}));
   }
 
-  nodes_.push_back({std::move(call), stage, lane, std::move(outputs), origin_});
+  nodes_.push_back({std::move(call), stage, scope, lane, std::move(outputs), origin_});
   return id;
 }
 

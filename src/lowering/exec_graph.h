@@ -19,6 +19,9 @@ namespace headrace {
 using ValueId = std::uint32_t;
 using KernelId = std::uint32_t;
 
+/// 0 is the program itself, and any other the body of a sliced region.
+using ScopeId = std::uint32_t;
+
 /// A value's bytes, for use in keys. Padding can only make two equal values look different.
 template <class T>
 std::string bytes_of(const T& value) {
@@ -29,6 +32,8 @@ std::string bytes_of(const T& value) {
 /// Stands for a `T` that will exist when the program runs.
 template <class T>
 struct Handle {
+  using Type = T;
+
   ValueId id = std::numeric_limits<ValueId>::max();
 
   friend bool operator==(Handle, Handle) = default;
@@ -103,15 +108,24 @@ struct KernelCall {
 
   std::optional<View> view{};
   std::vector<Move> moves{};
+
+  /// For the call that runs a region's slices.
+  std::optional<ScopeId> body{};
+
+  /// The call is never run. Its inputs are a buffer of the plain path, the same tensor's buffer
+  /// from the slices, and whether there are slices. Its result has the address of the one in use.
+  bool is_choice = false;
 };
 
-/// Kernels and the values between them. A kernel's stage is inferred, and an equal kernel found, as
-/// it is added.
+/// Kernels and the values between them. A kernel's stage and scope are inferred, and an equal
+/// kernel found, as it is added. So what a body does to whole tensors, such as packing weights,
+/// lands outside it and merges with what the plain path does.
 class ExecGraph {
  public:
   struct Value {
     const ValueType* type = nullptr;
     Stage stage = Stage::load;
+    ScopeId scope = 0;
 
     /// For a buffer.
     Place place = Place::host;
@@ -126,8 +140,9 @@ class ExecGraph {
   struct Node {
     KernelCall call;
     Stage stage = Stage::load;
+    ScopeId scope = 0;
 
-    /// Only the run stage has more than one.
+    /// Only the program's own run stage has more than one.
     std::uint8_t lane = 0;
 
     std::vector<ValueId> outputs;
@@ -149,13 +164,34 @@ class ExecGraph {
   };
 
   struct Output {
-    std::string name;
+    std::string name{};
 
     /// A `Buffer` that a kernel of the run stage fills, or a `Tensor` that one makes.
     ValueId value = 0;
 
     /// If the buffer is that of an input, which the caller has left room in: which one.
     std::optional<std::size_t> extended_input{};
+  };
+
+  struct Body {
+    /// A node of the graph, with the layouts that it has here.
+    struct Member {
+      std::string name;
+      std::vector<Handle<Layout>> inputs;
+      std::vector<Handle<Layout>> outputs;
+    };
+
+    std::size_t depth = 0;
+
+    /// The `Slice` that it is given, and the threads that this allows.
+    ValueId slice = 0;
+    Handle<int> threads{};
+
+    /// The parts of the tensors that are cut.
+    std::vector<Handle<Buffer>> inputs{};
+    std::vector<Handle<Buffer>> outputs{};
+
+    std::vector<Member> members{};
   };
 
   /// Constants of a plain type are one value if their bytes are equal.
@@ -191,6 +227,20 @@ class ExecGraph {
   /// The stage that `call` would be in.
   Stage infer_stage(const KernelCall& call) const;
 
+  /// The deepest of its inputs' scopes.
+  ScopeId infer_scope(const KernelCall& call) const;
+
+  /// A body within `outer`, whose `slice` is a value of that type.
+  ScopeId add_body(ScopeId outer, const ValueType& slice);
+
+  Handle<Buffer> add_body_input(ScopeId scope);
+
+  Body& body(ScopeId scope) { return bodies_[scope]; }
+
+  const Body& body(ScopeId scope) const { return bodies_[scope]; }
+
+  std::size_t scope_count() const { return bodies_.size(); }
+
   template <class T>
   Handle<T> result(KernelId kernel, std::size_t index = 0) const {
     return {nodes_[kernel].outputs[index]};
@@ -214,6 +264,8 @@ class ExecGraph {
 
   Stage stage_of(ValueId value) const { return values_[value].stage; }
 
+  ScopeId scope_of(ValueId value) const { return values_[value].scope; }
+
   Place place_of(Handle<Buffer> data) const { return values_[data.id].place; }
 
   std::vector<Value>& values() { return values_; }
@@ -236,6 +288,9 @@ class ExecGraph {
   std::vector<Release> releases_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
+
+  /// The first stands for the program, and is empty.
+  std::vector<Body> bodies_ = std::vector<Body>(1);
 
   std::string origin_;
   std::uint8_t lane_ = 0;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "lowering/liveness.h"
 #include "lowering/schedule.h"
+#include "runtime/slice_runner.h"
 
 namespace headrace {
 namespace {
@@ -30,11 +31,18 @@ class Flattener {
         slots_(graph.values().size()),
         buffer_indices_(graph.values().size()),
         step_indices_(graph.nodes().size()),
-        readers_left_(graph.values().size()) {}
+        readers_left_(graph.values().size()),
+        region_indices_(graph.scope_count()) {
+    for (ScopeId scope = 0; scope < graph.scope_count(); ++scope) {
+      programs_.push_back(std::make_shared<Program>());
+      programs_.back()->depth = graph.body(scope).depth;
+    }
+  }
 
   Program flatten() {
     count_readers();
     add_inputs();
+    add_body_inputs();
 
     for (KernelId id = 0; id < graph_.nodes().size(); ++id) {
       if (is_live_[id] && graph_.nodes()[id].stage != Stage::run) {
@@ -46,42 +54,48 @@ class Flattener {
     }
 
     if (schedule_.lanes) {
-      program_.lanes = slot_of(*schedule_.lanes);
-      program_.stream_count = schedule_.stream_count;
-      stage_program(Stage::run).lane_count = schedule_.lane_count;
+      program().lanes = slot_of(*schedule_.lanes);
+      program().stream_count = schedule_.stream_count;
+      stage_program(0, Stage::run).lane_count = schedule_.lane_count;
     }
 
     add_releases();
-    add_outputs();
-    return std::move(program_);
+    for (const ExecGraph::Output& output : graph_.outputs()) {
+      add_output(program(), output);
+    }
+    return std::move(program());
   }
 
  private:
-  StageProgram& stage_program(Stage stage) { return program_.stages[index_of(stage)]; }
+  Program& program() { return *programs_.front(); }
+
+  StageProgram& stage_program(ScopeId scope, Stage stage) {
+    return programs_[scope]->stages[index_of(stage)];
+  }
 
   /// A value gets its slot when it is first mentioned, so a constant that nothing reads gets none.
   Slot slot_of(ValueId id) {
     if (!slots_[id]) {
       ExecGraph::Value& value = graph_.values()[id];
-      StageProgram& stage = stage_program(value.stage);
+      StageProgram& stage = stage_program(value.scope, value.stage);
 
-      slots_[id] = Slot{static_cast<std::uint32_t>(stage.frame_bytes), value.stage};
+      slots_[id] = Slot{static_cast<std::uint32_t>(stage.frame_bytes),
+                        frame_index(value.stage, programs_[value.scope]->depth)};
       stage.values.push_back({slots_[id]->offset, value.type});
       stage.frame_bytes += round_up(value.type->size, value_alignment);
 
       if (value.stage == Stage::run && value.type == &value_type_of<Tensor>) {
-        program_.dynamic_values.push_back(*slots_[id]);
+        program().dynamic_values.push_back(*slots_[id]);
       }
       if (value.hand_over) {
-        program_.constants.push_back({*slots_[id], std::move(value.hand_over)});
+        program().constants.push_back({*slots_[id], std::move(value.hand_over)});
       }
     }
     return *slots_[id];
   }
 
-  Step make_step(Stage stage, const Kernel& kernel, const std::vector<ValueId>& inputs,
+  Step make_step(StageProgram& program, const Kernel& kernel, const std::vector<ValueId>& inputs,
                  const std::vector<ValueId>& outputs) {
-    StageProgram& program = stage_program(stage);
     const Step step{.run = kernel.run,
                     .first_slot = static_cast<std::uint32_t>(program.slots.size()),
                     .input_count = static_cast<std::uint32_t>(inputs.size()),
@@ -98,28 +112,37 @@ class Flattener {
     return step;
   }
 
-  std::uint32_t add_step(Stage stage, StepDetails details, const std::vector<ValueId>& inputs,
-                         const std::vector<ValueId>& outputs) {
-    const Step step = make_step(stage, details.kernel, inputs, outputs);
-    stage_program(stage).steps.push_back(step);
-    stage_program(stage).details.push_back(std::move(details));
+  std::uint32_t add_step(StageProgram& program, StepDetails details,
+                         const std::vector<ValueId>& inputs, const std::vector<ValueId>& outputs) {
+    const Step step = make_step(program, details.kernel, inputs, outputs);
+    program.steps.push_back(step);
+    program.details.push_back(std::move(details));
     return step.index;
   }
 
   void add_inputs() {
     for (const ExecGraph::Input& input : graph_.inputs()) {
       if (input.whole) {
-        program_.inputs.push_back({.whole = slot_of(input.whole->id)});
+        program().inputs.push_back({.whole = slot_of(input.whole->id)});
         continue;
       }
 
       const bool is_key = graph_.stage_of(input.data.id) == Stage::shape;
-      const auto position = static_cast<std::uint32_t>(program_.inputs.size());
+      const auto position = static_cast<std::uint32_t>(program().inputs.size());
 
-      program_.inputs.push_back(
+      program().inputs.push_back(
           {slot_of(input.layout.id), slot_of(input.data.id), is_key, input.is_scalar});
       if (!is_key) {
         add_buffer(input.data.id, {.home = Home::input, .position = position});
+      }
+    }
+  }
+
+  void add_body_inputs() {
+    for (ScopeId scope = 1; scope < graph_.scope_count(); ++scope) {
+      std::uint32_t position = 0;
+      for (const Handle<Buffer> input : graph_.body(scope).inputs) {
+        add_buffer(input.id, {.home = Home::input, .position = position++});
       }
     }
   }
@@ -128,8 +151,15 @@ class Flattener {
     buffer.slot = slot_of(value);
     buffer.place = graph_.values()[value].place;
     buffer.lifetime = schedule_.lifetimes[value];
-    buffer_indices_[value] = static_cast<std::uint32_t>(program_.buffers.size());
-    program_.buffers.push_back(buffer);
+
+    std::vector<ProgramBuffer>& buffers = programs_[graph_.scope_of(value)]->buffers;
+    buffer_indices_[value] = static_cast<std::uint32_t>(buffers.size());
+    buffers.push_back(buffer);
+  }
+
+  /// Among the buffers of the node's own program, if it is one of those.
+  std::optional<std::uint32_t> buffer_index(const ExecGraph::Node& node, ValueId value) const {
+    return graph_.scope_of(value) == node.scope ? buffer_indices_[value] : std::nullopt;
   }
 
   void add_kernel(KernelId id) {
@@ -141,12 +171,20 @@ class Flattener {
                         .is_required = node.call.kernel.has_effect,
                         .lane = node.lane};
     for (const KernelId predecessor : predecessors_of(graph_, node)) {
-      if (graph_.nodes()[predecessor].stage == node.stage) {
+      const ExecGraph::Node& earlier = graph_.nodes()[predecessor];
+      if (earlier.stage == node.stage && earlier.scope == node.scope) {
         details.predecessors.push_back(step_indices_[predecessor]);
       }
     }
-    step_indices_[id] = add_step(node.stage, std::move(details), node.call.inputs, node.outputs);
+    step_indices_[id] = add_step(stage_program(node.scope, node.stage), std::move(details),
+                                 node.call.inputs, node.outputs);
 
+    if (node.call.body) {
+      add_region(node, step_indices_[id]);
+    }
+    if (node.call.is_choice) {
+      add_choice(node, step_indices_[id]);
+    }
     if (node.stage == Stage::run) {
       add_skippable_copies(node);
     }
@@ -157,36 +195,98 @@ class Flattener {
 
   /// The memory plan provides the buffers of the run stage. Earlier stages allocate their own.
   void provide_buffers(const ExecGraph::Node& node) {
+    StageProgram& stage = stage_program(node.scope, node.stage);
+
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       const std::optional<Handle<Layout>>& size = node.call.results[index].size;
 
       if (size && node.stage == Stage::run) {
-        const auto next_step = static_cast<std::uint32_t>(stage_program(Stage::run).steps.size());
+        const auto next_step = static_cast<std::uint32_t>(stage.steps.size());
         add_buffer(node.outputs[index], {.layout = slot_of(size->id), .writing_step = next_step});
       } else if (size) {
         const KernelFunction allocate = node.call.results[index].place == Place::device
                                             ? &allocate_buffer<Place::device>
                                             : &allocate_buffer<Place::host>;
-        add_step(node.stage, {.kernel = {"allocate", allocate}, .origin = node.origin},
+        add_step(stage, {.kernel = {"allocate", allocate}, .origin = node.origin},
                  {device_, size->id}, {node.outputs[index]});
       }
     }
   }
 
   void add_skippable_copies(const ExecGraph::Node& node) {
+    Program& program = *programs_[node.scope];
+
     if (const auto& view = node.call.view) {
-      program_.views.push_back({buffer_indices_[node.outputs.front()].value(),
-                                buffer_indices_[view->source.id].value(),
-                                slot_of(view->is_view.id)});
+      program.views.push_back({buffer_indices_[node.outputs.front()].value(),
+                               buffer_index(node, view->source.id).value(),
+                               slot_of(view->is_view.id)});
     }
 
     for (const KernelCall::Move& move : node.call.moves) {
-      if (const std::optional<std::uint32_t> source = buffer_indices_[move.source.data.id]) {
-        program_.moves.push_back({*source, slot_of(move.source.layout.id),
-                                  buffer_indices_[node.outputs.front()].value(),
-                                  slot_of(move.place.id)});
+      if (const std::optional<std::uint32_t> source = buffer_index(node, move.source.data.id)) {
+        program.moves.push_back({*source, slot_of(move.source.layout.id),
+                                 buffer_indices_[node.outputs.front()].value(),
+                                 slot_of(move.place.id)});
       }
     }
+  }
+
+  void add_region(const ExecGraph::Node& node, std::uint32_t step) {
+    const ScopeId scope = *node.call.body;
+    const ExecGraph::Body& body = graph_.body(scope);
+    ProgramRegion region{.body = programs_[scope],
+                         .slice = slot_of(body.slice),
+                         .plan = slot_of(node.call.inputs.front()),
+                         .step = step,
+                         .workspace = buffer_indices_[node.outputs[slices_workspace]].value()};
+
+    for (const ValueId input : node.call.inputs) {
+      if (const std::optional<std::uint32_t> buffer = buffer_index(node, input)) {
+        region.read_buffers.push_back(*buffer);
+      }
+    }
+
+    for (std::size_t index = 0; index < body.outputs.size(); ++index) {
+      add_output(*programs_[scope], {.value = body.outputs[index].id});
+      region.outputs.push_back(
+          {buffer_indices_[node.outputs[slices_first_output + index]].value()});
+    }
+
+    for (const ExecGraph::Body::Member& member : body.members) {
+      region.members.push_back({member.name, slots_of(member.inputs), slots_of(member.outputs)});
+    }
+
+    std::vector<ProgramRegion>& regions = programs_[node.scope]->regions;
+    region_indices_[scope] = regions.size();
+    regions.push_back(std::move(region));
+  }
+
+  std::vector<Slot> slots_of(const std::vector<Handle<Layout>>& layouts) {
+    std::vector<Slot> slots;
+    slots.reserve(layouts.size());
+    for (const Handle<Layout> layout : layouts) {
+      slots.push_back(slot_of(layout.id));
+    }
+    return slots;
+  }
+
+  void add_choice(const ExecGraph::Node& node, std::uint32_t step) {
+    const std::uint32_t plain = buffer_index(node, node.call.inputs[0]).value();
+    const std::uint32_t sliced = buffer_index(node, node.call.inputs[1]).value();
+    const Slot is_sliced = slot_of(node.call.inputs[2]);
+
+    Program& program = *programs_[node.scope];
+    const std::uint32_t result = buffer_indices_[node.outputs.front()].value();
+    program.views.push_back({result, plain, is_sliced, false});
+    program.views.push_back({result, sliced, is_sliced, true});
+
+    const KernelId slices = graph_.values()[node.call.inputs[1]].producer.value();
+    ProgramRegion& region = program.regions[region_indices_[*graph_.nodes()[slices].call.body]];
+    std::ranges::find(region.outputs, sliced, &ProgramRegion::Output::buffer)->choice_step = step;
+
+    StepDetails& details = stage_program(node.scope, Stage::run).details[step];
+    details.choice = {is_sliced, region.step};
+    std::erase(details.predecessors, region.step);
   }
 
   void count_readers() {
@@ -205,7 +305,8 @@ class Flattener {
   void discard_spent_buffers(const ExecGraph::Node& node) {
     for (const ValueId input : node.call.inputs) {
       if (--readers_left_[input] == 0 && graph_.values()[input].type == &value_type_of<Buffer>) {
-        add_step(Stage::load, {.kernel = {"discard", &discard_buffer}}, {}, {input});
+        add_step(stage_program(0, Stage::load), {.kernel = {"discard", &discard_buffer}}, {},
+                 {input});
       }
     }
   }
@@ -218,33 +319,34 @@ class Flattener {
       }
 
       // A release runs once its step has been passed, so no plan may leave that step out.
-      const Stage stage = graph_.stage_of(release.value);
+      StageProgram& stage =
+          stage_program(graph_.scope_of(release.value), graph_.stage_of(release.value));
       const Step step = make_step(stage, release.kernel, {release.value}, {});
-      stage_program(stage).releases.push_back({step, step_indices_[producer]});
-      stage_program(stage).details[step_indices_[producer]].is_required = true;
+      stage.releases.push_back({step, step_indices_[producer]});
+      stage.details[step_indices_[producer]].is_required = true;
     }
   }
 
-  void add_outputs() {
-    for (const auto& [name, value, extended_input] : graph_.outputs()) {
-      ProgramOutput output{
-          .name = name, .is_dynamic = !buffer_indices_[value], .slot = slot_of(value)};
-      if (const std::optional<KernelId> producer = graph_.values()[value].producer) {
-        output.final_step = step_indices_[*producer];
-      }
+  void add_output(Program& program, const ExecGraph::Output& source) {
+    const auto& [name, value, extended_input] = source;
 
-      if (extended_input) {
-        program_.inputs[*extended_input].is_extended = true;
-        output.extends_input = true;
-        output.slot = program_.buffers[*buffer_indices_[value]].layout;
-      } else if (!output.is_dynamic) {
-        ProgramBuffer& buffer = program_.buffers[*buffer_indices_[value]];
-        buffer.home = Home::output;
-        buffer.position = static_cast<std::uint32_t>(program_.outputs.size());
-        output.slot = buffer.layout;
-      }
-      program_.outputs.push_back(std::move(output));
+    ProgramOutput output{
+        .name = name, .is_dynamic = !buffer_indices_[value], .slot = slot_of(value)};
+    if (const std::optional<KernelId> producer = graph_.values()[value].producer) {
+      output.final_step = step_indices_[*producer];
     }
+
+    if (extended_input) {
+      program.inputs[*extended_input].is_extended = true;
+      output.extends_input = true;
+      output.slot = program.buffers[*buffer_indices_[value]].layout;
+    } else if (!output.is_dynamic) {
+      ProgramBuffer& buffer = program.buffers[*buffer_indices_[value]];
+      buffer.home = Home::output;
+      buffer.position = static_cast<std::uint32_t>(program.outputs.size());
+      output.slot = buffer.layout;
+    }
+    program.outputs.push_back(std::move(output));
   }
 
   ExecGraph& graph_;
@@ -256,7 +358,10 @@ class Flattener {
   std::vector<std::optional<std::uint32_t>> buffer_indices_;
   std::vector<std::uint32_t> step_indices_;
   std::vector<std::size_t> readers_left_;
-  Program program_;
+
+  /// Per scope, its program, and for a body its place among the regions of the one around it.
+  std::vector<std::shared_ptr<Program>> programs_;
+  std::vector<std::size_t> region_indices_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "lowering/conversion.h"
 #include "lowering/flatten.h"
 #include "lowering/nested_call.h"
+#include "lowering/slicing.h"
 
 namespace headrace {
 namespace {
@@ -12,7 +13,10 @@ namespace {
 class RegionLowering {
  public:
   RegionLowering(const Region& region, const Target& target)
-      : region_(region), target_(target), emit_(graph_, target) {}
+      : region_(region),
+        target_(target),
+        emit_(graph_, target),
+        slicer_(emit_, 0, values_, region.slice_regions, region.nodes) {}
 
   Program lower() {
     add_inputs();
@@ -23,6 +27,7 @@ class RegionLowering {
       } else {
         deferred_nodes_.insert(node);
       }
+      slicer_.pass(*node);
     }
 
     graph_.set_origin({});
@@ -127,15 +132,16 @@ class RegionLowering {
                                                                                     : nullptr;
   }
 
-  void convert(Conversion& conversion, Place place) {
-    const Node& node = conversion.node();
-    emit_.set_placement(place, node.stream % target_.streams.value_or(max_lanes));
-    target_.registries.converters.find(*node.op, emit_.device().name())(conversion, emit_);
+  bool has_effect_since(std::size_t first_kernel) const {
+    return std::ranges::any_of(
+        std::span(graph_.nodes()).subspan(first_kernel),
+        [](const ExecGraph::Node& node) { return node.call.kernel.has_effect; });
   }
 
   void lower_node(const Node& node) {
     try {
       graph_.set_origin(node.describe());
+      const std::size_t first_kernel = graph_.nodes().size();
       Conversion conversion(node, lowered(node.inputs), emit_);
 
       const Region::Update* update = find_update(node);
@@ -144,11 +150,11 @@ class RegionLowering {
       }
 
       try {
-        convert(conversion, is_shape_arithmetic(conversion) ? Place::host : Place::device);
+        conversion.convert(is_shape_arithmetic(conversion) ? Place::host : Place::device);
       } catch (const MissingKernel&) {
         // All of the node moves, since its kernels may pass packed forms to each other. Those that
         // were emitted have no readers.
-        convert(conversion, Place::host);
+        conversion.convert(Place::host);
       }
 
       if (conversion.extends_input()) {
@@ -158,6 +164,8 @@ class RegionLowering {
       for (std::size_t index = 0; index < node.outputs.size(); ++index) {
         values_.emplace(node.outputs[index], conversion.output(index));
       }
+      slicer_.add(node, {conversion.lowered_inputs(), conversion.halo(),
+                         !conversion.extends_input() && !has_effect_since(first_kernel)});
     } catch (Error& error) {
       add_context(error, node.describe());
       throw;
@@ -192,7 +200,7 @@ class RegionLowering {
   /// The deferred nodes, and the constant work that feeds them: a weight that came in as an input
   /// would be packed at every call.
   Region remainder() {
-    Region rest;
+    Region rest{.slice_regions = region_.slice_regions};
     std::ranges::copy_if(region_.outputs, std::back_inserter(rest.outputs),
                          [&](const NamedValue& output) { return is_deferred(output.value); });
 
@@ -228,7 +236,8 @@ class RegionLowering {
 
   ExecGraph graph_;
   Emitter emit_;
-  std::unordered_map<const Value*, LoweredValue> values_;
+  LoweredValues values_;
+  RegionSlicer slicer_;
   std::unordered_set<const Node*> deferred_nodes_;
 
   /// By the position of the output that extends it.
@@ -238,7 +247,7 @@ class RegionLowering {
 }  // namespace
 
 Region Region::whole(const Graph& graph) {
-  Region region{.outputs = graph.outputs()};
+  Region region{.outputs = graph.outputs(), .slice_regions = graph.slice_regions()};
   for (const Node& node : graph.nodes()) {
     region.nodes.push_back(&node);
   }

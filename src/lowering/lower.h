@@ -9,9 +9,9 @@ namespace headrace {
 /// Some nodes of a graph, in order, with the values that they are given and asked for. Constants
 /// need not be among the inputs.
 struct Region {
-  std::vector<const Node*> nodes;
-  std::vector<const Value*> inputs;
-  std::vector<NamedValue> outputs;
+  std::vector<const Node*> nodes{};
+  std::vector<const Value*> inputs{};
+  std::vector<NamedValue> outputs{};
 
   /// An input and an output that are one variable, before the call and after it.
   struct Update {
@@ -21,6 +21,9 @@ struct Region {
 
   /// Lowering may make each of these outputs an extension of its input.
   std::vector<Update> updates{};
+
+  /// Those of the graph. Their members that are not among the nodes are left out.
+  std::span<const SliceRegion> slice_regions{};
 
   static Region whole(const Graph& graph);
 

@@ -6,6 +6,7 @@
 #include "graph/expansion.h"
 #include "lowering/kernel_registry.h"
 #include "runtime/device.h"
+#include "runtime/slice_rule.h"
 
 namespace headrace {
 
@@ -61,6 +62,9 @@ struct Target {
 
   /// The most logical streams. By default, those that nodes name, or else as many as pay.
   std::optional<int> streams{};
+
+  /// Null if nothing is to be sliced.
+  std::shared_ptr<const SliceSettings> slicing{};
 
   /// If not null, it gets the kernels of each program that is lowered.
   KernelCounts* counts = nullptr;

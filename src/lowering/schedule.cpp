@@ -56,11 +56,21 @@ class Scheduler {
     schedule_.lifetimes.resize(graph.values().size());
 
     const std::vector<bool> is_live = find_live_kernels(graph);
+    std::vector<Clock> body_clocks(graph.scope_count());
+
     for (KernelId id = 0; id < is_live.size(); ++id) {
-      if (const ExecGraph::Node& node = graph.nodes()[id];
-          is_live[id] && node.stage == Stage::run) {
+      const ExecGraph::Node& node = graph.nodes()[id];
+      if (!is_live[id] || node.stage != Stage::run) {
+        continue;
+      }
+
+      if (node.scope == 0) {
         lanes_.at(node.lane).waiting.push_back(id);
         schedule_.lane_count = std::max<std::size_t>(schedule_.lane_count, node.lane + 1);
+      } else {
+        // A body has one lane.
+        advance(body_clocks[node.scope], node);
+        schedule_.order.push_back(id);
       }
     }
   }
@@ -141,17 +151,25 @@ class Scheduler {
     lane.clock = Clock::latest(lane.clock, lanes_[0].clock);
     wait_for(run_stage_predecessors(id), node.lane);
 
-    const Clock start = lane.clock;
-    ++lane.clock.finished[node.lane];
+    advance(lane.clock, node);
     lane.last = id;
     kernels_[id] = {.position = actions_.size(), .end = lane.clock};
     actions_.push_back({id});
+  }
 
+  /// Moves its lane's clock past a kernel, and makes the kernel's values live that long.
+  void advance(Clock& clock, const ExecGraph::Node& node) {
+    const Clock start = clock;
+    ++clock.finished[node.lane];
+
+    // What slices read is for each plan to add, if it has any.
     for (const ValueId input : node.call.inputs) {
-      schedule_.lifetimes[input].end = Clock::latest(schedule_.lifetimes[input].end, lane.clock);
+      if (!node.call.body && graph_.scope_of(input) == node.scope) {
+        schedule_.lifetimes[input].end = Clock::latest(schedule_.lifetimes[input].end, clock);
+      }
     }
     for (const ValueId output : node.outputs) {
-      schedule_.lifetimes[output] = {start, lane.clock};
+      schedule_.lifetimes[output] = {start, clock};
     }
   }
 

@@ -8,7 +8,8 @@
 namespace headrace {
 
 struct Schedule {
-  /// The live kernels of the run stage, in the order that they are issued.
+  /// The live kernels of the run stage, in the order that they are issued. Those of the bodies
+  /// come first.
   std::vector<KernelId> order;
 
   /// Per value of the run stage. Kernels of one lane run in order, and those of different lanes

@@ -1,1 +1,1 @@
-headrace_layer(primitives SOURCES pointwise.cpp)
+headrace_layer(primitives SOURCES pointwise.cpp rows.cpp)

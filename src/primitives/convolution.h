@@ -1,17 +1,37 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "primitives/pointwise.h"
 #include "primitives/window.h"
 
 namespace headrace {
 
+/// Says that a convolution computes some rows of a larger one, and must give the bits that it
+/// would.
+struct PartOfPlane {
+  /// The spatial sizes of the larger output.
+  Shape whole_sizes;
+  bool has_last_row = false;
+
+  friend bool operator==(const PartOfPlane&, const PartOfPlane&) = default;
+};
+
 struct ConvolutionParameters {
   Window window;
   std::int64_t groups = 1;
   bool has_bias = false;
   PointwiseProgram epilogue;
+  bool is_transposed = false;
+  std::optional<PartOfPlane> part{};
+
+  /// What a kernel goes by wherever a size would change the order of a sum.
+  Shape whole_sizes() const {
+    return part ? part->whole_sizes : sizes_of(window, &WindowAxis::output);
+  }
+
+  friend bool operator==(const ConvolutionParameters&, const ConvolutionParameters&) = default;
 };
 
 /// Inputs, of dense float32: [batch, channels, spatial...]; the weights [filters, channels /
@@ -26,6 +46,10 @@ inline bool can_pack_filters(const Window& window, std::int64_t groups) {
            return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
          });
 }
+
+/// A method that uses packed filters may compute squares of this many outputs a side. So a part of
+/// such a convolution starts and ends where the squares of the whole one do.
+inline constexpr std::int64_t packed_square_side = 4;
 
 /// A second form of the weights, for a method that needs fewer products, such as Winograd's.
 ///
@@ -64,6 +88,8 @@ enum class Pooling : std::uint8_t {
 struct PoolParameters {
   Window window;
   Pooling pooling = Pooling::maximum;
+
+  friend bool operator==(const PoolParameters&, const PoolParameters&) = default;
 };
 
 /// Input: dense float32 [batch, channels, spatial...]. Output: the same but for the spatial sizes.

@@ -19,6 +19,8 @@ struct ResampleAxis {
   /// Outputs before the first and from the end on get the fill value.
   std::int64_t first_inside = 0;
   std::int64_t end_inside = 0;
+
+  friend bool operator==(const ResampleAxis&, const ResampleAxis&) = default;
 };
 
 struct ResampleParameters {
@@ -34,6 +36,8 @@ struct ResampleParameters {
     }
     return bytes;
   }
+
+  friend bool operator==(const ResampleParameters&, const ResampleParameters&) = default;
 };
 
 /// Inputs: a dense tensor, of float32 if it is interpolated, and the fill value, of the same type.

@@ -23,6 +23,11 @@ struct WindowAxis {
   std::int64_t locate(std::int64_t position, std::int64_t tap) const {
     return position * stride + tap * dilation - padding_before;
   }
+
+  /// From the first tap to the last.
+  std::int64_t reach() const { return (taps - 1) * dilation; }
+
+  friend bool operator==(const WindowAxis&, const WindowAxis&) = default;
 };
 
 /// The spatial axes of a tensor [batch, channels, spatial...].

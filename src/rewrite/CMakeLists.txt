@@ -1,6 +1,5 @@
 headrace_layer(rewrite LOAD_TIME SOURCES
   attention.cpp
-  batch_axis.cpp
   constant_folding.cpp
   dead_nodes.cpp
   duplicates.cpp
@@ -15,6 +14,8 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   pointwise_chains.cpp
   powers.cpp
   repeated_heads.cpp
+  run_of_nodes.cpp
   shape_arithmetic.cpp
+  slice_regions.cpp
   streams.cpp
 )

@@ -61,6 +61,9 @@ class Optimizer final : public Rewriter {
     walk_forward(graph_, fuse_epilogue);
 
     assign_streams(graph_, target_);
+    if (target_.slicing != nullptr) {
+      find_slice_regions(graph_);
+    }
   }
 
  private:

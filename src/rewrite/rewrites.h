@@ -50,4 +50,7 @@ void fuse_epilogue(Graph& graph, Node& node);
 /// Puts independent branches on logical streams, unless some node names its own.
 void assign_streams(Graph& graph, const Target& target);
 
+/// Marks the runs of nodes that can be computed a slice at a time. It comes last.
+void find_slice_regions(Graph& graph);
+
 }  // namespace headrace

@@ -12,6 +12,7 @@ headrace_layer(runtime
     shared_weights.cpp
     slice_plan.cpp
     slice_runner.cpp
+    slice_tuner.cpp
     variable.cpp
     variable_store.cpp
   USES xxhash::headers

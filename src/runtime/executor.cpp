@@ -5,7 +5,6 @@
 #include "base/layout.h"
 #include "runtime/first_failure.h"
 #include "runtime/lanes.h"
-#include "runtime/slice_runner.h"
 
 namespace headrace {
 namespace {
@@ -135,13 +134,8 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
 
   const std::span<const Step> steps = plan(inputs, outputs).steps();
   provide_outputs(outputs);
+  place_buffers(inputs, outputs);
 
-  if (SliceRunner* runner = choose_slice_runner(call)) {
-    runner->run(*plan_->slices(), inputs, outputs, call);
-    return;
-  }
-
-  set_addresses(inputs, outputs);
   const EndOfCall end(program_, frame_);
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     if (const std::optional<Slot>& slot = program_.inputs[position].whole) {
@@ -155,31 +149,6 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
     frame_.run(steps, call);
   }
   collect_dynamic_outputs(outputs);
-}
-
-SliceRunner* Executor::choose_slice_runner(const Call& call) {
-  // The caller's streams stand for the logical streams of one whole call.
-  const std::optional<SlicePlan>& slices = plan_->slices();
-  if (role_ == Role::nested || !slices || slices->count == 1 || !call.streams.empty()) {
-    if (slice_runner_ != nullptr && ++calls_since_slicing_ >= Arena::calls_before_shrinking) {
-      slice_runner_.reset();
-    }
-    return nullptr;
-  }
-
-  calls_since_slicing_ = 0;
-  if (slice_runner_ == nullptr) {
-    slice_runner_ = std::make_unique<SliceRunner>(loaded_);
-  }
-  return slice_runner_.get();
-}
-
-std::size_t Executor::arena_bytes(std::span<const Tensor> inputs,
-                                  std::span<const CallOutput> outputs) {
-  const ShapePlan& whole = plan(inputs, outputs);
-  SliceRunner* runner = choose_slice_runner({});
-  return runner == nullptr ? whole.memory().total_bytes()
-                           : runner->arena_bytes(*whole.slices(), inputs, outputs);
 }
 
 void Executor::run_lanes(const Call& call) {
@@ -220,7 +189,7 @@ void Executor::provide_outputs(std::span<CallOutput> outputs) const {
   }
 }
 
-void Executor::set_addresses(std::span<const Tensor> inputs, std::span<const CallOutput> outputs) {
+void Executor::place_buffers(std::span<const Tensor> inputs, std::span<const CallOutput> outputs) {
   const MemoryPlan& memory = plan_->memory();
 
   std::array<std::byte*, place_count> arenas{};
@@ -228,19 +197,16 @@ void Executor::set_addresses(std::span<const Tensor> inputs, std::span<const Cal
     arenas[place] = arenas_[place].reserve(memory.arena_bytes[place]);
   }
 
-  for (std::size_t index = 0; index < memory.placements.size(); ++index) {
-    const Placement& placement = memory.placements[index];
-
-    void* start = arenas[index_of(placement.place)];
-    if (placement.home == ProgramBuffer::Home::input) {
-      start = inputs[placement.position].data();
-    } else if (placement.home == ProgramBuffer::Home::output) {
-      start = outputs[placement.position].tensor.data();
+  set_addresses(program_, memory, frame_.frames(), [&](const Placement& placement) {
+    switch (placement.home) {
+      case ProgramBuffer::Home::input:
+        return static_cast<std::byte*>(inputs[placement.position].data());
+      case ProgramBuffer::Home::output:
+        return static_cast<std::byte*>(outputs[placement.position].tensor.data());
+      default:
+        return arenas[index_of(placement.place)];
     }
-
-    frame_.frames().at<Buffer>(program_.buffers[index].slot).address =
-        static_cast<std::byte*>(start) + placement.offset;
-  }
+  });
 }
 
 void Executor::collect_dynamic_outputs(std::span<CallOutput> outputs) const {

@@ -5,13 +5,11 @@
 
 namespace headrace {
 
-class SliceRunner;
-
 /// Runs a program, one call at a time. It owns all that a call changes.
 class Executor {
  public:
   /// The outputs of a nested program may share memory with its inputs and with each other, since
-  /// nothing writes to them. Those that go to a user may not. Only an outermost call is sliced.
+  /// nothing writes to them. Those that go to a user may not.
   enum class Role : std::uint8_t { outermost, nested };
 
   explicit Executor(const LoadedProgram& loaded, Role role = Role::outermost);
@@ -29,19 +27,13 @@ class Executor {
   /// The plan that `run` would use. It is valid until the next call of either.
   const ShapePlan& plan(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
 
-  /// What `run` would need for intermediate values.
-  std::size_t arena_bytes(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
-
  private:
-  /// Null if this call, whose plan is made, takes the plain path.
-  SliceRunner* choose_slice_runner(const Call& call);
-
   void run_call(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call);
   void run_lanes(const Call& call);
   void settle(Interruption& interruption);
 
   void provide_outputs(std::span<CallOutput> outputs) const;
-  void set_addresses(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
+  void place_buffers(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
   void collect_dynamic_outputs(std::span<CallOutput> outputs) const;
 
   const LoadedProgram& loaded_;
@@ -57,9 +49,6 @@ class Executor {
 
   std::array<Arena, place_count> arenas_;
   Frame frame_;
-
-  std::unique_ptr<SliceRunner> slice_runner_;
-  int calls_since_slicing_ = 0;
 };
 
 }  // namespace headrace

@@ -1,5 +1,7 @@
 #include "runtime/frame.h"
 
+#include <algorithm>
+
 #include "base/errors.h"
 
 namespace headrace {
@@ -8,11 +10,11 @@ static_assert(value_alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
 
 Frame::Frame(const Program& program, Stage stage, const Frames& earlier)
     : program_(program.stage(stage)),
-      stage_(stage),
+      index_(frame_index(stage, program.depth)),
       memory_(new std::byte[program_.frame_bytes]),
       frames_(earlier),
       cursors_(program_.lane_count) {
-  frames_.starts[index_of(stage)] = memory_.get();
+  frames_.starts[index_] = memory_.get();
 
   for (Cursor& cursor : cursors_) {
     cursor.addresses.resize(program_.most_slots_per_step + sizeof(cursor.gap) / sizeof(void*));
@@ -33,8 +35,11 @@ Frame::~Frame() {
 }
 
 void Frame::use(const Frame& earlier) {
-  const std::size_t index = index_of(earlier.stage_);
-  frames_.starts[index] = earlier.frames_.starts[index];
+  frames_.starts[earlier.index_] = earlier.frames_.starts[earlier.index_];
+}
+
+void Frame::enter(const Frames& outer) {
+  std::copy_n(outer.starts.begin(), index_ - 1, frames_.starts.begin());
 }
 
 KernelContext Frame::context_for(std::size_t lane) {

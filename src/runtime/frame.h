@@ -23,6 +23,9 @@ class Frame {
   /// Makes another frame of an earlier stage the one that kernels read.
   void use(const Frame& earlier);
 
+  /// For a body's run stage: makes it read these frames of the programs around it.
+  void enter(const Frames& outer);
+
   /// Calls the creators of the stage's kernels.
   void create_outputs();
 
@@ -59,7 +62,7 @@ class Frame {
                  const RunStep& run_step) const;
 
   const StageProgram& program_;
-  Stage stage_;
+  std::uint8_t index_;
   std::unique_ptr<std::byte[]> memory_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
   Frames frames_;
   std::vector<Cursor> cursors_;

@@ -42,12 +42,18 @@ class MemoryPlanner {
       }
       blocks_.push_back(block);
     }
+
+    for (const ProgramRegion& region : program.regions) {
+      if (active_steps[region.step]) {
+        account_for_slices(region, active_steps);
+      }
+    }
   }
 
   MemoryPlan plan() {
     // Views come first: kernels rely on those, whereas a move only saves time.
     for (const PossibleView& view : program_.views) {
-      if (blocks_[view.buffer].is_active && frames_.at<bool>(view.is_view)) {
+      if (blocks_[view.buffer].is_active && frames_.at<bool>(view.condition) == view.value) {
         nest(view.buffer, locate(view.source_buffer));
       }
     }
@@ -58,9 +64,6 @@ class MemoryPlanner {
     MemoryPlan plan;
     const std::array<std::vector<Block*>, place_count> roots = arena_blocks();
     std::ranges::transform(roots, plan.arena_bytes.begin(), &place_in_arena);
-    for (const Block* block : roots[index_of(Place::host)]) {
-      plan.written_bytes += block->bytes;
-    }
     plan.placements.reserve(blocks_.size());
 
     for (std::uint32_t index = 0; index < blocks_.size(); ++index) {
@@ -73,6 +76,17 @@ class MemoryPlanner {
   }
 
  private:
+  void account_for_slices(const ProgramRegion& region, const std::vector<bool>& active_steps) {
+    for (const std::uint32_t buffer : region.read_buffers) {
+      blocks_[buffer].lifetime.extend(blocks_[region.workspace].lifetime);
+    }
+    for (const ProgramRegion::Output& output : region.outputs) {
+      if (!output.is_needed(active_steps)) {
+        blocks_[output.buffer].bytes = 0;
+      }
+    }
+  }
+
   Position locate(std::uint32_t index) const {
     std::size_t offset = 0;
     for (; blocks_[index].parent != index; index = blocks_[index].parent) {

@@ -20,9 +20,6 @@ struct MemoryPlan {
   std::vector<Placement> placements;
   std::array<std::size_t, place_count> arena_bytes{};
 
-  /// The sum over the buffers in the host's arena, however they share bytes.
-  std::size_t written_bytes = 0;
-
   std::size_t total_bytes() const { return std::reduce(arena_bytes.begin(), arena_bytes.end()); }
 };
 
@@ -31,5 +28,16 @@ struct MemoryPlan {
 /// the other's. `active_steps` tells which steps of the run stage will run.
 MemoryPlan plan_memory(const Program& program, const Frames& frames,
                        const std::vector<bool>& active_steps);
+
+/// Gives each buffer its address for one call. `start_of` takes a `Placement`, and gives the start
+/// of the arena, input or output that it lies in.
+template <class StartOf>
+void set_addresses(const Program& program, const MemoryPlan& memory, const Frames& frames,
+                   const StartOf& start_of) {
+  for (std::size_t index = 0; index < memory.placements.size(); ++index) {
+    const Placement& placement = memory.placements[index];
+    frames.at<Buffer>(program.buffers[index].slot).address = start_of(placement) + placement.offset;
+  }
+}
 
 }  // namespace headrace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,7 +9,6 @@
 #include "runtime/device.h"
 #include "runtime/kernel.h"
 #include "runtime/lifetime.h"
-#include "runtime/slice_plan.h"
 #include "runtime/value_type.h"
 
 namespace headrace {
@@ -38,6 +38,16 @@ struct StepDetails {
   bool is_required = false;
 
   std::uint8_t lane = 0;
+
+  /// The step stands for an output of a sliced region, and is never run. It depends on the step
+  /// that runs the slices if the plan has any, and else on its predecessors.
+  struct Choice {
+    /// A `bool`.
+    Slot is_sliced;
+    std::uint32_t slices_step = 0;
+  };
+
+  std::optional<Choice> choice{};
 };
 
 /// Undoes a step. It runs when the stage's frame is done with, provided that step finished.
@@ -89,8 +99,9 @@ struct PossibleView {
   std::uint32_t buffer = 0;
   std::uint32_t source_buffer = 0;
 
-  /// A `bool`.
-  Slot is_view;
+  /// It is a view if this `bool` has that value.
+  Slot condition;
+  bool value = true;
 };
 
 /// A copy that is not needed when the source's producer can write straight into the target.
@@ -135,6 +146,49 @@ struct ProgramOutput {
   std::optional<std::uint32_t> final_step{};
 };
 
+struct Program;
+
+/// Nodes that a plan may run in slices, in place of their ordinary steps.
+struct ProgramRegion {
+  struct Output {
+    std::uint32_t buffer = 0;
+
+    /// None if nothing reads it.
+    std::optional<std::uint32_t> choice_step{};
+
+    bool is_needed(const std::vector<bool>& active_steps) const {
+      return choice_step && active_steps[*choice_step];
+    }
+  };
+
+  /// A node, for reports: the `Layout`s that it has in a slice.
+  struct Member {
+    std::string name;
+    std::vector<Slot> inputs;
+    std::vector<Slot> outputs;
+  };
+
+  /// What one slice runs. Its inputs and outputs are the parts of those that are cut, and all else
+  /// it reads from the frames around it.
+  std::shared_ptr<const Program> body;
+
+  /// The `Slice` that the body's shape stage is given.
+  Slot slice;
+
+  /// A `SlicePlan`.
+  Slot plan;
+
+  /// The step that runs the slices, and its buffer that holds the window's arenas.
+  std::uint32_t step = 0;
+  std::uint32_t workspace = 0;
+
+  /// The buffers that slices read. Their lifetimes leave that out, so the plain path loses nothing.
+  std::vector<std::uint32_t> read_buffers{};
+  std::vector<Output> outputs{};
+
+  std::vector<Member> members{};
+};
+
 /// A lowered graph: per stage, a flat array of steps. It knows no operator and no device.
 struct Program {
   struct Constant {
@@ -162,8 +216,11 @@ struct Program {
   std::optional<Slot> lanes{};
   std::size_t stream_count = 1;
 
-  /// If a call may be run in slices.
-  std::optional<SliceRule> slicing{};
+  /// In the order of their steps.
+  std::vector<ProgramRegion> regions;
+
+  /// 0 unless it is the body of a region.
+  std::size_t depth = 0;
 
   const StageProgram& stage(Stage stage) const { return stages[index_of(stage)]; }
 };

@@ -29,27 +29,36 @@ void set_input(const ProgramInput& input, const Tensor& tensor, const Frames& fr
   }
 }
 
-std::vector<bool> find_active_steps(const Program& program, std::span<const CallOutput> outputs) {
+std::vector<bool> find_active_steps(const Program& program, const Frames& frames,
+                                    const std::vector<bool>& requested_outputs) {
   const StageProgram& stage = program.stage(Stage::run);
-  const bool wants_all = std::ranges::all_of(outputs, &CallOutput::requested);
-  std::vector<bool> active(stage.steps.size(), wants_all);
-  if (wants_all) {
+  const bool needs_all = program.regions.empty() &&
+                         std::count(requested_outputs.begin(), requested_outputs.end(), false) == 0;
+  std::vector<bool> active(stage.steps.size(), needs_all);
+  if (needs_all) {
     return active;
   }
 
-  for (std::size_t position = 0; position < outputs.size(); ++position) {
+  for (std::size_t position = 0; position < requested_outputs.size(); ++position) {
     const std::optional<std::uint32_t>& step = program.outputs[position].final_step;
-    if (outputs[position].requested && step) {
+    if (requested_outputs[position] && step) {
       active[*step] = true;
     }
   }
 
   for (std::size_t index = active.size(); index-- > 0;) {
-    if (active[index] || stage.details[index].is_required) {
-      active[index] = true;
-      for (const std::uint32_t predecessor : stage.details[index].predecessors) {
-        active[predecessor] = true;
-      }
+    const StepDetails& step = stage.details[index];
+    if (!active[index] && !step.is_required) {
+      continue;
+    }
+
+    active[index] = true;
+    if (step.choice && frames.at<bool>(step.choice->is_sliced)) {
+      active[step.choice->slices_step] = true;
+      continue;
+    }
+    for (const std::uint32_t predecessor : step.predecessors) {
+      active[predecessor] = true;
     }
   }
   return active;
@@ -66,56 +75,6 @@ std::vector<Segment> find_segments(const StageProgram& stage, std::span<const St
     }
   }
   return segments;
-}
-
-/// The size that the cut inputs share, apart from those that are broadcast.
-std::optional<std::int64_t> find_extent(const SliceRule& rule, std::span<const Tensor> inputs) {
-  std::int64_t extent = 1;
-  for (std::size_t position = 0; position < inputs.size(); ++position) {
-    const std::optional<std::size_t> axis = rule.input_axes[position];
-    const std::int64_t size = axis ? inputs[position].shape()[*axis] : 1;
-    if (size != 1 && extent != 1 && size != extent) {
-      return std::nullopt;
-    }
-    extent = size == 1 ? extent : size;
-  }
-  return extent;
-}
-
-std::optional<SlicePlan> plan_slices(const Program& program, const Frames& frames,
-                                     const MemoryPlan& memory, std::span<const Tensor> inputs,
-                                     std::span<const CallOutput> outputs) {
-  const SliceRule& rule = *program.slicing;
-  const std::optional<std::int64_t> extent = find_extent(rule, inputs);
-  if (!extent) {
-    return std::nullopt;
-  }
-
-  // Each slice must be able to write its part of every output in place.
-  std::size_t output_bytes = 0;
-  for (std::size_t position = 0; position < outputs.size(); ++position) {
-    const ProgramOutput& output = program.outputs[position];
-    if (!outputs[position].requested) {
-      continue;
-    }
-    if (output.is_dynamic || output.extends_input) {
-      return std::nullopt;
-    }
-
-    const auto& layout = frames.at<Layout>(output.slot);
-    const auto* cut = layout.shape.begin() + rule.output_axes[position];
-    if (*cut != *extent ||
-        std::any_of(layout.shape.begin(), cut, [](auto size) { return size != 1; })) {
-      return std::nullopt;
-    }
-    output_bytes += layout.byte_count();
-  }
-
-  // With no intermediate value, there is nothing to keep in the cache.
-  const std::size_t held_bytes =
-      memory.total_bytes() == 0 ? 0 : memory.total_bytes() + output_bytes;
-  return choose_slices(rule, {*extent, static_cast<std::int64_t>(held_bytes),
-                              static_cast<std::int64_t>(memory.written_bytes + output_bytes)});
 }
 
 }  // namespace
@@ -158,30 +117,70 @@ void write_plan_key(const Program& program, std::span<const Tensor> inputs,
 
 ShapePlan::ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
                      std::span<const Tensor> inputs, std::span<const CallOutput> outputs)
-    : key_(std::move(key)), frame_(program, Stage::shape, loaded) {
+    : program_(program), key_(std::move(key)), frame_(program, Stage::shape, loaded) {
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     if (!program.inputs[position].whole) {
       set_input(program.inputs[position], inputs[position], frame_.frames());
     }
   }
+
+  std::vector<bool> requested_outputs(outputs.size());
+  std::transform(outputs.begin(), outputs.end(), requested_outputs.begin(),
+                 std::mem_fn(&CallOutput::requested));
+  complete(requested_outputs);
+}
+
+ShapePlan::ShapePlan(const ProgramRegion& region, const Frames& outer, const Slice& slice,
+                     const std::vector<bool>& requested_outputs)
+    : program_(*region.body), frame_(program_, Stage::shape, outer) {
+  frame_.frames().at<Slice>(region.slice) = slice;
+  complete(requested_outputs);
+}
+
+void ShapePlan::plan_bodies(const ProgramRegion& region, const std::vector<bool>& active_steps) {
+  std::vector<bool> requested_outputs;
+  for (const ProgramRegion::Output& output : region.outputs) {
+    requested_outputs.push_back(output.is_needed(active_steps));
+  }
+
+  const Frames& frames = frame_.frames();
+  auto& slices = frames.at<SlicePlan>(region.plan);
+
+  for (SlicePlan::Kind& kind : slices.kinds) {
+    kind.plan = std::make_shared<const ShapePlan>(region, frames, kind.first, requested_outputs);
+    slices.arena_bytes =
+        std::max(slices.arena_bytes, round_up(kind.plan->memory().total_bytes(), buffer_alignment));
+  }
+
+  frames.at<Layout>(program_.buffers[region.workspace].layout) = Layout::dense(
+      DataType::uint8, {slices.window, static_cast<std::int64_t>(slices.arena_bytes)});
+}
+
+void ShapePlan::complete(const std::vector<bool>& requested_outputs) {
   frame_.create_outputs();
   frame_.run();
 
-  const std::vector<bool> active = find_active_steps(program, outputs);
-  steps_ = program.stage(Stage::run).steps;
-  if (std::find(active.begin(), active.end(), false) != active.end()) {
-    std::ranges::copy_if(steps_, std::back_inserter(chosen_steps_),
-                         [&](const Step& step) { return active[step.index]; });
+  const StageProgram& stage = program_.stage(Stage::run);
+  const std::vector<bool> active = find_active_steps(program_, frame_.frames(), requested_outputs);
+
+  steps_ = stage.steps;
+  if (!program_.regions.empty() || std::find(active.begin(), active.end(), false) != active.end()) {
+    chosen_steps_.reserve(std::count(active.begin(), active.end(), true));
+    std::ranges::copy_if(steps_, std::back_inserter(chosen_steps_), [&](const Step& step) {
+      return active[step.index] && !stage.details[step.index].choice;
+    });
     steps_ = chosen_steps_;
   }
 
-  if (program.lanes) {
-    segments_ = find_segments(program.stage(Stage::run), steps_.subspan(1));
+  if (program_.lanes) {
+    segments_ = find_segments(stage, steps_.subspan(1));
   }
-  memory_ = plan_memory(program, frame_.frames(), active);
-  if (program.slicing) {
-    slices_ = plan_slices(program, frame_.frames(), memory_, inputs, outputs);
+  for (const ProgramRegion& region : program_.regions) {
+    if (active[region.step]) {
+      plan_bodies(region, active);
+    }
   }
+  memory_ = plan_memory(program_, frame_.frames(), active);
 
   held_bytes_ = sizeof(*this) + frame_.held_bytes() + std::span(key_).size_bytes() +
                 std::span(chosen_steps_).size_bytes() + std::span(segments_).size_bytes() +

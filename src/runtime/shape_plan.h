@@ -6,6 +6,7 @@
 #include "runtime/call.h"
 #include "runtime/frame.h"
 #include "runtime/memory_plan.h"
+#include "runtime/slice_plan.h"
 
 namespace headrace {
 
@@ -30,6 +31,12 @@ class ShapePlan {
   ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
             std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
 
+  /// Runs the shape stage of a region's body, within the frames of the plan around it.
+  ShapePlan(const ProgramRegion& region, const Frames& outer, const Slice& slice,
+            const std::vector<bool>& requested_outputs);
+
+  const Program& program() const { return program_; }
+
   const PlanKey& key() const { return key_; }
 
   const Frame& frame() const { return frame_; }
@@ -42,19 +49,19 @@ class ShapePlan {
 
   const MemoryPlan& memory() const { return memory_; }
 
-  /// Absent if the program has no rule for it, or these shapes do not follow the rule.
-  const std::optional<SlicePlan>& slices() const { return slices_; }
-
   std::size_t held_bytes() const { return held_bytes_; }
 
  private:
+  void complete(const std::vector<bool>& requested_outputs);
+  void plan_bodies(const ProgramRegion& region, const std::vector<bool>& active_steps);
+
+  const Program& program_;
   PlanKey key_;
   Frame frame_;
   std::vector<Step> chosen_steps_;
   std::span<const Step> steps_;
   std::vector<Segment> segments_;
   MemoryPlan memory_;
-  std::optional<SlicePlan> slices_;
   std::size_t held_bytes_ = 0;
 };
 

@@ -82,6 +82,12 @@ def assert_same(actual, expected):
     assert actual.tobytes() == expected.tobytes(), f"{actual} is not {expected}"
 
 
+def assert_same_results(model, reference, inputs):
+    expected = reference.run(inputs)
+    for name, result in model.run(inputs).items():
+        assert_same(result, expected[name])
+
+
 def run_python(*arguments):
     """The standard output of a Python process, which must succeed."""
     command = [sys.executable, *map(str, arguments)]

@@ -4,7 +4,7 @@ import pytest
 import headrace as hr
 from graphs import random_graph
 from real_models import magika_inputs, model_path, text_pictures
-from support import ROOT, assert_same, load, minilm_inputs
+from support import ROOT, assert_same, assert_same_results, load, minilm_inputs
 
 # Each gives `y` from `x` [batch, 4]. The constants are there for those that want them.
 CONSTANTS = """
@@ -45,12 +45,6 @@ MIXING = {
 }
 
 
-def assert_same_results(model, reference, inputs):
-    expected = reference.run(inputs)
-    for name, result in model.run(inputs).items():
-        assert_same(result, expected[name])
-
-
 def slice_count(model, inputs):
     return max((region.slice_count for region in model.plan(inputs).regions), default=1)
 
@@ -80,7 +74,7 @@ def test_random_graphs_keep_their_bits_in_tiny_slices():
             assert_same_results(model, reference, inputs)
         sliced += slice_count(model, inputs) > 1
 
-    assert sliced > 100
+    assert sliced > 300
 
 
 def test_a_batch_that_is_merged_with_later_axes_is_still_cut():

@@ -76,13 +76,15 @@ class Resize final : public Operation {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == rule.shape(data)[axis] && !may_shift(rule, axis)) {
         rule.link_axis(data, axis, axis);
+      } else if (axis == row_axis) {
+        rule.link({data, axis, axis, AxisLink::Kind::halo, filter_.interpolates() ? 2 : 0});
       }
     }
   }
 
   static void convert(Conversion& node, Emitter& emit) {
     node.set_outputs(emit.launch(emit.kernel_for(resample_primitive),
-                                 node.evaluate<&Resize::tables>("resize_tables").id,
+                                 node.evaluate_with_halo<&Resize::tables>("resize_tables").id,
                                  {emit.dense(node.input(data)), node.input(fill)},
                                  {{node.output_shape(), node.output_shape()}}));
   }

@@ -56,7 +56,8 @@ class Convolution final : public Operation, public TakesEpilogue {
     rule.set_shape(shape);
     rule.set_depth(axes_of(rule.shape(1), 1, shape.size()));
     rule.link_axis(0, 0, 0);
-    infer_epilogue(rule, own_inputs(), shape.size() - 1);
+    rule.link(geometry_.row_link(rule.shape(1)[row_axis]));
+    infer_epilogue(rule, own_inputs());
   }
 
   void convert(Conversion& node, Emitter& emit) const {
@@ -82,7 +83,8 @@ class Convolution final : public Operation, public TakesEpilogue {
 
     const TensorKernel& kernel = emit.kernel_for(
         geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
-    node.set_outputs(emit.launch(kernel, node.evaluate<&Convolution::parameters>("window").id,
+    node.set_outputs(emit.launch(kernel,
+                                 node.evaluate_with_halo<&Convolution::parameters>("window").id,
                                  operands, {{node.output_shape(), node.output_shape()}}));
   }
 
@@ -102,7 +104,7 @@ class Convolution final : public Operation, public TakesEpilogue {
 
   ConvolutionParameters parameters(const Inference& rule) const {
     return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
-            has_bias_, epilogue_};
+            has_bias_, epilogue_, geometry_.is_transposed()};
   }
 
   /// Whether the weights are constant does not count: a rewrite can change that, and they would
@@ -117,7 +119,7 @@ class Convolution final : public Operation, public TakesEpilogue {
   static std::vector<TensorHandle> launch_plain(Conversion& node, Emitter& emit,
                                                 const std::vector<TensorHandle>& operands) {
     return emit.launch_on_host<PlainConvolutionKernel<is_transposed>>(
-        "plain_convolution", node.evaluate<&Convolution::parameters>("window"), operands,
+        "plain_convolution", node.evaluate_with_halo<&Convolution::parameters>("window"), operands,
         node.output_shapes());
   }
 

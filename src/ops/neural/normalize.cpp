@@ -20,7 +20,7 @@ void Normalize::infer(Inference& rule) const {
   const std::size_t mixed = shape.size() - resolve_axis(parameters_.first_axis, shape.size());
   rule.set_shape(shape);
   rule.link_broadcast_axes(0, mixed);
-  infer_epilogue(rule, 1, mixed);
+  infer_epilogue(rule, 1);
   rule.prove(rule.surely_broadcast(1));
 }
 

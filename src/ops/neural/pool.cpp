@@ -50,11 +50,12 @@ class Pool final : public Operation {
     if (rule.has_ranks()) {
       rule.link_axis(0, 0, 0);
       rule.link_axis(0, 1, 1);
+      rule.link(geometry_.row_link(geometry_.declared_taps()[0]));
     }
   }
 
   static void convert(Conversion& node, Emitter& emit) {
-    const auto parameters = node.evaluate<&Pool::parameters>("window");
+    const auto parameters = node.evaluate_with_halo<&Pool::parameters>("window");
     const std::vector inputs = {emit.dense(node.input(0))};
 
     if (node.node().output()->facts.dtype == DataType::float64) {

@@ -168,10 +168,14 @@ class Recurrent final : public Operation {
       rule.set_shape(output == 0 ? states : state, output);
     }
 
+    const std::size_t batch_axis = is_batch_first ? 0 : 2;
     for (const Input input : {sequence, lengths, initial_hidden, initial_cell}) {
       if (rule.has_input(input) && rule.has_ranks()) {
-        rule.link_axis(input, is_batch_first || input == lengths ? 0 : 1, is_batch_first ? 0 : 2);
+        rule.link_axis(input, is_batch_first || input == lengths ? 0 : 1, batch_axis);
       }
+    }
+    for (std::size_t output = 1; output < std::min(rule.output_count(), most_outputs); ++output) {
+      rule.add_twin({batch_axis, output, is_batch_first ? 0U : 1U});
     }
   }
 

@@ -170,6 +170,14 @@ Window WindowGeometry::resolve(const Dims& input, const Dims& taps) const {
   return window;
 }
 
+AxisLink WindowGeometry::row_link(const Dim& taps) const {
+  const WindowAxis axis = given_axis(0);
+  const std::int64_t span = taps.is_number() ? span_of(taps, axis.dilation).value() : 1;
+  const std::int64_t overlap = std::max<std::int64_t>(span - axis.stride, 0);
+  return {0, row_axis, row_axis, AxisLink::Kind::halo,
+          is_transposed_ ? divide_up(overlap, axis.stride) : overlap};
+}
+
 Dims spatial_sizes(const Dims& shape) {
   if (shape.size() < 3) {
     fail<InputError>("the shape {} has no spatial axis", to_string(shape));

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "graph/definition.h"
-#include "graph/shapes.h"
-#include "primitives/window.h"
+#include "graph/inference.h"
+#include "primitives/rows.h"
 
 namespace headrace {
 
@@ -34,6 +34,9 @@ class WindowGeometry {
 
   /// The same without the sizes of the input and the output, and so without automatic padding.
   Window resolve_taps(const Dims& taps) const;
+
+  /// How the first input's rows pass to the output, under a window of that height.
+  AxisLink row_link(const Dim& taps) const;
 
   std::string describe() const;
 

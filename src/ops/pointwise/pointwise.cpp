@@ -168,10 +168,10 @@ Expander expand_to(Function function) {
   return [function](Expansion& node) { node.set_output(apply(node, function, node.inputs())); };
 }
 
-void infer_epilogue(Inference& rule, std::size_t first, std::size_t mixed) {
+void infer_epilogue(Inference& rule, std::size_t first) {
   for (std::size_t index = first; index < rule.input_count(); ++index) {
     require_broadcast_to(rule.shape(index), *rule.output().shape);
-    rule.link_broadcast_axes(index, mixed);
+    rule.link_like_others(index);
   }
 }
 

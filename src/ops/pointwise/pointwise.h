@@ -50,9 +50,9 @@ class TakesEpilogue {
   ~TakesEpilogue() = default;
 };
 
-/// The part of a rule that concerns an epilogue, whose operands begin at input `first`. The last
-/// `mixed` axes of the output are those along which the operation itself mixes its inputs.
-void infer_epilogue(Inference& rule, std::size_t first, std::size_t mixed = 0);
+/// The part of a rule that concerns an epilogue, whose operands begin at input `first`. It comes
+/// after the operation's own links.
+void infer_epilogue(Inference& rule, std::size_t first);
 
 /// Such as "r2 = add(r0, r1): float32; r3 = gelu(r2): float32".
 std::string to_string(const PointwiseProgram& program);

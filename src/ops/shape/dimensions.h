@@ -13,6 +13,8 @@ class Dimensions final : public Operation {
   /// `facts` has contents, none of them unknown. `inputs` gets the values whose sizes they name.
   Dimensions(const Facts& facts, std::vector<Value*>& inputs);
 
+  bool reads_only_shapes() const override { return true; }
+
   std::string describe() const;
   void infer(Inference& rule) const override;
   std::optional<Contents> infer_contents(const Inference& rule) const override;

@@ -30,7 +30,8 @@ class Reshaping : public Operation {
  private:
   virtual std::optional<Dims> infer_shape(const Inference& rule) const = 0;
 
-  /// An axis passes through as long as all before it do, leaving aside those of size 1.
+  /// An axis passes through as long as all before it do, leaving aside those of size 1. The first
+  /// that does not is merged with later ones or split, so a share of it is still a share.
   static void link_axes(Inference& rule, const Dims& shape) {
     const Dims& input = rule.input(0).shape.value_or(Dims());
 
@@ -42,6 +43,7 @@ class Reshaping : public Operation {
       } else if (shape[to] == 1) {
         ++to;
       } else {
+        rule.link({0, from, to, AxisLink::Kind::regrouped});
         break;
       }
     }

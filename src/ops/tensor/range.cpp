@@ -30,9 +30,9 @@ class RangeKernel {
   std::int64_t count_;
 };
 
-class Range final : public Operation {
+class Progression final : public Operation {
  public:
-  explicit Range(const Definition& /*definition*/) {}
+  explicit Progression(const Definition& /*definition*/) {}
 
   bool reads_elements(std::size_t /*input*/) const override { return true; }
 
@@ -93,7 +93,7 @@ class Range final : public Operation {
 }  // namespace
 
 void register_range(Registrar& registrar) {
-  registrar.add<Range>("Range", 11);
+  registrar.add<Progression>("Range", 11);
 }
 
 }  // namespace headrace

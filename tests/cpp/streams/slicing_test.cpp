@@ -24,8 +24,10 @@ TEST(Slicing, AFailureInOneSliceNamesItsNodeAndEndsTheCall) {
   GraphBuilder graph;
   const auto indices = graph.input("indices", DataType::int64, {"count"});
   const auto table = graph.constant(random_floats({4, 8}));
-  graph.output("y", graph.add_node("Gather", {table, indices}, {}, {.name = "find"}).front());
+  const auto rows = graph.add_node("Gather", {table, indices}, {}, {.name = "find"}).front();
+  graph.output("y", graph.apply("Softmax", {rows}));
   const Model model = Model::load(graph, {.slicing = {2, 3}});
+  ASSERT_EQ(model.plan({{"indices", Shape{50}}}).regions.at(0).slice_count, 25);
 
   Ints good(50, 1);
   const std::string expected = bits_of(model.run({{"indices", int_vector(good)}}));

@@ -1,0 +1,113 @@
+#include "api/slicing.h"
+
+#include <algorithm>
+
+#include "base/layout.h"
+#include "cpu/machine.h"
+#include "cpu/thread_pool.h"
+
+namespace headrace {
+namespace {
+
+void run_on_workers(std::int64_t count, int threads, cpu::detail::TaskFunction task,
+                    const void* context) {
+  cpu::parallel_for(count, threads,
+                    [&](std::int64_t index, int slot) { task(context, index, slot); });
+}
+
+std::vector<Plan::Region::Operand> describe_operands(const std::vector<Slot>& slots,
+                                                     const Frames& frames) {
+  std::vector<Plan::Region::Operand> operands;
+  for (const Slot slot : slots) {
+    const auto& layout = frames.at<Layout>(slot);
+    operands.push_back({layout.shape, layout.strides});
+  }
+  return operands;
+}
+
+Plan::Region describe_region(const ProgramRegion& region, const SlicePlan& plan) {
+  Plan::Region result{.kind = std::string(plan.rule->kind),
+                      .is_inner = plan.rule->is_inner,
+                      .nodes = {},
+                      .axis = plan.rule->axis,
+                      .extent = plan.extent,
+                      .bytes_per_index = plan.bytes_per_index,
+                      .shared_bytes = plan.shared_bytes,
+                      .slice_size = plan.size,
+                      .slice_count = plan.count,
+                      .window = plan.window};
+  std::ranges::transform(region.members, std::back_inserter(result.nodes),
+                         &ProgramRegion::Member::name);
+
+  result.slices.reserve(plan.kinds.size());
+  for (const SlicePlan::Kind& kind : plan.kinds) {
+    // No slice is run if no output is needed.
+    if (kind.plan == nullptr) {
+      return result;
+    }
+
+    const Frames& frames = kind.plan->frame().frames();
+    Plan::Region::Slices& slices = result.slices.emplace_back();
+
+    for (const ProgramRegion::Member& member : region.members) {
+      slices.nodes.push_back({member.name, describe_operands(member.inputs, frames),
+                              describe_operands(member.outputs, frames)});
+    }
+  }
+
+  std::int64_t origin = 0;
+  for (const std::uint32_t kind : plan.kind_of_slice) {
+    result.slices[kind].origins.push_back(std::exchange(origin, origin + plan.size));
+  }
+  return result;
+}
+
+}  // namespace
+
+Slicing::Slicing(std::int64_t size, int window)
+    : tuner([=](std::int64_t, std::int64_t, std::int64_t) { return std::pair(size, window); }) {
+  require_slices(size, window);
+}
+
+Slicing Slicing::tuned_by(Tuner tuner) {
+  Slicing slicing;
+  slicing.tuner = std::move(tuner);
+  return slicing;
+}
+
+std::shared_ptr<const SliceSettings> slice_settings(const LoadOptions& options,
+                                                    const Device& device) {
+  if (!options.optimize || !options.slicing.is_on || !device.is_host()) {
+    return nullptr;
+  }
+  return std::make_shared<const SliceSettings>(
+      SliceSettings{cpu::second_level_cache_bytes(), &run_on_workers, options.slicing.tuner});
+}
+
+std::vector<Plan::Region> describe_regions(const ShapePlan& plan) {
+  const Frames& frames = plan.frame().frames();
+  std::map<std::size_t, std::vector<Plan::Region>> by_number;
+
+  // An inner region comes before its batch, and runs only where that is not cut.
+  for (const ProgramRegion& region : plan.program().regions) {
+    const auto& slices = frames.at<SlicePlan>(region.plan);
+    std::vector<Plan::Region>& family = by_number[slices.rule->number];
+    if (slices.rule->is_inner) {
+      family.push_back(describe_region(region, slices));
+      continue;
+    }
+
+    if (slices.count > 1 && slices.kinds.front().plan != nullptr) {
+      family = describe_regions(*slices.kinds.front().plan);
+    }
+    family.insert(family.begin(), describe_region(region, slices));
+  }
+
+  std::vector<Plan::Region> regions;
+  for (auto& [number, family] : by_number) {
+    std::ranges::move(family, std::back_inserter(regions));
+  }
+  return regions;
+}
+
+}  // namespace headrace

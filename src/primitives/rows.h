@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/range.h"
+#include "primitives/convolution.h"
+#include "primitives/resample.h"
+
+// How a primitive whose outputs read their neighbours' inputs computes only some of its rows. Rows
+// are the indices along `row_axis`. Each kind of parameters has three functions:
+//
+//   rows_computed  The rows that it takes to give the wanted ones with the bits of the whole.
+//   rows_needed    The input's rows that those read. It may be empty, and then there is no part.
+//   for_rows       The parameters that give the computed rows from just the needed ones.
+
+namespace headrace {
+
+/// The first spatial axis.
+inline constexpr std::size_t row_axis = 2;
+
+Range rows_computed(const ConvolutionParameters& whole, Range wanted);
+Range rows_needed(const ConvolutionParameters& whole, Range computed);
+ConvolutionParameters for_rows(const ConvolutionParameters& whole, Range computed);
+
+Range rows_computed(const PoolParameters& whole, Range wanted);
+Range rows_needed(const PoolParameters& whole, Range computed);
+PoolParameters for_rows(const PoolParameters& whole, Range computed);
+
+Range rows_computed(const ResampleParameters& whole, Range wanted);
+Range rows_needed(const ResampleParameters& whole, Range computed);
+ResampleParameters for_rows(const ResampleParameters& whole, Range computed);
+
+}  // namespace headrace
