@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.24)
-project(headrace VERSION 0.1.0 LANGUAGES CXX)
+project(headrace VERSION 0.1.0 LANGUAGES NONE)
+include(cmake/compiler.cmake)
 
 option(HEADRACE_BUILD_CLI "Build the headrace command" ${PROJECT_IS_TOP_LEVEL})
+option(HEADRACE_BUILD_SHARED "Build and install the shared library" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_BUILD_PYTHON "Build the Python module" OFF)
 option(HEADRACE_BUILD_TESTS "Build the tests, benchmarks and examples" OFF)
 option(HEADRACE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
@@ -19,15 +21,14 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
-find_program(CCACHE_PROGRAM ccache)
-if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
-endif()
-
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 add_subdirectory(src)
+
+if(HEADRACE_BUILD_SHARED)
+  include(cmake/package.cmake)
+endif()
 
 if(HEADRACE_BUILD_CLI)
   add_subdirectory(cli)

@@ -6,23 +6,36 @@
 #   make format  format all code
 #   make bench   time Headrace beside its peers; BENCH_FLAGS=--help lists the choices
 #   make build   build the library, build/bin/headrace and the Python package, for use from .venv
+#   make dist    build the sdist and a self-contained wheel into dist/
 #
-# `make test-threads` runs the tests of streams under ThreadSanitizer.
-# `make test-exports` checks what PyTorch exports. It installs PyTorch, so CI leaves it out.
+# CONTRIBUTING.md lists the other targets, which are further tests and benchmarks.
 
 PYTHON ?= python3
 WARNINGS_AS_ERRORS ?= OFF
 BENCH_FLAGS ?=
 
-BUILD_PACKAGES := g++ cmake ninja-build ccache python3-dev python3-venv libfmt-dev libhwy-dev \
+BUILD_PACKAGES := g++ cmake ninja-build ccache git python3-dev python3-venv libfmt-dev libhwy-dev \
   libprotozero-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev libgtest-dev \
   libgmock-dev libbenchmark-dev libkissfft-dev
 LINT_PACKAGES := clang-format clang-tidy
+ARM_PACKAGES := g++-aarch64-linux-gnu qemu-user
+
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING \
+  -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS) -DHEADRACE_BUILD_TESTS=ON
+WITH_PYTHON = -DHEADRACE_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python"
+CTEST = ctest --parallel $$(nproc) --output-on-failure --no-tests=error --progress
+
+# Packages are built with the same compiler name and flags, so ccache already has their objects.
+ifeq ($(origin CXX),default)
+  export CXX := c++
+endif
+export CMAKE_ARGS := -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS)
 
 CPP_FOLDERS := bench cli examples include python src tests
 CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp')
 
-.PHONY: run test test-threads test-exports lint format bench build clean configure packages lint-packages
+.PHONY: run test lint format bench build dist clean configure packages lint-packages
+.PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
 .NOTPARALLEL:
 
 run: build
@@ -30,17 +43,35 @@ run: build
 
 test: build .venv/has-test .venv/has-models
 	cmake --build build
-	ctest --test-dir build --parallel $$(nproc) --output-on-failure --no-tests=error --progress
+	$(CTEST) --test-dir build
 	.venv/bin/pytest
 
-test-exports: build .venv/has-exports
+test-packages: build dist .venv/has-test .venv/has-lint
+	.venv/bin/pytest tests/packaging
+
+test-integration: build .venv/integration/created
+	PYTHONPATH=$(CURDIR)/build/python .venv/integration/bin/pytest tests/integration
+
+test-exports: build .venv/exports/created
 	PYTHONPATH=build/python .venv/exports/bin/pytest tests/exports
 
 test-threads: packages
-	cmake -S . -B build/threads -G Ninja --log-level=WARNING -DHEADRACE_BUILD_TESTS=ON \
-	  -DHEADRACE_SANITIZE_THREADS=ON -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS)
-	cmake --build build/threads --target stream_tests
-	build/threads/tests/cpp/streams/stream_tests --gtest_brief=1
+	$(CONFIGURE) -B build-threads -DHEADRACE_SANITIZE_THREADS=ON
+	cmake --build build-threads --target stream_tests
+	build-threads/tests/cpp/streams/stream_tests --gtest_brief=1
+
+test-clang: .venv/has-build .venv/has-test .venv/has-models
+	@scripts/install_packages.sh clang
+	$(CONFIGURE) -B build-clang $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++
+	cmake --build build-clang
+	$(CTEST) --test-dir build-clang
+	PYTHONPATH=$(CURDIR)/build-clang/python .venv/bin/pytest
+
+test-arm: packages build-arm/libraries/usr
+	@scripts/install_packages.sh $(ARM_PACKAGES)
+	$(CONFIGURE) -B build-arm --toolchain cmake/aarch64.cmake -DHEADRACE_BUILD_CLI=OFF
+	cmake --build build-arm --target cpu_tests
+	$(CTEST) --test-dir build-arm/tests/cpp/cpu
 
 lint: configure lint-packages .venv/has-lint
 	@echo clang-format; clang-format --dry-run --Werror $(CPP_FILES)
@@ -58,26 +89,34 @@ bench: build .venv/has-bench .venv/has-models
 	.venv/bin/python bench/compare.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,build/bench/executor_benchmarks)
 
+bench-clients: build .venv/integration/created
+	PYTHONPATH=$(CURDIR)/build/python .venv/integration/bin/python bench/clients.py $(BENCH_FLAGS)
+
 # .venv uses the package and the command where they are built, so the C++ is compiled only once.
 build: configure
-	cmake --build build --target headrace_command _core languages
+	cmake --build build --target headrace_command headrace_shared _core languages
 	@echo "$(CURDIR)/build/python" > \
 	  "$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/headrace.pth"
 	@ln -sf ../../build/bin/headrace .venv/bin/headrace
 
+# auditwheel looks for patchelf on the path.
+dist: .venv/has-build .venv/has-dist
+	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python scripts/build_packages.py
+
 clean:
-	rm -rf build
+	rm -rf build build-* dist
 
 configure: .venv/has-build
-	cmake -S . -B build -G Ninja --log-level=WARNING -DHEADRACE_BUILD_PYTHON=ON \
-	  -DHEADRACE_BUILD_TESTS=ON -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS) \
-	  "-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python"
+	$(CONFIGURE) -B build $(WITH_PYTHON)
 
 packages:
 	@scripts/install_packages.sh $(BUILD_PACKAGES)
 
 lint-packages:
 	@scripts/install_packages.sh $(LINT_PACKAGES)
+
+build-arm/libraries/usr:
+	scripts/unpack_arm_libraries.sh $(@D)
 
 # pip reads dependency groups from 25.1 on.
 .venv/created: | packages
@@ -89,10 +128,10 @@ lint-packages:
 	.venv/bin/pip install --quiet --no-deps --group models
 	@touch $@
 
-# An environment of its own, since transformers needs an older tokenizers than the examples do.
-.venv/has-exports: pyproject.toml .venv/created
-	$(PYTHON) -m venv --without-pip .venv/exports
-	.venv/bin/pip --python .venv/exports/bin/python install --quiet --group exports
+# A group with an environment of its own, since it needs an older tokenizers than the examples do.
+.venv/%/created: pyproject.toml .venv/created
+	$(PYTHON) -m venv --without-pip $(@D)
+	.venv/bin/pip --python $(@D)/bin/python install --quiet --no-compile --group $*
 	@touch $@
 
 .venv/has-%: pyproject.toml .venv/created

@@ -26,3 +26,9 @@ function(headrace_layer name)
   target_link_libraries(headrace_${name} PUBLIC headrace_internal ${layer_USES})
   target_link_libraries(headrace PRIVATE headrace_${name})
 endfunction()
+
+# Hides all symbols of a shared library or a module but those that the version script names.
+function(headrace_export_only target script)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()

@@ -16,18 +16,23 @@ target_link_libraries(headrace_bindings
 
 target_link_libraries(_core PRIVATE headrace_bindings)
 target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+headrace_export_only(_core ${CMAKE_CURRENT_SOURCE_DIR}/core.map)
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION headrace)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION headrace)
 endif()
 
 # The package is laid out in the build folder too, so that it imports from there with no install.
 set(package_folder ${CMAKE_CURRENT_BINARY_DIR}/headrace)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_folder})
 
-file(MAKE_DIRECTORY ${package_folder})
-file(GLOB package_files CONFIGURE_DEPENDS headrace/*.py headrace/*.pyi headrace/py.typed)
-foreach(package_file ${package_files})
-  cmake_path(GET package_file FILENAME name)
-  file(CREATE_LINK ${package_file} ${package_folder}/${name} SYMBOLIC)
+set(source_folder ${CMAKE_CURRENT_SOURCE_DIR}/headrace)
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${source_folder}
+  headrace/*.py headrace/*.pyi headrace/py.typed)
+foreach(name ${package_files})
+  cmake_path(GET name PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package_folder}/${folder})
+  file(CREATE_LINK ${source_folder}/${name} ${package_folder}/${name} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package_folder}/include SYMBOLIC)

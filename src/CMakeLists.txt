@@ -13,3 +13,13 @@ add_subdirectory(rewrite)
 add_subdirectory(cpu)
 add_subdirectory(onnx)
 add_subdirectory(api)
+
+# These layers define what include/headrace declares. The linker can hide a symbol but not bring one
+# out, so they leave the choice to cmake/headrace.map. The second flag lets them inline all the same.
+foreach(layer headrace_api headrace_base headrace_graph)
+  set_target_properties(${layer} PROPERTIES CXX_VISIBILITY_PRESET default)
+  target_compile_options(${layer} PRIVATE -fno-semantic-interposition)
+endforeach()
+
+# A library that links this one does not pass its symbols on.
+target_link_options(headrace INTERFACE LINKER:--exclude-libs,libheadrace.a)

@@ -16,6 +16,7 @@ from headrace._errors import (
     UnsupportedError,
 )
 from headrace._future import Future
+from headrace._headers import get_include
 from headrace._load import load
 from headrace._records import Plan, ValueInfo
 from headrace._session import Session
@@ -37,5 +38,6 @@ __all__ = [
     "ValueInfo",
     "__version__",
     "as_strided",
+    "get_include",
     "load",
 ]

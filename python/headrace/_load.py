@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from headrace import _core
+from headrace._pickling import remembering_origin
 
 
+@remembering_origin
 def load(
     path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,

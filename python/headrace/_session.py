@@ -57,6 +57,13 @@ class Session(MutableMapping[str, NDArray[Any]]):
     def __deepcopy__(self, memo: object) -> Self:
         return self.copy()
 
+    def __getstate__(self) -> bytes:
+        """A pickle holds the file that `save` writes, so there is one format to keep readable."""
+        return self._variables.to_bytes()
+
+    def __setstate__(self, file: bytes) -> None:
+        self._variables = _core.Variables.from_bytes(file)
+
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._variables.contains(name)
 

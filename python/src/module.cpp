@@ -54,10 +54,13 @@ void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
 
 template <class Origin>
 PythonModel load(const Origin& origin, const LoadOptions& options) {
-  return PythonModel([&] {
+  onnx::Provenance provenance;
+  PythonModel model([&] {
     const ReleasedGil released;
-    return std::make_shared<const Engine>(onnx::read_model(origin), options);
+    return std::make_shared<const Engine>(onnx::read_model(origin, &provenance), options);
   }());
+  model.provenance = std::move(provenance);
+  return model;
 }
 
 PythonModel load_bytes(const nb::bytes& data, const LoadOptions& options) {
@@ -101,6 +104,8 @@ void define_model(nb::module_& module) {
       .def_prop_ro("outputs", &PythonModel::outputs)
       .def_prop_ro("metadata", &PythonModel::metadata, "The file's key-value pairs.")
       .def_prop_ro("session", &PythonModel::session, "The session of calls that name none.")
+      .def_prop_ro("_accepted_inputs", &PythonModel::accepted_inputs)
+      .def_prop_ro("_provenance", &PythonModel::describe_provenance)
       .def("run", &PythonModel::run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
            "Computes the outputs, or the named ones, into new arrays or those in `out`.")

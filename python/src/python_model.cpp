@@ -169,6 +169,22 @@ nb::dict PythonModel::metadata() const {
   return metadata;
 }
 
+nb::list PythonModel::accepted_inputs() const {
+  return describe(engine_->accepted_inputs());
+}
+
+nb::dict PythonModel::describe_provenance() const {
+  nb::dict fields;
+  fields["producer_name"] = to_python(provenance.producer_name);
+  fields["domain"] = to_python(provenance.domain);
+  fields["description"] = to_python(provenance.description);
+  fields["graph_name"] = to_python(provenance.graph_name);
+  fields["graph_description"] = to_python(provenance.graph_description);
+  fields["version"] = provenance.version ? nb::cast(*provenance.version) : nb::none();
+  fields["checksum"] = to_python(provenance.checksum);
+  return fields;
+}
+
 nb::object PythonModel::session() {
   if (!session_.is_valid()) {
     session_ = session_to_python(engine_->session());

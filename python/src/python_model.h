@@ -7,6 +7,7 @@
 
 #include "api/engine.h"
 #include "interpreter.h"
+#include "onnx/provenance.h"
 
 namespace headrace::python {
 
@@ -25,6 +26,11 @@ class PythonModel {
   nb::object submit(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                     std::optional<double> timeout, const Stream* stream) const;
   nb::object plan(nb::handle inputs, nb::handle session) const;
+
+  /// For pickling and `headrace.onnxruntime`.
+  nb::list accepted_inputs() const;
+  nb::dict describe_provenance() const;
+  onnx::Provenance provenance;
 
  private:
   struct Arguments;

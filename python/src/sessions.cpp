@@ -43,6 +43,16 @@ bool erase(const Session& session, nb::handle key) {
   return without_gil([&, name = to_name(key)] { return session.erase(name); });
 }
 
+Session from_bytes(const nb::bytes& bytes) {
+  const std::string_view file(bytes.c_str(), bytes.size());
+  return without_gil([&] { return session_from_bytes(file); });
+}
+
+nb::bytes to_bytes(const Session& session) {
+  const std::string file = without_gil([&] { return session_to_bytes(session); });
+  return nb::bytes(file.data(), file.size());
+}
+
 }  // namespace
 
 nb::object session_to_python(const Session& session) {
@@ -87,6 +97,8 @@ void define_sessions(nb::module_& module) {
       .def(nb::init<>())
       .def_static("load", &Session::load, released)
       .def("save", &Session::save, released)
+      .def_static("from_bytes", &from_bytes)
+      .def("to_bytes", &to_bytes)
       .def("reset", &Session::reset, released)
       .def("copy", &Session::copy, released)
       .def("names", &names_of)

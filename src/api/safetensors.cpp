@@ -60,10 +60,6 @@ void read_bytes(std::FILE* file, void* place, std::size_t bytes) {
   }
 }
 
-void write_bytes(std::FILE* file, const void* place, std::size_t bytes) {
-  require_success(std::fwrite(place, 1, bytes, file) == bytes);
-}
-
 /// The file's data is `data_bytes` from `data_start` on. Takes the tensor's share off `unclaimed`.
 Tensor read_tensor(std::FILE* file, const Json& entry, std::uint64_t data_start,
                    std::uint64_t data_bytes, std::uint64_t& unclaimed) {
@@ -91,7 +87,7 @@ Tensor read_tensor(std::FILE* file, const Json& entry, std::uint64_t data_start,
   return tensor;
 }
 
-Safetensors read_file(std::FILE* file, std::uint64_t file_bytes) {
+Safetensors read_file(std::FILE* file, std::uint64_t file_bytes) try {
   std::uint64_t header_bytes = 0;
   read_bytes(file, &header_bytes, sizeof(header_bytes));
   if (header_bytes > file_bytes - sizeof(header_bytes)) {
@@ -124,9 +120,13 @@ Safetensors read_file(std::FILE* file, std::uint64_t file_bytes) {
     fail<InputError>("{} of its bytes belong to no tensor, so it is damaged", unclaimed);
   }
   return contents;
+
+} catch (const Json::exception& error) {
+  fail<InputError>("its header is damaged: {}", error.what());
 }
 
-void write_file(std::FILE* file, const Safetensors& contents) {
+/// Hands the file's bytes to `append(place, count)`, piece by piece.
+void serialize(const Safetensors& contents, const auto& append) try {
   // With the widest elements first, every tensor is aligned.
   std::multimap<std::size_t, const std::pair<const std::string, Tensor>*, std::greater<>> order;
   for (const auto& entry : contents.tensors) {
@@ -152,12 +152,14 @@ void write_file(std::FILE* file, const Safetensors& contents) {
   text.resize(round_up(text.size(), sizeof(std::uint64_t)), ' ');
   const std::uint64_t header_bytes = text.size();
 
-  write_bytes(file, &header_bytes, sizeof(header_bytes));
-  write_bytes(file, text.data(), text.size());
+  append(&header_bytes, sizeof(header_bytes));
+  append(text.data(), text.size());
   for (const auto& [element_bytes, entry] : order) {
-    write_bytes(file, entry->second.data(), byte_count(entry->second));
+    append(entry->second.data(), byte_count(entry->second));
   }
-  require_success(std::fflush(file) == 0 && fsync(fileno(file)) == 0);
+
+} catch (const Json::exception&) {
+  throw InputError("a name is not UTF-8");
 }
 
 }  // namespace
@@ -174,8 +176,6 @@ Safetensors Safetensors::read(const std::filesystem::path& path) {
     return read_file(file.get(), std::filesystem::file_size(path));
   } catch (const std::filesystem::filesystem_error& error) {
     throw InputError(error.code().message());
-  } catch (const Json::exception& error) {
-    fail<InputError>("its header is damaged: {}", error.what());
   }
 }
 
@@ -197,15 +197,29 @@ void Safetensors::write(const std::filesystem::path& path) const {
   }
 
   try {
-    write_file(file.get(), *this);
+    serialize(*this, [&](const void* place, std::size_t count) {
+      require_success(std::fwrite(place, 1, count, file.get()) == count);
+    });
+    require_success(std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0);
     require_success(std::rename(draft.c_str(), target.c_str()) == 0);
-  } catch (const Json::exception&) {
-    std::remove(draft.c_str());
-    throw InputError("a name is not UTF-8");
   } catch (...) {
     std::remove(draft.c_str());
     throw;
   }
+}
+
+Safetensors Safetensors::from_bytes(std::string_view bytes) {
+  const File file(fmemopen(const_cast<char*>(bytes.data()), bytes.size(), "r"), &std::fclose);
+  require_success(file != nullptr);
+  return read_file(file.get(), bytes.size());
+}
+
+std::string Safetensors::to_bytes() const {
+  std::string bytes;
+  serialize(*this, [&](const void* place, std::size_t count) {
+    bytes.append(static_cast<const char*>(place), count);
+  });
+  return bytes;
 }
 
 }  // namespace headrace

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "headrace/tensor.h"
 
@@ -23,6 +24,10 @@ struct Safetensors {
 
   /// The path has its old contents until the new ones are safely on disk.
   void write(const std::filesystem::path& path) const;
+
+  /// The same two, for a file in memory.
+  static Safetensors from_bytes(std::string_view bytes);
+  std::string to_bytes() const;
 };
 
 }  // namespace headrace

@@ -73,6 +73,14 @@ void Session::save(const std::filesystem::path& path) const {
   write_session_file(path, take_snapshots(*data_));
 }
 
+Session session_from_bytes(std::string_view bytes) {
+  return session_of(read_session_bytes(bytes));
+}
+
+std::string session_to_bytes(const Session& session) {
+  return write_session_bytes(take_snapshots(data_of(session)));
+}
+
 std::vector<std::string> Session::names() const {
   const Turn turn = data_->take_turn(Access::read);
 

@@ -26,4 +26,8 @@ inline std::atomic<Interruption::Poll> poll_while_waiting = nullptr;
 
 SessionData& data_of(const Session& session);
 
+/// `Session::load` and `Session::save` for a file in memory, which is what a pickle holds.
+Session session_from_bytes(std::string_view bytes);
+std::string session_to_bytes(const Session& session);
+
 }  // namespace headrace

@@ -89,13 +89,51 @@ void require_sound(const Safetensors& file) {
   }
 }
 
+Snapshots snapshots_of(const Safetensors& file) {
+  require_sound(file);
+
+  Snapshots snapshots;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (!name.starts_with(start_prefix)) {
+      snapshots[name] = {.value = get(file, name),
+                         .start = get(file, start_prefix + name),
+                         .is_at_start = file.metadata.contains(at_start_prefix + name),
+                         .has_default_start = file.metadata.contains(default_start_prefix + name)};
+    }
+  }
+  return snapshots;
+}
+
+Safetensors file_of(const Snapshots& snapshots) {
+  Safetensors file{.metadata = {{"format", format_name}, {"version", format_version}}};
+
+  for (const auto& [name, snapshot] : snapshots) {
+    if (name.starts_with(start_prefix)) {
+      fail<InputError>("the name '{}' is reserved", name);
+    }
+
+    put(file, name, snapshot.value);
+    if (snapshot.start) {
+      put(file, start_prefix + name, snapshot.start);
+    }
+    if (snapshot.is_at_start) {
+      file.metadata[at_start_prefix + name] = "true";
+    }
+    if (snapshot.has_default_start) {
+      file.metadata[default_start_prefix + name] = "true";
+    }
+  }
+
+  file.metadata["checksum"] = checksum_of(file);
+  return file;
+}
+
 template <class Action>
-auto naming_the_file(std::string_view verb, const std::filesystem::path& path,
-                     const Action& action) {
+auto in_context(const std::string& context, const Action& action) {
   try {
     return action();
   } catch (Error& error) {
-    add_context(error, fmt::format("cannot {} the session '{}'", verb, path.string()));
+    add_context(error, context);
     throw;
   }
 }
@@ -103,48 +141,22 @@ auto naming_the_file(std::string_view verb, const std::filesystem::path& path,
 }  // namespace
 
 Snapshots read_session_file(const std::filesystem::path& path) {
-  return naming_the_file("load", path, [&] {
-    const Safetensors file = Safetensors::read(path);
-    require_sound(file);
-
-    Snapshots snapshots;
-    for (const auto& [name, tensor] : file.tensors) {
-      if (!name.starts_with(start_prefix)) {
-        snapshots[name] = {
-            .value = get(file, name),
-            .start = get(file, start_prefix + name),
-            .is_at_start = file.metadata.contains(at_start_prefix + name),
-            .has_default_start = file.metadata.contains(default_start_prefix + name)};
-      }
-    }
-    return snapshots;
-  });
+  return in_context(fmt::format("cannot load the session '{}'", path.string()),
+                    [&] { return snapshots_of(Safetensors::read(path)); });
 }
 
 void write_session_file(const std::filesystem::path& path, const Snapshots& snapshots) {
-  naming_the_file("save", path, [&] {
-    Safetensors file{.metadata = {{"format", format_name}, {"version", format_version}}};
+  in_context(fmt::format("cannot save the session '{}'", path.string()),
+             [&] { file_of(snapshots).write(path); });
+}
 
-    for (const auto& [name, snapshot] : snapshots) {
-      if (name.starts_with(start_prefix)) {
-        fail<InputError>("the name '{}' is reserved", name);
-      }
+Snapshots read_session_bytes(std::string_view bytes) {
+  return in_context("cannot load the session",
+                    [&] { return snapshots_of(Safetensors::from_bytes(bytes)); });
+}
 
-      put(file, name, snapshot.value);
-      if (snapshot.start) {
-        put(file, start_prefix + name, snapshot.start);
-      }
-      if (snapshot.is_at_start) {
-        file.metadata[at_start_prefix + name] = "true";
-      }
-      if (snapshot.has_default_start) {
-        file.metadata[default_start_prefix + name] = "true";
-      }
-    }
-
-    file.metadata["checksum"] = checksum_of(file);
-    file.write(path);
-  });
+std::string write_session_bytes(const Snapshots& snapshots) {
+  return in_context("cannot save the session", [&] { return file_of(snapshots).to_bytes(); });
 }
 
 }  // namespace headrace

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "runtime/variable.h"
 
@@ -15,5 +16,9 @@ using Snapshots = std::map<std::string, Variable::Snapshot>;
 Snapshots read_session_file(const std::filesystem::path& path);
 
 void write_session_file(const std::filesystem::path& path, const Snapshots& snapshots);
+
+/// The same two, for a file in memory.
+Snapshots read_session_bytes(std::string_view bytes);
+std::string write_session_bytes(const Snapshots& snapshots);
 
 }  // namespace headrace

@@ -7,5 +7,5 @@ headrace_layer(onnx LOAD_TIME
     storage.cpp
     tensor_reader.cpp
     wire.cpp
-  USES protozero::headers
+  USES protozero::headers xxhash::headers
 )

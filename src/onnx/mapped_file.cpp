@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 #include <system_error>
 
 #include "base/errors.h"
@@ -64,12 +63,13 @@ MappedFile::~MappedFile() {
   }
 }
 
-void MappedFile::copy_out(std::string_view part, std::byte* destination) const {
+void MappedFile::for_each_piece(std::string_view part,
+                                const std::function<void(std::string_view)>& visit) const {
   while (!part.empty()) {
     const auto offset = static_cast<std::size_t>(part.data() - bytes_.data());
     const std::size_t into_piece = offset % piece_bytes;
     const std::size_t count = std::min(part.size(), piece_bytes - into_piece);
-    std::memcpy(destination, part.data(), count);
+    visit(part.substr(0, count));
 
     // A piece goes back when its end is reached, so small tensors share one system call.
     if (into_piece + count == piece_bytes) {
@@ -77,7 +77,6 @@ void MappedFile::copy_out(std::string_view part, std::byte* destination) const {
     }
 
     part.remove_prefix(count);
-    destination += count;
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <string_view>
 
 namespace headrace::onnx {
@@ -17,9 +17,10 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
-  /// Copies a part of `bytes()`, and gives its pages back as it goes, so that the process never
-  /// holds a weight twice. The part stays readable.
-  void copy_out(std::string_view part, std::byte* destination) const;
+  /// Goes through a part of `bytes()`, and gives its pages back as it goes, so that the process
+  /// never holds a weight twice. The part stays readable.
+  void for_each_piece(std::string_view part,
+                      const std::function<void(std::string_view)>& visit) const;
 
  private:
   std::string_view bytes_;

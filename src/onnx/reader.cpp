@@ -108,7 +108,21 @@ void add_function(std::string_view bytes, GraphReader& reader, ModelSource& mode
   }
 }
 
-ModelSource read_model(Storage& storage, std::string_view origin) {
+/// The storage knows its data files only once the model has been read from it.
+Provenance read_provenance(const Storage& storage, std::string_view graph) {
+  const std::string_view model = storage.bytes();
+  const auto version = find_field(model, ModelField::model_version);
+
+  return {.producer_name = find_text(model, ModelField::producer_name),
+          .domain = find_text(model, ModelField::domain),
+          .description = find_text(model, ModelField::doc_string),
+          .graph_name = find_text(graph, GraphField::name),
+          .graph_description = find_text(graph, GraphField::doc_string),
+          .version = version ? std::optional(version->integer()) : std::nullopt,
+          .checksum = storage.checksum()};
+}
+
+ModelSource read_model(Storage& storage, std::string_view origin, Provenance* provenance) {
   Outline outline = recognize_model(storage.bytes(), origin);
   GraphReader reader(storage);
 
@@ -125,6 +139,10 @@ ModelSource read_model(Storage& storage, std::string_view origin) {
       model.graph.defaults.clear();
     }
 
+    if (provenance != nullptr) {
+      *provenance = read_provenance(storage, *outline.graph);
+    }
+
     model.unsupported = reader.unsupported();
     return model;
   } catch (const ModelError& error) {
@@ -134,14 +152,14 @@ ModelSource read_model(Storage& storage, std::string_view origin) {
 
 }  // namespace
 
-ModelSource read_model(const std::filesystem::path& path) {
+ModelSource read_model(const std::filesystem::path& path, Provenance* provenance) {
   Storage storage(path);
-  return read_model(storage, fmt::format("'{}'", path.string()));
+  return read_model(storage, fmt::format("'{}'", path.string()), provenance);
 }
 
-ModelSource read_model(std::span<const std::byte> bytes) {
+ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance) {
   Storage storage(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
-  return read_model(storage, "the buffer");
+  return read_model(storage, "the buffer", provenance);
 }
 
 NamedTensor read_tensor(const std::filesystem::path& path) {

@@ -5,17 +5,19 @@
 #include <span>
 
 #include "graph/source.h"
+#include "onnx/provenance.h"
 
 // These throw `ModelError` for bytes that are not what they should be. Their results own all their
 // memory, and keep no file open or mapped.
 
 namespace headrace::onnx {
 
-/// Reads a `ModelProto`, and the external data files beside it.
-ModelSource read_model(const std::filesystem::path& path);
+/// Reads a `ModelProto`, and the external data files beside it. Asking for the provenance costs
+/// one more pass over the files.
+ModelSource read_model(const std::filesystem::path& path, Provenance* provenance = nullptr);
 
 /// Reads a `ModelProto` that has no external data.
-ModelSource read_model(std::span<const std::byte> bytes);
+ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance = nullptr);
 
 struct NamedTensor {
   /// May be empty.

@@ -8,6 +8,10 @@ namespace headrace::onnx {
 
 enum class ModelField : std::uint32_t {
   ir_version = 1,
+  producer_name = 2,
+  domain = 4,
+  model_version = 5,
+  doc_string = 6,
   graph = 7,
   opset_import = 8,
   metadata_props = 14,
@@ -32,6 +36,7 @@ enum class GraphField : std::uint32_t {
   node = 1,
   name = 2,
   initializer = 5,
+  doc_string = 10,
   input = 11,
   output = 12,
   sparse_initializer = 15,

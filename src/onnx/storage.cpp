@@ -1,5 +1,7 @@
 #include "onnx/storage.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <span>
 
@@ -28,7 +30,9 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
 
 void Extent::copy_to(std::byte* destination) const {
   if (file != nullptr) {
-    file->copy_out(bytes, destination);
+    file->for_each_piece(bytes, [&](std::string_view piece) {
+      destination = std::ranges::copy(std::as_bytes(std::span(piece)), destination).out;
+    });
   } else {
     std::ranges::copy(std::as_bytes(std::span(bytes)), destination);
   }
@@ -55,6 +59,26 @@ Extent Storage::external(const std::string& location, std::size_t offset, std::s
         length, offset, location, size);
   }
   return {file.bytes().substr(offset, length), &file};
+}
+
+std::string Storage::checksum() const {
+  if (!file_) {
+    return "";
+  }
+
+  XXH3_state_t state{};
+  XXH3_128bits_reset(&state);
+  const auto add = [&](std::string_view piece) {
+    XXH3_128bits_update(&state, piece.data(), piece.size());
+  };
+
+  file_->for_each_piece(file_->bytes(), add);
+  for (const auto& [location, file] : external_files_) {
+    file.for_each_piece(file.bytes(), add);
+  }
+
+  const XXH128_hash_t sum = XXH3_128bits_digest(&state);
+  return fmt::format("{:016x}{:016x}", sum.high64, sum.low64);
 }
 
 fs::path Storage::resolve(const std::string& location) const {

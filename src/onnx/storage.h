@@ -36,6 +36,11 @@ class Storage {
   /// A range of an external data file, which must lie in the main file's folder.
   Extent external(const std::string& location, std::size_t offset, std::size_t length);
 
+  /// XXH3-128, in hexadecimal, of the main file and then of each data file that has been used, in
+  /// the order of their locations. It is empty for bytes in memory. Pickles store it, so it must
+  /// never change.
+  std::string checksum() const;
+
  private:
   std::filesystem::path resolve(const std::string& location) const;
 

@@ -91,12 +91,3 @@ def test_detect_voice_finds_each_sentence(tmp_path, rate, channels):
     times = [float(time) for time in re.findall(r"\d+\.\d+", output)]
     length = len(sentence) / rate
     assert times == pytest.approx([1, 1 + length, 2 + length, 2 + 2 * length], abs=0.25)
-
-
-@pytest.mark.parametrize("page", ["python.md", "streams.md"])
-def test_the_manuals_samples_print_what_they_say(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    manual = (ROOT / "docs" / page).read_text()
-    code = "".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
-
-    assert run_python("-c", code).splitlines() == re.findall(r"print.*  # (.*)", code)

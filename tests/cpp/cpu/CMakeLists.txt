@@ -17,7 +17,12 @@ add_executable(cpu_tests
   softmax_test.cpp
   thread_pool_test.cpp
 )
-target_link_libraries(cpu_tests PRIVATE headrace headrace_internal hwy::hwy GTest::gtest_main)
+
+# Without the rest of the library, a build for another processor takes a third as long.
+add_library(cpu_device STATIC)
+target_link_libraries(cpu_device PRIVATE
+  headrace_base headrace_cpu headrace_primitives headrace_runtime)
+target_link_libraries(cpu_tests PRIVATE cpu_device headrace_internal hwy::hwy GTest::gtest_main)
 
 # The tests list the targets that the kernels were built for.
 target_compile_definitions(cpu_tests PRIVATE $<TARGET_PROPERTY:headrace_cpu,COMPILE_DEFINITIONS>)

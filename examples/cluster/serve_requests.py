@@ -1,0 +1,78 @@
+"""Names the language of a text over HTTP, on Ray Serve.
+
+    pip install "ray[serve]"
+    python examples/cluster/serve_requests.py
+    curl --data "Dove si trova il museo?" http://127.0.0.1:8000/
+
+It serves until it is interrupted.
+"""
+
+import argparse
+import contextlib
+import signal
+from pathlib import Path
+
+import numpy as np
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+import headrace as hr
+from connection import connected
+
+MODEL = Path(__file__).parents[1] / "languages/model.onnx"
+SECONDS_PER_REQUEST = 5
+
+
+class LanguageService:
+    """Ray makes one in each replica, from a pickle of the model."""
+
+    def __init__(self, model: hr.Model) -> None:
+        self.model = model
+        self.languages = model.metadata["languages"].split()
+
+    async def __call__(self, request: Request) -> JSONResponse:
+        body = (await request.body()).strip()
+        if not body:
+            return JSONResponse({"error": "the body must be a text"}, status_code=400)
+
+        # The event loop goes on taking requests while the call runs.
+        text = np.frombuffer(b" " + body + b" ", np.uint8)[np.newaxis]
+        try:
+            results = await self.model.submit({"text": text}, timeout=SECONDS_PER_REQUEST)
+        except hr.DeadlineExceeded as error:
+            return JSONResponse({"error": str(error)}, status_code=503)
+
+        (chances,) = results["probabilities"]
+        language = self.languages[chances.argmax()]
+        return JSONResponse({"language": language, "chance": float(chances.max())})
+
+
+def serve_until_interrupted(port: int, replicas: int) -> None:
+    from ray import serve
+
+    model = hr.load(MODEL.read_bytes(), threads=1)
+    service = serve.deployment(LanguageService).options(num_replicas=replicas)
+
+    serve.start(http_options={"host": "127.0.0.1", "port": port})
+    serve.run(service.bind(model), name="languages")
+    print(f"Serving on http://127.0.0.1:{port}/", flush=True)
+
+    with contextlib.suppress(KeyboardInterrupt):
+        while True:
+            signal.pause()
+    serve.delete("languages")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Name the language of texts, on Ray Serve.")
+    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--replicas", type=int, default=2)
+    parser.add_argument("--address", help="of a Ray cluster; by default, a local one is started")
+    arguments = parser.parse_args()
+
+    with connected(arguments.address):
+        serve_until_interrupted(arguments.port, arguments.replicas)
+
+
+if __name__ == "__main__":
+    main()

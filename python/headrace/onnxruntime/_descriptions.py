@@ -1,0 +1,56 @@
+"""What a session tells about its model."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from headrace._core import Model
+from headrace._records import ValueInfo
+from headrace.onnxruntime._types import element_type_of
+
+# What ONNX Runtime reports for a file that gives no version.
+_NO_VERSION = 2**63 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class NodeArg:
+    """An input or an output."""
+
+    name: str
+    type: str
+
+    shape: list[int | str | None]
+    """Empty for a sequence and for an unknown rank, as for a scalar."""
+
+    @classmethod
+    def _of(cls, value: ValueInfo) -> Self:
+        kind = f"tensor({element_type_of(value.dtype).onnx_name})"
+        if value.is_sequence:
+            kind = f"seq({kind})"
+        if value.is_optional:
+            kind = f"optional({kind})"
+
+        return cls(value.name, kind, [] if value.is_sequence else list(value.shape or ()))
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    custom_metadata_map: dict[str, str]
+    description: str
+    domain: str
+    graph_description: str
+    graph_name: str
+    producer_name: str
+    version: int
+
+    @classmethod
+    def _of(cls, model: Model) -> Self:
+        fields = model._provenance
+        return cls(
+            custom_metadata_map=model.metadata,
+            description=fields["description"],
+            domain=fields["domain"],
+            graph_description=fields["graph_description"],
+            graph_name=fields["graph_name"],
+            producer_name=fields["producer_name"],
+            version=_NO_VERSION if fields["version"] is None else fields["version"],
+        )

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Unpacks Debian's arm64 builds of the compiled libraries, with their headers, into a folder.
+# Installing them would add an architecture to the machine, and could upgrade its C library.
+set -eu
+
+mkdir -p "$1/lists/partial"
+cd "$1"
+
+arm_apt() {
+  apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User=root \
+    -o Dir::State::Lists="$PWD/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$PWD" "$@"
+}
+
+# One unreachable source fails the update, though the others may have all that is needed.
+arm_apt update || true
+arm_apt download libbenchmark-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev \
+  '~n^libbenchmark[0-9] ~V.' '~n^libfmt[0-9] ~V.' '~n^libhwy[0-9] ~V.'
+
+for package in *.deb; do
+  dpkg-deb --extract "$package" .
+done
+rm -r lists ./*.deb
