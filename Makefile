@@ -67,11 +67,12 @@ test-clang: .venv/has-build .venv/has-test .venv/has-models
 	$(CTEST) --test-dir build-clang
 	PYTHONPATH=$(CURDIR)/build-clang/python .venv/bin/pytest
 
+# The two tests that are left out fork among threads and start their own program, which QEMU cannot.
 test-arm: packages build-arm/libraries/usr
 	@scripts/install_packages.sh $(ARM_PACKAGES)
 	$(CONFIGURE) -B build-arm --toolchain cmake/aarch64.cmake -DHEADRACE_BUILD_CLI=OFF
 	cmake --build build-arm --target cpu_tests
-	$(CTEST) --test-dir build-arm/tests/cpp/cpu
+	$(CTEST) --test-dir build-arm/tests/cpp/cpu --exclude-regex 'ThreadPool.*InTheMiddleOfACall'
 
 lint: configure lint-packages .venv/has-lint
 	@echo clang-format; clang-format --dry-run --Werror $(CPP_FILES)

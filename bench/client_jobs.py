@@ -95,6 +95,7 @@ def rapidocr(folder: Path) -> Job:
 
     from real_models import model_path
 
+    # These are its own defaults. Given as paths, they are never downloaded.
     client = RapidOCR(
         params={
             "Global.log_level": "error",

@@ -5,7 +5,7 @@ import os
 import site
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 # The examples need two workers, and room beside them for Ray's own tasks.
@@ -13,8 +13,12 @@ LEAST_CPUS = 4
 
 
 @contextlib.contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Import Ray only inside the block, since it reads its settings when it is imported."""
+def connected(address: str | None, local_setup: Callable[[], None] | None = None) -> Iterator[None]:
+    """Import Ray only inside the block, since it reads its settings when it is imported.
+
+    Each worker of a local instance starts by calling `local_setup`. It must be a function of the
+    main script, since the workers cannot import from the script's folder that early.
+    """
     with contextlib.ExitStack() as stack:
         if address is None:
             keep_ray_local(Path(stack.enter_context(tempfile.TemporaryDirectory())))
@@ -22,8 +26,13 @@ def connected(address: str | None) -> Iterator[None]:
         import ray
 
         if address is None:
-            cpus = max(LEAST_CPUS, len(os.sched_getaffinity(0)))
-            ray.init("local", num_cpus=cpus, include_dashboard=False, resources={"TPU": 0})
+            ray.init(
+                "local",
+                num_cpus=max(LEAST_CPUS, len(os.sched_getaffinity(0))),
+                resources={"TPU": 0},
+                include_dashboard=False,
+                runtime_env={"worker_process_setup_hook": local_setup} if local_setup else None,
+            )
         else:
             ray.init(address)
 

@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import signal
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from starlette.requests import Request
@@ -63,6 +64,21 @@ def serve_until_interrupted(port: int, replicas: int) -> None:
     serve.delete("languages")
 
 
+def keep_grpc_local() -> None:
+    """Each replica of Ray Serve opens a gRPC port on every interface, and no setting stops it."""
+    import grpc.aio
+
+    make_server = grpc.aio.server
+
+    def make_local_server(*arguments: Any, **options: Any) -> Any:
+        server = make_server(*arguments, **options)
+        add_port = server.add_insecure_port
+        server.add_insecure_port = lambda address: add_port(address.replace("[::]", "127.0.0.1"))
+        return server
+
+    grpc.aio.server = make_local_server
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Name the language of texts, on Ray Serve.")
     parser.add_argument("--port", type=int, default=8000)
@@ -70,7 +86,7 @@ def main() -> None:
     parser.add_argument("--address", help="of a Ray cluster; by default, a local one is started")
     arguments = parser.parse_args()
 
-    with connected(arguments.address):
+    with connected(arguments.address, keep_grpc_local):
         serve_until_interrupted(arguments.port, arguments.replicas)
 
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from pathlib import Path
@@ -65,10 +66,14 @@ def server():
 
     command = [sys.executable, EXAMPLES / "cluster/serve_requests.py", "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        # Ray Serve tries for ever to start a replica that fails.
+        watchdog = threading.Timer(300, process.send_signal, [signal.SIGINT])
+        watchdog.start()
         try:
             assert any(line.startswith("Serving on") for line in process.stdout)
             yield psutil.Process(process.pid), port
         finally:
+            watchdog.cancel()
             process.send_signal(signal.SIGINT)
             process.communicate(timeout=120)
         assert process.returncode == 0
