@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from headrace import _core
+from headrace._pickling import remembering_origin
 from headrace._slicing import Slicing, with_checked_results
 
 
+@remembering_origin
 def load(
     path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
