@@ -16,6 +16,7 @@ from headrace._errors import (
     UnsupportedError,
 )
 from headrace._future import Future
+from headrace._headers import get_include
 from headrace._load import load
 from headrace._mock import Mock, MockWarning
 from headrace._operator import Operator, operator
@@ -44,6 +45,7 @@ __all__ = [
     "ValueInfo",
     "__version__",
     "as_strided",
+    "get_include",
     "load",
     "operator",
 ]

@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -64,10 +65,13 @@ void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
 
 template <class Origin>
 PythonModel load(const Origin& origin, const LoadOptions& options) {
-  return PythonModel([&] {
+  onnx::Provenance provenance;
+  PythonModel model([&] {
     const ReleasedGil released;
-    return std::make_shared<const Engine>(onnx::read_model(origin), options);
+    return std::make_shared<const Engine>(onnx::read_model(origin, &provenance), options);
   }());
+  model.provenance = std::move(provenance);
+  return model;
 }
 
 PythonModel load_bytes(const nb::bytes& data, const LoadOptions& options) {
@@ -75,11 +79,16 @@ PythonModel load_bytes(const nb::bytes& data, const LoadOptions& options) {
 }
 
 /// On or off, or a size and a window.
-using SlicingChoice = std::variant<bool, std::pair<std::int64_t, int>>;
+using SlicingChoice = std::variant<bool, std::pair<std::int64_t, int>, Slicing::Tuner>;
 
 Slicing to_slicing(const SlicingChoice& choice) {
-  const auto* fixed = std::get_if<1>(&choice);
-  return fixed == nullptr ? Slicing(std::get<bool>(choice)) : Slicing(fixed->first, fixed->second);
+  if (const auto* fixed = std::get_if<std::pair<std::int64_t, int>>(&choice)) {
+    return {fixed->first, fixed->second};
+  }
+  if (const auto* tuner = std::get_if<Slicing::Tuner>(&choice)) {
+    return Slicing::tuned_by(*tuner);
+  }
+  return std::get<bool>(choice);
 }
 
 void define_loading(nb::module_& module) {
@@ -116,6 +125,8 @@ void define_model(nb::module_& module) {
       .def_prop_ro("metadata", &PythonModel::metadata, "The file's key-value pairs.")
       .def_prop_ro("session", &PythonModel::session, "The session of calls that name none.")
       .def_prop_ro("_warnings", &PythonModel::warnings)
+      .def_prop_ro("_accepted_inputs", &PythonModel::accepted_inputs)
+      .def_prop_ro("_provenance", &PythonModel::describe_provenance)
       .def("run", &PythonModel::run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
            "observer"_a = nb::none(),

@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "loans.h"
 #include "observers.h"
+#include "regions.h"
 #include "sessions.h"
 #include "streams.h"
 
@@ -174,6 +175,22 @@ nb::list PythonModel::warnings() const {
   return warnings;
 }
 
+nb::list PythonModel::accepted_inputs() const {
+  return describe(engine_->accepted_inputs());
+}
+
+nb::dict PythonModel::describe_provenance() const {
+  nb::dict fields;
+  fields["producer_name"] = to_python(provenance.producer_name);
+  fields["domain"] = to_python(provenance.domain);
+  fields["description"] = to_python(provenance.description);
+  fields["graph_name"] = to_python(provenance.graph_name);
+  fields["graph_description"] = to_python(provenance.graph_description);
+  fields["version"] = provenance.version ? nb::cast(*provenance.version) : nb::none();
+  fields["checksum"] = to_python(provenance.checksum);
+  return fields;
+}
+
 nb::object PythonModel::session() {
   if (!session_.is_valid()) {
     session_ = session_to_python(engine_->session());
@@ -255,20 +272,13 @@ nb::object PythonModel::plan(nb::handle inputs, nb::handle session) const {
     shapes[to_python(output.name)] = shape_to_python(output.shape);
   }
 
-  nb::list regions;
-  for (const Plan::Region& region : plan.regions) {
-    regions.append(record("Region")(region.axis, region.extent, region.bytes_per_index,
-                                    region.shared_bytes, region.slice_size, region.slice_count,
-                                    region.window));
-  }
-
   nb::list mocked;
   for (const MockedNode& node : plan.mocked) {
     mocked.append(record("MockedNode")(to_python(node.name), to_python(node.type),
                                        to_python(node.shaped_by)));
   }
   return record("Plan")("outputs"_a = shapes, "arena_bytes"_a = plan.arena_bytes,
-                        "mocked"_a = mocked, "regions"_a = regions);
+                        "mocked"_a = mocked, "regions"_a = regions_to_python(plan.regions));
 }
 
 void PythonModel::view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out,

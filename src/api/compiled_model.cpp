@@ -3,10 +3,8 @@
 #include <utility>
 
 #include "api/summarizer.h"
-#include "cpu/machine.h"
 #include "extension/substitution.h"
 #include "graph/import.h"
-#include "rewrite/batch_axis.h"
 #include "rewrite/optimize.h"
 
 namespace headrace {
@@ -28,7 +26,6 @@ CompiledModel::CompiledModel(ModelSource source, const Target& target, const Loa
       plugins_(plugins),
       mock_(mock_of(options)),
       optimizes_(options.optimize),
-      slicing_(options.slicing),
       updates_(std::move(updates)),
       input_count_(source.graph.inputs.size()),
       accepted_inputs_(source.graph.inputs) {
@@ -76,17 +73,6 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded,
 
   Program program = lower(region, followed);
   loaded.summary.streams = program.stream_count;
-
-  if (optimizes_ && slicing_.is_on && target_.device.is_host()) {
-    program.slicing = find_batch_axis(*graph);
-  }
-  if (program.slicing) {
-    loaded.summary.regions = 1;
-    program.slicing->cache_bytes = cpu::second_level_cache_bytes();
-    program.slicing->threads = target_.threads;
-    program.slicing->fixed_size = slicing_.size;
-    program.slicing->fixed_window = slicing_.window;
-  }
   return program;
 }
 

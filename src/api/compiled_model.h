@@ -80,7 +80,6 @@ class CompiledModel {
   const Plugins& plugins_;
   std::optional<Mock> mock_;
   bool optimizes_;
-  Slicing slicing_;
   std::vector<Region::Update> updates_;
 
   std::size_t input_count_;

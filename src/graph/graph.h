@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/operation.h"
+#include "graph/slice_region.h"
 
 namespace headrace {
 
@@ -48,6 +49,8 @@ struct Origin {
 
   /// The logical stream that its author asked for.
   std::optional<std::size_t> stream{};
+
+  SliceHints slice_hints{};
 
   /// Whether its nodes are there only for their rules, since another node does the work.
   bool is_shadow = false;
@@ -121,6 +124,11 @@ class Graph {
 
   const std::list<Node>& nodes() const { return nodes_; }
 
+  const std::vector<SliceRegion>& slice_regions() const { return slice_regions_; }
+
+  /// The nodes must not change afterwards.
+  void set_slice_regions(std::vector<SliceRegion> regions) { slice_regions_ = std::move(regions); }
+
   /// Each unknown size gets a symbol of its own.
   Value* add_input(std::string name, Facts facts);
 
@@ -181,6 +189,7 @@ class Graph {
   std::vector<NamedValue> inputs_;
   std::vector<NamedValue> outputs_;
   std::list<Node> nodes_;
+  std::vector<SliceRegion> slice_regions_;
 
   /// Values outlive their nodes, because symbols refer to them.
   std::deque<Value> values_;

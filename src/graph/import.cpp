@@ -184,6 +184,8 @@ class Importer final : public Scope {
 
       const Definition definition{node.domain,     node.type,      opset_of(context_.model, node),
                                   node.attributes, outputs.size(), &node.subgraphs};
+      origin->slice_hints = SliceHints::parse(definition);
+
       const ImportedNode imported{node,
                                   definition,
                                   inputs,

@@ -8,5 +8,8 @@ headrace_layer(lowering SOURCES
   nested_call.cpp
   origins.cpp
   schedule.cpp
+  slice_body.cpp
+  slice_rule_builder.cpp
+  slicing.cpp
   tensor_kernel.cpp
 )

@@ -1,1 +1,1 @@
-headrace_layer(primitives SOURCES cost.cpp pointwise.cpp)
+headrace_layer(primitives SOURCES cost.cpp pointwise.cpp rows.cpp)
