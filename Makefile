@@ -17,6 +17,7 @@ BENCH_FLAGS ?=
 BUILD_PACKAGES := g++ cmake ninja-build ccache git python3-dev python3-venv libfmt-dev libhwy-dev \
   libprotozero-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev libgtest-dev \
   libgmock-dev libbenchmark-dev libkissfft-dev
+TEST_PACKAGES := graphviz
 LINT_PACKAGES := clang-format clang-tidy
 ARM_PACKAGES := g++-aarch64-linux-gnu qemu-user
 
@@ -42,6 +43,7 @@ run: build
 	@build/bin/languages examples/languages/model.onnx
 
 test: build .venv/has-test .venv/has-models
+	@scripts/install_packages.sh $(TEST_PACKAGES)
 	cmake --build build
 	$(CTEST) --test-dir build
 	.venv/bin/pytest
@@ -61,7 +63,7 @@ test-threads: packages
 	build-threads/tests/cpp/streams/stream_tests --gtest_brief=1
 
 test-clang: .venv/has-build .venv/has-test .venv/has-models
-	@scripts/install_packages.sh clang
+	@scripts/install_packages.sh clang $(TEST_PACKAGES)
 	$(CONFIGURE) -B build-clang $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++
 	cmake --build build-clang
 	$(CTEST) --test-dir build-clang

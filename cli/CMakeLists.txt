@@ -2,6 +2,8 @@ add_executable(headrace_command
   bench.cpp
   comparison.cpp
   elements.cpp
+  findings_json.cpp
+  findings_tables.cpp
   graph_painter.cpp
   inputs.cpp
   inspect.cpp

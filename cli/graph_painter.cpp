@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include <map>
 #include <unordered_map>
 
 #include "base/errors.h"
@@ -64,6 +65,10 @@ class GraphPainter final : public Painter {
     }
     const std::size_t added = add_box(std::move(box));
 
+    if (stage == Stage::run && !node.origins.empty()) {
+      run_boxes_[{level().group, node.origins.front()->name}].push_back(added);
+    }
+
     for (auto input = node.inputs.begin(); input != node.inputs.end(); ++input) {
       if (std::find(node.inputs.begin(), input, *input) == input) {
         add_arrow(*input, added);
@@ -79,10 +84,25 @@ class GraphPainter final : public Painter {
     }
   }
 
-  void paint_program(const Region& region, const Program& /*program*/) override {
+  void paint_program(const Region& region, const Program& program) override {
     if (!level().is_remainder) {
       for (const NamedValue& output : region.outputs) {
         add_arrow(output.value, add_box({output.name}));
+      }
+    }
+
+    // A batch comes after the regions within it, and its frame goes around theirs.
+    std::for_each(program.regions.rbegin(), program.regions.rend(),
+                  [&](const ProgramRegion& sliced) { frame_members(sliced); });
+  }
+
+  void frame_members(const ProgramRegion& region) {
+    std::optional<std::size_t> group;
+
+    for (const ProgramRegion::Member& member : region.members) {
+      for (const std::size_t box : run_boxes_[{level().group, member.name}]) {
+        group = group ? group : add_group(region, picture().boxes[box].group);
+        picture().boxes[box].group = group;
       }
     }
   }
@@ -95,6 +115,9 @@ class GraphPainter final : public Painter {
   }
 
   std::unordered_map<const Value*, std::size_t> boxes_;
+
+  /// By their program's group, and the name that a region knows their node by.
+  std::map<std::pair<std::optional<std::size_t>, std::string>, std::vector<std::size_t>> run_boxes_;
 };
 
 }  // namespace

@@ -81,7 +81,7 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
       ->check(at_least_one());
   parser->add_flag_callback(
       "--no-slicing", [&arguments] { arguments.load.slicing = false; },
-      "Run a large batch whole, not a few samples at a time");
+      "Run a large call whole, not a slice at a time");
   parser->add_flag_callback(
       "--no-optimize", [&arguments] { arguments.load.optimize = false; },
       "Run the graph as written, without rewrites");

@@ -1,5 +1,7 @@
 #include "painter.h"
 
+#include <fmt/format.h>
+
 namespace headrace::cli {
 
 void Painter::begin_program(const Region& region) {
@@ -33,23 +35,15 @@ void Painter::end_node(const Node& node, Stage stage) {
 }
 
 std::size_t Painter::add_box(Picture::Box box) {
-  box.group = level().group;
+  box.group = box.group ? box.group : level().group;
   picture_.boxes.push_back(std::move(box));
   return picture_.boxes.size() - 1;
 }
 
-Picture Painter::finish(const Summary& summary) {
-  if (summary.regions > 0) {
-    picture_.groups.push_back(
-        {"a large batch runs in slices", Picture::Group::Kind::sliced_region});
-
-    for (Picture::Box& box : picture_.boxes) {
-      if (!box.group && box.stage == Stage::run) {
-        box.group = picture_.groups.size() - 1;
-      }
-    }
-  }
-  return std::move(picture_);
+std::size_t Painter::add_group(const ProgramRegion& region, std::optional<std::size_t> parent) {
+  picture_.groups.push_back(
+      {fmt::format("in slices: {}", region.kind), Picture::Group::Kind::sliced_region, parent});
+  return picture_.groups.size() - 1;
 }
 
 }  // namespace headrace::cli

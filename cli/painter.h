@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "api/summary.h"
 #include "lowering/listener.h"
 #include "picture.h"
 
 namespace headrace::cli {
 
-/// Follows the lowering of a model, and makes a picture with a group for each nested program.
+/// Follows the lowering of a model, and makes a picture with a group for each nested program and
+/// each sliced region.
 class Painter : public LoweringListener {
  public:
   virtual ~Painter() = default;
@@ -19,7 +19,7 @@ class Painter : public LoweringListener {
   void end_node(const Node& node, Stage stage) final;
 
   /// Once the model is loaded.
-  Picture finish(const Summary& summary);
+  Picture finish() { return std::move(picture_); }
 
  protected:
   /// A nested program that has ended, and waits for the arrow from its caller.
@@ -49,8 +49,10 @@ class Painter : public LoweringListener {
 
   const Level& level() const { return levels_.back(); }
 
-  /// Puts it in the current program's group.
+  /// Puts it in the current program's group, unless it has one.
   std::size_t add_box(Picture::Box box);
+
+  std::size_t add_group(const ProgramRegion& region, std::optional<std::size_t> parent);
 
   Picture& picture() { return picture_; }
 

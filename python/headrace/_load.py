@@ -69,6 +69,7 @@ def load(
     else:
         model = _core.load_file(os.fspath(path_or_bytes), options)
 
+    # The caller is beyond the decorator's wrapper.
     for message in model._warnings:
-        warnings.warn(message, MockWarning, stacklevel=2)
+        warnings.warn(message, MockWarning, stacklevel=3)
     return model

@@ -1,4 +1,7 @@
-"""Operators written in Python. The other half is in python/src/plugins.cpp."""
+"""Operators written in Python. The other half is in python/src/plugins.cpp.
+
+Stored pickles name `operator_from` and an operator's `_parts`, so those may never change.
+"""
 
 import functools
 import inspect
@@ -65,20 +68,27 @@ class Operator:
         self._dtype = dtype
         self._shape_inputs = shape_inputs
 
+        def parts() -> tuple[Any, ...]:
+            return function, domain, name, shape, dtype, shape_inputs
+
+        parts.__module__ = self.__module__
+        parts.__qualname__ = f"{getattr(self, '__qualname__', '')}._parts"
+        self._parts = parts
+
     def __call__(self, *inputs: Any, **attributes: Any) -> Any:
         return self._function(*inputs, **attributes)
 
     def __repr__(self) -> str:
         return f"headrace.operator({self.domain!r}, {self.name!r})({self._function!r})"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        # Used as a decorator, it has taken the name that the function would be pickled by.
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Used as a decorator, it has taken the name that its function would be pickled by. So it
+        # travels as a function that can be found through it: by name with pickle, and with its code
+        # where cloudpickle does that for the main script's functions.
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
-            return name
-
-        parts = self.domain, self.name, self._shape, self._dtype, self._shape_inputs
-        return Operator, (self._function, *parts)
+            return operator_from, (self._parts,)
+        return Operator, self._parts()
 
     def _types(self, input_types: list[np.dtype[Any] | None], count: int) -> list[np.dtype[Any]]:
         wanted = self._dtype if isinstance(self._dtype, list | tuple) else [self._dtype] * count
@@ -121,6 +131,10 @@ class Operator:
             _to_output(results[position], position, dtype, shape)
             for position, (dtype, shape) in enumerate(expected)
         ]
+
+
+def operator_from(parts: Callable[[], tuple[Any, ...]]) -> Operator:
+    return Operator(*parts())
 
 
 def _accepted_by(function: Callable[..., Any], attributes: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, ParamSpec
 import headrace
 from headrace._core import Model
 from headrace._errors import ModelError
+from headrace._mock import Mock
+from headrace._operator import Operator
 
 Arguments = ParamSpec("Arguments")
 
@@ -38,7 +40,13 @@ def remembering_origin(load: Callable[Arguments, Model]) -> Callable[Arguments, 
             model = original(source, **options)
         else:
             model = original(path_or_bytes, **options)
-            source = str(Path(os.fsdecode(path_or_bytes)).absolute())
+            source = _absolute(path_or_bytes)
+
+        if "plugins" in options:
+            options["plugins"] = [
+                plugin if isinstance(plugin, Operator) else _absolute(plugin)
+                for plugin in options["plugins"]
+            ]
 
         _origins[model] = Origin(source, options)
         return model
@@ -65,8 +73,15 @@ def load_again(path_or_bytes: str | bytes, options: dict[str, Any], checksum: st
     return model
 
 
+def _absolute(path: str | bytes | os.PathLike[str]) -> str:
+    return str(Path(os.fsdecode(path)).absolute())
+
+
 def _snapshot(value: object) -> object:
     """The caller may change a list after the call, and an iterator can be read only once."""
+    if isinstance(value, Mock):
+        fields: dict[str, Any] = {name: _snapshot(field) for name, field in vars(value).items()}
+        return Mock(**fields)
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, Collection | Iterator) and not isinstance(value, str | bytes | tuple):

@@ -4,6 +4,24 @@
 #include "lowering/origins.h"
 
 namespace headrace {
+namespace {
+
+void count_kernels(const Program& program, Summary& summary) {
+  for (std::size_t index = 0; index < stage_count; ++index) {
+    Summary::Stage& stage = summary.stages[index];
+    Summary::Counts& counts = program.depth == 0 ? stage.kernels : stage.kernels_in_slices;
+
+    for (const StepDetails& step : program.stages[index].details) {
+      ++counts[std::string(step.kernel.name)];
+    }
+  }
+
+  for (const ProgramRegion& region : program.regions) {
+    count_kernels(*region.body, summary);
+  }
+}
+
+}  // namespace
 
 Summarizer::Summarizer(Summary& summary, LoweringListener* next) : summary_(summary), next_(next) {
   summary.stages = {{"load"}, {"shape"}, {"run"}};
@@ -16,10 +34,14 @@ void Summarizer::begin_program(const Region& region) {
 }
 
 void Summarizer::end_program(const Region& region, const Program& program) {
-  for (std::size_t stage = 0; stage < stage_count; ++stage) {
-    for (const StepDetails& step : program.stages[stage].details) {
-      ++summary_.stages[stage].kernels[std::string(step.kernel.name)];
-    }
+  count_kernels(program, summary_);
+
+  // A region within a batch is among these too, for calls whose batch is not cut.
+  for (const ProgramRegion& sliced : program.regions) {
+    Summary::Region& added =
+        summary_.regions.emplace_back(Summary::Region{std::string(sliced.kind)});
+    std::ranges::transform(sliced.members, std::back_inserter(added.nodes),
+                           &ProgramRegion::Member::name);
   }
 
   // The outermost program is the last to end.

@@ -7,7 +7,7 @@
 
 namespace headrace {
 
-/// Fills in a summary's rewritten operators, fusions and kernels.
+/// Fills in a summary's rewritten operators, fusions, kernels and regions.
 class Summarizer final : public LoweringListener {
  public:
   /// Passes all that it is told on to `next`, unless that is null.

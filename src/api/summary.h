@@ -15,7 +15,16 @@ struct Summary {
 
   struct Stage {
     std::string name;
-    Counts kernels;
+    Counts kernels{};
+
+    /// Those of regions' bodies, which run in place of some of the others.
+    Counts kernels_in_slices{};
+  };
+
+  /// A run of nodes that can be computed a slice at a time.
+  struct Region {
+    std::string kind;
+    std::vector<std::string> nodes{};
   };
 
   /// Several nodes of the file that run as one.
@@ -50,8 +59,8 @@ struct Summary {
   /// For each lane of that program, its kernels in the run stage.
   std::vector<std::size_t> lane_kernels;
 
-  /// The parts of the graph that can run in slices.
-  std::size_t regions = 0;
+  /// Those of nested programs too, which a plan does not tell of.
+  std::vector<Region> regions;
 };
 
 }  // namespace headrace

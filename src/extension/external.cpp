@@ -39,7 +39,10 @@ SharedNode describe_node(const ImportedNode& node, const std::vector<Value*>& in
                          .opset = node.definition.opset,
                          .attributes = node.source.attributes,
                          .output_count = node.definition.output_count};
-  result.attributes.erase(std::string(converter_attribute));
+
+  // These speak to Headrace, and a Python function would have to have parameters for them.
+  std::erase_if(result.attributes,
+                [](const auto& attribute) { return attribute.first.starts_with("headrace."); });
 
   for (const Value* input : inputs) {
     result.input_types.push_back(input == nullptr ? DataType::undefined : input->facts.dtype);

@@ -28,6 +28,11 @@ Origin& cast_shadow(Scope& scope, const ImportedNode& node) {
   return origin;
 }
 
+/// A stand-in is never sliced, which must not fail a node that states how to slice it.
+void drop_slice_hints(const ImportedNode& node) {
+  node.origin.slice_hints = {};
+}
+
 bool are_arrays(const std::vector<Value*>& values) {
   return std::ranges::all_of(
       values, [](const Value* value) { return value == nullptr || value->facts.is_array(); });
@@ -141,6 +146,7 @@ std::vector<Value*> NodeSubstitution::import_built_in(Scope& scope, const Import
     if (!may_mock(node.source)) {
       throw;
     }
+    drop_slice_hints(node);
     return import_unknown(
         scope, {node.source, node.definition, node.inputs, cast_shadow(scope, node), node.graph,
                 node.outermost_graph, node.find});
@@ -168,6 +174,8 @@ std::vector<Value*> NodeSubstitution::import_unknown(Scope& scope, const Importe
 }
 
 void NodeSubstitution::record(const ImportedNode& node, std::string_view shaped_by) {
+  drop_slice_hints(node);
+
   if (recorded_.insert(&node.source).second) {
     mocked_.push_back({node.origin.name, qualified_type(node.source), std::string(shaped_by)});
   }

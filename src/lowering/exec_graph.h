@@ -192,6 +192,8 @@ class ExecGraph {
     std::vector<Handle<Buffer>> inputs{};
     std::vector<Handle<Buffer>> outputs{};
 
+    /// For reports, as in `SliceRegion`.
+    std::string_view kind{};
     std::vector<Member> members{};
   };
 

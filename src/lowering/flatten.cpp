@@ -238,7 +238,8 @@ class Flattener {
                          .slice = slot_of(body.slice),
                          .plan = slot_of(node.call.inputs.front()),
                          .step = step,
-                         .workspace = buffer_indices_[node.outputs[slices_workspace]].value()};
+                         .workspace = buffer_indices_[node.outputs[slices_workspace]].value(),
+                         .kind = body.kind};
 
     for (const ValueId input : node.call.inputs) {
       if (const std::optional<std::uint32_t> buffer = buffer_index(node, input)) {

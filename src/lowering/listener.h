@@ -5,7 +5,8 @@
 namespace headrace {
 
 /// Follows the lowering of a model, for summaries and drawings. The calls nest as the programs do:
-/// a loop's body is lowered between the two calls for its node.
+/// a loop's body is lowered between the two calls for its node. The body of a sliced region has no
+/// calls of its own, and is found among the `regions` of the program that ends.
 class LoweringListener {
  public:
   virtual void begin_program(const Region& /*region*/) {}

@@ -60,6 +60,7 @@ class BodyLowering {
 
   Slices lower() {
     graph_.set_origin({});
+    graph_.body(scope_).kind = plain_.region.kind;
     graph_.body(scope_).threads = emit_.apply<&threads_of>("threads", slice());
 
     std::vector<const Node*> nodes;

@@ -187,6 +187,8 @@ struct ProgramRegion {
   std::vector<std::uint32_t> read_buffers{};
   std::vector<Output> outputs{};
 
+  /// For reports, as in `SliceRule`.
+  std::string_view kind{};
   std::vector<Member> members{};
 };
 

@@ -7,7 +7,10 @@ import sys
 import tarfile
 from pathlib import Path
 
+import onnx
 import pytest
+
+from mean_pool.run import MODEL
 
 ROOT = Path(__file__).parents[2]
 LANGUAGES = ROOT / "examples/languages"
@@ -63,6 +66,18 @@ def test_a_separate_project_finds_the_package(prefix, tmp_path):
 
 def test_the_command_is_installed(prefix):
     assert "probabilities" in run(prefix / "bin/headrace", "inspect", LANGUAGES / "model.onnx")
+
+
+def test_a_plugin_builds_against_the_installed_header(prefix, tmp_path):
+    plugin, model = tmp_path / "mean_pool.so", tmp_path / "model.onnx"
+    flags = ["-std=c++20", "-shared", "-fPIC", "-Wl,--no-undefined", "-I", prefix / "include"]
+    run("c++", *flags, ROOT / "examples/mean_pool/plugin.cpp", "-o", plugin)
+    onnx.save(onnx.parser.parse_model(MODEL), model)
+
+    shapes = ["--shape", "tokens=3,5,2", "--shape", "mask=3,5"]
+    assert "float32[3, 2]" in run(
+        prefix / "bin/headrace", "run", model, "--plugin", plugin, *shapes
+    )
 
 
 def test_the_installed_files_name_no_folder_of_the_build(prefix):

@@ -192,7 +192,9 @@ def test_inspect_reports_a_real_model(minilm, minilm_path):
     }
     assert report["operators"]["file"]["Softmax"] == 6
     assert "Softmax" not in report["operators"]["rewritten"]
-    assert [region["extent"] for region in report["plan"].pop("regions")] == [2]
+    assert [region["extent"] for region in report["plan"].pop("regions")] == [
+        region.extent for region in minilm.plan(shapes).regions
+    ]
     assert report["plan"] == {
         "arena_bytes": minilm.plan(shapes).arena_bytes,
         "outputs": {"last_hidden_state": [2, 16, 384]},

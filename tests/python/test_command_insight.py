@@ -2,12 +2,14 @@
 
 import json
 import subprocess
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+import headrace as hr
 from command import SUCCESS, UNSUPPORTED_MODEL, headrace, report_of, rows_of
 from mean_pool.run import MODEL
 from support import PLUGINS, parse
@@ -30,6 +32,12 @@ BRANCHES = """g (float[n, 2] x) => (float[n, 2] y) <float[2, 2] w = {1, 2, 3, 4}
   [join] y = Add(c, d)
 }"""
 
+TOKENS = """g (float[n, length, 64] x) => (float[] y) {
+  [first] a = Softmax(x)
+  [second] b = LogSoftmax(a)
+  [mix] y = Softmax<axis = 1>(b)
+}"""
+
 SHAPES = "--shape x=3,2 --shape trips="
 
 
@@ -38,6 +46,7 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(parse(UNKNOWN), "unknown.onnx")
     onnx.save(parse(BRANCHES), "branches.onnx")
+    onnx.save(parse(TOKENS), "tokens.onnx")
 
 
 def test_inspect_counts_what_is_missing_and_shows_the_rest():
@@ -71,6 +80,42 @@ def test_inspect_shows_fusions_and_streams():
     assert len(report["kernels_per_stream"]) == 2
     assert sum(report["kernels_per_stream"]) == sum(report["stages"][-1]["kernels"].values())
     assert {"1 x MatMul from MatMul, Relu", "stream 1 1 kernel"} <= set(rows_of(line))
+
+
+def test_inspect_shows_regions_as_a_plan_has_them():
+    shape = (1001, 300, 64)
+    line = f"inspect tokens.onnx --shape x={','.join(map(str, shape))}"
+    regions = hr.load("tokens.onnx").plan({"x": shape}).regions
+    report = report_of(line)
+
+    assert report["plan"]["regions"] == json.loads(json.dumps(list(map(asdict, regions))))
+    assert report["stages"][-1]["kernels_in_slices"]["softmax"] > 0
+
+    batch = regions[0]
+    assert (batch.kind, batch.extent) == ("batch", 1001)
+    assert batch.slice_count > 1
+
+    rows = rows_of(line)
+    (row,) = (row for row in rows if row.startswith("1 batch 0 1001"))
+    assert row.endswith(f"{batch.slice_count} {batch.slice_size} {batch.window} first, second, mix")
+
+    size = batch.slice_size
+    assert any(row.startswith(f"1 [{size}, 300, 64] [{size}, 300, 64] 0, ") for row in rows)
+
+
+def test_inspect_lists_the_regions_that_it_cannot_plan():
+    assert {"batch first, second, mix", "tokens first, second"} <= set(
+        rows_of("inspect tokens.onnx")
+    )
+    assert "none can run in slices" in rows_of("inspect tokens.onnx --no-slicing")
+
+    graph = """g (float[n, 4] x, int64 trips) => (float[] y) {
+      y = Loop(trips, , x) <body = body (int64 trip, bool go, float[n, 4] value)
+          => (bool go, float[] next) { a = Softmax(value) next = LogSoftmax(a) }>
+    }"""
+    onnx.save(parse(graph), "loop.onnx")
+    rows = rows_of("inspect loop.onnx --shape x=2,4 --shape trips=")
+    assert rows[rows.index("Regions that are planned only in a call") + 1].endswith("a, next")
 
 
 @pytest.mark.parametrize("command", ["run", "bench --seconds 0", "profile", "inspect", "verify"])
@@ -151,8 +196,28 @@ def test_a_drawing_tells_streams_and_regions_apart(kind):
 
     assert product["fillcolor"] == left["fillcolor"] != right["fillcolor"]
     assert (product["_gvid"], left["_gvid"]) in {(e["tail"], e["head"]) for e in drawing["edges"]}
-    assert product["_gvid"] in find(drawing, "slices")["nodes"]
     assert {"every call, stream 1", "sliced region"} <= set(drawing["texts"])
+
+    framed = find(drawing, "in slices: batch")["nodes"]
+    assert "product" in " ".join(
+        text for box in framed for text in drawing["objects"][box]["texts"]
+    )
+
+
+@pytest.mark.parametrize(("kind", "copies"), [("graph", 1), ("program", 2)])
+def test_a_drawing_frames_a_region_within_a_batch(kind, copies):
+    drawing = draw(f"tokens.onnx --draw {kind}")
+    batch = find(drawing, "in slices: batch")
+    inner = [item for item in drawing["objects"] if item["texts"] == ["in slices: tokens"]]
+
+    # A program has the inner region once more, for calls whose batch is not cut.
+    assert len(inner) == copies
+    assert sum(item["_gvid"] in batch["subgraphs"] for item in inner) == 1
+
+    # Every path through the slices comes from the input and leads to the output.
+    boxes = set(batch["nodes"])
+    assert boxes <= {edge["head"] for edge in drawing["edges"]}
+    assert find(drawing, "mix")["_gvid"] in {edge["tail"] for edge in drawing["edges"]}
 
 
 def test_a_programs_stages_have_colours():

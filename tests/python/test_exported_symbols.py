@@ -7,7 +7,11 @@ import headrace as hr
 from support import PROGRAMS, ROOT
 
 BUILD = PROGRAMS.parent
-HEADERS = "".join(path.read_text() for path in (ROOT / "include/headrace").glob("*.h"))
+
+# extension.h needs no symbol, as the example plugin shows by linking against nothing.
+HEADERS = "".join(
+    path.read_text() for path in (ROOT / "include/headrace").glob("*.h") if path.stem != "extension"
+)
 
 # clang-format starts what a namespace declares at the left margin.
 CLASSES = set(re.findall(r"^(?:class|struct) (\w+)[^;{]*\{", HEADERS, re.MULTILINE))
@@ -25,7 +29,7 @@ def symbols(binary, *options):
 
 def owner(symbol):
     """The class or the function of Headrace's namespace that a symbol belongs to."""
-    match = re.match(r"headrace::(?:detail::|extension::)?(\w+)", symbol)
+    match = re.match(r"(?:typeinfo for )?headrace::(\w+)", symbol)
     return match and match[1]
 
 

@@ -1,7 +1,8 @@
 """Runs the code samples of every page.
 
 A page's samples in one language are one program. It runs in an empty folder, but for `examples` and
-the files that the samples name. A comment after a `print` is the line that it must give.
+the files that the samples name. A comment after a `print` is the line that it must give. A C++
+sample that begins with a file's name is that file, for the page's commands to build.
 """
 
 import os
@@ -34,9 +35,15 @@ import onnxruntime
 assert onnxruntime.__name__ == "headrace.onnxruntime"
 """
 
+FILE_NAME = re.compile(r"// (\w+\.cpp)\n")
+
+
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
 
 def samples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+    return [block for block in blocks_of(page, language) if not FILE_NAME.match(block)]
 
 
 def pages_with(language):
@@ -49,6 +56,10 @@ def folder(page, tmp_path, monkeypatch):
     Path("examples").symlink_to(ROOT / "examples")
     Path("silero_vad.onnx").symlink_to(model_path("silero-vad"))
     Path("script.py").write_text(UNTOUCHED_PROGRAM)
+
+    for block in blocks_of(page, "cpp"):
+        if name := FILE_NAME.match(block):
+            Path(name[1]).write_text(block)
 
     if page == "README.md":
         Path("model.onnx").symlink_to(model_path("minilm"))

@@ -1,5 +1,7 @@
 """Stand-ins for nodes."""
 
+import pickle
+
 import numpy as np
 import onnx
 import pytest
@@ -162,6 +164,42 @@ def test_sequences_and_subgraphs_of_an_unknown_node():
     order = [event.nodes[0] for event in events if event.nodes]
     assert order.index("rows") < order.index("pieces")
     assert order.index("negated") < order.index("y")
+
+
+def test_a_node_that_states_how_to_slice_it_can_be_mocked():
+    model = parse("g (float[n, 3] x) => (float[] y) { a = Softmax(x) y = example.Own(a) }")
+    for node in model.graph.node:
+        node.attribute.append(onnx.helper.make_attribute("headrace.slice_axis", 0))
+
+    with pytest.warns(hr.MockWarning):
+        loaded = hr.load(model.SerializeToString(), mock=hr.Mock(override=True))
+    assert_same(loaded.run({"x": X})["y"], np.zeros_like(X))
+
+
+def test_a_mocked_node_is_not_computed_in_the_slices_of_spared_ones():
+    graph = """g (float[n, 3] x) => (float[] y) {
+      a = Softmax(x)
+      b = Softmax(a)
+      c = LogSoftmax(b)
+      y = Softmax(c)
+    }"""
+    model = mocked(graph, hr.Mock(override=True, except_ops=["Softmax"]), slicing=(1, 1))
+    events = []
+    result = model.run({"x": X}, observer=events.append)["y"]
+
+    np.testing.assert_allclose(result, np.full_like(X, 1 / 3), rtol=1e-6)
+    assert [event.kernel for event in events if "c" in event.nodes] == ["stand_in"]
+    assert [region.nodes for region in model.plan({"x": X}).regions] == [["a", "b"]]
+
+
+def test_a_pickled_model_is_mocked_as_it_was_and_warns_again():
+    spared = ["Add"]
+    model = mocked(ARITHMETIC, hr.Mock(override=True, except_ops=spared))
+    spared.clear()
+
+    with pytest.warns(hr.MockWarning):
+        copy = pickle.loads(pickle.dumps(model))
+    assert list(stand_ins(copy, arithmetic_inputs())) == ["negated", "product"]
 
 
 def test_minilm_with_everything_mocked(minilm_path):

@@ -96,6 +96,18 @@ def test_minilms_profile_has_the_files_names_and_the_defined_flops(minilm_path, 
     assert products.bytes > 6 * 12 * 384 * 384 * 4
 
 
+def test_slices_are_observed_under_their_nodes_names():
+    events = []
+    load(LAYER, slicing=(2, 2)).run({"x": np.ones((5, 4), np.float32)}, observer=events.append)
+    products = [event for event in events if event.kernel == "matmul"]
+    (slices,) = (event for event in events if event.kernel == "slices" and event.depth == 0)
+
+    assert sorted(event.flops for event in products) == [16, 32, 32]
+    assert {event.nodes for event in products} == {("product", "activation")}
+    assert all(event.depth > 0 and slices.start < event.start < slices.end for event in products)
+    assert slices.details.startswith("3 x 2 of 5")
+
+
 def test_convolutions_have_the_defined_flops():
     path, inputs = model_path("ocr-detector"), {"x": np.ones((1, 3, 64, 96), np.float32)}
     profile = hr.Profile()

@@ -282,8 +282,75 @@ print(futures[0].result()["y"])
 
 
 def test_an_operator_can_be_pickled_and_called():
-    assert pickle.loads(pickle.dumps(mean_pool)) is mean_pool
-
     copy = pickle.loads(pickle.dumps(hr.operator("example", "Own")(refuse)))
     assert_same(copy(X), X)
     assert_same(load(ONE_NODE, plugins=[copy]).run({"x": X})["y"], X)
+
+
+@pytest.mark.parametrize("protocol", [0, pickle.HIGHEST_PROTOCOL])
+@pytest.mark.parametrize("plugin", [mean_pool, LIBRARY.name], ids=["Python", "C++"])
+def test_a_pickled_model_keeps_its_plugin(plugin, protocol, monkeypatch):
+    monkeypatch.chdir(PLUGINS)
+    model = pooling(plugin)
+
+    monkeypatch.chdir("/")
+    for _ in range(2):
+        model = pickle.loads(pickle.dumps(model, protocol))
+    results = model.run({"tokens": [[[1, 2], [3, 4]]], "mask": [[1, 1]]})
+    assert results["sentences"].tolist() == [[20, 30]]
+
+
+def test_a_plugin_that_cannot_travel_is_named(tmp_path):
+    with pytest.raises((pickle.PicklingError, AttributeError), match="<lambda>"):
+        pickle.dumps(own(lambda x: x))
+
+    link = tmp_path / "moved.so"
+    link.symlink_to(LIBRARY)
+    pickled = pickle.dumps(pooling(link))
+    link.unlink()
+
+    code = f"""
+import pickle, headrace
+try:
+    pickle.loads({pickled!r})
+except headrace.InputError as error:
+    print(error)
+"""
+    assert f"cannot load the plugin '{link}'" in run_python("-c", code)
+
+
+def test_headraces_own_attributes_do_not_reach_the_function():
+    model = parse(ONE_NODE)
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("headrace.slice_k", 8))
+    operator = hr.operator("example", "Own")(lambda x: -x)
+
+    assert_same(hr.load(model.SerializeToString(), plugins=[operator]).run({"x": X})["y"], -X)
+
+
+@pytest.mark.parametrize("names_converter", [False, True])
+def test_it_sees_whole_tensors_between_sliced_regions(names_converter):
+    model = parse("""g (float[n, m] x) => (float[] y) {
+      a = Softmax(x)
+      b = LogSoftmax(a)
+      c = Hardmax(b)
+      d = Softmax(c)
+      y = LogSoftmax(d)
+    }""")
+    plugins = [hr.operator("", "Hardmax")(lambda x: x[::-1])]
+    if names_converter:
+        plugins = [hr.operator("example", "Flip")(lambda x: x[::-1])]
+        attribute = onnx.helper.make_attribute("headrace.converter", "example.Flip")
+        model.graph.node[2].attribute.append(attribute)
+
+    sliced, whole = (
+        hr.load(model.SerializeToString(), plugins=plugins, slicing=slicing)
+        for slicing in [(1, 2), False]
+    )
+    inputs = {"x": np.random.default_rng(0).standard_normal((5, 4), np.float32)}
+    regions = [region for region in sliced.plan(inputs).regions if region.kind == "batch"]
+
+    assert [(region.nodes, region.slice_count) for region in regions] == [
+        (["a", "b"], 5),
+        (["d", "y"], 5),
+    ]
+    assert_same(sliced.run(inputs)["y"], whole.run(inputs)["y"])
