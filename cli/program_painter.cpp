@@ -10,9 +10,10 @@
 namespace headrace::cli {
 namespace {
 
-/// These say no more than the arrows and the colours do.
+/// These come with every launch or buffer, or say no more than the arrows and the colours do.
 bool is_bookkeeping(const Kernel& kernel) {
-  static const std::set<std::string_view> names = {"allocate", "discard", "map_streams",
+  static const std::set<std::string_view> names = {"allocate",     "discard",       "prepare",
+                                                   "threads",      "share_threads", "map_streams",
                                                    "record_event", "wait_for_event"};
   return names.contains(kernel.name);
 }
@@ -37,16 +38,18 @@ std::span<const Slot> outputs_of(const StageProgram& program, const Step& step) 
   return std::span(program.slots).subspan(step.first_slot + step.input_count, step.output_count);
 }
 
-Stage stage_of(Slot slot) {
+bool is_of_run_stage(Slot slot) {
   for (std::size_t depth = 0; depth <= max_depth; ++depth) {
     if (slot.frame == frame_index(Stage::run, depth)) {
-      return Stage::run;
+      return true;
     }
   }
-  return slot.frame == frame_index(Stage::load, 0) ? Stage::load : Stage::shape;
+  return false;
 }
 
 class ProgramPainter final : public Painter {
+  using Boxes = std::set<std::size_t>;
+
   /// By the position of their step in the run stage.
   using RunBoxes = std::map<std::uint32_t, std::size_t>;
 
@@ -57,7 +60,7 @@ class ProgramPainter final : public Painter {
       const ProgramInput& input = program.inputs[index];
       const std::size_t box = add_box({region.inputs[index]->name});
       for (const Slot slot : {input.layout, input.buffer}) {
-        writers_[key_of(input.whole.value_or(slot))] = box;
+        writers_[key_of(input.whole.value_or(slot))] = {box};
       }
     }
 
@@ -128,10 +131,11 @@ class ProgramPainter final : public Painter {
     const std::span<const Slot> inputs = inputs_of(outer, outer.steps[region.step]);
     const std::span<const Slot> outputs = outputs_of(outer, outer.steps[region.step]);
 
-    pass_on(region.plan, region.slice);
+    writers_[key_of(region.slice)] = writers_[key_of(region.plan)];
     for (const ProgramBuffer& buffer : region.body->buffers) {
       if (buffer.home == ProgramBuffer::Home::input) {
-        pass_on(inputs[slices_first_input + buffer.position], buffer.slot);
+        writers_[key_of(buffer.slot)] =
+            writers_[key_of(inputs[slices_first_input + buffer.position])];
       }
     }
 
@@ -142,54 +146,56 @@ class ProgramPainter final : public Painter {
       box.stream = box.stage == Stage::run ? stream : 0;
     }
     for (std::size_t index = 0; index < region.body->outputs.size(); ++index) {
-      writers_[key_of(outputs[slices_first_output + index])] =
-          boxes.at(region.body->outputs[index].final_step.value());
+      writers_[key_of(outputs[slices_first_output + index])] = {
+          boxes.at(region.body->outputs[index].final_step.value())};
     }
   }
 
-  /// Bodies side by side use the same slots, so what an earlier one has left must go.
-  void pass_on(Slot from, Slot to) {
-    writers_.erase(key_of(to));
-    if (const auto found = writers_.find(key_of(from)); found != writers_.end()) {
-      writers_.emplace(key_of(to), found->second);
-    }
-  }
-
+  /// A step that is left out gets no box, and the arrows lead through it.
   std::optional<std::size_t> paint_step(const StageProgram& program, const Step& step,
                                         Picture::Box box) {
     const Kernel& kernel = program.details[step.index].kernel;
-    if (is_bookkeeping(kernel)) {
-      return std::nullopt;
+    std::optional<std::size_t> added;
+    Boxes sources;
+    Boxes data_sources;
+
+    for (const Slot slot : inputs_of(program, step)) {
+      const Boxes& writers = writers_[key_of(slot)];
+      sources.insert(writers.begin(), writers.end());
+      if (is_of_run_stage(slot)) {
+        data_sources.insert(writers.begin(), writers.end());
+      }
     }
 
-    box.title = kernel.name;
-    const std::size_t added = add_box(std::move(box));
+    if (!is_bookkeeping(kernel)) {
+      box.title = kernel.name;
+      added = add_box(std::move(box));
+      add_arrows(sources, data_sources, *added);
+    }
 
-    add_arrows(inputs_of(program, step), added);
     for (const Slot slot : outputs_of(program, step)) {
-      writers_[key_of(slot)] = added;
+      writers_[key_of(slot)] = added ? Boxes{*added} : sources;
     }
     return added;
   }
 
-  /// An arrow from an earlier stage is left out where two others imply it. Each launch reads the
-  /// layouts that it was prepared with, for one.
-  void add_arrows(std::span<const Slot> inputs, std::size_t reader) {
-    std::map<std::size_t, Stage> sources;
-    for (const Slot slot : inputs) {
-      if (const auto found = writers_.find(key_of(slot)); found != writers_.end()) {
-        sources[found->second] = std::max(sources[found->second], stage_of(slot));
-        sources_[reader].insert(found->second);
-      }
-    }
+  /// Nearly every kernel reads the same few shapes. So but for the data of a call, an arrow is left
+  /// out where others imply it.
+  void add_arrows(const Boxes& sources, const Boxes& data_sources, std::size_t reader) {
+    ancestors_.resize(reader + 1);
+    std::vector<bool>& ancestors = ancestors_[reader];
+    ancestors.resize(reader);
 
-    for (const auto& [source, stage] : sources) {
-      const auto reads_it = [&, source = source](const auto& other) {
-        return sources_[other.first].contains(source);
-      };
-      if (stage == Stage::run || std::ranges::none_of(sources, reads_it)) {
+    for (const std::size_t source : sources) {
+      const std::vector<bool>& inherited = ancestors_[source];
+      std::transform(inherited.begin(), inherited.end(), ancestors.begin(), ancestors.begin(),
+                     std::logical_or());
+    }
+    for (const std::size_t source : sources) {
+      if (!ancestors[source] || data_sources.contains(source)) {
         picture().arrows.push_back({source, reader});
       }
+      ancestors[source] = true;
     }
   }
 
@@ -211,11 +217,11 @@ class ProgramPainter final : public Painter {
 
   static SlotKey key_of(Slot slot) { return {slot.frame, slot.offset}; }
 
-  /// Of the current program.
-  std::map<SlotKey, std::size_t> writers_;
+  /// Of the current program. Bodies side by side use the same slots, one after the other.
+  std::map<SlotKey, Boxes> writers_;
 
-  /// Per box, those whose results it reads.
-  std::map<std::size_t, std::set<std::size_t>> sources_;
+  /// Per box, whether each earlier one leads to it.
+  std::vector<std::vector<bool>> ancestors_;
 };
 
 }  // namespace

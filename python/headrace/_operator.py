@@ -8,7 +8,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from operator import index
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -81,14 +81,16 @@ class Operator:
     def __repr__(self) -> str:
         return f"headrace.operator({self.domain!r}, {self.name!r})({self._function!r})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Used as a decorator, it has taken the name that its function would be pickled by. So it
-        # travels as a function that can be found through it: by name with pickle, and with its code
-        # where cloudpickle does that for the main script's functions.
-        name = getattr(self, "__qualname__", "")
-        if getattr(sys.modules.get(self.__module__), name, None) is self:
-            return operator_from, (self._parts,)
-        return Operator, self._parts()
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if _find_owner(self._parts) is not self:
+            return Operator, self._parts()
+
+        # As a decorator, it has taken the name that its function would be pickled by. So it travels
+        # as a function that is found through it, which cloudpickle sends with its code if it is the
+        # main script's. Older protocols have no dotted names.
+        if index(protocol) < 4:
+            return self._parts.__qualname__.partition(".")[0]
+        return operator_from, (self._parts,)
 
     def _types(self, input_types: list[np.dtype[Any] | None], count: int) -> list[np.dtype[Any]]:
         wanted = self._dtype if isinstance(self._dtype, list | tuple) else [self._dtype] * count
@@ -134,7 +136,13 @@ class Operator:
 
 
 def operator_from(parts: Callable[[], tuple[Any, ...]]) -> Operator:
-    return Operator(*parts())
+    return _find_owner(parts) or Operator(*parts())
+
+
+def _find_owner(parts: Callable[[], tuple[Any, ...]]) -> Operator | None:
+    """The operator that they are of, if it is at the top of its function's module."""
+    found = getattr(sys.modules.get(parts.__module__), parts.__qualname__.partition(".")[0], None)
+    return found if isinstance(found, Operator) and found._parts is parts else None
 
 
 def _accepted_by(function: Callable[..., Any], attributes: dict[str, Any]) -> dict[str, Any]:

@@ -159,7 +159,7 @@ std::string Profile::table(std::size_t most_nodes) const {
   std::vector<Row> node_rows = {RowMaker::heading({"operator", "node"})};
   for (const Entry& entry : std::span(entries).first(shown)) {
     const std::string others =
-        entry.nodes.size() > 1 ? fmt::format(" and {} more", entry.nodes.size() - 1) : "";
+        entry.nodes.size() > 1 ? fmt::format(" +{} fused", entry.nodes.size() - 1) : "";
     node_rows.push_back(maker.row(entry, {entry.operator_type, entry.name + others}));
   }
 

@@ -18,7 +18,7 @@ std::string to_string(const KernelEvent& event) {
     line += fmt::format("  for '{}' ({})", event.nodes.front().name, event.nodes.front().type);
   }
   if (event.nodes.size() > 1) {
-    line += fmt::format(" and {} more", event.nodes.size() - 1);
+    line += fmt::format(" +{} fused", event.nodes.size() - 1);
   }
   return printable(line);
 }

@@ -65,8 +65,8 @@ NodeOrder::NodeOrder(const Graph& graph) {
 bool NodeOrder::can_cut(const CutNode& cut) const {
   const Node& node = *cut.node;
   const Operation& operation = *node.op->operation;
-  if (operation.has_effect() || operation.is_dynamic() || !varying_.contains(node.output()) ||
-      (*node.output()->facts.shape)[cut.axis] == 1) {
+  if (operation.has_effect() || operation.is_dynamic() || node.is_shadow() ||
+      !varying_.contains(node.output()) || (*node.output()->facts.shape)[cut.axis] == 1) {
     return false;
   }
 

@@ -79,7 +79,7 @@ def test_inspect_shows_fusions_and_streams():
     assert report["fusions"] == [{"operator": "MatMul", "from": ["MatMul", "Relu"], "count": 1}]
     assert len(report["kernels_per_stream"]) == 2
     assert sum(report["kernels_per_stream"]) == sum(report["stages"][-1]["kernels"].values())
-    assert {"1 x MatMul from MatMul, Relu", "stream 1 1 kernel"} <= set(rows_of(line))
+    assert {"1 x MatMul from MatMul, Relu", "stream 1 2 kernels"} <= set(rows_of(line))
 
 
 def test_inspect_shows_regions_as_a_plan_has_them():
@@ -169,7 +169,7 @@ def test_profile():
 
     events = json.loads(Path("timeline.json").read_text())["traceEvents"]
     assert [event["name"] for event in events].count("left") == 4
-    assert any(row.endswith("MatMul product and 1 more") for row in rows_of(line))
+    assert any(row.endswith("MatMul product +1 fused") for row in rows_of(line))
     assert "Nodes (the slowest 1 of" in headrace(f"{line} --top 1").stdout
 
 
@@ -186,22 +186,24 @@ def draw(line, code=SUCCESS):
 
 
 def find(drawing, text):
-    return next(item for item in drawing["objects"] if any(text in line for line in item["texts"]))
+    """The last with that text, and so of a node's kernels the one that gives its result."""
+    return [item for item in drawing["objects"] if any(text in line for line in item["texts"])][-1]
 
 
 @pytest.mark.parametrize("kind", ["graph", "program"])
 def test_a_drawing_tells_streams_and_regions_apart(kind):
-    drawing = draw(f"branches.onnx --streams 2 --draw {kind}")
+    drawing = draw(f"branches.onnx --streams 2 --no-slicing --draw {kind}")
     product, left, right = (find(drawing, name) for name in ("product", "left", "right"))
 
     assert product["fillcolor"] == left["fillcolor"] != right["fillcolor"]
     assert (product["_gvid"], left["_gvid"]) in {(e["tail"], e["head"]) for e in drawing["edges"]}
-    assert {"every call, stream 1", "sliced region"} <= set(drawing["texts"])
+    assert "every call, stream 1" in drawing["texts"]
+    assert "sliced region" not in drawing["texts"]
 
-    framed = find(drawing, "in slices: batch")["nodes"]
-    assert "product" in " ".join(
-        text for box in framed for text in drawing["objects"][box]["texts"]
-    )
+    drawing = draw(f"branches.onnx --draw {kind}")
+    framed = [drawing["objects"][box] for box in find(drawing, "in slices: batch")["nodes"]]
+    assert {"left", "right", "join"} <= {text for box in framed for text in box["texts"]}
+    assert "sliced region" in drawing["texts"]
 
 
 @pytest.mark.parametrize(("kind", "copies"), [("graph", 1), ("program", 2)])
@@ -222,7 +224,7 @@ def test_a_drawing_frames_a_region_within_a_batch(kind, copies):
 
 def test_a_programs_stages_have_colours():
     drawing = draw("branches.onnx --draw program")
-    colours = {find(drawing, name)["fillcolor"] for name in ("pack_matrix", "prepare", "matmul")}
+    colours = {find(drawing, name)["fillcolor"] for name in ("pack_matrix", "shape_of", "matmul")}
     assert len(colours) == 3
 
 

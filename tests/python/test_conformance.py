@@ -128,9 +128,7 @@ def test_every_axis_that_a_rule_links_gives_the_same_bits_in_slices():
     count = 0
     for case in CASES:
         model = onnx.load(FOLDER / case / "model.onnx")
-        kinds = {
-            value.type.WhichOneof("value") for value in [*model.graph.input, *model.graph.output]
-        }
+        kinds = {value.type.WhichOneof("value") for value in [*model.graph.input, *model.graph.output]}
         if listed_as(case) in ("refused", "random") or kinds != {"tensor_type"}:
             continue
 

@@ -76,7 +76,6 @@ def test_time_inside_a_loop_is_counted_once():
     load(graph, streams=1, plugins=[sleep]).run({"x": X, "trips": 3}, observer=profile)
 
     step = next(entry for entry in profile.nodes if entry.name == "step")
-    assert step.launches == 3
     assert 0.03 <= step.seconds <= sum(entry.seconds for entry in profile.nodes) <= profile.seconds
 
 

@@ -130,7 +130,7 @@ def test_a_shape_from_computed_values():
       count = Cast<to = 7>(largest)
       y = example.Own(x, count)
     }"""
-    model = own(np.resize, graph, shape=lambda x, count: count, shape_inputs=[1])
+    model = own(lambda x, count: np.resize(x, int(count)), graph, shape=lambda x, count: count, shape_inputs=[1])
 
     assert_same(model.run({"x": X})["y"], X.ravel()[:5])
     assert model.run({"x": 2 * X})["y"].shape == (10,)
@@ -282,6 +282,8 @@ print(futures[0].result()["y"])
 
 
 def test_an_operator_can_be_pickled_and_called():
+    assert pickle.loads(pickle.dumps(mean_pool)) is mean_pool
+
     copy = pickle.loads(pickle.dumps(hr.operator("example", "Own")(refuse)))
     assert_same(copy(X), X)
     assert_same(load(ONE_NODE, plugins=[copy]).run({"x": X})["y"], X)
