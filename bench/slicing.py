@@ -8,14 +8,14 @@ import headrace as hr
 from engines import Loaded
 from footprint import mebibytes
 from measure import print_table, speedup, time_in_turns
-from workloads import Workload, classifier, minilm, ocr_detector
+from workloads import WORKLOADS, Workload, classifier, minilm, ocr_detector
 
-TIMED = {
+MEMORY_BOUND = {
     "mobilenetv2, batch 32": classifier("mobilenetv2", 32),
-    "resnet50, batch 8": classifier("resnet50", 8),
-    "minilm-16x128": minilm(16, 128),
     "ocr-detector-1280": ocr_detector(1280),
 }
+
+OTHERS = {"resnet50, batch 8": classifier("resnet50", 8), **WORKLOADS}
 
 WEIGHED = {
     "minilm-128x256": minilm(128, 256),
@@ -31,7 +31,7 @@ def gain(workload: Workload, threads: int, rounds: int) -> list[str]:
         for name, is_on in [("headrace", True), ("whole", False)]
     }
     times = time_in_turns(models, workload.inputs(), rounds)
-    return [f"{median(times['headrace']) * 1e3:.0f}", speedup(times, "whole")]
+    return [f"{median(times['headrace']) * 1e3:.1f}", speedup(times, "whole")]
 
 
 def extra_mebibytes(name: str) -> float:
@@ -46,11 +46,16 @@ def extra_mebibytes(name: str) -> float:
     return mebibytes("VmHWM") - before - output_bytes / 2**20
 
 
-def report(rounds: int) -> None:
+def report_gains(workloads: dict[str, Workload], target: str, rounds: int) -> None:
     rows = [["", "1 thread, ms", "gain", "2 threads, ms", "gain"]]
-    for name, workload in TIMED.items():
+    for name, workload in workloads.items():
         rows.append([name, *gain(workload, 1, rounds), *gain(workload, 2, rounds)])
-    print_table("Against slicing=False (target on memory-bound work: 1.3x)", rows)
+    print_table(f"Against slicing=False (target: {target})", rows)
+
+
+def report(rounds: int) -> None:
+    report_gains(MEMORY_BOUND, "1.3x", rounds)
+    report_gains(OTHERS, "0.98x", rounds)
 
     rows = []
     for name in WEIGHED:

@@ -202,7 +202,7 @@ def test_inspect_reports_a_real_model(minilm, minilm_path):
     }
     assert report["operators"]["file"]["Softmax"] == 6
     assert "Softmax" not in report["operators"]["rewritten"]
-    assert [region["extent"] for region in report["plan"].pop("regions")] == [2]
+    assert [region["extent"] for region in report["plan"].pop("regions")] == [2] + [16] * 7
     assert report["plan"] == {
         "arena_bytes": minilm.plan(shapes).arena_bytes,
         "outputs": {"last_hidden_state": [2, 16, 384]},

@@ -81,7 +81,8 @@ def test_a_batch_that_is_merged_with_later_axes_is_still_cut():
     graph = """rows (float[batch, length, 4] x) => (y) {
       flat = Constant<value = int64[2] {-1, 4}>()
       rows = Reshape(x, flat)
-      weights = Softmax(rows)
+      shares = Softmax(rows)
+      weights = LogSoftmax(shares)
       shape = Shape(x)
       y = Reshape(weights, shape)
     }"""
