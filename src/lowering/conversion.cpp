@@ -133,7 +133,8 @@ Conversion::Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitt
       output_shapes_(std::move(repeat.output_shapes)),
       outputs_(node.outputs.size()),
       halo_(repeat.halo),
-      rows_(repeat.rows) {
+      rows_(repeat.rows),
+      planes_(repeat.planes) {
   gather_rule_inputs();
 }
 

@@ -34,9 +34,10 @@ struct ConvolutionParameters {
   friend bool operator==(const ConvolutionParameters&, const ConvolutionParameters&) = default;
 };
 
-/// Inputs, of dense float32: [batch, channels, spatial...]; the weights [filters, channels /
-/// groups, taps...]; the bias [filters] if there is one; optionally the result of `pack_filters`.
-/// Then the epilogue's operands. Output: float32 [batch, filters, spatial...].
+/// Inputs, of float32: [batch, channels, spatial...]; the dense weights [filters, channels / groups,
+/// taps...]; the dense bias [filters] if there is one; optionally the result of `pack_filters`. Then
+/// the epilogue's operands. Output: float32 [batch, filters, spatial...]. The first input and the
+/// output may have any `plane_stride`.
 inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution",
                                                                         &cost_of_convolution};
 
@@ -93,7 +94,8 @@ struct PoolParameters {
   friend bool operator==(const PoolParameters&, const PoolParameters&) = default;
 };
 
-/// Input: dense float32 [batch, channels, spatial...]. Output: the same but for the spatial sizes.
+/// Input: float32 [batch, channels, spatial...]. Output: the same but for the spatial sizes. Both
+/// may have any `plane_stride`.
 inline constexpr Primitive<PoolParameters> pool_primitive{"pool"};
 
 }  // namespace headrace

@@ -40,8 +40,8 @@ struct ResampleParameters {
   friend bool operator==(const ResampleParameters&, const ResampleParameters&) = default;
 };
 
-/// Inputs: a dense tensor, of float32 if it is interpolated, and the fill value, of the same type.
-/// Output: the same type and rank.
+/// Inputs: a tensor, of float32 if it is interpolated, and the fill value, of the same type. The
+/// tensor's last axis has stride 1. Output: the same type and rank, dense.
 inline constexpr Primitive<ResampleParameters> resample_primitive{"resample"};
 
 }  // namespace headrace
