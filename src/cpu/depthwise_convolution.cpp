@@ -13,6 +13,7 @@ DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& paramete
     : window_(parameters.window),
       channels_(parameters.groups),
       walk_(window_),
+      strides_(PlaneStrides::of(operands)),
       routine_(simd::depthwise_routine(window_)),
       multiply_add_(simd::tap_routines().multiply_add),
       blocks_(channels_, walk_.output_size(),
@@ -52,9 +53,10 @@ void DepthwiseConvolution::sum_in_registers(const Launch& launch, std::int64_t s
             .width = window_[1],
             .channels = channels,
             .rows = {positions.first / width, positions.count / width},
-            .input = launch.input<float>(0) + sample * channels_ * walk_.input_size(),
+            .input = launch.input<float>(0) + sample * channels_ * strides_.input,
             .weights = launch.input<float>(1),
-            .output = launch.output<float>() + sample * channels_ * walk_.output_size(),
+            .output = launch.output<float>() + sample * channels_ * strides_.output,
+            .strides = strides_,
             .finish = epilogue_.steps(launch, sample, 0, storage)});
   epilogue_.run_rest(launch, sample, channels, positions);
 }
@@ -62,21 +64,21 @@ void DepthwiseConvolution::sum_in_registers(const Launch& launch, std::int64_t s
 void DepthwiseConvolution::add_taps(const Launch& launch, std::int64_t sample, Range channels,
                                     Range positions) const {
   const std::int64_t plane = sample * channels_ + channels.first;
-  const float* input = launch.input<float>(0) + plane * walk_.input_size();
+  const float* input = launch.input<float>(0) + plane * strides_.input;
   const float* weights = launch.input<float>(1) + channels.first * walk_.taps();
-  float* output = launch.output<float>() + plane * walk_.output_size() + positions.first;
+  float* output = launch.output<float>() + plane * strides_.output + positions.first;
 
   for (std::int64_t channel = 0; channel < channels.count; ++channel) {
-    std::fill_n(output + channel * walk_.output_size(), positions.count, 0.0F);
+    std::fill_n(output + channel * strides_.output, positions.count, 0.0F);
   }
 
   walk_.for_each_run(positions, [&](std::int64_t tap, Range run, std::int64_t source) {
     multiply_add_({.extent = {channels.count, run.count},
                    .source = input + source,
-                   .source_stride = walk_.input_size(),
+                   .source_stride = strides_.input,
                    .step = walk_.step(),
                    .target = output + run.first,
-                   .target_stride = walk_.output_size(),
+                   .target_stride = strides_.output,
                    .weights = weights + tap,
                    .weight_stride = walk_.taps()});
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/plane_epilogue.h"
+#include "cpu/plane_strides.h"
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/taps.h"
 #include "cpu/thread_pool.h"
@@ -29,6 +30,7 @@ class DepthwiseConvolution {
   Window window_;
   std::int64_t channels_;
   WindowWalk walk_;
+  PlaneStrides strides_;
 
   /// May be null.
   simd::DepthwiseRoutine routine_;

@@ -13,6 +13,7 @@ DirectConvolution::DirectConvolution(const ConvolutionParameters& parameters,
     : groups_(parameters.groups),
       channels_(operands.input(0).shape[1] / groups_),
       filters_(operands.output().shape[1] / groups_),
+      strides_(PlaneStrides::of(operands)),
       product_(parameters, channels_),
       epilogue_(parameters, operands) {
   if (operands.output().element_count() == 0) {
@@ -48,24 +49,23 @@ void DirectConvolution::launch(const Launch& launch) const {
 
 void DirectConvolution::multiply_panels(const Launch& launch, std::int64_t job, Range panels,
                                         float* scratch) const {
-  const WindowWalk& walk = product_.walk();
   const Range block = filter_blocks_[job % filter_blocks_.count()];
   const std::int64_t matrix = job / filter_blocks_.count();
   const std::int64_t sample = matrix / groups_;
 
   const Range filters{matrix % groups_ * filters_ + block.first, block.count};
-  const std::int64_t depth = channels_ * walk.taps();
-  const float* input = launch.input<float>(0) + matrix * channels_ * walk.input_size();
+  const std::int64_t depth = channels_ * product_.walk().taps();
+  const float* input = launch.input<float>(0) + matrix * channels_ * strides_.input;
   const float* weights = launch.input<float>(1) + filters.first * depth;
-  float* planes = launch.output<float>() + (matrix * filters_ + block.first) * walk.output_size();
+  float* planes = launch.output<float>() + (matrix * filters_ + block.first) * strides_.output;
 
   PlaneEpilogue::Steps storage;
   const simd::Finish finish = epilogue_.steps(launch, sample, filters.first, storage);
 
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
     const Range positions = product_.panels()[panel];
-    product_.multiply(input, {weights, filters.count, depth}, positions,
-                      {planes, walk.output_size(), positions.first, finish}, scratch);
+    product_.multiply({input, strides_.input}, {weights, filters.count, depth}, positions,
+                      {planes, strides_.output, positions.first, finish}, scratch);
     epilogue_.run_rest(launch, sample, filters, positions);
   }
 }

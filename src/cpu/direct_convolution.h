@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/plane_epilogue.h"
+#include "cpu/plane_strides.h"
 #include "cpu/thread_pool.h"
 #include "cpu/window_product.h"
 
@@ -25,6 +26,7 @@ class DirectConvolution {
   std::int64_t channels_;
   std::int64_t filters_;
 
+  PlaneStrides strides_;
   WindowProduct product_;
   Partition filter_blocks_;
   PlaneEpilogue epilogue_;

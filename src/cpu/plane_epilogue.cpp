@@ -120,6 +120,7 @@ PlaneEpilogue::PlaneEpilogue(const ConvolutionParameters& parameters, const Oper
       first_operand_(operands.inputs.size() + 1 - parameters.epilogue.input_count),
       filters_(operands.output().shape[1]),
       plane_size_(as_planes(operands.output().shape).back()),
+      plane_stride_(plane_stride(operands.output()).value()),
       takes_blocks_(are_planes(operands.inputs.subspan(first_operand_), operands.output().shape)),
       rest_(prepare(plan_steps(parameters, operands), operands.inputs.subspan(first_operand_),
                     operands.output().shape, takes_blocks_)) {}
@@ -133,7 +134,7 @@ PointwiseProgram PlaneEpilogue::plan_steps(const ConvolutionParameters& paramete
   const std::size_t bias_steps = steps_.size();
 
   const auto step_with_output = [&](Kind kind) {
-    return PlannedStep{kind, Source::output, 0, filters_ * plane_size_, plane_size_};
+    return PlannedStep{kind, Source::output, 0, filters_ * plane_stride_, plane_stride_};
   };
 
   // One earlier value of the sums can wait in the output, as a gate such as hard swish needs.
@@ -204,13 +205,14 @@ void PlaneEpilogue::run_rest(const Launch& launch, std::int64_t sample, Range fi
   const TileProgram::Addresses operands = launch.inputs.subspan(first_operand_);
 
   if (takes_blocks_) {
-    const Tile output = float_tile(launch.output<float>(), plane_size_);
+    const Tile output = float_tile(launch.output<float>(), plane_stride_);
     rest_.run_block(planes, positions, operands, output.from(planes.first, positions.first));
     return;
   }
   for (std::int64_t plane = planes.first; plane < planes.end(); ++plane) {
-    rest_.run_range({plane * plane_size_ + positions.first, positions.count}, operands,
-                    launch.output());
+    // Where a dense result would have to begin, for this plane to lie where it does.
+    std::byte* start = launch.output() + plane * (plane_stride_ - plane_size_) * float_bytes;
+    rest_.run_range({plane * plane_size_ + positions.first, positions.count}, operands, start);
   }
 }
 
@@ -219,7 +221,7 @@ void PlaneEpilogue::run(const Launch& launch, std::int64_t sample, Range filters
   if (!steps_.empty()) {
     Steps storage;
     finish_(steps(launch, sample, 0, storage), filters, positions,
-            launch.output<float>() + sample * filters_ * plane_size_, plane_size_);
+            launch.output<float>() + sample * filters_ * plane_stride_, plane_stride_);
   }
   run_rest(launch, sample, filters, positions);
 }

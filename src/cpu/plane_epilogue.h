@@ -52,6 +52,7 @@ class PlaneEpilogue {
   std::size_t first_operand_;
   std::int64_t filters_;
   std::int64_t plane_size_;
+  std::int64_t plane_stride_;
   std::vector<PlannedStep> steps_;
 
   /// Whether all operands are matrices of planes too. One that varies along just some of the

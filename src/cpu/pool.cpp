@@ -13,6 +13,7 @@ PoolKernel::PoolKernel(const PoolParameters& parameters, const Operands& operand
       divide_(function_routine(Function::divide, DataType::float32)),
       window_(parameters.window),
       walk_(window_),
+      strides_(PlaneStrides::of(operands)),
       routine_(pooling_ == Pooling::maximum ? simd::tap_routines().maximum_pool(window_) : nullptr),
       counted_(pooling_ == Pooling::padded_mean ? with_padding_as_input(parameters.window)
                                                 : parameters.window),
@@ -39,13 +40,14 @@ void PoolKernel::pool_block(const Launch& launch, Range planes, Range positions)
               planes,
               {positions.first / width, positions.count / width},
               launch.input<float>(0),
-              launch.output<float>()});
+              launch.output<float>(),
+              strides_});
     return;
   }
 
-  const float* input = launch.input<float>(0) + planes.first * walk_.input_size();
+  const float* input = launch.input<float>(0) + planes.first * strides_.input;
   const Tile block =
-      float_tile(launch.output<float>(), walk_.output_size()).from(planes.first, positions.first);
+      float_tile(launch.output<float>(), strides_.output).from(planes.first, positions.first);
 
   const float start = pooling_ == Pooling::maximum ? -std::numeric_limits<float>::infinity() : 0;
   for (std::int64_t plane = 0; plane < planes.count; ++plane) {
@@ -55,10 +57,10 @@ void PoolKernel::pool_block(const Launch& launch, Range planes, Range positions)
   walk_.for_each_run(positions, [&](std::int64_t /*tap*/, Range run, std::int64_t source) {
     combine_({.extent = {planes.count, run.count},
               .source = input + source,
-              .source_stride = walk_.input_size(),
+              .source_stride = strides_.input,
               .step = walk_.step(),
               .target = block.row<float>(0) + run.first,
-              .target_stride = walk_.output_size()});
+              .target_stride = strides_.output});
   });
 
   if (pooling_ == Pooling::mean || pooling_ == Pooling::padded_mean) {

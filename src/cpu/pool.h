@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/plane_strides.h"
 #include "cpu/simd/taps.h"
 #include "cpu/thread_pool.h"
 #include "cpu/window_walk.h"
@@ -22,6 +23,7 @@ class PoolKernel {
   TileRoutine divide_;
   Window window_;
   WindowWalk walk_;
+  PlaneStrides strides_;
 
   /// Null unless all taps can be combined in registers.
   simd::PoolRoutine routine_;

@@ -40,7 +40,7 @@ ResampleKernel::ResampleKernel(const ResampleParameters& parameters, const Opera
       interpolates_(parameters.interpolates),
       axes_(parameters.axes),
       sizes_(operands.output().shape),
-      strides_(dense_strides(operands.input(0).shape)) {
+      strides_(operands.input(0).strides) {
   if (!axes_.empty() && axes_.back().taps > 0) {
     columns_ = std::move(axes_.back());
     input_width_ = operands.input(0).shape.back();
@@ -53,7 +53,10 @@ ResampleKernel::ResampleKernel(const ResampleParameters& parameters, const Opera
     repeats_ = element_bytes_ == float_bytes &&
                std::ranges::adjacent_find(columns_.indices, jumps) == columns_.indices.end();
   } else {
-    for (; !axes_.empty() && axes_.back().taps == 0; axes_.pop_back()) {
+    const auto joins_row = [&](std::size_t axis) {
+      return axes_[axis].taps == 0 && (sizes_[axis] == 1 || strides_[axis] == output_width_);
+    };
+    for (; !axes_.empty() && joins_row(axes_.size() - 1); axes_.pop_back()) {
       output_width_ *= sizes_[axes_.size() - 1];
     }
     input_width_ = columns_.end_inside = output_width_;

@@ -82,13 +82,13 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
       channels_(operands.input(0).shape[1] / groups_),
       filters_(operands.output().shape[1] / groups_),
       taps_(element_count(sizes_of(parameters.window, &WindowAxis::taps))),
-      plane_size_(element_count(sizes_of(parameters.window, &WindowAxis::output))),
+      strides_(PlaneStrides::of(operands)),
       copy_(copy_routine(float_bytes)),
       has_pairs_(parameters.window.back().stride == 2 && parameters.window.back().output % 2 == 0 &&
                  parameters.window.back().output > 2),
       routines_(&simd::tap_routines()),
       epilogue_(parameters, operands),
-      blocks_(groups_ * filters_, plane_size_) {
+      blocks_(groups_ * filters_, element_count(sizes_of(parameters.window, &WindowAxis::output))) {
   if (operands.output().element_count() == 0) {
     return;
   }
@@ -182,9 +182,9 @@ Tile TransposedConvolutionKernel::multiply_panel(const Launch& launch, const Pha
   const std::int64_t depth = channels_ * taps_;
 
   const float* weights = launch.input<float>(1) + matrix % groups_ * filters_ * depth;
-  product.multiply(launch.input<float>(0) + matrix * channels_ * product.walk().input_size(),
-                   {weights + phase.weights_offset, filters_, depth}, product.panels()[panel],
-                   {results, width, 0}, scratch);
+  const float* input = launch.input<float>(0) + matrix * channels_ * strides_.input;
+  product.multiply({input, strides_.input}, {weights + phase.weights_offset, filters_, depth},
+                   product.panels()[panel], {results, width, 0}, scratch);
   return float_tile(results, width);
 }
 
@@ -198,7 +198,8 @@ void TransposedConvolutionKernel::write_pair(const Launch& launch, std::size_t e
                                   slot + result_floats_, scratch);
 
   const Range positions = phase.product.panels()[panel];
-  const Tile planes = float_tile(launch.output<float>(), plane_size_).from(matrix * filters_, 0);
+  const Tile planes =
+      float_tile(launch.output<float>(), strides_.output).from(matrix * filters_, 0);
 
   phase.outputs.for_each_run(positions, [&](Range run, const LoopNest::Offsets& offsets) {
     const std::int64_t column = run.first - positions.first;
@@ -216,7 +217,7 @@ void TransposedConvolutionKernel::write_phase(const Launch& launch, const Phase&
   const Tile results =
       multiply_panel(launch, phase, matrix, panel, slot, slot + 2 * result_floats_);
   const Range positions = phase.product.panels()[panel];
-  const std::int64_t plane_bytes = plane_size_ * float_bytes;
+  const std::int64_t plane_bytes = strides_.output * float_bytes;
   std::byte* output = launch.output() + matrix * filters_ * plane_bytes + phase.output_offset;
 
   phase.outputs.for_each_run(positions, [&](Range run, const LoopNest::Offsets& offsets) {

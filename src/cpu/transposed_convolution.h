@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cpu/plane_epilogue.h"
+#include "cpu/plane_strides.h"
 #include "cpu/simd/taps.h"
 #include "cpu/thread_pool.h"
 #include "cpu/window_product.h"
@@ -68,7 +69,7 @@ class TransposedConvolutionKernel {
   std::int64_t filters_;
 
   std::int64_t taps_;
-  std::int64_t plane_size_;
+  PlaneStrides strides_;
   CopyRoutine copy_;
 
   /// The first has the most outputs.

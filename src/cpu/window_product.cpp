@@ -46,11 +46,11 @@ double WindowProduct::cycles(std::int64_t filters) const {
          static_cast<double>(filters + 8) / 2;
 }
 
-void WindowProduct::multiply(const float* input, const Filters& filters, Range positions,
+void WindowProduct::multiply(const Input& input, const Filters& filters, Range positions,
                              const Result& result, float* scratch) const {
   const std::int64_t lanes = multiplier_->lanes;
   const std::int64_t width = next_multiple(positions.count, lanes);
-  const std::int64_t plane = walk_.input_size();
+  const std::int64_t plane = input.plane_stride;
 
   const bool has_lone_position = ends_with_lone_position_ && positions.end() == walk_.output_size();
   const std::int64_t last = positions.count - 1;
@@ -60,12 +60,12 @@ void WindowProduct::multiply(const float* input, const Filters& filters, Range p
 
   for (std::int64_t pass = 0; pass < passes; ++pass) {
     const Range channels = passes_[pass];
-    const float* planes = input + channels.first * plane;
+    const float* planes = input.planes + channels.first * plane;
     const std::int64_t depth = channels.count * walk_.taps();
     const simd::Finish finish = pass + 1 == passes ? result.finish : simd::Finish();
 
     if (!is_pointwise_) {
-      gather_(walk_.axes(), planes, channels.count, positions, scratch);
+      gather_(walk_.axes(), planes, plane, channels.count, positions, scratch);
     }
 
     float* lone_column = has_lone_position ? scratch + depth * width : nullptr;
@@ -86,7 +86,7 @@ void WindowProduct::multiply(const float* input, const Filters& filters, Range p
         .source_stride = plane,
         .lone_column = lone_column,
         .planes = result.planes,
-        .plane_size = result.plane_size,
+        .plane_stride = result.plane_stride,
         .accumulates = pass > 0,
         .finish = finish,
         .has_cold_weights =
@@ -95,7 +95,7 @@ void WindowProduct::multiply(const float* input, const Filters& filters, Range p
 
     if (has_lone_position && !finish.empty()) {
       finish_(finish, {0, filters.count}, {result.first + last, 1}, result.planes,
-              result.plane_size);
+              result.plane_stride);
     }
   }
 }

@@ -45,6 +45,12 @@ class EvenPanels {
 /// and is gathered just before it is used, so it never leaves the cache.
 class WindowProduct {
  public:
+  /// A plane for each channel.
+  struct Input {
+    const float* planes;
+    std::int64_t plane_stride;
+  };
+
   /// Rows of [channels, taps].
   struct Filters {
     const float* weights;
@@ -55,7 +61,7 @@ class WindowProduct {
   /// A plane for each filter. The panel's first position goes to `first` in each.
   struct Result {
     float* planes;
-    std::int64_t plane_size;
+    std::int64_t plane_stride;
     std::int64_t first;
     simd::Finish finish;
   };
@@ -77,7 +83,7 @@ class WindowProduct {
   double cycles(std::int64_t filters) const;
 
   /// `positions` are those of one panel.
-  void multiply(const float* input, const Filters& filters, Range positions, const Result& result,
+  void multiply(const Input& input, const Filters& filters, Range positions, const Result& result,
                 float* scratch) const;
 
  private:

@@ -39,11 +39,13 @@ struct Sample {
   WindowAxis width;
   std::int64_t channels;
   const float* input;
+  std::int64_t plane_stride;
   const float* weights;
 };
 
 float plain_sum(const void* context, std::int64_t filter, std::int64_t row, std::int64_t column) {
-  const auto& [height, width, channels, input, weights] = *static_cast<const Sample*>(context);
+  const auto& [height, width, channels, input, plane_stride, weights] =
+      *static_cast<const Sample*>(context);
   float sum = 0;
 
   // Nothing changes a NaN, so an input that is full of them costs little.
@@ -54,7 +56,7 @@ float plain_sum(const void* context, std::int64_t filter, std::int64_t row, std:
       const bool is_inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
 
       sum += weights[(filter * channels + channel) * 9 + tap] *
-             (is_inside ? input[(channel * height.input + y) * width.input + x] : 0);
+             (is_inside ? input[channel * plane_stride + y * width.input + x] : 0);
     }
   }
   return sum;
@@ -116,6 +118,7 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
       height_(parameters.window[0]),
       width_(parameters.window[1]),
       channels_(operands.input(0).shape[1]),
+      strides_(PlaneStrides::of(operands)),
       packed_input_(packed_input_of(parameters)),
       panels_(count_squares({height_.output, width_.output}), multiplier_->lanes, panel_vectors),
       blocks_(operands.output().shape[1], block_filters),
@@ -153,10 +156,9 @@ void WinogradConvolution::launch(const Launch& launch) const {
 
 void WinogradConvolution::convolve_panel(const Launch& launch, std::int64_t sample, Range squares,
                                          Range blocks, float* slot) const {
-  const float* input = launch.input<float>(0) + sample * channels_ * height_.input * width_.input;
-  float* output =
-      launch.output<float>() + sample * blocks_.total() * height_.output * width_.output;
-  const Sample plain{height_, width_, channels_, input, launch.input<float>(1)};
+  const float* input = launch.input<float>(0) + sample * channels_ * strides_.input;
+  float* output = launch.output<float>() + sample * blocks_.total() * strides_.output;
+  const Sample plain{height_, width_, channels_, input, strides_.input, launch.input<float>(1)};
 
   const std::int64_t width = next_multiple(squares.count, multiplier_->lanes);
   const simd::Terms inputs{slot, width, plane_stride()};
@@ -164,13 +166,13 @@ void WinogradConvolution::convolve_panel(const Launch& launch, std::int64_t samp
 
   PlaneEpilogue::Steps storage;
   const simd::Finish finish = epilogue_.steps(launch, sample, 0, storage);
-  routines_->transform_inputs({height_, width_, squares}, input, channels_, inputs);
+  routines_->transform_inputs({height_, width_, strides_, squares}, input, channels_, inputs);
 
   for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
     const Range filters = blocks_[block];
     multiply_terms(launch, filters, width, inputs, products);
-    routines_->transform_outputs({height_, width_, squares}, products, filters, {plain_sum, &plain},
-                                 finish, output);
+    routines_->transform_outputs({height_, width_, strides_, squares}, products, filters,
+                                 {plain_sum, &plain}, finish, output);
     run_rest(launch, sample, filters, squares);
   }
 }
@@ -191,7 +193,7 @@ void WinogradConvolution::multiply_terms(const Launch& launch, Range filters, st
         .panel = inputs.data + term * inputs.term_stride,
         .panel_stride = inputs.plane_stride,
         .planes = products.data + term * products.term_stride,
-        .plane_size = products.plane_stride,
+        .plane_stride = products.plane_stride,
         .has_cold_weights = true,
     });
   }

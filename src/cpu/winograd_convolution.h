@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/plane_epilogue.h"
+#include "cpu/plane_strides.h"
 #include "cpu/simd/winograd.h"
 #include "cpu/thread_pool.h"
 #include "cpu/window_product.h"
@@ -51,6 +52,7 @@ class WinogradConvolution {
   WindowAxis height_;
   WindowAxis width_;
   std::int64_t channels_;
+  PlaneStrides strides_;
   std::size_t packed_input_;
 
   EvenPanels panels_;

@@ -39,6 +39,12 @@ Layout cropped(const Layout& layout, const std::size_t& axis, const Range& held,
   return view;
 }
 
+/// A slice that computes more than its share must keep the rest from its neighbours' places.
+Layout planes_to_write(const Layout& dense, const Layout& place, const Range& held,
+                       const Range& share) {
+  return held == share && plane_stride(place) ? place : dense;
+}
+
 class BodyLowering {
  public:
   BodyLowering(Emitter& emit, ScopeId outer, const PlainRegion& plain)
@@ -65,6 +71,7 @@ class BodyLowering {
 
     std::vector<const Node*> nodes;
     std::ranges::transform(plain_.members, std::back_inserter(nodes), &CutNode::node);
+    outputs_ = find_outputs({nodes.begin(), nodes.end()});
     RegionSlicer inner(emit_, scope_, values_, plain_.region.inner, nodes);
 
     for (const CutNode& member : plain_.members) {
@@ -73,11 +80,10 @@ class BodyLowering {
       ++position_;
     }
 
-    const std::vector<const Value*> outputs = find_outputs({nodes.begin(), nodes.end()});
-    for (const Value* output : outputs) {
+    for (const Value* output : outputs_) {
       deliver(output);
     }
-    return emit_calls(outputs);
+    return emit_calls();
   }
 
  private:
@@ -139,11 +145,6 @@ class BodyLowering {
                 graph_.add_body_input(scope_)};
       rule_.add_operand(whole.layout, axis, part.stretch);
       input_buffers_.push_back(whole.data.id);
-    }
-
-    // Windows need dense rows, and one copy then serves all that read the same ones.
-    if (link.kind == AxisLink::Kind::halo && dense_inputs_.insert(part.stretch).second) {
-      tensor = emit_.dense(tensor);
     }
     return entry->second;
   }
@@ -217,11 +218,22 @@ class BodyLowering {
       parts_.emplace(node.outputs[index], part);
       repeat.output_shapes.push_back(shape_of(part, stretch));
     }
+    if (std::ranges::count(outputs_, node.output()) > 0) {
+      repeat.planes = planes_for(parts_.at(node.output()));
+    }
 
     Conversion conversion(node, inputs, emit_, std::move(repeat));
     conversion.convert(Place::host);
     record(conversion);
     return {std::move(inputs), conversion.halo()};
+  }
+
+  Handle<Layout> planes_for(const Part& part) {
+    const std::uint32_t share =
+        rule_.shared_out(part.whole_shape, part.axis, /*may_broadcast=*/false);
+    return emit_.apply<&planes_to_write>("slice_planes", shape_of(part, part.stretch),
+                                         place_in(part.whole_shape, part.axis, share),
+                                         span(part.stretch), span(share));
   }
 
   void record(const Conversion& conversion) {
@@ -270,7 +282,7 @@ class BodyLowering {
     graph_.body(scope_).outputs.push_back(placed.front().data);
   }
 
-  Slices emit_calls(const std::vector<const Value*>& outputs) {
+  Slices emit_calls() {
     for (const Storage& storage : storages_) {
       rule_.add_tensor(storage.whole_shape, storage.first, storage.last, storage.is_written);
     }
@@ -286,13 +298,13 @@ class BodyLowering {
         .body = scope_};
     std::ranges::copy(input_buffers_, std::back_inserter(call.inputs));
     std::ranges::copy(find_outer_reads(graph_, scope_), std::back_inserter(call.inputs));
-    for (const Value* output : outputs) {
+    for (const Value* output : outputs_) {
       call.results.push_back(Result::buffer(whole_shape_of(output)));
     }
     const KernelId run = graph_.emit(std::move(call));
 
     Slices slices{graph_.result<bool>(plan, 1)};
-    for (const Value* output : outputs) {
+    for (const Value* output : outputs_) {
       const std::size_t result = slices_first_output + slices.outputs.size();
       slices.outputs.emplace_back(output, graph_.result<Buffer>(run, result));
     }
@@ -316,7 +328,9 @@ class BodyLowering {
   /// By the data, the layout and the axis.
   std::map<std::tuple<ValueId, ValueId, std::size_t>, std::pair<Part, TensorHandle>> inputs_;
   std::vector<ValueId> input_buffers_;
-  std::set<std::uint32_t> dense_inputs_;
+
+  /// The values that leave the region.
+  std::vector<const Value*> outputs_;
 
   std::vector<Storage> storages_;
   std::set<ValueId> shared_;

@@ -27,6 +27,19 @@ struct Position {
   std::size_t offset = 0;
 };
 
+/// What a kernel needs to write that layout, whose planes may lie apart.
+std::size_t spanned_bytes(const Layout& layout) {
+  if (layout.is_dense()) {
+    return layout.byte_count();
+  }
+
+  std::int64_t last = 0;
+  for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
+    last += (layout.shape[axis] - 1) * layout.strides[axis];
+  }
+  return std::max(layout.byte_count(), static_cast<std::size_t>(last + 1) * size_of(layout.dtype));
+}
+
 class MemoryPlanner {
  public:
   MemoryPlanner(const Program& program, const Frames& frames, const std::vector<bool>& active_steps)
@@ -38,7 +51,7 @@ class MemoryPlanner {
                   .lifetime = buffer.lifetime};
       block.is_active = buffer.home == Home::input || active_steps[buffer.writing_step];
       if (block.is_active && buffer.home != Home::input) {
-        block.bytes = frames.at<Layout>(buffer.layout).byte_count();
+        block.bytes = spanned_bytes(frames.at<Layout>(buffer.layout));
       }
       blocks_.push_back(block);
     }
@@ -108,17 +121,24 @@ class MemoryPlanner {
     const auto& source_layout = frames_.at<Layout>(move.source_layout);
     const auto& target_layout = frames_.at<Layout>(move.target_layout);
 
-    const bool source_is_whole_block = program_.buffers[source.root].home == Home::arena &&
-                                       source_layout.byte_count() == blocks_[source.root].bytes &&
-                                       source_layout.is_dense();
-
     // What a device's stream writes late must stay out of the caller's memory.
-    const bool may_leave = program_.buffers[source.root].place != Place::staging;
+    const ProgramBuffer& owner = program_.buffers[source.root];
+    const bool may_leave = owner.home == Home::arena && owner.place != Place::staging;
 
     if (blocks_[move.target_buffer].is_active && source.root != target.root && may_leave &&
-        source_is_whole_block && target_layout.is_dense()) {
+        fills_just(source.root, source_layout, target_layout)) {
       nest(source.root, {target.root, target.offset + target_layout.byte_offset});
     }
+  }
+
+  /// Whether the block's writer, moved to `target`, would put `source` there and touch nothing
+  /// else.
+  bool fills_just(std::uint32_t root, const Layout& source, const Layout& target) const {
+    if (source.is_dense()) {
+      return target.is_dense() && source.byte_count() == blocks_[root].bytes;
+    }
+    return source.strides == target.strides &&
+           source == frames_.at<Layout>(program_.buffers[root].layout);
   }
 
   /// Per place, the roots that need arena bytes, in the order that they are first written.

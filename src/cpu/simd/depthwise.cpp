@@ -65,13 +65,14 @@ void convolve_block(const DepthwiseBlock& block) {
   // Copies, because the compiler must assume that a vector store can change anything else.
   const WindowAxis height = block.height;
   const WindowAxis width = block.width;
+  const PlaneStrides strides = block.strides;
   const Finish finish = block.finish;
   constexpr std::int64_t input_rows = (tile_rows - 1) * stride + taps;
 
   for (std::int64_t channel = block.channels.first; channel < block.channels.end(); ++channel) {
-    const float* input = block.input + channel * height.input * width.input;
+    const float* input = block.input + channel * strides.input;
     const float* weights = block.weights + channel * taps * width.taps;
-    float* output = block.output + channel * height.output * width.output;
+    float* output = block.output + channel * strides.output;
 
     for (std::int64_t row = block.rows.first; row < block.rows.end(); row += tile_rows) {
       const std::int64_t rows = std::min(tile_rows, block.rows.end() - row);
@@ -82,8 +83,11 @@ void convolve_block(const DepthwiseBlock& block) {
 
       // A band of tiles reads across its rows, which the processor cannot foresee. So it asks for
       // the next band, in the order of the addresses.
-      const float* next_input = input + std::min(top + input_rows, height.input) * width.input;
-      const float* next_output = output + (row + rows) * width.output;
+      const bool ends_plane = row + rows == height.output;
+      const float* next_input =
+          input + (ends_plane ? strides.input : (top + input_rows) * width.input);
+      const float* next_output =
+          output + (ends_plane ? strides.output : (row + rows) * width.output);
 
       for (std::int64_t column = 0; column < width.output; column += lanes) {
         prefetch_next<tile_rows * stride * stride>(next_input);

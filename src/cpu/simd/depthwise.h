@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "cpu/plane_strides.h"
 #include "cpu/simd/finish.h"
 #include "primitives/window.h"
 
@@ -22,6 +23,7 @@ struct DepthwiseBlock {
   const float* input = nullptr;
   const float* weights = nullptr;
   float* output = nullptr;
+  PlaneStrides strides;
   Finish finish;
 };
 

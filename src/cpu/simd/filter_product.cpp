@@ -37,16 +37,16 @@ template <std::int64_t filters, std::int64_t vectors, bool fills_panel>
 HWY_NOINLINE void multiply_tile(const FilterProduct& product, std::int64_t first_filter) {
   const std::int64_t weight_stride = product.weight_stride;
   const std::int64_t panel_stride = product.panel_stride;
-  const std::int64_t plane_size = product.plane_size;
+  const std::int64_t plane_stride = product.plane_stride;
   const float* weights = product.weights + first_filter * weight_stride;
   float* panel = product.panel;
   const float* source = product.source;
   const std::int64_t source_stride = product.source_stride;
   const Part last = lanes_between(0, product.positions.count - (vectors - 1) * lanes);
-  float* planes = product.planes + first_filter * plane_size;
+  float* planes = product.planes + first_filter * plane_stride;
 
   // Planes are too many for the processor to foresee. These lines arrive while the sums are made.
-  prefetch_tile<filters, vectors>(planes + product.positions.first, plane_size);
+  prefetch_tile<filters, vectors>(planes + product.positions.first, plane_stride);
   for (const FinishStep& step : product.finish) {
     if (step.kind == FinishStep::Kind::add_planes) {
       prefetch_tile<filters, vectors>(
@@ -98,10 +98,10 @@ HWY_NOINLINE void multiply_tile(const FilterProduct& product, std::int64_t first
 
   const SideBySide<vectors> place{product.positions.first, last};
   if (product.accumulates) {
-    combine_with_planes<add, filters>(sums, place, planes, plane_size);
+    combine_with_planes<add, filters>(sums, place, planes, plane_stride);
   }
   finish_tile<filters>(sums, place, product.finish, first_filter);
-  write_tile<filters>(sums, place, planes, plane_size);
+  write_tile<filters>(sums, place, planes, plane_stride);
 }
 
 /// Follows each tile, whose weights are then still in the first-level cache.
@@ -129,7 +129,7 @@ HWY_NOINLINE void multiply_lone_column(const FilterProduct& product, Range filte
 
     const float sum =
         hn::GetLane(hn::SumOfLanes(Floats(), (sums[0] + sums[1]) + (sums[2] + sums[3])));
-    float& result = product.planes[filter * product.plane_size + product.positions.end()];
+    float& result = product.planes[filter * product.plane_stride + product.positions.end()];
     result = product.accumulates ? result + sum : sum;
   }
 }

@@ -31,7 +31,7 @@ struct FilterProduct {
   const float* lone_column = nullptr;
 
   float* planes = nullptr;
-  std::int64_t plane_size = 0;
+  std::int64_t plane_stride = 0;
 
   /// Whether the product is added to what the planes hold.
   bool accumulates = false;

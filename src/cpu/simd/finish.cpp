@@ -26,11 +26,11 @@ HWY_INLINE void finish_run(Finish steps, std::int64_t filter, float* plane, Rang
 }
 
 void finish_block(Finish steps, Range filters, Range positions, float* planes,
-                  std::int64_t plane_size) {
+                  std::int64_t plane_stride) {
   constexpr std::int64_t vectors = 8;
 
   for (std::int64_t filter = filters.first; filter < filters.end(); ++filter) {
-    float* plane = planes + filter * plane_size;
+    float* plane = planes + filter * plane_stride;
     std::int64_t first = positions.first;
 
     for (; first + vectors * lanes <= positions.end(); first += vectors * lanes) {

@@ -38,7 +38,7 @@ using Finish = std::span<const FinishStep>;
 /// Takes sums that are already in memory through the steps, in place. `planes` and the operands
 /// begin with filter 0.
 using FinishRoutine = void (*)(Finish steps, Range filters, Range positions, float* planes,
-                               std::int64_t plane_size);
+                               std::int64_t plane_stride);
 
 /// That of the active instruction set.
 FinishRoutine finish_routine();

@@ -167,15 +167,15 @@ HWY_INLINE void pool_row(const float* top, std::int64_t rows, const WindowAxis& 
 
 template <std::int64_t stride>
 void pool_block(const PoolBlock& block) {
-  const auto [height, width, planes, rows, input, output] = block;
+  const auto [height, width, planes, rows, input, output, strides] = block;
 
   for (std::int64_t plane = planes.first; plane < planes.end(); ++plane) {
     for (std::int64_t row = rows.first; row < rows.end(); ++row) {
       const std::int64_t top = std::max<std::int64_t>(height.locate(row, 0), 0);
       const std::int64_t bottom = std::min(height.locate(row, height.taps), height.input);
 
-      pool_row<stride>(input + (plane * height.input + top) * width.input, bottom - top, width,
-                       output + (plane * height.output + row) * width.output);
+      pool_row<stride>(input + plane * strides.input + top * width.input, bottom - top, width,
+                       output + plane * strides.output + row * width.output);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/plane_strides.h"
 #include "cpu/tile.h"
 #include "primitives/window.h"
 
@@ -37,6 +38,7 @@ struct PoolBlock {
   /// Of plane 0.
   const float* input = nullptr;
   float* output = nullptr;
+  PlaneStrides strides;
 };
 
 using PoolRoutine = void (*)(const PoolBlock& block);

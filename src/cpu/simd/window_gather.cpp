@@ -22,7 +22,7 @@ constexpr std::int64_t block_channels = 8;
 /// Up to a vector of one row's outputs, for some channels.
 struct Piece {
   const float* planes;
-  std::int64_t plane_size;
+  std::int64_t plane_stride;
   std::int64_t channels;
 
   /// The output position along each axis.
@@ -99,10 +99,10 @@ HWY_INLINE void gather_piece(const Axes& axes, const Piece& piece) {
 
         const float* source = piece.planes + (z * height.input + y) * width.input;
         for (std::int64_t channel = 0; channel < piece.channels; ++channel) {
-          __builtin_prefetch(source + channel * piece.plane_size + ahead + width_tap % 2 * lanes, 0,
-                             2);
-          store(reader.read(source + channel * piece.plane_size), target + channel * channel_stride,
-                piece.part);
+          __builtin_prefetch(source + channel * piece.plane_stride + ahead + width_tap % 2 * lanes,
+                             0, 2);
+          store(reader.read(source + channel * piece.plane_stride),
+                target + channel * channel_stride, piece.part);
         }
       }
     }
@@ -111,10 +111,9 @@ HWY_INLINE void gather_piece(const Axes& axes, const Piece& piece) {
 
 /// `axes` is a copy, which the stores cannot be suspected of changing.
 template <std::int64_t known_stride>
-void gather_strided(const Axes axes, const float* planes, std::int64_t channels, Range positions,
-                    float* panel) {
+void gather_strided(const Axes axes, const float* planes, std::int64_t plane_stride,
+                    std::int64_t channels, Range positions, float* panel) {
   const auto& [depth, height, width] = axes;
-  const std::int64_t plane_size = depth.input * height.input * width.input;
   const std::int64_t panel_width = next_multiple(positions.count, lanes);
   const std::int64_t channel_stride = depth.taps * height.taps * width.taps * panel_width;
 
@@ -128,8 +127,8 @@ void gather_strided(const Axes axes, const float* planes, std::int64_t channels,
       const bool is_last = place + count >= positions.count;
 
       gather_piece<known_stride>(axes,
-                                 {.planes = planes + channel * plane_size,
-                                  .plane_size = plane_size,
+                                 {.planes = planes + channel * plane_stride,
+                                  .plane_stride = plane_stride,
                                   .channels = std::min(block_channels, channels - channel),
                                   .layer = row / height.output,
                                   .row = row % height.output,
@@ -142,14 +141,14 @@ void gather_strided(const Axes axes, const float* planes, std::int64_t channels,
   }
 }
 
-void gather(const Axes& axes, const float* planes, std::int64_t channels, Range positions,
-            float* panel) {
+void gather(const Axes& axes, const float* planes, std::int64_t plane_stride, std::int64_t channels,
+            Range positions, float* panel) {
   if (axes.back().stride == 1) {
-    gather_strided<1>(axes, planes, channels, positions, panel);
+    gather_strided<1>(axes, planes, plane_stride, channels, positions, panel);
   } else if (axes.back().stride == 2) {
-    gather_strided<2>(axes, planes, channels, positions, panel);
+    gather_strided<2>(axes, planes, plane_stride, channels, positions, panel);
   } else {
-    gather_strided<any_stride>(axes, planes, channels, positions, panel);
+    gather_strided<any_stride>(axes, planes, plane_stride, channels, positions, panel);
   }
 }
 

@@ -12,8 +12,8 @@ namespace headrace::cpu::simd {
 /// channel, of the positions rounded up to whole vectors. Padding is zero. A dilation may be
 /// negative.
 using GatherRoutine = void (*)(const std::array<WindowAxis, max_window_rank>& axes,
-                               const float* planes, std::int64_t channels, Range positions,
-                               float* panel);
+                               const float* planes, std::int64_t plane_stride,
+                               std::int64_t channels, Range positions, float* panel);
 
 /// That of the active instruction set.
 GatherRoutine gather_routine();

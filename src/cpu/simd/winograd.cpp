@@ -222,7 +222,7 @@ void transform_inputs(const Squares& squares, const float* input, std::int64_t c
   }
 
   const std::int64_t width = squares.width.input;
-  const std::int64_t plane_size = squares.height.input * width;
+  const std::int64_t plane_stride = squares.strides.input;
   const std::int64_t count = squares.range.count;
   const std::int64_t term_stride = terms.term_stride;
 
@@ -230,12 +230,12 @@ void transform_inputs(const Squares& squares, const float* input, std::int64_t c
   alignas(cache_line_bytes) std::array<Strip<seen_side>, 2> strips{};
 
   for (std::int64_t channel = 0; channel < channels; ++channel) {
-    const float* plane = input + channel * plane_size;
+    const float* plane = input + channel * plane_stride;
 
     for (const PieceInputs& piece : std::span(located).first(pieces.count)) {
 #pragma GCC unroll 6
       for (std::int64_t row = 0; row < seen_side; ++row) {
-        __builtin_prefetch(plane + 2 * plane_size + piece.offset + row * width + lanes + 1, 0, 2);
+        __builtin_prefetch(plane + 2 * plane_stride + piece.offset + row * width + lanes + 1, 0, 2);
       }
       transform_piece(piece, 0, plane, width, strips[0]);
       transform_piece(piece, 1, plane, width, strips[1]);
@@ -311,12 +311,13 @@ void transform_outputs(const Squares& squares, const Terms& terms, Range filters
 
   const std::int64_t height = squares.height.output;
   const std::int64_t width = squares.width.output;
+  const std::int64_t plane_stride = squares.strides.output;
   alignas(cache_line_bytes) Strip<square_side> strip{};
 
   for (std::int64_t filter = filters.first; filter < filters.end(); ++filter) {
     const bool is_finite = sum_terms(terms.data + (filter - filters.first) * terms.plane_stride,
                                      terms.term_stride, squares.range.count, strip);
-    float* plane = output + filter * height * width;
+    float* plane = output + filter * plane_stride;
 
     for (const Piece& piece : pieces.all()) {
       if (HWY_UNLIKELY(!is_finite)) {
@@ -330,7 +331,7 @@ void transform_outputs(const Squares& squares, const Terms& terms, Range filters
       Vectors<square_side> sums;
 #pragma GCC unroll 4
       for (std::int64_t row = 0; row < square_side; ++row) {
-        __builtin_prefetch(plane + (2 * height + row) * width + place.first);
+        __builtin_prefetch(plane + 2 * plane_stride + row * width + place.first);
         sums[row] = load(&strip[row][piece.place]);
       }
       finish_tile<1>(sums, place, finish, filter);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "cpu/plane_strides.h"
 #include "cpu/simd/finish.h"
 #include "primitives/window.h"
 
@@ -30,6 +31,7 @@ struct Terms {
 struct Squares {
   WindowAxis height;
   WindowAxis width;
+  PlaneStrides strides;
   Range range;
 };
 

@@ -85,7 +85,7 @@ class Resize final : public Operation {
   static void convert(Conversion& node, Emitter& emit) {
     node.set_outputs(emit.launch(emit.kernel_for(resample_primitive),
                                  node.evaluate_with_halo<&Resize::tables>("resize_tables").id,
-                                 {emit.dense(node.input(data)), node.input(fill)},
+                                 {emit.with_dense_rows(node.input(data)), node.input(fill)},
                                  {{node.output_shape(), node.output_shape()}}));
   }
 

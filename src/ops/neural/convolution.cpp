@@ -62,16 +62,18 @@ class Convolution final : public Operation, public TakesEpilogue {
 
   void convert(Conversion& node, Emitter& emit) const {
     std::vector<TensorHandle> operands = node.inputs();
-    for (TensorHandle& operand : std::span(operands).first(own_inputs())) {
+    for (TensorHandle& operand : std::span(operands).subspan(1, own_inputs() - 1)) {
       operand = emit.dense(operand);
     }
 
     if (node.node().output()->facts.dtype == DataType::float64) {
+      operands[0] = emit.dense(operands[0]);
       node.set_outputs(geometry_.is_transposed() ? launch_plain<true>(node, emit, operands)
                                                  : launch_plain<false>(node, emit, operands));
       return;
     }
 
+    operands[0] = emit.with_dense_planes(operands[0]);
     if (geometry_.is_transposed()) {
       operands[1] = pack(operands[1], emit);
     }
@@ -85,7 +87,7 @@ class Convolution final : public Operation, public TakesEpilogue {
         geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
     node.set_outputs(emit.launch(kernel,
                                  node.evaluate_with_halo<&Convolution::parameters>("window").id,
-                                 operands, {{node.output_shape(), node.output_shape()}}));
+                                 operands, {node.output_planes()}));
   }
 
   const Operator* with_epilogue(Graph& graph, const Node& /*node*/,

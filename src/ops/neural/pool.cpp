@@ -56,14 +56,14 @@ class Pool final : public Operation {
 
   static void convert(Conversion& node, Emitter& emit) {
     const auto parameters = node.evaluate_with_halo<&Pool::parameters>("window");
-    const std::vector inputs = {emit.dense(node.input(0))};
 
     if (node.node().output()->facts.dtype == DataType::float64) {
-      node.set_outputs(emit.launch_on_host<PlainPoolKernel>("plain_pool", parameters, inputs,
-                                                            node.output_shapes()));
+      node.set_outputs(emit.launch_on_host<PlainPoolKernel>(
+          "plain_pool", parameters, {emit.dense(node.input(0))}, node.output_shapes()));
     } else {
-      node.set_outputs(emit.launch(emit.kernel_for(pool_primitive), parameters.id, inputs,
-                                   {{node.output_shape(), node.output_shape()}}));
+      node.set_outputs(emit.launch(emit.kernel_for(pool_primitive), parameters.id,
+                                   {emit.with_dense_planes(node.input(0))},
+                                   {node.output_planes()}));
     }
   }
 

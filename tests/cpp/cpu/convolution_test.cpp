@@ -35,22 +35,30 @@ class Problem {
   const Array& input() const { return input_; }
 
   Array solve(const Array& input, int threads = 1, const PointwiseProgram& epilogue = {},
-              std::vector<Array> operands = {}) const {
+              const std::vector<Array>& operands = {}) const {
+    Array output = Array::blank(
+        joined(input.shape()[0], bias_.shape()[0], sizes_of(window_, &WindowAxis::output)));
+    solve_into(output, input, threads, epilogue, operands);
+    return output;
+  }
+
+  void solve_into(const Array& output, const Array& input, int threads,
+                  const PointwiseProgram& epilogue, std::vector<Array> operands) const {
     const ConvolutionParameters parameters{window_, sizes_.groups, true, epilogue};
-    const Shape shape =
-        joined(input.shape()[0], bias_.shape()[0], sizes_of(window_, &WindowAxis::output));
     operands.insert(operands.begin(), {input, weights_, bias_});
 
-    if (!is_transposed_) {
-      if (can_pack_filters(window_, sizes_.groups)) {
-        operands.insert(operands.begin() + 3,
-                        run<PackFiltersKernel>(NoParameters(), {weights_}, weights_.shape()));
-      }
-      return run<ConvolutionKernel>(parameters, operands, shape, threads);
+    if (is_transposed_) {
+      operands[1] = run<PackTransposedFiltersKernel>(
+          TransposedFilterParameters{window_, sizes_.groups}, {weights_}, weights_.shape());
+      run_into<TransposedConvolutionKernel>(output, parameters, operands, threads);
+      return;
     }
-    operands[1] = run<PackTransposedFiltersKernel>(
-        TransposedFilterParameters{window_, sizes_.groups}, {weights_}, weights_.shape());
-    return run<TransposedConvolutionKernel>(parameters, operands, shape, threads);
+
+    if (can_pack_filters(window_, sizes_.groups)) {
+      operands.insert(operands.begin() + 3,
+                      run<PackFiltersKernel>(NoParameters(), {weights_}, weights_.shape()));
+    }
+    run_into<ConvolutionKernel>(output, parameters, operands, threads);
   }
 
   ::testing::AssertionResult is_right() const {
@@ -248,6 +256,32 @@ TEST_P(Convolution, GivesAnEpilogueTheBitsOfASeparateKernel) {
         for (const PointwiseProgram& epilogue : varied_epilogues()) {
           ASSERT_TRUE(same_bits(problem.solve(problem.input(), 1, epilogue, {operand}),
                                 run<PointwiseKernel>(epilogue, {plain, operand}, shape)));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Convolution, ReadsAndWritesPlanesThatLieApart) {
+  const std::vector<Window> windows = {{three_taps(12), three_taps(20)},
+                                       {{.input = 9}, {.input = 8}},
+                                       {three_taps(5, 3), three_taps(19, 2)},
+                                       {{.input = 9, .taps = 2, .stride = 2}}};
+
+  for (const bool is_transposed : {false, true}) {
+    for (const Sizes& sizes : {grouped, depthwise, deep}) {
+      for (const Window& window : windows) {
+        const Problem problem(window, sizes, is_transposed);
+        problem.input().set(joined(1, 1, sizes_of(window, &WindowAxis::stride)), infinity);
+
+        const Array input = RowsOfTaller(problem.input()).rows();
+        const Shape shape = problem.solve(problem.input()).shape();
+
+        for (const Array& operand : {Array::random(shape), Array::random({shape.back()})}) {
+          const PointwiseProgram epilogue = varied_epilogues().back();
+          const RowsOfTaller output(shape);
+          problem.solve_into(output.rows(), input, 1, epilogue, {operand});
+          ASSERT_TRUE(output.holds_just(problem.solve(problem.input(), 1, epilogue, {operand})));
         }
       }
     }

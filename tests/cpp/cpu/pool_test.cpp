@@ -81,6 +81,21 @@ TEST_P(Pool, SpreadsInfinitiesAndNanNoFurtherThanItsWindow) {
   }
 }
 
+TEST_P(Pool, ReadsAndWritesPlanesThatLieApart) {
+  for (const Pooling pooling : poolings) {
+    for (const std::int64_t stride : {1, 2, 3}) {
+      const Window window = sliding({three_taps(5), three_taps(35, stride)});
+      const Array input = planes_for(window, 2, 3);
+      const Array expected = pool(input, window, pooling);
+
+      const RowsOfTaller output(expected.shape());
+      run_into<PoolKernel>(output.rows(), PoolParameters{window, pooling},
+                           {RowsOfTaller(input).rows()});
+      EXPECT_TRUE(output.holds_just(expected));
+    }
+  }
+}
+
 TEST_P(Pool, GivesASampleTheSameBitsInAnyCompany) {
   const Window window = sliding({three_taps(41), three_taps(67, 2)});
   const Array input = planes_for(window, 3, 29);

@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "harness.h"
+#include "windows.h"
 
 namespace headrace::cpu::testing {
 namespace {
@@ -55,6 +56,8 @@ class Problem {
       indices[index] = static_cast<std::int32_t>(index * input_.shape().back() / shape_.back());
     }
   }
+
+  void spread_planes() { input_ = RowsOfTaller(input_).rows(); }
 
   Array solve(int threads = 1) const {
     const DataType dtype = input_.layout.dtype;
@@ -135,6 +138,16 @@ TEST_P(Resample, RepeatsNeighbours) {
       problem.stretch_rows();
       problem.input().set({0, 0}, not_a_number);
       problem.input().set({1, input - 1}, -infinity);
+      EXPECT_TRUE(problem.is_right());
+    }
+  }
+}
+
+TEST_P(Resample, ReadsPlanesThatLieApart) {
+  for (const std::int64_t taps : {1, 2}) {
+    for (Problem problem : {Problem({{2}, {3}, {5, 9, taps}, {7, 20, taps}}, taps > 1),
+                            Problem({{2, 3, taps}, {3}, {5}, {7}}, taps > 1)}) {
+      problem.spread_planes();
       EXPECT_TRUE(problem.is_right());
     }
   }

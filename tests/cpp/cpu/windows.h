@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/elements.h"
+#include "harness.h"
 #include "primitives/window.h"
 
 // What the tests of convolutions and pools have in common.
@@ -55,6 +56,32 @@ inline Shape joined(std::int64_t first, std::int64_t second, const Shape& spatia
   }
   return shape;
 }
+
+/// Some rows of a taller array, whose other rows are NaN.
+class RowsOfTaller {
+ public:
+  explicit RowsOfTaller(Shape shape) : count_(shape[2]) {
+    shape[2] += 3;
+    taller_ = Array::blank(shape);
+  }
+
+  explicit RowsOfTaller(const Array& source) : RowsOfTaller(source.shape()) {
+    const Array target = rows();
+    for_each_index(source.shape(),
+                   [&](const Shape& index) { target.set(index, source.at(index)); });
+  }
+
+  Array rows() const { return taller_.slice(2, 1, count_); }
+
+  /// Whether the rows have those bits, and the others are untouched.
+  ::testing::AssertionResult holds_just(const Array& expected) const {
+    return same_bits(taller_, RowsOfTaller(expected).taller_);
+  }
+
+ private:
+  std::int64_t count_;
+  Array taller_;
+};
 
 /// Calls `visit(tap, place)` for each tap of an output that reads a place in the input.
 template <class Visitor>
