@@ -1,7 +1,10 @@
 """Made-up networks whose branches can run side by side."""
 
+from typing import Any
+
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 
@@ -13,12 +16,20 @@ class Network:
         self.constants: list[onnx.TensorProto] = []
         self.random = np.random.default_rng(0)
 
-    def weights(self, shape: tuple[int, ...], fan_in: int) -> str:
-        values = self.random.normal(0, fan_in**-0.5, shape).astype(np.float32)
-        self.constants.append(numpy_helper.from_array(values, f"weights{len(self.constants)}"))
+    def constant(self, values: NDArray[Any]) -> str:
+        self.constants.append(numpy_helper.from_array(values, f"constant{len(self.constants)}"))
         return str(self.constants[-1].name)
 
-    def apply(self, operator: str, *inputs: str, **attributes: int | list[int]) -> str:
+    def weights(self, shape: tuple[int, ...], fan_in: int) -> str:
+        return self.constant(self.random.normal(0, fan_in**-0.5, shape).astype(np.float32))
+
+    def number(self, value: float) -> str:
+        return self.constant(np.array(value, np.float32))
+
+    def integers(self, *values: int) -> str:
+        return self.constant(np.array(values, np.int64))
+
+    def apply(self, operator: str, *inputs: str, **attributes: int | str | list[int]) -> str:
         node = helper.make_node(operator, inputs, [f"value{len(self.nodes)}"])
         node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
         self.nodes.append(node)

@@ -3,15 +3,7 @@
 That is with each batch normalization folded into its convolution, and with an open batch axis.
 """
 
-from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import numpy as np
-from onnx import numpy_helper
-
 from branching import Network
-from engines import Inputs
 
 SIDE = 224
 CLASSES = 1000
@@ -38,11 +30,6 @@ class Classifier(Network):
 
     def relu6(self, x: str) -> str:
         return self.apply("Clip", x, self.number(0), self.number(6))
-
-    def number(self, value: float) -> str:
-        name = f"number{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.array(value, np.float32), name))
-        return name
 
     def classify(self, x: str, channels: int) -> bytes:
         features = self.apply("Flatten", self.apply("GlobalAveragePool", x))
@@ -99,23 +86,3 @@ def mobilenet_v2() -> bytes:
             channels = filters
 
     return network.classify(network.relu6(network.layer(x, channels, 1280)), 1280)
-
-
-NETWORKS = {"resnet50": resnet50, "mobilenetv2": mobilenet_v2}
-
-
-@cache
-def folder() -> TemporaryDirectory[str]:
-    """It lasts as long as the process."""
-    return TemporaryDirectory()
-
-
-@cache
-def classifier_path(name: str) -> Path:
-    path = Path(folder().name) / f"{name}.onnx"
-    path.write_bytes(NETWORKS[name]())
-    return path
-
-
-def classifier_inputs(batch: int) -> Inputs:
-    return {"x": np.random.default_rng(0).standard_normal((batch, 3, SIDE, SIDE), np.float32)}

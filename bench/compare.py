@@ -1,6 +1,7 @@
 """Times Headrace beside ONNX Runtime and OpenVINO, in one run and with equal threads."""
 
 import argparse
+from pathlib import Path
 
 import decoder
 import footprint
@@ -13,7 +14,7 @@ import slicing
 import streams
 import strided
 from engines import ENGINES
-from workloads import WORKLOADS
+from workloads import WORKLOADS, workloads_in
 
 PARTS = [
     "latency",
@@ -32,15 +33,23 @@ PARTS = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="+", help=f"of {', '.join(WORKLOADS)}, or --models")
+    parser.add_argument(
+        "--models", type=Path, help="a folder with ppocr_det.onnx, yunet.onnx or gtcrn.onnx"
+    )
     parser.add_argument("--peers", nargs="*", choices=list(ENGINES)[1:], default=list(ENGINES)[1:])
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=7, help="turns that each engine gets")
     arguments = parser.parse_args()
 
+    known = WORKLOADS | (workloads_in(arguments.models) if arguments.models else {})
+    if unknown := set(arguments.workloads or []) - set(known):
+        parser.error(f"there is no workload {min(unknown)}; choose from {', '.join(known)}")
+    workloads = {name: known[name] for name in arguments.workloads or known}
+
     engines = ["headrace", *arguments.peers]
     if "latency" in arguments.parts:
-        latency.report(engines, arguments.workloads, arguments.threads, arguments.rounds)
+        latency.report(engines, workloads, arguments.threads, arguments.rounds)
     if "overhead" in arguments.parts:
         overhead.report(engines, arguments.rounds)
     if "host" in arguments.parts:
@@ -52,11 +61,11 @@ def main() -> None:
     if "footprint" in arguments.parts:
         footprint.report(engines)
     if "streams" in arguments.parts:
-        streams.report(arguments.workloads, arguments.rounds)
+        streams.report(workloads, arguments.rounds)
     if "sessions" in arguments.parts:
         sessions.report(arguments.rounds)
     if "slicing" in arguments.parts:
-        slicing.report(arguments.rounds)
+        slicing.report(workloads, arguments.models, arguments.rounds)
     if "strided" in arguments.parts:
         strided.report(arguments.rounds)
 

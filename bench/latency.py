@@ -1,15 +1,33 @@
 """The time of a warm call, for each workload."""
 
 from functools import cache
+from pathlib import Path
 from statistics import median
 
-from engines import ENGINES, version
+from engines import ENGINES, Loaded, version
 from headrace import _core
 from measure import check_agreement, print_table, speedup, time_in_turns
-from workloads import WORKLOADS
+from workloads import Workload
 
 
-def report(engines: list[str], workloads: list[str], thread_counts: list[int], rounds: int) -> None:
+def load_all(engines: list[str], path: Path, threads: int) -> dict[str, Loaded]:
+    """Leaves out a peer that refuses the file."""
+    models = {"headrace": ENGINES["headrace"](path, threads)}
+    for peer in engines[1:]:
+        try:
+            models[peer] = ENGINES[peer](path, threads)
+        except RuntimeError:
+            print(f"{peer} refuses {path.name}")
+    return models
+
+
+def describe_time(seconds: float, flops: float | None, peak: float) -> str:
+    return f"{seconds * 1e3:.3g}" + (f" ({flops / seconds / peak:.0%})" if flops else "")
+
+
+def report(
+    engines: list[str], workloads: dict[str, Workload], thread_counts: list[int], rounds: int
+) -> None:
     peak = max(_core.measure_peak_flops() for _ in range(3))
     print(", ".join(f"{engine} {version(engine)}" for engine in engines))
     print(f"{_core.active_target()}, with an FMA peak of {peak / 1e9:.0f} GFLOP/s a thread\n")
@@ -19,20 +37,22 @@ def report(engines: list[str], workloads: list[str], thread_counts: list[int], r
 
 
 def report_threads(
-    engines: list[str], workloads: list[str], threads: int, rounds: int, peak: float
+    engines: list[str], workloads: dict[str, Workload], threads: int, rounds: int, peak: float
 ) -> None:
-    load = cache(lambda path: {engine: ENGINES[engine](path, threads) for engine in engines})
+    load = cache(lambda path: load_all(engines, path, threads))
     peers = engines[1:]
     rows = [["", *engines, *(f"vs {peer}" for peer in peers), "error"]]
 
-    for name in workloads:
-        workload = WORKLOADS[name]
+    for name, workload in workloads.items():
         models, inputs = load(workload.model()), workload.inputs()
-        error = check_agreement(models, inputs)
+        error = check_agreement(models, inputs, workload.tolerance)
         times = time_in_turns(models, inputs, rounds)
 
-        medians = [median(times[engine]) for engine in engines]
-        cells = [f"{time * 1e3:.2f} ({workload.flops / time / peak:.0%})" for time in medians]
-        rows.append([name, *cells, *(speedup(times, peer) for peer in peers), f"{error:.0e}"])
+        cells = [
+            describe_time(median(times[engine]), workload.flops, peak) if engine in times else ""
+            for engine in engines
+        ]
+        ratios = [speedup(times, peer) if peer in times else "" for peer in peers]
+        rows.append([name, *cells, *ratios, f"{error:.0e}"])
 
     print_table(f"Milliseconds a call (share of the FMA peak), threads={threads}", rows)

@@ -70,7 +70,7 @@ def speedup(times: Mapping[str, list[float]], peer: str) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
-def check_agreement(models: Mapping[str, Loaded], inputs: Inputs) -> float:
+def check_agreement(models: Mapping[str, Loaded], inputs: Inputs, tolerance: float = TOLERANCE) -> float:
     """The largest relative L2 error of Headrace against a peer. Exits if it is too large."""
     results = {name: list(model.arrays(model.run(inputs))) for name, model in models.items()}
     largest = 0.0
@@ -81,7 +81,7 @@ def check_agreement(models: Mapping[str, Loaded], inputs: Inputs) -> float:
                 raise SystemExit(f"Headrace gives shape {ours.shape} and {name} {theirs.shape}.")
 
             error = float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
-            if not error < TOLERANCE:
+            if not error < tolerance:
                 raise SystemExit(f"Headrace and {name} disagree: relative L2 error {error:.1e}.")
             largest = max(largest, error)
     return largest

@@ -8,14 +8,12 @@ import headrace as hr
 from engines import Loaded
 from footprint import mebibytes
 from measure import print_table, speedup, time_in_turns
-from workloads import WORKLOADS, Workload, classifier, minilm, ocr_detector
+from workloads import Workload, classifier, minilm, ocr_detector, ppocr_det
 
 MEMORY_BOUND = {
     "mobilenetv2, batch 32": classifier("mobilenetv2", 32),
     "ocr-detector-1280": ocr_detector(1280),
 }
-
-OTHERS = {"resnet50, batch 8": classifier("resnet50", 8), **WORKLOADS}
 
 WEIGHED = {
     "minilm-128x256": minilm(128, 256),
@@ -53,9 +51,10 @@ def report_gains(workloads: dict[str, Workload], target: str, rounds: int) -> No
     print_table(f"Against slicing=False (target: {target})", rows)
 
 
-def report(rounds: int) -> None:
-    report_gains(MEMORY_BOUND, "1.3x", rounds)
-    report_gains(OTHERS, "0.98x", rounds)
+def report(workloads: dict[str, Workload], folder: Path | None, rounds: int) -> None:
+    further = {"ppocr_det-1280": ppocr_det(folder, 1280)} if "ppocr_det-640" in workloads and folder else {}
+    report_gains(MEMORY_BOUND | further, "1.3x", rounds)
+    report_gains({"resnet50, batch 8": classifier("resnet50", 8)} | workloads, "0.98x", rounds)
 
     rows = []
     for name in WEIGHED:

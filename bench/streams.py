@@ -12,8 +12,7 @@ import headrace as hr
 from branching import inception, two_chains
 from engines import Inputs, Loaded
 from measure import print_table, seconds_of, time_in_turns
-from real_models import model_path, piper_inputs
-from workloads import WORKLOADS
+from workloads import Workload, noise
 
 ENDLESS = """
 <ir_version: 8, opset_import: ["": 17]>
@@ -25,21 +24,16 @@ endless (float[1] x) => (float[1] y) {
 """
 
 
-def noise(*shape: int) -> Inputs:
-    return {"x": np.random.default_rng(0).normal(size=shape).astype(np.float32)}
-
-
-def cases(workloads: list[str]) -> Iterator[tuple[str, Path | bytes, Inputs]]:
+def cases(workloads: dict[str, Workload]) -> Iterator[tuple[str, Path | bytes, Inputs]]:
     yield "two chains of 100 layers, 8x64", two_chains(100, 64), noise(8, 64)
     yield "Inception-style, 64x14x14", inception(9, 64), noise(1, 64, 14, 14)
     yield "Inception-style, 256x28x28", inception(9, 256), noise(1, 256, 28, 28)
 
-    for name in workloads:
-        yield name, WORKLOADS[name].model(), WORKLOADS[name].inputs()
-    yield "piper", model_path("piper"), piper_inputs()
+    for name, workload in workloads.items():
+        yield name, workload.model(), workload.inputs()
 
 
-def report(workloads: list[str], rounds: int) -> None:
+def report(workloads: dict[str, Workload], rounds: int) -> None:
     rows = [["", "streams=1, ms", "streams=2", "default"]]
 
     for name, source, inputs in cases(workloads):

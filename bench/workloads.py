@@ -5,32 +5,62 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
-from huggingface_hub import hf_hub_download
 
-from classifiers import classifier_inputs, classifier_path
+from classifiers import SIDE, mobilenet_v2, resnet50
 from engines import Inputs
-from real_models import model_path, text_pictures
+from measure import TOLERANCE
+from real_models import magika_inputs, model_path, piper_inputs, text_pictures
+from sequence_networks import LSTM_FEATURES, lstm, vision_transformer
+
+NETWORKS: dict[str, Callable[[], bytes]] = {
+    "resnet50": resnet50,
+    "mobilenetv2": mobilenet_v2,
+    "vit": vision_transformer,
+    "lstm": lstm,
+}
+
+# Each engine rounds activations to 8 bits, and a value on a boundary may fall either way. Two
+# settings of ONNX Runtime alone differ by 0.04.
+QUANTIZED_TOLERANCE = 0.15
 
 
 @dataclass(frozen=True)
 class Workload:
     model: Callable[[], Path]
     inputs: Callable[[], Inputs]
-    count_flops: Callable[[], float]
+    count_flops: Callable[[], float] | None = None
+    tolerance: float = TOLERANCE
 
     @cached_property
-    def flops(self) -> float:
+    def flops(self) -> float | None:
         """The multiplies and adds in a call's matrix products and convolutions, as they are
         defined. Winograd's method needs fewer, and so can pass the peak."""
-        return self.count_flops()
+        return self.count_flops() if self.count_flops else None
 
 
 @cache
+def scratch_folder() -> TemporaryDirectory[str]:
+    """It lasts as long as the process."""
+    return TemporaryDirectory()
+
+
+@cache
+def network_path(name: str) -> Path:
+    path = Path(scratch_folder().name) / f"{name}.onnx"
+    path.write_bytes(NETWORKS[name]())
+    return path
+
+
+def noise(*shape: int) -> Inputs:
+    return {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
+
+
 def minilm_path() -> Path:
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return model_path("minilm")
 
 
 def minilm_inputs(batch: int, length: int) -> Inputs:
@@ -76,13 +106,48 @@ def convolutional(model: Callable[[], Path], inputs: Callable[[], Inputs]) -> Wo
 
 
 def classifier(name: str, batch: int) -> Workload:
-    return convolutional(partial(classifier_path, name), partial(classifier_inputs, batch))
+    return convolutional(partial(network_path, name), partial(noise, batch, 3, SIDE, SIDE))
 
 
 def ocr_detector(side: int) -> Workload:
     return convolutional(
         partial(model_path, "ocr-detector"), lambda: {"x": text_pictures(1, side, side)}
     )
+
+
+def silero_inputs() -> Inputs:
+    return {
+        "input": noise(1, 576)["x"] / 10,
+        "state": np.zeros((2, 1, 128), np.float32),
+        "sr": np.array(16000),
+    }
+
+
+def gtcrn_inputs() -> Inputs:
+    return {
+        "mix": noise(1, 257, 1, 2)["x"],
+        "conv_cache": np.zeros((2, 1, 16, 16, 33), np.float32),
+        "tra_cache": np.zeros((2, 3, 1, 1, 16), np.float32),
+        "inter_cache": np.zeros((2, 1, 33, 16), np.float32),
+    }
+
+
+def ppocr_det(folder: Path, side: int) -> Workload:
+    return Workload(
+        lambda: folder / "ppocr_det.onnx", lambda: {"image": text_pictures(1, side, side)}
+    )
+
+
+def workloads_in(folder: Path) -> dict[str, Workload]:
+    """For models that no package or hub has. A folder need not have them all."""
+    workloads = {
+        "ppocr_det-640": ppocr_det(folder, 640),
+        "yunet-480x640": Workload(
+            lambda: folder / "yunet.onnx", lambda: {"input": 127 * (text_pictures(1, 480, 640) + 1)}
+        ),
+        "gtcrn": Workload(lambda: folder / "gtcrn.onnx", gtcrn_inputs),
+    }
+    return {name: workload for name, workload in workloads.items() if workload.model().exists()}
 
 
 WORKLOADS = {
@@ -93,4 +158,14 @@ WORKLOADS = {
     "resnet50-224": classifier("resnet50", 1),
     "mobilenetv2-224": classifier("mobilenetv2", 1),
     "ocr-detector-640": ocr_detector(640),
+    "magika": Workload(partial(model_path, "magika"), partial(magika_inputs, [Path(__file__)])),
+    "silero-vad": Workload(partial(model_path, "silero-vad"), silero_inputs),
+    "vit-224": Workload(partial(network_path, "vit"), partial(noise, 1, 3, SIDE, SIDE)),
+    "lstm-200": Workload(partial(network_path, "lstm"), partial(noise, 200, 1, LSTM_FEATURES)),
+    "piper": Workload(partial(model_path, "piper"), piper_inputs),
+    "minilm-int8-1x128": Workload(
+        partial(model_path, "minilm-int8"),
+        partial(minilm_inputs, 1, 128),
+        tolerance=QUANTIZED_TOLERANCE,
+    ),
 }
