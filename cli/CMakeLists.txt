@@ -7,6 +7,7 @@ add_executable(headrace_command
   graph_painter.cpp
   inputs.cpp
   inspect.cpp
+  isolation.cpp
   main.cpp
   mock_marks.cpp
   npy.cpp

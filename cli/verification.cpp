@@ -3,10 +3,12 @@
 #include <set>
 
 #include "api/survey.h"
+#include "base/data_types.h"
 #include "base/layout.h"
 #include "graph/import.h"
 #include "graph/source_order.h"
 #include "inputs.h"
+#include "isolation.h"
 #include "lowering/listener.h"
 #include "lowering/origins.h"
 #include "mock_marks.h"
@@ -14,6 +16,9 @@
 
 // Asking for an inner value keeps it out of any fusion, and so would hide the very faults that are
 // looked for. So the rewritten model is asked only for the values that it computes anyway.
+//
+// Rounding grows from node to node, and a quantizer makes whole steps of it. So a value that
+// differs is computed once more as written, from the rewritten model's own values just before it.
 
 namespace headrace::cli {
 namespace {
@@ -81,10 +86,25 @@ std::vector<std::vector<std::string>> split_outputs(const Engine& engine,
   return stretches;
 }
 
+/// Integers follow exactly from these, and may decide shapes. Only the ranks are kept.
+std::vector<ValueInfo> floating_arrays(std::vector<ValueInfo> values) {
+  std::erase_if(values, [](const ValueInfo& value) {
+    return !is_floating(value.dtype) || value.is_sequence || value.is_optional;
+  });
+
+  for (ValueInfo& value : values) {
+    if (value.shape) {
+      std::ranges::fill(*value.shape, Dimension());
+    }
+  }
+  return values;
+}
+
 class Verifier {
  public:
   explicit Verifier(const Arguments& arguments)
-      : arguments_(arguments), source_(onnx::read_model(arguments.model)) {}
+      : arguments_(arguments),
+        source_(without_functions(onnx::read_model(arguments.model), arguments.load)) {}
 
   Verification verify() {
     compare_outputs();
@@ -106,17 +126,17 @@ class Verifier {
   }
 
  private:
-  Engine load(bool optimize, std::vector<std::string> outputs,
+  Engine load(const ModelSource& source, bool optimize, std::vector<std::string> outputs,
               LoweringListener* listener = nullptr) const {
     LoadOptions options = arguments_.load;
     options.optimize = optimize;
     options.outputs = std::move(outputs);
-    return {source_, options, listener};
+    return {source, options, listener};
   }
 
   void compare_outputs() {
-    const Engine rewritten = load(/*optimize=*/true, arguments_.load.outputs, &survivors_);
-    const Engine written = load(/*optimize=*/false, arguments_.load.outputs);
+    const Engine rewritten = load(source_, /*optimize=*/true, arguments_.load.outputs, &survivors_);
+    const Engine written = load(source_, /*optimize=*/false, arguments_.load.outputs);
     print_warnings(rewritten);
     result_.summary = rewritten.summary();
 
@@ -152,17 +172,63 @@ class Verifier {
       return;
     }
 
-    const Engine rewritten = load(/*optimize=*/true, surviving(names));
-    const Engine written = load(/*optimize=*/false, names);
+    const Engine rewritten = load(source_, /*optimize=*/true, surviving(names));
+    const Engine written = load(source_, /*optimize=*/false, names);
 
     for (const std::vector<std::string>& stretch : split_outputs(written, inputs_)) {
       const TensorMap actual = compute(rewritten, inputs_, surviving(stretch));
+      std::vector<std::string> suspects;
 
       for (const auto& [name, expected] : compute(written, inputs_, stretch)) {
         note_nans(name, expected);
-        if (actual.contains(name)) {
-          note_difference(name, compare(actual.at(name), expected, arguments_.tolerance));
+        if (actual.contains(name) && !agrees(name, actual.at(name), expected)) {
+          suspects.push_back(name);
         }
+      }
+
+      if (!suspects.empty() && !result_.first_difference) {
+        compare_in_isolation(suspects, rewritten, actual);
+      }
+    }
+
+    if (result_.first_difference) {
+      result_.first_drift.reset();
+    }
+  }
+
+  bool agrees(const std::string& name, const Tensor& actual, const Tensor& expected) {
+    const Difference difference = compare(actual, expected, arguments_.tolerance);
+    ++result_.compared_count;
+    result_.largest_error = std::max(result_.largest_error, difference.error);
+
+    if (!difference.is_tolerated && !result_.first_drift) {
+      result_.first_drift = blame_with_fused(name, difference);
+    }
+    return difference.is_tolerated;
+  }
+
+  void compare_in_isolation(const std::vector<std::string>& suspects, const Engine& rewritten,
+                            const TensorMap& actual) {
+    const Isolation isolation = isolate(source_, suspects, floating_arrays(rewritten.outputs()));
+    const Engine written = load(isolation.source, /*optimize=*/false, isolation.results);
+
+    TensorMap given = compute(rewritten, inputs_, isolation.given);
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      given.set(rewritten.accepted_inputs()[index].name, inputs_[index]);
+    }
+
+    std::vector<Tensor> inputs;
+    for (const ValueInfo& input : written.accepted_inputs()) {
+      inputs.push_back(given.contains(input.name) ? given.at(input.name) : Tensor());
+    }
+    const TensorMap expected = compute(written, inputs, isolation.results);
+
+    for (std::size_t index = 0; index < suspects.size(); ++index) {
+      const Difference difference = compare(
+          actual.at(suspects[index]), expected.at(isolation.results[index]), arguments_.tolerance);
+      if (!difference.is_tolerated) {
+        result_.first_difference = blame_with_fused(suspects[index], difference);
+        return;
       }
     }
   }
@@ -175,18 +241,12 @@ class Verifier {
     return culprit;
   }
 
-  void note_difference(const std::string& name, const Difference& difference) {
-    ++result_.compared_count;
-    result_.largest_error = std::max(result_.largest_error, difference.error);
-    if (difference.is_tolerated || result_.first_difference) {
-      return;
-    }
-
+  Culprit blame_with_fused(const std::string& name, const Difference& difference) {
     Culprit culprit = blame(name, difference.description);
     culprit.fused_nodes = survivors_.nodes[name];
     std::erase_if(culprit.fused_nodes,
                   [&](const NodeName& node) { return node.name == culprit.node.name; });
-    result_.first_difference = std::move(culprit);
+    return culprit;
   }
 
   void note_nans(const std::string& name, const Tensor& value) {

@@ -34,7 +34,11 @@ struct Verification {
   std::size_t compared_count = 0;
   double largest_error = 0;
 
+  /// The first that differs even when both models give it the same inputs.
   std::optional<Culprit> first_difference;
+
+  /// The first that differs only because its inputs do, each within the tolerance.
+  std::optional<Culprit> first_drift;
 
   /// In the model as written. If an output has NaN, it is the first that leads there.
   std::optional<Culprit> first_nan;

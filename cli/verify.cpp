@@ -44,11 +44,14 @@ Json to_json(const Verification& found) {
                        {"agrees", output.difference.is_tolerated},
                        {"has_nan", output.has_nan}});
   }
-  return {
-      {"passed", has_passed(found)},          {"outputs", outputs},
-      {"values", found.value_count},          {"compared_values", found.compared_count},
-      {"largest_error", found.largest_error}, {"first_difference", to_json(found.first_difference)},
-      {"first_nan", to_json(found.first_nan)}};
+  return {{"passed", has_passed(found)},
+          {"outputs", outputs},
+          {"values", found.value_count},
+          {"compared_values", found.compared_count},
+          {"largest_error", found.largest_error},
+          {"first_difference", to_json(found.first_difference)},
+          {"first_drift", to_json(found.first_drift)},
+          {"first_nan", to_json(found.first_nan)}};
 }
 
 std::string describe(const NodeName& node) {
@@ -84,6 +87,9 @@ void print_tables(const Verification& found) {
 
   if (found.first_difference) {
     print_culprit("The first difference", *found.first_difference);
+  } else if (found.first_drift) {
+    fmt::print("\nGiven the same inputs, each node agrees. The model magnifies their rounding.\n");
+    print_culprit("Where that first exceeds the tolerance", *found.first_drift);
   } else if (!outputs_agree(found)) {
     fmt::print(
         "\nNo node differs when its result is asked for. Try --no-slicing and --streams 1.\n");
@@ -102,7 +108,11 @@ std::string state_verdict(const Verification& found) {
     return fmt::format("node {} differs with rewrites", describe(found.first_difference->node));
   }
   if (!outputs_agree(found)) {
-    return "an output differs with rewrites";
+    return found.first_drift
+               ? fmt::format(
+                     "an output differs with rewrites, by rounding that shows from node {} on",
+                     describe(found.first_drift->node))
+               : "an output differs with rewrites";
   }
   return found.first_nan->node.name.empty()
              ? fmt::format("'{}' holds NaN from the start", found.first_nan->value)

@@ -13,24 +13,31 @@ namespace headrace {
 namespace {
 
 /// Does what an `Engine` does before it imports the graph.
-void prepare(ModelSource& source, const LoadOptions& options, const Plugins& plugins) {
-  plugins.override_functions(source);
-  inline_functions(source, builtin_registries().operators);
+ModelSource prepare(ModelSource source, const LoadOptions& options) {
+  source = without_functions(std::move(source), options);
   lay_out_variables(source.graph, options.state, options.state_prefix, options.outputs);
+  return source;
 }
 
 }  // namespace
 
-Summary::Counts count_unsupported_operators(ModelSource source, const LoadOptions& options) {
-  const Plugins plugins(options.plugins);
-  prepare(source, options, plugins);
+ModelSource without_functions(ModelSource source, const LoadOptions& options) {
+  Plugins(options.plugins).override_functions(source);
+  inline_functions(source, builtin_registries().operators);
+  source.functions.clear();
+  return source;
+}
 
+Summary::Counts count_unsupported_operators(ModelSource source, const LoadOptions& options) {
+  source = prepare(std::move(source), options);
+
+  const Plugins plugins(options.plugins);
   const NodeSubstitution substitution(plugins, nullptr);
   return count_missing_operators(source, builtin_registries().operators, &substitution);
 }
 
 std::vector<NodeSource> list_needed_nodes(ModelSource source, const LoadOptions& options) {
-  prepare(source, options, Plugins(options.plugins));
+  source = prepare(std::move(source), options);
   sort_nodes(source.graph);
 
   std::vector<std::string> outputs;

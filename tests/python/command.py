@@ -9,11 +9,12 @@ SUCCESS, FAILURE, USAGE, BAD_MODEL, UNSUPPORTED_MODEL, BAD_INPUT, FAILED_VERIFIC
 
 
 def headrace(line, code=SUCCESS):
+    """With None, any exit code will do."""
     result = subprocess.run(
         [PROGRAMS / "headrace", *line.split()], capture_output=True, text=True, errors="replace"
     )
-    assert result.returncode == code, result.stderr
-    assert bool(result.stderr) == (code != SUCCESS or "--mock" in line)
+    assert code in (result.returncode, None), result.stderr
+    assert bool(result.stderr) == (result.returncode != SUCCESS or "--mock" in line)
     return result
 
 

@@ -130,7 +130,12 @@ def test_a_shape_from_computed_values():
       count = Cast<to = 7>(largest)
       y = example.Own(x, count)
     }"""
-    model = own(lambda x, count: np.resize(x, int(count)), graph, shape=lambda x, count: count, shape_inputs=[1])
+    model = own(
+        lambda x, count: np.resize(x, int(count)),
+        graph,
+        shape=lambda x, count: count,
+        shape_inputs=[1],
+    )
 
     assert_same(model.run({"x": X})["y"], X.ravel()[:5])
     assert model.run({"x": 2 * X})["y"].shape == (10,)

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from command import FAILED_VERIFICATION, headrace, report_of, rows_of
-from real_models import model_path
+from real_models import model_path, piper_inputs
 from support import minilm_inputs, parse
 
 NORM = """g (float[n, 300] x) => (float[] y) <float tiny = {1e-5}, int64[1] last = {-1}> {
@@ -21,6 +21,9 @@ NORM = """g (float[n, 300] x) => (float[] y) <float tiny = {1e-5}, int64[1] last
   [divide] normal = Div(centred, deviation)
   [after] y = Softmax(normal)
 }"""
+
+
+NOISE = np.random.default_rng(0).standard_normal((20, 300), np.float32)
 
 
 @pytest.fixture(autouse=True)
@@ -60,8 +63,7 @@ def test_other_real_models_pass(name, shapes):
 
 
 def test_it_names_the_first_difference_and_what_was_fused_there():
-    x = np.random.default_rng(0).standard_normal((20, 300), np.float32)
-    found = failure_of(NORM, "--tolerance 0", x=x)["first_difference"]
+    found = failure_of(NORM, "--tolerance 0", x=NOISE)["first_difference"]
 
     assert (found["node"], found["value"]) == ("divide", "normal")
     assert {"mean", "variance", "root"} <= set(found["fused_nodes"])
@@ -70,6 +72,51 @@ def test_it_names_the_first_difference_and_what_was_fused_there():
     assert "node 'divide' (Div) differs" in result.stderr
     assert "fused with" in result.stdout
     headrace("verify model.onnx inputs.npz")
+
+
+def with_magnified_rounding(last_nodes):
+    """The norm less itself, computed in double, leaves only its rounding."""
+    graph = NORM.replace(
+        "[after] y = Softmax(normal)",
+        f"""
+      wide = Cast<to = 11>(a)
+      exact = MeanVarianceNormalization<axes = [1]>(wide)
+      narrow = Cast<to = 1>(exact)
+      [cancel] rest = Sub(normal, narrow)
+      {last_nodes}""",
+    )
+    return graph.replace("1e-5", "0")
+
+
+def test_magnified_rounding_is_told_from_a_fault():
+    report = failure_of(with_magnified_rounding("y = Transpose(rest)"), x=NOISE)
+
+    assert (report["first_difference"], report["first_drift"]["node"]) == (None, "cancel")
+    assert "rounding" in headrace("verify model.onnx inputs.npz", FAILED_VERIFICATION).stderr
+
+
+def test_rounding_that_reaches_no_output_passes():
+    onnx.save(parse(with_magnified_rounding("y = Softmax(rest)")), "model.onnx")
+    np.savez("inputs.npz", x=NOISE)
+    report = report_of("verify model.onnx inputs.npz")
+
+    assert (report["passed"], report["first_drift"]["node"]) == (True, "cancel")
+
+
+def test_rounding_does_not_hide_a_later_difference():
+    nodes = "turned = Transpose(rest) [draw] y = RandomUniformLike(turned)"
+    report = failure_of(with_magnified_rounding(nodes), x=NOISE)
+
+    assert (report["first_difference"]["node"], report["first_drift"]) == ("draw", None)
+
+
+@pytest.mark.parametrize("name", ["minilm-int8", "piper"])
+def test_no_node_of_a_sensitive_model_is_blamed(name):
+    Path("model.onnx").symlink_to(model_path(name))
+    np.savez("inputs.npz", **(piper_inputs() if name == "piper" else minilm_inputs(2, 64)))
+    report = report_of("verify model.onnx inputs.npz", code=None)
+
+    assert report["first_difference"] is None
 
 
 @pytest.mark.parametrize(
