@@ -70,7 +70,9 @@ def speedup(times: Mapping[str, list[float]], peer: str) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
-def check_agreement(models: Mapping[str, Loaded], inputs: Inputs, tolerance: float = TOLERANCE) -> float:
+def check_agreement(
+    models: Mapping[str, Loaded], inputs: Inputs, tolerance: float = TOLERANCE
+) -> float:
     """The largest relative L2 error of Headrace against a peer. Exits if it is too large."""
     results = {name: list(model.arrays(model.run(inputs))) for name, model in models.items()}
     largest = 0.0

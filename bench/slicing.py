@@ -1,18 +1,22 @@
 """What slicing gains in time, and the memory that a large batch needs."""
 
 import multiprocessing
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import headrace as hr
-from engines import Loaded
 from footprint import mebibytes
-from measure import print_table, speedup, time_in_turns
+from measure import print_table, speedup, time_calls_in_turns
 from workloads import Workload, classifier, minilm, ocr_detector, ppocr_det
 
-MEMORY_BOUND = {
-    "mobilenetv2, batch 32": classifier("mobilenetv2", 32),
-    "ocr-detector-1280": ocr_detector(1280),
+# A workload, a part of it that fits the cache, and how many such parts it has.
+Large = tuple[Workload, Workload, int]
+
+MEMORY_BOUND: dict[str, Large] = {
+    "mobilenetv2, batch 32": (classifier("mobilenetv2", 32), classifier("mobilenetv2", 1), 32),
+    "ocr-detector-1280": (ocr_detector(1280), ocr_detector(256), 25),
 }
 
 WEIGHED = {
@@ -23,13 +27,27 @@ WEIGHED = {
 }
 
 
-def gain(workload: Workload, threads: int, rounds: int) -> list[str]:
-    models = {
-        name: Loaded(hr.load(workload.model(), threads=threads, slicing=is_on).run, dict.values)
+def calls_of(workload: Workload, threads: int) -> dict[str, Callable[[], object]]:
+    inputs = workload.inputs()
+    return {
+        name: partial(hr.load(workload.model(), threads=threads, slicing=is_on).run, inputs)
         for name, is_on in [("headrace", True), ("whole", False)]
     }
-    times = time_in_turns(models, workload.inputs(), rounds)
-    return [f"{median(times['headrace']) * 1e3:.1f}", speedup(times, "whole")]
+
+
+def gain(workload: Workload, threads: int, rounds: int) -> list[str]:
+    times = time_calls_in_turns(calls_of(workload, threads), rounds)
+    return [f"{median(times['headrace']) * 1e3:.2f}", speedup(times, "whole")]
+
+
+def ceiling(large: Large, rounds: int) -> str:
+    """The gain on one thread if nothing left the cache, and nothing were computed twice."""
+    workload, part, count = large
+    calls = {"headrace": calls_of(part, 1)["whole"], "whole": calls_of(workload, 1)["whole"]}
+
+    times = time_calls_in_turns(calls, rounds)
+    times["headrace"] = [count * seconds for seconds in times["headrace"]]
+    return speedup(times, "whole")
 
 
 def extra_mebibytes(name: str) -> float:
@@ -52,8 +70,15 @@ def report_gains(workloads: dict[str, Workload], target: str, rounds: int) -> No
 
 
 def report(workloads: dict[str, Workload], folder: Path | None, rounds: int) -> None:
-    further = {"ppocr_det-1280": ppocr_det(folder, 1280)} if "ppocr_det-640" in workloads and folder else {}
-    report_gains(MEMORY_BOUND | further, "1.3x", rounds)
+    large = dict(MEMORY_BOUND)
+    if folder and "ppocr_det-640" in workloads:
+        large["ppocr_det-1280"] = (ppocr_det(folder, 1280), ppocr_det(folder, 256), 25)
+
+    report_gains({name: sizes[0] for name, sizes in large.items()}, "1.3x", rounds)
+    print_table(
+        "The most that slicing could gain",
+        [[name, ceiling(sizes, rounds)] for name, sizes in large.items()],
+    )
     report_gains({"resnet50, batch 8": classifier("resnet50", 8)} | workloads, "0.98x", rounds)
 
     rows = []

@@ -16,8 +16,8 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// For the 16-bit types, two units in the last place. For the others, a little over the most
-/// that fusions change any value of MiniLM, Magika and the OCR models, which is 8e-5.
+/// For the 16-bit types, two units in the last place. For the others, about the most that fusions
+/// change any value of MiniLM, Magika and the OCR models: 8e-5 with AVX-512, and 1.1e-4 with AVX2.
 double default_tolerance(DataType dtype) {
   if (dtype == DataType::bfloat16) {
     return 0x1p-6;

@@ -33,7 +33,7 @@ def remembering_origin(load: Callable[Arguments, Model]) -> Callable[Arguments, 
     original: Callable[..., Model] = load
 
     def load_and_remember(path_or_bytes: Any, **given: Any) -> Model:
-        options = {name: _snapshot(value) for name, value in given.items()}
+        options: dict[str, Any] = {name: _snapshot(value) for name, value in given.items()}
 
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
             source: str | bytes = bytes(path_or_bytes)

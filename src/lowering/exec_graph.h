@@ -80,6 +80,9 @@ struct KernelCall {
   struct View {
     Handle<Buffer> source;
     Handle<bool> is_view;
+
+    /// The call then still has to write what follows the source.
+    bool is_extended = false;
   };
 
   /// The call copies `source` to `place` in its first result, unless a plan puts it there already.

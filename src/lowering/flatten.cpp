@@ -217,9 +217,10 @@ class Flattener {
     Program& program = *programs_[node.scope];
 
     if (const auto& view = node.call.view) {
-      program.views.push_back({buffer_indices_[node.outputs.front()].value(),
-                               buffer_index(node, view->source.id).value(),
-                               slot_of(view->is_view.id)});
+      program.views.push_back({.buffer = buffer_indices_[node.outputs.front()].value(),
+                               .source_buffer = buffer_index(node, view->source.id).value(),
+                               .condition = slot_of(view->is_view.id),
+                               .is_extended = view->is_extended});
     }
 
     for (const KernelCall::Move& move : node.call.moves) {

@@ -10,6 +10,8 @@ namespace {
 /// For a size that is not known at load. Only ratios matter.
 constexpr double assumed_size = 1024;
 
+/// Of the region's tallest tensor. A slice is many times as tall as its halo, so a longer region
+/// would have slices that outgrow the last-level cache on images of a megapixel or two.
 constexpr double most_halo_rows = 12;
 
 double estimate(const Dim& size) {

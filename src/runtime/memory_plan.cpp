@@ -18,6 +18,10 @@ struct Block {
   std::size_t offset = 0;
 
   std::size_t bytes = 0;
+
+  /// How much of it other buffers' writers fill.
+  std::size_t moved_bytes = 0;
+
   bool is_active = false;
   Lifetime lifetime;
 };
@@ -43,7 +47,7 @@ std::size_t spanned_bytes(const Layout& layout) {
 class MemoryPlanner {
  public:
   MemoryPlanner(const Program& program, const Frames& frames, const std::vector<bool>& active_steps)
-      : program_(program), frames_(frames) {
+      : program_(program), frames_(frames), is_idle_(active_steps.size()) {
     blocks_.reserve(program.buffers.size());
 
     for (const ProgramBuffer& buffer : program.buffers) {
@@ -68,6 +72,7 @@ class MemoryPlanner {
     for (const PossibleView& view : program_.views) {
       if (blocks_[view.buffer].is_active && frames_.at<bool>(view.condition) == view.value) {
         nest(view.buffer, locate(view.source_buffer));
+        is_idle_[program_.buffers[view.buffer].writing_step] = !view.is_extended;
       }
     }
     for (const PossibleMove& move : program_.moves) {
@@ -75,6 +80,7 @@ class MemoryPlanner {
     }
 
     MemoryPlan plan;
+    plan.is_idle = std::move(is_idle_);
     const std::array<std::vector<Block*>, place_count> roots = arena_blocks();
     std::ranges::transform(roots, plan.arena_bytes.begin(), &place_in_arena);
     plan.placements.reserve(blocks_.size());
@@ -128,6 +134,16 @@ class MemoryPlanner {
     if (blocks_[move.target_buffer].is_active && source.root != target.root && may_leave &&
         fills_just(source.root, source_layout, target_layout)) {
       nest(source.root, {target.root, target.offset + target_layout.byte_offset});
+      count_as_moved(move.target_buffer, target_layout.byte_count());
+    }
+  }
+
+  void count_as_moved(std::uint32_t index, std::size_t bytes) {
+    const ProgramBuffer& buffer = program_.buffers[index];
+    blocks_[index].moved_bytes += bytes;
+
+    if (blocks_[index].moved_bytes == frames_.at<Layout>(buffer.layout).byte_count()) {
+      is_idle_[buffer.writing_step] = true;
     }
   }
 
@@ -203,6 +219,7 @@ class MemoryPlanner {
   const Program& program_;
   const Frames& frames_;
   std::vector<Block> blocks_;
+  std::vector<bool> is_idle_;
 };
 
 }  // namespace

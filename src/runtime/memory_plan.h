@@ -20,6 +20,9 @@ struct MemoryPlan {
   std::vector<Placement> placements;
   std::array<std::size_t, place_count> arena_bytes{};
 
+  /// Per step of the run stage: whether it is a copy of what already lies in its place.
+  std::vector<bool> is_idle;
+
   std::size_t total_bytes() const { return std::reduce(arena_bytes.begin(), arena_bytes.end()); }
 };
 

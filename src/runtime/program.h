@@ -103,6 +103,9 @@ struct PossibleView {
   /// It is a view if this `bool` has that value.
   Slot condition;
   bool value = true;
+
+  /// Whether the step writes more elements next to the source's, and so must still run.
+  bool is_extended = false;
 };
 
 /// A copy that is not needed when the source's producer can write straight into the target.

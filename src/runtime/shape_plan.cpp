@@ -163,18 +163,6 @@ void ShapePlan::complete(const std::vector<bool>& requested_outputs) {
   const StageProgram& stage = program_.stage(Stage::run);
   const std::vector<bool> active = find_active_steps(program_, frame_.frames(), requested_outputs);
 
-  steps_ = stage.steps;
-  if (!program_.regions.empty() || std::find(active.begin(), active.end(), false) != active.end()) {
-    chosen_steps_.reserve(std::count(active.begin(), active.end(), true));
-    std::ranges::copy_if(steps_, std::back_inserter(chosen_steps_), [&](const Step& step) {
-      return active[step.index] && !stage.details[step.index].choice;
-    });
-    steps_ = chosen_steps_;
-  }
-
-  if (program_.lanes) {
-    segments_ = find_segments(stage, steps_.subspan(1));
-  }
   for (const ProgramRegion& region : program_.regions) {
     if (active[region.step]) {
       plan_bodies(region, active);
@@ -182,8 +170,18 @@ void ShapePlan::complete(const std::vector<bool>& requested_outputs) {
   }
   memory_ = plan_memory(program_, frame_.frames(), active);
 
+  const auto has_work = [&](const Step& step) {
+    return active[step.index] && !memory_.is_idle[step.index];
+  };
+  steps_.reserve(std::ranges::count_if(stage.steps, has_work));
+  std::ranges::copy_if(stage.steps, std::back_inserter(steps_), has_work);
+
+  if (program_.lanes) {
+    segments_ = find_segments(stage, steps().subspan(1));
+  }
+
   held_bytes_ = sizeof(*this) + frame_.held_bytes() + std::span(key_).size_bytes() +
-                std::span(chosen_steps_).size_bytes() + std::span(segments_).size_bytes() +
+                std::span(steps_).size_bytes() + std::span(segments_).size_bytes() +
                 std::span(memory_.placements).size_bytes();
 }
 

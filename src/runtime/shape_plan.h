@@ -41,7 +41,7 @@ class ShapePlan {
 
   const Frame& frame() const { return frame_; }
 
-  /// The steps of the run stage that the requested outputs need.
+  /// The steps of the run stage that the requested outputs need, less the idle copies.
   std::span<const Step> steps() const { return steps_; }
 
   /// For a program with `Lanes`: the same steps but the first, which sets those up.
@@ -58,8 +58,7 @@ class ShapePlan {
   const Program& program_;
   PlanKey key_;
   Frame frame_;
-  std::vector<Step> chosen_steps_;
-  std::span<const Step> steps_;
+  std::vector<Step> steps_;
   std::vector<Segment> segments_;
   MemoryPlan memory_;
   std::size_t held_bytes_ = 0;

@@ -116,7 +116,8 @@ def count_axes_that_slice_alike(model, inputs):
         try:
             sliced = hr.load(stated.SerializeToString(), slicing=(1, 2))
         except hr.ModelError as error:
-            assert "cannot be sliced" in str(error)
+            if "cannot be sliced" not in str(error):
+                raise
             continue
 
         assert_same_results(sliced, reference, feeds)
@@ -128,7 +129,9 @@ def test_every_axis_that_a_rule_links_gives_the_same_bits_in_slices():
     count = 0
     for case in CASES:
         model = onnx.load(FOLDER / case / "model.onnx")
-        kinds = {value.type.WhichOneof("value") for value in [*model.graph.input, *model.graph.output]}
+        kinds = {
+            value.type.WhichOneof("value") for value in [*model.graph.input, *model.graph.output]
+        }
         if listed_as(case) in ("refused", "random") or kinds != {"tensor_type"}:
             continue
 

@@ -33,12 +33,22 @@ def test_a_function_gets_each_kernel():
     before = time.monotonic()
     load(LAYER).run({"x": X}, observer=events.append)
 
-    product, choice = (event for event in events if event.kernel != "copy")
+    product, choice = events
     assert (product.nodes, product.operator_type) == (("product", "activation"), "MatMul")
     assert (choice.nodes, choice.flops, choice.bytes) == (("choice",), 0, 2 * 3 * 2 * 4)
     assert product.flops == 2 * 3 * 4 * 2
     assert before < product.start < product.end < choice.start < time.monotonic()
     assert str(choice).endswith("softmax float32[3, 2] -> float32[3, 2]  for 'choice' (Softmax)")
+
+
+def test_a_copy_runs_only_if_the_plan_needs_it():
+    def kernels(x):
+        events = []
+        load(LAYER).run({"x": x}, observer=events.append)
+        return [event.kernel for event in events]
+
+    assert kernels(X) == ["matmul", "softmax"]
+    assert kernels(np.asfortranarray(X)) == ["copy", "matmul", "softmax"]
 
 
 def test_a_trace_tells_which_stream_a_logical_one_got(capsys):

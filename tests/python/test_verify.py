@@ -45,7 +45,8 @@ def test_minilm_passes_with_its_fusions_in_place(minilm_path):
     report = report_of("verify minilm.onnx inputs.npz")
 
     assert report["passed"]
-    assert 0 < report["largest_error"] < 1e-4
+    assert 0 < report["outputs"][0]["error"] < 1e-4
+    assert report["first_difference"] is None
     assert 50 < report["compared_values"] < report["values"] / 2
 
 
@@ -75,14 +76,19 @@ def test_it_names_the_first_difference_and_what_was_fused_there():
 
 
 def with_magnified_rounding(last_nodes):
-    """The norm less itself, computed in double, leaves only its rounding."""
+    """The norm less itself, computed in double, leaves only its rounding.
+
+    The transposes keep the subtraction from being fused with the norm.
+    """
     graph = NORM.replace(
         "[after] y = Softmax(normal)",
         f"""
       wide = Cast<to = 11>(a)
       exact = MeanVarianceNormalization<axes = [1]>(wide)
       narrow = Cast<to = 1>(exact)
-      [cancel] rest = Sub(normal, narrow)
+      turned_normal = Transpose(normal)
+      turned_narrow = Transpose(narrow)
+      [cancel] rest = Sub(turned_normal, turned_narrow)
       {last_nodes}""",
     )
     return graph.replace("1e-5", "0")

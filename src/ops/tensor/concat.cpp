@@ -71,7 +71,8 @@ class Concat final : public Operation {
     if (node.may_extend_input()) {
       // The kernel finds the first piece in its place, and writes only the others.
       layout = emit.apply<&extended>("extend", pieces[0].layout, shape);
-      call = {.is_distinct = true, .view = {{pieces[0].data, emit.constant(true)}}};
+      call.is_distinct = true;
+      call.view = {.source = pieces[0].data, .is_view = emit.constant(true), .is_extended = true};
       node.mark_input_extended();
     } else {
       call.moves = moves_into(shape, pieces, emit);
