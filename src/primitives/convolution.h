@@ -34,10 +34,10 @@ struct ConvolutionParameters {
   friend bool operator==(const ConvolutionParameters&, const ConvolutionParameters&) = default;
 };
 
-/// Inputs, of float32: [batch, channels, spatial...]; the dense weights [filters, channels / groups,
-/// taps...]; the dense bias [filters] if there is one; optionally the result of `pack_filters`. Then
-/// the epilogue's operands. Output: float32 [batch, filters, spatial...]. The first input and the
-/// output may have any `plane_stride`.
+/// Inputs, of float32: [batch, channels, spatial...]; the dense weights [filters, channels /
+/// groups, taps...]; the dense bias [filters] if there is one; optionally the result of
+/// `pack_filters`. Then the epilogue's operands. Output: float32 [batch, filters, spatial...]. The
+/// first input and the output may have any `plane_stride`.
 inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution",
                                                                         &cost_of_convolution};
 

@@ -32,8 +32,9 @@ TEST(AxisLinks, SoftmaxMixesItsAxis) {
 TEST(AxisLinks, FollowAxesThatMove) {
   EXPECT_THAT(links_of({{"a", 2}}, {.type = "Transpose", .inputs = {"a"}}),
               UnorderedElementsAre(AxisLink{0, 1, 0}, AxisLink{0, 0, 1}));
-  EXPECT_THAT(links_of({{"a", 3}}, {.type = "Flatten", .inputs = {"a"}}),
-              UnorderedElementsAre(AxisLink{0, 0, 0}, AxisLink{0, 1, 1, AxisLink::Kind::regrouped}));
+  EXPECT_THAT(
+      links_of({{"a", 3}}, {.type = "Flatten", .inputs = {"a"}}),
+      UnorderedElementsAre(AxisLink{0, 0, 0}, AxisLink{0, 1, 1, AxisLink::Kind::regrouped}));
   EXPECT_THAT(links_of({{"a", 2}}, {.type = "ReduceMean",
                                     .inputs = {"a"},
                                     .attributes = {{"axes", Ints{0}}, {"keepdims", 0}}}),
@@ -41,7 +42,8 @@ TEST(AxisLinks, FollowAxesThatMove) {
 }
 
 TEST(AxisLinks, AWindowPassesItsRowsWithAHalo) {
-  const NodeSource pool{.type = "MaxPool", .inputs = {"a"}, .attributes = {{"kernel_shape", Ints{3, 3}}}};
+  const NodeSource pool{
+      .type = "MaxPool", .inputs = {"a"}, .attributes = {{"kernel_shape", Ints{3, 3}}}};
   EXPECT_THAT(links_of({{"a", 4}}, pool),
               UnorderedElementsAre(AxisLink{0, 0, 0}, AxisLink{0, 1, 1},
                                    AxisLink{0, 2, 2, AxisLink::Kind::halo, 2}));
