@@ -86,6 +86,9 @@ def main() -> None:
     parser.add_argument("--address", help="of a Ray cluster; by default, a local one is started")
     arguments = parser.parse_args()
 
+    # A script's background jobs begin with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
     with connected(arguments.address, keep_grpc_local):
         serve_until_interrupted(arguments.port, arguments.replicas)
 

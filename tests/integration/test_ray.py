@@ -75,7 +75,10 @@ def server():
         finally:
             watchdog.cancel()
             process.send_signal(signal.SIGINT)
-            process.communicate(timeout=120)
+            try:
+                process.communicate(timeout=120)
+            finally:
+                process.kill()
         assert process.returncode == 0
 
 
