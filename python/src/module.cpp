@@ -94,7 +94,7 @@ Slicing to_slicing(const SlicingChoice& choice) {
 void define_loading(nb::module_& module) {
   const auto construct = [](LoadOptions* self, std::optional<int> threads, std::string device,
                             bool optimize, nb::handle outputs, std::optional<int> streams,
-                            SlicingChoice slicing, nb::handle state, nb::handle state_prefix,
+                            const SlicingChoice& slicing, nb::handle state, nb::handle state_prefix,
                             nb::handle mock, nb::handle plugins) {
     new (self) LoadOptions{.threads = threads,
                            .device = std::move(device),

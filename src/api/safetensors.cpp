@@ -87,7 +87,7 @@ Tensor read_tensor(std::FILE* file, const Json& entry, std::uint64_t data_start,
   return tensor;
 }
 
-Safetensors read_file(std::FILE* file, std::uint64_t file_bytes) try {
+Safetensors read_contents(std::FILE* file, std::uint64_t file_bytes) {
   std::uint64_t header_bytes = 0;
   read_bytes(file, &header_bytes, sizeof(header_bytes));
   if (header_bytes > file_bytes - sizeof(header_bytes)) {
@@ -120,13 +120,26 @@ Safetensors read_file(std::FILE* file, std::uint64_t file_bytes) try {
     fail<InputError>("{} of its bytes belong to no tensor, so it is damaged", unclaimed);
   }
   return contents;
+}
 
-} catch (const Json::exception& error) {
-  fail<InputError>("its header is damaged: {}", error.what());
+Safetensors read_file(std::FILE* file, std::uint64_t file_bytes) {
+  try {
+    return read_contents(file, file_bytes);
+  } catch (const Json::exception& error) {
+    fail<InputError>("its header is damaged: {}", error.what());
+  }
+}
+
+std::string text_of(const Json& header) {
+  try {
+    return header.dump();
+  } catch (const Json::exception&) {
+    throw InputError("a name is not UTF-8");
+  }
 }
 
 /// Hands the file's bytes to `append(place, count)`, piece by piece.
-void serialize(const Safetensors& contents, const auto& append) try {
+void serialize(const Safetensors& contents, const auto& append) {
   // With the widest elements first, every tensor is aligned.
   std::multimap<std::size_t, const std::pair<const std::string, Tensor>*, std::greater<>> order;
   for (const auto& entry : contents.tensors) {
@@ -148,7 +161,7 @@ void serialize(const Safetensors& contents, const auto& append) try {
     offset += byte_count(tensor);
   }
 
-  std::string text = header.dump();
+  std::string text = text_of(header);
   text.resize(round_up(text.size(), sizeof(std::uint64_t)), ' ');
   const std::uint64_t header_bytes = text.size();
 
@@ -157,9 +170,6 @@ void serialize(const Safetensors& contents, const auto& append) try {
   for (const auto& [element_bytes, entry] : order) {
     append(entry->second.data(), byte_count(entry->second));
   }
-
-} catch (const Json::exception&) {
-  throw InputError("a name is not UTF-8");
 }
 
 }  // namespace

@@ -32,6 +32,7 @@ struct Summary {
     std::string operator_type;
     std::vector<std::string> source_types;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): the zero is that of an ordering
     friend auto operator<=>(const Fusion&, const Fusion&) = default;
   };
 
