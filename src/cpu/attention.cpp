@@ -213,7 +213,7 @@ void AttentionKernel::attend(const Launch& launch, const Head& head, Range rows,
 
   // With no keys the results are empty sums. And one NaN in a softmax makes its whole row NaN.
   for (std::int64_t row = 0; row < rows.count; ++row) {
-    if (keys == 0 || (zeroes_nan_weights_ && std::isnan(reciprocals[row]))) {
+    if (keys == 0 || (zeroes_nan_weights_ && !std::isfinite(reciprocals[row]))) {
       std::fill_n(scratch.scores.row<float>(row), keys, 0.0F);
       reciprocals[row] = 1;
     }

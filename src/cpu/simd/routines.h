@@ -59,6 +59,8 @@ struct RowRoutines {
   void (*log_softmax)(Extent extent, const ConstTile& input, const Tile& output);
 
   /// A softmax in place that stops before the division, and gives the reciprocal of each sum.
+  /// That of a row whose softmax is NaN is not finite: NaN, or infinity where Highway takes the
+  /// lowest finite number for the largest of negative infinities.
   void (*softmax_numerators)(Extent extent, const Tile& rows, float* reciprocals);
 
   void (*normalize)(Extent extent, const ConstTile& input, const Tile& output, float epsilon,
