@@ -2,7 +2,6 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   attention.cpp
   attention_operand.cpp
   cast_routines.cpp
-  cell_arithmetic.cpp
   concatenate.cpp
   convolution.cpp
   depthwise_convolution.cpp
@@ -24,6 +23,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   recurrence.cpp
   reduce.cpp
   resample.cpp
+  simd/cells.cpp
   simd/copy.cpp
   simd/depthwise.cpp
   simd/filter_product.cpp
@@ -31,6 +31,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/integer_multiply.cpp
   simd/multiply.cpp
   simd/pointwise.cpp
+  simd/row_product.cpp
   simd/rows.cpp
   simd/taps.cpp
   simd/thin_products.cpp

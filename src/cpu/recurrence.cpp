@@ -1,8 +1,8 @@
 #include "cpu/recurrence.h"
 
 #include "base/errors.h"
+#include "cpu/subnormals.h"
 #include "cpu/thread_pool.h"
-#include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
 namespace {
@@ -12,11 +12,12 @@ using Option = RecurrenceParameters::Option;
 /// Enough samples to hide the fetching of the weights, and few enough to bound the workspace.
 constexpr std::int64_t most_block_samples = 48;
 
-/// The two states, a temporary, and up to four gates.
-constexpr std::int64_t tiles_per_task = 7;
+constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
 
-constexpr float zero = 0;
-constexpr float one = 1;
+/// Such a GRU needs its reset gate before it can multiply by its candidate's weights.
+bool resets_state(const RecurrenceParameters& parameters) {
+  return parameters.cell == Cell::gru && !parameters.resets_product;
+}
 
 }  // namespace
 
@@ -26,13 +27,18 @@ class RecurrenceKernel::Task {
        float* memory)
       : kernel_(kernel),
         parameters_(kernel.parameters_),
-        arithmetic_(kernel.arithmetic_),
         launch_(launch),
         direction_(direction),
         samples_(samples),
-        extent_{samples.count, kernel.hidden_},
-        gate_count_(gate_count(parameters_.cell)),
-        memory_(memory) {
+        units_(kernel.hidden_),
+        gate_units_(gate_count(parameters_.cell) * units_),
+        state_stride_(kernel.state_floats()),
+        product_stride_(kernel.product_floats()),
+        weights_(launch.input<float>(1) + direction * kernel.panels_.float_count()),
+        hidden_(memory),
+        cell_(hidden_ + samples.count * state_stride_),
+        state_products_(cell_ + samples.count * state_stride_),
+        reset_products_(state_products_ + samples.count * product_stride_) {
     std::size_t next = 2;
     for (std::size_t option = 0; option < options_.size(); ++option) {
       options_[option] = parameters_.has[option] ? launch.input(next++) : nullptr;
@@ -40,231 +46,159 @@ class RecurrenceKernel::Task {
   }
 
   void run() {
-    load_state(Option::initial_hidden, hidden());
-    load_state(Option::initial_cell, cell());
+    load_state(Option::initial_hidden, hidden_);
+    load_state(Option::initial_cell, cell_);
 
     const bool is_backward = parameters_.is_reversed || direction_ == 1;
     for (std::int64_t count = 0; count < kernel_.steps_; ++count) {
       step_ = is_backward ? kernel_.steps_ - 1 - count : count;
-
-      if (parameters_.cell == Cell::lstm) {
-        step_lstm();
-      } else if (parameters_.cell == Cell::gru) {
-        step_gru();
-      } else {
-        sum_gates({0, 1}, hidden());
-        activate(gate(0), 0);
-      }
-      commit_step();
+      take_step();
     }
 
-    store_state(hidden(), 1);
-    store_state(cell(), 2);
+    store_state(hidden_, 1);
+    store_state(cell_, 2);
   }
 
  private:
-  Tile tile(std::int64_t index) const {
-    return float_tile(memory_ + index * extent_.rows * extent_.columns, extent_.columns);
+  /// Which row of an operand belongs to one of this task's samples, where each has `parts` rows.
+  std::int64_t row_of(std::int64_t sample, std::int64_t part, std::int64_t parts) const {
+    sample += samples_.first;
+    return parameters_.is_batch_first ? sample * parts + part : part * kernel_.batch_ + sample;
   }
 
-  Tile hidden() const { return tile(0); }
-
-  Tile cell() const { return tile(1); }
-
-  Tile temporary() const { return tile(2); }
-
-  /// A step leaves the next hidden state in gate 0, and the next cell state in gate 2.
-  Tile gate(std::int64_t index) const { return tile(3 + index); }
-
-  /// This task's rows of an operand that has `parts` rows of the hidden size for each sample.
-  template <class Byte>
-  BasicTile<Byte> rows_of(Byte* operand, std::int64_t part, std::int64_t parts) const {
-    const std::int64_t row_bytes = extent_.columns * float_bytes;
-    const BasicTile<Byte> all =
-        parameters_.is_batch_first
-            ? BasicTile<Byte>{operand + part * row_bytes, parts * row_bytes, float_bytes}
-            : BasicTile<Byte>{operand + part * kernel_.batch_ * row_bytes, row_bytes, float_bytes};
-    return all.from(samples_.first, 0);
+  /// Null if the operand is absent.
+  const float* optional_row(Option option, std::int64_t row, std::int64_t length) const {
+    const auto* rows = reinterpret_cast<const float*>(options_[option]);
+    return rows == nullptr ? nullptr : rows + row * length;
   }
 
-  /// One of a direction's `count` vectors of the hidden size, for every sample.
-  ConstTile vector_of(Option option, std::int64_t index, std::int64_t count) const {
-    return ConstTile{options_[option], 0, float_bytes}.from(
-        0, (direction_ * count + index) * extent_.columns);
-  }
-
-  /// This step's input, times a gate's weights.
-  ConstTile projection(std::int64_t index) const {
-    const std::int64_t row_bytes =
-        kernel_.directions_ * gate_count_ * extent_.columns * float_bytes;
-    const bool is_batch_first = parameters_.is_batch_first;
-
-    const ConstTile step{
-        launch_.input(0) + step_ * (is_batch_first ? 1 : kernel_.batch_) * row_bytes,
-        (is_batch_first ? kernel_.steps_ : 1) * row_bytes, float_bytes};
-    return step.from(samples_.first, (direction_ * gate_count_ + index) * extent_.columns);
-  }
-
-  std::int64_t length_of(std::int64_t row) const {
+  std::int64_t length_of(std::int64_t sample) const {
     const auto* lengths = reinterpret_cast<const std::int32_t*>(options_[Option::lengths]);
-    return lengths == nullptr ? kernel_.steps_ : lengths[samples_.first + row];
+    return lengths == nullptr ? kernel_.steps_ : lengths[samples_.first + sample];
   }
 
-  void load_state(Option option, const Tile& state) const {
-    kernel_.copy_(extent_,
-                  options_[option] == nullptr
-                      ? everywhere(zero)
-                      : rows_of(options_[option], direction_, kernel_.directions_),
-                  state);
+  void copy_or_clear(const float* source, float* target) const {
+    if (source == nullptr) {
+      std::fill_n(target, units_, 0.0F);
+    } else {
+      std::copy_n(source, units_, target);
+    }
   }
 
-  void store_state(const Tile& state, std::size_t output) const {
+  void load_state(Option option, float* state) const {
+    for (std::int64_t sample = 0; sample < samples_.count; ++sample) {
+      copy_or_clear(optional_row(option, row_of(sample, direction_, kernel_.directions_), units_),
+                    state + sample * state_stride_);
+    }
+  }
+
+  void store_state(const float* state, std::size_t output) const {
     if (output >= launch_.outputs.size()) {
       return;
     }
 
-    const Tile target = rows_of(launch_.output(output), direction_, kernel_.directions_);
-    for (std::int64_t row = 0; row < extent_.rows; ++row) {
-      copy_row(length_of(row) > 0 ? ConstTile(state) : everywhere(zero), target, row);
+    for (std::int64_t sample = 0; sample < samples_.count; ++sample) {
+      const std::int64_t row = row_of(sample, direction_, kernel_.directions_);
+      copy_or_clear(length_of(sample) > 0 ? state + sample * state_stride_ : nullptr,
+                    launch_.output<float>(output) + row * units_);
     }
   }
 
-  void copy_row(const ConstTile& source, const Tile& target, std::int64_t row) const {
-    kernel_.copy_({1, extent_.columns}, source.from(row, 0), target.from(row, 0));
+  simd::CellStep step_of(std::int64_t sample) const {
+    const std::int64_t directions = kernel_.directions_;
+    const std::int64_t input_row = row_of(sample, step_, kernel_.steps_) * directions + direction_;
+    const std::int64_t output_row =
+        row_of(sample, step_ * directions + direction_, kernel_.steps_ * directions);
+
+    return {.parameters = &parameters_,
+            .activations = parameters_.activations[direction_].data(),
+            .units = units_,
+            .input_products = launch_.input<float>(0) + input_row * gate_units_,
+            .state_products = state_products_ + sample * product_stride_,
+            .reset_products = reset_products_ + sample * product_stride_,
+            .biases = optional_row(Option::biases, direction_, 2 * gate_units_),
+            .peepholes = optional_row(Option::peepholes, direction_, 3 * units_),
+            .hidden = hidden_ + sample * state_stride_,
+            .cell = cell_ + sample * state_stride_,
+            .output = launch_.output<float>() + output_row * units_};
   }
 
-  /// A sample past its length keeps its state. Going backward, that is the initial one.
-  void commit_step() const {
-    const Tile output = rows_of(launch_.output(), step_ * kernel_.directions_ + direction_,
-                                kernel_.steps_ * kernel_.directions_);
+  void take_step() const {
+    multiply(hidden_, kernel_.state_shares_, state_products_);
 
-    for (std::int64_t row = 0; row < extent_.rows; ++row) {
-      if (step_ >= length_of(row)) {
-        copy_row(everywhere(zero), output, row);
-        continue;
+    // A GRU has no cell state, and uses its place.
+    if (resets_state(parameters_)) {
+      for (std::int64_t sample = 0; sample < samples_.count; ++sample) {
+        const simd::CellStep step = step_of(sample);
+        kernel_.cell_.reset_state(step, step.cell);
       }
+      multiply(cell_, kernel_.reset_shares_, reset_products_);
+    }
 
-      copy_row(gate(0), output, row);
-      copy_row(gate(0), hidden(), row);
-      if (parameters_.cell == Cell::lstm) {
-        copy_row(gate(2), cell(), row);
+    for (std::int64_t sample = 0; sample < samples_.count; ++sample) {
+      // A sample past its length keeps its state. Going backward, that is the initial one.
+      const simd::CellStep step = step_of(sample);
+      if (step_ < length_of(sample)) {
+        kernel_.cell_.advance(step);
+      } else {
+        copy_or_clear(nullptr, step.output);
       }
     }
   }
 
-  /// Whether a gate's share of the input is added only after the reset gate has been applied.
-  bool defers_input(std::int64_t index) const { return parameters_.resets_product && index == 2; }
+  void multiply(const float* states, const Shares& shares, float* products) const {
+    if (shares.panels.count() == 1) {
+      multiply_share(states, {shares.first_panel, shares.panels.total()}, products);
+      return;
+    }
 
-  /// Multiplies `state` by the gates' weights, and adds their biases and their shares of the input.
-  void sum_gates(Range gates, const Tile& state) const {
+    const auto count = static_cast<int>(shares.panels.count());
+    parallel_for(count, count, [&](std::int64_t index, int /*slot*/) {
+      const FlushSubnormals flush;
+      const Range share = shares.panels[index];
+      multiply_share(states, {shares.first_panel + share.first, share.count}, products);
+    });
+  }
+
+  /// Every other step takes the panels from the last to the first. It then begins with those that
+  /// are still cached, where one order would evict each panel just before its turn.
+  void multiply_share(const float* states, Range share, float* products) const {
+    const std::int64_t band_size = kernel_.row_multiplier_.panel_count;
+    const bool is_descending = step_ % 2 == 1;
+
+    for (std::int64_t done = 0; done < share.count; done += band_size) {
+      const std::int64_t count = std::min(band_size, share.count - done);
+      multiply_band(states,
+                    {is_descending ? share.end() - done - count : share.first + done, count},
+                    products);
+    }
+  }
+
+  void multiply_band(const float* states, Range band, float* products) const {
     const Panels& panels = kernel_.panels_;
+    const simd::RowMultiplier& row_multiplier = kernel_.row_multiplier_;
 
-    const auto multiply_panel = [&](std::int64_t item, int /*slot*/) {
-      const std::int64_t index = gates.first + item / panels.count();
-      const std::int64_t panel = item % panels.count();
-      const Range columns = panels.columns()[panel];
-
-      std::array<ConstTile, 3> addends;
-      std::size_t count = 0;
-      const auto add = [&](const ConstTile& addend) {
-        addends[count++] = addend.from(0, columns.first);
-      };
-
-      if (options_[Option::biases] != nullptr) {
-        add(vector_of(Option::biases, gate_count_ + index, 2 * gate_count_));
-        if (!defers_input(index)) {
-          add(vector_of(Option::biases, index, 2 * gate_count_));
-        }
-      }
-      if (!defers_input(index)) {
-        add(projection(index));
-      }
-
-      const float* weights =
-          launch_.input<float>(1) + (direction_ * gate_count_ + index) * panels.float_count();
-      panels.multiplier().multiply({.extent = {extent_.rows, columns.count},
-                                    .depth = extent_.columns,
-                                    .left = state.row<float>(0),
-                                    .left_stride = extent_.columns,
-                                    .panel = weights + panels.offset(panel),
-                                    .result = gate(index).row<float>(0) + columns.first,
-                                    .result_stride = extent_.columns,
-                                    .addends = {addends.data(), count}});
-    };
-    parallel_for(gates.count * panels.count(), kernel_.threads_per_product_, multiply_panel);
-  }
-
-  void activate(const Tile& values, std::size_t activation) const {
-    arithmetic_.clip(extent_, parameters_.clip, values);
-    arithmetic_.activate(extent_, parameters_.activations[direction_][activation], values, values);
-  }
-
-  /// Activates one of an LSTM's first three gates, which may peep at a cell state.
-  void open_gate(std::int64_t index, const Tile& state) const {
-    if (options_[Option::peepholes] != nullptr) {
-      arithmetic_.multiply(extent_, state, vector_of(Option::peepholes, index, 3), temporary());
-      arithmetic_.add(extent_, gate(index), temporary(), gate(index));
+    if (samples_.count == 1 && band.count == row_multiplier.panel_count &&
+        panels.width(band.end() - 1) == panels.columns().piece_size()) {
+      row_multiplier.multiply(states, units_, weights_ + panels.offset(band.first),
+                              products + panels.columns()[band.first].first);
+      return;
     }
-    activate(gate(index), 0);
-  }
 
-  void step_lstm() const {
-    const Tile input = gate(0);
-    const Tile output = gate(1);
-    const Tile forget = gate(2);
-    const Tile candidate = gate(3);
-
-    sum_gates({0, 4}, hidden());
-    open_gate(0, cell());
-    if (parameters_.couples_gates) {
-      arithmetic_.subtract(extent_, everywhere(one), input, forget);
-    } else {
-      open_gate(2, cell());
+    // The rows have room for a panel's padding, and whole vectors are quicker to store.
+    for (std::int64_t panel = band.first; panel < band.end(); ++panel) {
+      panels.multiplier().multiply({.extent = {samples_.count, panels.width(panel)},
+                                    .depth = units_,
+                                    .left = states,
+                                    .left_stride = state_stride_,
+                                    .panel = weights_ + panels.offset(panel),
+                                    .result = products + panels.columns()[panel].first,
+                                    .result_stride = product_stride_});
     }
-    activate(candidate, 1);
-
-    const Tile& next_cell = forget;
-    arithmetic_.multiply(extent_, input, candidate, candidate);
-    arithmetic_.multiply(extent_, forget, cell(), next_cell);
-    arithmetic_.add(extent_, next_cell, candidate, next_cell);
-
-    const Tile& next_hidden = input;
-    open_gate(1, next_cell);
-    arithmetic_.activate(extent_, parameters_.activations[direction_][2], next_cell, next_hidden);
-    arithmetic_.multiply(extent_, next_hidden, output, next_hidden);
-  }
-
-  void step_gru() const {
-    const Tile update = gate(0);
-    const Tile reset = gate(1);
-    const Tile candidate = gate(2);
-
-    sum_gates({0, parameters_.resets_product ? 3 : 2}, hidden());
-    activate(update, 0);
-    activate(reset, 0);
-
-    if (parameters_.resets_product) {
-      arithmetic_.multiply(extent_, candidate, reset, candidate);
-      arithmetic_.add(extent_, candidate, projection(2), candidate);
-      if (options_[Option::biases] != nullptr) {
-        arithmetic_.add(extent_, candidate, vector_of(Option::biases, 2, 6), candidate);
-      }
-    } else {
-      arithmetic_.multiply(extent_, hidden(), reset, temporary());
-      sum_gates({2, 1}, temporary());
-    }
-    activate(candidate, 1);
-
-    // (1 - update) * candidate + update * hidden
-    const Tile& next_hidden = update;
-    arithmetic_.subtract(extent_, hidden(), candidate, temporary());
-    arithmetic_.multiply(extent_, update, temporary(), next_hidden);
-    arithmetic_.add(extent_, next_hidden, candidate, next_hidden);
   }
 
   const RecurrenceKernel& kernel_;
   const RecurrenceParameters& parameters_;
-  const CellArithmetic& arithmetic_;
   const Launch& launch_;
 
   /// Null where absent.
@@ -272,9 +206,18 @@ class RecurrenceKernel::Task {
 
   std::int64_t direction_;
   Range samples_;
-  Extent extent_;
-  std::int64_t gate_count_;
-  float* memory_;
+  std::int64_t units_;
+  std::int64_t gate_units_;
+  std::int64_t state_stride_;
+  std::int64_t product_stride_;
+  const float* weights_;
+
+  /// The workspace. Each has a row for each sample.
+  float* hidden_;
+  float* cell_;
+  float* state_products_;
+  float* reset_products_;
+
   std::int64_t step_ = 0;
 };
 
@@ -284,8 +227,9 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
       batch_(operands.output().shape[parameters.is_batch_first ? 0 : 2]),
       directions_(operands.output().shape[parameters.is_batch_first ? 2 : 1]),
       hidden_(operands.output().shape[3]),
-      panels_(hidden_, hidden_),
-      copy_(copy_routine(float_bytes)) {
+      panels_(hidden_, gate_count(parameters.cell) * hidden_),
+      row_multiplier_(simd::row_multiplier()),
+      cell_(simd::cell_routines(parameters.cell)) {
   // Two vector multiply-adds a cycle, and about a cycle for each activation.
   const double cycles_per_step =
       static_cast<double>(gate_count(parameters.cell) * hidden_) *
@@ -299,13 +243,35 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
   // With few samples a product waits for its weights, which takes as long as about four more.
   const auto tasks = static_cast<int>(
       std::clamp<std::int64_t>(directions_ * samples_.count(), 1, operands.threads));
-  threads_per_product_ = useful_threads(
-      operands.threads / tasks, static_cast<double>(samples_.piece_size() + 4) * cycles_per_step);
+  const auto shares_of = [&](Range gates) -> Shares {
+    const std::int64_t width = panels_.columns().piece_size();
+    const std::int64_t first = gates.first * hidden_ / width;
+    const double cycles = static_cast<double>((samples_.piece_size() + 4) * gates.count) *
+                          cycles_per_step / static_cast<double>(gate_count(parameters.cell));
+
+    return {first, Partition::into(useful_threads(operands.threads / tasks, cycles),
+                                   divide_up(gates.end() * hidden_, width) - first,
+                                   row_multiplier_.panel_count)};
+  };
+
+  if (resets_state(parameters)) {
+    state_shares_ = shares_of({0, 2});
+    reset_shares_ = shares_of({2, 1});
+  } else {
+    state_shares_ = shares_of({0, gate_count(parameters.cell)});
+  }
+}
+
+std::int64_t RecurrenceKernel::state_floats() const {
+  return next_multiple(hidden_, line_floats);
+}
+
+std::int64_t RecurrenceKernel::product_floats() const {
+  return next_multiple(panels_.columns().total(), line_floats);
 }
 
 std::int64_t RecurrenceKernel::slot_floats() const {
-  return next_multiple(tiles_per_task * samples_.piece_size() * hidden_,
-                       cache_line_bytes / float_bytes);
+  return 2 * samples_.piece_size() * (state_floats() + product_floats());
 }
 
 void RecurrenceKernel::launch(const Launch& launch) const {
@@ -320,6 +286,7 @@ void RecurrenceKernel::launch(const Launch& launch) const {
 
   const std::int64_t tasks = hidden_ == 0 ? 0 : directions_ * samples_.count();
   parallel_for(tasks, threads_, [&](std::int64_t task, int slot) {
+    const FlushSubnormals flush;
     float* memory = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
     Task(*this, launch, task / samples_.count(), samples_[task % samples_.count()], memory).run();
   });

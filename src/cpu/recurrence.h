@@ -1,7 +1,8 @@
 #pragma once
 
-#include "cpu/cell_arithmetic.h"
 #include "cpu/panels.h"
+#include "cpu/simd/cells.h"
+#include "cpu/simd/row_product.h"
 #include "primitives/recurrence.h"
 
 namespace headrace::cpu {
@@ -19,6 +20,15 @@ class RecurrenceKernel {
  private:
   class Task;
 
+  /// The panels that hold some of the gates, cut into a share for each thread of a product.
+  struct Shares {
+    std::int64_t first_panel = 0;
+    Partition panels;
+  };
+
+  /// A sample has two states and two rows of products in the workspace, each in whole cache lines.
+  std::int64_t state_floats() const;
+  std::int64_t product_floats() const;
   std::int64_t slot_floats() const;
 
   RecurrenceParameters parameters_;
@@ -28,12 +38,15 @@ class RecurrenceKernel {
   std::int64_t hidden_;
 
   Panels panels_;
-  CellArithmetic arithmetic_;
-  CopyRoutine copy_;
+  simd::RowMultiplier row_multiplier_;
+  simd::CellRoutines cell_;
 
   Partition samples_;
   int threads_ = 1;
-  int threads_per_product_ = 1;
+
+  /// What the hidden state is multiplied by, and then a GRU's reset state, if it has one.
+  Shares state_shares_;
+  Shares reset_shares_;
 };
 
 }  // namespace headrace::cpu

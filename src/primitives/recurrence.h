@@ -65,10 +65,10 @@ struct RecurrenceParameters {
 ///
 /// Inputs:
 ///  - the sequence times the input weights, [steps, batch, directions * gates * hidden];
-///  - the recurrent weights, as `pack_matrix` stores [directions * gates, hidden, hidden];
+///  - the recurrent weights, as `pack_matrix` stores [directions, hidden, gates * hidden];
 ///  - those present of: biases [directions, 2 * gates * hidden]; lengths, int32 [batch]; the
-///  initial
-///    hidden and cell states [directions, batch, hidden]; peepholes [directions, 3 * hidden].
+///    initial hidden and cell states [directions, batch, hidden]; peepholes [directions, 3 *
+///    hidden].
 ///
 /// Outputs: every hidden state [steps, directions, batch, hidden], then optionally the last hidden
 /// state and the last cell state. States past a sample's length are zero, as are the last ones of a

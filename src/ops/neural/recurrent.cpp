@@ -104,11 +104,9 @@ Layout as_projection(const Layout& weights) {
   return permuted(reshaped(weights, {shape[0] * shape[1], shape[2]}).value(), {1, 0});
 }
 
-/// From dense [directions, gates * hidden, hidden] to a transposed matrix for each gate.
-Layout as_gates(const Layout& weights, const Cell& cell) {
-  const Shape& shape = weights.shape;
-  const Shape matrices{shape[0] * gate_count(cell), shape[2], shape[2]};
-  return permuted(reshaped(weights, matrices).value(), {0, 2, 1});
+/// From [directions, gates * hidden, hidden] to a transposed matrix for each direction.
+Layout as_gates(const Layout& weights) {
+  return permuted(weights, {0, 2, 1});
 }
 
 Layout projected_shape(const Layout& input, const Layout& weights) {
@@ -192,9 +190,8 @@ class Recurrent final : public Operation {
                     emit.apply<&projected_shape>("projected_shape", node.input(sequence).shape,
                                                  projection.shape));
 
-    TensorHandle gates = emit.dense(node.input(recurrent_weights));
-    gates = pack(gates,
-                 emit.apply<&as_gates>("as_gates", gates.layout, emit.constant(parameters_.cell)));
+    TensorHandle gates = node.input(recurrent_weights);
+    gates = pack(gates, emit.apply<&as_gates>("as_gates", gates.layout));
 
     RecurrenceParameters parameters = parameters_;
     std::vector<TensorHandle> operands = {projected, gates};

@@ -35,7 +35,7 @@ class Problem {
         gates_(gate_count(variant.cell)),
         hidden_(hidden),
         projections_(Array::random({steps, batch, directions * gates_ * hidden})),
-        weights_(Array::random({directions * gates_, hidden, hidden}, 1 / std::sqrt(hidden))),
+        weights_(Array::random({directions, hidden, gates_ * hidden}, 1 / std::sqrt(hidden))),
         biases_(Array::random({directions, 2 * gates_ * hidden})),
         lengths_(Array::blank({batch}, DataType::int32)),
         first_hidden_(Array::random({directions, batch, hidden})),
@@ -130,7 +130,7 @@ class Problem {
   double from_state(const Place& place, std::int64_t gate, const Vector& state) const {
     double total = biases_.at({place.direction, (gates_ + gate) * hidden_ + place.unit});
     for (std::int64_t row = 0; row < hidden_; ++row) {
-      total += state[row] * weights_.at({place.direction * gates_ + gate, row, place.unit});
+      total += state[row] * weights_.at({place.direction, row, gate * hidden_ + place.unit});
     }
     return total;
   }
@@ -184,6 +184,7 @@ class Problem {
 TEST_P(Recurrence, IsRightAroundItsTileAndItsBlocks) {
   for (const Variant& variant : variants) {
     for (const std::int64_t hidden : {1, 7, 8, 15, 16, 17, 63, 64, 65}) {
+      ASSERT_TRUE(Problem(variant, 1, hidden).is_right());
       ASSERT_TRUE(Problem(variant, 3, hidden).is_right());
     }
     for (const std::int64_t batch : {0, 1, 5, 6, 7, 48, 49}) {
