@@ -11,6 +11,14 @@ namespace {
 
 enum Operand : std::uint8_t { data, index };
 
+/// One instruction, where `memcpy` of a size that is not known is a call.
+template <std::size_t bytes>
+struct FixedCopy {
+  void operator()(const std::byte* source, std::byte* destination) const {
+    std::memcpy(destination, source, bytes);
+  }
+};
+
 }  // namespace
 
 GatherKernel::GatherKernel(const AxisParameters& parameters, const Operands& operands)
@@ -35,8 +43,9 @@ GatherKernel::GatherKernel(const AxisParameters& parameters, const Operands& ope
   Shape shape = axes_between(input.shape, 0, axis);
   shape.push_back(index_count_);
   slices_ = LoopNest(shape, strides);
+  const double cycles_per_slice = slice_bytes_ <= 8 ? 2 : 10;
   work_ = SharedWork(slice_bytes_ == 0 ? 0 : slices_.count(),
-                     10 + 0.2 * static_cast<double>(slice_bytes_), operands.threads);
+                     cycles_per_slice + 0.2 * static_cast<double>(slice_bytes_), operands.threads);
 }
 
 void GatherKernel::launch(const Launch& launch) const {
@@ -57,21 +66,40 @@ void GatherKernel::gather(const Launch& launch) const {
     }
   }
 
-  const LoopNest::Offsets& steps = slices_.innermost().strides;
-  const auto copy_run = [&](Range run, LoopNest::Offsets offsets) {
-    for (std::int64_t slice = run.first; slice < run.end(); ++slice) {
-      const Index position = *reinterpret_cast<const Index*>(launch.input(index) + offsets[index]);
-      const std::byte* source = launch.input(data) + offsets[data] +
-                                (position < 0 ? position + axis_size_ : position) * axis_stride_;
-      std::byte* destination = launch.output() + slice * slice_bytes_;
+  if (slice_copy_) {
+    copy_slices<Index>(launch, [&](const std::byte* source, std::byte* destination) {
+      slice_copy_->run(source, destination);
+    });
+  } else if (slice_bytes_ == sizeof(float)) {
+    copy_slices<Index>(launch, FixedCopy<sizeof(float)>());
+  } else if (slice_bytes_ == sizeof(std::int64_t)) {
+    copy_slices<Index>(launch, FixedCopy<sizeof(std::int64_t)>());
+  } else {
+    copy_slices<Index>(launch, [&](const std::byte* source, std::byte* destination) {
+      std::memcpy(destination, source, slice_bytes_);
+    });
+  }
+}
 
-      if (slice_copy_) {
-        slice_copy_->run(source, destination);
-      } else {
-        std::memcpy(destination, source, slice_bytes_);
-      }
-      offsets[data] += steps[data];
-      offsets[index] += steps[index];
+template <class Index, class Copy>
+void GatherKernel::copy_slices(const Launch& launch, const Copy& copy) const {
+  const auto copy_run = [&](Range run, const LoopNest::Offsets& offsets) {
+    // Locals, since a store of bytes could change any member for all that the compiler knows.
+    const std::int64_t data_step = slices_.innermost().strides[data];
+    const std::int64_t index_step = slices_.innermost().strides[index];
+    const std::int64_t axis_size = axis_size_;
+    const std::int64_t axis_stride = axis_stride_;
+    const std::int64_t slice_bytes = slice_bytes_;
+
+    const std::byte* source = launch.input(data) + offsets[data];
+    const std::byte* indices = launch.input(index) + offsets[index];
+    std::byte* destination = launch.output() + run.first * slice_bytes;
+
+    for (std::int64_t slice = 0; slice < run.count; ++slice) {
+      const Index position = *reinterpret_cast<const Index*>(indices + slice * index_step);
+      const std::int64_t from_start = position < 0 ? position + axis_size : position;
+      copy(source + slice * data_step + from_start * axis_stride,
+           destination + slice * slice_bytes);
     }
   };
   work_.run([&](Range range, int /*slot*/) { slices_.for_each_run(range, copy_run); });

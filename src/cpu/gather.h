@@ -20,6 +20,9 @@ class GatherKernel {
   template <class Index>
   void gather(const Launch& launch) const;
 
+  template <class Index, class Copy>
+  void copy_slices(const Launch& launch, const Copy& copy) const;
+
   DataType index_type_;
   std::int64_t index_count_;
   std::int64_t axis_size_;

@@ -101,3 +101,42 @@ def test_gemm_does_not_broadcast_its_product(addend, constants):
     inputs = [np.ones(shape, np.float32) for shape in [(1, 2), (2, 4), addend]]
     with pytest.raises(hr.Error, match="the product plus C"):
         run_node("Gemm", *inputs, constants=constants)
+
+
+def place_patterns():
+    """Places in a [4, 5] matrix: runs that join, and repeats, which do not."""
+    rows, columns = np.mgrid[1:3, 0:5]
+    yield np.stack([rows, columns], -1)
+    yield np.stack([rows, columns - 5], -1)[:, 1:4]
+    yield np.array([[0, 1], [0, 2], [0, 1], [0, 2], [0, 3], [3, 4]])
+    yield np.array([[1], [2], [0], [2]])
+    yield np.zeros((0, 2), np.int64)
+
+
+@pytest.mark.parametrize("constants", [[], [1]])
+@pytest.mark.parametrize("places", list(place_patterns()))
+def test_blocks_are_picked_in_order_whether_or_not_the_indices_are_known(places, constants):
+    x = floats(4, 5)
+    picked = tuple(np.moveaxis(places, -1, 0))
+    updates = floats(*x[picked].shape)
+
+    replaced, added = x.copy(), x.copy()
+    replaced[picked] = updates
+    np.add.at(added, picked, updates)
+
+    assert_same(run_node("GatherND", x, places, constants=constants), x[picked])
+    assert_same(run_node("ScatterND", x, places, updates, constants=constants), replaced)
+    assert_same(
+        run_node("ScatterND", x, places, updates, constants=constants, reduction="add"), added
+    )
+
+
+def test_constant_indices_follow_the_shape_of_each_call():
+    model = load("""g (float[m, n] x) => (float[] y) <int64[2, 2] at = {-2, -1, 0, 2}> {
+      y = GatherElements<axis = 1>(x, at)
+    }""")
+    for x in [floats(2, 3), floats(2, 7), floats(2, 3)]:
+        assert_same(model.run({"x": x})["y"], np.array([x[0, -2:], x[1, [0, 2]]]))
+
+    with pytest.raises(hr.InputError, match="node 'y' .*index 2 is out of range"):
+        model.run({"x": floats(2, 2)})

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <cstring>
 #include <utility>
 
 #include "base/elements.h"
 #include "base/errors.h"
+#include "base/range.h"
 #include "graph/definition.h"
 #include "graph/inference.h"
 
 // The two ways in which a tensor of indices picks blocks out of dense data. Gathering and
 // scattering share them. Each has a rule for the shape of what is picked, and a walk that calls
-// `visit` with each block's offset in the data, in order.
+// `visit` with each block's range of the data's elements, in order.
 
 namespace headrace {
 
@@ -18,6 +20,30 @@ inline std::int64_t resolve_index(std::int64_t index, std::int64_t size) {
     fail<InputError>("index {} is out of range for an axis of size {}", index, size);
   }
   return index < 0 ? index + size : index;
+}
+
+/// Most blocks are one element, for which a call of `memcpy` would cost several times the move.
+inline void copy_block(const std::byte* source, std::size_t bytes, std::byte* target) {
+  if (bytes == sizeof(float)) {
+    std::memcpy(target, source, sizeof(float));
+  } else if (bytes == sizeof(std::int64_t)) {
+    std::memcpy(target, source, sizeof(std::int64_t));
+  } else {
+    std::copy_n(source, bytes, target);
+  }
+}
+
+/// As `for_each_offset`, with a plain loop along the last axis.
+template <class Visitor>
+void for_each_offset_by_rows(Shape shape, const Strides& strides, const Visitor& visit) {
+  const std::int64_t length = shape.empty() ? 1 : std::exchange(shape[shape.size() - 1], 1);
+  const std::int64_t step = shape.empty() ? 0 : strides[shape.size() - 1];
+
+  for_each_offset(shape, strides, [&](std::int64_t row) {
+    for (std::int64_t column = 0; column < length; ++column) {
+      visit(row + column * step);
+    }
+  });
 }
 
 /// Each index replaces one coordinate of its own position.
@@ -53,12 +79,10 @@ class ElementAddressing {
     stride_ = std::exchange(strides_[axis], 0);
   }
 
-  static std::int64_t block_size() { return 1; }
-
   template <class Visitor>
   void walk(const std::int64_t* indices, const Visitor& visit) const {
-    for_each_offset(shape_, strides_, [&](std::int64_t offset) {
-      visit(offset + resolve_index(*indices++, size_) * stride_);
+    for_each_offset_by_rows(shape_, strides_, [&](std::int64_t offset) {
+      visit(Range{offset + resolve_index(*indices++, size_) * stride_, 1});
     });
   }
 
@@ -115,15 +139,13 @@ class BlockAddressing {
     block_size_ = element_count({data.begin() + last, data.end()});
   }
 
-  std::int64_t block_size() const { return block_size_; }
-
   template <class Visitor>
   void walk(const std::int64_t* indices, const Visitor& visit) const {
-    for_each_offset(positions_, position_strides_, [&](std::int64_t offset) {
+    for_each_offset_by_rows(positions_, position_strides_, [&](std::int64_t offset) {
       for (std::size_t axis = 0; axis < sizes_.size(); ++axis) {
         offset += resolve_index(*indices++, sizes_[axis]) * strides_[axis];
       }
-      visit(offset);
+      visit(Range{offset, block_size_});
     });
   }
 

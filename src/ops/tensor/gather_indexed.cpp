@@ -1,6 +1,6 @@
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
-#include "ops/tensor/addressing.h"
+#include "ops/tensor/recorded_addressing.h"
 
 namespace headrace {
 namespace {
@@ -13,11 +13,12 @@ class GatherKernel {
         element_bytes_(size_of(operands.output().dtype)) {}
 
   void launch(const Launch& launch) const {
-    const std::size_t block_bytes = addressing_.block_size() * element_bytes_;
     std::byte* target = launch.output();
 
-    addressing_.walk(launch.input<std::int64_t>(1), [&](std::int64_t offset) {
-      target = std::copy_n(launch.input(0) + offset * element_bytes_, block_bytes, target);
+    addressing_.walk(launch.input<std::int64_t>(1), [&](Range block) {
+      const std::size_t block_bytes = block.count * element_bytes_;
+      copy_block(launch.input(0) + block.first * element_bytes_, block_bytes, target);
+      target += block_bytes;
     });
   }
 
@@ -44,12 +45,23 @@ class IndexedGather final : public Operation {
   }
 
   void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<GatherKernel<Addressing>>(
-        "gather_indexed", emit.constant(parameters_),
-        {emit.dense(node.input(0)), emit.dense(node.input(1))}, node.output_shapes()));
+    if (RecordedAddressing::suits(node, emit)) {
+      launch<RecordedAddressing>(RecordedAddressing::record<Addressing>(parameters_, node, emit),
+                                 node, emit);
+    } else {
+      launch<Addressing>(emit.constant(parameters_), node, emit);
+    }
   }
 
  private:
+  template <class Walk>
+  static void launch(Handle<typename Walk::Parameters> parameters, Conversion& node,
+                     Emitter& emit) {
+    node.set_outputs(emit.launch_on_host<GatherKernel<Walk>>(
+        "gather_indexed", parameters, {emit.dense(node.input(0)), emit.dense(node.input(1))},
+        node.output_shapes()));
+  }
+
   typename Addressing::Parameters parameters_;
 };
 

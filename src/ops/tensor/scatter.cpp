@@ -2,7 +2,7 @@
 #include "ops/math/wrapping.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
-#include "ops/tensor/addressing.h"
+#include "ops/tensor/recorded_addressing.h"
 
 namespace headrace {
 namespace {
@@ -50,6 +50,11 @@ struct ScatterParameters {
   Combination combination = Combination::replace;
 };
 
+ScatterParameters<RecordedAddressing> with_runs(const RecordedAddressing::Parameters& runs,
+                                                const Combination& combination) {
+  return {runs, combination};
+}
+
 /// Updates apply in order, so where an index repeats, the last one counts.
 template <class Addressing>
 class ScatterKernel {
@@ -64,15 +69,15 @@ class ScatterKernel {
   void launch(const Launch& launch) const {
     std::copy_n(launch.input(0), total_bytes_, launch.output());
 
-    const std::size_t block_bytes = addressing_.block_size() * element_bytes_;
     const std::byte* updates = launch.input(2);
 
-    addressing_.walk(launch.input<std::int64_t>(1), [&](std::int64_t offset) {
-      std::byte* target = launch.output() + offset * element_bytes_;
+    addressing_.walk(launch.input<std::int64_t>(1), [&](Range block) {
+      const std::size_t block_bytes = block.count * element_bytes_;
+      std::byte* target = launch.output() + block.first * element_bytes_;
       if (combine_ == nullptr) {
-        std::copy_n(updates, block_bytes, target);
+        copy_block(updates, block_bytes, target);
       } else {
-        combine_(combination_, target, updates, addressing_.block_size());
+        combine_(combination_, target, updates, block.count);
       }
       updates += block_bytes;
     });
@@ -118,13 +123,24 @@ class Scatter final : public Operation {
   }
 
   void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<ScatterKernel<Addressing>>(
-        "scatter", emit.constant(parameters_),
+    if (RecordedAddressing::suits(node, emit)) {
+      const auto runs = RecordedAddressing::record<Addressing>(parameters_.addressing, node, emit);
+      launch(emit.apply<&with_runs>("with_runs", runs, emit.constant(parameters_.combination)),
+             node, emit);
+    } else {
+      launch(emit.constant(parameters_), node, emit);
+    }
+  }
+
+ private:
+  template <class Walk>
+  static void launch(Handle<ScatterParameters<Walk>> parameters, Conversion& node, Emitter& emit) {
+    node.set_outputs(emit.launch_on_host<ScatterKernel<Walk>>(
+        "scatter", parameters,
         {emit.dense(node.input(0)), emit.dense(node.input(1)), emit.dense(node.input(2))},
         node.output_shapes()));
   }
 
- private:
   ScatterParameters<Addressing> parameters_;
 };
 
