@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/summarizer.h"
+#include "base/pages.h"
 #include "extension/substitution.h"
 #include "graph/import.h"
 #include "rewrite/optimize.h"
@@ -78,6 +79,7 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded,
 
 void CompiledModel::load(ModelSource source, Loaded& loaded, LoweringListener* listener) const {
   try {
+    const PageStock stock;
     Program program = lower_source(std::move(source), loaded, listener);
     loaded.program.emplace(std::move(program), target_.device);
   } catch (const InputError& error) {

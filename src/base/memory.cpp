@@ -1,14 +1,11 @@
 #include "base/memory.h"
 
-#include <sys/mman.h>
-
 #include <cstdint>
-#include <new>
+
+#include "base/pages.h"
 
 namespace headrace {
 namespace {
-
-constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
 /// Below this, a mapping of its own wastes too much of its last page and of the process's limit on
 /// mappings. It is also where glibc starts to map.
@@ -33,19 +30,8 @@ std::shared_ptr<void> allocate_pages(std::size_t bytes) {
     return allocate_heap(bytes);
   }
 
-  // Only whole, aligned huge pages can be huge. The slack is address space that is never touched.
-  const std::size_t huge_bytes = bytes / huge_page_bytes * huge_page_bytes;
-  const std::size_t alignment = huge_bytes > 0 ? huge_page_bytes : buffer_alignment;
-  const std::size_t length = bytes + alignment;
-
-  void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) {
-    throw std::bad_alloc();
-  }
-
-  std::byte* start = align(mapping, alignment);
-  madvise(start, huge_bytes, MADV_HUGEPAGE);
-  return {start, [mapping, length](void* /*start*/) { munmap(mapping, length); }};
+  const Pages pages = take_pages(bytes);
+  return {pages.data(), [pages](void* /*start*/) { give_back(pages); }};
 }
 
 }  // namespace headrace

@@ -13,8 +13,11 @@
 namespace headrace::onnx {
 namespace {
 
-/// The most that is held twice at any moment. A multiple of every page size.
-constexpr std::size_t piece_bytes = std::size_t{2} << 20;
+/// Small enough to stay in the second-level cache between a hash and a copy.
+constexpr std::size_t piece_bytes = std::size_t{128} << 10;
+
+/// The most that is held twice at any moment. A multiple of every page size, and of a piece.
+constexpr std::size_t window_bytes = std::size_t{2} << 20;
 
 [[noreturn]] void fail_to_read(const std::filesystem::path& path, std::string_view cause) {
   fail<ModelError>("cannot read '{}': {}", path.string(), cause);
@@ -67,13 +70,12 @@ void MappedFile::for_each_piece(std::string_view part,
                                 const std::function<void(std::string_view)>& visit) const {
   while (!part.empty()) {
     const auto offset = static_cast<std::size_t>(part.data() - bytes_.data());
-    const std::size_t into_piece = offset % piece_bytes;
-    const std::size_t count = std::min(part.size(), piece_bytes - into_piece);
+    const std::size_t count = std::min(part.size(), piece_bytes - offset % piece_bytes);
     visit(part.substr(0, count));
 
-    // A piece goes back when its end is reached, so small tensors share one system call.
-    if (into_piece + count == piece_bytes) {
-      madvise(const_cast<char*>(part.data() - into_piece), piece_bytes, MADV_DONTNEED);
+    // A window goes back when its end is reached, so small tensors share one system call.
+    if ((offset + count) % window_bytes == 0) {
+      madvise(const_cast<char*>(part.data() + count - window_bytes), window_bytes, MADV_DONTNEED);
     }
 
     part.remove_prefix(count);

@@ -15,7 +15,7 @@ struct Provenance {
   std::string graph_description;
   std::optional<std::int64_t> version;
 
-  /// As `Storage::checksum` gives it.
+  /// As `Storage::end_checksum` gives it.
   std::string checksum;
 };
 

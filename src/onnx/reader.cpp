@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/errors.h"
+#include "base/pages.h"
 #include "onnx/graph_reader.h"
 #include "onnx/mistakes.h"
 #include "onnx/schema.h"
@@ -109,7 +110,7 @@ void add_function(std::string_view bytes, GraphReader& reader, ModelSource& mode
 }
 
 /// The storage knows its data files only once the model has been read from it.
-Provenance read_provenance(const Storage& storage, std::string_view graph) {
+Provenance read_provenance(Storage& storage, std::string_view graph) {
   const std::string_view model = storage.bytes();
   const auto version = find_field(model, ModelField::model_version);
 
@@ -119,12 +120,17 @@ Provenance read_provenance(const Storage& storage, std::string_view graph) {
           .graph_name = find_text(graph, GraphField::name),
           .graph_description = find_text(graph, GraphField::doc_string),
           .version = version ? std::optional(version->integer()) : std::nullopt,
-          .checksum = storage.checksum()};
+          .checksum = storage.end_checksum()};
 }
 
 ModelSource read_model(Storage& storage, std::string_view origin, Provenance* provenance) {
   Outline outline = recognize_model(storage.bytes(), origin);
   GraphReader reader(storage);
+  const PageStock stock;
+
+  if (provenance != nullptr) {
+    storage.begin_checksum();
+  }
 
   try {
     ModelSource model{.graph = reader.read_graph(*outline.graph),

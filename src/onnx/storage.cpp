@@ -3,7 +3,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <span>
+#include <cstring>
+#include <utility>
 
 #include "base/errors.h"
 #include "onnx/mistakes.h"
@@ -28,18 +29,50 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-void Extent::copy_to(std::byte* destination) const {
-  if (file != nullptr) {
-    file->for_each_piece(bytes, [&](std::string_view piece) {
-      destination = std::ranges::copy(std::as_bytes(std::span(piece)), destination).out;
-    });
-  } else {
-    std::ranges::copy(std::as_bytes(std::span(bytes)), destination);
+class Storage::Checksum {
+ public:
+  explicit Checksum(const MappedFile& main_file) : main_file_(main_file), rest_(main_file.bytes()) {
+    XXH3_128bits_reset(&state_);
   }
-}
+
+  /// Takes in a piece of the main file and all before it, unless it has passed that place.
+  void advance_through(std::string_view piece) {
+    if (piece.data() >= rest_.data()) {
+      const auto skipped = static_cast<std::size_t>(piece.data() - rest_.data());
+      add(main_file_, rest_.substr(0, skipped));
+      add(piece);
+      rest_.remove_prefix(skipped + piece.size());
+    }
+  }
+
+  std::string finish(const std::map<std::string, MappedFile>& external_files) {
+    add(main_file_, rest_);
+    for (const auto& [location, file] : external_files) {
+      add(file, file.bytes());
+    }
+
+    const XXH128_hash_t sum = XXH3_128bits_digest(&state_);
+    return fmt::format("{:016x}{:016x}", sum.high64, sum.low64);
+  }
+
+ private:
+  void add(std::string_view piece) { XXH3_128bits_update(&state_, piece.data(), piece.size()); }
+
+  void add(const MappedFile& file, std::string_view part) {
+    file.for_each_piece(part, [&](std::string_view piece) { add(piece); });
+  }
+
+  XXH3_state_t state_{};
+  const MappedFile& main_file_;
+  std::string_view rest_;
+};
 
 Storage::Storage(const fs::path& path)
     : path_(path), file_(std::in_place, path), bytes_(file_->bytes()) {}
+
+Storage::Storage(std::string_view bytes) : bytes_(bytes) {}
+
+Storage::~Storage() = default;
 
 Extent Storage::external(const std::string& location, std::size_t offset, std::size_t length) {
   auto found = external_files_.find(location);
@@ -61,24 +94,32 @@ Extent Storage::external(const std::string& location, std::size_t offset, std::s
   return {file.bytes().substr(offset, length), &file};
 }
 
-std::string Storage::checksum() const {
-  if (!file_) {
-    return "";
+void Storage::copy(const Extent& extent, std::byte* destination) {
+  if (extent.file == nullptr) {
+    std::copy_n(reinterpret_cast<const std::byte*>(extent.bytes.data()), extent.bytes.size(),
+                destination);
+    return;
   }
 
-  XXH3_state_t state{};
-  XXH3_128bits_reset(&state);
-  const auto add = [&](std::string_view piece) {
-    XXH3_128bits_update(&state, piece.data(), piece.size());
-  };
+  const bool is_hashed = checksum_ != nullptr && extent.file == &*file_;
+  extent.file->for_each_piece(extent.bytes, [&](std::string_view piece) {
+    // The hash goes first, since its arithmetic hides the wait for memory.
+    if (is_hashed) {
+      checksum_->advance_through(piece);
+    }
+    std::memcpy(destination, piece.data(), piece.size());
+    destination += piece.size();
+  });
+}
 
-  file_->for_each_piece(file_->bytes(), add);
-  for (const auto& [location, file] : external_files_) {
-    file.for_each_piece(file.bytes(), add);
+void Storage::begin_checksum() {
+  if (file_) {
+    checksum_ = std::make_unique<Checksum>(*file_);
   }
+}
 
-  const XXH128_hash_t sum = XXH3_128bits_digest(&state);
-  return fmt::format("{:016x}{:016x}", sum.high64, sum.low64);
+std::string Storage::end_checksum() {
+  return checksum_ == nullptr ? "" : std::exchange(checksum_, nullptr)->finish(external_files_);
 }
 
 fs::path Storage::resolve(const std::string& location) const {

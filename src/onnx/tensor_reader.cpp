@@ -99,12 +99,12 @@ void check_byte_count(const Layout& layout, std::size_t byte_count) {
   }
 }
 
-Tensor copy_raw(const Layout& layout, const Extent& extent) {
+Tensor copy_raw(const Layout& layout, const Extent& extent, Storage& storage) {
   check_byte_count(layout, extent.bytes.size());
 
   Tensor tensor = allocate(layout);
   auto* data = static_cast<std::byte*>(tensor.data());
-  extent.copy_to(data);
+  storage.copy(extent, data);
   unpack(layout, data);
 
   // A C++ bool with any other bits than 0 or 1 is undefined.
@@ -206,10 +206,10 @@ Tensor copy_typed(const Layout& layout, std::string_view bytes) {
 Tensor read_tensor_message(std::string_view bytes, Storage& storage) {
   const Header header = read_header(bytes);
   if (header.is_external) {
-    return copy_raw(header.layout, find_external(header, storage));
+    return copy_raw(header.layout, find_external(header, storage), storage);
   }
   if (header.raw_data) {
-    return copy_raw(header.layout, storage.inside(*header.raw_data));
+    return copy_raw(header.layout, storage.inside(*header.raw_data), storage);
   }
   return copy_typed(header.layout, bytes);
 }

@@ -8,6 +8,7 @@ add_executable(engine_tests
   memory_plan_test.cpp
   mock_test.cpp
   model_test.cpp
+  pages_test.cpp
   plan_cache_test.cpp
   plugin_test.cpp
   registries_test.cpp

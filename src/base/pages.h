@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+
+namespace headrace {
+
+/// Whole pages of anonymous memory. Any whole pages among them may be given back on their own.
+using Pages = std::span<std::byte>;
+
+/// At least `bytes`, from the calling thread's stock if it has one, and else from the system.
+Pages take_pages(std::size_t bytes);
+
+/// To the calling thread's stock if it has one, and else to the system.
+void give_back(Pages pages) noexcept;
+
+/// Makes a load's memory cheap, which is most of what a load costs: the system takes a fault for
+/// each small page, and clears every page. While a stock lives, the blocks that its thread takes
+/// lie side by side in pages that are asked for in bulk, and those that it gives back are used
+/// again, so that a packed weight takes the place of an earlier one's original. What is left goes
+/// back at its end.
+///
+/// Huge pages are usually the cheapest, but not where the system must first compact memory, nor in
+/// a virtual machine that returns free ones to its host. So a stock times both kinds.
+class PageStock {
+ public:
+  PageStock();
+  PageStock(const PageStock&) = delete;
+  PageStock& operator=(const PageStock&) = delete;
+  ~PageStock();
+
+ private:
+  friend Pages take_pages(std::size_t bytes);
+  friend void give_back(Pages pages) noexcept;
+
+  Pages take(std::size_t bytes);
+  Pages take_fresh(std::size_t bytes);
+  void populate_small_pages(std::size_t bytes);
+  void populate_huge_page();
+  void keep(Pages pages);
+  void release_spares() noexcept;
+
+  PageStock* outer_;
+
+  /// The latest mapping, and how much of its start is handed out, and has memory behind it.
+  Pages mapping_;
+  std::size_t taken_bytes_ = 0;
+  std::size_t populated_bytes_ = 0;
+
+  /// What the system has spent on small pages, and how many huge ones in a row were far slower.
+  double small_page_seconds_ = 0;
+  std::size_t small_page_bytes_ = 0;
+  int slow_huge_pages_ = 0;
+
+  /// The sizes of the blocks that were given back, by address. No two are neighbours.
+  std::map<std::byte*, std::size_t> spares_;
+  std::size_t spare_bytes_ = 0;
+};
+
+}  // namespace headrace

@@ -1,0 +1,48 @@
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <random>
+
+#include "protos.h"
+
+namespace headrace::onnx {
+namespace {
+
+std::string hash_of(const std::string& bytes) {
+  const XXH128_hash_t sum = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", sum.high64, sum.low64);
+}
+
+std::string noise(std::size_t size) {
+  std::string bytes(size, 0);
+  std::ranges::generate(bytes, std::minstd_rand(size));
+  return bytes;
+}
+
+std::string initializer_of(const std::string& bytes) {
+  return blob(5, tensor_header(DataType::uint8, {std::ssize(bytes)}) + blob(9, bytes));
+}
+
+using OnnxChecksum = FolderTest;
+
+TEST_F(OnnxChecksum, CoversEachByteOnceWhateverIsCopiedOnTheWay) {
+  const std::string large = noise(2'500'001);
+  const std::string outside = noise(4);
+  write("data", outside);
+
+  const std::string external = tensor_header(DataType::uint8, {4}) +
+                               blob(13, blob(1, "location") + blob(2, "data")) + integer(14, 1);
+  const std::string description = blob(10, noise(300'000));
+  const std::string model =
+      model_of_graph(initializer_of(noise(7)) + description + blob(5, external) +
+                     initializer_of(large) + initializer_of("") + description);
+
+  Provenance provenance;
+  const ModelSource source = read_model(write("model.onnx", model), &provenance);
+  EXPECT_EQ(provenance.checksum, hash_of(model + outside));
+  EXPECT_TRUE(bytes_of(source.graph.constants.at(2).second) == large);
+}
+
+}  // namespace
+}  // namespace headrace::onnx
