@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
+import changing_lengths
 import decoder
+import first_result
 import footprint
 import host_cost
 import latency
@@ -21,7 +23,9 @@ PARTS = [
     "overhead",
     "host",
     "shapes",
+    "lengths",
     "decoder",
+    "first",
     "footprint",
     "streams",
     "sessions",
@@ -56,8 +60,12 @@ def main() -> None:
         host_cost.report(arguments.rounds)
     if "shapes" in arguments.parts:
         new_shapes.report(arguments.rounds)
+    if "lengths" in arguments.parts:
+        changing_lengths.report(engines, arguments.threads)
     if "decoder" in arguments.parts:
         decoder.report(engines, arguments.threads, arguments.rounds)
+    if "first" in arguments.parts:
+        first_result.report(engines, workloads, arguments.threads, arguments.rounds)
     if "footprint" in arguments.parts:
         footprint.report(engines)
     if "streams" in arguments.parts:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+from typing import TypeVar
 
 from engines import ENGINES
 from measure import print_table
@@ -14,7 +15,7 @@ from workloads import minilm_inputs, minilm_path
 
 PROCESSES = 3
 
-Part = Callable[[str, Path], dict[str, float]]
+Result = TypeVar("Result")
 
 
 def mebibytes(field: str) -> float:
@@ -34,8 +35,7 @@ def measure(engine: str, path: Path) -> dict[str, float]:
 
     # An engine may leave work for the first call, or leave weights in the file until they are used.
     model.run(minilm_inputs(1, 128))
-    figures["load and a 1x128 call, ms"] = (time.perf_counter() - start) * 1e3
-    figures["after that call, MiB"] = mebibytes("VmRSS") - baseline
+    figures["after a 1x128 call, MiB"] = mebibytes("VmRSS") - baseline
 
     model.run(minilm_inputs(8, 512))
     figures["peak with an 8x512 call, MiB"] = mebibytes("VmHWM") - baseline
@@ -55,17 +55,18 @@ def measure_second_model(engine: str, path: Path) -> dict[str, float]:
     return {"a second model, % of the first (target: under 10)": 100 * share}
 
 
-def in_fresh_process(part: Part, engine: str) -> dict[str, float]:
+def in_fresh_process(function: Callable[..., Result], *arguments: object) -> Result:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(part, (engine, minilm_path()))
+        return pool.apply(function, arguments)
 
 
 def report(engines: list[str]) -> None:
     runs: dict[str, list[dict[str, float]]] = {engine: [] for engine in engines}
     for _ in range(PROCESSES):
         for engine in engines:
-            figures = in_fresh_process(measure, engine)
-            runs[engine].append(figures | in_fresh_process(measure_second_model, engine))
+            figures = in_fresh_process(measure, engine, minilm_path())
+            figures |= in_fresh_process(measure_second_model, engine, minilm_path())
+            runs[engine].append(figures)
 
     rows = [["", *engines]]
     for name in runs["headrace"][0]:

@@ -70,6 +70,14 @@ def speedup(times: Mapping[str, list[float]], peer: str) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
+def speedup_over_fastest(times: Mapping[str, list[float]]) -> str:
+    """The same against the peer with the least median, or nothing if there is no peer."""
+    peers = [name for name in times if name != "headrace"]
+    if not peers:
+        return ""
+    return speedup(times, min(peers, key=lambda peer: statistics.median(times[peer])))
+
+
 def check_agreement(
     models: Mapping[str, Loaded], inputs: Inputs, tolerance: float = TOLERANCE
 ) -> float:
