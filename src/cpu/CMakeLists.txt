@@ -1,12 +1,15 @@
 headrace_layer(cpu USES hwy::hwy SOURCES
   attention.cpp
   attention_operand.cpp
+  blocked_product.cpp
   cast_routines.cpp
+  channelwise_window.cpp
   concatenate.cpp
   convolution.cpp
   depthwise_convolution.cpp
   device.cpp
   direct_convolution.cpp
+  epilogue.cpp
   function_routines.cpp
   gather.cpp
   integer_matmul.cpp
@@ -15,27 +18,26 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   matmul.cpp
   narrow_casts.cpp
   normalize.cpp
+  pack_filters.cpp
   pack_matrix.cpp
   panels.cpp
-  plane_epilogue.cpp
+  pixel_window.cpp
   pointwise.cpp
   pool.cpp
   recurrence.cpp
   reduce.cpp
   resample.cpp
   simd/cells.cpp
+  simd/channelwise.cpp
   simd/copy.cpp
-  simd/depthwise.cpp
-  simd/filter_product.cpp
-  simd/finish.cpp
   simd/integer_multiply.cpp
   simd/multiply.cpp
+  simd/patches.cpp
   simd/pointwise.cpp
   simd/row_product.cpp
   simd/rows.cpp
   simd/taps.cpp
   simd/thin_products.cpp
-  simd/window_gather.cpp
   simd/winograd.cpp
   softmax.cpp
   split_epilogue.cpp
@@ -45,8 +47,6 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   thread_pool.cpp
   tile_program.cpp
   transposed_convolution.cpp
-  window_product.cpp
-  window_walk.cpp
   winograd_convolution.cpp
 )
 

@@ -8,7 +8,7 @@
 
 namespace headrace::cpu {
 
-/// Picks a method from the weights and the size of a plane, and never from the batch or the
+/// Picks a method from the weights and the spatial sizes, and never from the batch or the
 /// threads, since each method has its own order of sums.
 class ConvolutionKernel {
  public:

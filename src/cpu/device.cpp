@@ -9,6 +9,7 @@
 #include "cpu/integer_matmul.h"
 #include "cpu/matmul.h"
 #include "cpu/normalize.h"
+#include "cpu/pack_filters.h"
 #include "cpu/pointwise.h"
 #include "cpu/pool.h"
 #include "cpu/recurrence.h"
@@ -72,6 +73,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<ReduceKernel>(name, reduce_primitive);
   registry.add<ResampleKernel>(name, resample_primitive);
   registry.add<SoftmaxKernel>(name, softmax_primitive);
+  registry.add<TransformFiltersKernel>(name, transform_filters_primitive);
   registry.add<TransposedConvolutionKernel>(name, transposed_convolution_primitive);
 }
 

@@ -3,71 +3,67 @@
 namespace headrace::cpu {
 namespace {
 
-/// Each block of filters gathers the panel anew, which fewer filters than this would not repay.
-constexpr std::int64_t least_block_filters = 24;
+constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
+
+/// Room for the vector that gathering writes past a row's end, in an odd number of cache lines so
+/// that the rows do not compete for the same sets.
+std::int64_t patch_stride(std::int64_t elements) {
+  return next_multiple(elements + line_floats, line_floats) | line_floats;
+}
+
+/// The most that `patch_stride` adds.
+constexpr std::int64_t patch_slack = 3 * line_floats;
+
+std::optional<std::int64_t> stride_in_place(const Window& window, const Layout& input) {
+  const auto passes_through = [](const WindowAxis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.padding_before == 0 &&
+           axis.input == axis.output;
+  };
+  if (!std::ranges::all_of(window, passes_through) || input.element_count() == 0) {
+    return std::nullopt;
+  }
+
+  const std::int64_t channels = input.shape.back();
+  const std::optional matrix = reshaped(input, {input.element_count() / channels, channels});
+  return matrix ? std::optional(matrix->strides[0]) : std::nullopt;
+}
 
 }  // namespace
 
 DirectConvolution::DirectConvolution(const ConvolutionParameters& parameters,
                                      const Operands& operands)
-    : groups_(parameters.groups),
-      channels_(operands.input(0).shape[1] / groups_),
-      filters_(operands.output().shape[1] / groups_),
-      strides_(PlaneStrides::of(operands)),
-      product_(parameters, channels_),
-      epilogue_(parameters, operands) {
-  if (operands.output().element_count() == 0) {
-    return;
-  }
-
-  // Threads share panels. Where those are too few to share evenly, they share the filters too.
-  const std::int64_t panels = operands.output().shape[0] * groups_ * product_.panels().count();
-  const std::int64_t blocks = panels < 4 * operands.threads ? operands.threads : 1;
-  filter_blocks_ = Partition::into(std::min(blocks, filters_ / least_block_filters), filters_, 2);
-
-  work_ = SharedWork(panels * filter_blocks_.count(), product_.cycles(filter_blocks_[0].count),
-                     operands.threads);
-}
-
-std::size_t DirectConvolution::workspace_bytes() const {
-  return work_.threads() * product_.scratch_floats() * float_bytes;
-}
+    : window_(parameters.window, operands.input(0)),
+      groups_(parameters.groups),
+      channels_(operands.input(0).shape.back() / groups_),
+      pixel_stride_(stride_in_place(parameters.window, operands.input(0))),
+      gather_(simd::patch_routine()),
+      product_({.rows = window_.output_pixels(),
+                .depth = window_.taps() * channels_,
+                .columns = operands.output().shape.back() / groups_,
+                .groups = groups_},
+               Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads),
+      slot_floats_(
+          pixel_stride_ ? 0 : next_multiple(product_.most_left_floats(patch_slack), line_floats)) {}
 
 void DirectConvolution::launch(const Launch& launch) const {
-  const std::int64_t panels = product_.panels().count();
+  product_.run([&](const BlockedProduct::Task& task, int slot) {
+    float* scratch = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats_;
 
-  work_.run([&](Range items, int slot) {
-    float* scratch = reinterpret_cast<float*>(launch.workspace) + slot * product_.scratch_floats();
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      const float* input = launch.input<float>(0) + group * channels_;
+      const float* filters = launch.input<float>(1) + group * product_.panels().float_count();
 
-    for (std::int64_t item = items.first; item < items.end();) {
-      const Range run{item % panels, std::min(panels - item % panels, items.end() - item)};
-      multiply_panels(launch, item / panels, run, scratch);
-      item += run.count;
+      product_.multiply(launch, task, group, filters, [&](Range depth) -> BlockedProduct::Left {
+        if (pixel_stride_) {
+          return {input + task.rows.first * *pixel_stride_ + depth.first, *pixel_stride_};
+        }
+
+        const std::int64_t stride = patch_stride(depth.count);
+        gather_(window_, {input, channels_, task.rows, depth, scratch, stride});
+        return {scratch, stride};
+      });
     }
   });
-}
-
-void DirectConvolution::multiply_panels(const Launch& launch, std::int64_t job, Range panels,
-                                        float* scratch) const {
-  const Range block = filter_blocks_[job % filter_blocks_.count()];
-  const std::int64_t matrix = job / filter_blocks_.count();
-  const std::int64_t sample = matrix / groups_;
-
-  const Range filters{matrix % groups_ * filters_ + block.first, block.count};
-  const std::int64_t depth = channels_ * product_.walk().taps();
-  const float* input = launch.input<float>(0) + matrix * channels_ * strides_.input;
-  const float* weights = launch.input<float>(1) + filters.first * depth;
-  float* planes = launch.output<float>() + (matrix * filters_ + block.first) * strides_.output;
-
-  PlaneEpilogue::Steps storage;
-  const simd::Finish finish = epilogue_.steps(launch, sample, filters.first, storage);
-
-  for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
-    const Range positions = product_.panels()[panel];
-    product_.multiply({input, strides_.input}, {weights, filters.count, depth}, positions,
-                      {planes, strides_.output, positions.first, finish}, scratch);
-    epilogue_.run_rest(launch, sample, filters, positions);
-  }
 }
 
 }  // namespace headrace::cpu

@@ -1,36 +1,36 @@
 #pragma once
 
-#include "cpu/plane_epilogue.h"
-#include "cpu/plane_strides.h"
-#include "cpu/thread_pool.h"
-#include "cpu/window_product.h"
+#include <optional>
+
+#include "cpu/blocked_product.h"
+#include "cpu/simd/patches.h"
+#include "primitives/convolution.h"
 
 namespace headrace::cpu {
 
-/// A `WindowProduct` for each group. It suits any convolution.
+/// For each group, a matrix product whose rows are patches. A block of them is gathered just before
+/// it is used, so it never leaves the cache. It suits any convolution.
 class DirectConvolution {
  public:
   DirectConvolution(const ConvolutionParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const;
+  std::size_t workspace_bytes() const { return product_.threads() * slot_floats_ * float_bytes; }
 
   void launch(const Launch& launch) const;
 
  private:
-  /// `job` numbers a block of the filters of a group of a sample.
-  void multiply_panels(const Launch& launch, std::int64_t job, Range panels, float* scratch) const;
-
+  PixelWindow window_;
   std::int64_t groups_;
 
   /// Of one group.
   std::int64_t channels_;
-  std::int64_t filters_;
 
-  PlaneStrides strides_;
-  WindowProduct product_;
-  Partition filter_blocks_;
-  PlaneEpilogue epilogue_;
-  SharedWork work_;
+  /// Where the input's pixels are the patches, and evenly spaced: the floats from one to the next.
+  std::optional<std::int64_t> pixel_stride_;
+
+  simd::PatchRoutine gather_;
+  BlockedProduct product_;
+  std::int64_t slot_floats_;
 };
 
 }  // namespace headrace::cpu

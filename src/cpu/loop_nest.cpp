@@ -1,5 +1,8 @@
 #include "cpu/loop_nest.h"
 
+#include <numeric>
+#include <tuple>
+
 #include <cstdlib>
 #include <utility>
 
@@ -19,6 +22,17 @@ Strides byte_strides(const Layout& layout, std::size_t rank, std::size_t dropped
     strides.push_back(layout.shape[axis] == 1 ? 0 : layout.strides[axis] * element_bytes);
   }
   return strides;
+}
+
+PerAxis<std::int64_t> memory_order(const Layout& layout) {
+  PerAxis<std::int64_t> order;
+  order.resize(layout.rank());
+  std::iota(order.begin(), order.end(), 0);
+
+  std::ranges::sort(order, {}, [&](std::int64_t axis) {
+    return std::tuple(layout.shape[axis] != 1, -layout.strides[axis], axis);
+  });
+  return order;
 }
 
 LoopNest::LoopNest(const Shape& shape, std::span<const Strides> operands) {

@@ -17,6 +17,9 @@ Shape axes_between(const Shape& shape, std::size_t first, std::size_t end);
 /// The strides, in bytes, of `layout` without its last `dropped` axes, broadcast to `rank` axes.
 Strides byte_strides(const Layout& layout, std::size_t rank, std::size_t dropped = 0);
 
+/// The axes from the largest stride to the smallest. Those of size 1 come first.
+PerAxis<std::int64_t> memory_order(const Layout& layout);
+
 /// Loops that walk several strided operands together, in row-major order. Axes of size 1 are gone,
 /// and neighbours along which every operand is evenly spaced are merged.
 class LoopNest {

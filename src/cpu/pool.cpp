@@ -1,83 +1,51 @@
 #include "cpu/pool.h"
 
-#include <limits>
-
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
 
 PoolKernel::PoolKernel(const PoolParameters& parameters, const Operands& operands)
     : pooling_(parameters.pooling),
-      combine_(pooling_ == Pooling::maximum ? simd::tap_routines().maximum
-                                            : simd::tap_routines().add),
-      divide_(function_routine(Function::divide, DataType::float32)),
-      window_(parameters.window),
-      walk_(window_),
-      strides_(PlaneStrides::of(operands)),
-      routine_(pooling_ == Pooling::maximum ? simd::tap_routines().maximum_pool(window_) : nullptr),
-      counted_(pooling_ == Pooling::padded_mean ? with_padding_as_input(parameters.window)
-                                                : parameters.window),
-      blocks_(operands.output().shape[0] * operands.output().shape[1], walk_.output_size(),
-              routine_ == nullptr ? PlaneBlocks::most_positions
-                                  : PlaneBlocks::whole_runs(window_[1].output)),
-      work_(blocks_.count(),
-            0.25 * static_cast<double>(blocks_.size()) * static_cast<double>(walk_.taps()),
-            operands.threads) {}
+      pool_(pooling_ == Pooling::maximum ? simd::Combination::maximum : simd::Combination::sum,
+            parameters.window, operands),
+      divide_(function_routine(Function::divide, DataType::float32)) {}
 
 void PoolKernel::launch(const Launch& launch) const {
-  work_.run([&](Range blocks, int /*slot*/) {
-    for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
-      pool_block(launch, blocks_.planes(block), blocks_.positions(block));
-    }
+  pool_.share([&](Range pixels) {
+    pool_.combine(launch, pixels, nullptr, {}, [&](const PixelWindow::Run& run) {
+      if (pooling_ == Pooling::mean || pooling_ == Pooling::padded_mean) {
+        divide_by_counts(launch, run);
+      }
+    });
   });
 }
 
-void PoolKernel::pool_block(const Launch& launch, Range planes, Range positions) const {
-  if (routine_ != nullptr) {
-    const std::int64_t width = window_[1].output;
-    routine_({window_[0],
-              window_[1],
-              planes,
-              {positions.first / width, positions.count / width},
-              launch.input<float>(0),
-              launch.output<float>(),
-              strides_});
-    return;
-  }
-
-  const float* input = launch.input<float>(0) + planes.first * strides_.input;
-  const Tile block =
-      float_tile(launch.output<float>(), strides_.output).from(planes.first, positions.first);
-
-  const float start = pooling_ == Pooling::maximum ? -std::numeric_limits<float>::infinity() : 0;
-  for (std::int64_t plane = 0; plane < planes.count; ++plane) {
-    std::fill_n(block.row<float>(plane), positions.count, start);
-  }
-
-  walk_.for_each_run(positions, [&](std::int64_t /*tap*/, Range run, std::int64_t source) {
-    combine_({.extent = {planes.count, run.count},
-              .source = input + source,
-              .source_stride = strides_.input,
-              .step = walk_.step(),
-              .target = block.row<float>(0) + run.first,
-              .target_stride = strides_.output});
-  });
-
-  if (pooling_ == Pooling::mean || pooling_ == Pooling::padded_mean) {
-    divide_by_counts(block, planes.count, positions);
-  }
+std::int64_t PoolKernel::counted_taps(const WindowAxis& axis, std::int64_t position) const {
+  return pooling_ == Pooling::mean
+             ? taps_inside(axis, position).count
+             : taps_between(axis, position, -axis.padding_before, axis.input + axis.padding_after)
+                   .count;
 }
 
-void PoolKernel::divide_by_counts(const Tile& block, std::int64_t planes, Range positions) const {
-  std::array<float, PlaneBlocks::most_positions> counts{};
-  counted_.for_each_run(positions, [&](std::int64_t /*tap*/, Range run, std::int64_t /*source*/) {
-    for (float& count : std::span(counts).subspan(run.first, run.count)) {
-      ++count;
-    }
-  });
+void PoolKernel::divide_by_counts(const Launch& launch, const PixelWindow::Run& run) const {
+  const PixelWindow& window = pool_.window();
+  const std::int64_t lines =
+      counted_taps(window.depth, run.layer) * counted_taps(window.height, run.row);
 
-  const std::array<ConstTile, 2> operands = {block, float_tile(counts.data(), 0)};
-  divide_({planes, positions.count}, operands.data(), block);
+  // Neighbours with one count, as all but those at the edges have, are divided together.
+  for (std::int64_t first = 0, end = 0; first < run.columns.count; first = end) {
+    const std::int64_t taps = counted_taps(window.width, run.columns.first + first);
+    while (end < run.columns.count && counted_taps(window.width, run.columns.first + end) == taps) {
+      ++end;
+    }
+
+    const auto count = static_cast<float>(lines * taps);
+    const Tile sums =
+        float_tile(launch.output<float>(), pool_.channels()).from(run.pixel + first, 0);
+    const std::array<ConstTile, 2> operands = {
+        sums, ConstTile{reinterpret_cast<const std::byte*>(&count), 0, 0}};
+    divide_({1, (end - first) * pool_.channels()}, operands.data(), sums);
+  }
 }
 
 }  // namespace headrace::cpu

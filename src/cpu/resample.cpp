@@ -169,8 +169,7 @@ void ResampleKernel::interpolate_row(const float* input, const Shape& position, 
 void ResampleKernel::blend_rows(const float* input, const Shape& position, std::size_t axis,
                                 float weight, float* sums) const {
   if (axis == axes_.size()) {
-    routines_->multiply_add(
-        {.extent = {1, input_width_}, .source = input, .target = sums, .weights = &weight});
+    routines_->multiply_add(input_width_, weight, input, sums);
     return;
   }
 

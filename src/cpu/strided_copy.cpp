@@ -38,14 +38,21 @@ constexpr std::int64_t least_streamed_bytes = 8 << 20;
 
 constexpr double cycles_per_byte = 0.1;
 
+/// In the order of the destination's addresses.
+LoopNest loops_of(const Layout& source, const Strides& destination) {
+  const Layout target{source.dtype, source.shape, destination};
+  const PerAxis<std::int64_t> order = memory_order(target);
+  const Layout sorted = permuted(source, order);
+
+  return {sorted.shape, std::array{byte_strides(sorted, source.rank()),
+                                   byte_strides(permuted(target, order), source.rank())}};
+}
+
 }  // namespace
 
 StridedCopy::StridedCopy(const Layout& source, const Strides& destination, int threads)
-    : StridedCopy(
-          LoopNest(source.shape, std::array{byte_strides(source, source.rank()),
-                                            byte_strides({source.dtype, source.shape, destination},
-                                                         source.rank())}),
-          static_cast<std::int64_t>(size_of(source.dtype)), threads) {}
+    : StridedCopy(loops_of(source, destination), static_cast<std::int64_t>(size_of(source.dtype)),
+                  threads) {}
 
 StridedCopy::StridedCopy(LoopNest elements, std::int64_t element_bytes, int threads)
     : planes_(std::move(elements)) {

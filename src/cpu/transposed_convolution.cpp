@@ -1,229 +1,253 @@
 #include "cpu/transposed_convolution.h"
 
-#include <numeric>
-
-#include "base/elements.h"
+#include "cpu/subnormals.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
 namespace {
 
-/// Taps this far apart belong to the same phase.
-std::int64_t tap_period(const WindowAxis& axis) {
-  return axis.stride / std::gcd(axis.stride, axis.dilation);
+enum Operand : std::uint8_t { pixels, packed, bias };
+
+enum Axis : std::uint8_t { group_axis, channel_axis, filter_axis, first_tap_axis };
+
+/// A stretch's products should stay in the first-level cache, but its inputs must be enough to hide
+/// the fetching of the weights. That is a multiple of every tile's height.
+constexpr std::int64_t wanted_product_floats = 4096;
+constexpr std::int64_t input_multiple = 24;
+
+constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
+
+std::int64_t taps_of(const Shape& weights) {
+  return element_count(axes_between(weights, first_tap_axis, weights.size()));
 }
 
-/// Where the taps of the phase that begins with `first_tap` lie, when taps are sorted by phase.
-Range sorted_taps(const WindowAxis& axis, std::int64_t first_tap) {
-  const std::int64_t period = tap_period(axis);
-  return {first_tap * (axis.taps / period) + std::min(first_tap, axis.taps % period),
-          divide_up(axis.taps - first_tap, period)};
-}
-
-/// The same for all axes together.
-Range sorted_taps(const Window& window, const Shape& first_taps) {
-  Range all{0, 1};
-  for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    const Range taps = sorted_taps(window[axis], first_taps[axis]);
-    all = {all.first * window[axis].taps + all.count * taps.first, all.count * taps.count};
+/// The input whose tap falls on that output, if there is one.
+std::optional<std::int64_t> input_under(const WindowAxis& axis, std::int64_t output,
+                                        std::int64_t tap) {
+  const std::int64_t distance = output - axis.locate(0, tap);
+  if (distance < 0 || distance % axis.stride != 0 || distance / axis.stride >= axis.input) {
+    return std::nullopt;
   }
-  return all;
+  return distance / axis.stride;
 }
 
-/// The first tap that reaches an output, or the number of taps if none does.
-std::int64_t first_tap_of(const WindowAxis& axis, std::int64_t output) {
-  std::int64_t tap = 0;
-  while (tap < axis.taps && (output - axis.locate(0, tap)) % axis.stride != 0) {
-    ++tap;
+/// Repeats the first `length` floats until there are `total`.
+void repeat_start(float* values, std::int64_t length, std::int64_t total) {
+  for (; length < total; length *= 2) {
+    std::copy_n(values, std::min(length, total - length), values + length);
   }
-  return tap;
 }
 
 }  // namespace
 
-PackTransposedFiltersKernel::PackTransposedFiltersKernel(
-    const TransposedFilterParameters& parameters, const Operands& operands)
-    : window_(parameters.window),
-      groups_(parameters.groups),
-      channels_(operands.input(0).shape[0] / groups_),
-      filters_(operands.input(0).shape[1]) {}
+Layout PackTransposedFiltersKernel::stored_layout(const Layout& dense) {
+  // Room for each tap's filters in whole vectors, which is at least what the panels take.
+  const Shape& shape = dense.shape;
+  return Layout::dense(DataType::float32,
+                       {shape[group_axis], taps_of(shape) * shape[channel_axis],
+                        next_multiple(shape[filter_axis], simd::multiplier().lanes)});
+}
+
+PackTransposedFiltersKernel::PackTransposedFiltersKernel(const NoParameters& /*parameters*/,
+                                                         const Operands& operands)
+    : groups_(operands.input(0).shape[group_axis]),
+      filters_(operands.input(0).shape[filter_axis]),
+      row_taps_(operands.input(0).shape.back()),
+      lines_(element_count(
+          axes_between(operands.input(0).shape, first_tap_axis, operands.input(0).rank() - 1))),
+      panels_(operands.input(0).shape[channel_axis], row_taps_ * filters_),
+      stored_floats_(operands.output().element_count()) {}
 
 void PackTransposedFiltersKernel::launch(const Launch& launch) const {
-  const Shape sizes = sizes_of(window_, &WindowAxis::taps);
-  const std::int64_t taps = element_count(sizes);
-  std::int64_t tap = 0;
+  std::fill_n(launch.output<float>(), stored_floats_, 0.0F);
+  const std::int64_t taps = lines_ * row_taps_;
 
-  for_each_index(sizes, [&](const Shape& index) {
-    Shape first_taps;
-    std::int64_t place = 0;
-    for (std::size_t axis = 0; axis < window_.size(); ++axis) {
-      const std::int64_t period = tap_period(window_[axis]);
-      first_taps.push_back(index[axis] % period);
-      place = place * sorted_taps(window_[axis], first_taps.back()).count + index[axis] / period;
-    }
+  for (std::int64_t matrix = 0; matrix < groups_ * lines_; ++matrix) {
+    for (std::int64_t channel = 0; channel < panels_.depth(); ++channel) {
+      const float* source = launch.input<float>(0) + matrix % lines_ * row_taps_ +
+                            (matrix / lines_ * panels_.depth() + channel) * filters_ * taps;
+      std::int64_t filter = 0;
 
-    const Range phase = sorted_taps(window_, first_taps);
-    const float* source = launch.input<float>(0) + tap++;
-    float* target = launch.output<float>() + phase.first * channels_ + place;
+      for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
+        float* row = launch.output<float>() + matrix * panels_.float_count() +
+                     panels_.offset(panel, channel);
 
-    for (std::int64_t channel = 0; channel < groups_ * channels_; ++channel) {
-      for (std::int64_t filter = 0; filter < filters_; ++filter) {
-        const std::int64_t row = channel / channels_ * filters_ + filter;
-        target[row * channels_ * taps + channel % channels_ * phase.count] =
-            source[(channel * filters_ + filter) * taps];
+        for (float& weight : std::span(row, panels_.columns()[panel].count)) {
+          weight = source[filter * taps];
+          if (++filter == filters_) {
+            filter = 0;
+            ++source;
+          }
+        }
       }
     }
-  });
+  }
 }
 
 TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParameters& parameters,
                                                          const Operands& operands)
-    : groups_(parameters.groups),
-      channels_(operands.input(0).shape[1] / groups_),
-      filters_(operands.output().shape[1] / groups_),
-      taps_(element_count(sizes_of(parameters.window, &WindowAxis::taps))),
-      strides_(PlaneStrides::of(operands)),
+    : window_(parameters.window, operands.input(pixels), PixelWindow::IdleAxes::kept),
+      groups_(parameters.groups),
+      has_bias_(parameters.has_bias),
+      filters_(operands.output().shape.back() / groups_),
+      panels_(operands.input(pixels).shape.back() / groups_, window_.width.taps * filters_),
+      add_(function_routine(Function::add, DataType::float32)),
       copy_(copy_routine(float_bytes)),
-      has_pairs_(parameters.window.back().stride == 2 && parameters.window.back().output % 2 == 0 &&
-                 parameters.window.back().output > 2),
-      routines_(&simd::tap_routines()),
-      epilogue_(parameters, operands),
-      blocks_(groups_ * filters_, element_count(sizes_of(parameters.window, &WindowAxis::output))) {
+      epilogue_(parameters.epilogue, operands.inputs.subspan(has_bias_ ? bias + 1 : bias),
+                operands.output().shape, TileProgram::Parts::ranges) {
   if (operands.output().element_count() == 0) {
     return;
   }
 
-  Shape phases;
-  for (const WindowAxis& axis : parameters.window) {
-    phases.push_back(std::min(axis.stride, axis.output));
-  }
-  for_each_index(phases, [&](const Shape& first) { add_phase(parameters.window, first); });
+  // Neighbouring stretches both multiply the inputs that reach across their border.
+  const WindowAxis& width = window_.width;
+  const std::int64_t columns = panels_.columns().total();
+  const std::int64_t shared = width.reach() / width.stride;
+  const std::int64_t inputs =
+      next_multiple(std::max(wanted_product_floats / columns, 16 * shared + 1), input_multiple);
 
-  const EvenPanels& panels = phases_.front().product.panels();
-  double cycles = 0;
-  for (const Phase& phase : phases_) {
-    cycles += phase.product.cycles(filters_);
-    result_floats_ = std::max(result_floats_, filters_ * phase.product.panels().width());
-    slot_floats_ = std::max(slot_floats_, phase.product.scratch_floats());
-  }
-  slot_floats_ += 2 * result_floats_;
+  stretch_shift_ = (width.padding_before % width.stride + width.stride) % width.stride;
+  const std::int64_t length = width.output + stretch_shift_;
+  stretches_ = Partition(length, std::min((inputs - shared) * width.stride, length));
 
-  const std::int64_t batch = operands.output().shape[0];
-  products_ = SharedWork(batch * groups_ * panels.count(), cycles, operands.threads);
-  finishing_ = SharedWork(has_pairs_ ? 0 : batch * blocks_.count(),
-                          static_cast<double>(blocks_.size()) * epilogue_.cycles_per_element(),
-                          operands.threads);
-}
+  product_floats_ = next_multiple(std::min(inputs, width.input) * columns, line_floats);
+  sum_floats_ =
+      next_multiple((stretches_.piece_size() + 2 * width.reach()) * filters_, line_floats);
 
-void TransposedConvolutionKernel::add_phase(const Window& window, const Shape& first_output) {
-  const Strides plane_strides = dense_strides(sizes_of(window, &WindowAxis::output));
-  Window ordinary;
-  Shape first_taps;
-  std::array<Strides, 1> steps;
-
-  for (std::size_t index = 0; index < window.size(); ++index) {
-    const WindowAxis& axis = window[index];
-    const std::int64_t first = first_output[index];
-    const std::int64_t first_tap = first_tap_of(axis, first);
-
-    // Later taps take their products from earlier inputs.
-    ordinary.push_back({.input = axis.input,
-                        .output = divide_up(axis.output - first, axis.stride),
-                        .taps = sorted_taps(axis, first_tap).count,
-                        .dilation = -axis.dilation / std::gcd(axis.stride, axis.dilation),
-                        .padding_before = (axis.locate(0, first_tap) - first) / axis.stride});
-    first_taps.push_back(first_tap);
-    steps[0].push_back(axis.stride * plane_strides[index] * float_bytes);
-  }
-
-  const Range taps = sorted_taps(window, first_taps);
-  phases_.push_back({.product = WindowProduct(ordinary, channels_),
-                     .weights_offset = taps.count == 0 ? 0 : taps.first * channels_,
-                     .output_offset = offset_of(first_output, plane_strides) * float_bytes,
-                     .outputs = LoopNest(sizes_of(ordinary, &WindowAxis::output), steps)});
+  const std::int64_t vectors = groups_ * divide_up(columns, panels_.multiplier().lanes);
+  const std::int64_t depth =
+      panels_.depth() * divide_up(window_.height.taps, window_.height.stride);
+  work_ = SharedWork(window_.output_pixels() / width.output * stretches_.count(),
+                     static_cast<double>(std::min(inputs, width.input) * vectors * (depth + 8)) / 2,
+                     operands.threads);
 }
 
 void TransposedConvolutionKernel::launch(const Launch& launch) const {
-  // One thread takes a panel through all phases, whose outputs share cache lines.
-  products_.run([&](Range items, int slot) {
-    const std::int64_t panels = phases_.front().product.panels().count();
-    float* memory = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats_;
+  work_.run([&](Range tasks, int slot) {
+    const FlushSubnormals flushing;
+    float* memory =
+        reinterpret_cast<float*>(launch.workspace) + slot * (product_floats_ + sum_floats_);
 
-    for (std::int64_t item = items.first; item < items.end(); ++item) {
-      const std::int64_t panel = item % panels;
-
-      for (std::size_t phase = 0; phase < phases_.size(); phase += has_pairs_ ? 2 : 1) {
-        if (panel >= phases_[phase].product.panels().count()) {
-          continue;
-        }
-        if (has_pairs_) {
-          write_pair(launch, phase, item / panels, panel, memory);
-        } else {
-          write_phase(launch, phases_[phase], item / panels, panel, memory);
-        }
+    for (std::int64_t task = tasks.first; task < tasks.end(); ++task) {
+      const Run run = run_at(task);
+      for (std::int64_t group = 0; group < groups_; ++group) {
+        convolve(launch, run, group, memory);
       }
-    }
-  });
 
-  finishing_.run([&](Range items, int /*slot*/) {
-    for (std::int64_t item = items.first; item < items.end(); ++item) {
-      const std::int64_t block = item % blocks_.count();
-      epilogue_.run(launch, item / blocks_.count(), blocks_.planes(block),
-                    blocks_.positions(block));
+      const std::int64_t channels = groups_ * filters_;
+      epilogue_.run_range({run.pixel * channels, run.columns.count * channels},
+                          launch.inputs.subspan(has_bias_ ? bias + 1 : bias), launch.output());
     }
   });
 }
 
-Tile TransposedConvolutionKernel::multiply_panel(const Launch& launch, const Phase& phase,
-                                                 std::int64_t matrix, std::int64_t panel,
-                                                 float* results, float* scratch) const {
-  const WindowProduct& product = phase.product;
-  const std::int64_t width = product.panels().width();
-  const std::int64_t depth = channels_ * taps_;
+PixelWindow::Run TransposedConvolutionKernel::run_at(std::int64_t task) const {
+  const Range stretch = stretches_[task % stretches_.count()];
+  const Range columns = Range::between(std::max<std::int64_t>(stretch.first - stretch_shift_, 0),
+                                       stretch.end() - stretch_shift_);
 
-  const float* weights = launch.input<float>(1) + matrix % groups_ * filters_ * depth;
-  const float* input = launch.input<float>(0) + matrix * channels_ * strides_.input;
-  product.multiply({input, strides_.input}, {weights + phase.weights_offset, filters_, depth},
-                   product.panels()[panel], {results, width, 0}, scratch);
-  return float_tile(results, width);
+  Run run = window_.run_at(task / stretches_.count() * window_.width.output + columns.first);
+  run.columns = columns;
+  return run;
 }
 
-void TransposedConvolutionKernel::write_pair(const Launch& launch, std::size_t even_phase,
-                                             std::int64_t matrix, std::int64_t panel,
-                                             float* slot) const {
-  const Phase& phase = phases_[even_phase];
-  float* scratch = slot + 2 * result_floats_;
-  const Tile even = multiply_panel(launch, phase, matrix, panel, slot, scratch);
-  const Tile odd = multiply_panel(launch, phases_[even_phase + 1], matrix, panel,
-                                  slot + result_floats_, scratch);
+Range TransposedConvolutionKernel::inputs_of(Range columns) const {
+  const WindowAxis& width = window_.width;
+  const std::int64_t start = columns.first + width.padding_before;
 
-  const Range positions = phase.product.panels()[panel];
-  const Tile planes =
-      float_tile(launch.output<float>(), strides_.output).from(matrix * filters_, 0);
-
-  phase.outputs.for_each_run(positions, [&](Range run, const LoopNest::Offsets& offsets) {
-    const std::int64_t column = run.first - positions.first;
-    const Range outputs{(phase.output_offset + offsets[0]) / float_bytes, 2 * run.count};
-
-    routines_->interleave({filters_, run.count}, even.from(0, column), odd.from(0, column),
-                          planes.from(0, outputs.first));
-    epilogue_.run(launch, matrix / groups_, {matrix % groups_ * filters_, filters_}, outputs);
-  });
+  const std::int64_t first =
+      divide_up(std::max<std::int64_t>(start - width.reach(), 0), width.stride);
+  const std::int64_t end =
+      divide_up(std::max<std::int64_t>(start + columns.count, 0), width.stride);
+  return {first, std::min(end, width.input) - first};
 }
 
-void TransposedConvolutionKernel::write_phase(const Launch& launch, const Phase& phase,
-                                              std::int64_t matrix, std::int64_t panel,
-                                              float* slot) const {
-  const Tile results =
-      multiply_panel(launch, phase, matrix, panel, slot, slot + 2 * result_floats_);
-  const Range positions = phase.product.panels()[panel];
-  const std::int64_t plane_bytes = strides_.output * float_bytes;
-  std::byte* output = launch.output() + matrix * filters_ * plane_bytes + phase.output_offset;
+void TransposedConvolutionKernel::convolve(const Launch& launch, const Run& run, std::int64_t group,
+                                           float* slot) const {
+  // There is room on both sides for the products that fall outside the run.
+  const WindowAxis& width = window_.width;
+  float* sums = slot + product_floats_ + width.reach() * filters_;
+  float* padded_sums = slot + product_floats_;
 
-  phase.outputs.for_each_run(positions, [&](Range run, const LoopNest::Offsets& offsets) {
-    copy_({filters_, run.count}, results.from(0, run.first - positions.first),
-          {output + offsets[0], plane_bytes, phase.outputs.innermost().strides[0]});
-  });
+  if (has_bias_) {
+    std::copy_n(launch.input<float>(bias) + group * filters_, filters_, padded_sums);
+  } else {
+    std::fill_n(padded_sums, filters_, 0.0F);
+  }
+  repeat_start(padded_sums, filters_, (run.columns.count + 2 * width.reach()) * filters_);
+
+  const Range inputs = inputs_of(run.columns);
+  if (inputs.count > 0 && multiply(launch, run, inputs, group, slot)) {
+    add_products(slot, inputs.count,
+                 sums + (width.locate(inputs.first, 0) - run.columns.first) * filters_);
+  }
+
+  float* output = launch.output<float>() + (run.pixel * groups_ + group) * filters_;
+  if (groups_ == 1) {
+    std::copy_n(sums, run.columns.count * filters_, output);
+  } else {
+    copy_({run.columns.count, filters_}, float_tile(sums, filters_),
+          float_tile(output, groups_ * filters_));
+  }
+}
+
+bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run, Range inputs,
+                                           std::int64_t group, float* products) const {
+  const float* first_input = launch.input<float>(pixels) + run.sample * window_.sample_step +
+                             inputs.first * window_.width.step + group * panels_.depth();
+  const std::int64_t lines = window_.depth.taps * window_.height.taps;
+  const std::int64_t columns = panels_.columns().total();
+  std::size_t earlier_lines = 0;
+
+  for (std::int64_t line = 0; line < lines; ++line) {
+    const std::optional z = input_under(window_.depth, run.layer, line / window_.height.taps);
+    const std::optional y = input_under(window_.height, run.row, line % window_.height.taps);
+    if (!z || !y) {
+      continue;
+    }
+
+    const float* weights =
+        launch.input<float>(packed) + (group * lines + line) * panels_.float_count();
+
+    for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
+      const Range part = panels_.columns()[panel];
+      const ConstTile earlier = float_tile(products + part.first, columns);
+      const std::int64_t floats = panels_.depth() * panels_.width(panel);
+
+      panels_.multiplier().multiply({
+          .extent = {inputs.count, part.count},
+          .depth = panels_.depth(),
+          .left = first_input + *z * window_.depth.step + *y * window_.height.step,
+          .left_stride = window_.width.step,
+          .panel = weights + panels_.offset(panel),
+          .result = products + part.first,
+          .result_stride = columns,
+          .addends = {&earlier, earlier_lines},
+          .upcoming = {reinterpret_cast<const std::byte*>(weights + panels_.offset(panel) + floats),
+                       floats * float_bytes},
+      });
+    }
+    earlier_lines = 1;
+  }
+  return earlier_lines > 0;
+}
+
+void TransposedConvolutionKernel::add_products(float* products, std::int64_t inputs,
+                                               float* sums) const {
+  const WindowAxis& width = window_.width;
+
+  // Up to a stride of neighbouring taps fall side by side, and on none of the next input's.
+  const std::int64_t most_taps = width.dilation == 1 ? width.stride : 1;
+  const bool is_one_run = width.taps == width.stride && width.dilation == 1;
+
+  for (std::int64_t tap = 0; tap < width.taps; tap += most_taps) {
+    const std::int64_t floats = std::min(most_taps, width.taps - tap) * filters_;
+    const Tile target = float_tile(sums + tap * width.dilation * filters_, width.stride * filters_);
+    const std::array<ConstTile, 2> operands = {
+        target, float_tile(products + tap * filters_, width.taps * filters_)};
+
+    add_(is_one_run ? Extent{1, inputs * floats} : Extent{inputs, floats}, operands.data(), target);
+  }
 }
 
 }  // namespace headrace::cpu

@@ -1,93 +1,85 @@
 #pragma once
 
-#include <vector>
-
-#include "cpu/plane_epilogue.h"
-#include "cpu/plane_strides.h"
-#include "cpu/simd/taps.h"
+#include "cpu/panels.h"
+#include "cpu/pixel_window.h"
 #include "cpu/thread_pool.h"
-#include "cpu/window_product.h"
-
-// Outputs that lie whole strides apart are reached by the same taps, and form a *phase*. Each phase
-// of a transposed convolution is an ordinary convolution with just those taps. So no product is
-// with an inserted zero, and each output is written once.
+#include "cpu/tile_program.h"
+#include "primitives/convolution.h"
 
 namespace headrace::cpu {
 
-/// Stores each filter as one row, which holds [channels, taps] for one phase after another.
+/// Stores `Panels` [channel][tap along the width, filter] for each group and each tap along the
+/// other axes.
 class PackTransposedFiltersKernel {
  public:
-  PackTransposedFiltersKernel(const TransposedFilterParameters& parameters,
-                              const Operands& operands);
+  static Layout stored_layout(const Layout& dense);
+
+  PackTransposedFiltersKernel(const NoParameters& parameters, const Operands& operands);
 
   void launch(const Launch& launch) const;
 
  private:
-  Window window_;
   std::int64_t groups_;
-
-  /// Of one group.
-  std::int64_t channels_;
   std::int64_t filters_;
+
+  /// The taps along the width, and along all other axes.
+  std::int64_t row_taps_;
+  std::int64_t lines_;
+
+  Panels panels_;
+  std::int64_t stored_floats_;
 };
 
+/// A task is a stretch of one row of the output. It multiplies the input pixels that reach it by
+/// all taps along the width at once, and then adds each product where it falls. So no product is
+/// with an inserted zero, and a few filters still fill vectors.
 class TransposedConvolutionKernel {
  public:
   TransposedConvolutionKernel(const ConvolutionParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const { return products_.threads() * slot_floats_ * float_bytes; }
+  std::size_t workspace_bytes() const {
+    return work_.threads() * (product_floats_ + sum_floats_) * float_bytes;
+  }
 
   void launch(const Launch& launch) const;
 
  private:
-  struct Phase {
-    WindowProduct product;
+  using Run = PixelWindow::Run;
 
-    /// In floats, from the start of a filter's row.
-    std::int64_t weights_offset;
+  Run run_at(std::int64_t task) const;
 
-    /// Where its outputs lie in a plane, in bytes.
-    std::int64_t output_offset;
-    LoopNest outputs;
-  };
+  /// The columns of the input that reach those of the output. The count may be negative.
+  Range inputs_of(Range columns) const;
 
-  void add_phase(const Window& window, const Shape& first_output);
+  void convolve(const Launch& launch, const Run& run, std::int64_t group, float* slot) const;
 
-  /// Leaves the results at `results`, with a row for each filter.
-  Tile multiply_panel(const Launch& launch, const Phase& phase, std::int64_t matrix,
-                      std::int64_t panel, float* results, float* scratch) const;
+  /// Leaves a row of [tap, filter] for each input. Returns false if no row of the input reaches the
+  /// run.
+  bool multiply(const Launch& launch, const Run& run, Range inputs, std::int64_t group,
+                float* products) const;
 
-  void write_phase(const Launch& launch, const Phase& phase, std::int64_t matrix,
-                   std::int64_t panel, float* slot) const;
-  void write_pair(const Launch& launch, std::size_t even_phase, std::int64_t matrix,
-                  std::int64_t panel, float* slot) const;
+  /// `sums` begins with the pixel under the first input's first tap.
+  void add_products(float* products, std::int64_t inputs, float* sums) const;
 
+  PixelWindow window_;
   std::int64_t groups_;
+  bool has_bias_;
 
   /// Of one group.
-  std::int64_t channels_;
   std::int64_t filters_;
+  Panels panels_;
 
-  std::int64_t taps_;
-  PlaneStrides strides_;
+  /// Of a row of the output, as if it began where the taps of an input do.
+  Partition stretches_;
+  std::int64_t stretch_shift_ = 0;
+
+  std::int64_t product_floats_ = 0;
+  std::int64_t sum_floats_ = 0;
+
+  TileRoutine add_;
   CopyRoutine copy_;
-
-  /// The first has the most outputs.
-  std::vector<Phase> phases_;
-
-  /// Whether the phases come in pairs that fill whole rows. Those are written with vectors, and
-  /// finished at once. Otherwise the epilogue takes a second pass.
-  bool has_pairs_;
-  const simd::TapRoutines* routines_;
-
-  /// A thread's workspace holds two panels of results, then a product's scratch memory.
-  std::int64_t result_floats_ = 0;
-  std::int64_t slot_floats_ = 0;
-  SharedWork products_;
-
-  PlaneEpilogue epilogue_;
-  PlaneBlocks blocks_;
-  SharedWork finishing_;
+  TileProgram epilogue_;
+  SharedWork work_;
 };
 
 }  // namespace headrace::cpu

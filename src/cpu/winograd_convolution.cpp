@@ -2,61 +2,61 @@
 
 #include <cmath>
 
+#include "cpu/subnormals.h"
+
 namespace headrace::cpu {
 namespace {
 
 using simd::square_side;
 using simd::winograd_terms;
 
-/// Four register tiles. Their products stay in the second-level cache beside the inputs' terms.
-constexpr std::int64_t block_filters = 24;
+static_assert(square_side == transformed_square_side);
 
-/// With fewer channels or filters, the transforms cost what the products save.
-constexpr std::int64_t least_planes = 16;
+enum Operand : std::uint8_t { pixels, packed, transformed };
+
+constexpr std::int64_t window_taps = 9;
+
+/// With fewer channels, the transforms cost what the products save.
+constexpr std::int64_t least_channels = 8;
 
 /// The transformed weights are four times the size. Layers larger than this tend to have planes so
 /// small that reading them would take longer than the direct sums.
 constexpr std::int64_t most_channels_times_filters = std::int64_t{256} * 256;
 
-/// Fewer vectors would leave the multiply-add units waiting for loads, and more would push the
-/// terms of a hundred channels out of the second-level cache.
-constexpr std::int64_t panel_vectors = 2;
-static_assert(panel_vectors <= simd::most_square_vectors);
+/// A multiple of every tile's height. The terms of 128 channels then take half of a common
+/// second-level cache.
+constexpr std::int64_t block_squares = 24;
 
-static_assert(square_side == packed_square_side);
-
-std::int64_t count_squares(const Shape& sizes) {
-  return divide_up(sizes[0], square_side) * divide_up(sizes[1], square_side);
-}
-
-std::size_t packed_input_of(const ConvolutionParameters& parameters) {
-  return parameters.has_bias ? 3 : 2;
+std::int64_t count_squares(std::int64_t height, std::int64_t width) {
+  return divide_up(height, square_side) * divide_up(width, square_side);
 }
 
 /// What a plain sum reads.
-struct Sample {
-  WindowAxis height;
-  WindowAxis width;
-  std::int64_t channels;
+struct DirectOperands {
+  const PixelWindow& window;
+  const Panels& panels;
   const float* input;
-  std::int64_t plane_stride;
   const float* weights;
 };
 
-float plain_sum(const void* context, std::int64_t filter, std::int64_t row, std::int64_t column) {
-  const auto& [height, width, channels, input, plane_stride, weights] =
-      *static_cast<const Sample*>(context);
+float plain_sum(const void* context, const simd::Square& pixel, std::int64_t filter) {
+  const auto& [window, panels, input, weights] = *static_cast<const DirectOperands*>(context);
+  const std::int64_t channels = panels.depth() / window_taps;
+  const std::int64_t panel = filter / panels.columns().piece_size();
+  const float* column = weights + filter - panels.columns()[panel].first;
   float sum = 0;
 
-  // Nothing changes a NaN, so an input that is full of them costs little.
-  for (std::int64_t channel = 0; channel < channels && !std::isnan(sum); ++channel) {
-    for (std::int64_t tap = 0; tap < 9; ++tap) {
-      const std::int64_t y = height.locate(row, tap / 3);
-      const std::int64_t x = width.locate(column, tap % 3);
-      const bool is_inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
+  for (std::int64_t tap = 0; tap < window_taps; ++tap) {
+    const std::int64_t y = window.height.locate(pixel.row, tap / 3);
+    const std::int64_t x = window.width.locate(pixel.column, tap % 3);
+    const bool is_inside = y >= 0 && y < window.height.input && x >= 0 && x < window.width.input;
+    const std::int64_t place =
+        pixel.sample * window.sample_step + y * window.height.step + x * window.width.step;
 
-      sum += weights[(filter * channels + channel) * 9 + tap] *
-             (is_inside ? input[channel * plane_stride + y * width.input + x] : 0);
+    // Nothing changes a NaN, so an input that is full of them costs little.
+    for (std::int64_t channel = 0; channel < channels && !std::isnan(sum); ++channel) {
+      sum += column[panels.offset(panel, tap * channels + channel)] *
+             (is_inside ? input[place + channel] : 0);
     }
   }
   return sum;
@@ -64,156 +64,190 @@ float plain_sum(const void* context, std::int64_t filter, std::int64_t row, std:
 
 }  // namespace
 
-Layout PackFiltersKernel::stored_layout(const Layout& dense) {
-  const std::int64_t filters = dense.shape[0];
-  const std::int64_t channels = dense.shape[1];
-  const bool repays = std::min(filters, channels) >= least_planes &&
-                      filters * channels <= most_channels_times_filters;
-  return Layout::dense(DataType::float32, {repays ? filters * channels * winograd_terms : 0});
+Layout TransformFiltersKernel::stored_layout(const Layout& packed) {
+  const std::int64_t channels = packed.shape[1] / window_taps;
+  const std::int64_t filters = packed.shape[2];
+  const bool repays =
+      channels >= least_channels && filters * channels <= most_channels_times_filters;
+  return Layout::dense(DataType::float32, {winograd_terms * channels, repays ? filters : 0});
 }
 
-PackFiltersKernel::PackFiltersKernel(const NoParameters& /*parameters*/, const Operands& operands)
+TransformFiltersKernel::TransformFiltersKernel(const NoParameters& /*parameters*/,
+                                               const Operands& operands)
     : routines_(&simd::winograd_routines()),
-      channels_(operands.input(0).shape[1]),
-      blocks_(operands.output().element_count() == 0 ? 0 : operands.input(0).shape[0],
-              block_filters),
-      work_(blocks_.count(), static_cast<double>(block_filters * channels_ * winograd_terms),
+      taps_(operands.input(0).shape[1], operands.output().shape[1]),
+      terms_(operands.output().shape[0], operands.output().shape[1]),
+      work_(terms_.count(), static_cast<double>(terms_.depth() * terms_.width(0)),
             operands.threads) {}
 
-void PackFiltersKernel::launch(const Launch& launch) const {
-  work_.run([&](Range blocks, int /*slot*/) {
-    for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
-      const Range filters = blocks_[block];
-      const float* weights = launch.input<float>(0) + filters.first * channels_ * 9;
-      float* terms = launch.output<float>() + filters.first * channels_ * winograd_terms;
+void TransformFiltersKernel::launch(const Launch& launch) const {
+  work_.run([&](Range panels, int /*slot*/) {
+    const FlushSubnormals flushing;
 
-      for (std::int64_t filter = 0; filter < filters.count; ++filter) {
-        routines_->transform_filter(weights + filter * channels_ * 9, channels_,
-                                    terms + filter * channels_, filters.count * channels_);
-      }
+    for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
+      routines_->transform_filters(launch.input<float>(0) + taps_.offset(panel),
+                                   taps_.depth() / window_taps * taps_.width(panel),
+                                   launch.output<float>() + terms_.offset(panel));
     }
   });
 }
 
 bool WinogradConvolution::suits(const ConvolutionParameters& parameters, const Operands& operands) {
-  const std::size_t packed = packed_input_of(parameters);
   const std::size_t own_inputs = operands.inputs.size() + 1 - parameters.epilogue.input_count;
-  if (own_inputs == packed || operands.input(packed).element_count() == 0 ||
-      operands.output().element_count() == 0) {
+  if (own_inputs - (parameters.has_bias ? 1 : 0) == transformed ||
+      operands.input(transformed).element_count() == 0 || operands.output().element_count() == 0) {
     return false;
   }
 
-  // Squares that overhang the plane and lanes with no square are wasted. A third of the products
-  // must still be saved, to pay for the transforms.
+  // Fetching a weight takes as long as using it 16 times, and squares that overhang the plane are
+  // wasted. A fifth must still be saved, to pay for the transforms.
   const Shape sizes = parameters.whole_sizes();
-  const std::int64_t lanes = simd::filter_multiplier().lanes;
-  return winograd_terms * divide_up(count_squares(sizes), lanes) <=
-         6 * divide_up(element_count(sizes), lanes);
+  return 5 * winograd_terms * (count_squares(sizes[0], sizes[1]) + 16) <=
+         4 * window_taps * (element_count(sizes) + 16);
 }
 
 WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters,
                                          const Operands& operands)
     : routines_(&simd::winograd_routines()),
-      multiplier_(&simd::filter_multiplier()),
-      height_(parameters.window[0]),
-      width_(parameters.window[1]),
-      channels_(operands.input(0).shape[1]),
-      strides_(PlaneStrides::of(operands)),
-      packed_input_(packed_input_of(parameters)),
-      panels_(count_squares({height_.output, width_.output}), multiplier_->lanes, panel_vectors),
-      blocks_(operands.output().shape[1], block_filters),
-      epilogue_(parameters, operands) {
-  // Threads share panels. Where those are too few, they share the filters too, and each transforms
-  // the inputs for itself.
-  const std::int64_t panels = operands.output().shape[0] * panels_.count();
-  shares_ = Partition::into(panels < 2 * operands.threads ? operands.threads : 1, blocks_.count());
+      window_(parameters.window, operands.input(pixels)),
+      channels_(operands.input(pixels).shape.back()),
+      padded_channels_(next_multiple(channels_, simd::multiplier().lanes)),
+      taps_(window_taps * channels_, operands.output().shape.back()),
+      terms_(winograd_terms * channels_, operands.output().shape.back()),
+      epilogue_(parameters.epilogue, operands, parameters.has_bias) {
+  // Each block reads all weights, so a few squares more get no block of their own.
+  const std::int64_t squares =
+      window_.batch * count_squares(window_.height.output, window_.width.output);
+  const std::int64_t blocks = (squares + block_squares / 2) / block_squares;
+  blocks_ = blocks > 4 ? Partition(squares, block_squares) : Partition::into(blocks, squares);
 
-  const std::int64_t products = panels_.width() / multiplier_->lanes * winograd_terms * channels_ *
-                                shares_.piece_size() * block_filters;
-  work_ = SharedWork(panels * shares_.count(), static_cast<double>(products) / 2, operands.threads);
+  // Threads share blocks. Where those are too few, they share the filters too, and each transforms
+  // the inputs for itself.
+  panel_groups_ = Partition::into(divide_up(operands.threads, blocks_.count()), terms_.count());
+
+  const std::int64_t vectors =
+      panel_groups_.piece_size() * terms_.width(0) / terms_.multiplier().lanes;
+  work_ = SharedWork(blocks_.count() * panel_groups_.count(),
+                     static_cast<double>(blocks_.piece_size() * terms_.depth() * vectors) / 2,
+                     operands.threads);
 }
 
-std::int64_t WinogradConvolution::plane_stride() const {
-  // The extra line keeps a term's rows from falling into a few sets of the cache.
-  return winograd_terms * panels_.width() + cache_line_bytes / float_bytes;
+std::int64_t WinogradConvolution::term_stride(std::int64_t floats) const {
+  // An odd number of lines keeps a square's terms from falling into a few sets of the cache.
+  constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
+  return next_multiple(blocks_.piece_size() * floats, line_floats) | line_floats;
 }
 
 std::int64_t WinogradConvolution::slot_floats() const {
-  return (channels_ + block_filters) * plane_stride();
+  return winograd_terms * (term_stride(padded_channels_) + term_stride(terms_.width(0)));
+}
+
+template <class Visitor>
+void WinogradConvolution::for_each_square(Range squares, const Visitor& visit) const {
+  const std::int64_t across = divide_up(window_.width.output, square_side);
+  const std::int64_t down = divide_up(window_.height.output, square_side);
+  simd::Square square{.sample = squares.first / across / down,
+                      .row = squares.first / across % down * square_side,
+                      .column = squares.first % across * square_side};
+
+  for (std::int64_t index = 0; index < squares.count; ++index) {
+    visit(square, index);
+
+    square.column += square_side;
+    if (square.column >= window_.width.output) {
+      square = {square.sample, square.row + square_side, 0};
+    }
+    if (square.row >= window_.height.output) {
+      square = {square.sample + 1, 0, 0};
+    }
+  }
 }
 
 void WinogradConvolution::launch(const Launch& launch) const {
   work_.run([&](Range items, int slot) {
+    const FlushSubnormals flushing;
     float* memory = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
 
     for (std::int64_t item = items.first; item < items.end(); ++item) {
-      const std::int64_t job = item / panels_.count();
-      convolve_panel(launch, job / shares_.count(), panels_[item % panels_.count()],
-                     shares_[job % shares_.count()], memory);
+      convolve_block(launch, blocks_[item % blocks_.count()], panel_groups_[item / blocks_.count()],
+                     memory);
     }
   });
 }
 
-void WinogradConvolution::convolve_panel(const Launch& launch, std::int64_t sample, Range squares,
-                                         Range blocks, float* slot) const {
-  const float* input = launch.input<float>(0) + sample * channels_ * strides_.input;
-  float* output = launch.output<float>() + sample * blocks_.total() * strides_.output;
-  const Sample plain{height_, width_, channels_, input, strides_.input, launch.input<float>(1)};
+void WinogradConvolution::convolve_block(const Launch& launch, Range squares, Range panels,
+                                         float* slot) const {
+  const auto* input = launch.input<float>(pixels);
+  const simd::Terms inputs{slot, term_stride(padded_channels_)};
+  const simd::Terms products{slot + winograd_terms * inputs.stride, term_stride(terms_.width(0))};
 
-  const std::int64_t width = next_multiple(squares.count, multiplier_->lanes);
-  const simd::Terms inputs{slot, width, plane_stride()};
-  const simd::Terms products{slot + channels_ * plane_stride(), width, plane_stride()};
+  for_each_square(squares, [&](const simd::Square& square, std::int64_t index) {
+    routines_->transform_inputs(window_, square, input, channels_,
+                                {inputs.data + index * padded_channels_, inputs.stride});
+  });
 
-  PlaneEpilogue::Steps storage;
-  const simd::Finish finish = epilogue_.steps(launch, sample, 0, storage);
-  routines_->transform_inputs({height_, width_, strides_, squares}, input, channels_, inputs);
+  Epilogue::Steps storage;
+  const DirectOperands direct{window_, taps_, input, launch.input<float>(packed)};
+  const simd::SquareTarget target{launch.output<float>(),
+                                  terms_.columns().total(),
+                                  epilogue_.steps(launch, storage),
+                                  {plain_sum, &direct}};
 
-  for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
-    const Range filters = blocks_[block];
-    multiply_terms(launch, filters, width, inputs, products);
-    routines_->transform_outputs({height_, width_, strides_, squares}, products, filters,
-                                 {plain_sum, &plain}, finish, output);
-    run_rest(launch, sample, filters, squares);
+  for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
+    multiply_terms(launch, squares.count, panel, inputs, products);
+
+    for_each_square(squares, [&](const simd::Square& square, std::int64_t index) {
+      routines_->transform_outputs(window_, square,
+                                   {products.data + index * terms_.width(panel), products.stride},
+                                   terms_.columns()[panel], target);
+    });
+  }
+
+  if (epilogue_.has_rest()) {
+    run_rest(launch, squares,
+             Range::between(terms_.columns()[panels.first].first,
+                            terms_.columns()[panels.end() - 1].end()));
   }
 }
 
-void WinogradConvolution::multiply_terms(const Launch& launch, Range filters, std::int64_t squares,
-                                         const simd::Terms& inputs,
+void WinogradConvolution::multiply_terms(const Launch& launch, std::int64_t squares,
+                                         std::int64_t panel, const simd::Terms& inputs,
                                          const simd::Terms& products) const {
-  const float* weights =
-      launch.input<float>(packed_input_) + filters.first * channels_ * winograd_terms;
+  const std::int64_t width = terms_.width(panel);
+  const float* weights = launch.input<float>(transformed) + terms_.offset(panel);
 
-  for (std::int64_t term = 0; term < winograd_terms; ++term) {
-    multiplier_->multiply({
-        .filters = {0, filters.count},
-        .positions = {0, squares},
+  for (std::int64_t term = 0; term < winograd_terms; ++term, weights += channels_ * width) {
+    terms_.multiplier().multiply({
+        .extent = {squares, width},
         .depth = channels_,
-        .weights = weights + term * filters.count * channels_,
-        .weight_stride = channels_,
-        .panel = inputs.data + term * inputs.term_stride,
-        .panel_stride = inputs.plane_stride,
-        .planes = products.data + term * products.term_stride,
-        .plane_stride = products.plane_stride,
-        .has_cold_weights = true,
+        .left = inputs.data + term * inputs.stride,
+        .left_stride = padded_channels_,
+        .panel = weights,
+        .result = products.data + term * products.stride,
+        .result_stride = width,
+        .upcoming = {reinterpret_cast<const std::byte*>(weights + channels_ * width),
+                     channels_ * width * float_bytes},
     });
   }
 }
 
-void WinogradConvolution::run_rest(const Launch& launch, std::int64_t sample, Range filters,
-                                   Range squares) const {
-  const std::int64_t across = divide_up(width_.output, square_side);
+void WinogradConvolution::run_rest(const Launch& launch, Range squares, Range filters) const {
+  const std::int64_t height = window_.height.output;
+  const std::int64_t width = window_.width.output;
 
-  for (std::int64_t square = squares.first; square < squares.end();) {
-    const std::int64_t count = std::min(across - square % across, squares.end() - square);
-    const std::int64_t top = square / across * square_side;
-    const std::int64_t left = square % across * square_side;
-    const std::int64_t columns = std::min(count * square_side, width_.output - left);
-
-    for (std::int64_t row = top; row < std::min(top + square_side, height_.output); ++row) {
-      epilogue_.run_rest(launch, sample, filters, {row * width_.output + left, columns});
+  // The squares of a row go together.
+  for_each_square(squares, [&](const simd::Square& square, std::int64_t index) {
+    if (index > 0 && square.column > 0) {
+      return;
     }
-    square += count;
-  }
+
+    const std::int64_t count =
+        std::min((squares.count - index) * square_side, width - square.column);
+    for (std::int64_t row = square.row; row < std::min(square.row + square_side, height); ++row) {
+      epilogue_.run_rest(launch, {(square.sample * height + row) * width + square.column, count},
+                         filters);
+    }
+  });
 }
 
 }  // namespace headrace::cpu

@@ -1,32 +1,32 @@
 #pragma once
 
-#include "cpu/plane_epilogue.h"
-#include "cpu/plane_strides.h"
+#include "cpu/epilogue.h"
+#include "cpu/panels.h"
 #include "cpu/simd/winograd.h"
 #include "cpu/thread_pool.h"
-#include "cpu/window_product.h"
+#include "primitives/convolution.h"
 
 namespace headrace::cpu {
 
-/// Stores Winograd's transform of the filters, in the order that they are read: [block of filters]
-/// [term][filter][channel]. It stores nothing for sizes that would not repay it.
-class PackFiltersKernel {
+/// Stores Winograd's transform of the filters as `Panels` of the depth [term, channel]. It stores
+/// nothing for sizes that would not repay it.
+class TransformFiltersKernel {
  public:
-  static Layout stored_layout(const Layout& dense);
+  static Layout stored_layout(const Layout& packed);
 
-  PackFiltersKernel(const NoParameters& parameters, const Operands& operands);
+  TransformFiltersKernel(const NoParameters& parameters, const Operands& operands);
 
   void launch(const Launch& launch) const;
 
  private:
   const simd::WinogradRoutines* routines_;
-  std::int64_t channels_;
-  Partition blocks_;
+  Panels taps_;
+  Panels terms_;
   SharedWork work_;
 };
 
-/// Winograd's F(4x4, 3x3), which needs a quarter of the products. A thread transforms a panel of
-/// squares, multiplies each of the 36 terms with that of a block of filters, and transforms back.
+/// Winograd's F(4x4, 3x3), which needs a quarter of the products. A thread transforms a block of
+/// squares, multiplies each of the 36 terms with that of a panel of filters, and transforms back.
 class WinogradConvolution {
  public:
   static bool suits(const ConvolutionParameters& parameters, const Operands& operands);
@@ -38,30 +38,35 @@ class WinogradConvolution {
   void launch(const Launch& launch) const;
 
  private:
-  std::int64_t plane_stride() const;
+  /// From one term of a block to the next, where each square has that many floats.
+  std::int64_t term_stride(std::int64_t floats) const;
   std::int64_t slot_floats() const;
 
-  void convolve_panel(const Launch& launch, std::int64_t sample, Range squares, Range blocks,
-                      float* slot) const;
-  void multiply_terms(const Launch& launch, Range filters, std::int64_t squares,
+  /// Calls `visit(square, index)`, where the index counts from the first of `squares`.
+  template <class Visitor>
+  void for_each_square(Range squares, const Visitor& visit) const;
+
+  void convolve_block(const Launch& launch, Range squares, Range panels, float* slot) const;
+  void multiply_terms(const Launch& launch, std::int64_t squares, std::int64_t panel,
                       const simd::Terms& inputs, const simd::Terms& products) const;
-  void run_rest(const Launch& launch, std::int64_t sample, Range filters, Range squares) const;
+  void run_rest(const Launch& launch, Range squares, Range filters) const;
 
   const simd::WinogradRoutines* routines_;
-  const simd::FilterMultiplier* multiplier_;
-  WindowAxis height_;
-  WindowAxis width_;
+  PixelWindow window_;
   std::int64_t channels_;
-  PlaneStrides strides_;
-  std::size_t packed_input_;
 
-  EvenPanels panels_;
+  /// The same in whole vectors.
+  std::int64_t padded_channels_;
+
+  /// Of the filters, before and after their transform.
+  Panels taps_;
+  Panels terms_;
+
+  /// Of the squares, which are numbered in row-major order through the batch.
   Partition blocks_;
+  Partition panel_groups_;
 
-  /// The blocks that one task takes.
-  Partition shares_;
-
-  PlaneEpilogue epilogue_;
+  Epilogue epilogue_;
   SharedWork work_;
 };
 

@@ -7,6 +7,7 @@ headrace_layer(lowering SOURCES
   lower.cpp
   nested_call.cpp
   origins.cpp
+  pixels.cpp
   schedule.cpp
   slice_body.cpp
   slice_rule_builder.cpp

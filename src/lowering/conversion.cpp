@@ -133,8 +133,7 @@ Conversion::Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitt
       output_shapes_(std::move(repeat.output_shapes)),
       outputs_(node.outputs.size()),
       halo_(repeat.halo),
-      rows_(repeat.rows),
-      planes_(repeat.planes) {
+      rows_(repeat.rows) {
   gather_rule_inputs();
 }
 

@@ -39,9 +39,6 @@ class Conversion {
 
     /// The rows to compute, if the cut is along the axis that has the halo.
     std::optional<Handle<Range>> rows{};
-
-    /// For `output_planes`.
-    std::optional<Handle<Layout>> planes{};
   };
 
   Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitter& emit, Repeat repeat);
@@ -73,10 +70,6 @@ class Conversion {
   Handle<Layout> output_shape(std::size_t index = 0) const { return output_shapes_[index]; }
 
   const std::vector<Handle<Layout>>& output_shapes() const { return output_shapes_; }
-
-  /// The first output, for a kernel that can write with any `plane_stride`. A slice's rows then
-  /// go straight to their place in the whole.
-  TensorHandle output_planes() const { return {output_shape(), planes_.value_or(output_shape())}; }
 
   /// The tensor must have the shape that the rule gives.
   void set_output(const TensorHandle& tensor, std::size_t index = 0);
@@ -151,7 +144,6 @@ class Conversion {
   std::vector<LoweredValue> outputs_;
   std::optional<HaloParameters> halo_;
   std::optional<Handle<Range>> rows_;
-  std::optional<Handle<Layout>> planes_;
   bool may_extend_input_ = false;
   bool extends_input_ = false;
 };

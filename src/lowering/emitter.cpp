@@ -26,10 +26,6 @@ MaybeView if_rows_are_dense(const Layout& layout) {
   return is_fit ? MaybeView(layout) : std::nullopt;
 }
 
-MaybeView if_planes_are_dense(const Layout& layout) {
-  return plane_stride(layout) ? MaybeView(layout) : std::nullopt;
-}
-
 void choose_view_or_copy(const KernelContext& context) {
   const auto& view = context.input<MaybeView>(0);
   context.output<Layout>(0) = view ? *view : context.input<Layout>(1);
@@ -230,14 +226,6 @@ TensorHandle Emitter::with_dense_rows(const TensorHandle& tensor) {
   }
   return view_or_copy(tensor, tensor.shape,
                       apply<&if_rows_are_dense>("has_dense_rows", tensor.layout));
-}
-
-TensorHandle Emitter::with_dense_planes(const TensorHandle& tensor) {
-  if (tensor.layout == tensor.shape) {
-    return tensor;
-  }
-  return view_or_copy(tensor, tensor.shape,
-                      apply<&if_planes_are_dense>("has_dense_planes", tensor.layout));
 }
 
 TensorHandle Emitter::view_or_copy(const TensorHandle& tensor, Handle<Layout> shape,

@@ -121,7 +121,7 @@ class Emitter {
   /// The tensor itself if it can be read at that place, and else a dense copy there.
   TensorHandle bring_to(Place place, const TensorHandle& tensor);
 
-  // Each of the next four gives a view of the tensor if the strides of a call allow, and else a
+  // Each of the next three gives a view of the tensor if the strides of a call allow, and else a
   // dense copy.
 
   /// The same elements in another shape.
@@ -132,9 +132,6 @@ class Emitter {
 
   /// With stride 1 along the last axis.
   TensorHandle with_dense_rows(const TensorHandle& tensor);
-
-  /// With a `plane_stride`.
-  TensorHandle with_dense_planes(const TensorHandle& tensor);
 
   /// A view with that layout.
   TensorHandle view(const TensorHandle& tensor, Handle<Layout> layout);

@@ -5,6 +5,7 @@
 #include "base/data_types.h"
 #include "lowering/liveness.h"
 #include "lowering/origins.h"
+#include "lowering/pixels.h"
 #include "lowering/slice_rule_builder.h"
 #include "primitives/movement.h"
 #include "runtime/slice_plan.h"
@@ -37,12 +38,6 @@ Layout cropped(const Layout& layout, const std::size_t& axis, const Range& held,
   view.byte_offset += (wanted.first - held.first) * layout.strides[axis] *
                       static_cast<std::int64_t>(size_of(layout.dtype));
   return view;
-}
-
-/// A slice that computes more than its share must keep the rest from its neighbours' places.
-Layout planes_to_write(const Layout& dense, const Layout& place, const Range& held,
-                       const Range& share) {
-  return held == share && plane_stride(place) ? place : dense;
 }
 
 class BodyLowering {
@@ -218,9 +213,6 @@ class BodyLowering {
       parts_.emplace(node.outputs[index], part);
       repeat.output_shapes.push_back(shape_of(part, stretch));
     }
-    if (std::ranges::count(outputs_, node.output()) > 0) {
-      repeat.planes = planes_for(parts_.at(node.output()));
-    }
 
     Conversion conversion(node, inputs, emit_, std::move(repeat));
     conversion.convert(Place::host);
@@ -228,12 +220,11 @@ class BodyLowering {
     return {std::move(inputs), conversion.halo()};
   }
 
-  Handle<Layout> planes_for(const Part& part) {
-    const std::uint32_t share =
-        rule_.shared_out(part.whole_shape, part.axis, /*may_broadcast=*/false);
-    return emit_.apply<&planes_to_write>("slice_planes", shape_of(part, part.stretch),
-                                         place_in(part.whole_shape, part.axis, share),
-                                         span(part.stretch), span(share));
+  /// How the slices together store a value that leaves the region. One that leaves the graph too is
+  /// dense, so that they can fill the caller's memory.
+  Handle<Layout> whole_layout_of(const Value* value) {
+    const auto& plain = std::get<TensorHandle>(plain_.values.at(value));
+    return value->is_output ? plain.shape : layout_like(emit_, plain.shape, {&plain, 1});
   }
 
   void record(const Conversion& conversion) {
@@ -272,13 +263,14 @@ class BodyLowering {
 
     const std::uint32_t share = rule_.add_delivery(part.stretch);
     const TensorHandle source = crop(std::get<TensorHandle>(values_.at(value)), part, share);
-    const Handle<Layout> place = place_in(part.whole_shape, part.axis, share);
+    const Handle<Layout> whole = whole_layout_of(value);
+    const Handle<Layout> place = place_in(whole, part.axis, share);
 
     const std::vector<TensorHandle> placed = emit_.launch(
         emit_.kernel_for(concatenate_primitive), emit_.constant(AxisParameters()).id, {source},
         {{source.shape, place}}, {.is_distinct = true, .moves = {{source, place}}});
 
-    rule_.add_operand(part.whole_shape, part.axis, share);
+    rule_.add_operand(whole, part.axis, share);
     graph_.body(scope_).outputs.push_back(placed.front().data);
   }
 
@@ -306,7 +298,9 @@ class BodyLowering {
     Slices slices{graph_.result<bool>(plan, 1)};
     for (const Value* output : outputs_) {
       const std::size_t result = slices_first_output + slices.outputs.size();
-      slices.outputs.emplace_back(output, graph_.result<Buffer>(run, result));
+      slices.outputs.emplace_back(output,
+                                  TensorHandle{whole_shape_of(output), whole_layout_of(output),
+                                               graph_.result<Buffer>(run, result)});
     }
     return slices;
   }

@@ -18,8 +18,8 @@ struct PlainRegion {
 struct Slices {
   Handle<bool> is_sliced;
 
-  /// Each value that is used outside the region, and the dense buffer that the slices fill.
-  std::vector<std::pair<const Value*, Handle<Buffer>>> outputs{};
+  /// Each value that is used outside the region, and the tensor that the slices fill.
+  std::vector<std::pair<const Value*, TensorHandle>> outputs{};
 };
 
 /// Converts the members once more, into a body within `scope`, and emits the kernels that plan and

@@ -8,21 +8,22 @@
 namespace headrace {
 namespace {
 
-Layout choose_layout(const bool& is_sliced, const Layout& dense, const Layout& plain) {
-  return is_sliced ? dense : plain;
+Layout choose_layout(const bool& is_sliced, const Layout& sliced, const Layout& plain) {
+  return is_sliced ? sliced : plain;
 }
 
-TensorHandle emit_choice(Emitter& emit, const TensorHandle& plain, Handle<Buffer> sliced,
+TensorHandle emit_choice(Emitter& emit, const TensorHandle& plain, const TensorHandle& sliced,
                          Handle<bool> is_sliced) {
-  const KernelId choice = emit.graph().emit({.kernel = {"choose", [](const KernelContext&) {}},
-                                             .inputs = {plain.data.id, sliced.id, is_sliced.id},
-                                             .results = {Result::buffer(plain.shape)},
-                                             .is_choice = true});
+  const KernelId choice =
+      emit.graph().emit({.kernel = {"choose", [](const KernelContext&) {}},
+                         .inputs = {plain.data.id, sliced.data.id, is_sliced.id},
+                         .results = {Result::buffer(plain.shape)},
+                         .is_choice = true});
 
   const Handle<Layout> layout =
       plain.layout == plain.shape
           ? plain.shape
-          : emit.apply<&choose_layout>("choose_layout", is_sliced, plain.shape, plain.layout);
+          : emit.apply<&choose_layout>("choose_layout", is_sliced, sliced.layout, plain.layout);
   return {plain.shape, layout, emit.graph().result<Buffer>(choice)};
 }
 
@@ -106,9 +107,9 @@ void RegionSlicer::add_slices(const SliceRegion& region) {
   }
 
   const Slices slices = emit_slices(emit_, scope_, {region, members->sliced, converted_, values_});
-  for (const auto& [value, buffer] : slices.outputs) {
+  for (const auto& [value, sliced] : slices.outputs) {
     auto& tensor = std::get<TensorHandle>(values_.at(value));
-    tensor = emit_choice(emit_, tensor, buffer, slices.is_sliced);
+    tensor = emit_choice(emit_, tensor, sliced, slices.is_sliced);
   }
   view_choices(members->views);
 }

@@ -1,7 +1,5 @@
 #include "primitives/cost.h"
 
-#include <algorithm>
-
 #include "primitives/primitive.h"
 
 namespace headrace {
@@ -11,10 +9,6 @@ namespace {
 Cost with_products(const Operands& operands, const Layout& tensor, std::int64_t depth) {
   return {2 * static_cast<double>(tensor.element_count()) * static_cast<double>(depth),
           cost_of_pass(operands).bytes};
-}
-
-std::int64_t row_length(const Layout& weights) {
-  return weights.element_count() / std::max<std::int64_t>(weights.shape[0], 1);
 }
 
 }  // namespace
@@ -53,11 +47,14 @@ Cost cost_of_attention(const Operands& operands) {
 }
 
 Cost cost_of_convolution(const Operands& operands) {
-  return with_products(operands, operands.output(), row_length(operands.input(1)));
+  return with_products(operands, operands.output(), operands.input(1).shape[1]);
 }
 
 Cost cost_of_transposed_convolution(const Operands& operands) {
-  return with_products(operands, operands.input(0), row_length(operands.input(1)));
+  // Each input pixel meets all taps of all filters.
+  Layout pixels = operands.input(0);
+  pixels.shape.back() = operands.output().shape.back();
+  return with_products(operands, pixels, operands.input(1).shape[1]);
 }
 
 Cost cost_of_recurrence(const Operands& operands) {

@@ -21,7 +21,7 @@ struct AxisParameters {
 };
 
 /// Inputs: the pieces, with any strides. Output: the pieces joined along the axis, stored as a
-/// row-major tensor or a part of one.
+/// dense tensor with its axes in any order, or as a part of one.
 ///
 /// A piece whose address is that of its place in the output is there already, and is skipped.
 inline constexpr Primitive<AxisParameters> concatenate_primitive{"concatenate"};

@@ -10,8 +10,8 @@ namespace headrace {
 /// (infinities for floats). A maximum or minimum is NaN if any element is.
 enum class Reduction : std::uint8_t { sum, mean, product, maximum, minimum };
 
-/// Input: dense, of float32, float64 or an integer type; also boolean for maximum and minimum.
-/// Output: the same type and rank, with size 1 along each axis to reduce.
+/// Input: any strides, of float32, float64 or an integer type; also boolean for maximum and
+/// minimum. Output: the same type and rank, with size 1 along each axis to reduce.
 inline constexpr Primitive<Reduction> reduce_primitive{"reduce"};
 
 }  // namespace headrace

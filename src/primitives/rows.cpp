@@ -57,12 +57,12 @@ void for_each_entry(const ResampleAxis& axis, Range outputs, const Visitor& visi
 }  // namespace
 
 Range rows_computed(const ConvolutionParameters& whole, Range wanted) {
-  if (whole.is_transposed || !can_pack_filters(whole.window, whole.groups)) {
+  if (whole.is_transposed || !can_transform_filters(whole.window, whole.groups)) {
     return wanted;
   }
   return Range::between(
-      wanted.first - wanted.first % packed_square_side,
-      std::min(next_multiple(wanted.end(), packed_square_side), whole.window[0].output));
+      wanted.first - wanted.first % transformed_square_side,
+      std::min(next_multiple(wanted.end(), transformed_square_side), whole.window[0].output));
 }
 
 Range rows_needed(const ConvolutionParameters& whole, Range computed) {
@@ -74,7 +74,7 @@ ConvolutionParameters for_rows(const ConvolutionParameters& whole, Range compute
   const WindowAxis& rows = whole.window[0];
 
   ConvolutionParameters parameters = whole;
-  parameters.part = {whole.whole_sizes(), computed.end() == rows.output};
+  parameters.part_of = whole.whole_sizes();
   parameters.window[0] =
       whole.is_transposed ? narrowed_transposed(rows, computed) : narrowed(rows, computed);
   return parameters;

@@ -31,7 +31,7 @@ struct Position {
   std::size_t offset = 0;
 };
 
-/// What a kernel needs to write that layout, whose planes may lie apart.
+/// What a kernel needs to write that layout, which may be a part of a larger tensor.
 std::size_t spanned_bytes(const Layout& layout) {
   if (layout.is_dense()) {
     return layout.byte_count();
@@ -150,11 +150,19 @@ class MemoryPlanner {
   /// Whether the block's writer, moved to `target`, would put `source` there and touch nothing
   /// else.
   bool fills_just(std::uint32_t root, const Layout& source, const Layout& target) const {
-    if (source.is_dense()) {
-      return target.is_dense() && source.byte_count() == blocks_[root].bytes;
+    if (source.byte_count() != blocks_[root].bytes) {
+      return false;
     }
-    return source.strides == target.strides &&
-           source == frames_.at<Layout>(program_.buffers[root].layout);
+    if (source.is_dense()) {
+      return target.is_dense();
+    }
+
+    for (std::size_t axis = 0; axis < source.rank(); ++axis) {
+      if (source.shape[axis] > 1 && source.strides[axis] != target.strides[axis]) {
+        return false;
+      }
+    }
+    return true;
   }
 
   /// Per place, the roots that need arena bytes, in the order that they are first written.

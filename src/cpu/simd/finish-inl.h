@@ -21,126 +21,122 @@ HWY_INLINE void keep_in_register(T& value) {
   asm volatile("" : "+r"(value));
 }
 
-// A tile of sums has the same few vectors of a plane for each of several filters. These two say
-// where in the plane those lie.
+// The maximum and minimum with a bound that is not NaN.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 
-/// Vectors side by side. Only the last may be partial.
-template <std::int64_t count>
-struct SideBySide {
-  static constexpr std::int64_t vectors = count;
+HWY_INLINE Vector at_least(Vector x, Vector bound) {
+  return hn::Max(bound, x);
+}
 
-  std::int64_t first;
-  Part last;
+HWY_INLINE Vector at_most(Vector x, Vector bound) {
+  return hn::Min(bound, x);
+}
 
-  HWY_INLINE Vector read(const float* plane, std::int64_t vector) const {
-    const float* source = plane + first + vector * lanes;
-    return vector + 1 < count ? load(source) : load(source, last);
-  }
+#else
 
-  HWY_INLINE void write(const Vector* values, float* plane) const {
-#pragma GCC unroll 8
-    for (std::int64_t vector = 0; vector + 1 < count; ++vector) {
-      store(values[vector], plane + first + vector * lanes);
+HWY_INLINE Vector at_least(Vector x, Vector bound) {
+  return hn::IfThenElse(bound > x, bound, x);
+}
+
+HWY_INLINE Vector at_most(Vector x, Vector bound) {
+  return hn::IfThenElse(bound < x, bound, x);
+}
+
+#endif
+
+/// A rectangle of sums in registers, row by row. Only the first `present` rows exist in memory, and
+/// only `last` of each row's last vector, which is a `Part` or `Whole`.
+template <std::int64_t rows, std::int64_t vectors, class Last = Part>
+struct SumTile {
+  Last last;
+  std::int64_t present = rows;
+
+  HWY_INLINE static void fill(Vector* sums, float value) {
+#pragma GCC unroll 24
+    for (std::int64_t index = 0; index < rows * vectors; ++index) {
+      sums[index] = splat(value);
     }
-    store(values[count - 1], plane + first + (count - 1) * lanes, last);
-  }
-};
-
-/// A vector in each of several rows. Only the first `rows` are in the plane.
-template <std::int64_t count>
-struct Stacked {
-  static constexpr std::int64_t vectors = count;
-
-  std::int64_t first;
-  std::int64_t width;
-  std::int64_t rows;
-  Part part;
-
-  HWY_INLINE Vector read(const float* plane, std::int64_t row) const {
-    return load(plane + first + std::min(row, rows - 1) * width, part);
   }
 
-  HWY_INLINE void write(const Vector* values, float* plane) const {
-    float* target = plane + first;
-#pragma GCC unroll 8
-    for (std::int64_t row = 0; row < count; ++row, target += width) {
-      if (HWY_UNLIKELY(row == rows)) {
+  template <auto function>
+  HWY_INLINE void combine(Vector* sums, const float* operand, std::int64_t stride) const {
+#pragma GCC unroll 12
+    for (std::int64_t row = 0; row < rows; ++row) {
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector < vectors; ++vector) {
+        const float* source = operand + vector * lanes;
+        Vector& sum = sums[row * vectors + vector];
+        sum = function(sum, vector + 1 < vectors ? load(source) : load(source, last));
+      }
+      operand += row + 1 < present ? stride : 0;
+      keep_in_register(operand);
+    }
+  }
+
+  template <auto function>
+  HWY_INLINE static void combine(Vector* sums, float number) {
+#pragma GCC unroll 24
+    for (std::int64_t index = 0; index < rows * vectors; ++index) {
+      sums[index] = function(sums[index], splat(number));
+    }
+  }
+
+  HWY_INLINE void finish(Vector* sums, const Finish& finish) const {
+    using Kind = FinishStep::Kind;
+
+    for (const auto& [kind, operand, stride] : finish.steps) {
+      switch (kind) {
+        case Kind::add:
+          combine<add>(sums, operand + finish.row * stride + finish.column, stride);
+          break;
+        case Kind::multiply:
+          combine<multiply>(sums, operand + finish.row * stride + finish.column, stride);
+          break;
+        case Kind::add_number:
+          combine<add>(sums, *operand);
+          break;
+        case Kind::multiply_number:
+          combine<multiply>(sums, *operand);
+          break;
+        case Kind::minimum:
+          combine<at_most>(sums, *operand);
+          break;
+        case Kind::maximum:
+          combine<at_least>(sums, *operand);
+          break;
+      }
+    }
+  }
+
+  HWY_INLINE void write(const Vector* sums, float* target, std::int64_t stride) const {
+#pragma GCC unroll 12
+    for (std::int64_t row = 0; row < rows; ++row, target += stride) {
+      if (HWY_UNLIKELY(row == present)) {
         return;
       }
       keep_in_register(target);
-      store(values[row], target, part);
+
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector + 1 < vectors; ++vector) {
+        store(sums[row * vectors + vector], target + vector * lanes);
+      }
+      store(sums[row * vectors + vectors - 1], target + (vectors - 1) * lanes, last);
     }
   }
 };
 
-template <auto function, std::int64_t filters, std::int64_t vectors>
-HWY_INLINE void combine_with_numbers(Vector* sums, const float* numbers, std::int64_t stride) {
-#pragma GCC unroll 12
-  for (std::int64_t filter = 0; filter < filters; ++filter) {
-    const Vector number = splat(numbers[filter * stride]);
-#pragma GCC unroll 8
-    for (std::int64_t vector = 0; vector < vectors; ++vector) {
-      sums[filter * vectors + vector] = function(sums[filter * vectors + vector], number);
-    }
+/// Calls `body(first, part)` for each vector of `length` elements. Where a mask is not free, the
+/// part of a full vector is `Whole`.
+template <class Body>
+HWY_INLINE void for_each_part(std::int64_t length, const Body& body) {
+  std::int64_t first = 0;
+#if HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64
+  for (; first + lanes <= length; first += lanes) {
+    body(first, Whole());
   }
-}
-
-template <auto function, std::int64_t filters, class Place>
-HWY_INLINE void combine_with_planes(Vector* sums, const Place& place, const float* planes,
-                                    std::int64_t stride) {
-#pragma GCC unroll 24
-  for (std::int64_t index = 0; index < filters * Place::vectors; ++index) {
-    const float* plane = planes + index / Place::vectors * stride;
-    sums[index] = function(sums[index], place.read(plane, index % Place::vectors));
-  }
-}
-
-template <std::int64_t filters, class Place>
-HWY_INLINE void write_tile(const Vector* sums, const Place& place, float* planes,
-                           std::int64_t stride) {
-#pragma GCC unroll 12
-  for (std::int64_t filter = 0; filter < filters; ++filter) {
-    place.write(sums + filter * Place::vectors, planes + filter * stride);
-  }
-}
-
-/// Takes a tile of `filters` filters from `first_filter` on through the steps.
-template <std::int64_t filters, class Place>
-HWY_INLINE void finish_tile(Vector* sums, const Place& place, Finish steps,
-                            std::int64_t first_filter) {
-  using Kind = FinishStep::Kind;
-  constexpr std::int64_t vectors = Place::vectors;
-
-  for (const FinishStep& step : steps) {
-    const std::int64_t stride = step.filter_stride;
-    const float* operand = step.operand + first_filter * stride;
-
-    switch (step.kind) {
-      case Kind::add:
-        combine_with_numbers<add, filters, vectors>(sums, operand, stride);
-        break;
-      case Kind::multiply:
-        combine_with_numbers<multiply, filters, vectors>(sums, operand, stride);
-        break;
-      case Kind::divide:
-        combine_with_numbers<divide, filters, vectors>(sums, operand, stride);
-        break;
-      case Kind::minimum:
-        combine_with_numbers<minimum, filters, vectors>(sums, operand, stride);
-        break;
-      case Kind::maximum:
-        combine_with_numbers<maximum, filters, vectors>(sums, operand, stride);
-        break;
-      case Kind::add_planes:
-        combine_with_planes<add, filters>(sums, place, operand, stride);
-        break;
-      case Kind::multiply_planes:
-        combine_with_planes<multiply, filters>(sums, place, operand, stride);
-        break;
-      case Kind::save:
-        write_tile<filters>(sums, place, const_cast<float*>(operand), stride);
-        break;
-    }
+#endif
+  for (; first < length; first += lanes) {
+    body(first, lanes_between(0, length - first));
   }
 }
 

@@ -3,44 +3,41 @@
 #include <cstdint>
 #include <span>
 
-#include "cpu/tile.h"
-
 namespace headrace::cpu::simd {
 
-/// One thing that a convolution does to its sums while they are still in registers. Each gives the
-/// bits of the pointwise function of the same name.
+/// One thing that a kernel does to a matrix of sums while they are still in registers. Each gives
+/// the bits of the pointwise function of the same name.
 struct FinishStep {
   enum class Kind : std::uint8_t {
-    /// The operand has one number for each filter.
+    /// The operand is a matrix with dense rows.
     add,
     multiply,
-    divide,
+
+    /// The operand is one number, which for the last two is not NaN.
+    add_number,
+    multiply_number,
     minimum,
     maximum,
-
-    /// The operand has a dense plane for each filter.
-    add_planes,
-    multiply_planes,
-
-    /// Writes the sums to the operand's planes, for a later step to read.
-    save,
   };
 
   Kind kind;
   const float* operand;
 
-  /// In floats, from one filter's part of the operand to the next one's.
-  std::int64_t filter_stride;
+  /// In floats. Zero if one row serves for all.
+  std::int64_t row_stride;
 };
 
-using Finish = std::span<const FinishStep>;
+/// The steps for a part of the matrix.
+struct Finish {
+  std::span<const FinishStep> steps;
 
-/// Takes sums that are already in memory through the steps, in place. `planes` and the operands
-/// begin with filter 0.
-using FinishRoutine = void (*)(Finish steps, Range filters, Range positions, float* planes,
-                               std::int64_t plane_stride);
+  /// Where the part begins.
+  std::int64_t row = 0;
+  std::int64_t column = 0;
 
-/// That of the active instruction set.
-FinishRoutine finish_routine();
+  Finish from(std::int64_t rows, std::int64_t columns) const {
+    return {steps, row + rows, column + columns};
+  }
+};
 
 }  // namespace headrace::cpu::simd

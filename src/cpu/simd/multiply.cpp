@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/multiply.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -20,10 +20,29 @@ namespace {
 constexpr std::int64_t tile_rows = 6;
 constexpr std::int64_t tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
+/// A narrow panel leaves registers for more rows. Past 12, their addresses would not fit.
+constexpr std::int64_t tall_rows(std::int64_t vectors) {
+  return HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+             ? tile_rows
+             : std::min<std::int64_t>(tile_rows * tile_vectors / vectors, 12);
+}
+
 /// The most cache lines that a step of the depth prefetches. A low tile waits for memory, and must
 /// ask for as much as it uses.
 constexpr std::int64_t most_lines_per_step(std::int64_t rows) {
   return rows < tile_rows ? 4 : 2;
+}
+
+template <std::int64_t rows, std::int64_t vectors>
+HWY_INLINE void prefetch_tile(const float* first, std::int64_t stride) {
+#pragma GCC unroll 1
+  for (std::int64_t row = 0; row < rows; ++row, first += stride) {
+#pragma GCC unroll 4
+    for (std::int64_t column = 0; column < vectors * lanes;
+         column += cache_line_bytes / float_bytes) {
+      __builtin_prefetch(first + column, 0, 2);
+    }
+  }
 }
 
 /// Multiplies `rows` rows from `first_row` on. Each step of the depth prefetches `pace` more bytes
@@ -37,12 +56,22 @@ void multiply_tile(const PanelProduct& product, std::int64_t first_row, const st
   const float* left = product.left + first_row * left_stride;
   const float* panel = product.panel;
   float* result = product.result + first_row * result_stride;
+  const Finish finish = product.finish.from(first_row, 0);
 
-  Vectors<rows * vectors> sums;
-#pragma GCC unroll 24
-  for (Vector& sum : sums) {
-    sum = splat(0);
+  if (product.has_far_result) {
+    prefetch_tile<rows, vectors>(result, result_stride);
+    for (const FinishStep& step : finish.steps) {
+      if (step.row_stride != 0) {
+        prefetch_tile<rows, vectors>(step.operand + finish.row * step.row_stride + finish.column,
+                                     step.row_stride);
+      }
+    }
   }
+
+  const SumTile<rows, vectors> tile{
+      lanes_between(0, product.extent.columns - (vectors - 1) * lanes)};
+  Vectors<rows * vectors> sums;
+  tile.fill(sums, 0);
 
   for (const float* end = left + product.depth; left != end; ++left) {
     Vectors<vectors> weights;
@@ -61,7 +90,7 @@ void multiply_tile(const PanelProduct& product, std::int64_t first_row, const st
     }
     ahead += pace;
 
-#pragma GCC unroll 6
+#pragma GCC unroll 12
     for (std::int64_t row = 0; row < rows; ++row) {
       const Vector factor = splat(left[row * left_stride]);
 #pragma GCC unroll 4
@@ -72,42 +101,35 @@ void multiply_tile(const PanelProduct& product, std::int64_t first_row, const st
     }
   }
 
-  const std::int64_t last_count = product.extent.columns - (vectors - 1) * lanes;
-  const auto count_of = [&](std::int64_t vector) {
-    return vector + 1 < vectors ? lanes : last_count;
-  };
-
-  for (const ConstTile addend : product.addends) {
-#pragma GCC unroll 24
-    for (std::int64_t index = 0; index < rows * vectors; ++index) {
-      const std::int64_t vector = index % vectors;
-      sums[index] +=
-          load(addend.row<float>(first_row + index / vectors) + vector * lanes, count_of(vector));
-    }
+  for (const ConstTile& addend : product.addends) {
+    tile.template combine<add>(sums, addend.row<float>(first_row), addend.row_stride / float_bytes);
   }
-
-#pragma GCC unroll 24
-  for (std::int64_t index = 0; index < rows * vectors; ++index) {
-    const std::int64_t vector = index % vectors;
-    store(sums[index], result + index / vectors * result_stride + vector * lanes, count_of(vector));
-  }
+  tile.finish(sums, finish);
+  tile.write(sums, result, result_stride);
 }
+
+/// The tile of that height, or for a greater one, the tall tile.
+template <std::size_t index, std::int64_t vectors = index % tile_vectors + 1,
+          std::int64_t height = index / tile_vectors + 1>
+constexpr auto tile_at = multiply_tile<(height > tile_rows ? tall_rows(vectors) : height), vectors>;
 
 template <std::size_t... index>
 constexpr auto list_tiles(std::index_sequence<index...> /*unused*/) {
-  return std::array{multiply_tile<index / tile_vectors + 1, index % tile_vectors + 1>...};
+  return std::array{tile_at<index>...};
 }
 
-void multiply(const PanelProduct& product) {
-  static constexpr auto tiles = list_tiles(std::make_index_sequence<tile_rows * tile_vectors>());
+void multiply_panel(const PanelProduct& product) {
+  static constexpr auto tiles =
+      list_tiles(std::make_index_sequence<(tile_rows + 1) * tile_vectors>());
 
   const std::int64_t rows = product.extent.rows;
   const std::int64_t vectors = divide_up(product.extent.columns, lanes);
+  const std::int64_t tall = tall_rows(vectors);
 
   const std::byte* ahead = product.upcoming.start;
   std::int64_t pace = 0;
   if (product.upcoming.bytes > 0) {
-    const std::int64_t steps = product.depth * divide_up(rows, tile_rows);
+    const std::int64_t steps = std::max<std::int64_t>(product.depth, 1) * divide_up(rows, tall);
     pace = std::min(divide_up(product.upcoming.bytes, steps),
                     most_lines_per_step(rows) * cache_line_bytes);
   }
@@ -115,17 +137,20 @@ void multiply(const PanelProduct& product) {
   for (std::int64_t row = 0; row < rows;) {
     // The last two tiles share their rows, since a very low one would wait for its own sums.
     const std::int64_t remaining = rows - row;
-    const std::int64_t height =
-        remaining <= tile_rows ? remaining : std::min(tile_rows, (remaining + 1) / 2);
+    std::int64_t height = tall;
+    if (remaining != tall && remaining < tall + tile_rows - 2) {
+      height = remaining <= tile_rows ? remaining : std::min(tile_rows, (remaining + 1) / 2);
+    }
 
-    tiles[(height - 1) * tile_vectors + vectors - 1](product, row, ahead, pace);
+    tiles[(std::min(height, tile_rows + 1) - 1) * tile_vectors + vectors - 1](product, row, ahead,
+                                                                              pace);
     ahead += pace * product.depth;
     row += height;
   }
 }
 
 const Multiplier* find_multiplier() {
-  static constexpr Multiplier found{lanes, tile_rows, tile_vectors * lanes, multiply};
+  static constexpr Multiplier found{lanes, tile_rows, tile_vectors * lanes, multiply_panel};
   return &found;
 }
 

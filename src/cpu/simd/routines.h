@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/simd/finish.h"
 #include "cpu/tile.h"
 #include "primitives/pointwise.h"
 
@@ -37,13 +38,20 @@ struct PanelProduct {
   /// Added to the product in turn. Their rows are dense, and one may be the result itself.
   std::span<const ConstTile> addends;
 
+  /// Follows the addends.
+  Finish finish;
+
   Prefetch upcoming;
+
+  /// Whether the rows of the result and of the steps' operands lie too far apart for the processor
+  /// to foresee them. Each tile then asks for its own while it makes its sums.
+  bool has_far_result = false;
 };
 
 struct Multiplier {
   std::int64_t lanes;
 
-  /// The part of the result that is held in registers.
+  /// The part of the result that is held in registers. That of a narrower panel is taller.
   std::int64_t tile_rows;
   std::int64_t panel_columns;
 

@@ -3,6 +3,7 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
+#include "lowering/pixels.h"
 #include "ops/image/resize_filter.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
@@ -45,6 +46,19 @@ Dim scaled(const Dim& size, float scale) {
   return static_cast<std::int64_t>(std::min(length, 0x1p62F));
 }
 
+// The kernel writes densely, so it gets its operands with their axes in the order of the result's.
+
+Layout in_order_of(const Layout& layout, const Layout& result) {
+  return is_stored_as_pixels(result) ? channels_last(layout) : layout;
+}
+
+ResampleParameters axes_in_order_of(ResampleParameters parameters, const Layout& result) {
+  if (is_stored_as_pixels(result)) {
+    std::rotate(parameters.axes.begin() + 1, parameters.axes.begin() + 2, parameters.axes.end());
+  }
+  return parameters;
+}
+
 /// The inputs are those of `Input`, whatever the opset.
 class Resize final : public Operation {
  public:
@@ -82,11 +96,26 @@ class Resize final : public Operation {
     }
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(emit.launch(emit.kernel_for(resample_primitive),
-                                 node.evaluate_with_halo<&Resize::tables>("resize_tables").id,
-                                 {emit.with_dense_rows(node.input(data)), node.input(fill)},
-                                 {{node.output_shape(), node.output_shape()}}));
+  void convert(Conversion& node, Emitter& emit) const {
+    const Handle<Layout> shape = node.output_shape();
+    auto parameters = node.evaluate_with_halo<&Resize::tables>("resize_tables");
+    TensorHandle input = node.input(data);
+
+    // The order of the axes is that of an interpolation's sums, and so must not follow the strides.
+    const Handle<Layout> layout =
+        filter_.interpolates() ? shape : layout_like(emit, shape, {&input, 1});
+    Handle<Layout> written = shape;
+
+    if (layout != shape) {
+      parameters = emit.apply<&axes_in_order_of>("in_order", parameters, layout);
+      input = emit.view(input, emit.apply<&in_order_of>("in_order", input.layout, layout));
+      written = emit.apply<&in_order_of>("in_order", layout, layout);
+    }
+
+    const std::vector<TensorHandle> outputs =
+        emit.launch(emit.kernel_for(resample_primitive), parameters.id,
+                    {emit.with_dense_rows(input), node.input(fill)}, {{shape, written}});
+    node.set_output({shape, layout, outputs.front().data});
   }
 
  private:

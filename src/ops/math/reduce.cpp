@@ -86,7 +86,7 @@ void Reduce::convert(Conversion& node, Emitter& emit) const {
                                   ? node.output_shape()
                                   : node.evaluate<&Reduce::with_axes_kept>("keep_axes");
 
-  node.set_output(emit.launch(reduce_primitive, options_.reduction, {emit.dense(node.input(0))},
+  node.set_output(emit.launch(reduce_primitive, options_.reduction, {node.input(0)},
                               node.output_shape(), kept));
 }
 

@@ -1,5 +1,6 @@
 #include "primitives/convolution.h"
 
+#include "lowering/pixels.h"
 #include "ops/neural/plain_windows.h"
 #include "ops/neural/window.h"
 #include "ops/pointwise/pointwise.h"
@@ -8,13 +9,23 @@
 namespace headrace {
 namespace {
 
-/// It reads only the weights' shape, so that constant weights are packed at load.
-TransposedFilterParameters packing(const WindowGeometry& geometry, const std::int64_t& groups,
-                                   const Layout& weights) {
-  const Dims shape = to_dims(weights.shape);
-  const Dims taps = spatial_sizes(shape);
-  require_groups(shape, groups);
-  return {geometry.resolve_taps(taps), groups};
+/// Dense weights, with an axis for the groups in front. It checks them itself, since constant ones
+/// are packed at load, before the rule has run.
+Layout by_groups(const Layout& weights, const std::int64_t& groups) {
+  const Dims dims = to_dims(weights.shape);
+  require_window_rank(spatial_sizes(dims));
+  require_groups(dims, groups);
+
+  Shape shape = {groups};
+  for (const std::int64_t size : weights.shape) {
+    shape.push_back(size);
+  }
+  shape[1] /= groups;
+  return reshaped(weights, shape).value();
+}
+
+std::size_t rank_of(const Layout& layout) {
+  return layout.rank();
 }
 
 /// Inputs: the data, the weights, the bias if there is one, then the epilogue's operands.
@@ -61,33 +72,31 @@ class Convolution final : public Operation, public TakesEpilogue {
   }
 
   void convert(Conversion& node, Emitter& emit) const {
-    std::vector<TensorHandle> operands = node.inputs();
-    for (TensorHandle& operand : std::span(operands).subspan(1, own_inputs() - 1)) {
-      operand = emit.dense(operand);
-    }
-
     if (node.node().output()->facts.dtype == DataType::float64) {
-      operands[0] = emit.dense(operands[0]);
-      node.set_outputs(geometry_.is_transposed() ? launch_plain<true>(node, emit, operands)
-                                                 : launch_plain<false>(node, emit, operands));
+      node.set_outputs(geometry_.is_transposed() ? launch_plain<true>(node, emit)
+                                                 : launch_plain<false>(node, emit));
       return;
     }
 
-    operands[0] = emit.with_dense_planes(operands[0]);
-    if (geometry_.is_transposed()) {
-      operands[1] = pack(operands[1], emit);
-    }
-
-    if (packs_filters(*node.node().inputs[1])) {
-      operands.insert(operands.begin() + static_cast<std::ptrdiff_t>(own_inputs()),
-                      emit.launch(pack_filters_primitive, {}, {operands[1]}, operands[1].shape));
-    }
-
-    const TensorKernel& kernel = emit.kernel_for(
+    const TensorKernel kernel = emit.kernel_for(
         geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
-    node.set_outputs(emit.launch(kernel,
-                                 node.evaluate_with_halo<&Convolution::parameters>("window").id,
-                                 operands, {node.output_planes()}));
+
+    const TensorHandle packed = pack(node.input(1), emit);
+    std::vector<TensorHandle> operands = {as_pixels(emit, node.input(0)), packed};
+    if (transforms_filters(*node.node().inputs[1])) {
+      operands.push_back(emit.launch(transform_filters_primitive, {}, {packed}, packed.layout));
+    }
+    if (has_bias_) {
+      operands.push_back(emit.dense(node.input(2)));
+    }
+
+    const Handle<std::size_t> rank = emit.apply<&rank_of>("rank", node.input(1).shape);
+    for (const TensorHandle& operand : node.inputs(own_inputs())) {
+      operands.push_back(as_pixel_operand(emit, operand, rank));
+    }
+
+    const auto parameters = node.evaluate_with_halo<&Convolution::parameters>("window");
+    node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
   }
 
   const Operator* with_epilogue(Graph& graph, const Node& /*node*/,
@@ -111,27 +120,30 @@ class Convolution final : public Operation, public TakesEpilogue {
 
   /// Whether the weights are constant does not count: a rewrite can change that, and they would
   /// then give other bits.
-  bool packs_filters(const Value& weights) const {
+  bool transforms_filters(const Value& weights) const {
     const std::optional<Dims>& shape = weights.facts.shape;
     return !geometry_.is_transposed() && shape && shape->size() == 4 && (*shape)[2] == 3 &&
-           (*shape)[3] == 3 && can_pack_filters(geometry_.resolve_taps({3, 3}), groups_);
+           (*shape)[3] == 3 && can_transform_filters(geometry_.resolve_taps({3, 3}), groups_);
   }
 
   template <bool is_transposed>
-  static std::vector<TensorHandle> launch_plain(Conversion& node, Emitter& emit,
-                                                const std::vector<TensorHandle>& operands) {
+  static std::vector<TensorHandle> launch_plain(Conversion& node, Emitter& emit) {
+    std::vector<TensorHandle> operands = node.inputs();
+    for (TensorHandle& operand : operands) {
+      operand = emit.dense(operand);
+    }
     return emit.launch_on_host<PlainConvolutionKernel<is_transposed>>(
         "plain_convolution", node.evaluate_with_halo<&Convolution::parameters>("window"), operands,
         node.output_shapes());
   }
 
   TensorHandle pack(const TensorHandle& weights, Emitter& emit) const {
-    const auto parameters = emit.apply<&packing>("taps", emit.constant(geometry_),
-                                                 emit.constant(groups_), weights.shape);
-    return emit
-        .launch(emit.kernel_for(pack_transposed_filters_primitive), parameters.id, {weights},
-                {{weights.shape, weights.shape}})
-        .front();
+    const TensorHandle dense = emit.dense(weights);
+    const TensorHandle groups =
+        emit.view(dense, emit.apply<&by_groups>("by_groups", dense.layout, emit.constant(groups_)));
+    return emit.launch(
+        geometry_.is_transposed() ? pack_transposed_filters_primitive : pack_filters_primitive, {},
+        {groups}, groups.shape);
   }
 
   WindowGeometry geometry_;

@@ -2,6 +2,7 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
+#include "lowering/pixels.h"
 #include "ops/neural/channels.h"
 #include "ops/neural/plain_windows.h"
 #include "ops/neural/window.h"
@@ -61,9 +62,8 @@ class Pool final : public Operation {
       node.set_outputs(emit.launch_on_host<PlainPoolKernel>(
           "plain_pool", parameters, {emit.dense(node.input(0))}, node.output_shapes()));
     } else {
-      node.set_outputs(emit.launch(emit.kernel_for(pool_primitive), parameters.id,
-                                   {emit.with_dense_planes(node.input(0))},
-                                   {node.output_planes()}));
+      node.set_output(launch_into_pixels(emit, emit.kernel_for(pool_primitive), parameters.id,
+                                         {as_pixels(emit, node.input(0))}, node.output_shape()));
     }
   }
 

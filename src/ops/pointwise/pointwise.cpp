@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/data_types.h"
+#include "lowering/pixels.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -140,7 +141,10 @@ std::optional<Contents> Pointwise::infer_contents(const Inference& rule) const {
 }
 
 void Pointwise::convert(Conversion& node, Emitter& emit) const {
-  node.set_output(emit.launch(pointwise_primitive, program_, node.inputs(), node.output_shape()));
+  const std::vector<TensorHandle> inputs = node.inputs();
+  const Handle<Layout> shape = node.output_shape();
+  node.set_outputs(emit.launch(emit.kernel_for(pointwise_primitive), emit.constant(program_).id,
+                               inputs, {{shape, layout_like(emit, shape, inputs)}}));
 }
 
 Value* apply(Expansion& node, Function function, const std::vector<Value*>& operands) {

@@ -1,3 +1,4 @@
+#include "lowering/pixels.h"
 #include "ops/registrar.h"
 #include "ops/shape/pieces.h"
 #include "primitives/movement.h"
@@ -75,7 +76,8 @@ class Concat final : public Operation {
       call.view = {.source = pieces[0].data, .is_view = emit.constant(true), .is_extended = true};
       node.mark_input_extended();
     } else {
-      call.moves = moves_into(shape, pieces, emit);
+      layout = layout_like(emit, shape, pieces);
+      call.moves = moves_into(layout, pieces, emit);
     }
 
     const auto outputs =
@@ -85,12 +87,12 @@ class Concat final : public Operation {
   }
 
  private:
-  std::vector<KernelCall::Move> moves_into(Handle<Layout> shape,
+  std::vector<KernelCall::Move> moves_into(Handle<Layout> whole,
                                            const std::vector<TensorHandle>& pieces,
                                            Emitter& emit) const {
     std::vector<Handle<Layout>> piece_shapes;
     std::ranges::transform(pieces, std::back_inserter(piece_shapes), &TensorHandle::shape);
-    const auto places = emit_pieces(emit, shape, axis_, piece_shapes);
+    const auto places = emit_pieces(emit, whole, axis_, piece_shapes);
 
     std::vector<KernelCall::Move> moves;
     for (std::size_t index = 0; index < pieces.size(); ++index) {

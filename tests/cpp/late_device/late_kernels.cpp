@@ -7,6 +7,7 @@
 #include "cpu/integer_matmul.h"
 #include "cpu/matmul.h"
 #include "cpu/normalize.h"
+#include "cpu/pack_filters.h"
 #include "cpu/pointwise.h"
 #include "cpu/reduce.h"
 #include "cpu/softmax.h"
@@ -83,6 +84,7 @@ Registries make_registries() {
   kernels.add<LateKernel<cpu::PointwiseKernel>>(name, pointwise_primitive);
   kernels.add<LateKernel<cpu::ReduceKernel>>(name, reduce_primitive);
   kernels.add<LateKernel<cpu::SoftmaxKernel>>(name, softmax_primitive);
+  kernels.add<LateKernel<cpu::TransformFiltersKernel>>(name, transform_filters_primitive);
   return registries;
 }
 

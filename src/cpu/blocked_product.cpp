@@ -1,0 +1,191 @@
+#include "cpu/blocked_product.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu/machine.h"
+
+namespace headrace::cpu {
+namespace {
+
+/// It decides the order of the sums, so it depends on nothing that a call can change.
+constexpr std::int64_t most_block_depth = 512;
+
+/// The epilogue follows after this many rows of a panel. With 6, its calls cost 5% more time. It is
+/// a multiple of every tile's height.
+constexpr std::int64_t strip_rows = 24;
+
+/// With fewer rows than this, a block waits for its weights, and threads do better to share those.
+constexpr std::int64_t least_block_rows = 48;
+
+/// The operand and the result of a small block together: half of the smallest first-level cache.
+constexpr std::int64_t small_block_floats = 4096;
+
+/// How far ahead a few rows prefetch their weights. Reading 400 MB on a Zen 5 core, this distance
+/// gave 33 GB/s, 2 KiB gave 31, and no prefetching 29.
+constexpr std::int64_t stream_distance_bytes = 8 << 10;
+
+}  // namespace
+
+BlockedProduct::BlockedProduct(const Sizes& sizes, Epilogue epilogue, int threads)
+    : panels_(sizes.depth, sizes.columns),
+      epilogue_(std::move(epilogue)),
+      result_stride_(sizes.groups * sizes.columns) {
+  if (sizes.matrices * sizes.rows * result_stride_ > 0) {
+    choose_blocks(sizes, threads);
+  }
+}
+
+void BlockedProduct::choose_blocks(const Sizes& sizes, int threads) {
+  const simd::Multiplier& multiplier = panels_.multiplier();
+  const auto [matrices, rows, depth, columns, groups] = sizes;
+
+  depth_blocks_ = Partition::into(divide_up(depth, most_block_depth), depth);
+  keeps_weights_ = groups * panels_.float_count() * float_bytes <= second_level_cache_bytes() / 4;
+
+  // Two vector multiply-adds a cycle; but fetching a weight takes as long as using it 16 times.
+  const double cycles =
+      static_cast<double>(matrices * groups * divide_up(columns, multiplier.lanes)) *
+      static_cast<double>(depth + 4) * static_cast<double>(rows + 16) / 2;
+  threads_ = useful_threads(threads, cycles);
+  const std::int64_t tasks_per_matrix = divide_up(threads_, matrices);
+
+  if (keeps_weights_) {
+    const std::int64_t wanted = std::max(small_block_floats / (depth + columns), strip_rows);
+    row_blocks_ = Partition::into(next_multiple(rows / wanted, tasks_per_matrix), rows,
+                                  rows < 8 * wanted ? 2 : strip_rows);
+  } else {
+    // The left operand's block takes a third of the cache, beside two panels and the result.
+    const std::int64_t cached_rows =
+        second_level_cache_bytes() / 3 /
+        (std::max(depth_blocks_.piece_size(), multiplier.panel_columns) * float_bytes);
+
+    std::int64_t blocks = divide_up(rows, std::max(cached_rows, least_block_rows));
+    blocks = std::max(blocks,
+                      std::min(next_multiple(blocks, tasks_per_matrix), rows / least_block_rows));
+    row_blocks_ = Partition::into(blocks, rows, 2);
+  }
+  panel_groups_ =
+      Partition::into(divide_up(tasks_per_matrix, row_blocks_.count()), panels_.count());
+
+  // Several shares for each thread, so that the others can make up for one that is late or slow.
+  const std::int64_t tasks = matrices * row_blocks_.count() * panel_groups_.count();
+  const std::int64_t rounds = threads_ == 1 ? 1 : 4;
+  shares_ = Partition(tasks, keeps_weights_ ? tasks / (threads_ * rounds) : 1);
+}
+
+std::int64_t BlockedProduct::most_left_floats(std::int64_t slack) const {
+  const std::int64_t rows = row_blocks_.piece_size();
+  const std::int64_t thin_rows = std::min(rows, panels_.multiplier().tile_rows - 1);
+  return std::max(rows * (depth_blocks_.piece_size() + slack),
+                  thin_rows * (panels_.depth() + slack));
+}
+
+BlockedProduct::Task BlockedProduct::task_at(std::int64_t index, bool follows_another) const {
+  const std::int64_t block = index / panel_groups_.count();
+  const std::int64_t row_block = block % row_blocks_.count();
+
+  return {.matrix = block / row_blocks_.count(),
+          .rows = row_blocks_[row_block],
+          .panels = panel_groups_[index % panel_groups_.count()],
+          .follows_another = follows_another && row_block > 0};
+}
+
+BlockedProduct::Block BlockedProduct::block_of(const Launch& launch, const Task& task,
+                                               std::int64_t group, const float* packed,
+                                               Epilogue::Steps& storage) const {
+  const std::int64_t row = task.matrix * row_blocks_.total() + task.rows.first;
+  return {launch, task, packed,
+          epilogue_.steps(launch, storage).from(row, group * panels_.columns().total())};
+}
+
+simd::Prefetch BlockedProduct::weights_of(const Block& block, std::int64_t panel,
+                                          std::int64_t pass) const {
+  const Range depth = depth_blocks_[pass];
+  return {reinterpret_cast<const std::byte*>(block.packed + panels_.offset(panel, depth.first)),
+          depth.count * panels_.width(panel) * float_bytes};
+}
+
+void BlockedProduct::multiply_thin(const Block& block, Left left) const {
+  const Range panels = block.task.panels;
+
+  for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
+    for (std::int64_t pass = 0; pass < passes(); ++pass) {
+      const Range depth = depth_blocks_[pass];
+      simd::Prefetch ahead = weights_of(block, panel, pass);
+      ahead.start += stream_distance_bytes;
+      multiply_panel(block, panel, depth, {left.rows + depth.first, left.stride}, ahead);
+    }
+  }
+}
+
+void BlockedProduct::multiply_pass(const Block& block, std::int64_t pass, Left left) const {
+  const Range panels = block.task.panels;
+
+  for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
+    simd::Prefetch next;
+    if (block.task.follows_another) {
+      // The weights are near, so each panel asks for its share of the rows that come next.
+      const std::int64_t bytes = block.task.rows.count * left.stride * float_bytes;
+      const std::int64_t share = bytes / panels.count;
+      next = {
+          reinterpret_cast<const std::byte*>(left.rows) + bytes + (panel - panels.first) * share,
+          pass == 0 ? share : 0};
+    } else if (panel + 1 < panels.end()) {
+      next = weights_of(block, panel + 1, pass);
+    } else if (pass + 1 < passes()) {
+      next = weights_of(block, panels.first, pass + 1);
+    }
+    multiply_panel(block, panel, depth_blocks_[pass], left, next);
+  }
+}
+
+void BlockedProduct::multiply_panel(const Block& block, std::int64_t panel, Range depth, Left left,
+                                    simd::Prefetch next) const {
+  const Range columns = panels_.columns()[panel];
+  const std::int64_t rows = block.task.rows.count;
+  const Tile whole_result = float_tile(block.launch.output<float>(), result_stride_);
+
+  const bool is_last_pass = depth.end() == panels_.depth();
+  const bool finishes_strips = is_last_pass && epilogue_.has_rest() && !keeps_weights_;
+  const std::int64_t strip = finishes_strips ? strip_rows : rows;
+  const std::int64_t strip_bytes =
+      finishes_strips ? divide_up(next.bytes, rows) * strip : next.bytes;
+
+  for (std::int64_t first = 0; first < rows; first += strip, next.start += strip_bytes) {
+    const std::int64_t count = std::min(strip, rows - first);
+    const simd::Finish finish = block.finish.from(first, columns.first);
+    const Tile result = whole_result.from(finish.row, finish.column);
+    const ConstTile earlier_passes = result;
+
+    panels_.multiplier().multiply({
+        .extent = {count, columns.count},
+        .depth = depth.count,
+        .left = left.rows + first * left.stride,
+        .left_stride = left.stride,
+        .panel = block.packed + panels_.offset(panel, depth.first),
+        .result = result.row<float>(0),
+        .result_stride = result_stride_,
+        .addends = {&earlier_passes, depth.first > 0 ? 1U : 0U},
+        .finish = is_last_pass ? finish : simd::Finish(),
+        .upcoming = {next.start, count == strip ? strip_bytes : strip_bytes / strip * count},
+        .has_far_result = !keeps_weights_,
+    });
+
+    if (finishes_strips) {
+      epilogue_.run_rest(block.launch, {finish.row, count}, {finish.column, columns.count});
+    }
+  }
+}
+
+void BlockedProduct::finish_block(const Block& block) const {
+  if (keeps_weights_) {
+    const Range panels = block.task.panels;
+    const std::int64_t first = panels_.columns()[panels.first].first;
+    const std::int64_t end = panels_.columns()[panels.end() - 1].end();
+    epilogue_.run_rest(block.launch, {block.finish.row, block.task.rows.count},
+                       {block.finish.column + first, end - first});
+  }
+}
+
+}  // namespace headrace::cpu

@@ -1,0 +1,129 @@
+#pragma once
+
+#include "cpu/epilogue.h"
+#include "cpu/panels.h"
+#include "cpu/subnormals.h"
+#include "cpu/thread_pool.h"
+
+namespace headrace::cpu {
+
+/// Rows times packed matrices, into a kernel's output: the loops of matmul and of convolution. A
+/// task is a block of rows times a group of panels. It takes the depth a block at a time, and
+/// within that a panel at a time, while it prefetches the next. docs/cpu.md has the reasons.
+class BlockedProduct {
+ public:
+  struct Sizes {
+    /// How many products there are, each with `rows` rows of the output.
+    std::int64_t matrices = 1;
+    std::int64_t rows = 0;
+    std::int64_t depth = 0;
+    std::int64_t columns = 0;
+
+    /// How many times each task multiplies, each time into other columns of the output.
+    std::int64_t groups = 1;
+  };
+
+  struct Task {
+    std::int64_t matrix;
+
+    /// Within that product.
+    Range rows;
+    Range panels;
+
+    /// Whether its thread has just done another with the same weights.
+    bool follows_another;
+  };
+
+  /// Some of the depth of a task's rows. The stride counts floats.
+  struct Left {
+    const float* rows;
+    std::int64_t stride;
+  };
+
+  BlockedProduct(const Sizes& sizes, Epilogue epilogue, int threads);
+
+  const Panels& panels() const { return panels_; }
+
+  int threads() const { return threads_; }
+
+  /// The most floats that `left_of` is asked for at once, if each row has `slack` more.
+  std::int64_t most_left_floats(std::int64_t slack) const;
+
+  /// Calls `work(task, slot)` for each task.
+  template <class Work>
+  void run(const Work& work) const {
+    parallel_for(shares_.count(), threads_, [&](std::int64_t share, int slot) {
+      const FlushSubnormals flushing;
+      const Range tasks = shares_[share];
+
+      for (std::int64_t index = tasks.first; index < tasks.end(); ++index) {
+        work(task_at(index, index > tasks.first), slot);
+      }
+    });
+  }
+
+  /// `left_of(depth)` gives a `Left` for that range of the depth.
+  template <class LeftOf>
+  void multiply(const Launch& launch, const Task& task, std::int64_t group, const float* packed,
+                const LeftOf& left_of) const {
+    Epilogue::Steps storage;
+    const Block block = block_of(launch, task, group, packed, storage);
+
+    if (is_thin(task.rows.count)) {
+      multiply_thin(block, left_of(Range{0, panels_.depth()}));
+    } else {
+      for (std::int64_t pass = 0; pass < passes(); ++pass) {
+        multiply_pass(block, pass, left_of(depth_blocks_[pass]));
+      }
+    }
+    finish_block(block);
+  }
+
+ private:
+  struct Block {
+    const Launch& launch;
+    const Task& task;
+    const float* packed;
+
+    /// Its row and column are where the task's first row meets the group's first column.
+    simd::Finish finish;
+  };
+
+  /// Rows that do not fill a tile use each weight once, so they take the weights in memory's order.
+  bool is_thin(std::int64_t rows) const { return rows < panels_.multiplier().tile_rows; }
+
+  /// A depth of zero still takes one, which writes zeros.
+  std::int64_t passes() const { return std::max<std::int64_t>(depth_blocks_.count(), 1); }
+
+  void choose_blocks(const Sizes& sizes, int threads);
+
+  Task task_at(std::int64_t index, bool follows_another) const;
+  Block block_of(const Launch& launch, const Task& task, std::int64_t group, const float* packed,
+                 Epilogue::Steps& storage) const;
+
+  simd::Prefetch weights_of(const Block& block, std::int64_t panel, std::int64_t pass) const;
+
+  void multiply_thin(const Block& block, Left left) const;
+  void multiply_pass(const Block& block, std::int64_t pass, Left left) const;
+  void multiply_panel(const Block& block, std::int64_t panel, Range depth, Left left,
+                      simd::Prefetch next) const;
+  void finish_block(const Block& block) const;
+
+  Panels panels_;
+  Epilogue epilogue_;
+  std::int64_t result_stride_;
+
+  /// Whether all weights stay in the second-level cache. Then blocks of rows are small, so that the
+  /// operand and the result pass through memory in the order of their addresses.
+  bool keeps_weights_ = false;
+
+  Partition row_blocks_;
+  Partition depth_blocks_;
+  Partition panel_groups_;
+
+  /// The tasks that a thread takes at once.
+  Partition shares_;
+  int threads_ = 1;
+};
+
+}  // namespace headrace::cpu

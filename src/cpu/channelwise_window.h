@@ -1,0 +1,52 @@
+#pragma once
+
+#include "cpu/simd/channelwise.h"
+#include "cpu/thread_pool.h"
+#include "primitives/primitive.h"
+
+namespace headrace::cpu {
+
+/// What depthwise convolutions and pools share: a window that keeps channels apart, and so has a
+/// vector lane for each.
+class ChannelwiseWindow {
+ public:
+  ChannelwiseWindow(simd::Combination combination, const Window& window, const Operands& operands,
+                    double extra_cycles_per_element = 0);
+
+  const PixelWindow& window() const { return window_; }
+
+  std::int64_t channels() const { return channels_; }
+
+  /// Calls `task(pixels)` for ranges that cover the output.
+  template <class Task>
+  void share(const Task& task) const {
+    work_.run([&](Range pixels, int /*slot*/) { task(pixels); });
+  }
+
+  /// Computes those pixels of the output, and calls `follow(run)` after each few.
+  template <class Follow>
+  void combine(const Launch& launch, Range pixels, const float* weights, const simd::Finish& finish,
+               const Follow& follow) const {
+    window_.for_each_run(pixels, [&](const PixelWindow::Run& whole) {
+      for (std::int64_t done = 0; done < whole.columns.count; done += most_run_pixels_) {
+        PixelWindow::Run run = whole;
+        run.pixel += done;
+        run.columns = {whole.columns.first + done,
+                       std::min(most_run_pixels_, whole.columns.count - done)};
+
+        routine_(window_,
+                 {run, channels_, launch.input<float>(0), launch.output<float>(), weights, finish});
+        follow(run);
+      }
+    });
+  }
+
+ private:
+  PixelWindow window_;
+  std::int64_t channels_;
+  std::int64_t most_run_pixels_;
+  simd::ChannelwiseRoutine routine_;
+  SharedWork work_;
+};
+
+}  // namespace headrace::cpu

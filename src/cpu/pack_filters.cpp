@@ -1,0 +1,87 @@
+#include "cpu/pack_filters.h"
+
+#include <array>
+
+#include "cpu/loop_nest.h"
+#include "cpu/tile_routines.h"
+
+namespace headrace::cpu {
+namespace {
+
+enum Axis : std::uint8_t { group_axis, filter_axis, channel_axis, first_tap_axis };
+
+/// That of the widest panel.
+constexpr std::int64_t block_side = 64;
+
+bool is_depthwise(const Shape& shape) {
+  return shape[filter_axis] == 1 && shape[channel_axis] == 1;
+}
+
+std::int64_t taps_of(const Shape& shape) {
+  return element_count(axes_between(shape, first_tap_axis, shape.size()));
+}
+
+Panels panels_of(const Shape& shape) {
+  return {taps_of(shape) * shape[channel_axis],
+          shape[is_depthwise(shape) ? group_axis : filter_axis]};
+}
+
+}  // namespace
+
+Layout PackFiltersKernel::stored_layout(const Layout& dense) {
+  const Panels panels = panels_of(dense.shape);
+  return Layout::dense(DataType::float32,
+                       {is_depthwise(dense.shape) ? 1 : dense.shape[group_axis], panels.depth(),
+                        next_multiple(panels.columns().total(), panels.multiplier().lanes)});
+}
+
+PackFiltersKernel::PackFiltersKernel(const NoParameters& /*parameters*/, const Operands& operands)
+    : is_depthwise_(is_depthwise(operands.input(0).shape)),
+      channels_(operands.input(0).shape[channel_axis]),
+      taps_(taps_of(operands.input(0).shape)),
+      panels_(panels_of(operands.input(0).shape)),
+      copy_(copy_routine(float_bytes)),
+      work_(operands.output().shape[0] * panels_.count(),
+            0.5 * static_cast<double>(panels_.depth() * panels_.width(0)), operands.threads) {}
+
+void PackFiltersKernel::launch(const Launch& launch) const {
+  work_.run([&](Range items, int /*slot*/) {
+    for (std::int64_t item = items.first; item < items.end(); ++item) {
+      const std::int64_t matrix = item / panels_.count();
+      pack_panel(launch.input<float>(0) + matrix * panels_.columns().total() * panels_.depth(),
+                 item % panels_.count(), launch.output<float>() + matrix * panels_.float_count());
+    }
+  });
+}
+
+void PackFiltersKernel::pack_panel(const float* filters, std::int64_t panel, float* matrix) const {
+  const Range columns = panels_.columns()[panel];
+  const std::int64_t depth = panels_.depth();
+  const std::int64_t width = panels_.width(panel);
+
+  float* target = matrix + (is_depthwise_ ? columns.first : panels_.offset(panel));
+  const std::int64_t stride = is_depthwise_ ? panels_.float_count() / depth : width;
+  const ConstTile transposed{reinterpret_cast<const std::byte*>(filters + columns.first * depth),
+                             float_bytes, depth * float_bytes};
+
+  // A block is transposed with vectors, and then its rows go from the order [channel, tap] to their
+  // places. The columns past the last filter stay zero.
+  alignas(cache_line_bytes) std::array<float, block_side * block_side> block{};
+  std::int64_t channel = 0;
+  std::int64_t tap = 0;
+
+  for (std::int64_t first = 0; first < depth; first += block_side) {
+    const std::int64_t rows = std::min(block_side, depth - first);
+    copy_({rows, columns.count}, transposed.from(first, 0), float_tile(block.data(), width));
+
+    for (std::int64_t row = 0; row < rows; ++row) {
+      std::copy_n(block.data() + row * width, width, target + (tap * channels_ + channel) * stride);
+      if (++tap == taps_) {
+        tap = 0;
+        ++channel;
+      }
+    }
+  }
+}
+
+}  // namespace headrace::cpu

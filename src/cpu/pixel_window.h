@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "base/layout.h"
+#include "cpu/arithmetic.h"
+#include "primitives/window.h"
+
+namespace headrace::cpu {
+
+/// The taps of an output position that lie from `first` up to `end` along the input.
+inline Range taps_between(const WindowAxis& axis, std::int64_t position, std::int64_t first,
+                          std::int64_t end) {
+  // Only a position at an edge pays for a division.
+  const std::int64_t start = axis.locate(position, 0);
+  const std::int64_t skipped = start >= first ? 0 : divide_up(first - start, axis.dilation);
+  const std::int64_t reached =
+      start + axis.reach() < end ? axis.taps
+                                 : divide_up(std::max<std::int64_t>(end - start, 0), axis.dilation);
+  return {skipped, std::max<std::int64_t>(reached - skipped, 0)};
+}
+
+inline Range taps_inside(const WindowAxis& axis, std::int64_t position) {
+  return taps_between(axis, position, 0, axis.input);
+}
+
+/// A window over pixels [batch, spatial..., channels], always with three axes. Output pixels are
+/// numbered in row-major order through the batch, and so are taps. Strides count floats.
+struct PixelWindow {
+  struct Axis : WindowAxis {
+    /// From one input pixel to the next.
+    std::int64_t step = 0;
+  };
+
+  /// Neighbouring output pixels along the width.
+  struct Run {
+    /// The number of the first.
+    std::int64_t pixel;
+
+    std::int64_t sample;
+    std::int64_t layer;
+    std::int64_t row;
+    Range columns;
+  };
+
+  /// An idle axis has one input, tap and output. Without those, runs are as long as they can be.
+  enum class IdleAxes : std::uint8_t { dropped, kept };
+
+  PixelWindow(const Window& window, const Layout& input, IdleAxes idle_axes = IdleAxes::dropped);
+
+  std::int64_t taps() const { return depth.taps * height.taps * width.taps; }
+
+  std::int64_t output_pixels() const { return batch * depth.output * height.output * width.output; }
+
+  /// An empty run that begins with that pixel.
+  Run run_at(std::int64_t pixel) const;
+
+  /// Cuts the pixels into runs, and calls `visit` with each.
+  template <class Visitor>
+  void for_each_run(Range pixels, const Visitor& visit) const {
+    for (Run run = run_at(pixels.first); run.pixel < pixels.end(); advance(run)) {
+      run.columns.count = std::min(width.output - run.columns.first, pixels.end() - run.pixel);
+      visit(run);
+    }
+  }
+
+  Axis depth;
+  Axis height;
+  Axis width;
+
+  std::int64_t batch;
+  std::int64_t sample_step;
+
+ private:
+  void advance(Run& run) const {
+    run.pixel += run.columns.count;
+    run.columns.first = 0;
+
+    if (++run.row == height.output) {
+      run.row = 0;
+      if (++run.layer == depth.output) {
+        run.layer = 0;
+        ++run.sample;
+      }
+    }
+  }
+};
+
+}  // namespace headrace::cpu

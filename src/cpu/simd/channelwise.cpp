@@ -1,0 +1,209 @@
+#include "cpu/simd/channelwise.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/channelwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/finish-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// A tile is one vector of channels for this many neighbouring pixels: enough chains to keep the
+/// multiply-add units busy, and few enough for 16 registers.
+constexpr std::int64_t tile_pixels = 8;
+
+/// What one row of the input gives to a tile.
+template <class Count>
+struct Line {
+  /// Under the first tap of the tile's first pixel. It may lie outside the row.
+  const float* source;
+  std::int64_t column;
+  Count part;
+
+  const float* weights;
+  std::int64_t weight_stride;
+};
+
+/// For any window.
+template <Combination combination>
+class EachTap {
+ public:
+  static constexpr float identity = combination == Combination::maximum ? -infinity : 0;
+
+  HWY_INLINE EachTap(const PixelWindow::Axis& /*width*/, std::int64_t /*column*/) {}
+
+  template <class Count>
+  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+    for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+      const Vector weight = combination == Combination::weighted_sum
+                                ? load(line.weights + tap * line.weight_stride)
+                                : splat(0);
+      const float* source = line.source + tap * width.dilation * width.step;
+      std::int64_t column = line.column + tap * width.dilation;
+
+#pragma GCC unroll 8
+      for (std::int64_t pixel = 0; pixel < tile_pixels; ++pixel) {
+        keep_in_register(source);
+        keep_in_register(column);
+        if (HWY_LIKELY(static_cast<std::uint64_t>(column) <
+                       static_cast<std::uint64_t>(width.input))) {
+          sums[pixel] = combined(sums[pixel], load(source, line.part), weight);
+        }
+        source += width.stride * width.step;
+        column += width.stride;
+      }
+    }
+  }
+
+ private:
+  HWY_INLINE static Vector combined(Vector sum, Vector seen, Vector weight) {
+    if constexpr (combination == Combination::weighted_sum) {
+      return hn::MulAdd(weight, seen, sum);
+    }
+    return combination == Combination::sum ? sum + seen : maximum(sum, seen);
+  }
+};
+
+/// For a weighted sum of neighbouring taps. Each input is loaded once, for all pixels that see it.
+template <std::int64_t taps, std::int64_t stride>
+class SlidingTaps {
+ public:
+  static constexpr float identity = 0;
+
+  HWY_INLINE SlidingTaps(const PixelWindow::Axis& width, std::int64_t column)
+      : inside_((~0U << std::clamp<std::int64_t>(-column, 0, seen_pixels)) &
+                ~(~0U << std::clamp<std::int64_t>(width.input - column, 0, seen_pixels))) {}
+
+  template <class Count>
+  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+    Vectors<taps> weights;
+#pragma GCC unroll 8
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      weights[tap] = load(line.weights + tap * line.weight_stride);
+    }
+
+    const float* source = line.source;
+    std::uint32_t inside = inside_;
+
+#pragma GCC unroll 24
+    for (std::int64_t place = 0; place < seen_pixels; ++place, source += width.step) {
+      keep_in_register(source);
+      keep_in_register(inside);
+      if (HWY_UNLIKELY((inside >> place & 1U) == 0)) {
+        continue;
+      }
+
+      const Vector seen = load(source, line.part);
+#pragma GCC unroll 8
+      for (std::int64_t tap = 0; tap < taps; ++tap) {
+        const std::int64_t pixel = (place - tap) / stride;
+        if (place >= tap && (place - tap) % stride == 0 && pixel < tile_pixels) {
+          sums[pixel] = hn::MulAdd(weights[tap], seen, sums[pixel]);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr std::int64_t seen_pixels = (tile_pixels - 1) * stride + taps;
+
+  /// A bit for each of those.
+  std::uint32_t inside_;
+};
+
+template <class Taps>
+void combine_run(const PixelWindow& window, const ChannelwiseRun& job) {
+  // Copies, because the compiler must assume that a vector store can change anything else.
+  const PixelWindow::Axis width = window.width;
+  const PixelWindow::Run run = job.run;
+  const std::int64_t channels = job.channels;
+
+  const Range layers = taps_inside(window.depth, run.layer);
+  const Range rows = taps_inside(window.height, run.row);
+  const std::int64_t layer_step = window.depth.dilation * window.depth.step;
+  const std::int64_t row_step = window.height.dilation * window.height.step;
+  const float* first_line = job.input + run.sample * window.sample_step +
+                            window.depth.locate(run.layer, layers.first) * window.depth.step +
+                            window.height.locate(run.row, rows.first) * window.height.step;
+
+  const std::int64_t weight_stride = job.weights == nullptr ? 0 : next_multiple(channels, lanes);
+  const std::int64_t row_weights = width.taps * weight_stride;
+  const std::int64_t layer_weights = window.height.taps * row_weights;
+  const float* first_weights =
+      job.weights + layers.first * layer_weights + rows.first * row_weights;
+
+  for (std::int64_t done = 0; done < run.columns.count; done += tile_pixels) {
+    const std::int64_t column = width.locate(run.columns.first + done, 0);
+    const std::int64_t present = run.columns.count - done;
+    const Taps taps(width, column);
+
+    for_each_part(channels, [&]<class Count>(std::int64_t channel, Count part) HWY_ATTR {
+      const SumTile<tile_pixels, 1, Count> tile{part, present};
+      Vectors<tile_pixels> sums;
+      tile.fill(sums, Taps::identity);
+
+      for (std::int64_t layer = 0; layer < layers.count; ++layer) {
+        Line<Count> line{
+            .source = first_line + layer * layer_step + column * width.step + channel,
+            .column = column,
+            .part = part,
+            .weights = first_weights + layer * layer_weights + (weight_stride == 0 ? 0 : channel),
+            .weight_stride = weight_stride};
+
+        for (std::int64_t row = 0; row < rows.count; ++row) {
+          taps.add(sums, width, line);
+          line.source += row_step;
+          line.weights += row_weights;
+        }
+      }
+
+      tile.finish(sums, job.finish.from(run.pixel + done, channel));
+      tile.write(sums, job.output + (run.pixel + done) * channels + channel, channels);
+    });
+  }
+}
+
+template <std::int64_t taps>
+ChannelwiseRoutine sliding(std::int64_t stride) {
+  return stride == 1 ? combine_run<SlidingTaps<taps, 1>> : combine_run<SlidingTaps<taps, 2>>;
+}
+
+ChannelwiseRoutine find_channelwise_routine(Combination combination, const WindowAxis& width) {
+  if (combination == Combination::sum) {
+    return combine_run<EachTap<Combination::sum>>;
+  }
+  if (combination == Combination::maximum) {
+    return combine_run<EachTap<Combination::maximum>>;
+  }
+
+  switch (width.dilation == 1 && width.stride <= 2 ? width.taps : 0) {
+    case 3:
+      return sliding<3>(width.stride);
+    case 5:
+      return sliding<5>(width.stride);
+    case 7:
+      return sliding<7>(width.stride);
+    default:
+      return combine_run<EachTap<Combination::weighted_sum>>;
+  }
+}
+
+}  // namespace
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu::simd {
+
+HWY_EXPORT(find_channelwise_routine);
+
+ChannelwiseRoutine channelwise_routine(Combination combination, const WindowAxis& width) {
+  return HWY_DYNAMIC_DISPATCH(find_channelwise_routine)(combination, width);
+}
+
+}  // namespace headrace::cpu::simd
+#endif
