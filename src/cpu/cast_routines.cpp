@@ -6,6 +6,7 @@
 #include "cpu/narrow_casts.h"
 #include "cpu/narrow_float.h"
 #include "cpu/plain_loops.h"
+#include "cpu/simd/pointwise.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
@@ -72,6 +73,9 @@ TileRoutine visit_type(DataType dtype, const Visitor& visitor) {
 TileRoutine cast_routine(DataType from, DataType to) {
   if (is_narrow(from) || is_narrow(to)) {
     return narrow_cast_routine(from, to);
+  }
+  if (const TileRoutine routine = simd::cast_routine(from, to)) {
+    return routine;
   }
   return visit_type(from, [to]<class From>(From /*zero*/) {
     return visit_type(

@@ -4,7 +4,7 @@
 #include "base/errors.h"
 #include "cpu/plain_loops.h"
 #include "cpu/scalar_math.h"
-#include "cpu/simd/routines.h"
+#include "cpu/simd/pointwise.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
@@ -131,7 +131,7 @@ TileRoutine plain_routine(Function function, DataType dtype) {
 }  // namespace
 
 TileRoutine function_routine(Function function, DataType dtype) {
-  TileRoutine routine = dtype == DataType::float32 ? simd::float_routine(function) : nullptr;
+  TileRoutine routine = simd::function_routine(function, dtype);
   if (routine == nullptr) {
     routine = plain_routine(function, dtype);
   }

@@ -1,12 +1,13 @@
+#include "cpu/simd/pointwise.h"
+
 #include <array>
 #include <utility>
-
-#include "cpu/simd/routines.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/pointwise.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/simd/elements-inl.h"
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -14,60 +15,32 @@ HWY_BEFORE_NAMESPACE();
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// Up to a vector of a row's elements, which are any number of bytes apart.
-template <class Tag>
-HWY_INLINE auto load_spaced(Tag tag, const std::byte* first, std::int64_t stride,
-                            std::int64_t count) {
-  std::array<hn::TFromD<Tag>, lanes> elements{};
-  for (std::int64_t lane = 0; lane < count; ++lane) {
-    std::memcpy(&elements[lane], first + lane * stride, sizeof(elements[0]));
-  }
-  return hn::LoadU(tag, elements.data());
-}
-
+template <class T>
 HWY_INLINE bool is_dense_or_constant(const ConstTile& tile) {
-  return tile.column_stride == float_bytes || tile.column_stride == 0;
+  return tile.column_stride == sizeof(T) || tile.column_stride == 0;
 }
 
 /// A whole vector from such a tile.
-HWY_INLINE Vector load_whole(const ConstTile& from, std::int64_t row, std::int64_t column) {
-  const auto* first = from.row<float>(row);
-  return from.column_stride == 0 ? splat(*first) : load(first + column);
+template <class T>
+HWY_INLINE VectorOf<T> load_whole(const ConstTile& from, std::int64_t row, std::int64_t column) {
+  const auto* first = from.row<T>(row);
+  return from.column_stride == 0 ? hn::Set(Widened<T>(), *first) : load_elements(first + column);
 }
 
-HWY_INLINE Vector load_floats(const ConstTile& from, std::int64_t count) {
-  if (from.column_stride == float_bytes) {
-    return load(from.row<float>(0), count);
-  }
-  if (from.column_stride == 0) {
-    return splat(from.at<float>(0, 0));
-  }
-  return load_spaced(Floats(), from.data, from.column_stride, count);
-}
-
-HWY_INLINE auto load_falsehoods(const ConstTile& from, std::int64_t count) {
-  const hn::Rebind<std::uint8_t, Floats> tag;
-  const auto bytes =
-      from.column_stride == 1 && count == lanes ? hn::LoadU(tag, from.row<std::uint8_t>(0))
-      : from.column_stride == 0                 ? hn::Set(tag, from.at<std::uint8_t>(0, 0))
-                                : load_spaced(tag, from.data, from.column_stride, count);
-  return hn::RebindMask(Floats(), hn::PromoteTo(Integers(), bytes) == hn::Zero(Integers()));
-}
-
-/// `index` counts the operands.
-template <auto function, std::size_t... index>
-void vector_loop(Extent extent, const ConstTile* operands, const Tile& result_tile) {
+template <auto function, class Result, class... Operand, std::size_t... index>
+HWY_INLINE void loop_over_tile(Extent extent, const ConstTile* operands, const Tile& result_tile,
+                               std::index_sequence<index...> /*unused*/) {
   // Copies, because the compiler must assume that a vector store can change anything else.
   const std::array tiles = {operands[index]...};
   const Tile result = result_tile;
 
-  const bool is_fast = (is_dense_or_constant(tiles[index]) && ...);
+  const bool is_fast = (is_dense_or_constant<Operand>(tiles[index]) && ...);
   const std::int64_t fast_columns = is_fast ? extent.columns / lanes * lanes : 0;
 
   for (std::int64_t row = 0; row < extent.rows; ++row) {
-    auto* results = result.row<float>(row);
+    auto* results = result.row<Result>(row);
     for (std::int64_t column = 0; column < fast_columns; column += lanes) {
-      store(function(load_whole(tiles[index], row, column)...), results + column);
+      store_elements(function(load_whole<Operand>(tiles[index], row, column)...), results + column);
     }
   }
 
@@ -77,36 +50,91 @@ void vector_loop(Extent extent, const ConstTile* operands, const Tile& result_ti
   for (std::int64_t row = 0; row < extent.rows; ++row) {
     for (std::int64_t column = fast_columns; column < extent.columns; column += lanes) {
       const std::int64_t count = std::min(lanes, extent.columns - column);
-      store(function(load_floats(tiles[index].from(row, column), count)...),
-            result.row<float>(row) + column, count);
+      store_elements(function(load_elements<Operand>(tiles[index].from(row, column), count)...),
+                     result.row<Result>(row) + column, count);
     }
   }
 }
 
-void select(Extent extent, const ConstTile* operands, const Tile& result_tile) {
-  const ConstTile condition = operands[0];
-  const ConstTile if_true = operands[1];
-  const ConstTile if_false = operands[2];
-  const Tile result = result_tile;
-
-  for (std::int64_t row = 0; row < extent.rows; ++row) {
-    for (std::int64_t column = 0; column < extent.columns; column += lanes) {
-      const std::int64_t count = std::min(lanes, extent.columns - column);
-      const Vector chosen = hn::IfThenElse(load_falsehoods(condition.from(row, column), count),
-                                           load_floats(if_false.from(row, column), count),
-                                           load_floats(if_true.from(row, column), count));
-      store(chosen, result.row<float>(row) + column, count);
-    }
-  }
+/// The `TileRoutine` that calls `function` on a vector of each operand at a time.
+template <auto function, class Result, class... Operand>
+void vector_loop(Extent extent, const ConstTile* operands, const Tile& result) {
+  loop_over_tile<function, Result, Operand...>(extent, operands, result,
+                                               std::index_sequence_for<Operand...>());
 }
 
 template <auto function>
-constexpr TileRoutine unary = vector_loop<function, 0>;
+constexpr TileRoutine unary = vector_loop<function, float, float>;
 
-template <auto function>
-constexpr TileRoutine binary = vector_loop<function, 0, 1>;
+template <auto function, class T = float>
+constexpr TileRoutine binary = vector_loop<function, T, T, T>;
 
-TileRoutine find_routine(Function function) {
+template <class Mask>
+HWY_INLINE IntegerVector to_booleans(Mask mask) {
+  return hn::IfThenElseZero(hn::RebindMask(Integers(), mask), hn::Set(Integers(), 1));
+}
+
+// clang-format off
+template <class V> HWY_INLINE IntegerVector equal(V x, V y) { return to_booleans(x == y); }
+template <class V> HWY_INLINE IntegerVector less(V x, V y) { return to_booleans(x < y); }
+
+HWY_INLINE IntegerVector add_integers(IntegerVector x, IntegerVector y) { return x + y; }
+HWY_INLINE IntegerVector subtract_integers(IntegerVector x, IntegerVector y) { return x - y; }
+
+// clang-format on
+
+template <class V>
+HWY_INLINE IntegerVector less_or_equal(V x, V y) {
+  return to_booleans(hn::Or(x < y, x == y));
+}
+
+HWY_INLINE Vector select(IntegerVector condition, Vector if_true, Vector if_false) {
+  return hn::IfThenElse(hn::RebindMask(Floats(), condition == hn::Zero(Integers())), if_false,
+                        if_true);
+}
+
+template <class From, class To>
+HWY_INLINE VectorOf<To> cast(VectorOf<From> x) {
+  if constexpr (std::same_as<To, bool>) {
+    return to_booleans(hn::Not(x == hn::Zero(Widened<From>())));
+  } else if constexpr (std::same_as<From, float> == std::same_as<To, float>) {
+    return x;
+  } else if constexpr (std::same_as<To, float>) {
+    return hn::ConvertTo(Floats(), x);
+  } else {
+    // The conversion saturates at the limits of int32.
+    using Limits = std::numeric_limits<To>;
+    const Vector number = hn::IfThenZeroElse(hn::IsNaN(x), x);
+    return hn::ConvertTo(Integers(), hn::Clamp(number, splat(static_cast<float>(Limits::min())),
+                                               splat(static_cast<float>(Limits::max()))));
+  }
+}
+
+template <class T>
+TileRoutine comparison_routine(Function function) {
+  using V = VectorOf<T>;
+
+  // clang-format off
+  switch (function) {
+    case Function::equal:         return vector_loop<equal<V>, bool, T, T>;
+    case Function::less:          return vector_loop<less<V>, bool, T, T>;
+    case Function::less_or_equal: return vector_loop<less_or_equal<V>, bool, T, T>;
+    default:                      return nullptr;
+  }
+  // clang-format on
+}
+
+TileRoutine integer_routine(Function function) {
+  // clang-format off
+  switch (function) {
+    case Function::add:      return binary<add_integers, std::int32_t>;
+    case Function::subtract: return binary<subtract_integers, std::int32_t>;
+    default:                 return comparison_routine<std::int32_t>(function);
+  }
+  // clang-format on
+}
+
+TileRoutine float_routine(Function function) {
   // clang-format off
   switch (function) {
     case Function::negate:                return unary<negate>;
@@ -132,10 +160,45 @@ TileRoutine find_routine(Function function) {
     case Function::divide:                return binary<divide>;
     case Function::minimum:               return binary<minimum>;
     case Function::maximum:               return binary<maximum>;
-    case Function::select:                return select;
-    default:                              return nullptr;
+    case Function::select:                return vector_loop<select, float, bool, float, float>;
+    default:                              return comparison_routine<float>(function);
   }
   // clang-format on
+}
+
+TileRoutine find_function_routine(Function function, DataType dtype) {
+  if (dtype == DataType::float32) {
+    return float_routine(function);
+  }
+  return dtype == DataType::int32 ? integer_routine(function) : nullptr;
+}
+
+/// Between `Wide` and any of `Others`, in either direction.
+template <class Wide, class... Others>
+TileRoutine cast_routine_among(DataType from, DataType to) {
+  struct Entry {
+    DataType from;
+    DataType to;
+    TileRoutine routine;
+  };
+
+  constexpr DataType wide = data_type_of<Wide>;
+  for (const Entry& entry :
+       {Entry{wide, data_type_of<Others>, vector_loop<cast<Wide, Others>, Others, Wide>}...,
+        Entry{data_type_of<Others>, wide, vector_loop<cast<Others, Wide>, Wide, Others>}...}) {
+    if (entry.from == from && entry.to == to) {
+      return entry.routine;
+    }
+  }
+  return nullptr;
+}
+
+TileRoutine find_cast_routine(DataType from, DataType to) {
+  if (from == DataType::float32 || to == DataType::float32) {
+    return cast_routine_among<float, bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
+                              std::int32_t>(from, to);
+  }
+  return cast_routine_among<std::int32_t, bool, std::int8_t, std::uint8_t>(from, to);
 }
 
 }  // namespace
@@ -146,10 +209,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_routine);
+HWY_EXPORT(find_function_routine);
+HWY_EXPORT(find_cast_routine);
 
-TileRoutine float_routine(Function function) {
-  return HWY_DYNAMIC_DISPATCH(find_routine)(function);
+TileRoutine function_routine(Function function, DataType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_function_routine)(function, dtype);
+}
+
+TileRoutine cast_routine(DataType from, DataType to) {
+  return HWY_DYNAMIC_DISPATCH(find_cast_routine)(from, to);
 }
 
 }  // namespace headrace::cpu::simd

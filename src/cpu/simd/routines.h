@@ -12,9 +12,6 @@
 
 namespace headrace::cpu::simd {
 
-/// For float32 operands. Null if the function has no vector form.
-TileRoutine float_routine(Function function);
-
 /// Memory to bring into the second-level cache while computing.
 struct Prefetch {
   const std::byte* start = nullptr;

@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -40,6 +41,33 @@ TEST(Cast, TruncatesAndSaturatesFloats) {
       cast(cast(input, DataType::float32), DataType::int64).values<std::int64_t>(),
       (std::vector<std::int64_t>{Limits::min(), Limits::min(), -1, 0, 2, 300, Limits::max()}));
   EXPECT_EQ(cast(input, DataType::boolean).values<bool>(), std::vector<bool>(7, true));
+}
+
+SUITE_ON_EACH_TARGET(VectorCasts);
+
+TEST_P(VectorCasts, AgreeWithThePlainLoops) {
+  const Array floats = Array::of<double>(
+      {not_a_number, -infinity, -3e9, -0x1p31,  -32769,   -32768.5, -129,  -128.5,
+       -1.9,         -0.5,      -0.0, 0,        0x1p-149, 0.9,      1,     127.9,
+       128,          255.9,     256,  32767.9,  32768,    65535.9,  65536, 0x1p24 + 1,
+       0x1p31 - 128, 0x1p31,    3e9,  infinity, 77});
+  const std::array types = {DataType::boolean, DataType::int8,  DataType::uint8,  DataType::int16,
+                            DataType::uint16,  DataType::int32, DataType::float32};
+
+  for (const DataType from : types) {
+    const Array dense = cast(floats, from);
+
+    // No vector form has these types, and they lose nothing of the input.
+    const DataType wide = from == DataType::float32 ? DataType::float64 : DataType::int64;
+
+    for (const DataType to : types) {
+      for (const Array& input : {dense, dense.slice(0, 0, 3), dense.slice(0, 28, 29, -1),
+                                 dense.reshape({29, 1}).expand({29, 17})}) {
+        EXPECT_TRUE(same_bits(cast(input, to), cast(cast(input, wide), to)))
+            << name_of(from) << " to " << name_of(to);
+      }
+    }
+  }
 }
 
 TEST(Cast, KnowsTheNarrowFormats) {

@@ -146,6 +146,34 @@ TEST_P(Functions, GiveAnElementTheSameBitsWhereverItLies) {
   }
 }
 
+TEST_P(Functions, OfTwoWordsAreRightOnEveryPairOfSpecialValues) {
+  using Reference = std::int64_t (*)(std::int64_t, std::int64_t);
+  const std::vector<std::pair<Function, Reference>> cases = {
+      {Function::add, [](std::int64_t x, std::int64_t y) { return x + y; }},
+      {Function::subtract, [](std::int64_t x, std::int64_t y) { return x - y; }},
+      {Function::equal, [](std::int64_t x, std::int64_t y) -> std::int64_t { return x == y; }},
+      {Function::less, [](std::int64_t x, std::int64_t y) -> std::int64_t { return x < y; }},
+      {Function::less_or_equal,
+       [](std::int64_t x, std::int64_t y) -> std::int64_t { return x <= y; }},
+  };
+
+  using Limits = std::numeric_limits<std::int32_t>;
+  std::vector<std::int32_t> values = {Limits::min(), Limits::max(), 0};
+  for (const std::int32_t size : {1, 2, 255, 256, 65536, 1 << 24, (1 << 24) + 1, 1 << 30}) {
+    values.insert(values.end(), {size, -size});
+  }
+  const Array first = Array::of(values).expand({std::ssize(values), std::ssize(values)});
+  const Array second = first.permute({1, 0});
+
+  for (const auto& binary : cases) {
+    const auto reference = [&](const Shape& index) {
+      return static_cast<std::int32_t>(binary.second(values[index[1]], values[index[0]]));
+    };
+    EXPECT_TRUE(matches(compute(binary.first, {first, second}), reference))
+        << name_of(binary.first);
+  }
+}
+
 TEST_P(Functions, OfTwoFloatsAreRightOnEveryPairOfSpecialValues) {
   using Reference = float (*)(float, float);
   const std::vector<std::pair<Function, Reference>> cases = {
