@@ -24,6 +24,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   pixel_window.cpp
   pointwise.cpp
   pool.cpp
+  product_tasks.cpp
   recurrence.cpp
   reduce.cpp
   resample.cpp

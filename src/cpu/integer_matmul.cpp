@@ -2,22 +2,26 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 namespace headrace::cpu {
 namespace {
 
-enum Operand : std::uint8_t { left, right };
+enum Operand : std::uint8_t { left, right, left_zero_points, right_zero_points, own_operands };
 
-/// At the depths of transformers, these stay in the second-level cache while the panels pass.
-constexpr std::int64_t block_rows = 64;
+constexpr std::int64_t word_bytes = sizeof(std::int32_t);
+
+/// The epilogue follows after this many rows of a panel, while they are in the first-level cache.
+constexpr std::int64_t strip_rows = 24;
+
+/// With fewer rows than this, a block waits for its weights, and threads do better to share those.
+constexpr std::int64_t least_block_rows = 24;
 
 Partition panels_of(const Layout& matrices) {
-  return {matrices.shape.back(), simd::integer_multiplier().panel_columns};
+  return {matrices.shape.back(), simd::integer_multipliers()[0].panel_columns};
 }
 
-std::int64_t panel_bytes(std::int64_t depth, const Partition& panels) {
-  return next_multiple(depth, 2) * panels.piece_size();
+std::int64_t panel_words(std::int64_t depth, const Partition& panels) {
+  return (1 + simd::panel_word_rows(depth)) * panels.piece_size();
 }
 
 }  // namespace
@@ -25,12 +29,12 @@ std::int64_t panel_bytes(std::int64_t depth, const Partition& panels) {
 Layout PackIntegersKernel::stored_layout(const Layout& dense) {
   const Partition panels = panels_of(dense);
   Shape shape = axes_between(dense.shape, 0, dense.rank() - 2);
-  shape.push_back(panels.count() * panel_bytes(dense.shape[dense.rank() - 2], panels));
-  return Layout::dense(DataType::int8, shape);
+  shape.push_back(panels.count() * panel_words(dense.shape[dense.rank() - 2], panels));
+  return Layout::dense(DataType::int32, shape);
 }
 
 PackIntegersKernel::PackIntegersKernel(const NoParameters& /*parameters*/, const Operands& operands)
-    : panels_(panels_of(operands.input(0))) {
+    : is_signed_(operands.input(0).dtype == DataType::int8), panels_(panels_of(operands.input(0))) {
   const Layout& input = operands.input(0);
   const std::array strides = {byte_strides(input, input.rank())};
 
@@ -38,77 +42,144 @@ PackIntegersKernel::PackIntegersKernel(const NoParameters& /*parameters*/, const
   matrices_ = LoopNest(axes_between(input.shape, 0, input.rank() - 2), strides);
   row_stride_ = strides[0][input.rank() - 2];
   column_stride_ = strides[0].back();
-  work_ = SharedWork(matrices_.count() * panels_.count(),
-                     static_cast<double>(panel_bytes(depth_, panels_)), operands.threads);
+  work_ =
+      SharedWork(matrices_.count() * panels_.count(),
+                 static_cast<double>(panel_words(depth_, panels_) * word_bytes), operands.threads);
 }
 
 void PackIntegersKernel::launch(const Launch& launch) const {
-  const std::int64_t bytes = panel_bytes(depth_, panels_);
-
   work_.run([&](Range range, int /*slot*/) {
     for (std::int64_t item = range.first; item < range.end(); ++item) {
       const Range columns = panels_[item % panels_.count()];
-      const ConstTile source{launch.input(0) + matrices_.offsets_at(item / panels_.count())[0],
+      const ConstTile matrix{launch.input(0) + matrices_.offsets_at(item / panels_.count())[0],
                              row_stride_, column_stride_};
-      std::int8_t* panel = launch.output<std::int8_t>() + item * bytes;
-      std::fill_n(panel, bytes, 0);
-
-      for (std::int64_t row = 0; row < depth_; ++row) {
-        std::int8_t* first = panel + row / 2 * 2 * panels_.piece_size() + row % 2;
-        for (std::int64_t column = 0; column < columns.count; ++column) {
-          first[2 * column] = source.at<std::int8_t>(row, columns.first + column);
-        }
-      }
+      pack_panel(matrix.from(0, columns.first), columns.count,
+                 launch.output<std::int32_t>() + item * panel_words(depth_, panels_));
     }
   });
 }
 
-IntegerMatMulKernel::IntegerMatMulKernel(const NoParameters& /*parameters*/,
-                                         const Operands& operands)
-    : multiplier_(&simd::integer_multiplier()),
+void PackIntegersKernel::pack_panel(const ConstTile& source, std::int64_t columns,
+                                    std::int32_t* panel) const {
+  const std::uint8_t flip = is_signed_ ? simd::sign_bit : 0;
+  auto* sums = reinterpret_cast<std::uint32_t*>(panel);
+  std::fill_n(sums, panel_words(depth_, panels_), 0);
+
+  for (std::int64_t step = 0; step < depth_; ++step) {
+    std::uint32_t* words = sums + (1 + step / simd::steps_per_word) * panels_.piece_size();
+    const std::int64_t shift = 8 * (step % simd::steps_per_word);
+
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const std::uint32_t weight = source.at<std::uint8_t>(step, column) ^ flip;
+      words[column] |= weight << shift;
+      sums[column] += weight;
+    }
+  }
+}
+
+IntegerMatMulKernel::IntegerMatMulKernel(const IntegerMatMulParameters& parameters,
+                                         const Operands& operands,
+                                         const simd::IntegerMultiplier& multiplier)
+    : multiplier_(&multiplier),
+      left_is_signed_(operands.input(left).dtype == DataType::int8),
+      right_is_signed_(operands.input(right_zero_points).dtype == DataType::int8),
       depth_(operands.input(left).shape.back()),
-      panels_(panels_of(operands.output())) {
+      row_words_(multiplier.row_words(depth_)),
+      panels_(panels_of(operands.output())),
+      epilogue_(parameters.epilogue, operands.inputs.subspan(own_operands), operands.output().shape,
+                TileProgram::Parts::blocks, DataType::int32) {
   const Layout& output = operands.output();
   const std::size_t batch_rank = output.rank() - 2;
-  const std::array strides = {byte_strides(operands.input(left), batch_rank, 2),
-                              byte_strides(operands.input(right), batch_rank, 1)};
-  matrices_ = LoopNest(axes_between(output.shape, 0, batch_rank), strides);
 
-  // With one matrix on the right, the dense left operand is one tall matrix.
-  std::int64_t rows = output.shape[batch_rank];
-  if (operands.input(right).rank() == 1) {
-    rows *= std::exchange(matrices_, {}).count();
+  std::array strides = {byte_strides(operands.input(left), batch_rank + 1, 1),
+                        byte_strides(operands.input(right), batch_rank, 1),
+                        byte_strides(operands.input(left_zero_points), output.rank()),
+                        byte_strides(operands.input(right_zero_points), output.rank())};
+  strides[right].push_back(0);
+  zero_point_stride_ = strides[right_zero_points].back();
+
+  matrices_ = LoopNest(axes_between(output.shape, 0, batch_rank + 1), strides);
+  const LoopNest::Offsets& innermost = matrices_.innermost().strides;
+  if (innermost[right] == 0 && innermost[right_zero_points] == 0) {
+    rows_ = matrices_.take_innermost();
   }
-  row_blocks_ = Partition(rows, block_rows);
 
-  // A row takes about two cycles for each step of a panel.
-  work_ = SharedWork(matrices_.count() * row_blocks_.count() * panels_.count(),
-                     2.0 * static_cast<double>(std::min(rows, block_rows) * (depth_ + 1)),
-                     operands.threads);
+  // A row takes two to four cycles for each row of a panel, and fetching that takes four times
+  // more.
+  const std::int64_t panel_rows = matrices_.count() * panels_.count() * row_words_;
+  tasks_ = ProductTasks({.matrices = matrices_.count(),
+                         .rows = rows_.size,
+                         .panels = panels_.count(),
+                         .cycles = 3.0 * static_cast<double>(panel_rows * (rows_.size + 4)),
+                         .row_bytes = row_words_ * word_bytes,
+                         .least_block_rows = least_block_rows},
+                        operands.threads);
+}
+
+std::int64_t IntegerMatMulKernel::slot_bytes() const {
+  return next_multiple(tasks_.most_rows() * row_words_ * word_bytes, cache_line_bytes);
+}
+
+std::size_t IntegerMatMulKernel::workspace_bytes() const {
+  return tasks_.threads() * slot_bytes();
 }
 
 void IntegerMatMulKernel::launch(const Launch& launch) const {
-  work_.run([&](Range range, int /*slot*/) {
-    for (std::int64_t item = range.first; item < range.end(); ++item) {
-      const std::int64_t panel = item % panels_.count();
-      const std::int64_t block = item / panels_.count();
-      const std::int64_t matrix = block / row_blocks_.count();
-      const Range rows = row_blocks_[block % row_blocks_.count()];
-      const LoopNest::Offsets offsets = matrices_.offsets_at(matrix);
-      const std::int64_t result_row = matrix * row_blocks_.total() + rows.first;
+  tasks_.run([&](const ProductTasks::Task& task, int slot) {
+    multiply_block(launch, task,
+                   reinterpret_cast<std::int32_t*>(launch.workspace + slot * slot_bytes()));
+  });
+}
+
+void IntegerMatMulKernel::multiply_block(const Launch& launch, const ProductTasks::Task& task,
+                                         std::int32_t* prepared) const {
+  const LoopNest::Offsets offsets = matrices_.offsets_at(task.matrix);
+  const auto tile_of = [&](Operand operand, std::int64_t column_stride) {
+    return ConstTile{launch.input(operand) + offsets[operand], rows_.strides[operand],
+                     column_stride}
+        .from(task.rows.first, 0);
+  };
+
+  for (std::int64_t row = 0; row < task.rows.count; ++row) {
+    multiplier_->prepare_row({.bytes = tile_of(left, 1).row<std::uint8_t>(row),
+                              .depth = depth_,
+                              .zero_point = tile_of(left_zero_points, 0).at<std::uint8_t>(row, 0),
+                              .is_signed = left_is_signed_},
+                             prepared + row * row_words_);
+  }
+
+  const ConstTile zero_points = tile_of(right_zero_points, zero_point_stride_);
+  const Tile whole_result{launch.output(), panels_.total() * word_bytes, word_bytes};
+  const Partition strips(task.rows.count, epilogue_.empty() ? task.rows.count : strip_rows);
+  const std::int64_t panel_bytes = panel_words(depth_, panels_) * word_bytes;
+
+  for (std::int64_t panel = task.panels.first; panel < task.panels.end(); ++panel) {
+    const Range columns = panels_[panel];
+    const std::byte* weights = launch.input(right) + offsets[right] + panel * panel_bytes;
+
+    // Each strip prefetches its share of the next panel.
+    const std::int64_t share = panel + 1 < task.panels.end() ? panel_bytes / strips.count() : 0;
+
+    for (std::int64_t index = 0; index < strips.count(); ++index) {
+      const Range strip = strips[index];
+      const Range rows{task.matrix * rows_.size + task.rows.first + strip.first, strip.count};
+      const Tile result = whole_result.from(rows.first, columns.first);
 
       multiplier_->multiply({
-          .extent = {rows.count, panels_[panel].count},
+          .extent = {rows.count, columns.count},
           .depth = depth_,
-          .left = launch.input<std::int16_t>(left) + offsets[left] / 2 + rows.first * depth_,
-          .panel = launch.input<std::int8_t>(right) + offsets[right] +
-                   panel * panel_bytes(depth_, panels_),
-          .result =
-              launch.output<std::int32_t>() + result_row * panels_.total() + panels_[panel].first,
+          .left = prepared + strip.first * row_words_,
+          .left_stride = row_words_,
+          .panel = reinterpret_cast<const std::int32_t*>(weights),
+          .right_zero_points = zero_points.from(0, columns.first),
+          .right_is_signed = right_is_signed_,
+          .result = result.row<std::int32_t>(0),
           .result_stride = panels_.total(),
+          .upcoming = {weights + panel_bytes + index * share, share},
       });
+      epilogue_.run_block(rows, columns, launch.inputs.subspan(own_operands), result);
     }
-  });
+  }
 }
 
 }  // namespace headrace::cpu

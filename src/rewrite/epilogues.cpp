@@ -14,8 +14,9 @@ void fuse_epilogue(Graph& graph, Node& node) {
     const Node* producer = input->producer;
     const auto* host = producer == nullptr ? nullptr : producer->as<TakesEpilogue>();
 
-    // An operand that could make the result larger than the host's, at any call, is no epilogue.
-    if (host == nullptr || input->facts.dtype != DataType::float32 ||
+    // An epilogue works in place. So the host's elements must have the size of the result's, and
+    // no operand may make the result larger than the host's, at any call.
+    if (host == nullptr || size_of(input->facts.dtype) != sizeof(float) ||
         !input->is_used_only_by(node) || !same_shape(input, node.output())) {
       continue;
     }

@@ -2,101 +2,192 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/integer_multiply.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/byte_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-using Sums = hn::Vec<Integers>;
+/// What differs between the tiles of a product.
+struct TileOperands {
+  const std::int32_t* left;
+  std::int32_t* result;
+  std::int64_t result_stride;
 
-/// With the weights and the factor, the sums fit 32 registers on AVX-512, and 16 elsewhere.
-constexpr std::int64_t tile_rows = 4;
-constexpr std::int64_t tile_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
-constexpr std::int64_t panel_columns = tile_vectors * lanes;
+  /// Each turn prefetches a line, `pace` bytes after the last.
+  const std::byte* ahead;
+  std::int64_t pace;
+};
 
-/// Adds to each lane the products of its column's two weights with the two halves of `pair`.
-HWY_INLINE Sums add_products(Sums sums, std::int32_t pair, const std::int8_t* weights) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  // On these targets it is one instruction, which keeps the order and leaves `unused` alone.
-  const hn::Repartition<std::int16_t, Integers> halves;
-  const hn::Rebind<std::int8_t, decltype(halves)> bytes;
-  Sums unused = hn::Zero(Integers());
-  return hn::ReorderWidenMulAccumulate(Integers(), hn::BitCast(halves, hn::Set(Integers(), pair)),
-                                       hn::PromoteTo(halves, hn::LoadU(bytes, weights)), sums,
-                                       unused);
-#else
-  const hn::Rebind<std::int16_t, Integers> byte_pairs;
-  const Sums both = hn::PromoteTo(
-      Integers(), hn::LoadU(byte_pairs, reinterpret_cast<const std::int16_t*>(weights)));
-  const Sums first = hn::ShiftRight<24>(hn::ShiftLeft<24>(both));
-  const Sums second = hn::ShiftRight<8>(both);
-  return sums + first * hn::Set(Integers(), static_cast<std::int16_t>(pair)) +
-         second * hn::Set(Integers(), pair >> 16);
-#endif
+template <class Method>
+std::int64_t turns_of(std::int64_t depth) {
+  return divide_up(depth, Method::turn_words * steps_per_word);
 }
 
-template <std::int64_t rows>
-void multiply_tile(const IntegerProduct& product, std::int64_t first_row) {
-  const std::int64_t depth = product.depth;
-  const std::int16_t* left = product.left + first_row * depth;
+template <class Method, std::int64_t rows>
+void multiply_tile(const IntegerProduct& product, const std::int32_t* zero_points,
+                   TileOperands tile) {
+  const std::int64_t left_stride = product.left_stride;
+  const std::int32_t* weights = product.panel + panel_columns;
 
-  Sums sums[rows * tile_vectors];  // NOLINT(modernize-avoid-c-arrays): as for `Vectors`
-#pragma GCC unroll 16
-  for (Sums& sum : sums) {
-    sum = hn::Zero(Integers());
+  // The sums begin with what the zero points take off.
+  IntegerVectors<rows * tile_vectors> sums;
+#pragma GCC unroll 24
+  for (std::int64_t index = 0; index < rows * tile_vectors; ++index) {
+    const std::int32_t* header = tile.left + index / tile_vectors * left_stride;
+    const std::int64_t column = index % tile_vectors * lanes;
+    sums[index] = splat_integer(-header[row_zero_point]) * load_elements(product.panel + column) -
+                  splat_integer(header[row_sum]) * load_elements(zero_points + column);
   }
 
-  const auto add_steps = [&](std::int64_t step, std::size_t count) HWY_ATTR {
-#pragma GCC unroll 16
-    for (std::int64_t index = 0; index < rows * tile_vectors; ++index) {
-      std::int32_t pair = 0;
-      std::memcpy(&pair, left + index / tile_vectors * depth + step, count * sizeof(*left));
-      sums[index] =  // NOLINT(modernize-avoid-c-arrays): it takes the capture for a declaration
-          add_products(sums[index], pair,
-                       product.panel + step * panel_columns + index % tile_vectors * 2 * lanes);
+  const std::int32_t* factors = tile.left + header_words;
+  const std::int32_t* end = factors + turns_of<Method>(product.depth) * Method::turn_factors;
+
+  for (const std::int32_t* panel = weights; factors != end; factors += Method::turn_factors) {
+    __builtin_prefetch(tile.ahead, 0, 2);
+    tile.ahead += tile.pace;
+
+    Method::template add_turn<rows>(sums, factors, left_stride, panel);
+    panel += Method::turn_words * panel_columns;
+  }
+
+  if constexpr (Method::has_extra_turns) {
+#pragma GCC unroll 6
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::int32_t* turn = end + row * left_stride;
+      for (std::int32_t count = tile.left[row * left_stride + row_extra_turns]; count > 0;
+           --count) {
+        Method::template add_turn<1>(sums + row * tile_vectors, turn + 1, 0,
+                                     weights + turn[0] * panel_columns);
+        turn += 1 + Method::turn_factors;
+      }
     }
+  }
+
+#pragma GCC unroll 24
+  for (std::int64_t index = 0; index < rows * tile_vectors; ++index) {
+    store_elements(sums[index], tile.result + index / tile_vectors * tile.result_stride +
+                                    index % tile_vectors * lanes);
+  }
+}
+
+template <class Method, std::size_t... index>
+constexpr auto list_tiles(std::index_sequence<index...> /*unused*/) {
+  return std::array{multiply_tile<Method, index + 1>...};
+}
+
+/// Those of a panel's columns, made unsigned.
+std::array<std::int32_t, panel_columns> zero_points_of(const IntegerProduct& product) {
+  const IntegerVector flip = splat_integer(product.right_is_signed ? sign_bit : 0);
+  const std::int64_t columns = product.extent.columns;
+
+  std::array<std::int32_t, panel_columns> zero_points{};
+  for (std::int64_t column = 0; column < columns; column += lanes) {
+    const IntegerVector given = load_elements<std::uint8_t>(
+        product.right_zero_points.from(0, column), std::min(lanes, columns - column));
+    store_elements(given ^ flip, zero_points.data() + column);
+  }
+  return zero_points;
+}
+
+template <class Method>
+void multiply(const IntegerProduct& product) {
+  constexpr std::int64_t tile_rows = Method::tile_rows;
+  static constexpr auto tiles = list_tiles<Method>(std::make_index_sequence<tile_rows>());
+
+  const auto [rows, columns] = product.extent;
+  const std::array zero_points = zero_points_of(product);
+
+  const std::int64_t turns = turns_of<Method>(product.depth);
+  const std::int64_t requests = std::max<std::int64_t>(turns * divide_up(rows, tile_rows), 1);
+  const std::int64_t pace = std::min(divide_up(product.upcoming.bytes, requests), cache_line_bytes);
+  const std::byte* ahead = product.upcoming.start;
+
+  for (std::int64_t row = 0; row < rows;) {
+    // The last two tiles share their rows, since a very low one would wait for its own sums.
+    const std::int64_t remaining = rows - row;
+    const std::int64_t height =
+        remaining <= tile_rows ? remaining : std::min(tile_rows, (remaining + 1) / 2);
+
+    const std::int32_t* left = product.left + row * product.left_stride;
+    std::int32_t* result = product.result + row * product.result_stride;
+
+    if (columns == panel_columns) {
+      tiles[height - 1](product, zero_points.data(),
+                        {left, result, product.result_stride, ahead, pace});
+    } else {
+      std::array<std::int32_t, tile_rows * panel_columns> whole;
+      tiles[height - 1](product, zero_points.data(),
+                        {left, whole.data(), panel_columns, ahead, pace});
+      for (std::int64_t index = 0; index < height; ++index) {
+        std::copy_n(&whole[index * panel_columns], columns, result + index * product.result_stride);
+      }
+    }
+
+    ahead += pace * turns;
+    row += height;
+  }
+}
+
+template <class Products>
+constexpr IntegerMultiplier by_words(std::string_view name) {
+  return {name, panel_columns, row_words<Products>, prepare_row<Products>,
+          multiply<ByWords<Products>>};
+}
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+
+void prepare_small_or_widened(const ByteRow& row, std::int32_t* prepared) {
+  if (!SmallRowWriter(row, prepared).write()) {
+    prepare_row<WidenedProducts>(row, prepared);
+  }
+}
+
+/// Takes each run of rows by the method that they were prepared for.
+void multiply_small_or_widened(const IntegerProduct& product) {
+  const auto is_small = [&](std::int64_t row) {
+    return product.left[row * product.left_stride + row_extra_turns] >= 0;
   };
 
-  for (std::int64_t step = 0; step + 1 < depth; step += 2) {
-    add_steps(step, 2);
-  }
-  if (depth % 2 != 0) {
-    add_steps(depth - 1, 1);
-  }
+  for (std::int64_t first = 0, end = 0; first < product.extent.rows; first = end) {
+    while (end < product.extent.rows && is_small(end) == is_small(first)) {
+      ++end;
+    }
 
-  std::array<std::int32_t, rows * panel_columns> tile;
-#pragma GCC unroll 16
-  for (std::int64_t index = 0; index < rows * tile_vectors; ++index) {
-    hn::StoreU(sums[index], Integers(), tile.data() + index * lanes);
-  }
-  for (std::int64_t row = 0; row < rows; ++row) {
-    std::copy_n(tile.data() + row * panel_columns, product.extent.columns,
-                product.result + (first_row + row) * product.result_stride);
+    IntegerProduct run = product;
+    run.extent.rows = end - first;
+    run.left += first * product.left_stride;
+    run.result += first * product.result_stride;
+    (is_small(first) ? multiply<BySmallSums> : multiply<ByWords<WidenedProducts>>)(run);
   }
 }
 
-void multiply_integers(const IntegerProduct& product) {
-  std::int64_t row = 0;
-  for (; row + tile_rows <= product.extent.rows; row += tile_rows) {
-    multiply_tile<tile_rows>(product, row);
-  }
-  for (; row < product.extent.rows; ++row) {
-    multiply_tile<1>(product, row);
-  }
+std::span<const IntegerMultiplier> find_integer_multipliers() {
+  static constexpr std::array all = {
+      by_words<VnniProducts>("VNNI"),
+      IntegerMultiplier{"small sums", panel_columns, row_words<WidenedProducts>,
+                        prepare_small_or_widened, multiply_small_or_widened},
+      by_words<PlainProducts>("plain"),
+  };
+  static const bool has_vnni = VnniProducts::is_available();
+  return std::span(all).subspan(has_vnni ? 0 : 1);
 }
 
-const IntegerMultiplier* find_integer_multiplier() {
-  static constexpr IntegerMultiplier found{panel_columns, multiply_integers};
-  return &found;
+#else
+
+std::span<const IntegerMultiplier> find_integer_multipliers() {
+  static constexpr std::array all = {by_words<PlainProducts>("plain")};
+  return all;
 }
+
+#endif
 
 }  // namespace
 }  // namespace headrace::cpu::simd::HWY_NAMESPACE
@@ -106,10 +197,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_integer_multiplier);
+HWY_EXPORT(find_integer_multipliers);
 
-const IntegerMultiplier& integer_multiplier() {
-  return *HWY_DYNAMIC_DISPATCH(find_integer_multiplier)();
+std::span<const IntegerMultiplier> integer_multipliers() {
+  return HWY_DYNAMIC_DISPATCH(find_integer_multipliers)();
 }
 
 }  // namespace headrace::cpu::simd

@@ -1,6 +1,5 @@
 #include <numeric>
 
-#include "base/elements.h"
 #include "ops/math/matmul.h"
 #include "ops/quantized/patches.h"
 #include "ops/quantized/quantize.h"
@@ -11,49 +10,79 @@
 namespace headrace {
 namespace {
 
-/// Inputs: int16 and int8.
-class IntegerMatMul final : public Operation {
+/// Its inputs are those of the primitive, but that the left operand may be a vector, as for MatMul.
+class IntegerMatMul final : public Operation, public TakesEpilogue {
  public:
   static constexpr std::string_view type_name = "IntegerMatMul";
 
-  static std::string describe() { return {}; }
+  explicit IntegerMatMul(const IntegerMatMulParameters& parameters = {})
+      : parameters_(parameters) {}
+
+  std::string describe() const { return to_string(parameters_.epilogue); }
 
   void infer(Inference& rule) const override {
-    rule.set_type(DataType::int32);
+    rule.set_type(has_epilogue() ? DataType::float32 : DataType::int32);
+
+    // The zero points broadcast to the product, as the operands of an epilogue do.
     infer_matrix_product(rule);
+    if (rule.has_ranks()) {
+      require_one_along_depth(rule, 2, 1);
+      require_one_along_depth(rule, 3, 2);
+    }
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const {
     const auto [left, right, product] = as_matrices(node, emit);
-    const TensorHandle packed = emit.launch(pack_integers_primitive, {}, {right}, right.shape);
-    node.set_output(emit.launch(integer_matmul_primitive, {}, {emit.dense(left), packed},
-                                node.output_shape(), product));
+
+    std::vector<TensorHandle> operands = node.inputs();
+    operands[0] = emit.dense(left);
+    operands[1] = emit.launch(pack_integers_primitive, {}, {right}, right.shape);
+    node.set_output(
+        emit.launch(integer_matmul_primitive, parameters_, operands, node.output_shape(), product));
   }
+
+  const Operator* with_epilogue(Graph& graph, const Node& node,
+                                const PointwiseProgram& epilogue) const override {
+    const std::optional<Dims>& left = node.inputs[0]->facts.shape;
+    const bool is_matrix = left && left->size() >= 2;
+    return is_matrix && !has_epilogue() ? graph.intern(IntegerMatMul({epilogue})) : nullptr;
+  }
+
+ private:
+  /// The depth is that many axes from the end of the zero points' operand.
+  static void require_one_along_depth(Inference& rule, std::size_t input, std::size_t from_end) {
+    const Dims& shape = rule.shape(input);
+    const Dim count = shape.size() < from_end ? Dim(1) : shape[shape.size() - from_end];
+
+    require_equal(count, 1, "along the axis that is summed, the numbers of zero points");
+    if (count != 1) {
+      rule.prove(false);
+    }
+  }
+
+  bool has_epilogue() const { return parameters_.epilogue.instruction_count > 0; }
+
+  IntegerMatMulParameters parameters_;
 };
 
 /// An operand as the file gives it.
 struct Quantized {
   Quantized(Expansion& node, std::size_t index, std::size_t zero_point_index)
-      : bytes(node, node.exact_input(index)), zero_point(node.optional_input(zero_point_index)) {
+      : bytes(node, node.exact_input(index)),
+        zero_point(node.optional_input(zero_point_index) == nullptr
+                       ? bytes.like(0)
+                       : Term(node, node.exact_input(zero_point_index))) {
     if (bytes.dtype() != DataType::int8 && bytes.dtype() != DataType::uint8) {
       fail<UnsupportedError>("only int8 and uint8 are supported, but input {} holds {}", index,
                              bytes.dtype());
     }
-    if (zero_point == nullptr) {
-      zero_point = bytes.like(0);
-    } else if (zero_point->facts.dtype != bytes.dtype()) {
+    if (zero_point.dtype() != bytes.dtype()) {
       fail<ModelError>("inputs {} and {} must have one type", index, zero_point_index);
     }
   }
 
-  /// Less its zero point, of which there may be one for each index along the axis.
-  Term centered(std::int64_t axis) const {
-    constexpr DataType dtype = DataType::int16;
-    return bytes.to(dtype) - align_parameter(Term(bytes.node(), zero_point).to(dtype), bytes, axis);
-  }
-
   Term bytes;
-  Value* zero_point;
+  Term zero_point;
 };
 
 std::int64_t rank_of(const Term& weights) {
@@ -63,45 +92,27 @@ std::int64_t rank_of(const Term& weights) {
   return std::ssize(*weights.facts().shape);
 }
 
-bool is_constant_number(const Value& value, double number) {
-  return value.is_constant() &&
-         std::ranges::all_of(read_numbers(value.facts.elements),
-                             [&](double element) { return element == number; });
-}
-
-/// The weights stay bytes, so their zero point is taken off afterwards: it counts once for each
-/// element of the row. `place` gives it a shape that broadcasts to the product's.
-template <class Place>
-Term multiply_rows(const Term& rows, const Term& bytes, Value* zero_point, const Place& place) {
-  Expansion& node = rows.node();
-  const int shift = bytes.dtype() == DataType::uint8 ? 128 : 0;
-  const Term weights = shift == 0 ? bytes : (bytes.to(DataType::int16) - shift).to(DataType::int8);
-
-  const Term product(node, node.apply(IntegerMatMul(), {rows, weights}));
-  if (is_constant_number(*zero_point, shift)) {
-    return product;
-  }
-
-  const std::int64_t keeps_axis = rank_of(weights) > 1 ? 1 : 0;
-  const Term row_sums(node, node.apply("ReduceSum", {rows.to(DataType::int32), node.integers({-1})},
-                                       {{"keepdims", keeps_axis}}));
-  return product - row_sums * place(Term(node, zero_point).to(DataType::int32) - shift, product);
-}
-
 Term multiply(const Quantized& left, const Quantized& right) {
-  return multiply_rows(left.centered(-2), right.bytes, right.zero_point,
-                       [](const Term& zero_point, const Term& product) {
-                         return align_parameter(zero_point, product, -1);
-                       });
+  Expansion& node = left.bytes.node();
+
+  // As a column, a vector leaves the product an axis for the zero points of the rows.
+  const bool is_vector = rank_of(right.bytes) == 1;
+  const Term weights = is_vector ? insert_axes(right.bytes, {1}) : right.bytes;
+
+  Value* product = node.apply(
+      IntegerMatMul(), {left.bytes, weights, align_parameter(left.zero_point, left.bytes, -2),
+                        align_parameter(right.zero_point, weights, -1)});
+  return {node, is_vector ? node.apply("Squeeze", {product, node.integers({-1})}) : product};
 }
 
 /// A product of matrices for each group, with a row for each window.
 Term convolve(const Quantized& input, const Quantized& weights) {
   Expansion& node = input.bytes.node();
   const std::int64_t rank = rank_of(weights.bytes);
-  const Term images =
-      expect_shape(input.centered(1), "the input", std::vector<AxisSize>(rank, any_size));
-  const Term patches = patches_of(images, weights.bytes);
+  const Term images = expect_shape(input.bytes, "the input", std::vector<AxisSize>(rank, any_size));
+  const Term padding =
+      expect_shape(repeat_to(input.zero_point, {1}), "the input's zero point", {1});
+  const Term patches = patches_of(images, weights.bytes, padding);
   const Term groups = size_along(patches, 1);
 
   Integers window_axes(rank - 2);
@@ -113,12 +124,11 @@ Term convolve(const Quantized& input, const Quantized& weights) {
     filters = insert_axes(filters, {1});
   }
 
-  const Term sums = multiply_rows(
-      patches, filters, weights.zero_point, [&](const Term& zero_point, const Term& /*product*/) {
-        const Term count = size_along(weights.bytes, 0);
-        const Term each = expect_shape(repeat_to(zero_point, {count}), "the zero points", {count});
-        return insert_axes(split_axis(each, 0, groups), window_axes);
-      });
+  const Term count = size_along(weights.bytes, 0);
+  const Term each =
+      expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count});
+  const Term by_filter = insert_axes(split_axis(each, 0, groups), window_axes);
+  const Term sums(node, node.apply(IntegerMatMul(), {patches, filters, padding, by_filter}));
 
   Integers order = {0, 1, rank};
   for (const std::int64_t axis : window_axes) {

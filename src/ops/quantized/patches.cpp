@@ -25,18 +25,18 @@ class PatchesKernel {
 
   void launch(const Launch& launch) const {
     const std::int64_t tap_count = element_count(taps_);
-    auto* row = launch.output<std::int16_t>();
+    const std::byte padding = *launch.input(1);
+    std::byte* row = launch.output();
 
     for (std::int64_t stack = 0; stack < stacks_; ++stack) {
-      const std::int16_t* planes = launch.input<std::int16_t>(0) + stack * channels_ * plane_size_;
+      const std::byte* planes = launch.input(0) + stack * channels_ * plane_size_;
 
       for_each_index(windows_, [&](const Shape& window) {
-        std::int16_t* first = row;
+        std::byte* first = row;
         for_each_index(taps_, [&](const Shape& tap) {
           const std::optional<std::int64_t> offset = locate(window, tap);
           for (std::int64_t channel = 0; channel < channels_; ++channel) {
-            first[channel * tap_count] =
-                offset ? planes[channel * plane_size_ + *offset] : std::int16_t{0};
+            first[channel * tap_count] = offset ? planes[channel * plane_size_ + *offset] : padding;
           }
           ++first;
         });
@@ -84,15 +84,15 @@ class Patches final : public Operation {
 
     shape[1] = groups_;
     shape.push_back(flattened(weights, 1).back());
-    rule.set_type(DataType::int16);
+    rule.set_type(rule.dtype(0));
     rule.set_shape(shape);
     rule.link_axis(0, 0, 0);
   }
 
   static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(
-        emit.launch_on_host<PatchesKernel>("patches", node.evaluate<&Patches::window>("window"),
-                                           {emit.dense(node.input(0))}, node.output_shapes()));
+    node.set_outputs(emit.launch_on_host<PatchesKernel>(
+        "patches", node.evaluate<&Patches::window>("window"),
+        {emit.dense(node.input(0)), node.input(2)}, node.output_shapes()));
   }
 
  private:
@@ -106,9 +106,9 @@ class Patches final : public Operation {
 
 }  // namespace
 
-Term patches_of(const Term& input, const Term& weights) {
+Term patches_of(const Term& input, const Term& weights, const Term& padding) {
   Expansion& node = input.node();
-  return {node, node.apply(Patches(node.definition()), {input, weights})};
+  return {node, node.apply(Patches(node.definition()), {input, weights, padding})};
 }
 
 void register_patches(Registrar& registrar) {

@@ -4,8 +4,8 @@
 
 namespace headrace {
 
-/// What each window of the node's convolution sees, as one row, with zeros for the padding: from
-/// int16 [batch, channels, positions...] to [batch, groups, windows..., a filter's weights].
-Term patches_of(const Term& input, const Term& weights);
+/// What each window of the node's convolution sees, as one row: from the bytes [batch, channels,
+/// positions...] to [batch, groups, windows..., a filter's weights]. `padding` is one such byte.
+Term patches_of(const Term& input, const Term& weights, const Term& padding);
 
 }  // namespace headrace
