@@ -1,6 +1,7 @@
 headrace_layer(cpu USES hwy::hwy SOURCES
   attention.cpp
   attention_operand.cpp
+  block_matmul.cpp
   blocked_product.cpp
   cast_routines.cpp
   channelwise_window.cpp
@@ -28,6 +29,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   recurrence.cpp
   reduce.cpp
   resample.cpp
+  simd/block_multiply.cpp
   simd/cells.cpp
   simd/channelwise.cpp
   simd/copy.cpp

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "cpu/attention.h"
+#include "cpu/block_matmul.h"
 #include "cpu/concatenate.h"
 #include "cpu/convolution.h"
 #include "cpu/copy.h"
@@ -56,6 +57,7 @@ void register_kernels(KernelRegistry& registry) {
   const std::string_view name = device().name();
 
   registry.add<AttentionKernel>(name, attention_primitive);
+  registry.add<BlockMatMulKernel>(name, block_matmul_primitive);
   registry.add<ConcatenateKernel>(name, concatenate_primitive);
   registry.add<ConvolutionKernel>(name, convolution_primitive);
   registry.add<CopyKernel>(name, copy_primitive);
@@ -63,6 +65,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<IntegerMatMulKernel>(name, integer_matmul_primitive);
   registry.add<MatMulKernel>(name, matmul_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);
+  registry.add<PackBlocksKernel>(name, pack_blocks_primitive);
   registry.add<PackFiltersKernel>(name, pack_filters_primitive);
   registry.add<PackIntegersKernel>(name, pack_integers_primitive);
   registry.add<PackMatrixKernel>(name, pack_matrix_primitive);

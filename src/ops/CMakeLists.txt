@@ -35,6 +35,7 @@ set(operator_files
   pointwise/logic
   pointwise/pointwise
   pointwise/unary
+  quantized/block_matmul
   quantized/integer_products
   quantized/packed_weights
   quantized/patches

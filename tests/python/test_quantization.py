@@ -67,6 +67,23 @@ def test_integer_products_are_exact(random, left_type, right_type, shapes):
     assert_same(run_node("MatMulInteger", left, right), left.astype(np.int32) @ right)
 
 
+@pytest.mark.parametrize("shapes", [((9,), (2, 9, 4)), ((3, 9), (9,)), ((9,), (9,))])
+def test_integer_products_take_vectors(random, shapes):
+    left, right = random.integers(np.uint8, *shapes[0]), random.integers(np.int8, *shapes[1])
+    by_row = random.integers(np.uint8, *left.shape[:-1])
+    zero_point = np.array(-7, np.int8)
+
+    expected = (left.astype(np.int32) - by_row[..., None]) @ (right.astype(np.int32) - zero_point)
+    assert_same(run_node("MatMulInteger", left, right, by_row, zero_point), np.asarray(expected))
+
+
+@pytest.mark.parametrize("shapes", [((4, 4), ()), ((), (4, 4))])
+def test_refuses_zero_points_that_vary_within_a_sum(random, shapes):
+    operands = [random.integers(np.uint8, *shape) for shape in [(4, 4), (4, 4), *shapes]]
+    with pytest.raises(hr.InputError, match="zero points"):
+        run_node("MatMulInteger", *operands)
+
+
 def quantized_inputs(random, left, right, channels):
     return [
         *(random.integers(np.uint8, *left), random.scales(), random.integers(np.uint8)),
@@ -113,6 +130,20 @@ def test_multiplies_by_packed_weights(random, bits, has_zero_points):
     check_node("com.microsoft.MatMulNBits", calls, constants=range(1, 6), **attributes)
 
 
+def test_multiplies_by_packed_weights_with_float_zero_points(random):
+    weights = [random.integers(np.uint8, 5, 3, 8), random.scales(5, 3), random.floats(5, 3) + 8]
+    calls = [[random.floats(rows, 40), *weights] for rows in (1, 6)]
+    attributes = {"K": 40, "N": 5, "bits": 4, "block_size": 16}
+    check_node("com.microsoft.MatMulNBits", calls, constants=range(1, 4), **attributes)
+
+
+def test_refuses_rows_that_do_not_fit_packed_weights(random):
+    inputs = [random.floats(2, 48), random.integers(np.uint8, 5, 3, 8), random.scales(5, 3)]
+    attributes = {"K": 40, "N": 5, "bits": 4, "block_size": 16}
+    with pytest.raises(hr.InputError, match="inner sizes"):
+        run_node("com.microsoft.MatMulNBits", *inputs, constants=[1, 2], **attributes)
+
+
 @pytest.mark.parametrize("has_zero_points", [False, True])
 @pytest.mark.parametrize(("kind", "gather_axis"), [("uint8", 0), ("int4", 0), ("int4", 1)])
 def test_gathers_from_packed_weights(random, kind, gather_axis, has_zero_points):
@@ -129,6 +160,12 @@ def test_gathers_from_packed_weights(random, kind, gather_axis, has_zero_points)
 MINILM_SHAPES = [(1, 1), (3, 17), (1, 70)]
 
 
+def launches_of(kernel, minilm):
+    events = []
+    hr.load(minilm).run(minilm_inputs(1, 5), observer=events.append)
+    return [event for event in events if event.kernel == kernel]
+
+
 def test_minilm_in_4_bits_agrees():
     # The quantizer declares opset 21, for its 4-bit types, without converting the nodes.
     model = onnx.version_converter.convert_version(onnx.load(model_path("minilm")), 21)
@@ -142,6 +179,8 @@ def test_minilm_in_4_bits_agrees():
     comparison = Comparison(model.SerializeToString())
     for shape in MINILM_SHAPES:
         comparison.run(minilm_inputs(*shape))
+
+    assert len(launches_of("block_matmul", model.SerializeToString())) == 36
 
 
 # In int8, an activation that lies halfway between two steps may round either way, and the layers
@@ -187,3 +226,9 @@ def test_minilm_in_int8_is_as_near_to_the_float_model_as_the_reference_is(minilm
         (exact,) = minilm.run(inputs).values()
         for _, actual, expected in comparison.outputs(inputs):
             assert relative_error(actual, exact) < 1.1 * relative_error(expected, exact)
+
+
+def test_minilm_in_int8_turns_its_sums_into_floats_within_the_product():
+    products = launches_of("integer_matmul", model_path("minilm-int8"))
+    assert len(products) == 36
+    assert all("float32" in product.details.split("->")[1] for product in products)

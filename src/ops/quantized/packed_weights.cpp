@@ -1,4 +1,5 @@
 #include "base/elements.h"
+#include "ops/quantized/block_matmul.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
 #include "ops/transformer/options.h"
@@ -47,7 +48,17 @@ struct Packing {
   std::int64_t block_size;
 };
 
-/// The weights are constant, so they are dequantized and packed for the product once, at load.
+/// A float matrix, from operands with a row for each of its columns. Of constants, that is work for
+/// the load stage.
+Term dequantize_matrix(const Packing& packing, std::int64_t depth, const Term& numbers,
+                       const Term& scales, const Term& zero_points) {
+  const Term blocks = split_axis(packing.unpack(numbers), 1, size_along(scales, 1));
+  const Term padded =
+      (blocks.to(scales.dtype()) - insert_axes(zero_points, {2}).to(scales.dtype())) *
+      insert_axes(scales, {2});
+  return permute_axes(slice_axis(merge_axes(padded, 1), 1, 0, depth), {1, 0});
+}
+
 void expand_packed_matmul(Expansion& node) {
   refuse_inputs(node, {{4, "g_idx"}});
   refuse_flags(node, {"weight_prepacked"});
@@ -64,23 +75,31 @@ void expand_packed_matmul(Expansion& node) {
   const Term blocks = (size_list(node, {depth}) + (packing.block_size - 1)) / packing.block_size;
   const Term scales = expect_shape(by_column(2), "scales", {columns, blocks});
 
-  Term zero_points = scales.like(packing.default_zero_point());
+  const Term numbers =
+      expect_shape(by_column(1), "B", {columns, blocks * packing.block_size * packing.bits / 8});
+  if (numbers.dtype() != DataType::uint8) {
+    fail<ModelError>("B must hold uint8, but holds {}", numbers.dtype());
+  }
+
+  Term zero_points = repeat_to(numbers.like(packing.default_zero_point()), {columns, blocks});
   if (node.optional_input(3) != nullptr) {
     const Term given = by_column(3);
     const Term unpacked =
         given.dtype() == DataType::uint8 ? packing.unpack_like(given, scales) : given;
-    zero_points = insert_axes(expect_shape(unpacked, "zero_points", {columns, blocks}), {2});
+    zero_points = expect_shape(unpacked, "zero_points", {columns, blocks});
   }
 
-  const Term numbers =
-      expect_shape(packing.unpack(by_column(1)), "B", {columns, blocks * packing.block_size});
-  const Term padded =
-      (split_axis(numbers, 1, blocks).to(scales.dtype()) - zero_points.to(scales.dtype())) *
-      insert_axes(scales, {2});
-  const Term weights = permute_axes(slice_axis(merge_axes(padded, 1), 1, 0, depth), {1, 0});
+  const BlockFormat format{packing.bits, packing.block_size};
+  const bool stays_packed = input.dtype() == DataType::float32 &&
+                            zero_points.dtype() == DataType::uint8 &&
+                            format.block_size % format.numbers_per_word() == 0;
 
-  node.set_output(
-      Term(node, node.apply("MatMul", {input, weights})).plus_optional(node.optional_input(5)));
+  const Term product =
+      stays_packed
+          ? multiply_by_blocks(input, format, depth, numbers, scales, zero_points)
+          : Term(node, node.apply("MatMul", {input, dequantize_matrix(packing, depth, numbers,
+                                                                      scales, zero_points)}));
+  node.set_output(product.plus_optional(node.optional_input(5)));
 }
 
 /// Only what is gathered is dequantized, so the table stays as small as it is in the file.

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "cpu/product_tasks.h"
+#include "cpu/simd/block_multiply.h"
+#include "cpu/split_epilogue.h"
+#include "cpu/tile_program.h"
+#include "primitives/block_matmul.h"
+
+namespace headrace::cpu {
+
+class PackBlocksKernel {
+ public:
+  /// A row for each `BlockPanel`.
+  static Layout stored_layout(const Layout& dense);
+
+  PackBlocksKernel(const BlockFormat& format, const Operands& operands);
+
+  void launch(const Launch& launch) const;
+
+ private:
+  BlockFormat format_;
+  std::int64_t blocks_;
+  Partition panels_;
+  Strides scale_strides_;
+  Strides zero_point_strides_;
+  SharedWork work_;
+};
+
+/// A task takes the depth a few blocks at a time, and within that a panel at a time. Many rows
+/// dequantize that much into the workspace, and a few rows into registers.
+class BlockMatMulKernel {
+ public:
+  BlockMatMulKernel(const BlockMatMulParameters& parameters, const Operands& operands);
+
+  std::size_t workspace_bytes() const;
+
+  void launch(const Launch& launch) const;
+
+ private:
+  bool is_few(std::int64_t rows) const { return rows <= block_multiplier_->most_rows; }
+
+  /// Of one thread's dequantized panel.
+  std::int64_t slot_floats() const;
+
+  void multiply_panel(const Launch& launch, Range rows, std::int64_t panel, Range depth,
+                      float* dequantized) const;
+
+  const simd::Multiplier* multiplier_;
+  const simd::BlockMultiplier* block_multiplier_;
+  BlockFormat format_;
+  Partition panels_;
+  std::int64_t panel_bytes_;
+  Partition passes_;
+  SplitEpilogue split_;
+  TileProgram epilogue_;
+  ProductTasks tasks_;
+};
+
+}  // namespace headrace::cpu
