@@ -1,6 +1,7 @@
-"""A decoder's step at about 1,000 cached tokens, each at a length that was never seen before."""
+"""A decoder's step at about 1,000 cached tokens, each at a new length, and its prompt."""
 
 import itertools
+import logging
 import statistics
 import sys
 import tempfile
@@ -14,17 +15,48 @@ from numpy.typing import NDArray
 
 import headrace as hr
 from engines import ENGINES, Inputs, compile_openvino
-from measure import TOLERANCE, print_table, seconds_of, speedup, wait_until_idle
+from measure import (
+    TOLERANCE,
+    check_agreement,
+    print_table,
+    seconds_of,
+    speedup,
+    time_in_turns,
+    wait_until_idle,
+)
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import gpt2_graph
 
+
+def in_4_bits(build: Callable[[], onnx.ModelProto]) -> onnx.ModelProto:
+    """Quantized by ONNX Runtime's tool, in blocks of 32, for products in float32."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    # The tool passes over the last product unless its weights are stored as it reads them.
+    graph = (model := build()).graph
+    table = next(tensor for tensor in graph.initializer if tensor.name == "wte.weight")
+    transpose = next(node for node in graph.node if node.input[:] == [table.name])
+    transposed = onnx.numpy_helper.to_array(table).T
+    graph.initializer.append(onnx.numpy_helper.from_array(transposed, transpose.output[0]))
+    graph.node.remove(transpose)
+
+    logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)
+    quantizer = MatMulNBitsQuantizer(model, block_size=32)
+    quantizer.process()
+    quantized: onnx.ModelProto = quantizer.model.model
+    return quantized
+
+
 # Each has room for more positions than GPT-2's 1,024, which costs a step nothing.
+GPT2 = partial(gpt2_graph.seeded, 12, 12, 768, 50257, positions=2048)
 DECODERS = {
-    "GPT-2, 124M": partial(gpt2_graph.seeded, 12, 12, 768, 50257, positions=2048),
+    "GPT-2, 124M": GPT2,
+    "GPT-2, 4 bits": partial(in_4_bits, GPT2),
     "60 MB": partial(gpt2_graph.seeded, 6, 6, 384, 10000, positions=2048),
 }
 
+PROMPT_LENGTH = 128
 MIDDLE_LENGTH = 1000
 STEPS_PER_TURN = 8
 
@@ -137,9 +169,25 @@ def time_steps(decoders: dict[str, Decoder], rounds: int) -> tuple[dict[str, lis
     return times, check_next_step(decoders, length)
 
 
+def time_prompts(
+    engines: list[str], path: Path, threads: int, rounds: int
+) -> tuple[dict[str, list[float]], float]:
+    """The same for a prompt, of which each engine returns all logits and the cache."""
+    models = {engine: ENGINES[engine](path, threads) for engine in engines}
+    inputs = inputs_for(0, PROMPT_LENGTH) | empty_cache(path)
+    error = check_agreement(models, inputs)
+    return time_in_turns(models, inputs, rounds), error
+
+
+def cells(times: dict[str, list[float]], error: float) -> list[str]:
+    medians = [f"{statistics.median(seconds) * 1e3:.2f}" for seconds in times.values()]
+    ratios = [speedup(times, peer) for peer in list(times)[1:]]
+    return [*medians, *ratios, f"{error:.0e}"]
+
+
 def report(engines: list[str], thread_counts: list[int], rounds: int) -> None:
-    peers = engines[1:]
-    rows = [["", "threads", *engines, *(f"vs {peer}" for peer in peers), "error"]]
+    heading = ["", "threads", *engines, *(f"vs {peer}" for peer in engines[1:]), "error"]
+    steps, prompts = [heading], [heading]
 
     with tempfile.TemporaryDirectory() as folder:
         for name, build in DECODERS.items():
@@ -147,12 +195,13 @@ def report(engines: list[str], thread_counts: list[int], rounds: int) -> None:
             onnx.save(build(), path)
 
             for threads in thread_counts:
-                times, error = time_steps(
+                step = time_steps(
                     {engine: LOADERS[engine](path, threads) for engine in engines}, rounds
                 )
-                medians = [f"{statistics.median(times[engine]) * 1e3:.2f}" for engine in engines]
-                ratios = [speedup(times, peer) for peer in peers]
-                rows.append([name, str(threads), *medians, *ratios, f"{error:.0e}"])
+                prompt = time_prompts(engines, path, threads, rounds)
+                steps.append([name, str(threads), *cells(*step)])
+                prompts.append([name, str(threads), *cells(*prompt)])
 
     title = f"A step at {MIDDLE_LENGTH:,} cached tokens, median ms (targets: 1.15x, and 1.3x)"
-    print_table(title, rows)
+    print_table(title, steps)
+    print_table(f"A prompt of {PROMPT_LENGTH} tokens, median ms", prompts)
