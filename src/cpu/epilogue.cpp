@@ -64,6 +64,24 @@ std::optional<std::uint8_t> other_operand(const Instruction& instruction, std::u
   return commutes && operands[1] == sums ? std::optional(operands[0]) : std::nullopt;
 }
 
+/// An operand that the program does not read counts as a number, so that its strides do not keep
+/// the loops apart.
+auto layouts_read_by(const PointwiseProgram& program, std::span<const Layout* const> operands) {
+  static const Layout number = Layout::dense(DataType::float32, {});
+  std::array<const Layout*, PointwiseProgram::max_inputs> layouts{};
+  layouts.fill(&number);
+
+  for (const Instruction& instruction : program.instructions()) {
+    for (const std::uint8_t source :
+         std::span(instruction.operands).first(arity_of(instruction.function))) {
+      if (source != 0 && source < program.input_count) {
+        layouts[source - 1] = operands[source - 1];
+      }
+    }
+  }
+  return layouts;
+}
+
 }  // namespace
 
 Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands, bool has_bias)
@@ -75,7 +93,8 @@ Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands, bo
 
   const PointwiseProgram rest = plan_steps(program, operands, has_bias);
   if (rest.instruction_count > 0) {
-    const auto layouts = operands.inputs.subspan(first_operand_);
+    const auto storage = layouts_read_by(rest, operands.inputs.subspan(first_operand_));
+    const std::span layouts(storage.data(), rest.input_count - 1U);
     rest_by_blocks_.emplace(rest, layouts, operands.output().shape, TileProgram::Parts::blocks);
     rest_by_ranges_.emplace(rest, layouts, operands.output().shape, TileProgram::Parts::ranges);
   }

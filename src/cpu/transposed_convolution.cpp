@@ -6,7 +6,7 @@
 namespace headrace::cpu {
 namespace {
 
-enum Operand : std::uint8_t { pixels, packed, bias };
+enum Operand : std::uint8_t { pixels, packed };
 
 enum Axis : std::uint8_t { group_axis, channel_axis, filter_axis, first_tap_axis };
 
@@ -29,13 +29,6 @@ std::optional<std::int64_t> input_under(const WindowAxis& axis, std::int64_t out
     return std::nullopt;
   }
   return distance / axis.stride;
-}
-
-/// Repeats the first `length` floats until there are `total`.
-void repeat_start(float* values, std::int64_t length, std::int64_t total) {
-  for (; length < total; length *= 2) {
-    std::copy_n(values, std::min(length, total - length), values + length);
-  }
 }
 
 }  // namespace
@@ -88,13 +81,10 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
                                                          const Operands& operands)
     : window_(parameters.window, operands.input(pixels), PixelWindow::IdleAxes::kept),
       groups_(parameters.groups),
-      has_bias_(parameters.has_bias),
       filters_(operands.output().shape.back() / groups_),
       panels_(operands.input(pixels).shape.back() / groups_, window_.width.taps * filters_),
       add_(function_routine(Function::add, DataType::float32)),
-      copy_(copy_routine(float_bytes)),
-      epilogue_(parameters.epilogue, operands.inputs.subspan(has_bias_ ? bias + 1 : bias),
-                operands.output().shape, TileProgram::Parts::ranges) {
+      epilogue_(parameters.epilogue, operands, parameters.has_bias) {
   if (operands.output().element_count() == 0) {
     return;
   }
@@ -131,12 +121,9 @@ void TransposedConvolutionKernel::launch(const Launch& launch) const {
     for (std::int64_t task = tasks.first; task < tasks.end(); ++task) {
       const Run run = run_at(task);
       for (std::int64_t group = 0; group < groups_; ++group) {
-        convolve(launch, run, group, memory);
+        write(launch, run, group, sum(launch, run, group, memory));
       }
-
-      const std::int64_t channels = groups_ * filters_;
-      epilogue_.run_range({run.pixel * channels, run.columns.count * channels},
-                          launch.inputs.subspan(has_bias_ ? bias + 1 : bias), launch.output());
+      epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, groups_ * filters_});
     }
   });
 }
@@ -162,32 +149,48 @@ Range TransposedConvolutionKernel::inputs_of(Range columns) const {
   return {first, std::min(end, width.input) - first};
 }
 
-void TransposedConvolutionKernel::convolve(const Launch& launch, const Run& run, std::int64_t group,
-                                           float* slot) const {
-  // There is room on both sides for the products that fall outside the run.
+float* TransposedConvolutionKernel::sum(const Launch& launch, const Run& run, std::int64_t group,
+                                        float* slot) const {
   const WindowAxis& width = window_.width;
-  float* sums = slot + product_floats_ + width.reach() * filters_;
-  float* padded_sums = slot + product_floats_;
-
-  if (has_bias_) {
-    std::copy_n(launch.input<float>(bias) + group * filters_, filters_, padded_sums);
-  } else {
-    std::fill_n(padded_sums, filters_, 0.0F);
-  }
-  repeat_start(padded_sums, filters_, (run.columns.count + 2 * width.reach()) * filters_);
-
   const Range inputs = inputs_of(run.columns);
-  if (inputs.count > 0 && multiply(launch, run, inputs, group, slot)) {
-    add_products(slot, inputs.count,
-                 sums + (width.locate(inputs.first, 0) - run.columns.first) * filters_);
+  const bool has_products = inputs.count > 0 && multiply(launch, run, inputs, group, slot);
+
+  // Where the first input's first tap falls, counted from the run's start.
+  const std::int64_t start = width.locate(inputs.first, 0) - run.columns.first;
+
+  // If each output has just one product, they are in its order already.
+  if (has_products && width.taps == width.stride && width.dilation == 1 && start <= 0 &&
+      start + inputs.count * width.stride >= run.columns.count) {
+    return slot - start * filters_;
   }
 
-  float* output = launch.output<float>() + (run.pixel * groups_ + group) * filters_;
-  if (groups_ == 1) {
-    std::copy_n(sums, run.columns.count * filters_, output);
-  } else {
-    copy_({run.columns.count, filters_}, float_tile(sums, filters_),
-          float_tile(output, groups_ * filters_));
+  // There is room on both sides for the products that fall outside the run.
+  std::fill_n(slot + product_floats_, (run.columns.count + 2 * width.reach()) * filters_, 0.0F);
+  float* sums = slot + product_floats_ + width.reach() * filters_;
+  if (has_products) {
+    add_products(slot, inputs.count, sums + start * filters_);
+  }
+  return sums;
+}
+
+void TransposedConvolutionKernel::write(const Launch& launch, const Run& run, std::int64_t group,
+                                        float* sums) const {
+  Epilogue::Steps storage;
+  const simd::Finish finish = epilogue_.steps(launch, storage).from(run.pixel, group * filters_);
+  const std::int64_t channels = groups_ * filters_;
+  float* output = launch.output<float>() + run.pixel * channels + group * filters_;
+
+  // A product with no depth leaves just its addend.
+  const Partition panels(filters_, panels_.multiplier().panel_columns);
+  for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
+    const Range columns = panels[panel];
+    const ConstTile addend = float_tile(sums + columns.first, filters_);
+
+    panels_.multiplier().multiply({.extent = {run.columns.count, columns.count},
+                                   .result = output + columns.first,
+                                   .result_stride = channels,
+                                   .addends = {&addend, 1},
+                                   .finish = finish.from(0, columns.first)});
   }
 }
 
@@ -238,7 +241,6 @@ void TransposedConvolutionKernel::add_products(float* products, std::int64_t inp
 
   // Up to a stride of neighbouring taps fall side by side, and on none of the next input's.
   const std::int64_t most_taps = width.dilation == 1 ? width.stride : 1;
-  const bool is_one_run = width.taps == width.stride && width.dilation == 1;
 
   for (std::int64_t tap = 0; tap < width.taps; tap += most_taps) {
     const std::int64_t floats = std::min(most_taps, width.taps - tap) * filters_;
@@ -246,7 +248,7 @@ void TransposedConvolutionKernel::add_products(float* products, std::int64_t inp
     const std::array<ConstTile, 2> operands = {
         target, float_tile(products + tap * filters_, width.taps * filters_)};
 
-    add_(is_one_run ? Extent{1, inputs * floats} : Extent{inputs, floats}, operands.data(), target);
+    add_({inputs, floats}, operands.data(), target);
   }
 }
 

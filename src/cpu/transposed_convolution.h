@@ -1,9 +1,9 @@
 #pragma once
 
+#include "cpu/epilogue.h"
 #include "cpu/panels.h"
 #include "cpu/pixel_window.h"
 #include "cpu/thread_pool.h"
-#include "cpu/tile_program.h"
 #include "primitives/convolution.h"
 
 namespace headrace::cpu {
@@ -51,7 +51,11 @@ class TransposedConvolutionKernel {
   /// The columns of the input that reach those of the output. The count may be negative.
   Range inputs_of(Range columns) const;
 
-  void convolve(const Launch& launch, const Run& run, std::int64_t group, float* slot) const;
+  /// Returns where in the slot the run's sums lie.
+  float* sum(const Launch& launch, const Run& run, std::int64_t group, float* slot) const;
+
+  /// Takes those through the epilogue's steps, into the output.
+  void write(const Launch& launch, const Run& run, std::int64_t group, float* sums) const;
 
   /// Leaves a row of [tap, filter] for each input. Returns false if no row of the input reaches the
   /// run.
@@ -63,7 +67,6 @@ class TransposedConvolutionKernel {
 
   PixelWindow window_;
   std::int64_t groups_;
-  bool has_bias_;
 
   /// Of one group.
   std::int64_t filters_;
@@ -77,8 +80,7 @@ class TransposedConvolutionKernel {
   std::int64_t sum_floats_ = 0;
 
   TileRoutine add_;
-  CopyRoutine copy_;
-  TileProgram epilogue_;
+  Epilogue epilogue_;
   SharedWork work_;
 };
 

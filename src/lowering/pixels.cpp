@@ -5,8 +5,6 @@
 namespace headrace {
 namespace {
 
-constexpr std::size_t channel_axis = 1;
-
 bool has_pixels(const Layout& layout) {
   return layout.rank() > 2 && layout.shape[channel_axis] > 1 && layout.strides[channel_axis] == 1 &&
          !layout.is_dense();

@@ -11,6 +11,8 @@
 
 namespace headrace {
 
+inline constexpr std::size_t channel_axis = 1;
+
 /// How to store a result of that shape: as pixels if the largest of the inputs is, and else dense.
 Handle<Layout> layout_like(Emitter& emit, Handle<Layout> shape,
                            std::span<const TensorHandle> inputs);

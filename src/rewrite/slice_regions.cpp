@@ -2,6 +2,8 @@
 #include <unordered_set>
 
 #include "base/errors.h"
+#include "lowering/pixels.h"
+#include "primitives/rows.h"
 #include "rewrite/rewrites.h"
 #include "rewrite/run_of_nodes.h"
 
@@ -63,6 +65,7 @@ class RegionFinder {
       seed_stated_axis(*node);
     }
     for (const Node* node : order_.nodes()) {
+      note_image(*node);
       seed_other_axis(*node);
     }
 
@@ -132,7 +135,25 @@ class RegionFinder {
     }
   }
 
-  /// A window's rows, or else the outermost axis that is left.
+  /// The result of a window is an image, and so is whatever keeps an image's channels or rows where
+  /// they are.
+  void note_image(const Node& node) {
+    for (const std::size_t axis : {channel_axis, row_axis}) {
+      const CutNode cut{&node, axis};
+
+      for (std::size_t input = 0; input < node.inputs.size() && axis < rank_of(node); ++input) {
+        const AxisLink* link = cut.link_from(input);
+        if (link != nullptr && link->input_axis == axis &&
+            (link->kind == AxisLink::Kind::halo ||
+             images_.contains(node.inputs[input]->producer))) {
+          images_.insert(&node);
+        }
+      }
+    }
+  }
+
+  /// A window's rows, or else the outermost axis that is left. An image's channels are stored
+  /// innermost, and are never cut.
   void seed_other_axis(const Node& node) {
     if (others_.contains(&node) || node.findings.is_view) {
       return;
@@ -141,7 +162,8 @@ class RegionFinder {
     std::optional<CutNode> seed;
     for (std::size_t axis = 0; axis < rank_of(node); ++axis) {
       const CutNode cut{&node, axis};
-      if (order_.can_cut(cut) && !is_batch_cut(cut) &&
+      const bool is_channels = axis == channel_axis && images_.contains(&node);
+      if (order_.can_cut(cut) && !is_batch_cut(cut) && !is_channels &&
           (!seed || cut.has_link(AxisLink::Kind::halo))) {
         seed = cut;
       }
@@ -221,6 +243,8 @@ class RegionFinder {
   /// The members of the two rounds.
   std::unordered_map<const Node*, Membership> batches_;
   std::unordered_set<const Node*> others_;
+
+  std::unordered_set<const Node*> images_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "cpu/convolution.h"
 
+#include "cpu/pack_filters.h"
 #include "cpu/pointwise.h"
 #include "cpu/transposed_convolution.h"
 #include "harness.h"
@@ -26,7 +27,7 @@ class Problem {
     const auto [batch, groups, channels, filters] = sizes;
     const Shape taps = sizes_of(window_, &WindowAxis::taps);
 
-    input_ = Array::random(joined(batch, groups * channels, sizes_of(window_, &WindowAxis::input)));
+    input_ = random_pixels(joined(batch, groups * channels, sizes_of(window_, &WindowAxis::input)));
     weights_ = Array::random(is_transposed ? joined(groups * channels, filters, taps)
                                            : joined(groups * filters, channels, taps));
     bias_ = Array::random({groups * filters});
@@ -34,31 +35,28 @@ class Problem {
 
   const Array& input() const { return input_; }
 
+  const Array& weights() const { return weights_; }
+
   Array solve(const Array& input, int threads = 1, const PointwiseProgram& epilogue = {},
               const std::vector<Array>& operands = {}) const {
-    Array output = Array::blank(
+    Array output = blank_pixels(
         joined(input.shape()[0], bias_.shape()[0], sizes_of(window_, &WindowAxis::output)));
-    solve_into(output, input, threads, epilogue, operands);
-    return output;
-  }
 
-  void solve_into(const Array& output, const Array& input, int threads,
-                  const PointwiseProgram& epilogue, std::vector<Array> operands) const {
+    std::vector<Array> inputs = pack();
+    inputs.insert(inputs.begin(), channels_last(input));
+    inputs.push_back(bias_);
+    for (const Array& operand : operands) {
+      inputs.push_back(operand.shape().empty() ? operand
+                                               : channels_last(operand.expand(output.shape())));
+    }
+
     const ConvolutionParameters parameters{window_, sizes_.groups, true, epilogue};
-    operands.insert(operands.begin(), {input, weights_, bias_});
-
     if (is_transposed_) {
-      operands[1] = run<PackTransposedFiltersKernel>(
-          TransposedFilterParameters{window_, sizes_.groups}, {weights_}, weights_.shape());
-      run_into<TransposedConvolutionKernel>(output, parameters, operands, threads);
-      return;
+      run_into<TransposedConvolutionKernel>(channels_last(output), parameters, inputs, threads);
+    } else {
+      run_into<ConvolutionKernel>(channels_last(output), parameters, inputs, threads);
     }
-
-    if (can_pack_filters(window_, sizes_.groups)) {
-      operands.insert(operands.begin() + 3,
-                      run<PackFiltersKernel>(NoParameters(), {weights_}, weights_.shape()));
-    }
-    run_into<ConvolutionKernel>(output, parameters, operands, threads);
+    return output;
   }
 
   ::testing::AssertionResult is_right() const {
@@ -70,6 +68,24 @@ class Problem {
   }
 
  private:
+  std::vector<Array> pack() const {
+    Shape shape = {sizes_.groups};
+    for (const std::int64_t size : weights_.shape()) {
+      shape.push_back(size);
+    }
+    shape[1] /= sizes_.groups;
+
+    if (is_transposed_) {
+      return {run<PackTransposedFiltersKernel>(NoParameters(), {weights_.reshape(shape)}, shape)};
+    }
+
+    const Array packed = run<PackFiltersKernel>(NoParameters(), {weights_.reshape(shape)}, shape);
+    if (can_transform_filters(window_, sizes_.groups)) {
+      return {packed, run<TransformFiltersKernel>(NoParameters(), {packed}, packed.shape())};
+    }
+    return {packed};
+  }
+
   double reference(const Shape& index) const {
     const std::int64_t filter = index[1];
     const std::int64_t first_channel = filter / sizes_.filters * sizes_.channels;
@@ -96,7 +112,7 @@ class Problem {
 };
 
 constexpr Sizes grouped{.groups = 2, .channels = 2, .filters = 3};
-constexpr Sizes depthwise{.groups = 7};
+constexpr Sizes depthwise{.groups = 17};
 
 /// Enough for Winograd's method, on planes that are not too small.
 constexpr Sizes deep{.channels = 16, .filters = 25};
@@ -104,25 +120,32 @@ constexpr Sizes deep{.channels = 16, .filters = 25};
 TEST_P(Convolution, IsRightForEachKindOfWindow) {
   for (const bool is_transposed : {false, true}) {
     for (const Window& window : varied_windows()) {
-      ASSERT_TRUE(Problem(window, grouped, is_transposed).is_right());
-      ASSERT_TRUE(Problem(window, depthwise, is_transposed).is_right());
+      for (const Sizes& sizes : {grouped, depthwise, Sizes{.channels = 3, .filters = 2}}) {
+        ASSERT_TRUE(Problem(window, sizes, is_transposed).is_right());
+      }
     }
   }
 }
 
 TEST_P(Convolution, IsRightAroundItsTileAndItsPasses) {
   for (const bool is_transposed : {false, true}) {
-    for (const std::int64_t filters : {0, 1, 4, 5, 6, 7, 8, 13}) {
-      for (const std::int64_t channels : {0, 1, 5, 6, 170, 171, 350}) {
+    for (const std::int64_t filters : {0, 1, 15, 16, 17, 48, 65}) {
+      for (const std::int64_t channels : {0, 1, 5, 17}) {
         const Sizes sizes{.batch = 1, .channels = channels, .filters = filters};
         ASSERT_TRUE(Problem({three_taps(19)}, sizes, is_transposed).is_right());
+      }
+    }
+    for (const std::int64_t channels : {170, 171, 350}) {
+      for (const std::int64_t pixels : {2, 19}) {
+        const Sizes sizes{.batch = 1, .channels = channels, .filters = 3};
+        ASSERT_TRUE(Problem({three_taps(pixels)}, sizes, is_transposed).is_right());
       }
     }
     EXPECT_TRUE(Problem({three_taps(19)}, {.batch = 0}, is_transposed).is_right());
   }
 }
 
-TEST_P(Convolution, IsRightForPointwiseWindowsInPlaceAndGathered) {
+TEST_P(Convolution, IsRightForPointwiseWindows) {
   for (const std::int64_t positions : {1, 15, 16, 17, 48, 49, 64, 65, 196}) {
     for (const Sizes& sizes : {grouped, Sizes{.channels = 17, .filters = 16}, deep,
                                Sizes{.batch = 1, .channels = 513, .filters = 2}}) {
@@ -131,22 +154,39 @@ TEST_P(Convolution, IsRightForPointwiseWindowsInPlaceAndGathered) {
   }
 }
 
-TEST_P(Convolution, IsRightForALonePositionAfterWholeVectors) {
-  for (const std::int64_t channels : {14, 15, 64, 71}) {
-    const Sizes sizes{.batch = 1, .channels = channels, .filters = 11};
-    const Problem problem({three_taps(7), three_taps(7)}, sizes, false);
-    ASSERT_TRUE(problem.is_right());
-
-    problem.input().set({0, channels - 1, 6, 6}, infinity);
-    ASSERT_TRUE(problem.is_right());
+TEST_P(Convolution, TakesSubnormalNumbersForZeroOnEveryThread) {
+  for (const bool is_transposed : {false, true}) {
+    for (const Sizes& sizes : {grouped, depthwise, deep}) {
+      const Problem problem({three_taps(30), three_taps(30)}, sizes, is_transposed);
+      const auto solve_with_weights = [&](double weight) {
+        for_each_index(problem.weights().shape(),
+                       [&](const Shape& index) { problem.weights().set(index, weight); });
+        for_each_index(problem.input().shape(),
+                       [&](const Shape& index) { problem.input().set(index, 1e38); });
+        return problem.solve(problem.input(), 2);
+      };
+      EXPECT_TRUE(same_bits(solve_with_weights(1e-39), solve_with_weights(0)));
+    }
   }
+
+  // The caller's own arithmetic is as it was.
+  const volatile float smallest = std::numeric_limits<float>::denorm_min();
+  EXPECT_GT(smallest * 2, 0);
 }
 
-TEST_P(Convolution, IsRightForTransposedPhasesInPairs) {
-  for (const std::int64_t width : {1, 2, 7, 8, 9, 16, 17, 65}) {
+TEST_P(Convolution, IsRightAroundTransposedStretches) {
+  for (const std::int64_t width : {1, 2, 23, 24, 25, 49}) {
     const WindowAxis doubling{.input = width, .taps = 2, .stride = 2};
     const WindowAxis overlapping{
         .input = width, .taps = 4, .stride = 2, .padding_before = 1, .padding_after = 1};
+
+    const WindowAxis cropped{.input = width, .taps = 3, .stride = 3, .padding_before = 2};
+    const WindowAxis extended{.input = width, .taps = 2, .stride = 2, .padding_after = -1};
+
+    // With this many filters, a stretch has the fewest inputs.
+    for (const WindowAxis& axis : {doubling, overlapping, cropped, extended}) {
+      ASSERT_TRUE(Problem({axis}, {.batch = 1, .channels = 2, .filters = 90}, true).is_right());
+    }
 
     for (const Window& window : {Window{doubling}, Window{three_taps(3, 2), overlapping},
                                  Window{{.input = 3, .taps = 2, .stride = 2}, doubling},
@@ -164,12 +204,11 @@ TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
                       .padding_before = taps / 2,
                       .padding_after = taps / 2};
   };
-  const Sizes sizes{.batch = 1, .groups = 2};
+  const Sizes sizes{.batch = 1, .groups = 17};
 
   for (const std::int64_t taps : {3, 5, 7}) {
     for (const std::int64_t stride : {1, 2}) {
-      for (const auto [height, width] :
-           {Extent{1, 1}, {7, 7}, {8, 15}, {9, 16}, {16, 17}, {17, 32}, {3, 33}}) {
+      for (const auto [height, width] : {Extent{1, 1}, {7, 7}, {2, 8}, {3, 9}, {4, 16}, {3, 17}}) {
         ASSERT_TRUE(Problem({axis(height, taps, stride), axis(width, taps, stride)}, sizes, false)
                         .is_right());
       }
@@ -185,7 +224,7 @@ TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
       ASSERT_TRUE(Problem(odd, sizes, false).is_right());
     }
   }
-  EXPECT_TRUE(Problem({three_taps(50), three_taps(70)}, sizes, false).is_right());
+  EXPECT_TRUE(Problem({three_taps(3), three_taps(270)}, sizes, false).is_right());
 }
 
 TEST_P(Convolution, IsRightAroundWinogradsSquares) {
@@ -200,6 +239,11 @@ TEST_P(Convolution, IsRightAroundWinogradsSquares) {
   const Window uneven = {{.input = 17, .taps = 3},
                          {.input = 6, .taps = 3, .padding_before = 7, .padding_after = 5}};
   EXPECT_TRUE(Problem(uneven, {.channels = 19, .filters = 16}, false).is_right());
+  EXPECT_TRUE(
+      Problem({three_taps(32), three_taps(32)}, {.channels = 8, .filters = 1}, false).is_right());
+  EXPECT_TRUE(
+      Problem({three_taps(13), three_taps(13)}, {.batch = 1, .channels = 8, .filters = 65}, false)
+          .is_right());
 }
 
 TEST_P(Convolution, KeepsInfinitiesThroughWinogradsTransforms) {
@@ -252,7 +296,8 @@ TEST_P(Convolution, GivesAnEpilogueTheBitsOfASeparateKernel) {
 
       for (const Shape& varying : {Shape{}, Shape{38}, Shape{11, 1}, Shape{11, 38},
                                    Shape{shape[1], 1, 1}, Shape{2, shape[1], 1, 1}, shape}) {
-        const Array operand = Array::random(varying);
+        const Array operand =
+            varying.size() == shape.size() ? random_pixels(varying) : Array::random(varying);
         for (const PointwiseProgram& epilogue : varied_epilogues()) {
           ASSERT_TRUE(same_bits(problem.solve(problem.input(), 1, epilogue, {operand}),
                                 run<PointwiseKernel>(epilogue, {plain, operand}, shape)));
@@ -262,7 +307,18 @@ TEST_P(Convolution, GivesAnEpilogueTheBitsOfASeparateKernel) {
   }
 }
 
-TEST_P(Convolution, ReadsAndWritesPlanesThatLieApart) {
+TEST_P(Convolution, MakesEveryResultNanUnderABoundThatIsNan) {
+  const Problem problem({three_taps(9)}, grouped, false);
+  const Array bound = Array::blank({});
+
+  for (const Function function : {Function::minimum, Function::maximum}) {
+    const PointwiseProgram epilogue = program_of(2, {{function, DataType::float32, {0, 1}}});
+    EXPECT_TRUE(matches(problem.solve(problem.input(), 1, epilogue, {bound}),
+                        [](const Shape& /*index*/) { return not_a_number; }));
+  }
+}
+
+TEST_P(Convolution, ReadsPixelsThatLieApart) {
   const std::vector<Window> windows = {{three_taps(12), three_taps(20)},
                                        {{.input = 9}, {.input = 8}},
                                        {three_taps(5, 3), three_taps(19, 2)},
@@ -274,15 +330,8 @@ TEST_P(Convolution, ReadsAndWritesPlanesThatLieApart) {
         const Problem problem(window, sizes, is_transposed);
         problem.input().set(joined(1, 1, sizes_of(window, &WindowAxis::stride)), infinity);
 
-        const Array input = RowsOfTaller(problem.input()).rows();
-        const Shape shape = problem.solve(problem.input()).shape();
-
-        for (const Array& operand : {Array::random(shape), Array::random({shape.back()})}) {
-          const PointwiseProgram epilogue = varied_epilogues().back();
-          const RowsOfTaller output(shape);
-          problem.solve_into(output.rows(), input, 1, epilogue, {operand});
-          ASSERT_TRUE(output.holds_just(problem.solve(problem.input(), 1, epilogue, {operand})));
-        }
+        ASSERT_TRUE(same_bits(problem.solve(within_larger(problem.input())),
+                              problem.solve(problem.input())));
       }
     }
   }
@@ -293,7 +342,7 @@ TEST_P(Convolution, GivesASampleTheSameBitsInAnyCompany) {
     for (const Sizes& sizes :
          {Sizes{.batch = 3, .channels = 50, .filters = 77}, Sizes{.batch = 3, .groups = 300}}) {
       for (const std::int64_t stride : {1, 2}) {
-        const Problem problem({three_taps(12), three_taps(19, stride)}, sizes, is_transposed);
+        const Problem problem({three_taps(16), three_taps(19, stride)}, sizes, is_transposed);
         const Array whole = problem.solve(problem.input());
 
         for (const int threads : {1, 2, 3}) {

@@ -13,14 +13,17 @@ SUITE_ON_EACH_TARGET(Pool);
 constexpr std::array poolings = {Pooling::maximum, Pooling::sum, Pooling::mean,
                                  Pooling::padded_mean};
 
-Array planes_for(const Window& window, std::int64_t batch, std::int64_t channels) {
-  return Array::random(joined(batch, channels, sizes_of(window, &WindowAxis::input)));
+Array pixels_for(const Window& window, std::int64_t batch, std::int64_t channels) {
+  return random_pixels(joined(batch, channels, sizes_of(window, &WindowAxis::input)));
 }
 
 Array pool(const Array& input, const Window& window, Pooling pooling, int threads = 1) {
   const Shape shape =
       joined(input.shape()[0], input.shape()[1], sizes_of(window, &WindowAxis::output));
-  return run<PoolKernel>(PoolParameters{window, pooling}, {input}, shape, threads);
+  Array output = blank_pixels(shape);
+  run_into<PoolKernel>(channels_last(output), PoolParameters{window, pooling},
+                       {channels_last(input)}, threads);
+  return output;
 }
 
 ::testing::AssertionResult is_right(const Array& input, const Window& window, Pooling pooling) {
@@ -51,11 +54,11 @@ Array pool(const Array& input, const Window& window, Pooling pooling, int thread
 TEST_P(Pool, IsRightForEachKindOfWindow) {
   for (const Pooling pooling : poolings) {
     for (const Window& window : varied_windows()) {
-      ASSERT_TRUE(is_right(planes_for(window, 2, 3), sliding(window), pooling));
+      ASSERT_TRUE(is_right(pixels_for(window, 2, 17), sliding(window), pooling));
     }
 
     const Window window = sliding({three_taps(9)});
-    EXPECT_TRUE(is_right(planes_for(window, 0, 3), window, pooling));
+    EXPECT_TRUE(is_right(pixels_for(window, 0, 3), window, pooling));
   }
 }
 
@@ -72,7 +75,7 @@ TEST_P(Pool, SpreadsInfinitiesAndNanNoFurtherThanItsWindow) {
   for (const Pooling pooling : poolings) {
     for (const std::int64_t stride : {1, 2, 3}) {
       const Window window = sliding({three_taps(5), three_taps(35, stride)});
-      const Array input = planes_for(window, 1, 2);
+      const Array input = pixels_for(window, 1, 2);
       input.set({0, 0, 0, 34}, infinity);
       input.set({0, 0, 2, 16}, -infinity);
       input.set({0, 1, 3, 3}, not_a_number);
@@ -81,24 +84,20 @@ TEST_P(Pool, SpreadsInfinitiesAndNanNoFurtherThanItsWindow) {
   }
 }
 
-TEST_P(Pool, ReadsAndWritesPlanesThatLieApart) {
+TEST_P(Pool, ReadsPixelsThatLieApart) {
   for (const Pooling pooling : poolings) {
     for (const std::int64_t stride : {1, 2, 3}) {
       const Window window = sliding({three_taps(5), three_taps(35, stride)});
-      const Array input = planes_for(window, 2, 3);
-      const Array expected = pool(input, window, pooling);
-
-      const RowsOfTaller output(expected.shape());
-      run_into<PoolKernel>(output.rows(), PoolParameters{window, pooling},
-                           {RowsOfTaller(input).rows()});
-      EXPECT_TRUE(output.holds_just(expected));
+      const Array input = pixels_for(window, 2, 3);
+      EXPECT_TRUE(
+          same_bits(pool(within_larger(input), window, pooling), pool(input, window, pooling)));
     }
   }
 }
 
 TEST_P(Pool, GivesASampleTheSameBitsInAnyCompany) {
   const Window window = sliding({three_taps(41), three_taps(67, 2)});
-  const Array input = planes_for(window, 3, 29);
+  const Array input = pixels_for(window, 3, 29);
 
   for (const Pooling pooling : poolings) {
     const Array whole = pool(input, window, pooling);

@@ -57,7 +57,14 @@ class Problem {
     }
   }
 
-  void spread_planes() { input_ = RowsOfTaller(input_).rows(); }
+  void spread_planes() {
+    Shape taller = input_.shape();
+    taller[2] += 3;
+
+    const Array rows = Array::blank(taller).slice(2, 1, input_.shape()[2]);
+    for_each_index(rows.shape(), [&](const Shape& index) { rows.set(index, input_.at(index)); });
+    input_ = rows;
+  }
 
   Array solve(int threads = 1) const {
     const DataType dtype = input_.layout.dtype;
