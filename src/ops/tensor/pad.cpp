@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <cstring>
 
 #include "ops/registrar.h"
@@ -42,7 +43,10 @@ class PadKernel {
       return std::clamp<std::int64_t>(index, 0, size - 1);
     }
     const std::int64_t period = parameters_.mode == Mode::wrap ? size : 2 * (size - 1);
-    const std::int64_t phase = (index % period + period) % period;
+
+    // Most margins lie within one period, and need no division.
+    std::int64_t phase = std::abs(index) < period ? index : index % period;
+    phase += phase < 0 ? period : 0;
     return phase < size ? phase : period - phase;
   }
 
