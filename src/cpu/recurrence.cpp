@@ -152,12 +152,13 @@ class RecurrenceKernel::Task {
       return;
     }
 
-    const auto count = static_cast<int>(shares.panels.count());
-    parallel_for(count, count, [&](std::int64_t index, int /*slot*/) {
+    const auto task = [&](std::int64_t index, int /*slot*/) {
       const FlushSubnormals flush;
       const Range share = shares.panels[index];
       multiply_share(states, {shares.first_panel + share.first, share.count}, products);
-    });
+    };
+    const auto count = static_cast<int>(shares.panels.count());
+    parallel_for(count, count, task, shares.cycles);
   }
 
   /// Every other step takes the panels from the last to the first. It then begins with those that
@@ -234,8 +235,8 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
   const double cycles_per_step =
       static_cast<double>(gate_count(parameters.cell) * hidden_) *
       (1 + static_cast<double>(hidden_) / static_cast<double>(2 * panels_.multiplier().lanes));
-  threads_ = useful_threads(operands.threads,
-                            static_cast<double>(steps_ * batch_ * directions_) * cycles_per_step);
+  cycles_ = static_cast<double>(steps_ * batch_ * directions_) * cycles_per_step;
+  threads_ = useful_threads(operands.threads, cycles_);
 
   samples_ = Partition::into(
       std::max(divide_up(batch_, most_block_samples), divide_up(threads_, directions_)), batch_);
@@ -249,9 +250,11 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
     const double cycles = static_cast<double>((samples_.piece_size() + 4) * gates.count) *
                           cycles_per_step / static_cast<double>(gate_count(parameters.cell));
 
-    return {first, Partition::into(useful_threads(operands.threads / tasks, cycles),
-                                   divide_up(gates.end() * hidden_, width) - first,
-                                   row_multiplier_.panel_count)};
+    return {first,
+            Partition::into(useful_threads(operands.threads / tasks, cycles),
+                            divide_up(gates.end() * hidden_, width) - first,
+                            row_multiplier_.panel_count),
+            cycles};
   };
 
   if (resets_state(parameters)) {
@@ -284,12 +287,12 @@ void RecurrenceKernel::launch(const Launch& launch) const {
     }
   }
 
-  const std::int64_t tasks = hidden_ == 0 ? 0 : directions_ * samples_.count();
-  parallel_for(tasks, threads_, [&](std::int64_t task, int slot) {
+  const auto run_task = [&](std::int64_t task, int slot) {
     const FlushSubnormals flush;
     float* memory = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
     Task(*this, launch, task / samples_.count(), samples_[task % samples_.count()], memory).run();
-  });
+  };
+  parallel_for(hidden_ == 0 ? 0 : directions_ * samples_.count(), threads_, run_task, cycles_);
 }
 
 }  // namespace headrace::cpu

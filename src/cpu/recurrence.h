@@ -24,6 +24,7 @@ class RecurrenceKernel {
   struct Shares {
     std::int64_t first_panel = 0;
     Partition panels;
+    double cycles = 0;
   };
 
   /// A sample has two states and two rows of products in the workspace, each in whole cache lines.
@@ -42,6 +43,7 @@ class RecurrenceKernel {
   simd::CellRoutines cell_;
 
   Partition samples_;
+  double cycles_ = 0;
   int threads_ = 1;
 
   /// What the hidden state is multiplied by, and then a GRU's reset state, if it has one.

@@ -14,13 +14,15 @@ inline void pause_processor() {
 #endif
 }
 
+/// Waking a thread takes tens of microseconds, so it stays awake across the serial kernels between
+/// two parallel ones.
+inline constexpr std::chrono::microseconds time_before_sleeping(400);
+
 /// Returns false when it is time to sleep instead.
 template <class Condition>
 bool spin_until(const Condition& condition) {
-  // Waking a thread takes tens of microseconds, so it stays awake across the serial kernels between
-  // two parallel ones. For most of that time it yields, in case another thread needs its processor.
+  // For most of the time it yields, in case another thread needs its processor.
   constexpr std::chrono::microseconds time_before_yielding(20);
-  constexpr std::chrono::microseconds time_before_sleeping(400);
 
   if (condition()) {
     return true;

@@ -19,11 +19,16 @@ using Lock = std::unique_lock<std::mutex>;
 /// this many they take turns, which bounds the stacks and arenas that a flood of streams can claim.
 constexpr int most_callers = 256;
 
+/// Jobs wake a worker only once they add up to this. In a virtual machine, one came 70 µs after it
+/// was called, and calling it made a streaming model 57 µs slower, which is half of this much work.
+constexpr double least_waking_cycles = 300'000;
+
 /// One call of `parallel_for`. It lives on the caller's stack.
 struct Job {
   detail::TaskFunction function;
   const void* context;
   std::int64_t count;
+  double cycles;
   Crew* crew;
 
   // Guarded by the pool's mutex.
@@ -80,7 +85,7 @@ class Pool {
     errand->next_ = nullptr;
     link_to_errand(nullptr) = errand;
     wanted_callers_ += crew == nullptr ? 1 : 0;
-    offer(1, crew.get(), std::move(lock));
+    offer(1, least_waking_cycles, crew.get(), std::move(lock));
   }
 
   void require_worker() {
@@ -160,7 +165,7 @@ class Pool {
   void open(Job& job) {
     Lock lock = acquire(mutex_);
     link_to_job(nullptr) = &job;
-    offer(job.free_slots, job.crew, std::move(lock));
+    offer(job.free_slots, job.cycles, job.crew, std::move(lock));
   }
 
   /// No worker joins the job after this.
@@ -172,8 +177,18 @@ class Pool {
     }
   }
 
+  /// Whether the work that sleeping workers have missed, with no long pause in it, is worth a wake.
+  bool is_worth_waking(double cycles) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - std::exchange(last_missed_, now) > time_before_sleeping) {
+      missed_cycles_ = 0;
+    }
+    missed_cycles_ += cycles;
+    return missed_cycles_ >= least_waking_cycles;
+  }
+
   /// Sees to it that enough workers are awake for the open offers, `count` of which are new.
-  void offer(int count, const Crew* crew, Lock lock) {
+  void offer(int count, double cycles, const Crew* crew, Lock lock) {
     offers_.open += count;
     ++offers_.serial;
 
@@ -184,7 +199,8 @@ class Pool {
     start_workers(helpers_ + callers_ + wanted);
 
     const int spinning = workers_ - helpers_ - callers_ - sleeping_workers_;
-    const int to_wake = std::min(wanted - spinning, sleeping_workers_);
+    const int lacking = std::min(wanted - spinning, sleeping_workers_);
+    const int to_wake = lacking > 0 && is_worth_waking(cycles) ? lacking : 0;
     if (crew != nullptr && sleeping_waiters_ > 0) {
       progressed_.notify_all();
     }
@@ -316,6 +332,8 @@ class Pool {
   int workers_ = 0;
   int sleeping_workers_ = 0;
   int wanted_callers_ = 0;
+  double missed_cycles_ = 0;
+  std::chrono::steady_clock::time_point last_missed_;
   std::atomic<int> helpers_ = 0;
   std::atomic<int> callers_ = 0;
   std::atomic<int> sleeping_waiters_ = 0;
@@ -351,12 +369,13 @@ Pool& pool() {
 
 }  // namespace
 
-void detail::run_on_pool(std::int64_t count, int threads, TaskFunction function,
+void detail::run_on_pool(std::int64_t count, int threads, double cycles, TaskFunction function,
                          const void* context) {
   const auto helpers = static_cast<int>(std::min<std::int64_t>(threads, count)) - 1;
   Job job{.function = function,
           .context = context,
           .count = count,
+          .cycles = cycles,
           .crew = Crew::current(),
           .free_slots = helpers};
   pool().run(job);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 
 #include "cpu/arithmetic.h"
 #include "cpu/machine.h"
@@ -15,7 +16,8 @@ namespace detail {
 
 using TaskFunction = void (*)(const void* context, std::int64_t index, int slot);
 
-void run_on_pool(std::int64_t count, int threads, TaskFunction function, const void* context);
+void run_on_pool(std::int64_t count, int threads, double cycles, TaskFunction function,
+                 const void* context);
 
 }  // namespace detail
 
@@ -26,8 +28,11 @@ void run_on_pool(std::int64_t count, int threads, TaskFunction function, const v
 /// Many threads may call it at once, and so may a task. The caller runs every task that no worker
 /// has taken, so it only ever waits for tasks that are running. If a task throws, those not yet
 /// begun are dropped, and the first exception is thrown here.
+///
+/// `cycles` is about what all tasks take on one thread. Brief work does not wake a worker.
 template <class Task>
-void parallel_for(std::int64_t count, int threads, const Task& task) {
+void parallel_for(std::int64_t count, int threads, const Task& task,
+                  double cycles = std::numeric_limits<double>::infinity()) {
   if (threads <= 1 || count <= 1) {
     for (std::int64_t index = 0; index < count; ++index) {
       task(index, 0);
@@ -38,7 +43,7 @@ void parallel_for(std::int64_t count, int threads, const Task& task) {
   const auto function = [](const void* context, std::int64_t index, int slot) {
     (*static_cast<const Task*>(context))(index, slot);
   };
-  detail::run_on_pool(count, threads, function, &task);
+  detail::run_on_pool(count, threads, cycles, function, &task);
 }
 
 /// How many of `threads` pay for themselves on work that takes one thread about `cycles`.
@@ -55,12 +60,11 @@ class SharedWork {
   SharedWork() = default;
 
   /// Each range but the last holds a multiple of `multiple` items.
-  SharedWork(std::int64_t items, double cycles_per_item, int threads, std::int64_t multiple = 1) {
-    const double cycles = static_cast<double>(items) * cycles_per_item;
-    threads_ = useful_threads(threads, cycles);
-
+  SharedWork(std::int64_t items, double cycles_per_item, int threads, std::int64_t multiple = 1)
+      : cycles_(static_cast<double>(items) * cycles_per_item),
+        threads_(useful_threads(threads, cycles_)) {
     // Long work is cut finer, so that the others can make up for a thread that is late or slow.
-    const int rounds = threads_ == 1 ? 1 : useful_threads(4, cycles / threads_ / 4);
+    const int rounds = threads_ == 1 ? 1 : useful_threads(4, cycles_ / threads_ / 4);
     ranges_ = Partition::into(std::int64_t{threads_} * rounds, items, multiple);
   }
 
@@ -69,12 +73,14 @@ class SharedWork {
   /// Calls `task(range, slot)` for ranges that cover the items.
   template <class Task>
   void run(const Task& task) const {
-    parallel_for(ranges_.count(), threads_,
-                 [&](std::int64_t index, int slot) { task(ranges_[index], slot); });
+    parallel_for(
+        ranges_.count(), threads_,
+        [&](std::int64_t index, int slot) { task(ranges_[index], slot); }, cycles_);
   }
 
  private:
   Partition ranges_;
+  double cycles_ = 0;
   int threads_ = 1;
 };
 

@@ -103,6 +103,34 @@ TEST(ThreadPool, SleepsWhenIdleAndWakesAgain) {
   EXPECT_TRUE(gets_help());
 }
 
+TEST(ThreadPool, LetsWorkersSleepThroughBriefWorkUnlessItGoesOn) {
+  ASSERT_TRUE(gets_help());
+  std::this_thread::sleep_for(100ms);
+
+  std::atomic<bool> helped = false;
+  const auto run_briefly = [&](std::chrono::microseconds pause) {
+    const auto task = [&](std::int64_t /*index*/, int slot) {
+      if (slot != 0) {
+        helped = true;
+      }
+      std::this_thread::sleep_for(pause);
+      std::this_thread::yield();
+    };
+    parallel_for(2, 2, task, 100'000);
+  };
+
+  for (int call = 0; call < 5; ++call) {
+    run_briefly(2ms);
+  }
+  EXPECT_FALSE(helped);
+
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  while (available_threads() > 1 && !helped) {
+    ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+    run_briefly(0us);
+  }
+}
+
 // ThreadSanitizer cannot start a thread in such a child, so a run under it must filter this out.
 TEST(ThreadPool, WorksAfterAForkInTheMiddleOfACall) {
   const std::jthread caller([](const std::stop_token& stop) {
