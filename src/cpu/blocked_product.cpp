@@ -106,6 +106,19 @@ simd::Prefetch BlockedProduct::weights_of(const Block& block, std::int64_t panel
           depth.count * panels_.width(panel) * float_bytes};
 }
 
+simd::Prefetch BlockedProduct::share_of_next_rows(const Task& task, std::int64_t panel,
+                                                  Left left) const {
+  // Asking for memory that is not mapped is slow, since each request walks the page tables.
+  const std::int64_t rows = std::min(task.rows.count, row_blocks_.total() - task.rows.end());
+  if (!left.is_in_place || left.stride > 2 * depth_blocks_.piece_size()) {
+    return {};
+  }
+
+  const std::int64_t share = rows * left.stride * float_bytes / task.panels.count;
+  const auto* start = reinterpret_cast<const std::byte*>(left.rows + task.rows.count * left.stride);
+  return {start + (panel - task.panels.first) * share, share};
+}
+
 void BlockedProduct::multiply_thin(const Block& block, Left left) const {
   const Range panels = block.task.panels;
 
@@ -125,12 +138,7 @@ void BlockedProduct::multiply_pass(const Block& block, std::int64_t pass, Left l
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
     simd::Prefetch next;
     if (block.task.follows_another) {
-      // The weights are near, so each panel asks for its share of the rows that come next.
-      const std::int64_t bytes = block.task.rows.count * left.stride * float_bytes;
-      const std::int64_t share = bytes / panels.count;
-      next = {
-          reinterpret_cast<const std::byte*>(left.rows) + bytes + (panel - panels.first) * share,
-          pass == 0 ? share : 0};
+      next = share_of_next_rows(block.task, panel, left);
     } else if (panel + 1 < panels.end()) {
       next = weights_of(block, panel + 1, pass);
     } else if (pass + 1 < passes()) {

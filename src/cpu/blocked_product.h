@@ -38,6 +38,9 @@ class BlockedProduct {
   struct Left {
     const float* rows;
     std::int64_t stride;
+
+    /// Whether the next task's rows follow these in memory.
+    bool is_in_place = true;
   };
 
   BlockedProduct(const Sizes& sizes, Epilogue epilogue, int threads);
@@ -102,6 +105,7 @@ class BlockedProduct {
                  Epilogue::Steps& storage) const;
 
   simd::Prefetch weights_of(const Block& block, std::int64_t panel, std::int64_t pass) const;
+  simd::Prefetch share_of_next_rows(const Task& task, std::int64_t panel, Left left) const;
 
   void multiply_thin(const Block& block, Left left) const;
   void multiply_pass(const Block& block, std::int64_t pass, Left left) const;

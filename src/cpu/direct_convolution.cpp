@@ -60,7 +60,7 @@ void DirectConvolution::launch(const Launch& launch) const {
 
         const std::int64_t stride = patch_stride(depth.count);
         gather_(window_, {input, channels_, task.rows, depth, scratch, stride});
-        return {scratch, stride};
+        return {scratch, stride, /*is_in_place=*/false};
       });
     }
   });

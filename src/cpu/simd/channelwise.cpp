@@ -79,6 +79,19 @@ class SlidingTaps {
 
   template <class Count>
   HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+    if (std::is_same_v<Count, Whole> && inside_ == (1U << seen_pixels) - 1) {
+      add_inside<false>(sums, width, line);
+    } else {
+      add_inside<true>(sums, width, line);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t seen_pixels = (tile_pixels - 1) * stride + taps;
+
+  template <bool is_at_edge, class Count>
+  HWY_INLINE void add_inside(Vector* sums, const PixelWindow::Axis& width,
+                             const Line<Count>& line) const {
     Vectors<taps> weights;
 #pragma GCC unroll 8
     for (std::int64_t tap = 0; tap < taps; ++tap) {
@@ -92,7 +105,7 @@ class SlidingTaps {
     for (std::int64_t place = 0; place < seen_pixels; ++place, source += width.step) {
       keep_in_register(source);
       keep_in_register(inside);
-      if (HWY_UNLIKELY((inside >> place & 1U) == 0)) {
+      if (is_at_edge && HWY_UNLIKELY((inside >> place & 1U) == 0)) {
         continue;
       }
 
@@ -107,10 +120,7 @@ class SlidingTaps {
     }
   }
 
- private:
-  static constexpr std::int64_t seen_pixels = (tile_pixels - 1) * stride + taps;
-
-  /// A bit for each of those.
+  /// A bit for each of the pixels that the tile sees.
   std::uint32_t inside_;
 };
 

@@ -59,8 +59,8 @@ struct SumTile {
   }
 
   template <auto function>
-  HWY_INLINE void combine(Vector* sums, const float* operand, std::int64_t stride) const {
-#pragma GCC unroll 12
+  HWY_INLINE void combine_rows(Vector* sums, const float* operand, std::int64_t stride) const {
+#pragma GCC unroll 8
     for (std::int64_t row = 0; row < rows; ++row) {
 #pragma GCC unroll 4
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
@@ -70,6 +70,25 @@ struct SumTile {
       }
       operand += row + 1 < present ? stride : 0;
       keep_in_register(operand);
+    }
+  }
+
+  /// The same where one row may serve for all, and is then loaded once.
+  template <auto function>
+  HWY_INLINE void combine(Vector* sums, const float* operand, std::int64_t stride) const {
+    if (stride != 0) {
+      combine_rows<function>(sums, operand, stride);
+      return;
+    }
+
+#pragma GCC unroll 4
+    for (std::int64_t vector = 0; vector < vectors; ++vector) {
+      const float* source = operand + vector * lanes;
+      const Vector shared = vector + 1 < vectors ? load(source) : load(source, last);
+#pragma GCC unroll 8
+      for (std::int64_t row = 0; row < rows; ++row) {
+        sums[row * vectors + vector] = function(sums[row * vectors + vector], shared);
+      }
     }
   }
 
@@ -109,7 +128,7 @@ struct SumTile {
   }
 
   HWY_INLINE void write(const Vector* sums, float* target, std::int64_t stride) const {
-#pragma GCC unroll 12
+#pragma GCC unroll 8
     for (std::int64_t row = 0; row < rows; ++row, target += stride) {
       if (HWY_UNLIKELY(row == present)) {
         return;
@@ -125,12 +144,12 @@ struct SumTile {
   }
 };
 
-/// Calls `body(first, part)` for each vector of `length` elements. Where a mask is not free, the
-/// part of a full vector is `Whole`.
+/// Calls `body(first, part)` for each vector of `length` elements. The part of a full one is
+/// `Whole`, since even AVX-512's masked loads take a turn from the multiply-adds.
 template <class Body>
 HWY_INLINE void for_each_part(std::int64_t length, const Body& body) {
   std::int64_t first = 0;
-#if HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
   for (; first + lanes <= length; first += lanes) {
     body(first, Whole());
   }
