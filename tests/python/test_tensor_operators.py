@@ -138,5 +138,19 @@ def test_constant_indices_follow_the_shape_of_each_call():
     for x in [floats(2, 3), floats(2, 7), floats(2, 3)]:
         assert_same(model.run({"x": x})["y"], np.array([x[0, -2:], x[1, [0, 2]]]))
 
-    with pytest.raises(hr.InputError, match="node 'y' .*index 2 is out of range"):
+    with pytest.raises(hr.InputError, match=r"node 'y' .*index 2 is out of range"):
         model.run({"x": floats(2, 2)})
+
+
+def test_constant_indices_that_are_expanded_for_a_call_are_not_recorded_in_each():
+    model = load("""g (float[m, n] x) => (float[] y) <int64[1, 3] row = {2, 0, 1}> {
+      sizes = Shape(x)
+      at = Expand(row, sizes)
+      y = GatherElements<axis = 1>(x, at)
+    }""")
+    x = floats(500, 3)
+    events = []
+
+    result = model.run({"x": x}, observer=events.append)["y"]
+    assert_same(result, np.ascontiguousarray(x[:, [2, 0, 1]]))
+    assert "record_runs" not in {event.kernel for event in events}

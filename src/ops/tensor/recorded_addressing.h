@@ -26,14 +26,14 @@ class RecordedAddressing {
     const auto changes = [&](const TensorHandle& input) {
       return emit.graph().stage_of(input.data.id) == Stage::run;
     };
-    return !changes(node.input(1)) && std::ranges::any_of(node.inputs(), changes);
+    return !changes(indices_of(node, emit)) && std::ranges::any_of(node.inputs(), changes);
   }
 
   /// For a node whose first inputs are the data and the indices.
   template <class Addressing>
   static Handle<Parameters> record(const typename Addressing::Parameters& parameters,
                                    const Conversion& node, Emitter& emit) {
-    const TensorHandle indices = emit.bring_to(Place::host, emit.dense(node.input(1)));
+    const TensorHandle indices = indices_of(node, emit);
 
     // Not at load, where a bad index in a branch that no call takes would refuse the model.
     return emit.graph().result<Parameters>(
@@ -55,6 +55,11 @@ class RecordedAddressing {
   }
 
  private:
+  /// Even known indices may be made dense only at each call, if they are a large view.
+  static TensorHandle indices_of(const Conversion& node, Emitter& emit) {
+    return emit.bring_to(Place::host, emit.dense(node.input(1)));
+  }
+
   template <class Addressing>
   static void record_runs(const KernelContext& context) {
     const auto& indices = context.input<Layout>(2);
