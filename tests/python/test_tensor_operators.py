@@ -143,14 +143,14 @@ def test_constant_indices_follow_the_shape_of_each_call():
 
 
 def test_constant_indices_that_are_expanded_for_a_call_are_not_recorded_in_each():
-    model = load("""g (float[m, n] x) => (float[] y) <int64[1, 3] row = {2, 0, 1}> {
+    model = load("""g (float[k, m, n] x) => (float[] y) <int64[1, 3] row = {2, 0, 1}> {
       sizes = Shape(x)
       at = Expand(row, sizes)
-      y = GatherElements<axis = 1>(x, at)
+      y = GatherElements<axis = 2>(x, at)
     }""")
-    x = floats(500, 3)
+    x = floats(20, 30, 3)
     events = []
 
     result = model.run({"x": x}, observer=events.append)["y"]
-    assert_same(result, np.ascontiguousarray(x[:, [2, 0, 1]]))
+    assert_same(result, np.ascontiguousarray(x[..., [2, 0, 1]]))
     assert "record_runs" not in {event.kernel for event in events}
