@@ -10,6 +10,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   depthwise_convolution.cpp
   device.cpp
   direct_convolution.cpp
+  dynamic_quantize.cpp
   epilogue.cpp
   function_routines.cpp
   gather.cpp
@@ -37,13 +38,13 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/multiply.cpp
   simd/patches.cpp
   simd/pointwise.cpp
+  simd/quantize.cpp
   simd/row_product.cpp
   simd/rows.cpp
   simd/taps.cpp
   simd/thin_products.cpp
   simd/winograd.cpp
   softmax.cpp
-  split_epilogue.cpp
   streams.cpp
   strided_copy.cpp
   targets.cpp

@@ -11,12 +11,13 @@ namespace {
 
 enum PackOperand : std::uint8_t { numbers, scales, zero_points };
 
-enum Operand : std::uint8_t { left, right, own_operands };
+enum Operand : std::uint8_t { left, right };
 
 /// It decides the order of the sums, so it depends on nothing that a call can change.
 constexpr std::int64_t most_pass_depth = 512;
 
-/// The epilogue follows after this many rows of a panel, while they are in the first-level cache.
+/// The rest of the epilogue follows after this many rows of a panel, while they are in the
+/// first-level cache.
 constexpr std::int64_t strip_rows = 24;
 
 /// Each block of rows dequantizes the weights anew, which costs as much as this many more rows.
@@ -78,6 +79,15 @@ void PackBlocksKernel::launch(const Launch& launch) const {
   });
 }
 
+struct BlockMatMulKernel::Block {
+  const Launch& launch;
+  Range rows;
+
+  /// For the whole result.
+  simd::Finish finish;
+  float* dequantized;
+};
+
 BlockMatMulKernel::BlockMatMulKernel(const BlockMatMulParameters& parameters,
                                      const Operands& operands)
     : multiplier_(&simd::multiplier()),
@@ -85,9 +95,7 @@ BlockMatMulKernel::BlockMatMulKernel(const BlockMatMulParameters& parameters,
       format_(parameters.format),
       panels_(panels_of(operands.output().shape.back())),
       panel_bytes_(operands.input(right).shape[1]),
-      split_(parameters.epilogue, operands.inputs.subspan(own_operands), operands.output()),
-      epilogue_(split_.rest, operands.inputs.subspan(own_operands), operands.output().shape,
-                TileProgram::Parts::blocks) {
+      epilogue_(parameters.epilogue, operands) {
   const Shape& shape = operands.input(left).shape;
   const std::int64_t depth = shape.back();
   const std::int64_t rows = element_count(axes_between(shape, 0, shape.size() - 1));
@@ -105,10 +113,6 @@ BlockMatMulKernel::BlockMatMulKernel(const BlockMatMulParameters& parameters,
                         operands.threads);
 }
 
-std::int64_t BlockMatMulKernel::slot_floats() const {
-  return is_few(tasks_.most_rows()) ? 0 : passes_.piece_size() * panels_.piece_size();
-}
-
 std::size_t BlockMatMulKernel::workspace_bytes() const {
   return tasks_.threads() * slot_floats() * float_bytes;
 }
@@ -119,7 +123,9 @@ void BlockMatMulKernel::launch(const Launch& launch) const {
 
   tasks_.run([&](const ProductTasks::Task& task, int slot) {
     const FlushSubnormals flush;
-    float* dequantized = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
+    Epilogue::Steps storage;
+    const Block block{launch, task.rows, epilogue_.steps(launch, storage),
+                      reinterpret_cast<float*>(launch.workspace) + slot * slot_floats()};
 
     // A few rows take the weights in memory's order. Many keep their part of a pass in the cache.
     const Partition sweeps(passes, is_few(task.rows.count) ? passes : 1);
@@ -127,67 +133,61 @@ void BlockMatMulKernel::launch(const Launch& launch) const {
     for (std::int64_t sweep = 0; sweep < sweeps.count(); ++sweep) {
       for (std::int64_t panel = task.panels.first; panel < task.panels.end(); ++panel) {
         for (std::int64_t pass = sweeps[sweep].first; pass < sweeps[sweep].end(); ++pass) {
-          multiply_panel(launch, task.rows, panel, passes_[pass], dequantized);
+          multiply_panel(block, panel, passes_[pass]);
         }
       }
     }
   });
 }
 
-void BlockMatMulKernel::multiply_panel(const Launch& launch, Range rows, std::int64_t panel,
-                                       Range depth, float* dequantized) const {
-  const TileProgram::Addresses operands = launch.inputs.subspan(own_operands);
+void BlockMatMulKernel::multiply_panel(const Block& block, std::int64_t panel, Range depth) const {
+  const Launch& launch = block.launch;
   const Range columns = panels_[panel];
   const Tile whole_result = float_tile(launch.output<float>(), panels_.total());
 
   const std::int64_t block_bytes = panels_.piece_size() * format_.bytes_per_block();
   const simd::BlockPanel weights{format_, launch.input(right) + panel * panel_bytes_ +
                                               depth.first / format_.block_size * block_bytes};
-  if (!is_few(rows.count)) {
-    block_multiplier_->dequantize(weights, {depth.count, columns.count}, dequantized);
+
+  const bool uses_registers = is_few(block.rows.count) && columns.count == panels_.piece_size();
+  if (!uses_registers) {
+    block_multiplier_->dequantize(weights, {depth.count, columns.count}, block.dequantized);
   }
 
   const bool is_last_pass = depth.end() == passes_.total();
-  const Partition strips(rows.count, is_last_pass && !epilogue_.empty() ? strip_rows : rows.count);
+  const Partition strips(block.rows.count,
+                         is_last_pass && epilogue_.has_rest() ? strip_rows : block.rows.count);
 
   // Each strip prefetches its share of the next panel's blocks.
   const std::int64_t share =
       divide_up(depth.count, format_.block_size) * block_bytes / strips.count();
 
   for (std::int64_t index = 0; index < strips.count(); ++index) {
-    const Range strip{rows.first + strips[index].first, strips[index].count};
-    const Tile result = whole_result.from(strip.first, columns.first);
-
-    std::array<ConstTile, 1 + SplitEpilogue::max_addends> addends;
-    std::size_t addend_count = 0;
-    if (depth.first > 0) {
-      addends[addend_count++] = result;
-    }
-    for (const Addend& addend :
-         std::span(split_.addends).first(is_last_pass ? split_.addend_count : 0)) {
-      const ConstTile whole{operands[addend.operand], addend.row_stride * float_bytes, float_bytes};
-      addends[addend_count++] = whole.from(strip.first, columns.first);
-    }
+    const Range rows{block.rows.first + strips[index].first, strips[index].count};
+    const Tile result = whole_result.from(rows.first, columns.first);
+    const ConstTile earlier_passes = result;
 
     const simd::PanelProduct product{
-        .extent = {strip.count, columns.count},
+        .extent = {rows.count, columns.count},
         .depth = depth.count,
-        .left = launch.input<float>(left) + strip.first * passes_.total() + depth.first,
+        .left = launch.input<float>(left) + rows.first * passes_.total() + depth.first,
         .left_stride = passes_.total(),
-        .panel = dequantized,
+        .panel = block.dequantized,
         .result = result.row<float>(0),
         .result_stride = panels_.total(),
-        .addends = {addends.data(), addend_count},
+        .addends = {&earlier_passes, depth.first > 0 ? 1U : 0U},
+        .finish = is_last_pass ? block.finish.from(rows.first, columns.first) : simd::Finish(),
         .upcoming = {weights.blocks + panel_bytes_ + index * share, share},
+        .has_far_result = true,
     };
-    if (is_few(rows.count)) {
+    if (uses_registers) {
       block_multiplier_->multiply(weights, product);
     } else {
       multiplier_->multiply(product);
     }
 
     if (is_last_pass) {
-      epilogue_.run_block(strip, columns, operands, result);
+      epilogue_.run_rest(launch, rows, columns);
     }
   }
 }

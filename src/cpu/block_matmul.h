@@ -1,9 +1,8 @@
 #pragma once
 
+#include "cpu/epilogue.h"
 #include "cpu/product_tasks.h"
 #include "cpu/simd/block_multiply.h"
-#include "cpu/split_epilogue.h"
-#include "cpu/tile_program.h"
 #include "primitives/block_matmul.h"
 
 namespace headrace::cpu {
@@ -37,13 +36,14 @@ class BlockMatMulKernel {
   void launch(const Launch& launch) const;
 
  private:
+  struct Block;
+
   bool is_few(std::int64_t rows) const { return rows <= block_multiplier_->most_rows; }
 
   /// Of one thread's dequantized panel.
-  std::int64_t slot_floats() const;
+  std::int64_t slot_floats() const { return passes_.piece_size() * panels_.piece_size(); }
 
-  void multiply_panel(const Launch& launch, Range rows, std::int64_t panel, Range depth,
-                      float* dequantized) const;
+  void multiply_panel(const Block& block, std::int64_t panel, Range depth) const;
 
   const simd::Multiplier* multiplier_;
   const simd::BlockMultiplier* block_multiplier_;
@@ -51,8 +51,7 @@ class BlockMatMulKernel {
   Partition panels_;
   std::int64_t panel_bytes_;
   Partition passes_;
-  SplitEpilogue split_;
-  TileProgram epilogue_;
+  Epilogue epilogue_;
   ProductTasks tasks_;
 };
 

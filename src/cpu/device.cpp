@@ -6,6 +6,7 @@
 #include "cpu/concatenate.h"
 #include "cpu/convolution.h"
 #include "cpu/copy.h"
+#include "cpu/dynamic_quantize.h"
 #include "cpu/gather.h"
 #include "cpu/integer_matmul.h"
 #include "cpu/matmul.h"
@@ -61,6 +62,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<ConcatenateKernel>(name, concatenate_primitive);
   registry.add<ConvolutionKernel>(name, convolution_primitive);
   registry.add<CopyKernel>(name, copy_primitive);
+  registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
   registry.add<GatherKernel>(name, gather_primitive);
   registry.add<IntegerMatMulKernel>(name, integer_matmul_primitive);
   registry.add<MatMulKernel>(name, matmul_primitive);

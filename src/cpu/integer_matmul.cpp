@@ -6,11 +6,12 @@
 namespace headrace::cpu {
 namespace {
 
-enum Operand : std::uint8_t { left, right, left_zero_points, right_zero_points, own_operands };
+enum Operand : std::uint8_t { left, right, left_zero_points, right_zero_points };
 
 constexpr std::int64_t word_bytes = sizeof(std::int32_t);
 
-/// The epilogue follows after this many rows of a panel, while they are in the first-level cache.
+/// The rest of the epilogue follows after this many rows of a panel, while they are in the
+/// first-level cache.
 constexpr std::int64_t strip_rows = 24;
 
 /// With fewer rows than this, a block waits for its weights, and threads do better to share those.
@@ -83,11 +84,11 @@ IntegerMatMulKernel::IntegerMatMulKernel(const IntegerMatMulParameters& paramete
     : multiplier_(&multiplier),
       left_is_signed_(operands.input(left).dtype == DataType::int8),
       right_is_signed_(operands.input(right_zero_points).dtype == DataType::int8),
+      gives_floats_(parameters.gives_floats),
       depth_(operands.input(left).shape.back()),
       row_words_(multiplier.row_words(depth_)),
       panels_(panels_of(operands.output())),
-      epilogue_(parameters.epilogue, operands.inputs.subspan(own_operands), operands.output().shape,
-                TileProgram::Parts::blocks, DataType::int32) {
+      epilogue_(parameters.epilogue, operands) {
   const Layout& output = operands.output();
   const std::size_t batch_rank = output.rank() - 2;
 
@@ -149,8 +150,9 @@ void IntegerMatMulKernel::multiply_block(const Launch& launch, const ProductTask
   }
 
   const ConstTile zero_points = tile_of(right_zero_points, zero_point_stride_);
-  const Tile whole_result{launch.output(), panels_.total() * word_bytes, word_bytes};
-  const Partition strips(task.rows.count, epilogue_.empty() ? task.rows.count : strip_rows);
+  Epilogue::Steps storage;
+  const simd::Finish finish = epilogue_.steps(launch, storage);
+  const Partition strips(task.rows.count, epilogue_.has_rest() ? strip_rows : task.rows.count);
   const std::int64_t panel_bytes = panel_words(depth_, panels_) * word_bytes;
 
   for (std::int64_t panel = task.panels.first; panel < task.panels.end(); ++panel) {
@@ -163,7 +165,6 @@ void IntegerMatMulKernel::multiply_block(const Launch& launch, const ProductTask
     for (std::int64_t index = 0; index < strips.count(); ++index) {
       const Range strip = strips[index];
       const Range rows{task.matrix * rows_.size + task.rows.first + strip.first, strip.count};
-      const Tile result = whole_result.from(rows.first, columns.first);
 
       multiplier_->multiply({
           .extent = {rows.count, columns.count},
@@ -173,11 +174,13 @@ void IntegerMatMulKernel::multiply_block(const Launch& launch, const ProductTask
           .panel = reinterpret_cast<const std::int32_t*>(weights),
           .right_zero_points = zero_points.from(0, columns.first),
           .right_is_signed = right_is_signed_,
-          .result = result.row<std::int32_t>(0),
+          .result = launch.output<float>() + rows.first * panels_.total() + columns.first,
           .result_stride = panels_.total(),
+          .gives_floats = gives_floats_,
+          .finish = finish.from(rows.first, columns.first),
           .upcoming = {weights + panel_bytes + index * share, share},
       });
-      epilogue_.run_block(rows, columns, launch.inputs.subspan(own_operands), result);
+      epilogue_.run_rest(launch, rows, columns);
     }
   }
 }

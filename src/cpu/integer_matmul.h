@@ -1,9 +1,9 @@
 #pragma once
 
+#include "cpu/epilogue.h"
 #include "cpu/loop_nest.h"
 #include "cpu/product_tasks.h"
 #include "cpu/simd/integer_multiply.h"
-#include "cpu/tile_program.h"
 #include "primitives/integer_matmul.h"
 
 namespace headrace::cpu {
@@ -49,10 +49,11 @@ class IntegerMatMulKernel {
   const simd::IntegerMultiplier* multiplier_;
   bool left_is_signed_;
   bool right_is_signed_;
+  bool gives_floats_;
   std::int64_t depth_;
   std::int64_t row_words_;
   Partition panels_;
-  TileProgram epilogue_;
+  Epilogue epilogue_;
 
   /// Batch axes along which the right operand stays the same count as rows, where strides allow.
   LoopNest matrices_;

@@ -12,7 +12,8 @@ namespace headrace {
 inline constexpr Primitive<NoParameters> pack_integers_primitive{"pack_integers"};
 
 struct IntegerMatMulParameters {
-  /// Its register 0 is int32.
+  /// Whether the sums are cast to float32. Only then may there be an epilogue.
+  bool gives_floats = false;
   PointwiseProgram epilogue;
 };
 
@@ -22,7 +23,7 @@ struct IntegerMatMulParameters {
 /// layout; their zero points, which have their operand's type and any strides, and broadcast to
 /// [batch..., rows, 1] and [batch..., 1, columns]; then the epilogue's operands. Batch axes
 /// broadcast.
-/// Output: [batch..., rows, columns], of int32, or of float32 if there is an epilogue.
+/// Output: [batch..., rows, columns], of int32 or float32.
 inline constexpr Primitive<IntegerMatMulParameters> integer_matmul_primitive{
     "integer_matmul", &cost_of_matrix_product};
 

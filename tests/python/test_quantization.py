@@ -9,7 +9,7 @@ import headrace as hr
 from real_models import model_path
 from reference import Comparison, load_reference, relative_error
 from single_node import Random, check_node, run_node
-from support import assert_same, minilm_inputs
+from support import assert_same, load, minilm_inputs
 
 
 @pytest.fixture
@@ -232,3 +232,24 @@ def test_minilm_in_int8_turns_its_sums_into_floats_within_the_product():
     products = launches_of("integer_matmul", model_path("minilm-int8"))
     assert len(products) == 36
     assert all("float32" in product.details.split("->")[1] for product in products)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "y = Cast<to=1>(sums)",
+        "twice = Add(sums, sums) y = Cast<to=1>(twice)",
+        "s = Cast<to=1>(scale) f = Cast<to=1>(sums) scaled = Mul(s, f) y = Sub(scaled, f)",
+        "f = Cast<to=1>(sums) above = Greater(sums, scale) n = Neg(f) y = Where(above, f, n)",
+    ],
+)
+def test_whatever_follows_an_integer_product_gives_the_same_bits_when_fused(random, ending):
+    text = f"""g (uint8[rows, 20] x, int8[20, 70] w, int32[70] scale) => (float[rows, 70] y) {{
+        sums = MatMulInteger(x, w) {ending}
+    }}"""
+    inputs = {
+        "x": random.integers(np.uint8, 9, 20),
+        "w": random.integers(np.int8, 20, 70),
+        "scale": random.integers(np.int32, 70, low=-9, high=9),
+    }
+    assert_same(load(text).run(inputs)["y"], load(text, optimize=False).run(inputs)["y"])

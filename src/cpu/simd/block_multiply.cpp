@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -23,7 +24,7 @@ constexpr std::int64_t row_bytes = panel_columns * float_bytes;
 /// More sums than those of this many rows would push the scales out of the registers.
 constexpr std::int64_t most_rows = 4;
 
-/// How far ahead the weights are prefetched.
+/// How far ahead the weights are prefetched: a page, at whose end the processor stops by itself.
 constexpr std::int64_t stream_distance_bytes = 4 << 10;
 
 /// Reads the number at one place of each word as a float, without shifting or converting it. Its
@@ -118,11 +119,9 @@ void multiply_rows(const BlockPanel& panel, const PanelProduct& product) {
   const float* left = product.left;
   const std::int64_t left_stride = product.left_stride;
 
+  const SumTile<rows, panel_vectors, Whole> tile{};
   Vectors<rows * panel_vectors> sums;
-#pragma GCC unroll 16
-  for (Vector& sum : sums) {
-    sum = splat(0);
-  }
+  tile.fill(sums, 0);
 
   Vector* const first_sum = sums;
   for_each_weight(panel, product.depth,
@@ -134,20 +133,11 @@ void multiply_rows(const BlockPanel& panel, const PanelProduct& product) {
                     }
                   });
 
-#pragma GCC unroll 16
-  for (std::int64_t index = 0; index < rows * panel_vectors; ++index) {
-    const std::int64_t row = index / panel_vectors;
-    const std::int64_t column = index % panel_vectors * lanes;
-    const std::int64_t count = std::min(lanes, product.extent.columns - column);
-
-    if (count > 0) {
-      Vector sum = sums[index];
-      for (const ConstTile& addend : product.addends) {
-        sum += load(addend.row<float>(row) + column, count);
-      }
-      store(sum, product.result + row * product.result_stride + column, count);
-    }
+  for (const ConstTile& addend : product.addends) {
+    tile.template combine<add>(sums, addend.row<float>(0), addend.row_stride / float_bytes);
   }
+  tile.finish(sums, product.finish);
+  tile.write(sums, product.result, product.result_stride);
 }
 
 template <std::size_t... index>

@@ -23,8 +23,9 @@ struct BlockMultiplier {
   /// Writes the floats of a `PanelProduct::panel`. The extent's rows are steps of the depth.
   void (*dequantize)(const BlockPanel& panel, Extent extent, float* floats);
 
-  /// For up to this many rows, `multiply` gives the bits of `dequantize` and the `Multiplier`
-  /// without storing a weight. It ignores the product's own panel and what is upcoming.
+  /// For a panel's full width and up to this many rows, `multiply` gives the bits of `dequantize`
+  /// and the `Multiplier` without storing a weight. It ignores the product's own panel and what is
+  /// upcoming.
   std::int64_t most_rows;
   void (*multiply)(const BlockPanel& panel, const PanelProduct& product);
 };

@@ -69,7 +69,7 @@ HWY_INLINE VectorOf<T> load_elements(const ConstTile& from, std::int64_t count) 
 
 /// Integers that do not fit wrap.
 template <class T>
-HWY_INLINE void store_elements(VectorOf<T> vector, T* destination) {
+HWY_INLINE void store_elements(VectorOf<T> vector, T* destination, Whole /*count*/ = {}) {
   if constexpr (sizeof(T) == sizeof(float)) {
     hn::StoreU(vector, Widened<T>(), destination);
   } else {

@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/byte_rows-inl.h"
+#include "cpu/simd/finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -18,8 +19,9 @@ namespace {
 /// What differs between the tiles of a product.
 struct TileOperands {
   const std::int32_t* left;
-  std::int32_t* result;
-  std::int64_t result_stride;
+
+  /// Dense rows of a panel's width.
+  std::int32_t* sums;
 
   /// Each turn prefetches a line, `pace` bytes after the last.
   const std::byte* ahead;
@@ -73,14 +75,45 @@ void multiply_tile(const IntegerProduct& product, const std::int32_t* zero_point
 
 #pragma GCC unroll 24
   for (std::int64_t index = 0; index < rows * tile_vectors; ++index) {
-    store_elements(sums[index], tile.result + index / tile_vectors * tile.result_stride +
-                                    index % tile_vectors * lanes);
+    store_elements(sums[index], tile.sums + index * lanes);
   }
 }
 
 template <class Method, std::size_t... index>
 constexpr auto list_tiles(std::index_sequence<index...> /*unused*/) {
   return std::array{multiply_tile<Method, index + 1>...};
+}
+
+/// Takes sums from the tile that begins at `row` to the result, from `column` on. All methods share
+/// this, since the steps of an epilogue are long to compile.
+template <std::int64_t rows, std::int64_t vectors, class Last>
+HWY_INLINE void finish_sums(const IntegerProduct& product, const std::int32_t* sums,
+                            std::int64_t row, std::int64_t column, Last last) {
+  Vectors<rows * vectors> results;
+#pragma GCC unroll 24
+  for (std::int64_t index = 0; index < rows * vectors; ++index) {
+    const IntegerVector sum = load_elements(sums + index * lanes);
+    results[index] =
+        product.gives_floats ? hn::ConvertTo(Floats(), sum) : hn::BitCast(Floats(), sum);
+  }
+
+  const SumTile<rows, vectors, Last> tile{last};
+  tile.finish(results, product.finish.from(row, column));
+  tile.write(results, product.result + row * product.result_stride + column, product.result_stride);
+}
+
+HWY_NOINLINE void finish_rows(const IntegerProduct& product, const std::int32_t* sums, Range rows) {
+  const std::int64_t columns = product.extent.columns;
+  std::int64_t row = rows.first;
+
+  for (; columns == panel_columns && row + 2 <= rows.end(); row += 2, sums += 2 * panel_columns) {
+    finish_sums<2, tile_vectors>(product, sums, row, 0, Whole());
+  }
+  for (; row < rows.end(); ++row, sums += panel_columns) {
+    for (std::int64_t column = 0; column < columns; column += lanes) {
+      finish_sums<1, 1>(product, sums + column, row, column, lanes_between(0, columns - column));
+    }
+  }
 }
 
 /// Those of a panel's columns, made unsigned.
@@ -102,7 +135,7 @@ void multiply(const IntegerProduct& product) {
   constexpr std::int64_t tile_rows = Method::tile_rows;
   static constexpr auto tiles = list_tiles<Method>(std::make_index_sequence<tile_rows>());
 
-  const auto [rows, columns] = product.extent;
+  const std::int64_t rows = product.extent.rows;
   const std::array zero_points = zero_points_of(product);
 
   const std::int64_t turns = turns_of<Method>(product.depth);
@@ -116,20 +149,10 @@ void multiply(const IntegerProduct& product) {
     const std::int64_t height =
         remaining <= tile_rows ? remaining : std::min(tile_rows, (remaining + 1) / 2);
 
-    const std::int32_t* left = product.left + row * product.left_stride;
-    std::int32_t* result = product.result + row * product.result_stride;
-
-    if (columns == panel_columns) {
-      tiles[height - 1](product, zero_points.data(),
-                        {left, result, product.result_stride, ahead, pace});
-    } else {
-      std::array<std::int32_t, tile_rows * panel_columns> whole;
-      tiles[height - 1](product, zero_points.data(),
-                        {left, whole.data(), panel_columns, ahead, pace});
-      for (std::int64_t index = 0; index < height; ++index) {
-        std::copy_n(&whole[index * panel_columns], columns, result + index * product.result_stride);
-      }
-    }
+    alignas(cache_line_bytes) std::array<std::int32_t, tile_rows * panel_columns> sums;
+    tiles[height - 1](product, zero_points.data(),
+                      {product.left + row * product.left_stride, sums.data(), ahead, pace});
+    finish_rows(product, sums.data(), {row, height});
 
     ahead += pace * turns;
     row += height;
@@ -165,6 +188,7 @@ void multiply_small_or_widened(const IntegerProduct& product) {
     run.extent.rows = end - first;
     run.left += first * product.left_stride;
     run.result += first * product.result_stride;
+    run.finish = product.finish.from(first, 0);
     (is_small(first) ? multiply<BySmallSums> : multiply<ByWords<WidenedProducts>>)(run);
   }
 }

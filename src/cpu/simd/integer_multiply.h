@@ -51,8 +51,11 @@ struct IntegerProduct {
   ConstTile right_zero_points{};
   bool right_is_signed = false;
 
-  std::int32_t* result = nullptr;
+  /// It gets the bits of int32 sums, or else the sums as floats, once they are finished.
+  float* result = nullptr;
   std::int64_t result_stride = 0;
+  bool gives_floats = false;
+  Finish finish;
 
   Prefetch upcoming;
 };

@@ -10,6 +10,30 @@
 namespace headrace {
 namespace {
 
+/// The same program for a first input that is cast to float32 already. Nothing if it reads that
+/// input in another way.
+std::optional<PointwiseProgram> without_first_cast(const PointwiseProgram& program) {
+  PointwiseProgram rest{.input_count = program.input_count};
+  std::vector<std::uint8_t> registers(program.input_count);
+  std::iota(registers.begin(), registers.end(), 0);
+
+  for (Instruction instruction : program.instructions()) {
+    const std::span sources = std::span(instruction.operands).first(arity_of(instruction.function));
+
+    if (std::ranges::count(sources, 0) == 0) {
+      for (std::uint8_t& source : instruction.operands) {
+        source = registers[source];
+      }
+      registers.push_back(rest.append(instruction));
+    } else if (instruction.function == Function::cast && instruction.dtype == DataType::float32) {
+      registers.push_back(0);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return rest;
+}
+
 /// Its inputs are those of the primitive, but that the left operand may be a vector, as for MatMul.
 class IntegerMatMul final : public Operation, public TakesEpilogue {
  public:
@@ -18,10 +42,12 @@ class IntegerMatMul final : public Operation, public TakesEpilogue {
   explicit IntegerMatMul(const IntegerMatMulParameters& parameters = {})
       : parameters_(parameters) {}
 
-  std::string describe() const { return to_string(parameters_.epilogue); }
+  std::string describe() const {
+    return fmt::format("{} {}", parameters_.gives_floats, to_string(parameters_.epilogue));
+  }
 
   void infer(Inference& rule) const override {
-    rule.set_type(has_epilogue() ? DataType::float32 : DataType::int32);
+    rule.set_type(parameters_.gives_floats ? DataType::float32 : DataType::int32);
 
     // The zero points broadcast to the product, as the operands of an epilogue do.
     infer_matrix_product(rule);
@@ -44,8 +70,12 @@ class IntegerMatMul final : public Operation, public TakesEpilogue {
   const Operator* with_epilogue(Graph& graph, const Node& node,
                                 const PointwiseProgram& epilogue) const override {
     const std::optional<Dims>& left = node.inputs[0]->facts.shape;
-    const bool is_matrix = left && left->size() >= 2;
-    return is_matrix && !has_epilogue() ? graph.intern(IntegerMatMul({epilogue})) : nullptr;
+    if (parameters_.gives_floats || !left || left->size() < 2) {
+      return nullptr;
+    }
+
+    const std::optional<PointwiseProgram> rest = without_first_cast(epilogue);
+    return rest ? graph.intern(IntegerMatMul({true, *rest})) : nullptr;
   }
 
  private:
@@ -59,8 +89,6 @@ class IntegerMatMul final : public Operation, public TakesEpilogue {
       rule.prove(false);
     }
   }
-
-  bool has_epilogue() const { return parameters_.epilogue.instruction_count > 0; }
 
   IntegerMatMulParameters parameters_;
 };

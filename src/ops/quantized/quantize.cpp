@@ -4,6 +4,7 @@
 #include "ops/pointwise/cast.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
+#include "primitives/quantize.h"
 
 namespace headrace {
 namespace {
@@ -125,21 +126,34 @@ void expand_dequantize(Expansion& node) {
                      centered * spread_input(node, 1, x));
 }
 
-void expand_dynamic_quantize(Expansion& node) {
-  const Term x(node, node.input(0));
-  const auto extreme = [&](std::string_view reduction) {
-    return Term(node, node.apply(reduction, {x}, {{"keepdims", std::int64_t{0}}}));
-  };
+class DynamicQuantize final : public Operation {
+ public:
+  explicit DynamicQuantize(const Definition& /*definition*/) {}
 
-  const Term lowest = extreme("ReduceMin").at_most(0);
-  const Term width = extreme("ReduceMax").at_least(0) - lowest;
-  const Term scale = select(width <= 0, x.like(1), width / 255);
-  const Term zero_point =
-      to_quantized(lowest.then(Function::negate) / scale, nullptr, DataType::uint8);
+  void infer(Inference& rule) const override {
+    rule.require_float32(0);
+    rule.set_type(DataType::uint8);
+    if (rule.has_ranks()) {
+      rule.set_shape(rule.shape(0));
+    }
 
-  node.set_outputs(
-      {to_quantized(x / scale, zero_point.to(x.dtype()), DataType::uint8), scale, zero_point});
-}
+    for (std::size_t output = 1; output < rule.output_count(); ++output) {
+      rule.set_type(output == 1 ? DataType::float32 : DataType::uint8, output);
+      rule.set_shape({}, output);
+    }
+    rule.prove();
+  }
+
+  static void convert(Conversion& node, Emitter& emit) {
+    const Handle<Layout> bytes = node.output_shape();
+    const Handle<Layout> scale = emit.dense_constant(DataType::float32, {});
+    const Handle<Layout> zero_point = emit.dense_constant(DataType::uint8, {});
+
+    node.set_outputs(emit.launch(emit.kernel_for(dynamic_quantize_primitive),
+                                 emit.constant(NoParameters()).id, {emit.dense(node.input(0))},
+                                 {{bytes, bytes}, {scale, scale}, {zero_point, zero_point}}));
+  }
+};
 
 }  // namespace
 
@@ -170,7 +184,7 @@ Term to_quantized(const Term& scaled, Value* zero_point, DataType dtype) {
 void register_quantize(Registrar& registrar) {
   registrar.add_internal<AlignParameter>();
   registrar.add_expansion("DequantizeLinear", 10, &expand_dequantize);
-  registrar.add_expansion("DynamicQuantizeLinear", 11, &expand_dynamic_quantize);
+  registrar.add<DynamicQuantize>("DynamicQuantizeLinear", 11);
   registrar.add_expansion("QuantizeLinear", 10, &expand_quantize);
 }
 

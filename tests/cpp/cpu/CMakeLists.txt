@@ -3,6 +3,7 @@ add_executable(cpu_tests
   block_matmul_test.cpp
   cast_test.cpp
   convolution_test.cpp
+  dynamic_quantize_test.cpp
   functions_test.cpp
   harness.cpp
   integer_matmul_test.cpp

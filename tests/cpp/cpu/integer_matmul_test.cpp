@@ -14,17 +14,17 @@ SUITE_ON_EACH_TARGET(IntegerMatMul);
 
 struct Choice {
   const simd::IntegerMultiplier* multiplier;
-  PointwiseProgram epilogue{};
+  IntegerMatMulParameters parameters{};
 };
 
 struct ChosenKernel : IntegerMatMulKernel {
   ChosenKernel(const Choice& choice, const Operands& operands)
-      : IntegerMatMulKernel({choice.epilogue}, operands, *choice.multiplier) {}
+      : IntegerMatMulKernel(choice.parameters, operands, *choice.multiplier) {}
 };
 
 /// `inputs` are the primitive's, but with the right operand before packing.
 Array multiply(const Choice& choice, std::vector<Array> inputs, const Shape& shape, int threads) {
-  const DataType dtype = choice.epilogue.instruction_count == 0 ? DataType::int32 : float32;
+  const DataType dtype = choice.parameters.gives_floats ? float32 : DataType::int32;
   inputs[1] = run<PackIntegersKernel>(NoParameters(), {inputs[1]}, inputs[1].shape(), threads);
   return run<ChosenKernel>(choice, inputs, shape, threads, dtype);
 }
@@ -168,25 +168,16 @@ TEST_P(IntegerMatMul, SharesRowsOrPanelsAmongThreads) {
 
 TEST_P(IntegerMatMul, GivesTheBitsOfASeparateEpilogue) {
   const Shape shape = {2, 27, 70};
-  const std::vector<Array> own = {bytes_of({2, 27, 9}, uint8), bytes_of({9, 70}, int8),
-                                  bytes_of({}, uint8), bytes_of({70}, int8)};
-  const Instruction to_float{Function::cast, float32, {0}};
+  const std::vector<Array> own = {Array::random({2, 27, 9}, 100, uint8), bytes_of({9, 70}, int8),
+                                  filled({}, uint8, 20), bytes_of({70}, int8)};
 
   const std::vector<PointwiseProgram> epilogues = {
-      program_of(4, {to_float}),
-      program_of(4, {to_float,
-                     {Function::multiply, float32, {4, 1}},
-                     {Function::add, float32, {2, 5}},
-                     {Function::add, float32, {6, 3}},
-                     {Function::gelu, float32, {7}}}),
-      program_of(4, {to_float,
-                     {Function::multiply, float32, {1, 4}},
-                     {Function::add, float32, {5, 4}},
-                     {Function::add, float32, {6, 2}}}),
-      program_of(4, {to_float, {Function::add, float32, {4, 3}}}),
-      program_of(4, {{Function::add, DataType::int32, {0, 0}},
-                     {Function::cast, float32, {4}},
-                     {Function::multiply, float32, {5, 1}}}),
+      program_of(4, {{Function::multiply, float32, {0, 1}},
+                     {Function::add, float32, {2, 4}},
+                     {Function::add, float32, {5, 3}},
+                     {Function::gelu, float32, {6}}}),
+      program_of(4, {{Function::multiply, float32, {1, 0}}, {Function::add, float32, {4, 0}}}),
+      program_of(4, {{Function::add, float32, {0, 3}}}),
   };
 
   for (const Shape& scale_shape : {Shape{}, Shape{70}, Shape{27, 1}, shape}) {
@@ -197,10 +188,13 @@ TEST_P(IntegerMatMul, GivesTheBitsOfASeparateEpilogue) {
 
     for (const simd::IntegerMultiplier& multiplier : simd::integer_multipliers()) {
       std::vector<Array> separate = operands;
-      separate.insert(separate.begin(), multiply({&multiplier}, own, shape, 1));
+      separate.insert(separate.begin(), multiply({&multiplier, {true}}, own, shape, 1));
+
+      const Array sums = multiply({&multiplier}, own, shape, 1);
+      EXPECT_TRUE(matches(separate[0], [&](const Shape& index) { return sums.at(index); }));
 
       for (const PointwiseProgram& epilogue : epilogues) {
-        EXPECT_TRUE(same_bits(multiply({&multiplier, epilogue}, fused, shape, 1),
+        EXPECT_TRUE(same_bits(multiply({&multiplier, {true, epilogue}}, fused, shape, 1),
                               run<PointwiseKernel>(epilogue, separate, shape)));
       }
     }

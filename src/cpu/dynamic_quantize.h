@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cpu/simd/quantize.h"
+#include "cpu/thread_pool.h"
+#include "primitives/quantize.h"
+
+namespace headrace::cpu {
+
+/// Two passes: one for the range, and one for the bytes.
+class DynamicQuantizeKernel {
+ public:
+  DynamicQuantizeKernel(const NoParameters& parameters, const Operands& operands);
+
+  /// An interval for each thread.
+  std::size_t workspace_bytes() const { return elements_.threads() * sizeof(simd::Interval); }
+
+  void launch(const Launch& launch) const;
+
+ private:
+  simd::Interval find_range(const Launch& launch) const;
+
+  const simd::QuantizeRoutines* routines_;
+  SharedWork elements_;
+};
+
+}  // namespace headrace::cpu
