@@ -30,6 +30,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   recurrence.cpp
   reduce.cpp
   resample.cpp
+  separable_convolution.cpp
   simd/block_multiply.cpp
   simd/cells.cpp
   simd/channelwise.cpp

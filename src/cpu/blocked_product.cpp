@@ -106,17 +106,16 @@ simd::Prefetch BlockedProduct::weights_of(const Block& block, std::int64_t panel
           depth.count * panels_.width(panel) * float_bytes};
 }
 
-simd::Prefetch BlockedProduct::share_of_next_rows(const Task& task, std::int64_t panel,
-                                                  Left left) const {
+BlockedProduct::Left BlockedProduct::left_in_place(const Task& task, const float* matrix,
+                                                   std::int64_t stride, Range depth) const {
   // Asking for memory that is not mapped is slow, since each request walks the page tables.
-  const std::int64_t rows = std::min(task.rows.count, row_blocks_.total() - task.rows.end());
-  if (!left.is_in_place || left.stride > 2 * depth_blocks_.piece_size()) {
-    return {};
-  }
+  const std::int64_t next_rows = std::min(task.rows.count, row_blocks_.total() - task.rows.end());
+  const bool is_worthwhile = depth.first == 0 && stride <= 2 * panels_.depth();
 
-  const std::int64_t share = rows * left.stride * float_bytes / task.panels.count;
-  const auto* start = reinterpret_cast<const std::byte*>(left.rows + task.rows.count * left.stride);
-  return {start + (panel - task.panels.first) * share, share};
+  return {matrix + task.rows.first * stride + depth.first,
+          stride,
+          {reinterpret_cast<const std::byte*>(matrix + task.rows.end() * stride),
+           is_worthwhile ? next_rows * stride * float_bytes : 0}};
 }
 
 void BlockedProduct::multiply_thin(const Block& block, Left left) const {
@@ -127,7 +126,7 @@ void BlockedProduct::multiply_thin(const Block& block, Left left) const {
       const Range depth = depth_blocks_[pass];
       simd::Prefetch ahead = weights_of(block, panel, pass);
       ahead.start += stream_distance_bytes;
-      multiply_panel(block, panel, depth, {left.rows + depth.first, left.stride}, ahead);
+      multiply_panel(block, panel, depth, {left.rows + depth.first, left.stride, {}}, ahead);
     }
   }
 }
@@ -138,7 +137,8 @@ void BlockedProduct::multiply_pass(const Block& block, std::int64_t pass, Left l
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
     simd::Prefetch next;
     if (block.task.follows_another) {
-      next = share_of_next_rows(block.task, panel, left);
+      const std::int64_t share = left.upcoming.bytes / panels.count;
+      next = {left.upcoming.start + (panel - panels.first) * share, share};
     } else if (panel + 1 < panels.end()) {
       next = weights_of(block, panel + 1, pass);
     } else if (pass + 1 < passes()) {

@@ -39,8 +39,8 @@ class BlockedProduct {
     const float* rows;
     std::int64_t stride;
 
-    /// Whether the next task's rows follow these in memory.
-    bool is_in_place = true;
+    /// What the next task's rows will come from. It is prefetched if the weights are near.
+    simd::Prefetch upcoming;
   };
 
   BlockedProduct(const Sizes& sizes, Epilogue epilogue, int threads);
@@ -48,6 +48,11 @@ class BlockedProduct {
   const Panels& panels() const { return panels_; }
 
   int threads() const { return threads_; }
+
+  std::int64_t most_rows() const { return row_blocks_.piece_size(); }
+
+  /// For a matrix that is read where it lies.
+  Left left_in_place(const Task& task, const float* matrix, std::int64_t stride, Range depth) const;
 
   /// The most floats that `left_of` is asked for at once, if each row has `slack` more.
   std::int64_t most_left_floats(std::int64_t slack) const;
@@ -105,7 +110,6 @@ class BlockedProduct {
                  Epilogue::Steps& storage) const;
 
   simd::Prefetch weights_of(const Block& block, std::int64_t panel, std::int64_t pass) const;
-  simd::Prefetch share_of_next_rows(const Task& task, std::int64_t panel, Left left) const;
 
   void multiply_thin(const Block& block, Left left) const;
   void multiply_pass(const Block& block, std::int64_t pass, Left left) const;

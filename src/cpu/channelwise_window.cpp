@@ -14,7 +14,7 @@ constexpr std::int64_t pixel_multiple = 8;
 ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window& window,
                                      const Operands& operands, double extra_cycles_per_element)
     : window_(window, operands.input(0)),
-      channels_(operands.output().shape.back()),
+      channels_(operands.input(0).shape.back()),
       most_run_pixels_(next_multiple(run_floats / (channels_ + 1) + 1, pixel_multiple)),
       routine_(simd::channelwise_routine(combination, window_.width)) {
   // About a cycle for each tap of a vector, which a few channels do not fill.

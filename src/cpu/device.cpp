@@ -17,6 +17,7 @@
 #include "cpu/recurrence.h"
 #include "cpu/reduce.h"
 #include "cpu/resample.h"
+#include "cpu/separable_convolution.h"
 #include "cpu/softmax.h"
 #include "cpu/streams.h"
 #include "cpu/transposed_convolution.h"
@@ -77,6 +78,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<RecurrenceKernel>(name, recurrence_primitive);
   registry.add<ReduceKernel>(name, reduce_primitive);
   registry.add<ResampleKernel>(name, resample_primitive);
+  registry.add<SeparableConvolutionKernel>(name, separable_convolution_primitive);
   registry.add<SoftmaxKernel>(name, softmax_primitive);
   registry.add<TransformFiltersKernel>(name, transform_filters_primitive);
   registry.add<TransposedConvolutionKernel>(name, transposed_convolution_primitive);

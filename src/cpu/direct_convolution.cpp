@@ -55,12 +55,14 @@ void DirectConvolution::launch(const Launch& launch) const {
 
       product_.multiply(launch, task, group, filters, [&](Range depth) -> BlockedProduct::Left {
         if (pixel_stride_) {
-          return {input + task.rows.first * *pixel_stride_ + depth.first, *pixel_stride_};
+          return product_.left_in_place(task, input, *pixel_stride_, depth);
         }
 
         const std::int64_t stride = patch_stride(depth.count);
         gather_(window_, {input, channels_, task.rows, depth, scratch, stride});
-        return {scratch, stride, /*is_in_place=*/false};
+        return {
+            scratch, stride,
+            group + depth.first == 0 ? window_.inputs_after(task.rows, input) : simd::Prefetch()};
       });
     }
   });

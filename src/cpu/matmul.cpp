@@ -33,14 +33,12 @@ MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& o
 void MatMulKernel::launch(const Launch& launch) const {
   product_.run([&](const BlockedProduct::Task& task, int /*slot*/) {
     const LoopNest::Offsets offsets = matrices_.offsets_at(task.matrix);
-    const std::int64_t stride = rows_.strides[left] / float_bytes;
-    const float* rows =
-        launch.input<float>(left) + offsets[left] / float_bytes + task.rows.first * stride;
+    const float* rows = launch.input<float>(left) + offsets[left] / float_bytes;
+    const float* packed = launch.input<float>(right) + offsets[right] / float_bytes;
 
-    product_.multiply(launch, task, 0, launch.input<float>(right) + offsets[right] / float_bytes,
-                      [&](Range depth) {
-                        return BlockedProduct::Left{rows + depth.first, stride};
-                      });
+    product_.multiply(launch, task, 0, packed, [&](Range depth) {
+      return product_.left_in_place(task, rows, rows_.strides[left] / float_bytes, depth);
+    });
   });
 }
 

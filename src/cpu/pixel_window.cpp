@@ -30,4 +30,21 @@ PixelWindow::Run PixelWindow::run_at(std::int64_t pixel) const {
           .columns = {pixel - row * width.output, 0}};
 }
 
+simd::Prefetch PixelWindow::inputs_after(Range pixels, const float* input) const {
+  if (pixels.end() + 2 * pixels.count > output_pixels() || width.step <= 0) {
+    return {};
+  }
+
+  const auto last_tap = [](const Axis& axis, std::int64_t position) {
+    return std::max<std::int64_t>(std::min(axis.locate(position, axis.taps - 1), axis.input - 1),
+                                  0) *
+           axis.step;
+  };
+  const Run next = run_at(pixels.end());
+  const float* start = input + next.sample * sample_step + last_tap(depth, next.layer) +
+                       last_tap(height, next.row) + last_tap(width, next.columns.first);
+  return {reinterpret_cast<const std::byte*>(start),
+          pixels.count * width.stride * width.step * float_bytes};
+}
+
 }  // namespace headrace::cpu

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/layout.h"
-#include "cpu/arithmetic.h"
+#include "cpu/simd/routines.h"
 #include "primitives/window.h"
 
 namespace headrace::cpu {
@@ -55,6 +55,10 @@ struct PixelWindow {
 
   /// An empty run that begins with that pixel.
   Run run_at(std::int64_t pixel) const;
+
+  /// The input that as many pixels after these will be the first to read, or the most of it that
+  /// lies together.
+  simd::Prefetch inputs_after(Range pixels, const float* input) const;
 
   /// Cuts the pixels into runs, and calls `visit` with each.
   template <class Visitor>

@@ -28,6 +28,7 @@ set(operator_files
   neural/normalize
   neural/pool
   neural/recurrent
+  neural/separable_convolution
   neural/softmax
   pointwise/activations
   pointwise/arithmetic

@@ -1,6 +1,7 @@
 #include "primitives/cost.h"
 
 #include "primitives/primitive.h"
+#include "primitives/separable_convolution.h"
 
 namespace headrace {
 namespace {
@@ -48,6 +49,15 @@ Cost cost_of_attention(const Operands& operands) {
 
 Cost cost_of_convolution(const Operands& operands) {
   return with_products(operands, operands.output(), operands.input(1).shape[1]);
+}
+
+Cost cost_of_separable_convolution(const Operands& operands) {
+  Layout between = operands.output();
+  between.shape.back() = operands.input(0).shape.back();
+
+  Cost cost = cost_of_convolution(operands);
+  cost.flops += with_products(operands, between, operands.input(2).shape[1]).flops;
+  return cost;
 }
 
 Cost cost_of_transposed_convolution(const Operands& operands) {

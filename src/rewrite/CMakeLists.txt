@@ -15,6 +15,7 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   powers.cpp
   repeated_heads.cpp
   run_of_nodes.cpp
+  separable_convolutions.cpp
   shape_arithmetic.cpp
   slice_regions.cpp
   streams.cpp

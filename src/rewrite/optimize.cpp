@@ -59,6 +59,7 @@ class Optimizer final : public Rewriter {
     walk_forward(graph_, fuse_pointwise);
     walk_forward(graph_, fuse_attention);
     walk_forward(graph_, fuse_epilogue);
+    walk_forward(graph_, fuse_separable_convolution);
 
     assign_streams(graph_, target_);
     if (target_.slicing != nullptr) {

@@ -46,6 +46,7 @@ void fuse_normalization(Graph& graph, Node& node);
 void fuse_pointwise(Graph& graph, Node& node);
 void fuse_attention(Graph& graph, Node& node);
 void fuse_epilogue(Graph& graph, Node& node);
+void fuse_separable_convolution(Graph& graph, Node& node);
 
 /// Puts independent branches on logical streams, unless some node names its own.
 void assign_streams(Graph& graph, const Target& target);

@@ -1,9 +1,7 @@
-#include "primitives/convolution.h"
+#include "ops/neural/convolution.h"
 
 #include "lowering/pixels.h"
 #include "ops/neural/plain_windows.h"
-#include "ops/neural/window.h"
-#include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -28,130 +26,6 @@ std::size_t rank_of(const Layout& layout) {
   return layout.rank();
 }
 
-/// Inputs: the data, the weights, the bias if there is one, then the epilogue's operands.
-class Convolution final : public Operation, public TakesEpilogue {
- public:
-  static constexpr std::string_view type_name = "Convolution";
-
-  Convolution(const Definition& definition, bool is_transposed, bool has_bias)
-      : geometry_(definition, is_transposed),
-        groups_(parse_groups(definition)),
-        has_bias_(has_bias) {}
-
-  std::string describe() const {
-    return fmt::format("{} {} {} {}", geometry_.describe(), groups_, has_bias_,
-                       to_string(epilogue_));
-  }
-
-  void infer(Inference& rule) const override {
-    rule.require_type(0, {DataType::float32, DataType::float64});
-    for (std::size_t index = 1; index < own_inputs(); ++index) {
-      rule.require_same_type(0, index);
-    }
-
-    rule.set_type(rule.dtype(0));
-    if (!rule.has_ranks()) {
-      if (rule.input(1).shape) {
-        rule.set_rank(rule.shape(1).size());
-      }
-      return;
-    }
-
-    const Dims shape = convolution_shape(geometry_, groups_, rule.shape(0), rule.shape(1));
-    require_window_rank(spatial_sizes(shape));
-    if (has_bias_) {
-      require_rank(rule.shape(2), 1, "the bias");
-      require_equal(rule.shape(2)[0], shape[1], "the sizes of the bias and of the filters");
-    }
-
-    rule.set_shape(shape);
-    rule.set_depth(axes_of(rule.shape(1), 1, shape.size()));
-    rule.link_axis(0, 0, 0);
-    rule.link(geometry_.row_link(rule.shape(1)[row_axis]));
-    infer_epilogue(rule, own_inputs());
-  }
-
-  void convert(Conversion& node, Emitter& emit) const {
-    if (node.node().output()->facts.dtype == DataType::float64) {
-      node.set_outputs(geometry_.is_transposed() ? launch_plain<true>(node, emit)
-                                                 : launch_plain<false>(node, emit));
-      return;
-    }
-
-    const TensorKernel kernel = emit.kernel_for(
-        geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
-
-    const TensorHandle packed = pack(node.input(1), emit);
-    std::vector<TensorHandle> operands = {as_pixels(emit, node.input(0)), packed};
-    if (transforms_filters(*node.node().inputs[1])) {
-      operands.push_back(emit.launch(transform_filters_primitive, {}, {packed}, packed.layout));
-    }
-    if (has_bias_) {
-      operands.push_back(emit.dense(node.input(2)));
-    }
-
-    const Handle<std::size_t> rank = emit.apply<&rank_of>("rank", node.input(1).shape);
-    for (const TensorHandle& operand : node.inputs(own_inputs())) {
-      operands.push_back(as_pixel_operand(emit, operand, rank));
-    }
-
-    const auto parameters = node.evaluate_with_halo<&Convolution::parameters>("window");
-    node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
-  }
-
-  const Operator* with_epilogue(Graph& graph, const Node& /*node*/,
-                                const PointwiseProgram& epilogue) const override {
-    if (epilogue_.instruction_count > 0) {
-      return nullptr;
-    }
-
-    Convolution fused = *this;
-    fused.epilogue_ = epilogue;
-    return graph.intern(fused);
-  }
-
- private:
-  std::size_t own_inputs() const { return has_bias_ ? 3 : 2; }
-
-  ConvolutionParameters parameters(const Inference& rule) const {
-    return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
-            has_bias_, epilogue_, geometry_.is_transposed()};
-  }
-
-  /// Whether the weights are constant does not count: a rewrite can change that, and they would
-  /// then give other bits.
-  bool transforms_filters(const Value& weights) const {
-    const std::optional<Dims>& shape = weights.facts.shape;
-    return !geometry_.is_transposed() && shape && shape->size() == 4 && (*shape)[2] == 3 &&
-           (*shape)[3] == 3 && can_transform_filters(geometry_.resolve_taps({3, 3}), groups_);
-  }
-
-  template <bool is_transposed>
-  static std::vector<TensorHandle> launch_plain(Conversion& node, Emitter& emit) {
-    std::vector<TensorHandle> operands = node.inputs();
-    for (TensorHandle& operand : operands) {
-      operand = emit.dense(operand);
-    }
-    return emit.launch_on_host<PlainConvolutionKernel<is_transposed>>(
-        "plain_convolution", node.evaluate_with_halo<&Convolution::parameters>("window"), operands,
-        node.output_shapes());
-  }
-
-  TensorHandle pack(const TensorHandle& weights, Emitter& emit) const {
-    const TensorHandle dense = emit.dense(weights);
-    const TensorHandle groups =
-        emit.view(dense, emit.apply<&by_groups>("by_groups", dense.layout, emit.constant(groups_)));
-    return emit.launch(
-        geometry_.is_transposed() ? pack_transposed_filters_primitive : pack_filters_primitive, {},
-        {groups}, groups.shape);
-  }
-
-  WindowGeometry geometry_;
-  std::int64_t groups_;
-  bool has_bias_;
-  PointwiseProgram epilogue_;
-};
-
 Expander expand_convolution(bool is_transposed) {
   return [is_transposed](Expansion& node) {
     std::vector<Value*> inputs = {node.input(0), node.input(1)};
@@ -165,6 +39,123 @@ Expander expand_convolution(bool is_transposed) {
 }
 
 }  // namespace
+
+Convolution::Convolution(const Definition& definition, bool is_transposed, bool has_bias)
+    : geometry_(definition, is_transposed),
+      groups_(parse_groups(definition)),
+      has_bias_(has_bias) {}
+
+std::string Convolution::describe() const {
+  return fmt::format("{} {} {} {}", geometry_.describe(), groups_, has_bias_, to_string(epilogue_));
+}
+
+void Convolution::infer(Inference& rule) const {
+  rule.require_type(0, {DataType::float32, DataType::float64});
+  for (std::size_t index = 1; index < own_inputs(); ++index) {
+    rule.require_same_type(0, index);
+  }
+
+  rule.set_type(rule.dtype(0));
+  if (!rule.has_ranks()) {
+    if (rule.input(1).shape) {
+      rule.set_rank(rule.shape(1).size());
+    }
+    return;
+  }
+
+  const Dims shape = convolution_shape(geometry_, groups_, rule.shape(0), rule.shape(1));
+  require_window_rank(spatial_sizes(shape));
+  if (has_bias_) {
+    require_rank(rule.shape(2), 1, "the bias");
+    require_equal(rule.shape(2)[0], shape[1], "the sizes of the bias and of the filters");
+  }
+
+  rule.set_shape(shape);
+  rule.set_depth(axes_of(rule.shape(1), 1, shape.size()));
+  rule.link_axis(0, 0, 0);
+  rule.link(geometry_.row_link(rule.shape(1)[row_axis]));
+  infer_epilogue(rule, own_inputs());
+}
+
+void Convolution::convert(Conversion& node, Emitter& emit) const {
+  if (node.node().output()->facts.dtype == DataType::float64) {
+    node.set_outputs(geometry_.is_transposed() ? launch_plain<true>(node, emit)
+                                               : launch_plain<false>(node, emit));
+    return;
+  }
+
+  const TensorKernel kernel = emit.kernel_for(
+      geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
+
+  std::vector<TensorHandle> operands = lower_operands(node.inputs(1), emit);
+  if (transforms_filters(*node.node().inputs[1])) {
+    const TensorHandle packed = operands.front();
+    operands.insert(operands.begin() + 1,
+                    emit.launch(transform_filters_primitive, {}, {packed}, packed.layout));
+  }
+  operands.insert(operands.begin(), as_pixels(emit, node.input(0)));
+
+  const auto parameters = node.evaluate_with_halo<&Convolution::parameters>("window");
+  node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
+}
+
+std::vector<TensorHandle> Convolution::lower_operands(std::span<const TensorHandle> inputs,
+                                                      Emitter& emit) const {
+  std::vector<TensorHandle> operands = {pack(inputs[0], emit)};
+  if (has_bias_) {
+    operands.push_back(emit.dense(inputs[1]));
+  }
+
+  const Handle<std::size_t> rank = emit.apply<&rank_of>("rank", inputs[0].shape);
+  for (const TensorHandle& operand : inputs.subspan(own_inputs() - 1)) {
+    operands.push_back(as_pixel_operand(emit, operand, rank));
+  }
+  return operands;
+}
+
+const Operator* Convolution::with_epilogue(Graph& graph, const Node& /*node*/,
+                                           const PointwiseProgram& epilogue) const {
+  if (epilogue_.instruction_count > 0) {
+    return nullptr;
+  }
+
+  Convolution fused = *this;
+  fused.epilogue_ = epilogue;
+  return graph.intern(fused);
+}
+
+ConvolutionParameters Convolution::parameters(const Inference& rule) const {
+  return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
+          has_bias_, epilogue_, geometry_.is_transposed()};
+}
+
+/// Whether the weights are constant does not count: a rewrite can change that, and they would
+/// then give other bits.
+bool Convolution::transforms_filters(const Value& weights) const {
+  const std::optional<Dims>& shape = weights.facts.shape;
+  return !geometry_.is_transposed() && shape && shape->size() == 4 && (*shape)[2] == 3 &&
+         (*shape)[3] == 3 && can_transform_filters(geometry_.resolve_taps({3, 3}), groups_);
+}
+
+template <bool is_transposed>
+std::vector<TensorHandle> Convolution::launch_plain(Conversion& node, Emitter& emit) {
+  std::vector<TensorHandle> operands = node.inputs();
+  for (TensorHandle& operand : operands) {
+    operand = emit.dense(operand);
+  }
+  return emit.launch_on_host<PlainConvolutionKernel<is_transposed>>(
+      "plain_convolution", node.evaluate_with_halo<&Convolution::parameters>("window"), operands,
+      node.output_shapes());
+}
+
+TensorHandle Convolution::pack(const TensorHandle& weights, Emitter& emit) const {
+  const TensorHandle dense = emit.dense(weights);
+  const TensorHandle groups =
+      emit.view(dense, emit.apply<&by_groups>("by_groups", dense.layout, emit.constant(groups_)));
+  return emit.launch(
+      geometry_.is_transposed() ? pack_transposed_filters_primitive : pack_filters_primitive, {},
+      {groups}, groups.shape);
+}
 
 void register_convolution(Registrar& registrar) {
   registrar.add_internal<Convolution>();

@@ -1,0 +1,62 @@
+#include "cpu/separable_convolution.h"
+
+namespace headrace::cpu {
+namespace {
+
+enum Operand : std::uint8_t { input, pointwise_filters, depthwise_filters, first_optional };
+
+Epilogue epilogue_between(const ConvolutionParameters& depthwise, const Operands& operands,
+                          std::size_t input_count) {
+  Shape shape = operands.output().shape;
+  shape.back() = operands.input(input).shape.back();
+
+  const Layout between = Layout::dense(DataType::float32, shape);
+  const Layout* output = &between;
+  return {
+      depthwise.epilogue, {operands.inputs.first(input_count), {&output, 1}}, depthwise.has_bias};
+}
+
+}  // namespace
+
+SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters& parameters,
+                                                       const Operands& operands)
+    : depthwise_inputs_(first_optional + (parameters.depthwise.has_bias ? 1 : 0) +
+                        parameters.depthwise.epilogue.input_count - 1),
+      depthwise_(simd::Combination::weighted_sum, parameters.depthwise.window, operands),
+      depthwise_epilogue_(epilogue_between(parameters.depthwise, operands, depthwise_inputs_)),
+      product_({.rows = depthwise_.window().output_pixels(),
+                .depth = depthwise_.channels(),
+                .columns = operands.output().shape.back()},
+               Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {}
+
+std::int64_t SeparableConvolutionKernel::slot_floats() const {
+  return next_multiple(product_.most_rows() * depthwise_.channels(),
+                       cache_line_bytes / float_bytes);
+}
+
+void SeparableConvolutionKernel::launch(const Launch& launch) const {
+  product_.run([&](const BlockedProduct::Task& task, int slot) {
+    float* rows = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
+    convolve_depthwise(launch, task.rows, rows);
+
+    const simd::Prefetch upcoming =
+        depthwise_.window().inputs_after(task.rows, launch.input<float>(input));
+    product_.multiply(launch, task, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
+      return BlockedProduct::Left{rows + depth.first, depthwise_.channels(), upcoming};
+    });
+  });
+}
+
+void SeparableConvolutionKernel::convolve_depthwise(const Launch& launch, Range pixels,
+                                                    float* rows) const {
+  // Where the whole result would have to begin, for these pixels to lie in the rows.
+  auto* whole = reinterpret_cast<std::byte*>(rows - pixels.first * depthwise_.channels());
+  const Launch part{launch.inputs.first(depthwise_inputs_), {&whole, 1}};
+
+  Epilogue::Steps storage;
+  depthwise_.combine(part, pixels, launch.input<float>(depthwise_filters),
+                     depthwise_epilogue_.steps(part, storage), [](const PixelWindow::Run&) {});
+  depthwise_epilogue_.run_rest(part, pixels, {0, depthwise_.channels()});
+}
+
+}  // namespace headrace::cpu

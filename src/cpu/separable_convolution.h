@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cpu/blocked_product.h"
+#include "cpu/channelwise_window.h"
+#include "primitives/separable_convolution.h"
+
+namespace headrace::cpu {
+
+/// A product whose rows are a depthwise convolution's results. A block of them is computed just
+/// before it is used, so it never leaves the cache, and the product prefetches what the next needs.
+class SeparableConvolutionKernel {
+ public:
+  SeparableConvolutionKernel(const SeparableParameters& parameters, const Operands& operands);
+
+  std::size_t workspace_bytes() const { return product_.threads() * slot_floats() * float_bytes; }
+
+  void launch(const Launch& launch) const;
+
+ private:
+  std::int64_t slot_floats() const;
+
+  void convolve_depthwise(const Launch& launch, Range pixels, float* rows) const;
+
+  /// Of the inputs, those up to the last that the depthwise convolution reads.
+  std::size_t depthwise_inputs_;
+
+  ChannelwiseWindow depthwise_;
+  Epilogue depthwise_epilogue_;
+  BlockedProduct product_;
+};
+
+}  // namespace headrace::cpu
