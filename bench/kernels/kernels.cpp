@@ -1,16 +1,21 @@
-// Times the CPU kernels one at a time, at the sizes of a small transformer.
+// Times the CPU kernels one at a time, at the sizes of a small transformer and of ResNet-50.
+// With --avx2, it leaves AVX-512 unused.
 
 #include <benchmark/benchmark.h>
+#include <hwy/targets.h>
 
 #include <algorithm>
 #include <random>
+#include <string_view>
 #include <vector>
 
 #include "base/memory.h"
 #include "cpu/attention.h"
+#include "cpu/convolution.h"
 #include "cpu/copy.h"
 #include "cpu/matmul.h"
 #include "cpu/normalize.h"
+#include "cpu/pack_filters.h"
 #include "cpu/targets.h"
 
 namespace headrace::cpu {
@@ -113,6 +118,27 @@ void matmul(benchmark::State& state, std::int64_t depth, std::int64_t columns) {
   report_share_of_peak(state, state.range(0) * depth * columns, state.range(1));
 }
 
+/// A direct convolution with a bias and a ReLU. The arguments are the output's side and the
+/// channels.
+void convolution(benchmark::State& state, std::int64_t taps, std::int64_t stride) {
+  const std::int64_t side = state.range(0);
+  const std::int64_t channels = state.range(1);
+  const WindowAxis axis{side * stride, side, taps, stride, 1, taps / 2, taps / 2};
+
+  Problem problem({floats({1, axis.input, axis.input, channels}),
+                   PackFiltersKernel::stored_layout(floats({1, channels, channels, taps, taps})),
+                   floats({channels})},
+                  floats({1, side, side, channels}));
+  const ConvolutionKernel kernel({{axis, axis}, 1, true, chain(1, {Function::relu})},
+                                 problem.operands(1));
+  std::byte* workspace = problem.allocate(kernel.workspace_bytes());
+
+  while (state.KeepRunning()) {
+    kernel.launch(problem.launch(workspace));
+  }
+  report_share_of_peak(state, side * side * channels * channels * taps * taps, 1);
+}
+
 Problem masked_heads(std::int64_t length) {
   const Layout split = permuted(floats({1, length, heads, head_width}), {0, 2, 1, 3});
   return {{split, split, split, floats({1, 1, 1, length})}, split};
@@ -173,6 +199,13 @@ void by_rows_and_threads(benchmark::internal::Benchmark* benchmark) {
       ->Unit(benchmark::kMicrosecond);
 }
 
+void by_side_and_channels(benchmark::internal::Benchmark* benchmark) {
+  benchmark->Args({56, 64})->Args({28, 128})->Args({14, 256})->Args({7, 512});
+  benchmark->ArgNames({"side", "channels"})->Unit(benchmark::kMicrosecond);
+}
+
+BENCHMARK_CAPTURE(convolution, 1x1, 1, 1)->Apply(by_side_and_channels);
+BENCHMARK_CAPTURE(convolution, 3x3_stride_2, 3, 2)->Apply(by_side_and_channels);
 BENCHMARK_CAPTURE(matmul, 384x384, hidden, hidden)->Apply(by_rows_and_threads);
 BENCHMARK_CAPTURE(matmul, 384x1536, hidden, 4 * hidden)->Apply(by_rows_and_threads);
 BENCHMARK_CAPTURE(matmul, 1536x384, 4 * hidden, hidden)->Apply(by_rows_and_threads);
@@ -188,3 +221,15 @@ BENCHMARK(prepare_attention);
 
 }  // namespace
 }  // namespace headrace::cpu
+
+int main(int count, char** arguments) {
+  benchmark::Initialize(&count, arguments);
+  if (count == 2 && std::string_view(arguments[1]) == "--avx2") {
+    hwy::DisableTargets(HWY_AVX3);
+  } else if (benchmark::ReportUnrecognizedArguments(count, arguments)) {
+    return 1;
+  }
+
+  benchmark::AddCustomContext("instructions", std::string(headrace::cpu::active_target()));
+  benchmark::RunSpecifiedBenchmarks();
+}

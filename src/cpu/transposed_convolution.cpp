@@ -25,10 +25,9 @@ std::int64_t taps_of(const Shape& weights) {
 std::optional<std::int64_t> input_under(const WindowAxis& axis, std::int64_t output,
                                         std::int64_t tap) {
   const std::int64_t distance = output - axis.locate(0, tap);
-  if (distance < 0 || distance % axis.stride != 0 || distance / axis.stride >= axis.input) {
-    return std::nullopt;
-  }
-  return distance / axis.stride;
+  const std::int64_t input = axis.stride == 1 ? distance : distance / axis.stride;
+  return input >= 0 && input < axis.input && input * axis.stride == distance ? std::optional(input)
+                                                                             : std::nullopt;
 }
 
 }  // namespace

@@ -64,6 +64,13 @@ HWY_INLINE void prefetch_tile(const float* first, std::int64_t stride) {
   }
 }
 
+/// Without this, GCC moves the sums from register to register between steps, and spills some.
+HWY_INLINE void hold_in_place([[maybe_unused]] Vector& sum) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+v"(sum.raw));
+#endif
+}
+
 /// Adds `steps` steps of the depth, and moves the operands on.
 template <std::int64_t steps, std::int64_t rows, std::int64_t vectors>
 HWY_INLINE void add_steps(Vector* sums, std::array<const float*, rows>& left, const float*& panel) {
@@ -82,6 +89,7 @@ HWY_INLINE void add_steps(Vector* sums, std::array<const float*, rows>& left, co
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
         Vector& sum = sums[row * vectors + vector];
         sum = hn::MulAdd(factor, weights[vector], sum);
+        hold_in_place(sum);
       }
     }
   }
