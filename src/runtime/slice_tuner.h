@@ -6,8 +6,8 @@
 
 namespace headrace {
 
-/// Slices with halos have a multiple of this many rows where they can. Kernels' tiles are 4 or 8
-/// rows high, and so none is part empty and all slices but the first and the last come out alike.
+/// Slices with halos have a multiple of this many rows where they can. Winograd's squares are then
+/// whole, and after a stride of 2 as well, so all slices but the first and the last come out alike.
 inline constexpr std::int64_t usual_rows = 8;
 
 /// What a region would do with memory.

@@ -1,0 +1,135 @@
+"""Convolutions store the channels innermost, and what stands between them keeps that order."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+
+import headrace as hr
+from support import assert_same_results, parse
+
+RANDOM = np.random.default_rng(0)
+
+WEIGHTS = {
+    "widen": (24, 3, 1, 1),
+    "mix": (24, 24, 1, 1),
+    "mix_joined": (24, 48, 1, 1),
+    "smooth": (24, 1, 3, 3),
+    "bias": (24,),
+    "gain": (24, 1, 1),
+}
+
+
+def serialized(body, outputs="y"):
+    """`wide` is a convolution's result."""
+    model = parse(f"""image (float[batch, 3, height, width] x) => ({outputs}) {{
+      wide = Conv(x, widen)
+      {body}
+    }}""")
+    for name, shape in WEIGHTS.items():
+        if name in body or name == "widen":
+            values = np.random.default_rng(len(name)).normal(size=shape).astype(np.float32)
+            model.graph.initializer.append(numpy_helper.from_array(values, name))
+    return model.SerializeToString()
+
+
+def image(batch=2, height=19, width=27):
+    return {"x": RANDOM.normal(size=(batch, 3, height, width)).astype(np.float32)}
+
+
+def kernels_of(source):
+    events = []
+    hr.load(source, streams=1).run(image(), observer=events.append)
+    return [event.kernel for event in events]
+
+
+def check(source):
+    """Against ONNX Runtime, and for the same bits with no rewrites and in slices."""
+    model = hr.load(source)
+    reference = onnxruntime.InferenceSession(source)
+
+    for inputs in [image(), image(1, 40, 33), image(3, 2, 2)]:
+        for ours, theirs in zip(
+            model.run(inputs).values(), reference.run(None, inputs), strict=True
+        ):
+            assert np.linalg.norm(ours - theirs) <= 1e-5 * np.linalg.norm(theirs)
+        assert_same_results(model, hr.load(source, optimize=False), inputs)
+        assert_same_results(model, hr.load(source, slicing=(3, 2)), inputs)
+
+
+BETWEEN = {
+    "two readers": "a = Tanh(wide) b = Conv(wide, mix) c = Conv(a, mix) y = Add(b, c)",
+    "a gate": "a = GlobalAveragePool(wide) b = Mul(wide, a) y = Conv(b, mix)",
+    "a pool": "a = MaxPool<kernel_shape = [2, 2]>(wide) y = Conv(a, mix)",
+    "joined channels": "a = Relu(wide) b = Concat<axis = 1>(wide, a) y = Conv(b, mix_joined)",
+    "joined rows": "a = Relu(wide) b = Concat<axis = 2>(wide, a) y = Conv(b, mix)",
+    "upsampling": """scales = Constant<value = float[4] {1, 1, 2, 3}>()
+        a = Resize(wide, , scales) y = Conv(a, mix)""",
+    "split channels": """a = Relu(wide) b = Concat<axis = 1>(wide, a)
+        c, d = Split<axis = 1, num_outputs = 2>(b) y = Conv(d, mix)""",
+}
+
+
+@pytest.mark.parametrize("body", BETWEEN.values(), ids=BETWEEN)
+def test_only_the_input_and_the_output_are_transposed(body):
+    source = serialized(body)
+    assert kernels_of(source).count("copy") == 2
+    check(source)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Softmax<axis = 1>(wide)",
+        "y = Flatten(wide)",
+        "axes = Constant<value = int64[2] {1, 3}>() y = ReduceSum(wide, axes)",
+        """scales = Constant<value = float[4] {1, 1, 2, 3}>()
+        y = Resize<mode = "linear">(wide, , scales)""",
+        "y = Concat<axis = 1>(x, wide)",
+    ],
+)
+def test_other_operators_read_pixels(body):
+    check(serialized(body))
+
+
+DEPTHWISE = "Conv<group = 24, pads = [1, 1, 1, 1]>(wide, smooth, bias)"
+
+SEPARABLE = {
+    "plain": f"a = {DEPTHWISE} y = Conv(a, mix)",
+    "strided": """a = Conv<group = 24, strides = [2, 2], pads = [1, 1, 1, 1]>(wide, smooth)
+        y = Conv(a, mix, bias)""",
+    "with epilogues": f"""a = {DEPTHWISE} b = Mul(a, gain) c = Tanh(b)
+        d = Conv(c, mix, bias) e = Add(d, wide) y = Elu(e)""",
+}
+
+APART = {
+    "read again": f"a = {DEPTHWISE} b = Conv(a, mix) y = Add(a, b)",
+    "an operand for each pixel": f"a = {DEPTHWISE} b = Mul(a, wide) y = Conv(b, mix)",
+    "a stride": f"a = {DEPTHWISE} y = Conv<strides = [1, 2]>(a, mix)",
+    "padding": f"a = {DEPTHWISE} y = Conv<pads = [0, 0, 0, 1]>(a, mix)",
+}
+
+
+@pytest.mark.parametrize("body", SEPARABLE.values(), ids=SEPARABLE)
+def test_a_depthwise_and_a_pointwise_convolution_are_one_kernel(body):
+    assert "separable_convolution" in kernels_of(serialized(body))
+    check(serialized(body))
+
+
+@pytest.mark.parametrize("body", APART.values(), ids=APART)
+def test_convolutions_that_are_not_separable_stay_apart(body):
+    assert "separable_convolution" not in kernels_of(serialized(body))
+    check(serialized(body))
+
+
+def test_a_depthwise_result_that_is_an_output_is_kept():
+    check(serialized(SEPARABLE["plain"], outputs="a, y"))
+
+
+def test_slices_never_cut_the_channels_of_pixels():
+    body = """a = GlobalAveragePool(wide) b = Mul(wide, a)
+        scales = Constant<value = float[4] {1, 1, 2, 2}>() y = Resize(b, , scales)"""
+    regions = hr.load(serialized(body), slicing=(2, 1)).plan(image()).regions
+
+    assert any(region.kind == "rows" or region.axis == 2 for region in regions)
+    assert all(region.axis != 1 for region in regions)
