@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/subnormals.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
@@ -122,7 +121,6 @@ void BlockMatMulKernel::launch(const Launch& launch) const {
   const std::int64_t passes = std::max<std::int64_t>(passes_.count(), 1);
 
   tasks_.run([&](const ProductTasks::Task& task, int slot) {
-    const FlushSubnormals flush;
     Epilogue::Steps storage;
     const Block block{launch, task.rows, epilogue_.steps(launch, storage),
                       reinterpret_cast<float*>(launch.workspace) + slot * slot_floats()};

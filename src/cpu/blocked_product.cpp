@@ -11,9 +11,8 @@ namespace {
 /// It decides the order of the sums, so it depends on nothing that a call can change.
 constexpr std::int64_t most_block_depth = 512;
 
-/// The epilogue follows after this many rows of a panel. With 6, its calls cost 5% more time. It is
-/// a multiple of every tile's height.
-constexpr std::int64_t strip_rows = 24;
+/// The epilogue follows after this many rows of a panel. With 6, its calls cost 5% more time.
+constexpr std::int64_t strip_rows = ProductTasks::whole_tiles;
 
 /// With fewer rows than this, a block waits for its weights, and threads do better to share those.
 constexpr std::int64_t least_block_rows = 48;
@@ -47,54 +46,30 @@ void BlockedProduct::choose_blocks(const Sizes& sizes, int threads) {
   const double cycles =
       static_cast<double>(matrices * groups * divide_up(columns, multiplier.lanes)) *
       static_cast<double>(depth + 4) * static_cast<double>(rows + 16) / 2;
-  threads_ = useful_threads(threads, cycles);
-  const std::int64_t tasks_per_matrix = divide_up(threads_, matrices);
+  const std::int64_t small_rows = std::max(small_block_floats / (depth + columns), strip_rows);
 
-  if (keeps_weights_) {
-    const std::int64_t wanted = std::max(small_block_floats / (depth + columns), strip_rows);
-    row_blocks_ = Partition::into(next_multiple(rows / wanted, tasks_per_matrix), rows,
-                                  rows < 8 * wanted ? 2 : strip_rows);
-  } else {
-    // The left operand's block takes a third of the cache, beside two panels and the result.
-    const std::int64_t cached_rows =
-        second_level_cache_bytes() / 3 /
-        (std::max(depth_blocks_.piece_size(), multiplier.panel_columns) * float_bytes);
-
-    std::int64_t blocks = divide_up(rows, std::max(cached_rows, least_block_rows));
-    blocks = std::max(blocks,
-                      std::min(next_multiple(blocks, tasks_per_matrix), rows / least_block_rows));
-    row_blocks_ = Partition::into(blocks, rows, 2);
-  }
-  panel_groups_ =
-      Partition::into(divide_up(tasks_per_matrix, row_blocks_.count()), panels_.count());
-
-  // Several shares for each thread, so that the others can make up for one that is late or slow.
-  const std::int64_t tasks = matrices * row_blocks_.count() * panel_groups_.count();
-  const std::int64_t rounds = threads_ == 1 ? 1 : 4;
-  shares_ = Partition(tasks, keeps_weights_ ? tasks / (threads_ * rounds) : 1);
+  tasks_ = ProductTasks(
+      {.matrices = matrices,
+       .rows = rows,
+       .panels = panels_.count(),
+       .cycles = cycles,
+       .row_bytes = std::max(depth_blocks_.piece_size(), multiplier.panel_columns) * float_bytes,
+       .least_block_rows = least_block_rows,
+       .small_block_rows = keeps_weights_ ? small_rows : 0},
+      threads);
 }
 
 std::int64_t BlockedProduct::most_left_floats(std::int64_t slack) const {
-  const std::int64_t rows = row_blocks_.piece_size();
+  const std::int64_t rows = most_rows();
   const std::int64_t thin_rows = std::min(rows, panels_.multiplier().tile_rows - 1);
   return std::max(rows * (depth_blocks_.piece_size() + slack),
                   thin_rows * (panels_.depth() + slack));
 }
 
-BlockedProduct::Task BlockedProduct::task_at(std::int64_t index, bool follows_another) const {
-  const std::int64_t block = index / panel_groups_.count();
-  const std::int64_t row_block = block % row_blocks_.count();
-
-  return {.matrix = block / row_blocks_.count(),
-          .rows = row_blocks_[row_block],
-          .panels = panel_groups_[index % panel_groups_.count()],
-          .follows_another = follows_another && row_block > 0};
-}
-
 BlockedProduct::Block BlockedProduct::block_of(const Launch& launch, const Task& task,
                                                std::int64_t group, const float* packed,
                                                Epilogue::Steps& storage) const {
-  const std::int64_t row = task.matrix * row_blocks_.total() + task.rows.first;
+  const std::int64_t row = task.matrix * tasks_.row_blocks().total() + task.rows.first;
   return {launch, task, packed,
           epilogue_.steps(launch, storage).from(row, group * panels_.columns().total())};
 }
@@ -109,7 +84,8 @@ simd::Prefetch BlockedProduct::weights_of(const Block& block, std::int64_t panel
 BlockedProduct::Left BlockedProduct::left_in_place(const Task& task, const float* matrix,
                                                    std::int64_t stride, Range depth) const {
   // Asking for memory that is not mapped is slow, since each request walks the page tables.
-  const std::int64_t next_rows = std::min(task.rows.count, row_blocks_.total() - task.rows.end());
+  const std::int64_t next_rows =
+      std::min(task.rows.count, tasks_.row_blocks().total() - task.rows.end());
   const bool is_worthwhile = depth.first == 0 && stride <= 2 * panels_.depth();
 
   return {matrix + task.rows.first * stride + depth.first,

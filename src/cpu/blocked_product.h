@@ -2,8 +2,7 @@
 
 #include "cpu/epilogue.h"
 #include "cpu/panels.h"
-#include "cpu/subnormals.h"
-#include "cpu/thread_pool.h"
+#include "cpu/product_tasks.h"
 
 namespace headrace::cpu {
 
@@ -23,16 +22,7 @@ class BlockedProduct {
     std::int64_t groups = 1;
   };
 
-  struct Task {
-    std::int64_t matrix;
-
-    /// Within that product.
-    Range rows;
-    Range panels;
-
-    /// Whether its thread has just done another with the same weights.
-    bool follows_another;
-  };
+  using Task = ProductTasks::Task;
 
   /// Some of the depth of a task's rows. The stride counts floats.
   struct Left {
@@ -47,9 +37,9 @@ class BlockedProduct {
 
   const Panels& panels() const { return panels_; }
 
-  int threads() const { return threads_; }
+  int threads() const { return tasks_.threads(); }
 
-  std::int64_t most_rows() const { return row_blocks_.piece_size(); }
+  std::int64_t most_rows() const { return tasks_.most_rows(); }
 
   /// For a matrix that is read where it lies.
   Left left_in_place(const Task& task, const float* matrix, std::int64_t stride, Range depth) const;
@@ -60,14 +50,7 @@ class BlockedProduct {
   /// Calls `work(task, slot)` for each task.
   template <class Work>
   void run(const Work& work) const {
-    parallel_for(shares_.count(), threads_, [&](std::int64_t share, int slot) {
-      const FlushSubnormals flushing;
-      const Range tasks = shares_[share];
-
-      for (std::int64_t index = tasks.first; index < tasks.end(); ++index) {
-        work(task_at(index, index > tasks.first), slot);
-      }
-    });
+    tasks_.run(work);
   }
 
   /// `left_of(depth)` gives a `Left` for that range of the depth.
@@ -105,7 +88,6 @@ class BlockedProduct {
 
   void choose_blocks(const Sizes& sizes, int threads);
 
-  Task task_at(std::int64_t index, bool follows_another) const;
   Block block_of(const Launch& launch, const Task& task, std::int64_t group, const float* packed,
                  Epilogue::Steps& storage) const;
 
@@ -125,13 +107,8 @@ class BlockedProduct {
   /// operand and the result pass through memory in the order of their addresses.
   bool keeps_weights_ = false;
 
-  Partition row_blocks_;
   Partition depth_blocks_;
-  Partition panel_groups_;
-
-  /// The tasks that a thread takes at once.
-  Partition shares_;
-  int threads_ = 1;
+  ProductTasks tasks_;
 };
 
 }  // namespace headrace::cpu

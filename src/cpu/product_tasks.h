@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "cpu/subnormals.h"
 #include "cpu/thread_pool.h"
 
 namespace headrace::cpu {
@@ -23,13 +24,22 @@ class ProductTasks {
 
     /// Threads share panels where they would get fewer rows than this.
     std::int64_t least_block_rows = 0;
+
+    /// Unless zero, the weights stay in the cache, and blocks have about this many rows instead.
+    std::int64_t small_block_rows = 0;
   };
 
   struct Task {
     std::int64_t matrix;
     Range rows;
     Range panels;
+
+    /// Whether its thread has just done another with the same weights.
+    bool follows_another;
   };
+
+  /// A multiple of every register tile's height.
+  static constexpr std::int64_t whole_tiles = 24;
 
   ProductTasks() = default;
 
@@ -37,25 +47,34 @@ class ProductTasks {
 
   int threads() const { return threads_; }
 
+  /// Of one matrix.
+  const Partition& row_blocks() const { return row_blocks_; }
+
   std::int64_t most_rows() const { return row_blocks_.piece_size(); }
 
-  /// Calls `body(task, slot)` for each task.
+  /// Calls `body(task, slot)` for each task, with subnormal numbers taken for zero.
   template <class Body>
   void run(const Body& body) const {
-    const std::int64_t count = matrices_ * row_blocks_.count() * panel_groups_.count();
-
-    parallel_for(count, threads_, [&](std::int64_t index, int slot) {
-      const std::int64_t block = index / panel_groups_.count();
-      body(Task{block / row_blocks_.count(), row_blocks_[block % row_blocks_.count()],
-                panel_groups_[index % panel_groups_.count()]},
-           slot);
-    });
+    const auto run_share = [&](std::int64_t share, int slot) {
+      const FlushSubnormals flushing;
+      const Range tasks = shares_[share];
+      for (std::int64_t index = tasks.first; index < tasks.end(); ++index) {
+        body(task_at(index, index > tasks.first), slot);
+      }
+    };
+    parallel_for(shares_.count(), threads_, run_share, cycles_);
   }
 
  private:
-  std::int64_t matrices_ = 0;
+  Task task_at(std::int64_t index, bool follows_another) const;
+
   Partition row_blocks_;
   Partition panel_groups_;
+
+  /// The tasks that a thread takes at once.
+  Partition shares_;
+
+  double cycles_ = 0;
   int threads_ = 1;
 };
 

@@ -155,7 +155,7 @@ struct PointwiseProgram {
 };
 
 /// Inputs: those of the program, which has an instruction at least. They have any strides and
-/// broadcast to the output's shape.
+/// broadcast to the output's shape. The output is dense, with its axes in any order.
 inline constexpr Primitive<PointwiseProgram> pointwise_primitive{"pointwise"};
 
 }  // namespace headrace
