@@ -1,13 +1,27 @@
 #include "lowering/pixels.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace headrace {
 namespace {
 
+/// Whether the channels lie side by side, and the other axes around them in their order.
 bool has_pixels(const Layout& layout) {
-  return layout.rank() > 2 && layout.shape[channel_axis] > 1 && layout.strides[channel_axis] == 1 &&
-         !layout.is_dense();
+  if (layout.rank() <= 2 || layout.shape[channel_axis] == 1 || layout.strides[channel_axis] != 1 ||
+      layout.is_dense()) {
+    return false;
+  }
+
+  const Layout view = channels_last(layout);
+  std::int64_t inner_stride = 0;
+  for (std::size_t axis = view.rank(); axis-- > 0;) {
+    if (view.shape[axis] > 1 &&
+        std::exchange(inner_stride, view.strides[axis]) > view.strides[axis]) {
+      return false;
+    }
+  }
+  return true;
 }
 
 Layout dense_pixels(const Layout& shape) {

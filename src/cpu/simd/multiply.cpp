@@ -178,7 +178,8 @@ void multiply_panel(const PanelProduct& product) {
 
   Prefetcher upcoming{product.upcoming.start, 0};
   if (product.upcoming.bytes > 0 && product.depth >= round_steps) {
-    const std::int64_t rounds = product.depth / round_steps * (tall_tiles + (rows > tall_tiles * tall ? 1 : 0));
+    const std::int64_t rounds =
+        product.depth / round_steps * (tall_tiles + (rows > tall_tiles * tall ? 1 : 0));
     upcoming.round_bytes = std::min(divide_up(product.upcoming.bytes, rounds),
                                     round_steps * most_bytes_per_step(rows));
   }
