@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import bfloat16
 import changing_lengths
 import decoder
 import first_result
@@ -20,6 +21,7 @@ from workloads import WORKLOADS, workloads_in
 
 PARTS = [
     "latency",
+    "bf16",
     "overhead",
     "host",
     "shapes",
@@ -54,6 +56,8 @@ def main() -> None:
     engines = ["headrace", *arguments.peers]
     if "latency" in arguments.parts:
         latency.report(engines, workloads, arguments.threads, arguments.rounds)
+    if "bf16" in arguments.parts:
+        bfloat16.report(workloads, arguments.threads, arguments.rounds)
     if "overhead" in arguments.parts:
         overhead.report(engines, arguments.rounds)
     if "host" in arguments.parts:

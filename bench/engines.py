@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
@@ -15,6 +15,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 Inputs = dict[str, NDArray[Any]]
+Precision = Literal["fp32", "bf16"]
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class Loaded:
     """The outputs in what `run` returned, in the graph's order."""
 
 
-def load_headrace(path: Path, threads: int) -> Loaded:
+def load_headrace(path: Path, threads: int, precision: Precision = "fp32") -> Loaded:
     import headrace
 
-    return Loaded(headrace.load(path, threads=threads).run, dict.values)
+    return Loaded(headrace.load(path, threads=threads, precision=precision).run, dict.values)
 
 
 def load_onnxruntime(path: Path, threads: int) -> Loaded:
@@ -43,11 +44,11 @@ def load_onnxruntime(path: Path, threads: int) -> Loaded:
     return Loaded(partial(session.run, [output.name for output in session.get_outputs()]), list)
 
 
-def compile_openvino(path: Path, threads: int) -> Any:
+def compile_openvino(path: Path, threads: int, precision: Precision = "fp32") -> Any:
     import openvino
 
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         # The others use any logical processor, and all of them share the calling thread.
@@ -57,12 +58,16 @@ def compile_openvino(path: Path, threads: int) -> Any:
     return openvino.Core().compile_model(str(path), "CPU", settings)
 
 
-def load_openvino(path: Path, threads: int) -> Loaded:
-    request = compile_openvino(path, threads).create_infer_request()
+def load_openvino(path: Path, threads: int, precision: Precision = "fp32") -> Loaded:
+    request = compile_openvino(path, threads, precision).create_infer_request()
     return Loaded(partial(request.infer, share_inputs=True), lambda results: results.to_tuple())
 
 
-ENGINES = {"headrace": load_headrace, "onnxruntime": load_onnxruntime, "openvino": load_openvino}
+ENGINES: dict[str, Callable[[Path, int], Loaded]] = {
+    "headrace": load_headrace,
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+}
 
 
 def version(engine: str) -> str:

@@ -79,6 +79,10 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
           "--streams", [&arguments](int count) { arguments.load.streams = count; },
           "The most streams for independent branches (default: as many as pay)")
       ->check(at_least_one());
+  parser
+      ->add_option("--precision", arguments.load.precision,
+                   "The type that products round their operands to (default: fp32)")
+      ->check(CLI::IsMember({"fp32", "bf16"}));
   parser->add_flag_callback(
       "--no-slicing", [&arguments] { arguments.load.slicing = false; },
       "Run a large call whole, not a slice at a time");

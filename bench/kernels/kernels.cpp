@@ -89,9 +89,10 @@ void report_share_of_peak(benchmark::State& state, std::int64_t multiply_adds,
 
 /// With a bias, then a GELU if the product widens, and a residual if not.
 std::pair<MatMulParameters, Problem> linear_layer(std::int64_t rows, std::int64_t depth,
-                                                  std::int64_t columns) {
+                                                  std::int64_t columns,
+                                                  DataType operands = DataType::float32) {
   std::vector inputs = {floats({1, rows, depth}),
-                        PackMatrixKernel::stored_layout(floats({depth, columns})),
+                        PackMatrixKernel::stored_layout(Layout::dense(operands, {depth, columns})),
                         floats({columns})};
   const Layout output = floats({1, rows, columns});
 
@@ -102,9 +103,11 @@ std::pair<MatMulParameters, Problem> linear_layer(std::int64_t rows, std::int64_
   return {MatMulParameters{chain(3, {Function::add, Function::add})}, Problem(inputs, output)};
 }
 
-void matmul(benchmark::State& state, std::int64_t depth, std::int64_t columns) {
-  auto [parameters, problem] = linear_layer(state.range(0), depth, columns);
+void matmul(benchmark::State& state, std::int64_t depth, std::int64_t columns,
+            DataType operands = DataType::float32) {
+  auto [parameters, problem] = linear_layer(state.range(0), depth, columns, operands);
   const MatMulKernel kernel(parameters, problem.operands(state.range(1)));
+  std::byte* workspace = problem.allocate(kernel.workspace_bytes());
 
   // Each launch reads other weights, so that they are as cold as a model's.
   constexpr std::size_t all_bytes = 42 << 20;
@@ -113,7 +116,7 @@ void matmul(benchmark::State& state, std::int64_t depth, std::int64_t columns) {
 
   for (std::size_t launch = 0; state.KeepRunning(); ++launch) {
     problem.move_input(1, weights + launch % (all_bytes / bytes) * bytes);
-    kernel.launch(problem.launch());
+    kernel.launch(problem.launch(workspace));
   }
   report_share_of_peak(state, state.range(0) * depth * columns, state.range(1));
 }
@@ -209,6 +212,10 @@ BENCHMARK_CAPTURE(convolution, 3x3_stride_2, 3, 2)->Apply(by_side_and_channels);
 BENCHMARK_CAPTURE(matmul, 384x384, hidden, hidden)->Apply(by_rows_and_threads);
 BENCHMARK_CAPTURE(matmul, 384x1536, hidden, 4 * hidden)->Apply(by_rows_and_threads);
 BENCHMARK_CAPTURE(matmul, 1536x384, 4 * hidden, hidden)->Apply(by_rows_and_threads);
+BENCHMARK_CAPTURE(matmul, 384x1536_bf16, hidden, 4 * hidden, DataType::bfloat16)
+    ->Apply(by_rows_and_threads);
+BENCHMARK_CAPTURE(matmul, 1536x384_bf16, 4 * hidden, hidden, DataType::bfloat16)
+    ->Apply(by_rows_and_threads);
 BENCHMARK(attention)->Apply(by_rows_and_threads);
 BENCHMARK(layer_norm)->Apply(by_rows_and_threads);
 BENCHMARK(transpose)

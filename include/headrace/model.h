@@ -53,6 +53,10 @@ struct LoadOptions {
   /// Only "cpu" so far.
   std::string device = "cpu";
 
+  /// "fp32", or "bf16" to round the operands of matrix products, convolutions and attention to
+  /// bfloat16. Sums and tensors are float32 either way.
+  std::string precision = "fp32";
+
   /// With `false`, the graph is lowered as written, without rewrites.
   bool optimize = true;
 

@@ -18,6 +18,7 @@ def load(
     *,
     threads: int | None = None,
     device: str = "cpu",
+    precision: Literal["fp32", "bf16"] = "fp32",
     optimize: bool = True,
     outputs: Iterable[str] | None = None,
     streams: int | None = None,
@@ -34,6 +35,8 @@ def load(
         threads: The most threads that one call may use, the caller's included. By default, as
             many as the process may run at once.
         device: Only "cpu" so far.
+        precision: "bf16" rounds the operands of matrix products, convolutions and attention to
+            bfloat16. Sums and tensors are float32 either way.
         optimize: With False, the graph runs as written, without rewrites.
         outputs: The values to compute, inner ones too. By default, the graph's outputs.
         streams: The most streams that the graph's independent branches are spread over. By
@@ -55,6 +58,7 @@ def load(
     options = _core.LoadOptions(
         threads=threads,
         device=device,
+        precision=precision,
         optimize=bool(optimize),
         outputs=outputs,
         streams=streams,

@@ -93,11 +93,13 @@ Slicing to_slicing(const SlicingChoice& choice) {
 
 void define_loading(nb::module_& module) {
   const auto construct = [](LoadOptions* self, std::optional<int> threads, std::string device,
-                            bool optimize, nb::handle outputs, std::optional<int> streams,
-                            const SlicingChoice& slicing, nb::handle state, nb::handle state_prefix,
-                            nb::handle mock, nb::handle plugins) {
+                            std::string precision, bool optimize, nb::handle outputs,
+                            std::optional<int> streams, const SlicingChoice& slicing,
+                            nb::handle state, nb::handle state_prefix, nb::handle mock,
+                            nb::handle plugins) {
     new (self) LoadOptions{.threads = threads,
                            .device = std::move(device),
+                           .precision = std::move(precision),
                            .optimize = optimize,
                            .outputs = to_names(outputs, "outputs"),
                            .streams = streams,
@@ -109,9 +111,9 @@ void define_loading(nb::module_& module) {
   };
 
   nb::class_<LoadOptions>(module, "LoadOptions")
-      .def("__init__", construct, "threads"_a.none(), "device"_a, "optimize"_a, "outputs"_a.none(),
-           "streams"_a.none(), "slicing"_a, "state"_a.none(), "state_prefix"_a.none(),
-           "mock"_a.none(), "plugins"_a.none());
+      .def("__init__", construct, "threads"_a.none(), "device"_a, "precision"_a, "optimize"_a,
+           "outputs"_a.none(), "streams"_a.none(), "slicing"_a, "state"_a.none(),
+           "state_prefix"_a.none(), "mock"_a.none(), "plugins"_a.none());
   module.def("load_file", &load<std::filesystem::path>);
   module.def("load_bytes", &load_bytes);
 }

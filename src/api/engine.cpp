@@ -20,13 +20,24 @@ void require_positive(std::optional<std::int64_t> count, std::string_view name) 
   }
 }
 
+DataType parse_precision(const std::string& name) {
+  if (name != "fp32" && name != "bf16") {
+    fail<InputError>("precision must be 'fp32' or 'bf16', but is '{}'", name);
+  }
+  return name == "bf16" ? DataType::bfloat16 : DataType::float32;
+}
+
 Target make_target(const LoadOptions& options, const Registries& registries, const Device& device) {
   require_positive(options.threads, "threads");
   require_positive(options.streams, "streams");
 
   const int available = cpu::available_threads();
-  return {registries, device, std::min(options.threads.value_or(available), available),
-          options.streams, slice_settings(options, device)};
+  return {.registries = registries,
+          .device = device,
+          .threads = std::min(options.threads.value_or(available), available),
+          .streams = options.streams,
+          .slicing = slice_settings(options, device),
+          .precision = parse_precision(options.precision)};
 }
 
 std::vector<Region::Update> updates_of(const VariableLayout& layout) {

@@ -125,19 +125,6 @@ std::optional<Layout> reshaped(const Layout& layout, const Shape& shape) {
   return view;
 }
 
-std::optional<std::int64_t> plane_stride(const Layout& layout) {
-  Shape matrix{1, 1};
-  for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
-    matrix[axis < 2 ? 0 : 1] *= layout.shape[axis];
-  }
-
-  const std::optional<Layout> view = reshaped(layout, matrix);
-  if (!view || (matrix[1] > 1 && view->strides[1] != 1)) {
-    return std::nullopt;
-  }
-  return view->strides[0];
-}
-
 std::string to_string(const Shape& shape) {
   return fmt::format("[{}]", fmt::join(shape, ", "));
 }

@@ -55,10 +55,6 @@ Layout permuted(const Layout& layout, const PerAxis<std::int64_t>& order);
 /// express it. The element counts must be equal.
 std::optional<Layout> reshaped(const Layout& layout, const Shape& shape);
 
-/// A *plane* is all axes from the third on. If each plane is dense and they are evenly spaced, this
-/// is the distance from one to the next, in elements.
-std::optional<std::int64_t> plane_stride(const Layout& layout);
-
 /// Such as "[8, 128]".
 std::string to_string(const Shape& shape);
 

@@ -18,6 +18,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   loop_nest.cpp
   machine.cpp
   matmul.cpp
+  matrix_unit.cpp
   narrow_casts.cpp
   normalize.cpp
   pack_filters.cpp
@@ -31,6 +32,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   reduce.cpp
   resample.cpp
   separable_convolution.cpp
+  simd/bfloat16_multiply.cpp
   simd/block_multiply.cpp
   simd/cells.cpp
   simd/channelwise.cpp

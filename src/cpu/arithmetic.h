@@ -10,6 +10,17 @@ namespace headrace::cpu {
 
 inline constexpr std::int64_t float_bytes = sizeof(float);
 inline constexpr std::int64_t cache_line_bytes = 64;
+inline constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
+
+constexpr std::int64_t whole_lines(std::int64_t floats) {
+  return next_multiple(floats, line_floats);
+}
+
+/// A stride for rows of that many floats. With an odd number of cache lines, they do not compete
+/// for the same sets.
+constexpr std::int64_t odd_lines(std::int64_t floats) {
+  return whole_lines(floats) | line_floats;
+}
 
 /// The position of an axis that counts from the end when negative.
 constexpr std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {

@@ -5,7 +5,9 @@
 #include <cmath>
 #include <utility>
 
+#include "cpu/matrix_unit.h"
 #include "cpu/tile_routines.h"
+#include "primitives/precision.h"
 
 namespace headrace::cpu {
 namespace {
@@ -16,15 +18,10 @@ enum HeadOffset : std::uint8_t { key_offset, value_offset };
 
 enum RowOffset : std::uint8_t { query_offset, result_offset };
 
-constexpr std::int64_t floats_per_line = cache_line_bytes / float_bytes;
-
 /// A block's scores are read and written five times, so they should stay in the first-level cache.
 constexpr std::int64_t score_block_bytes = 24 << 10;
+constexpr std::int64_t least_block_rows = 12;
 constexpr std::int64_t most_block_rows = 48;
-
-std::int64_t whole_lines(std::int64_t floats) {
-  return next_multiple(floats, floats_per_line);
-}
 
 std::int64_t key_count(const Operands& operands) {
   const Layout& values = operands.input(value);
@@ -51,6 +48,7 @@ struct AttentionKernel::Scratch {
   Tile queries;
   Tile scores;
   Tile sums;
+  float* rounded_rows;
 };
 
 struct AttentionKernel::Head {
@@ -106,22 +104,25 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
 
   const std::int64_t rows_per_head = rows_.count() / heads_.count();
   const std::int64_t keys = key_count(operands);
-  keys_ = AttentionOperand({operands.input(query).shape.back(), keys}, key_strides.back(),
-                           key_strides[rank - 2], rows_per_head);
+  const std::int64_t depth = operands.input(query).shape.back();
+  const DataType rounded = operand_type(parameters.precision, depth);
+  keys_ = AttentionOperand({depth, keys}, key_strides.back(), key_strides[rank - 2], rows_per_head,
+                           rounded);
   values_ = AttentionOperand({keys, output.shape.back()}, value_strides[rank - 2],
-                             value_strides.back(), rows_per_head);
+                             value_strides.back(), rows_per_head, rounded);
 
-  // An odd number of cache lines, so that the rows do not compete for the same sets.
-  score_stride_ = whole_lines(keys) | floats_per_line;
+  score_stride_ = odd_lines(keys);
   choose_blocks(rows_per_head, operands.threads);
 }
 
 void AttentionKernel::choose_blocks(std::int64_t rows_per_head, int threads) {
-  const simd::Multiplier& multiplier = simd::multiplier();
+  const simd::Multiplier& multiplier = keys_.panels().multiplier();
   const std::int64_t cached_tiles =
       score_block_bytes / (score_stride_ * float_bytes * multiplier.tile_rows);
   const std::int64_t block_rows =
-      std::clamp(cached_tiles * multiplier.tile_rows, 2 * multiplier.tile_rows, most_block_rows);
+      std::clamp(cached_tiles, divide_up(least_block_rows, multiplier.tile_rows),
+                 most_block_rows / multiplier.tile_rows) *
+      multiplier.tile_rows;
   row_blocks_ = Partition(rows_per_head, std::min(block_rows, rows_per_head));
 
   // A score costs two dot products, and its exponential about 24 more multiply-adds. A row's
@@ -144,7 +145,12 @@ std::int64_t AttentionKernel::scratch_floats() const {
   const std::int64_t row_floats =
       whole_lines(keys_.depth()) + score_stride_ + whole_lines(values_.columns());
   return whole_lines(keys_.scratch_floats()) + whole_lines(values_.scratch_floats()) +
-         row_blocks_.piece_size() * row_floats;
+         row_blocks_.piece_size() * row_floats + rounded_words();
+}
+
+std::int64_t AttentionKernel::rounded_words() const {
+  return keys_.panels().left_words(
+      {row_blocks_.piece_size(), std::max(keys_.depth(), values_.depth())});
 }
 
 std::size_t AttentionKernel::workspace_bytes() const {
@@ -164,7 +170,8 @@ AttentionKernel::Scratch AttentionKernel::scratch_of(const Launch& launch, int s
           .values = take(values_.scratch_floats()),
           .queries = take_block(keys_.depth()),
           .scores = take_block(score_stride_),
-          .sums = take_block(values_.columns())};
+          .sums = take_block(values_.columns()),
+          .rounded_rows = take(rounded_words())};
 }
 
 AttentionKernel::Head AttentionKernel::prepare_head(const Launch& launch, std::int64_t index,
@@ -177,6 +184,7 @@ AttentionKernel::Head AttentionKernel::prepare_head(const Launch& launch, std::i
 void AttentionKernel::launch(const Launch& launch) const {
   work_.run([&](Range blocks, int slot) {
     const Scratch scratch = scratch_of(launch, slot);
+    const MatrixUnit matrix_unit(keys_.panels().multiplier().uses_matrix_unit);
 
     for (std::int64_t block = blocks.first; block < blocks.end();) {
       const std::int64_t index = block / row_blocks_.count();
@@ -204,7 +212,7 @@ void AttentionKernel::attend(const Launch& launch, const Head& head, Range rows,
               scratch.queries.from(run.first - rows.first, 0));
   });
 
-  keys_.multiply(rows.count, scratch.queries, head.keys, scratch.scores);
+  keys_.multiply(rows.count, scratch.queries, head.keys, scratch.scores, scratch.rounded_rows);
   score_program_.run_block(rows, {0, keys}, launch.inputs.subspan(first_score_operand),
                            scratch.scores);
 
@@ -219,7 +227,7 @@ void AttentionKernel::attend(const Launch& launch, const Head& head, Range rows,
     }
   }
 
-  values_.multiply(rows.count, scratch.scores, head.values, scratch.sums);
+  values_.multiply(rows.count, scratch.scores, head.values, scratch.sums, scratch.rounded_rows);
 
   rows_.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {
     const std::int64_t first = run.first - rows.first;

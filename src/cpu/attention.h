@@ -4,6 +4,7 @@
 
 #include "cpu/attention_operand.h"
 #include "cpu/loop_nest.h"
+#include "cpu/simd/routines.h"
 #include "cpu/thread_pool.h"
 #include "cpu/tile_program.h"
 #include "primitives/attention.h"
@@ -32,6 +33,7 @@ class AttentionKernel {
   void choose_blocks(std::int64_t rows_per_head, int threads);
 
   std::int64_t scratch_floats() const;
+  std::int64_t rounded_words() const;
   Scratch scratch_of(const Launch& launch, int slot) const;
   Head prepare_head(const Launch& launch, std::int64_t index, const Scratch& scratch) const;
 

@@ -9,9 +9,11 @@ constexpr std::int64_t most_rows_in_place = 16;
 }  // namespace
 
 AttentionOperand::AttentionOperand(Extent extent, std::int64_t row_stride,
-                                   std::int64_t column_stride, std::int64_t rows)
-    : panels_(extent.rows, extent.columns), row_stride_(row_stride), column_stride_(column_stride) {
-  if (rows > most_rows_in_place) {
+                                   std::int64_t column_stride, std::int64_t rows, DataType operands)
+    : panels_(extent.rows, extent.columns, simd::multiplier_for(operands)),
+      row_stride_(row_stride),
+      column_stride_(column_stride) {
+  if (rows > most_rows_in_place || operands != DataType::float32) {
     return;
   }
 
@@ -36,7 +38,7 @@ const float* AttentionOperand::prepare(const std::byte* start, float* scratch) c
 }
 
 void AttentionOperand::multiply(std::int64_t rows, const ConstTile& left, const float* prepared,
-                                const Tile& result) const {
+                                const Tile& result, float* scratch) const {
   if (in_place_ != nullptr) {
     in_place_({.extent = {rows, columns()},
                .depth = depth(),
@@ -49,12 +51,15 @@ void AttentionOperand::multiply(std::int64_t rows, const ConstTile& left, const 
     return;
   }
 
+  const LeftRows words = panels_.prepare_left(
+      {rows, depth()}, {left.row<float>(0), left.row_stride / float_bytes}, scratch);
+
   for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
     const Range columns = panels_.columns()[panel];
     panels_.multiplier().multiply({.extent = {rows, columns.count},
-                                   .depth = depth(),
-                                   .left = left.row<float>(0),
-                                   .left_stride = left.row_stride / float_bytes,
+                                   .depth = panels_.rows_for(depth()),
+                                   .left = words.words,
+                                   .left_stride = words.stride,
                                    .panel = prepared + panels_.offset(panel),
                                    .result = &result.at<float>(0, columns.first),
                                    .result_stride = result.row_stride / float_bytes});

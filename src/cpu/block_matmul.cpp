@@ -15,10 +15,6 @@ enum Operand : std::uint8_t { left, right };
 /// It decides the order of the sums, so it depends on nothing that a call can change.
 constexpr std::int64_t most_pass_depth = 512;
 
-/// The rest of the epilogue follows after this many rows of a panel, while they are in the
-/// first-level cache.
-constexpr std::int64_t strip_rows = 24;
-
 /// Each block of rows dequantizes the weights anew, which costs as much as this many more rows.
 constexpr std::int64_t dequantizing_rows = 5;
 constexpr std::int64_t least_block_rows = 32 * dequantizing_rows;
@@ -153,8 +149,9 @@ void BlockMatMulKernel::multiply_panel(const Block& block, std::int64_t panel, R
   }
 
   const bool is_last_pass = depth.end() == passes_.total();
-  const Partition strips(block.rows.count,
-                         is_last_pass && epilogue_.has_rest() ? strip_rows : block.rows.count);
+  const Partition strips(block.rows.count, is_last_pass && epilogue_.has_rest()
+                                               ? ProductTasks::strip_rows()
+                                               : block.rows.count);
 
   // Each strip prefetches its share of the next panel's blocks.
   const std::int64_t share =

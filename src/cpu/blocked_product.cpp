@@ -8,11 +8,9 @@
 namespace headrace::cpu {
 namespace {
 
-/// It decides the order of the sums, so it depends on nothing that a call can change.
+/// In rows of a panel. It decides the order of the sums, so it depends on nothing that a call can
+/// change.
 constexpr std::int64_t most_block_depth = 512;
-
-/// The epilogue follows after this many rows of a panel. With 6, its calls cost 5% more time.
-constexpr std::int64_t strip_rows = ProductTasks::whole_tiles;
 
 /// With fewer rows than this, a block waits for its weights, and threads do better to share those.
 constexpr std::int64_t least_block_rows = 48;
@@ -27,7 +25,7 @@ constexpr std::int64_t stream_distance_bytes = 8 << 10;
 }  // namespace
 
 BlockedProduct::BlockedProduct(const Sizes& sizes, Epilogue epilogue, int threads)
-    : panels_(sizes.depth, sizes.columns),
+    : panels_(sizes.depth, sizes.columns, simd::multiplier_for(sizes.operands)),
       epilogue_(std::move(epilogue)),
       result_stride_(sizes.groups * sizes.columns) {
   if (sizes.matrices * sizes.rows * result_stride_ > 0) {
@@ -37,31 +35,39 @@ BlockedProduct::BlockedProduct(const Sizes& sizes, Epilogue epilogue, int thread
 
 void BlockedProduct::choose_blocks(const Sizes& sizes, int threads) {
   const simd::Multiplier& multiplier = panels_.multiplier();
-  const auto [matrices, rows, depth, columns, groups] = sizes;
+  const auto [matrices, rows, depth, columns, groups, operands] = sizes;
 
-  depth_blocks_ = Partition::into(divide_up(depth, most_block_depth), depth);
-  keeps_weights_ = groups * panels_.float_count() * float_bytes <= second_level_cache_bytes() / 4;
+  depth_blocks_ = Partition::into(divide_up(panels_.rows_for(depth), most_block_depth), depth,
+                                  panels_.step_multiple());
+  keeps_weights_ = groups * panels_.word_count() * float_bytes <= second_level_cache_bytes() / 4;
 
-  // Two vector multiply-adds a cycle; but fetching a weight takes as long as using it 16 times.
+  // Two vector multiply-adds a cycle, or in practice eight on the matrix unit; but fetching a
+  // weight takes as long as 16 of those.
   const double cycles =
       static_cast<double>(matrices * groups * divide_up(columns, multiplier.lanes)) *
-      static_cast<double>(depth + 4) * static_cast<double>(rows + 16) / 2;
-  const std::int64_t small_rows = std::max(small_block_floats / (depth + columns), strip_rows);
+      static_cast<double>(panels_.rows_for(depth) + 4) *
+      static_cast<double>(rows / (multiplier.uses_matrix_unit ? 4 : 1) + 16) / 2;
+  const std::int64_t small_rows = std::max(small_block_floats / (depth + columns), strip_rows());
 
-  tasks_ = ProductTasks(
-      {.matrices = matrices,
-       .rows = rows,
-       .panels = panels_.count(),
-       .cycles = cycles,
-       .row_bytes = std::max(depth_blocks_.piece_size(), multiplier.panel_columns) * float_bytes,
-       .least_block_rows = least_block_rows,
-       .small_block_rows = keeps_weights_ ? small_rows : 0},
-      threads);
+  tasks_ = ProductTasks({.matrices = matrices,
+                         .rows = rows,
+                         .panels = panels_.count(),
+                         .cycles = cycles,
+                         .row_bytes = std::max(panels_.rows_for(depth_blocks_.piece_size()),
+                                               multiplier.panel_columns) *
+                                      float_bytes,
+                         .least_block_rows = least_block_rows,
+                         .small_block_rows = keeps_weights_ ? small_rows : 0,
+                         .uses_matrix_unit = multiplier.uses_matrix_unit},
+                        threads);
+
+  left_words_ = std::max(panels_.left_words({most_rows(), depth_blocks_.piece_size()}),
+                         panels_.left_words({std::min(most_rows(), most_thin_rows), depth}));
 }
 
 std::int64_t BlockedProduct::most_left_floats(std::int64_t slack) const {
   const std::int64_t rows = most_rows();
-  const std::int64_t thin_rows = std::min(rows, panels_.multiplier().tile_rows - 1);
+  const std::int64_t thin_rows = std::min(rows, most_thin_rows);
   return std::max(rows * (depth_blocks_.piece_size() + slack),
                   thin_rows * (panels_.depth() + slack));
 }
@@ -78,7 +84,7 @@ simd::Prefetch BlockedProduct::weights_of(const Block& block, std::int64_t panel
                                           std::int64_t pass) const {
   const Range depth = depth_blocks_[pass];
   return {reinterpret_cast<const std::byte*>(block.packed + panels_.offset(panel, depth.first)),
-          depth.count * panels_.width(panel) * float_bytes};
+          panels_.rows_for(depth.count) * panels_.width(panel) * float_bytes};
 }
 
 BlockedProduct::Left BlockedProduct::left_in_place(const Task& task, const float* matrix,
@@ -88,13 +94,12 @@ BlockedProduct::Left BlockedProduct::left_in_place(const Task& task, const float
       std::min(task.rows.count, tasks_.row_blocks().total() - task.rows.end());
   const bool is_worthwhile = depth.first == 0 && stride <= 2 * panels_.depth();
 
-  return {matrix + task.rows.first * stride + depth.first,
-          stride,
+  return {{matrix + task.rows.first * stride + depth.first, stride},
           {reinterpret_cast<const std::byte*>(matrix + task.rows.end() * stride),
            is_worthwhile ? next_rows * stride * float_bytes : 0}};
 }
 
-void BlockedProduct::multiply_thin(const Block& block, Left left) const {
+void BlockedProduct::multiply_thin(const Block& block, LeftRows left) const {
   const Range panels = block.task.panels;
 
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
@@ -102,7 +107,8 @@ void BlockedProduct::multiply_thin(const Block& block, Left left) const {
       const Range depth = depth_blocks_[pass];
       simd::Prefetch ahead = weights_of(block, panel, pass);
       ahead.start += stream_distance_bytes;
-      multiply_panel(block, panel, depth, {left.rows + depth.first, left.stride, {}}, ahead);
+      multiply_panel(block, panel, depth,
+                     {left.words + panels_.left_offset(depth.first), left.stride}, ahead);
     }
   }
 }
@@ -120,19 +126,19 @@ void BlockedProduct::multiply_pass(const Block& block, std::int64_t pass, Left l
     } else if (pass + 1 < passes()) {
       next = weights_of(block, panels.first, pass + 1);
     }
-    multiply_panel(block, panel, depth_blocks_[pass], left, next);
+    multiply_panel(block, panel, depth_blocks_[pass], left.rows, next);
   }
 }
 
-void BlockedProduct::multiply_panel(const Block& block, std::int64_t panel, Range depth, Left left,
-                                    simd::Prefetch next) const {
+void BlockedProduct::multiply_panel(const Block& block, std::int64_t panel, Range depth,
+                                    LeftRows left, simd::Prefetch next) const {
   const Range columns = panels_.columns()[panel];
   const std::int64_t rows = block.task.rows.count;
   const Tile whole_result = float_tile(block.launch.output<float>(), result_stride_);
 
   const bool is_last_pass = depth.end() == panels_.depth();
   const bool finishes_strips = is_last_pass && epilogue_.has_rest() && !keeps_weights_;
-  const std::int64_t strip = finishes_strips ? strip_rows : rows;
+  const std::int64_t strip = finishes_strips ? strip_rows() : rows;
   const std::int64_t strip_bytes =
       finishes_strips ? divide_up(next.bytes, rows) * strip : next.bytes;
 
@@ -144,8 +150,8 @@ void BlockedProduct::multiply_panel(const Block& block, std::int64_t panel, Rang
 
     panels_.multiplier().multiply({
         .extent = {count, columns.count},
-        .depth = depth.count,
-        .left = left.rows + first * left.stride,
+        .depth = panels_.rows_for(depth.count),
+        .left = left.words + first * left.stride,
         .left_stride = left.stride,
         .panel = block.packed + panels_.offset(panel, depth.first),
         .result = result.row<float>(0),

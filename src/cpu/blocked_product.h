@@ -20,14 +20,16 @@ class BlockedProduct {
 
     /// How many times each task multiplies, each time into other columns of the output.
     std::int64_t groups = 1;
+
+    /// Of the packed matrices.
+    DataType operands = DataType::float32;
   };
 
   using Task = ProductTasks::Task;
 
-  /// Some of the depth of a task's rows. The stride counts floats.
+  /// Some of the depth of a task's rows, in float32.
   struct Left {
-    const float* rows;
-    std::int64_t stride;
+    LeftRows rows;
 
     /// What the next task's rows will come from. It is prefetched if the weights are near.
     simd::Prefetch upcoming;
@@ -41,30 +43,44 @@ class BlockedProduct {
 
   std::int64_t most_rows() const { return tasks_.most_rows(); }
 
+  /// Gives each thread that many floats of the workspace, beside those that the product needs.
+  void reserve_scratch(std::int64_t floats) { scratch_floats_ = whole_lines(floats); }
+
+  std::size_t workspace_bytes() const { return threads() * slot_floats() * float_bytes; }
+
   /// For a matrix that is read where it lies.
   Left left_in_place(const Task& task, const float* matrix, std::int64_t stride, Range depth) const;
 
   /// The most floats that `left_of` is asked for at once, if each row has `slack` more.
   std::int64_t most_left_floats(std::int64_t slack) const;
 
-  /// Calls `work(task, slot)` for each task.
+  /// Calls `work(task, scratch)` for each task.
   template <class Work>
-  void run(const Work& work) const {
-    tasks_.run(work);
+  void run(const Launch& launch, const Work& work) const {
+    tasks_.run([&](const Task& task, int slot) {
+      work(task, reinterpret_cast<float*>(launch.workspace) + slot * slot_floats());
+    });
   }
 
   /// `left_of(depth)` gives a `Left` for that range of the depth.
   template <class LeftOf>
-  void multiply(const Launch& launch, const Task& task, std::int64_t group, const float* packed,
-                const LeftOf& left_of) const {
+  void multiply(const Launch& launch, const Task& task, float* scratch, std::int64_t group,
+                const float* packed, const LeftOf& left_of) const {
     Epilogue::Steps storage;
     const Block block = block_of(launch, task, group, packed, storage);
 
+    const auto prepared = [&](Range depth) {
+      Left left = left_of(depth);
+      left.rows = panels_.prepare_left({task.rows.count, depth.count}, left.rows,
+                                       scratch + scratch_floats_);
+      return left;
+    };
+
     if (is_thin(task.rows.count)) {
-      multiply_thin(block, left_of(Range{0, panels_.depth()}));
+      multiply_thin(block, prepared({0, panels_.depth()}).rows);
     } else {
       for (std::int64_t pass = 0; pass < passes(); ++pass) {
-        multiply_pass(block, pass, left_of(depth_blocks_[pass]));
+        multiply_pass(block, pass, prepared(depth_blocks_[pass]));
       }
     }
     finish_block(block);
@@ -80,8 +96,16 @@ class BlockedProduct {
     simd::Finish finish;
   };
 
+  static constexpr std::int64_t most_thin_rows = 5;
+
   /// Rows that do not fill a tile use each weight once, so they take the weights in memory's order.
-  bool is_thin(std::int64_t rows) const { return rows < panels_.multiplier().tile_rows; }
+  static bool is_thin(std::int64_t rows) { return rows <= most_thin_rows; }
+
+  std::int64_t slot_floats() const { return scratch_floats_ + left_words_; }
+
+  std::int64_t strip_rows() const {
+    return ProductTasks::strip_rows(panels_.multiplier().uses_matrix_unit);
+  }
 
   /// A depth of zero still takes one, which writes zeros.
   std::int64_t passes() const { return std::max<std::int64_t>(depth_blocks_.count(), 1); }
@@ -93,9 +117,9 @@ class BlockedProduct {
 
   simd::Prefetch weights_of(const Block& block, std::int64_t panel, std::int64_t pass) const;
 
-  void multiply_thin(const Block& block, Left left) const;
+  void multiply_thin(const Block& block, LeftRows left) const;
   void multiply_pass(const Block& block, std::int64_t pass, Left left) const;
-  void multiply_panel(const Block& block, std::int64_t panel, Range depth, Left left,
+  void multiply_panel(const Block& block, std::int64_t panel, Range depth, LeftRows left,
                       simd::Prefetch next) const;
   void finish_block(const Block& block) const;
 
@@ -109,6 +133,10 @@ class BlockedProduct {
 
   Partition depth_blocks_;
   ProductTasks tasks_;
+
+  /// A thread's part of the workspace: the kernel's scratch, and then the prepared rows.
+  std::int64_t scratch_floats_ = 0;
+  std::int64_t left_words_ = 0;
 };
 
 }  // namespace headrace::cpu

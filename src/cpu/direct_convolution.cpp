@@ -3,12 +3,9 @@
 namespace headrace::cpu {
 namespace {
 
-constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
-
-/// Room for the vector that gathering writes past a row's end, in an odd number of cache lines so
-/// that the rows do not compete for the same sets.
+/// With room for the vector that gathering writes past a row's end.
 std::int64_t patch_stride(std::int64_t elements) {
-  return next_multiple(elements + line_floats, line_floats) | line_floats;
+  return odd_lines(elements + line_floats);
 }
 
 /// The most that `patch_stride` adds.
@@ -40,30 +37,30 @@ DirectConvolution::DirectConvolution(const ConvolutionParameters& parameters,
       product_({.rows = window_.output_pixels(),
                 .depth = window_.taps() * channels_,
                 .columns = operands.output().shape.back() / groups_,
-                .groups = groups_},
-               Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads),
-      slot_floats_(
-          pixel_stride_ ? 0 : next_multiple(product_.most_left_floats(patch_slack), line_floats)) {}
+                .groups = groups_,
+                .operands = operands.input(1).dtype},
+               Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
+  product_.reserve_scratch(pixel_stride_ ? 0 : product_.most_left_floats(patch_slack));
+}
 
 void DirectConvolution::launch(const Launch& launch) const {
-  product_.run([&](const BlockedProduct::Task& task, int slot) {
-    float* scratch = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats_;
-
+  product_.run(launch, [&](const BlockedProduct::Task& task, float* scratch) {
     for (std::int64_t group = 0; group < groups_; ++group) {
       const float* input = launch.input<float>(0) + group * channels_;
-      const float* filters = launch.input<float>(1) + group * product_.panels().float_count();
+      const float* filters = launch.input<float>(1) + group * product_.panels().word_count();
 
-      product_.multiply(launch, task, group, filters, [&](Range depth) -> BlockedProduct::Left {
-        if (pixel_stride_) {
-          return product_.left_in_place(task, input, *pixel_stride_, depth);
-        }
+      product_.multiply(launch, task, scratch, group, filters,
+                        [&](Range depth) -> BlockedProduct::Left {
+                          if (pixel_stride_) {
+                            return product_.left_in_place(task, input, *pixel_stride_, depth);
+                          }
 
-        const std::int64_t stride = patch_stride(depth.count);
-        gather_(window_, {input, channels_, task.rows, depth, scratch, stride});
-        return {
-            scratch, stride,
-            group + depth.first == 0 ? window_.inputs_after(task.rows, input) : simd::Prefetch()};
-      });
+                          const std::int64_t stride = patch_stride(depth.count);
+                          gather_(window_, {input, channels_, task.rows, depth, scratch, stride});
+                          return {{scratch, stride},
+                                  group + depth.first == 0 ? window_.inputs_after(task.rows, input)
+                                                           : simd::Prefetch()};
+                        });
     }
   });
 }

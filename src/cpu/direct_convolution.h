@@ -14,7 +14,7 @@ class DirectConvolution {
  public:
   DirectConvolution(const ConvolutionParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const { return product_.threads() * slot_floats_ * float_bytes; }
+  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
@@ -30,7 +30,6 @@ class DirectConvolution {
 
   simd::PatchRoutine gather_;
   BlockedProduct product_;
-  std::int64_t slot_floats_;
 };
 
 }  // namespace headrace::cpu

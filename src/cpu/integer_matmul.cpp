@@ -10,10 +10,6 @@ enum Operand : std::uint8_t { left, right, left_zero_points, right_zero_points }
 
 constexpr std::int64_t word_bytes = sizeof(std::int32_t);
 
-/// The rest of the epilogue follows after this many rows of a panel, while they are in the
-/// first-level cache.
-constexpr std::int64_t strip_rows = 24;
-
 /// With fewer rows than this, a block waits for its weights, and threads do better to share those.
 constexpr std::int64_t least_block_rows = 24;
 
@@ -152,7 +148,8 @@ void IntegerMatMulKernel::multiply_block(const Launch& launch, const ProductTask
   const ConstTile zero_points = tile_of(right_zero_points, zero_point_stride_);
   Epilogue::Steps storage;
   const simd::Finish finish = epilogue_.steps(launch, storage);
-  const Partition strips(task.rows.count, epilogue_.has_rest() ? strip_rows : task.rows.count);
+  const Partition strips(task.rows.count,
+                         epilogue_.has_rest() ? ProductTasks::strip_rows() : task.rows.count);
   const std::int64_t panel_bytes = panel_words(depth_, panels_) * word_bytes;
 
   for (std::int64_t panel = task.panels.first; panel < task.panels.end(); ++panel) {

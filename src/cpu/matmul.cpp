@@ -27,16 +27,17 @@ MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& o
       product_({.matrices = matrices_.count(),
                 .rows = rows_.size,
                 .depth = operands.input(left).shape.back(),
-                .columns = operands.output().shape.back()},
+                .columns = operands.output().shape.back(),
+                .operands = operands.input(right).dtype},
                Epilogue(parameters.epilogue, operands), operands.threads) {}
 
 void MatMulKernel::launch(const Launch& launch) const {
-  product_.run([&](const BlockedProduct::Task& task, int /*slot*/) {
+  product_.run(launch, [&](const BlockedProduct::Task& task, float* scratch) {
     const LoopNest::Offsets offsets = matrices_.offsets_at(task.matrix);
     const float* rows = launch.input<float>(left) + offsets[left] / float_bytes;
     const float* packed = launch.input<float>(right) + offsets[right] / float_bytes;
 
-    product_.multiply(launch, task, 0, packed, [&](Range depth) {
+    product_.multiply(launch, task, scratch, 0, packed, [&](Range depth) {
       return product_.left_in_place(task, rows, rows_.strides[left] / float_bytes, depth);
     });
   });

@@ -29,6 +29,8 @@ class MatMulKernel {
  public:
   MatMulKernel(const MatMulParameters& parameters, const Operands& operands);
 
+  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+
   void launch(const Launch& launch) const;
 
  private:

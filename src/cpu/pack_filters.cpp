@@ -10,8 +10,7 @@ namespace {
 
 enum Axis : std::uint8_t { group_axis, filter_axis, channel_axis, first_tap_axis };
 
-/// That of the widest panel.
-constexpr std::int64_t block_side = 64;
+constexpr std::int64_t block_side = simd::most_panel_columns;
 
 bool is_depthwise(const Shape& shape) {
   return shape[filter_axis] == 1 && shape[channel_axis] == 1;
@@ -21,46 +20,67 @@ std::int64_t taps_of(const Shape& shape) {
   return element_count(axes_between(shape, first_tap_axis, shape.size()));
 }
 
-Panels panels_of(const Shape& shape) {
+Panels panels_of(const Shape& shape, DataType dtype) {
   return {taps_of(shape) * shape[channel_axis],
-          shape[is_depthwise(shape) ? group_axis : filter_axis]};
+          shape[is_depthwise(shape) ? group_axis : filter_axis], simd::multiplier_for(dtype)};
 }
 
 }  // namespace
 
 Layout PackFiltersKernel::stored_layout(const Layout& dense) {
-  const Panels panels = panels_of(dense.shape);
-  return Layout::dense(DataType::float32,
-                       {is_depthwise(dense.shape) ? 1 : dense.shape[group_axis], panels.depth(),
-                        next_multiple(panels.columns().total(), panels.multiplier().lanes)});
+  const Panels panels = panels_of(dense.shape, dense.dtype);
+  const std::int64_t elements = panels.word_count() * elements_per_word(dense.dtype);
+  const std::int64_t columns = panels.depth() == 0 ? 0 : divide_up(elements, panels.depth());
+
+  return Layout::dense(dense.dtype, {is_depthwise(dense.shape) ? 1 : dense.shape[group_axis],
+                                     panels.depth(), columns});
 }
 
 PackFiltersKernel::PackFiltersKernel(const NoParameters& /*parameters*/, const Operands& operands)
     : is_depthwise_(is_depthwise(operands.input(0).shape)),
       channels_(operands.input(0).shape[channel_axis]),
       taps_(taps_of(operands.input(0).shape)),
-      panels_(panels_of(operands.input(0).shape)),
+      panels_(panels_of(operands.input(0).shape, operands.output().dtype)),
       copy_(copy_routine(float_bytes)),
       work_(operands.output().shape[0] * panels_.count(),
             0.5 * static_cast<double>(panels_.depth() * panels_.width(0)), operands.threads) {}
 
+std::int64_t PackFiltersKernel::slot_floats() const {
+  return panels_.multiplier().rounding == nullptr ? 0 : panels_.depth() * panels_.width(0);
+}
+
 void PackFiltersKernel::launch(const Launch& launch) const {
-  work_.run([&](Range items, int /*slot*/) {
+  work_.run([&](Range items, int slot) {
     for (std::int64_t item = items.first; item < items.end(); ++item) {
       const std::int64_t matrix = item / panels_.count();
       pack_panel(launch.input<float>(0) + matrix * panels_.columns().total() * panels_.depth(),
-                 item % panels_.count(), launch.output<float>() + matrix * panels_.float_count());
+                 item % panels_.count(), launch.output<float>() + matrix * panels_.word_count(),
+                 reinterpret_cast<float*>(launch.workspace) + slot * slot_floats());
     }
   });
 }
 
-void PackFiltersKernel::pack_panel(const float* filters, std::int64_t panel, float* matrix) const {
+void PackFiltersKernel::pack_panel(const float* filters, std::int64_t panel, float* matrix,
+                                   float* scratch) const {
+  const std::int64_t first_column = panels_.columns()[panel].first;
+  const std::int64_t width = panels_.width(panel);
+
+  if (is_depthwise_) {
+    reorder(filters, panel, matrix + first_column,
+            next_multiple(panels_.columns().total(), panels_.multiplier().lanes));
+  } else if (panels_.multiplier().rounding == nullptr) {
+    reorder(filters, panel, matrix + panels_.offset(panel), width);
+  } else {
+    reorder(filters, panel, scratch, width);
+    panels_.pack(panel, float_tile(scratch, width).from(0, -first_column), matrix);
+  }
+}
+
+void PackFiltersKernel::reorder(const float* filters, std::int64_t panel, float* target,
+                                std::int64_t stride) const {
   const Range columns = panels_.columns()[panel];
   const std::int64_t depth = panels_.depth();
   const std::int64_t width = panels_.width(panel);
-
-  float* target = matrix + (is_depthwise_ ? columns.first : panels_.offset(panel));
-  const std::int64_t stride = is_depthwise_ ? panels_.float_count() / depth : width;
   const ConstTile transposed{reinterpret_cast<const std::byte*>(filters + columns.first * depth),
                              float_bytes, depth * float_bytes};
 

@@ -10,15 +10,23 @@ namespace headrace::cpu {
 /// channel to themselves are one matrix instead, with a row for each tap.
 class PackFiltersKernel {
  public:
-  /// [matrices, depth, columns in whole vectors].
+  /// [matrices, depth, columns], with enough columns for all padding.
   static Layout stored_layout(const Layout& dense);
 
   PackFiltersKernel(const NoParameters& parameters, const Operands& operands);
 
+  std::size_t workspace_bytes() const { return work_.threads() * slot_floats() * float_bytes; }
+
   void launch(const Launch& launch) const;
 
  private:
-  void pack_panel(const float* filters, std::int64_t panel, float* matrix) const;
+  /// For a panel before it is rounded.
+  std::int64_t slot_floats() const;
+
+  void pack_panel(const float* filters, std::int64_t panel, float* matrix, float* scratch) const;
+
+  /// Writes a panel's steps as float32 rows.
+  void reorder(const float* filters, std::int64_t panel, float* target, std::int64_t stride) const;
 
   bool is_depthwise_;
   std::int64_t channels_;

@@ -5,20 +5,21 @@
 namespace headrace::cpu {
 namespace {
 
-Panels panels_of(const Layout& matrices) {
-  return {matrices.shape[matrices.rank() - 2], matrices.shape.back()};
+Panels panels_of(const Shape& shape, DataType dtype) {
+  return {shape[shape.size() - 2], shape.back(), simd::multiplier_for(dtype)};
 }
 
 }  // namespace
 
 Layout PackMatrixKernel::stored_layout(const Layout& dense) {
   Shape shape = axes_between(dense.shape, 0, dense.rank() - 2);
-  shape.push_back(panels_of(dense).float_count());
-  return Layout::dense(DataType::float32, shape);
+  shape.push_back(panels_of(dense.shape, dense.dtype).word_count() *
+                  elements_per_word(dense.dtype));
+  return Layout::dense(dense.dtype, shape);
 }
 
 PackMatrixKernel::PackMatrixKernel(const NoParameters& /*parameters*/, const Operands& operands)
-    : panels_(panels_of(operands.input(0))) {
+    : panels_(panels_of(operands.input(0).shape, operands.output().dtype)) {
   const Layout& input = operands.input(0);
   const std::array strides = {byte_strides(input, input.rank())};
 
@@ -37,7 +38,7 @@ void PackMatrixKernel::launch(const Launch& launch) const {
       const ConstTile source{launch.input(0) + matrices_.offsets_at(matrix)[0], row_stride_,
                              column_stride_};
       panels_.pack(item % panels_.count(), source,
-                   launch.output<float>() + matrix * panels_.float_count());
+                   launch.output<float>() + matrix * panels_.word_count());
     }
   });
 }

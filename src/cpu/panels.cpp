@@ -1,26 +1,58 @@
 #include "cpu/panels.h"
 
 #include <algorithm>
+#include <array>
 
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
 
-Panels::Panels(std::int64_t depth, std::int64_t columns)
-    : multiplier_(&simd::multiplier()),
+Panels::Panels(std::int64_t depth, std::int64_t columns, const simd::Multiplier& multiplier)
+    : multiplier_(&multiplier),
+      rounding_(multiplier.rounding),
       copy_(copy_routine(float_bytes)),
       depth_(depth),
-      columns_(columns, multiplier_->panel_columns) {}
+      columns_(columns, multiplier.panel_columns) {}
 
 void Panels::pack(std::int64_t panel, const ConstTile& matrix, float* packed) const {
   const Range columns = columns_[panel];
   float* start = packed + offset(panel);
+  if (rounding_ != nullptr) {
+    pack_rounded(panel, matrix.from(0, columns.first), start);
+    return;
+  }
 
   // The padding reaches no result, but subnormal numbers in it would slow the product down.
   if (columns.count < width(panel)) {
     std::fill_n(start, depth_ * width(panel), 0.0F);
   }
   copy_({depth_, columns.count}, matrix.from(0, columns.first), float_tile(start, width(panel)));
+}
+
+void Panels::pack_rounded(std::int64_t panel, const ConstTile& steps, float* start) const {
+  constexpr std::int64_t block_steps = 32;
+  const std::int64_t columns = columns_[panel].count;
+  const std::int64_t words = width(panel);
+
+  alignas(cache_line_bytes) std::array<float, block_steps * simd::most_panel_columns> block;
+  if (columns < words) {
+    std::fill_n(block.begin(), block_steps * words, 0.0F);
+  }
+
+  for (std::int64_t first = 0; first < depth_; first += block_steps) {
+    const std::int64_t count = std::min(block_steps, depth_ - first);
+    copy_({count, columns}, steps.from(first, 0), float_tile(block.data(), words));
+    rounding_->pair_steps({count, words}, block.data(), start + first / 2 * words);
+  }
+  std::fill(start + divide_up(depth_, 2) * words, start + rows_for(depth_) * words, 0.0F);
+}
+
+std::int64_t Panels::left_words(Extent extent) const {
+  if (rounding_ == nullptr) {
+    return 0;
+  }
+  const std::int64_t row_multiple = multiplier_->uses_matrix_unit ? multiplier_->tile_rows : 1;
+  return next_multiple(extent.rows, row_multiple) * left_stride(extent.columns);
 }
 
 }  // namespace headrace::cpu

@@ -8,10 +8,12 @@ namespace headrace::cpu {
 namespace {
 
 Partition cut_rows(const ProductTasks::Work& work, std::int64_t tasks_per_matrix) {
+  const std::int64_t multiple = work.uses_matrix_unit ? MatrixUnit::register_side : 2;
+
   if (work.small_block_rows > 0) {
     const std::int64_t blocks = work.rows / work.small_block_rows;
     return Partition::into(next_multiple(blocks, tasks_per_matrix), work.rows,
-                           blocks < 8 ? 2 : ProductTasks::whole_tiles);
+                           blocks < 8 ? multiple : ProductTasks::strip_rows(work.uses_matrix_unit));
   }
 
   // A block takes a third of the cache, beside two panels and the passing result.
@@ -21,7 +23,7 @@ Partition cut_rows(const ProductTasks::Work& work, std::int64_t tasks_per_matrix
   std::int64_t blocks = divide_up(work.rows, std::max(cached_rows, work.least_block_rows));
   blocks = std::max(
       blocks, std::min(next_multiple(blocks, tasks_per_matrix), work.rows / work.least_block_rows));
-  return Partition::into(blocks, work.rows, 2);
+  return Partition::into(blocks, work.rows, multiple);
 }
 
 }  // namespace
@@ -31,6 +33,7 @@ ProductTasks::ProductTasks(const Work& work, int threads) {
     return;
   }
   cycles_ = work.cycles;
+  uses_matrix_unit_ = work.uses_matrix_unit;
   threads_ = useful_threads(threads, work.cycles);
 
   const std::int64_t tasks_per_matrix = divide_up(threads_, work.matrices);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "cpu/matrix_unit.h"
 #include "cpu/subnormals.h"
 #include "cpu/thread_pool.h"
 
@@ -27,6 +28,8 @@ class ProductTasks {
 
     /// Unless zero, the weights stay in the cache, and blocks have about this many rows instead.
     std::int64_t small_block_rows = 0;
+
+    bool uses_matrix_unit = false;
   };
 
   struct Task {
@@ -38,8 +41,11 @@ class ProductTasks {
     bool follows_another;
   };
 
-  /// A multiple of every register tile's height.
-  static constexpr std::int64_t whole_tiles = 24;
+  /// A multiple of the height of every tile in vector registers, or else that of the matrix unit's.
+  /// An epilogue follows after this many rows of a panel: with 6, its calls cost 5% more time.
+  static constexpr std::int64_t strip_rows(bool uses_matrix_unit = false) {
+    return uses_matrix_unit ? 2 * MatrixUnit::register_side : 24;
+  }
 
   ProductTasks() = default;
 
@@ -57,6 +63,7 @@ class ProductTasks {
   void run(const Body& body) const {
     const auto run_share = [&](std::int64_t share, int slot) {
       const FlushSubnormals flushing;
+      const MatrixUnit matrix_unit(uses_matrix_unit_);
       const Range tasks = shares_[share];
       for (std::int64_t index = tasks.first; index < tasks.end(); ++index) {
         body(task_at(index, index > tasks.first), slot);
@@ -76,6 +83,7 @@ class ProductTasks {
 
   double cycles_ = 0;
   int threads_ = 1;
+  bool uses_matrix_unit_ = false;
 };
 
 }  // namespace headrace::cpu

@@ -12,8 +12,6 @@ using Option = RecurrenceParameters::Option;
 /// Enough samples to hide the fetching of the weights, and few enough to bound the workspace.
 constexpr std::int64_t most_block_samples = 48;
 
-constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
-
 /// Such a GRU needs its reset gate before it can multiply by its candidate's weights.
 bool resets_state(const RecurrenceParameters& parameters) {
   return parameters.cell == Cell::gru && !parameters.resets_product;
@@ -34,7 +32,7 @@ class RecurrenceKernel::Task {
         gate_units_(gate_count(parameters_.cell) * units_),
         state_stride_(kernel.state_floats()),
         product_stride_(kernel.product_floats()),
-        weights_(launch.input<float>(1) + direction * kernel.panels_.float_count()),
+        weights_(launch.input<float>(1) + direction * kernel.panels_.word_count()),
         hidden_(memory),
         cell_(hidden_ + samples.count * state_stride_),
         state_products_(cell_ + samples.count * state_stride_),
@@ -266,11 +264,11 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
 }
 
 std::int64_t RecurrenceKernel::state_floats() const {
-  return next_multiple(hidden_, line_floats);
+  return whole_lines(hidden_);
 }
 
 std::int64_t RecurrenceKernel::product_floats() const {
-  return next_multiple(panels_.columns().total(), line_floats);
+  return whole_lines(panels_.columns().total());
 }
 
 std::int64_t RecurrenceKernel::slot_floats() const {

@@ -26,24 +26,22 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
       depthwise_epilogue_(epilogue_between(parameters.depthwise, operands, depthwise_inputs_)),
       product_({.rows = depthwise_.window().output_pixels(),
                 .depth = depthwise_.channels(),
-                .columns = operands.output().shape.back()},
-               Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {}
-
-std::int64_t SeparableConvolutionKernel::slot_floats() const {
-  return next_multiple(product_.most_rows() * depthwise_.channels(),
-                       cache_line_bytes / float_bytes);
+                .columns = operands.output().shape.back(),
+                .operands = operands.input(pointwise_filters).dtype},
+               Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
+  product_.reserve_scratch(product_.most_rows() * depthwise_.channels());
 }
 
 void SeparableConvolutionKernel::launch(const Launch& launch) const {
-  product_.run([&](const BlockedProduct::Task& task, int slot) {
-    float* rows = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
+  product_.run(launch, [&](const BlockedProduct::Task& task, float* rows) {
     convolve_depthwise(launch, task.rows, rows);
 
     const simd::Prefetch upcoming =
         depthwise_.window().inputs_after(task.rows, launch.input<float>(input));
-    product_.multiply(launch, task, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
-      return BlockedProduct::Left{rows + depth.first, depthwise_.channels(), upcoming};
-    });
+    product_.multiply(
+        launch, task, rows, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
+          return BlockedProduct::Left{{rows + depth.first, depthwise_.channels()}, upcoming};
+        });
   });
 }
 

@@ -12,13 +12,11 @@ class SeparableConvolutionKernel {
  public:
   SeparableConvolutionKernel(const SeparableParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const { return product_.threads() * slot_floats() * float_bytes; }
+  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
  private:
-  std::int64_t slot_floats() const;
-
   void convolve_depthwise(const Launch& launch, Range pixels, float* rows) const;
 
   /// Of the inputs, those up to the last that the depthwise convolution reads.

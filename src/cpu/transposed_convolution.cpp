@@ -15,8 +15,6 @@ enum Axis : std::uint8_t { group_axis, channel_axis, filter_axis, first_tap_axis
 constexpr std::int64_t wanted_product_floats = 4096;
 constexpr std::int64_t input_multiple = 24;
 
-constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
-
 std::int64_t taps_of(const Shape& weights) {
   return element_count(axes_between(weights, first_tap_axis, weights.size()));
 }
@@ -61,8 +59,8 @@ void PackTransposedFiltersKernel::launch(const Launch& launch) const {
       std::int64_t filter = 0;
 
       for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
-        float* row = launch.output<float>() + matrix * panels_.float_count() +
-                     panels_.offset(panel, channel);
+        float* row =
+            launch.output<float>() + matrix * panels_.word_count() + panels_.offset(panel, channel);
 
         for (float& weight : std::span(row, panels_.columns()[panel].count)) {
           weight = source[filter * taps];
@@ -99,9 +97,8 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
   const std::int64_t length = width.output + stretch_shift_;
   stretches_ = Partition(length, std::min((inputs - shared) * width.stride, length));
 
-  product_floats_ = next_multiple(std::min(inputs, width.input) * columns, line_floats);
-  sum_floats_ =
-      next_multiple((stretches_.piece_size() + 2 * width.reach()) * filters_, line_floats);
+  product_floats_ = whole_lines(std::min(inputs, width.input) * columns);
+  sum_floats_ = whole_lines((stretches_.piece_size() + 2 * width.reach()) * filters_);
 
   const std::int64_t vectors = groups_ * divide_up(columns, panels_.multiplier().lanes);
   const std::int64_t depth =
@@ -209,7 +206,7 @@ bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run,
     }
 
     const float* weights =
-        launch.input<float>(packed) + (group * lines + line) * panels_.float_count();
+        launch.input<float>(packed) + (group * lines + line) * panels_.word_count();
 
     for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
       const Range part = panels_.columns()[panel];

@@ -67,8 +67,8 @@ float plain_sum(const void* context, const simd::Square& pixel, std::int64_t fil
 Layout TransformFiltersKernel::stored_layout(const Layout& packed) {
   const std::int64_t channels = packed.shape[1] / window_taps;
   const std::int64_t filters = packed.shape[2];
-  const bool repays =
-      channels >= least_channels && filters * channels <= most_channels_times_filters;
+  const bool repays = packed.dtype == DataType::float32 && channels >= least_channels &&
+                      filters * channels <= most_channels_times_filters;
   return Layout::dense(DataType::float32, {winograd_terms * channels, repays ? filters : 0});
 }
 
@@ -133,9 +133,7 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
 }
 
 std::int64_t WinogradConvolution::term_stride(std::int64_t floats) const {
-  // An odd number of lines keeps a square's terms from falling into a few sets of the cache.
-  constexpr std::int64_t line_floats = cache_line_bytes / float_bytes;
-  return next_multiple(blocks_.piece_size() * floats, line_floats) | line_floats;
+  return odd_lines(blocks_.piece_size() * floats);
 }
 
 std::int64_t WinogradConvolution::slot_floats() const {

@@ -77,6 +77,9 @@ struct Target {
   /// Null if nothing is to be sliced.
   std::shared_ptr<const SliceSettings> slicing{};
 
+  /// What `operand_type` takes.
+  DataType precision = DataType::float32;
+
   /// May be null.
   LoweringListener* listener = nullptr;
 };

@@ -13,6 +13,9 @@ struct AttentionParameters {
   /// Whether weights that the softmax makes NaN become zero, as PyTorch has it for a query that
   /// sees no key.
   bool zeroes_nan_weights = false;
+
+  /// Both products round their operands to the `operand_type` of this and the query's depth.
+  DataType precision = DataType::float32;
 };
 
 /// `softmax(scores(scale * query * transposed key)) * value`, in memory linear in the lengths, and

@@ -29,13 +29,15 @@ struct ConvolutionParameters {
 };
 
 /// Input: dense float32 [groups, filters of a group, channels of a group, taps...].
-/// Output: the same values, in the layout that the kernel's `stored_layout` chooses. Its second
-/// size is the number of products in a sum.
+/// Output: the same values as float32 or bfloat16, in the layout that the kernel's `stored_layout`
+/// chooses. Its second size is the number of products in a sum.
 inline constexpr Primitive<NoParameters> pack_filters_primitive{"pack_filters"};
 
-/// Inputs, of float32: the pixels; a result of `pack_filters`; optionally one of
-/// `transform_filters`; the dense bias [filters] if there is one. Then the epilogue's operands.
+/// Inputs: float32 pixels; a result of `pack_filters`; optionally one of `transform_filters`; the
+/// dense bias [filters] if there is one. Then the epilogue's operands.
 /// Output: float32 pixels.
+///
+/// The input is rounded to the packed filters' type, and the sums are float32.
 inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution",
                                                                         &cost_of_convolution};
 

@@ -8,8 +8,8 @@ namespace headrace {
 /// at load.
 ///
 /// Input: float32 [batch..., depth, columns], with any strides.
-/// Output: the same values, in the layout that the kernel's `stored_layout` chooses. That layout
-/// begins with the batch axes, and its `byte_count` includes any padding.
+/// Output: the same values as float32 or bfloat16, in the layout that the kernel's `stored_layout`
+/// chooses. That layout begins with the batch axes, and its `byte_count` includes any padding.
 inline constexpr Primitive<NoParameters> pack_matrix_primitive{"pack_matrix"};
 
 struct MatMulParameters {
@@ -19,6 +19,8 @@ struct MatMulParameters {
 /// Inputs: float32 [batch..., rows, depth], whose last axis has stride 1 or size 1; a result of
 /// `pack_matrix`, in its stored layout; then the epilogue's operands. Batch axes broadcast.
 /// Output: float32 [batch..., rows, columns].
+///
+/// The left operand is rounded to the right one's type, and the sums are float32.
 inline constexpr Primitive<MatMulParameters> matmul_primitive{"matmul", &cost_of_matrix_product};
 
 }  // namespace headrace

@@ -37,7 +37,11 @@ std::optional<std::vector<Value*>> fold_constants(Graph& graph, const Node& node
     region.outputs.push_back({.value = output});
   }
 
-  const LoadedProgram program(lower(region, target), target.device);
+  // Rounding would save nothing here.
+  Target exact = target;
+  exact.precision = DataType::float32;
+
+  const LoadedProgram program(lower(region, exact), target.device);
   std::vector<CallOutput> results(node.outputs.size());
   Executor(program).run({}, results);
 

@@ -51,6 +51,16 @@ def test_run_reads_each_kind_of_file(inputs):
     assert_same(outputs["sum"], INPUTS["x"] + INPUTS["bias"])
 
 
+def test_run_takes_a_precision():
+    graph = "square (float[40, 40] x) => (float[40, 40] y) { y = MatMul(x, x) }"
+    onnx.save(parse(graph), "square.onnx")
+    np.save("near_one.npy", np.full((40, 40), 1.001, np.float32))
+
+    assert (saved_by("square.onnx near_one.npy")["y"] > 40.07).all()
+    assert (saved_by("square.onnx near_one.npy --precision bf16")["y"] == 40).all()
+    headrace("run square.onnx near_one.npy --precision fp16", USAGE)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_run_keeps_every_type(dtype):
     values = BLOCK.astype(dtype)

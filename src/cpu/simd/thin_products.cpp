@@ -18,8 +18,6 @@ namespace {
 /// How many of its dense lines, rows or columns, the right operand is prefetched ahead.
 constexpr std::int64_t lines_ahead = 32;
 
-constexpr std::int64_t floats_per_line = cache_line_bytes / float_bytes;
-
 /// Computes a tile of the result from its first row and column.
 using TileFunction = void (*)(const ThinProduct& product, std::int64_t row, std::int64_t column);
 
@@ -50,7 +48,7 @@ void sum_tile(const ThinProduct& product, std::int64_t first_row, std::int64_t f
     for (std::int64_t vector = 0; vector < vectors; ++vector) {
       const float* source = right + vector * lanes;
       const Vector term = vector + 1 < vectors ? load(source) : load(source, last_count);
-      if (vector * lanes % floats_per_line == 0) {
+      if (vector * lanes % line_floats == 0) {
         __builtin_prefetch(source + lines_ahead * right_stride);
       }
 

@@ -2,6 +2,7 @@
 
 #include "ops/math/plain_matmul.h"
 #include "ops/registrar.h"
+#include "primitives/precision.h"
 
 namespace headrace {
 namespace {
@@ -28,6 +29,10 @@ Layout matrix_view(const Layout& layout) {
 Layout product_layout(const Layout& left, const Layout& right, const DataType& dtype) {
   const Dims shape = matrix_product_shape(to_dims(left.shape), to_dims(right.shape));
   return Layout::dense(dtype, to_shape(shape));
+}
+
+Layout packed_shape(const Layout& right, const DataType& precision) {
+  return Layout::dense(operand_type(precision, right.shape[right.rank() - 2]), right.shape);
 }
 
 }  // namespace
@@ -113,7 +118,9 @@ void MatMul::convert(Conversion& node, Emitter& emit) const {
 
   std::vector<TensorHandle> operands = node.inputs();
   operands[0] = emit.with_dense_rows(left);
-  operands[1] = emit.launch(pack_matrix_primitive, {}, {right}, right.shape);
+  operands[1] = emit.launch(pack_matrix_primitive, {}, {right},
+                            emit.apply<&packed_shape>("packed_shape", right.shape,
+                                                      emit.constant(emit.target().precision)));
   node.set_output(
       emit.launch(matmul_primitive, parameters_, operands, node.output_shape(), product));
 }

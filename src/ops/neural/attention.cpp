@@ -90,7 +90,10 @@ void FusedAttention::convert(Conversion& node, Emitter& emit) const {
 TensorHandle FusedAttention::attend(std::vector<TensorHandle> operands, Handle<Layout> shape,
                                     Emitter& emit) const {
   operands[key] = transpose(operands[key], emit);
-  return emit.launch(attention_primitive, parameters_, operands, shape);
+
+  AttentionParameters parameters = parameters_;
+  parameters.precision = emit.target().precision;
+  return emit.launch(attention_primitive, parameters, operands, shape);
 }
 
 TensorHandle FusedAttention::attend_by_groups(const Conversion& node, Emitter& emit) const {

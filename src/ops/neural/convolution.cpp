@@ -3,6 +3,7 @@
 #include "lowering/pixels.h"
 #include "ops/neural/plain_windows.h"
 #include "ops/registrar.h"
+#include "primitives/precision.h"
 
 namespace headrace {
 namespace {
@@ -20,6 +21,14 @@ Layout by_groups(const Layout& weights, const std::int64_t& groups) {
   }
   shape[1] /= groups;
   return reshaped(weights, shape).value();
+}
+
+/// A filter with one channel to itself has no products along the channels to speed up.
+Layout packed_shape(const Layout& groups, const DataType& precision) {
+  const std::int64_t depth = product(axes_of(to_dims(groups.shape), 2, groups.rank())).value();
+  const bool is_depthwise = groups.shape[1] == 1 && groups.shape[2] == 1;
+  return Layout::dense(is_depthwise ? DataType::float32 : operand_type(precision, depth),
+                       groups.shape);
 }
 
 std::size_t rank_of(const Layout& layout) {
@@ -152,9 +161,13 @@ TensorHandle Convolution::pack(const TensorHandle& weights, Emitter& emit) const
   const TensorHandle dense = emit.dense(weights);
   const TensorHandle groups =
       emit.view(dense, emit.apply<&by_groups>("by_groups", dense.layout, emit.constant(groups_)));
-  return emit.launch(
-      geometry_.is_transposed() ? pack_transposed_filters_primitive : pack_filters_primitive, {},
-      {groups}, groups.shape);
+  if (geometry_.is_transposed()) {
+    return emit.launch(pack_transposed_filters_primitive, {}, {groups}, groups.shape);
+  }
+
+  const Handle<DataType> precision = emit.constant(emit.target().precision);
+  return emit.launch(pack_filters_primitive, {}, {groups},
+                     emit.apply<&packed_shape>("packed_shape", groups.shape, precision));
 }
 
 void register_convolution(Registrar& registrar) {

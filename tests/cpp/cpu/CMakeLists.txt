@@ -1,5 +1,6 @@
 add_executable(cpu_tests
   attention_test.cpp
+  bfloat16_test.cpp
   block_matmul_test.cpp
   cast_test.cpp
   convolution_test.cpp

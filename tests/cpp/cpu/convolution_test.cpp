@@ -17,6 +17,9 @@ struct Sizes {
   std::int64_t groups = 1;
   std::int64_t channels = 1;
   std::int64_t filters = 1;
+
+  /// What the filters are packed as.
+  DataType operands = DataType::float32;
 };
 
 /// Random operands for one convolution.
@@ -24,7 +27,7 @@ class Problem {
  public:
   Problem(const Window& window, const Sizes& sizes, bool is_transposed)
       : window_(sliding(window, is_transposed)), sizes_(sizes), is_transposed_(is_transposed) {
-    const auto [batch, groups, channels, filters] = sizes;
+    const auto [batch, groups, channels, filters, operands] = sizes;
     const Shape taps = sizes_of(window_, &WindowAxis::taps);
 
     input_ = random_pixels(joined(batch, groups * channels, sizes_of(window_, &WindowAxis::input)));
@@ -79,7 +82,8 @@ class Problem {
       return {run<PackTransposedFiltersKernel>(NoParameters(), {weights_.reshape(shape)}, shape)};
     }
 
-    const Array packed = run<PackFiltersKernel>(NoParameters(), {weights_.reshape(shape)}, shape);
+    const Array packed = run<PackFiltersKernel>(NoParameters(), {weights_.reshape(shape)}, shape, 1,
+                                                sizes_.operands);
     if (can_transform_filters(window_, sizes_.groups)) {
       return {packed, run<TransformFiltersKernel>(NoParameters(), {packed}, packed.shape())};
     }
@@ -96,7 +100,9 @@ class Problem {
         const Shape weight = is_transposed_
                                  ? joined(first_channel + channel, filter % sizes_.filters, tap)
                                  : joined(filter, channel, tap);
-        sum += weights_.at(weight) * input_.at(joined(index[0], first_channel + channel, place));
+        sum +=
+            rounded(weights_.at(weight), sizes_.operands) *
+            rounded(input_.at(joined(index[0], first_channel + channel, place)), sizes_.operands);
       }
     });
     return sum;
@@ -123,6 +129,22 @@ TEST_P(Convolution, IsRightForEachKindOfWindow) {
       for (const Sizes& sizes : {grouped, depthwise, Sizes{.channels = 3, .filters = 2}}) {
         ASSERT_TRUE(Problem(window, sizes, is_transposed).is_right());
       }
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightWithRoundedOperands) {
+  constexpr DataType bfloat16 = DataType::bfloat16;
+
+  for (const Window& window : varied_windows()) {
+    const Sizes sizes{.groups = 2, .channels = 3, .filters = 2, .operands = bfloat16};
+    ASSERT_TRUE(Problem(window, sizes, false).is_right());
+  }
+  for (const std::int64_t channels : {16, 32, 64, 352, 353}) {
+    const Sizes sizes{.batch = 1, .channels = channels, .filters = 3, .operands = bfloat16};
+    for (const Window& window :
+         {Window{three_taps(2)}, Window{three_taps(5), three_taps(9, 2)}, Window{{.input = 37}}}) {
+      ASSERT_TRUE(Problem(window, sizes, false).is_right());
     }
   }
 }

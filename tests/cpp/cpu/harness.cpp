@@ -12,6 +12,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/memory.h"
+#include "cpu/narrow_float.h"
 
 namespace headrace::cpu::testing {
 namespace {
@@ -108,6 +109,11 @@ std::vector<std::byte> Array::bytes() const {
     all.insert(all.end(), address(index), address(index) + size_of(layout.dtype));
   });
   return all;
+}
+
+double rounded(double value, DataType dtype) {
+  return dtype == DataType::bfloat16 ? static_cast<double>(BFloat16(value))
+                                     : static_cast<float>(value);
 }
 
 PointwiseProgram program_of(std::uint8_t input_count,

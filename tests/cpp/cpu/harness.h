@@ -103,6 +103,9 @@ Array run(const Parameters& parameters, const std::vector<Array>& inputs, const 
   return output;
 }
 
+/// The nearest float32 or bfloat16.
+double rounded(double value, DataType dtype);
+
 PointwiseProgram program_of(std::uint8_t input_count, const std::vector<Instruction>& instructions);
 
 struct Tolerance {

@@ -1,0 +1,73 @@
+#include "cpu/matrix_unit.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#endif
+
+namespace headrace::cpu {
+
+#if defined(__x86_64__)
+
+namespace {
+
+/// The operand of `ldtilecfg`.
+struct alignas(64) Configuration {
+  std::uint8_t palette = 1;
+  std::uint8_t first_row = 0;
+  std::array<std::uint8_t, 14> reserved{};
+  std::array<std::uint16_t, 16> row_bytes = {64, 64, 64, 64, 64, 64, 64, 64};
+  std::array<std::uint8_t, 16> rows = {16, 16, 16, 16, 16, 16, 16, 16};
+};
+
+bool has_bfloat16_tiles() {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+
+  // AMX-BF16 and AMX-TILE.
+  constexpr unsigned both = 1U << 22 | 1U << 24;
+  __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx);
+  return (edx & both) == both;
+}
+
+/// Linux refuses if it is older than 5.16, or if a thread has too small a stack for signals.
+bool ask_for_tile_registers() {
+  constexpr int request_permission = 0x1023;
+  constexpr int tile_data = 18;
+  return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+}
+
+}  // namespace
+
+bool MatrixUnit::is_available() {
+  static const bool is_granted = has_bfloat16_tiles() && ask_for_tile_registers();
+  return is_granted;
+}
+
+void MatrixUnit::configure() {
+  static constexpr Configuration configuration;
+  asm volatile("ldtilecfg %0" : : "m"(configuration));
+}
+
+void MatrixUnit::release() {
+  asm volatile("tilerelease");
+}
+
+#else
+
+bool MatrixUnit::is_available() {
+  return false;
+}
+
+void MatrixUnit::configure() {}
+
+void MatrixUnit::release() {}
+
+#endif
+
+}  // namespace headrace::cpu

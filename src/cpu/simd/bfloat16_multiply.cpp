@@ -1,0 +1,175 @@
+// The ways to multiply bfloat16 operands. docs/cpu.md compares them.
+
+#include <vector>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+#include "cpu/simd/multiply.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/bfloat16_multiply.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/elements-inl.h"
+#include "cpu/simd/matrix_tiles-inl.h"
+#include "cpu/simd/register_tiles-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Vector high_half(Vector words) {
+  return hn::And(words, hn::BitCast(Floats(), hn::Set(Words(), 0xffff0000)));
+}
+
+/// The nearest bfloat16, which is the high half of a float.
+HWY_INLINE Vector rounded(Vector x) {
+  const auto bits = hn::BitCast(Words(), x);
+  const auto is_odd = hn::ShiftRight<16>(bits) & hn::Set(Words(), 1);
+  const Vector nearest = hn::BitCast(Floats(), bits + is_odd + hn::Set(Words(), 0x7fff));
+  return high_half(
+      hn::IfThenElse(hn::IsNaN(x), splat(std::numeric_limits<float>::quiet_NaN()), nearest));
+}
+
+void pair_steps(Extent extent, const float* steps, float* words) {
+  for (std::int64_t step = 0; step < extent.rows; step += 2, words += extent.columns) {
+    const float* first = steps + step * extent.columns;
+    const bool has_partner = step + 1 < extent.rows;
+
+    for (std::int64_t column = 0; column < extent.columns; column += lanes) {
+      const auto low = hn::ShiftRight<16>(hn::BitCast(Words(), rounded(load(first + column))));
+      const Vector high = has_partner ? rounded(load(first + extent.columns + column)) : splat(0);
+      store(hn::Or(hn::BitCast(Floats(), low), high), words + column);
+    }
+  }
+}
+
+/// Float32 multiply-adds, on weights that are widened in registers. The left operand stays floats.
+struct WidenedProducts {
+  static constexpr std::int64_t parts = 2;
+
+  static HWY_INLINE Vector weights(Vector words, std::int64_t part) {
+    return part == 0 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::BitCast(Words(), words)))
+                     : high_half(words);
+  }
+
+  static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
+    return hn::MulAdd(factor, weights, sums);
+  }
+};
+
+void round_rows_in_floats(Extent extent, const float* rows, std::int64_t row_stride, float* words,
+                          std::int64_t word_stride) {
+  for (std::int64_t row = 0; row < extent.rows; ++row, rows += row_stride, words += word_stride) {
+    for_each_vector(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+      store(rounded(load(rows + first, count)), words + first, count);
+    });
+    if (extent.columns % 2 == 1) {
+      words[extent.columns] = 0;
+    }
+  }
+}
+
+#if HWY_TARGET == HWY_AVX3
+
+// AVX512_BF16 is in assembly, since its intrinsics would need a target of their own.
+
+bool has_dot_products() {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+
+  __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
+  return (eax >> 5 & 1) != 0;
+}
+
+struct DotProducts {
+  static constexpr std::int64_t parts = 1;
+
+  static HWY_INLINE Vector weights(Vector words, std::int64_t /*part*/) { return words; }
+
+  static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
+    auto raw = sums.raw;
+    asm("vdpbf16ps %2, %1, %0" : "+v"(raw) : "v"(weights.raw), "v"(factor.raw));
+    return Vector{raw};
+  }
+};
+
+/// The elements of both vectors in turn, rounded.
+HWY_INLINE Vector in_pairs(Vector first, Vector second) {
+  __m512 words;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(words) : "v"(first.raw), "v"(second.raw));
+  return Vector{words};
+}
+
+/// Writes whole vectors.
+void round_rows_in_pairs(Extent extent, const float* rows, std::int64_t row_stride, float* words,
+                         std::int64_t word_stride) {
+  const std::int64_t whole = extent.columns / (2 * lanes) * (2 * lanes);
+  const Part low = lanes_between(0, extent.columns - whole);
+  const Part high = lanes_between(0, extent.columns - whole - lanes);
+
+  for (std::int64_t row = 0; row < extent.rows; ++row, rows += row_stride, words += word_stride) {
+    for (std::int64_t first = 0; first < whole; first += 2 * lanes) {
+      store(in_pairs(load(rows + first), load(rows + first + lanes)), words + first / 2);
+    }
+    if (whole < extent.columns) {
+      store(in_pairs(load(rows + whole, low), load(rows + whole + lanes, high)), words + whole / 2);
+    }
+  }
+}
+
+#endif
+
+std::vector<Multiplier> list_multipliers() {
+  std::vector<Multiplier> found;
+
+#if HWY_TARGET == HWY_AVX3
+  static constexpr Rounding for_tiles{2 * matrix_tiles::side, 2, round_rows_in_pairs, pair_steps};
+  static constexpr Rounding for_dots{2, 2, round_rows_in_pairs, pair_steps};
+
+  if (has_dot_products() && MatrixUnit::is_available()) {
+    found.push_back({.name = "AMX",
+                     .lanes = lanes,
+                     .tile_rows = matrix_tiles::square_side,
+                     .panel_columns = matrix_tiles::square_side,
+                     .multiply = matrix_tiles::multiply_panel,
+                     .rounding = &for_tiles,
+                     .uses_matrix_unit = true});
+  }
+  if (has_dot_products()) {
+    found.push_back(in_registers<DotProducts>("dot products", &for_dots));
+  }
+#endif
+
+  static constexpr Rounding for_widening{2, 1, round_rows_in_floats, pair_steps};
+  found.push_back(in_registers<WidenedProducts>("widened", &for_widening));
+  return found;
+}
+
+std::span<const Multiplier> find_multipliers() {
+  // Never destroyed: a model in a static variable may outlive it otherwise.
+  static const auto* const found = new std::vector(list_multipliers());
+  return *found;
+}
+
+}  // namespace
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu::simd {
+
+HWY_EXPORT(find_multipliers);
+
+std::span<const Multiplier> bfloat16_multipliers() {
+  return HWY_DYNAMIC_DISPATCH(find_multipliers)();
+}
+
+}  // namespace headrace::cpu::simd
+#endif
