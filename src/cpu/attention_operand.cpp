@@ -51,15 +51,14 @@ void AttentionOperand::multiply(std::int64_t rows, const ConstTile& left, const 
     return;
   }
 
-  const LeftRows words = panels_.prepare_left(
-      {rows, depth()}, {left.row<float>(0), left.row_stride / float_bytes}, scratch);
+  LeftRows words{left.row<float>(0), left.row_stride / float_bytes};
+  panels_.prepare_left({rows, depth()}, words, scratch);
 
   for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
     const Range columns = panels_.columns()[panel];
     panels_.multiplier().multiply({.extent = {rows, columns.count},
                                    .depth = panels_.rows_for(depth()),
-                                   .left = words.words,
-                                   .left_stride = words.stride,
+                                   .left = words,
                                    .panel = prepared + panels_.offset(panel),
                                    .result = &result.at<float>(0, columns.first),
                                    .result_stride = result.row_stride / float_bytes});

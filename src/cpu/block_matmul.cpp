@@ -165,15 +165,15 @@ void BlockMatMulKernel::multiply_panel(const Block& block, std::int64_t panel, R
     const simd::PanelProduct product{
         .extent = {rows.count, columns.count},
         .depth = depth.count,
-        .left = launch.input<float>(left) + rows.first * passes_.total() + depth.first,
-        .left_stride = passes_.total(),
+        .left = {launch.input<float>(left) + rows.first * passes_.total() + depth.first,
+                 passes_.total()},
         .panel = block.dequantized,
         .result = result.row<float>(0),
         .result_stride = panels_.total(),
         .addends = {&earlier_passes, depth.first > 0 ? 1U : 0U},
         .finish = is_last_pass ? block.finish.from(rows.first, columns.first) : simd::Finish(),
         .upcoming = {weights.blocks + panel_bytes_ + index * share, share},
-        .has_far_result = true,
+        .result_lead = 0,
     };
     if (uses_registers) {
       block_multiplier_->multiply(weights, product);

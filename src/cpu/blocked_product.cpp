@@ -61,23 +61,7 @@ void BlockedProduct::choose_blocks(const Sizes& sizes, int threads) {
                          .uses_matrix_unit = multiplier.uses_matrix_unit},
                         threads);
 
-  left_words_ = std::max(panels_.left_words({most_rows(), depth_blocks_.piece_size()}),
-                         panels_.left_words({std::min(most_rows(), most_thin_rows), depth}));
-}
-
-std::int64_t BlockedProduct::most_left_floats(std::int64_t slack) const {
-  const std::int64_t rows = most_rows();
-  const std::int64_t thin_rows = std::min(rows, most_thin_rows);
-  return std::max(rows * (depth_blocks_.piece_size() + slack),
-                  thin_rows * (panels_.depth() + slack));
-}
-
-BlockedProduct::Block BlockedProduct::block_of(const Launch& launch, const Task& task,
-                                               std::int64_t group, const float* packed,
-                                               Epilogue::Steps& storage) const {
-  const std::int64_t row = task.matrix * tasks_.row_blocks().total() + task.rows.first;
-  return {launch, task, packed,
-          epilogue_.steps(launch, storage).from(row, group * panels_.columns().total())};
+  left_words_ = most_for_left([&](Extent extent) { return panels_.left_words(extent); });
 }
 
 simd::Prefetch BlockedProduct::weights_of(const Block& block, std::int64_t panel,
@@ -99,7 +83,7 @@ BlockedProduct::Left BlockedProduct::left_in_place(const Task& task, const float
            is_worthwhile ? next_rows * stride * float_bytes : 0}};
 }
 
-void BlockedProduct::multiply_thin(const Block& block, LeftRows left) const {
+void BlockedProduct::multiply_thin(const Block& block, const LeftRows& left) const {
   const Range panels = block.task.panels;
 
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
@@ -107,13 +91,12 @@ void BlockedProduct::multiply_thin(const Block& block, LeftRows left) const {
       const Range depth = depth_blocks_[pass];
       simd::Prefetch ahead = weights_of(block, panel, pass);
       ahead.start += stream_distance_bytes;
-      multiply_panel(block, panel, depth,
-                     {left.words + panels_.left_offset(depth.first), left.stride}, ahead);
+      multiply_panel(block, panel, depth, left.from(0, panels_.left_offset(depth.first)), ahead);
     }
   }
 }
 
-void BlockedProduct::multiply_pass(const Block& block, std::int64_t pass, Left left) const {
+void BlockedProduct::multiply_pass(const Block& block, std::int64_t pass, const Left& left) const {
   const Range panels = block.task.panels;
 
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
@@ -131,10 +114,10 @@ void BlockedProduct::multiply_pass(const Block& block, std::int64_t pass, Left l
 }
 
 void BlockedProduct::multiply_panel(const Block& block, std::int64_t panel, Range depth,
-                                    LeftRows left, simd::Prefetch next) const {
+                                    const LeftRows& left, simd::Prefetch next) const {
   const Range columns = panels_.columns()[panel];
   const std::int64_t rows = block.task.rows.count;
-  const Tile whole_result = float_tile(block.launch.output<float>(), result_stride_);
+  const Tile whole_result = float_tile(block.task.launch.output<float>(), result_stride_);
 
   const bool is_last_pass = depth.end() == panels_.depth();
   const bool finishes_strips = is_last_pass && epilogue_.has_rest() && !keeps_weights_;
@@ -142,28 +125,32 @@ void BlockedProduct::multiply_panel(const Block& block, std::int64_t panel, Rang
   const std::int64_t strip_bytes =
       finishes_strips ? divide_up(next.bytes, rows) * strip : next.bytes;
 
+  // The tiles of a small block are too brief for memory to answer in time.
+  const bool has_next_block = block.task.rows.end() + rows <= tasks_.row_blocks().total();
+  const std::int64_t lead = keeps_weights_ && has_next_block ? rows : 0;
+
   for (std::int64_t first = 0; first < rows; first += strip, next.start += strip_bytes) {
     const std::int64_t count = std::min(strip, rows - first);
-    const simd::Finish finish = block.finish.from(first, columns.first);
+    const simd::Finish finish =
+        block.task.finish.from(block.row + first, block.column + columns.first);
     const Tile result = whole_result.from(finish.row, finish.column);
     const ConstTile earlier_passes = result;
 
     panels_.multiplier().multiply({
         .extent = {count, columns.count},
         .depth = panels_.rows_for(depth.count),
-        .left = left.words + first * left.stride,
-        .left_stride = left.stride,
+        .left = left.from(first, 0),
         .panel = block.packed + panels_.offset(panel, depth.first),
         .result = result.row<float>(0),
         .result_stride = result_stride_,
         .addends = {&earlier_passes, depth.first > 0 ? 1U : 0U},
         .finish = is_last_pass ? finish : simd::Finish(),
         .upcoming = {next.start, count == strip ? strip_bytes : strip_bytes / strip * count},
-        .has_far_result = !keeps_weights_,
+        .result_lead = lead,
     });
 
     if (finishes_strips) {
-      epilogue_.run_rest(block.launch, {finish.row, count}, {finish.column, columns.count});
+      epilogue_.run_rest(block.task.launch, {finish.row, count}, {finish.column, columns.count});
     }
   }
 }
@@ -173,8 +160,8 @@ void BlockedProduct::finish_block(const Block& block) const {
     const Range panels = block.task.panels;
     const std::int64_t first = panels_.columns()[panels.first].first;
     const std::int64_t end = panels_.columns()[panels.end() - 1].end();
-    epilogue_.run_rest(block.launch, {block.finish.row, block.task.rows.count},
-                       {block.finish.column + first, end - first});
+    epilogue_.run_rest(block.task.launch, {block.row, block.task.rows.count},
+                       {block.column + first, end - first});
   }
 }
 

@@ -25,7 +25,15 @@ class BlockedProduct {
     DataType operands = DataType::float32;
   };
 
-  using Task = ProductTasks::Task;
+  struct Task : ProductTasks::Task {
+    const Launch& launch;
+
+    /// What `reserve_scratch` asked for.
+    float* scratch;
+
+    /// For the whole output.
+    const simd::Finish& finish;
+  };
 
   /// Some of the depth of a task's rows, in float32.
   struct Left {
@@ -51,28 +59,36 @@ class BlockedProduct {
   /// For a matrix that is read where it lies.
   Left left_in_place(const Task& task, const float* matrix, std::int64_t stride, Range depth) const;
 
-  /// The most floats that `left_of` is asked for at once, if each row has `slack` more.
-  std::int64_t most_left_floats(std::int64_t slack) const;
+  /// The most of `floats_for(extent)` over the extents that `left_of` is asked for.
+  template <class FloatsFor>
+  std::int64_t most_for_left(const FloatsFor& floats_for) const {
+    return std::max(floats_for(Extent{most_rows(), depth_blocks_.piece_size()}),
+                    floats_for(Extent{std::min(most_rows(), most_thin_rows), panels_.depth()}));
+  }
 
-  /// Calls `work(task, scratch)` for each task.
+  /// Calls `work(task)` for each task.
   template <class Work>
   void run(const Launch& launch, const Work& work) const {
-    tasks_.run([&](const Task& task, int slot) {
-      work(task, reinterpret_cast<float*>(launch.workspace) + slot * slot_floats());
+    Epilogue::Steps storage;
+    const simd::Finish finish = epilogue_.steps(launch, storage);
+
+    tasks_.run([&](const ProductTasks::Task& task, int slot) {
+      work(Task{task, launch, reinterpret_cast<float*>(launch.workspace) + slot * slot_floats(),
+                finish});
     });
   }
 
   /// `left_of(depth)` gives a `Left` for that range of the depth.
   template <class LeftOf>
-  void multiply(const Launch& launch, const Task& task, float* scratch, std::int64_t group,
-                const float* packed, const LeftOf& left_of) const {
-    Epilogue::Steps storage;
-    const Block block = block_of(launch, task, group, packed, storage);
+  void multiply(const Task& task, std::int64_t group, const float* packed,
+                const LeftOf& left_of) const {
+    const Block block{task, packed, task.matrix * tasks_.row_blocks().total() + task.rows.first,
+                      group * panels_.columns().total()};
 
     const auto prepared = [&](Range depth) {
       Left left = left_of(depth);
-      left.rows = panels_.prepare_left({task.rows.count, depth.count}, left.rows,
-                                       scratch + scratch_floats_);
+      panels_.prepare_left({task.rows.count, depth.count}, left.rows,
+                           task.scratch + scratch_floats_);
       return left;
     };
 
@@ -88,12 +104,12 @@ class BlockedProduct {
 
  private:
   struct Block {
-    const Launch& launch;
     const Task& task;
     const float* packed;
 
-    /// Its row and column are where the task's first row meets the group's first column.
-    simd::Finish finish;
+    /// Of the output, where the task's first row meets the group's first column.
+    std::int64_t row;
+    std::int64_t column;
   };
 
   static constexpr std::int64_t most_thin_rows = 5;
@@ -112,14 +128,11 @@ class BlockedProduct {
 
   void choose_blocks(const Sizes& sizes, int threads);
 
-  Block block_of(const Launch& launch, const Task& task, std::int64_t group, const float* packed,
-                 Epilogue::Steps& storage) const;
-
   simd::Prefetch weights_of(const Block& block, std::int64_t panel, std::int64_t pass) const;
 
-  void multiply_thin(const Block& block, LeftRows left) const;
-  void multiply_pass(const Block& block, std::int64_t pass, Left left) const;
-  void multiply_panel(const Block& block, std::int64_t panel, Range depth, LeftRows left,
+  void multiply_thin(const Block& block, const LeftRows& left) const;
+  void multiply_pass(const Block& block, std::int64_t pass, const Left& left) const;
+  void multiply_panel(const Block& block, std::int64_t panel, Range depth, const LeftRows& left,
                       simd::Prefetch next) const;
   void finish_block(const Block& block) const;
 

@@ -8,8 +8,8 @@
 
 namespace headrace::cpu {
 
-/// For each group, a matrix product whose rows are patches. A block of them is gathered just before
-/// it is used, so it never leaves the cache. It suits any convolution.
+/// For each group, a matrix product whose rows are patches. They are read where they lie, a piece
+/// at a time. It suits any convolution.
 class DirectConvolution {
  public:
   DirectConvolution(const ConvolutionParameters& parameters, const Operands& operands);
@@ -28,7 +28,7 @@ class DirectConvolution {
   /// Where the input's pixels are the patches, and evenly spaced: the floats from one to the next.
   std::optional<std::int64_t> pixel_stride_;
 
-  simd::PatchRoutine gather_;
+  simd::PatchRoutine find_patches_;
   BlockedProduct product_;
 };
 

@@ -32,12 +32,12 @@ MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& o
                Epilogue(parameters.epilogue, operands), operands.threads) {}
 
 void MatMulKernel::launch(const Launch& launch) const {
-  product_.run(launch, [&](const BlockedProduct::Task& task, float* scratch) {
+  product_.run(launch, [&](const BlockedProduct::Task& task) {
     const LoopNest::Offsets offsets = matrices_.offsets_at(task.matrix);
     const float* rows = launch.input<float>(left) + offsets[left] / float_bytes;
     const float* packed = launch.input<float>(right) + offsets[right] / float_bytes;
 
-    product_.multiply(launch, task, scratch, 0, packed, [&](Range depth) {
+    product_.multiply(task, 0, packed, [&](Range depth) {
       return product_.left_in_place(task, rows, rows_.strides[left] / float_bytes, depth);
     });
   });

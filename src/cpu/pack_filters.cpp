@@ -36,6 +36,14 @@ Layout PackFiltersKernel::stored_layout(const Layout& dense) {
                                      panels.depth(), columns});
 }
 
+std::int64_t PackFiltersKernel::packed_columns(const Layout& stored) {
+  const std::int64_t depth = stored.shape[1];
+  const Panels panels(depth, 0, simd::multiplier_for(stored.dtype));
+  return depth == 0
+             ? 0
+             : stored.shape[2] * depth / (panels.rows_for(depth) * elements_per_word(stored.dtype));
+}
+
 PackFiltersKernel::PackFiltersKernel(const NoParameters& /*parameters*/, const Operands& operands)
     : is_depthwise_(is_depthwise(operands.input(0).shape)),
       channels_(operands.input(0).shape[channel_axis]),

@@ -13,6 +13,9 @@ class PackFiltersKernel {
   /// [matrices, depth, columns], with enough columns for all padding.
   static Layout stored_layout(const Layout& dense);
 
+  /// The filters of a group that such a layout has room for, in whole vectors.
+  static std::int64_t packed_columns(const Layout& stored);
+
   PackFiltersKernel(const NoParameters& parameters, const Operands& operands);
 
   std::size_t workspace_bytes() const { return work_.threads() * slot_floats() * float_bytes; }

@@ -2,10 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
+namespace {
+
+float step_of_pair(float pair, std::int64_t step) {
+  const auto bits = std::bit_cast<std::uint32_t>(pair);
+  return std::bit_cast<float>(step % 2 == 0 ? bits << 16 : bits & 0xffff0000);
+}
+
+}  // namespace
 
 Panels::Panels(std::int64_t depth, std::int64_t columns, const simd::Multiplier& multiplier)
     : multiplier_(&multiplier),
@@ -45,6 +54,28 @@ void Panels::pack_rounded(std::int64_t panel, const ConstTile& steps, float* sta
     rounding_->pair_steps({count, words}, block.data(), start + first / 2 * words);
   }
   std::fill(start + divide_up(depth_, 2) * words, start + rows_for(depth_) * words, 0.0F);
+}
+
+const float* Panels::unpack(std::int64_t panel, const float* packed, float* scratch) const {
+  const float* start = packed + offset(panel);
+  if (rounding_ == nullptr) {
+    return start;
+  }
+
+  const std::int64_t words = width(panel);
+  for (std::int64_t step = 0; step < depth_; ++step) {
+    const float* pairs = start + step / 2 * words;
+    std::transform(pairs, pairs + words, scratch + step * words,
+                   [step](float pair) { return step_of_pair(pair, step); });
+  }
+  return scratch;
+}
+
+float Panels::element(const float* packed, std::int64_t step, std::int64_t column) const {
+  const std::int64_t panel = column / columns_.piece_size();
+  const float* words = packed + offset(panel) + column - columns_[panel].first;
+  return rounding_ == nullptr ? words[step * width(panel)]
+                              : step_of_pair(words[step / 2 * width(panel)], step);
 }
 
 std::int64_t Panels::left_words(Extent extent) const {

@@ -7,11 +7,7 @@
 
 namespace headrace::cpu {
 
-/// Dense rows of a product's left operand. The stride counts words.
-struct LeftRows {
-  const float* words;
-  std::int64_t stride;
-};
+using simd::LeftRows;
 
 constexpr std::int64_t elements_per_word(DataType dtype) {
   return dtype == DataType::bfloat16 ? 2 : 1;
@@ -56,6 +52,12 @@ class Panels {
   /// Stores one panel of `matrix`, which has any strides, in its place in `packed`.
   void pack(std::int64_t panel, const ConstTile& matrix, float* packed) const;
 
+  /// A panel's steps as dense float32 rows, which are in `scratch` unless they were that already.
+  const float* unpack(std::int64_t panel, const float* packed, float* scratch) const;
+
+  /// One element of a packed matrix.
+  float element(const float* packed, std::int64_t step, std::int64_t column) const;
+
   /// In words, to a step of a prepared row.
   std::int64_t left_offset(std::int64_t step) const {
     return rounding_ == nullptr ? step : rows_for(step) * 2 / rounding_->steps_per_left_word;
@@ -64,15 +66,13 @@ class Panels {
   /// The words of scratch that `prepare_left` needs.
   std::int64_t left_words(Extent extent) const;
 
-  /// Float32 rows in the form that the multiplier reads, which may be as they are.
-  LeftRows prepare_left(Extent extent, LeftRows rows, float* scratch) const {
-    if (rounding_ == nullptr) {
-      return rows;
+  /// Puts float32 rows in the form that the multiplier reads, which may be as they are.
+  void prepare_left(Extent extent, LeftRows& rows, float* scratch) const {
+    if (rounding_ != nullptr) {
+      const std::int64_t stride = left_stride(extent.columns);
+      rounding_->round_rows(extent, rows, scratch, stride);
+      rows = {scratch, stride};
     }
-
-    const std::int64_t stride = left_stride(extent.columns);
-    rounding_->round_rows(extent, rows.words, rows.stride, scratch, stride);
-    return {scratch, stride};
   }
 
  private:
@@ -81,7 +81,9 @@ class Panels {
     return (count + power - 1) & -power;
   }
 
-  std::int64_t left_stride(std::int64_t steps) const { return odd_lines(left_offset(steps)); }
+  std::int64_t left_stride(std::int64_t steps) const {
+    return odd_lines(left_offset(steps) + line_floats);
+  }
 
   void pack_rounded(std::int64_t panel, const ConstTile& steps, float* start) const;
 

@@ -188,8 +188,7 @@ class RecurrenceKernel::Task {
     for (std::int64_t panel = band.first; panel < band.end(); ++panel) {
       panels.multiplier().multiply({.extent = {samples_.count, panels.width(panel)},
                                     .depth = units_,
-                                    .left = states,
-                                    .left_stride = state_stride_,
+                                    .left = {states, state_stride_},
                                     .panel = weights_ + panels.offset(panel),
                                     .result = products + panels.columns()[panel].first,
                                     .result_stride = product_stride_});

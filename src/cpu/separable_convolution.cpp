@@ -33,28 +33,30 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
 }
 
 void SeparableConvolutionKernel::launch(const Launch& launch) const {
-  product_.run(launch, [&](const BlockedProduct::Task& task, float* rows) {
-    convolve_depthwise(launch, task.rows, rows);
+  Epilogue::Steps storage;
+  const simd::Finish finish = depthwise_epilogue_.steps(launch, storage);
 
-    const simd::Prefetch upcoming =
-        depthwise_.window().inputs_after(task.rows, launch.input<float>(input));
-    product_.multiply(
-        launch, task, rows, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
-          return BlockedProduct::Left{{rows + depth.first, depthwise_.channels()}, upcoming};
-        });
+  product_.run(launch, [&](const BlockedProduct::Task& task) {
+    convolve_depthwise(task, finish);
+
+    product_.multiply(task, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
+      return BlockedProduct::Left{
+          {task.scratch + depth.first, depthwise_.channels()},
+          depthwise_.window().inputs_after(task.rows, launch.input<float>(input))};
+    });
   });
 }
 
-void SeparableConvolutionKernel::convolve_depthwise(const Launch& launch, Range pixels,
-                                                    float* rows) const {
-  // Where the whole result would have to begin, for these pixels to lie in the rows.
-  auto* whole = reinterpret_cast<std::byte*>(rows - pixels.first * depthwise_.channels());
-  const Launch part{launch.inputs.first(depthwise_inputs_), {&whole, 1}};
+void SeparableConvolutionKernel::convolve_depthwise(const BlockedProduct::Task& task,
+                                                    const simd::Finish& finish) const {
+  // Where the whole result would have to begin, for these pixels to lie in the scratch.
+  auto* whole =
+      reinterpret_cast<std::byte*>(task.scratch - task.rows.first * depthwise_.channels());
+  const Launch part{task.launch.inputs.first(depthwise_inputs_), {&whole, 1}};
 
-  Epilogue::Steps storage;
-  depthwise_.combine(part, pixels, launch.input<float>(depthwise_filters),
-                     depthwise_epilogue_.steps(part, storage), [](const PixelWindow::Run&) {});
-  depthwise_epilogue_.run_rest(part, pixels, {0, depthwise_.channels()});
+  depthwise_.combine(part, task.rows, part.input<float>(depthwise_filters), finish,
+                     [](const PixelWindow::Run&) {});
+  depthwise_epilogue_.run_rest(part, task.rows, {0, depthwise_.channels()});
 }
 
 }  // namespace headrace::cpu

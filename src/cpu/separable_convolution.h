@@ -17,7 +17,7 @@ class SeparableConvolutionKernel {
   void launch(const Launch& launch) const;
 
  private:
-  void convolve_depthwise(const Launch& launch, Range pixels, float* rows) const;
+  void convolve_depthwise(const BlockedProduct::Task& task, const simd::Finish& finish) const;
 
   /// Of the inputs, those up to the last that the depthwise convolution reads.
   std::size_t depthwise_inputs_;

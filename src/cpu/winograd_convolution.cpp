@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/pack_filters.h"
 #include "cpu/subnormals.h"
 
 namespace headrace::cpu {
@@ -42,8 +43,6 @@ struct DirectOperands {
 float plain_sum(const void* context, const simd::Square& pixel, std::int64_t filter) {
   const auto& [window, panels, input, weights] = *static_cast<const DirectOperands*>(context);
   const std::int64_t channels = panels.depth() / window_taps;
-  const std::int64_t panel = filter / panels.columns().piece_size();
-  const float* column = weights + filter - panels.columns()[panel].first;
   float sum = 0;
 
   for (std::int64_t tap = 0; tap < window_taps; ++tap) {
@@ -55,7 +54,7 @@ float plain_sum(const void* context, const simd::Square& pixel, std::int64_t fil
 
     // Nothing changes a NaN, so an input that is full of them costs little.
     for (std::int64_t channel = 0; channel < channels && !std::isnan(sum); ++channel) {
-      sum += column[panels.offset(panel, tap * channels + channel)] *
+      sum += panels.element(weights, tap * channels + channel, filter) *
              (is_inside ? input[place + channel] : 0);
     }
   }
@@ -66,8 +65,12 @@ float plain_sum(const void* context, const simd::Square& pixel, std::int64_t fil
 
 Layout TransformFiltersKernel::stored_layout(const Layout& packed) {
   const std::int64_t channels = packed.shape[1] / window_taps;
-  const std::int64_t filters = packed.shape[2];
-  const bool repays = packed.dtype == DataType::float32 && channels >= least_channels &&
+  const std::int64_t filters = PackFiltersKernel::packed_columns(packed);
+
+  // The terms stay float32, since the transforms would magnify their rounding. That still beats
+  // direct sums of bfloat16 in vector registers.
+  const bool repays = !simd::multiplier_for(packed.dtype).uses_matrix_unit &&
+                      channels >= least_channels &&
                       filters * channels <= most_channels_times_filters;
   return Layout::dense(DataType::float32, {winograd_terms * channels, repays ? filters : 0});
 }
@@ -75,7 +78,8 @@ Layout TransformFiltersKernel::stored_layout(const Layout& packed) {
 TransformFiltersKernel::TransformFiltersKernel(const NoParameters& /*parameters*/,
                                                const Operands& operands)
     : routines_(&simd::winograd_routines()),
-      taps_(operands.input(0).shape[1], operands.output().shape[1]),
+      taps_(operands.input(0).shape[1], operands.output().shape[1],
+            simd::multiplier_for(operands.input(0).dtype)),
       terms_(operands.output().shape[0], operands.output().shape[1]),
       work_(terms_.count(), static_cast<double>(terms_.depth() * terms_.width(0)),
             operands.threads) {}
@@ -85,9 +89,9 @@ void TransformFiltersKernel::launch(const Launch& launch) const {
     const FlushSubnormals flushing;
 
     for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
-      routines_->transform_filters(launch.input<float>(0) + taps_.offset(panel),
-                                   taps_.depth() / window_taps * taps_.width(panel),
-                                   launch.output<float>() + terms_.offset(panel));
+      float* terms = launch.output<float>() + terms_.offset(panel);
+      routines_->transform_filters(taps_.unpack(panel, launch.input<float>(0), terms),
+                                   taps_.depth() / window_taps * taps_.width(panel), terms);
     }
   });
 }
@@ -112,7 +116,8 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
       window_(parameters.window, operands.input(pixels)),
       channels_(operands.input(pixels).shape.back()),
       padded_channels_(next_multiple(channels_, simd::multiplier().lanes)),
-      taps_(window_taps * channels_, operands.output().shape.back()),
+      taps_(window_taps * channels_, operands.output().shape.back(),
+            simd::multiplier_for(operands.input(packed).dtype)),
       terms_(winograd_terms * channels_, operands.output().shape.back()),
       epilogue_(parameters.epilogue, operands, parameters.has_bias) {
   // Each block reads all weights, so a few squares more get no block of their own.
@@ -218,8 +223,7 @@ void WinogradConvolution::multiply_terms(const Launch& launch, std::int64_t squa
     terms_.multiplier().multiply({
         .extent = {squares, width},
         .depth = channels_,
-        .left = inputs.data + term * inputs.stride,
-        .left_stride = padded_channels_,
+        .left = {inputs.data + term * inputs.stride, padded_channels_},
         .panel = weights,
         .result = products.data + term * products.stride,
         .result_stride = width,

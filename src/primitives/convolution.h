@@ -37,7 +37,8 @@ inline constexpr Primitive<NoParameters> pack_filters_primitive{"pack_filters"};
 /// dense bias [filters] if there is one. Then the epilogue's operands.
 /// Output: float32 pixels.
 ///
-/// The input is rounded to the packed filters' type, and the sums are float32.
+/// The sums are float32. The input is rounded to the packed filters' type, unless the method uses
+/// the transformed ones.
 inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution",
                                                                         &cost_of_convolution};
 

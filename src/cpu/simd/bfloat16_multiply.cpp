@@ -61,15 +61,18 @@ struct WidenedProducts {
   }
 };
 
-void round_rows_in_floats(Extent extent, const float* rows, std::int64_t row_stride, float* words,
+void round_rows_in_floats(Extent extent, const LeftRows& rows, float* words,
                           std::int64_t word_stride) {
-  for (std::int64_t row = 0; row < extent.rows; ++row, rows += row_stride, words += word_stride) {
-    for_each_vector(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-      store(rounded(load(rows + first, count)), words + first, count);
-    });
-    if (extent.columns % 2 == 1) {
-      words[extent.columns] = 0;
-    }
+  for (std::int64_t row = 0; row < extent.rows; ++row, words += word_stride) {
+    const auto round_piece = [&](const float* source, std::int64_t start,
+                                 std::int64_t length) HWY_ATTR {
+      for_each_vector(length, [&](std::int64_t first, auto count) HWY_ATTR {
+        store(rounded(load(source + first, count)), words + start + first);
+      });
+    };
+
+    rows.for_each_piece(row, extent.columns, round_piece);
+    words[extent.columns] = 0;
   }
 }
 
@@ -106,19 +109,31 @@ HWY_INLINE Vector in_pairs(Vector first, Vector second) {
   return Vector{words};
 }
 
-/// Writes whole vectors.
-void round_rows_in_pairs(Extent extent, const float* rows, std::int64_t row_stride, float* words,
-                         std::int64_t word_stride) {
-  const std::int64_t whole = extent.columns / (2 * lanes) * (2 * lanes);
-  const Part low = lanes_between(0, extent.columns - whole);
-  const Part high = lanes_between(0, extent.columns - whole - lanes);
+/// A piece may begin in the middle of a word.
+HWY_INLINE void store_pairs(Vector pairs, float* words, std::int64_t step) {
+  _mm512_storeu_ps(reinterpret_cast<std::uint16_t*>(words) + step, pairs.raw);
+}
 
-  for (std::int64_t row = 0; row < extent.rows; ++row, rows += row_stride, words += word_stride) {
-    for (std::int64_t first = 0; first < whole; first += 2 * lanes) {
-      store(in_pairs(load(rows + first), load(rows + first + lanes)), words + first / 2);
-    }
-    if (whole < extent.columns) {
-      store(in_pairs(load(rows + whole, low), load(rows + whole + lanes, high)), words + whole / 2);
+void round_rows_in_pairs(Extent extent, const LeftRows& rows, float* words,
+                         std::int64_t word_stride) {
+  for (std::int64_t row = 0; row < extent.rows; ++row, words += word_stride) {
+    const auto round_piece = [words](const float* source, std::int64_t start,
+                                     std::int64_t length) HWY_ATTR {
+      std::int64_t done = 0;
+      for (; done + 2 * lanes <= length; done += 2 * lanes) {
+        store_pairs(in_pairs(load(source + done), load(source + done + lanes)), words,
+                    start + done);
+      }
+      if (done < length) {
+        store_pairs(in_pairs(load(source + done, lanes_between(0, length - done)),
+                             load(source + done + lanes, lanes_between(0, length - done - lanes))),
+                    words, start + done);
+      }
+    };
+
+    rows.for_each_piece(row, extent.columns, round_piece);
+    if (extent.columns % (2 * lanes) != 0) {
+      store_pairs(splat(0), words, extent.columns);
     }
   }
 }

@@ -116,8 +116,8 @@ void dequantize(const BlockPanel& panel, Extent extent, float* floats) {
 
 template <std::int64_t rows>
 void multiply_rows(const BlockPanel& panel, const PanelProduct& product) {
-  const float* left = product.left;
-  const std::int64_t left_stride = product.left_stride;
+  const float* left = product.left.words;
+  const std::int64_t left_stride = product.left.stride;
 
   const SumTile<rows, panel_vectors, Whole> tile{};
   Vectors<rows * panel_vectors> sums;

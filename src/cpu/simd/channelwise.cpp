@@ -11,16 +11,20 @@ HWY_BEFORE_NAMESPACE();
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// A tile is one vector of channels for this many neighbouring pixels: enough chains to keep the
-/// multiply-add units busy, and few enough for 16 registers.
+/// A tile is one or two vectors of channels for this many neighbouring pixels: enough chains to
+/// keep the multiply-add units busy, and few enough for 16 registers.
 constexpr std::int64_t tile_pixels = 8;
+
+/// A second vector shares the counting of the first, which takes more instructions than its sums.
+constexpr std::int64_t widest_tile(std::int64_t weights_per_vector) {
+  return 2 * (tile_pixels + weights_per_vector + 1) <= vector_registers - 2 ? 2 : 1;
+}
 
 /// What one row of the input gives to a tile.
 template <class Count>
 struct Line {
   /// Under the first tap of the tile's first pixel. It may lie outside the row.
   const float* source;
-  std::int64_t column;
   Count part;
 
   const float* weights;
@@ -32,17 +36,23 @@ template <Combination combination>
 class EachTap {
  public:
   static constexpr float identity = combination == Combination::maximum ? -infinity : 0;
+  static constexpr std::int64_t most_vectors = widest_tile(1);
 
-  HWY_INLINE EachTap(const PixelWindow::Axis& /*width*/, std::int64_t /*column*/) {}
+  HWY_INLINE EachTap(const PixelWindow::Axis& /*width*/, std::int64_t column) : column_(column) {}
 
-  template <class Count>
+  template <std::int64_t vectors, class Count>
   HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
     for (std::int64_t tap = 0; tap < width.taps; ++tap) {
-      const Vector weight = combination == Combination::weighted_sum
-                                ? load(line.weights + tap * line.weight_stride)
-                                : splat(0);
+      Vectors<vectors> weights;
+#pragma GCC unroll 2
+      for (std::int64_t vector = 0; vector < vectors; ++vector) {
+        weights[vector] = combination == Combination::weighted_sum
+                              ? load(line.weights + tap * line.weight_stride + vector * lanes)
+                              : splat(0);
+      }
+
       const float* source = line.source + tap * width.dilation * width.step;
-      std::int64_t column = line.column + tap * width.dilation;
+      std::int64_t column = column_ + tap * width.dilation;
 
 #pragma GCC unroll 8
       for (std::int64_t pixel = 0; pixel < tile_pixels; ++pixel) {
@@ -50,7 +60,12 @@ class EachTap {
         keep_in_register(column);
         if (HWY_LIKELY(static_cast<std::uint64_t>(column) <
                        static_cast<std::uint64_t>(width.input))) {
-          sums[pixel] = combined(sums[pixel], load(source, line.part), weight);
+#pragma GCC unroll 2
+          for (std::int64_t vector = 0; vector < vectors; ++vector) {
+            Vector& sum = sums[pixel * vectors + vector];
+            sum = combined(sum, in_register(load(source + vector * lanes, line.part)),
+                           weights[vector]);
+          }
         }
         source += width.stride * width.step;
         column += width.stride;
@@ -65,6 +80,8 @@ class EachTap {
     }
     return combination == Combination::sum ? sum + seen : maximum(sum, seen);
   }
+
+  std::int64_t column_;
 };
 
 /// For a weighted sum of neighbouring taps. Each input is loaded once, for all pixels that see it.
@@ -72,30 +89,32 @@ template <std::int64_t taps, std::int64_t stride>
 class SlidingTaps {
  public:
   static constexpr float identity = 0;
+  static constexpr std::int64_t most_vectors = widest_tile(taps);
 
   HWY_INLINE SlidingTaps(const PixelWindow::Axis& width, std::int64_t column)
       : inside_((~0U << std::clamp<std::int64_t>(-column, 0, seen_pixels)) &
                 ~(~0U << std::clamp<std::int64_t>(width.input - column, 0, seen_pixels))) {}
 
-  template <class Count>
+  template <std::int64_t vectors, class Count>
   HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
     if (std::is_same_v<Count, Whole> && inside_ == (1U << seen_pixels) - 1) {
-      add_inside<false>(sums, width, line);
+      add_inside<vectors, false>(sums, width, line);
     } else {
-      add_inside<true>(sums, width, line);
+      add_inside<vectors, true>(sums, width, line);
     }
   }
 
  private:
   static constexpr std::int64_t seen_pixels = (tile_pixels - 1) * stride + taps;
 
-  template <bool is_at_edge, class Count>
+  template <std::int64_t vectors, bool is_at_edge, class Count>
   HWY_INLINE void add_inside(Vector* sums, const PixelWindow::Axis& width,
                              const Line<Count>& line) const {
-    Vectors<taps> weights;
-#pragma GCC unroll 8
-    for (std::int64_t tap = 0; tap < taps; ++tap) {
-      weights[tap] = load(line.weights + tap * line.weight_stride);
+    Vectors<taps * vectors> weights;
+#pragma GCC unroll 16
+    for (std::int64_t index = 0; index < taps * vectors; ++index) {
+      weights[index] =
+          load(line.weights + index / vectors * line.weight_stride + index % vectors * lanes);
     }
 
     const float* source = line.source;
@@ -109,12 +128,16 @@ class SlidingTaps {
         continue;
       }
 
-      const Vector seen = load(source, line.part);
+#pragma GCC unroll 2
+      for (std::int64_t vector = 0; vector < vectors; ++vector) {
+        const Vector seen = in_register(load(source + vector * lanes, line.part));
 #pragma GCC unroll 8
-      for (std::int64_t tap = 0; tap < taps; ++tap) {
-        const std::int64_t pixel = (place - tap) / stride;
-        if (place >= tap && (place - tap) % stride == 0 && pixel < tile_pixels) {
-          sums[pixel] = hn::MulAdd(weights[tap], seen, sums[pixel]);
+        for (std::int64_t tap = 0; tap < taps; ++tap) {
+          const std::int64_t pixel = (place - tap) / stride;
+          if (place >= tap && (place - tap) % stride == 0 && pixel < tile_pixels) {
+            Vector& sum = sums[pixel * vectors + vector];
+            sum = in_register(hn::MulAdd(weights[tap * vectors + vector], seen, sum));
+          }
         }
       }
     }
@@ -150,21 +173,21 @@ void combine_run(const PixelWindow& window, const ChannelwiseRun& job) {
     const std::int64_t present = run.columns.count - done;
     const Taps taps(width, column);
 
-    for_each_part(channels, [&]<class Count>(std::int64_t channel, Count part) HWY_ATTR {
-      const SumTile<tile_pixels, 1, Count> tile{part, present};
-      Vectors<tile_pixels> sums;
+    const auto combine_tile = [&]<std::int64_t vectors, class Count>(
+                                  const SumTile<tile_pixels, vectors, Count>& tile,
+                                  std::int64_t channel) HWY_ATTR {
+      Vectors<tile_pixels * vectors> sums;
       tile.fill(sums, Taps::identity);
 
       for (std::int64_t layer = 0; layer < layers.count; ++layer) {
         Line<Count> line{
             .source = first_line + layer * layer_step + column * width.step + channel,
-            .column = column,
-            .part = part,
+            .part = tile.last,
             .weights = first_weights + layer * layer_weights + (weight_stride == 0 ? 0 : channel),
             .weight_stride = weight_stride};
 
         for (std::int64_t row = 0; row < rows.count; ++row) {
-          taps.add(sums, width, line);
+          taps.template add<vectors>(sums, width, line);
           line.source += row_step;
           line.weights += row_weights;
         }
@@ -172,6 +195,16 @@ void combine_run(const PixelWindow& window, const ChannelwiseRun& job) {
 
       tile.finish(sums, job.finish.from(run.pixel + done, channel));
       tile.write(sums, job.output + (run.pixel + done) * channels + channel, channels);
+    };
+
+    std::int64_t paired = 0;
+    if constexpr (Taps::most_vectors == 2) {
+      for (; paired + 2 * lanes <= channels; paired += 2 * lanes) {
+        combine_tile(SumTile<tile_pixels, 2, Whole>{{}, present}, paired);
+      }
+    }
+    for_each_part(channels - paired, [&]<class Count>(std::int64_t channel, Count part) HWY_ATTR {
+      combine_tile(SumTile<tile_pixels, 1, Count>{part, present}, paired + channel);
     });
   }
 }

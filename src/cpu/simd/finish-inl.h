@@ -18,7 +18,22 @@ namespace headrace::cpu::simd::HWY_NAMESPACE {
 /// and test ahead of the loops, and then has to fetch them from the stack.
 template <class T>
 HWY_INLINE void keep_in_register(T& value) {
-  asm volatile("" : "+r"(value));
+  // A copy, since an array whose element is an operand here would have to lie in memory.
+  T copy = value;
+  asm volatile("" : "+r"(copy));
+  value = copy;
+}
+
+/// The same for a vector. Otherwise GCC moves sums from register to register between steps, and
+/// loads a vector again for each of its uses.
+HWY_INLINE Vector in_register(Vector value) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  auto raw = value.raw;
+  asm volatile("" : "+v"(raw));
+  return Vector{raw};
+#else
+  return value;
+#endif
 }
 
 // The maximum and minimum with a bound that is not NaN.

@@ -154,8 +154,8 @@ class WaitingSums {
 template <int height, int width>
 HWY_INLINE void multiply_square(const PanelProduct& product, std::int64_t row,
                                 WaitingSums<width>& waiting, Prefetcher& upcoming) {
-  if (product.has_far_result && row + height * side <= product.extent.rows) {
-    prefetch_result<height * side, width>(product, row);
+  if (product.result_lead && row + height * side <= product.extent.rows) {
+    prefetch_result<height * side, width>(product, row + *product.result_lead);
   }
 
   clear<0>();
@@ -163,9 +163,9 @@ HWY_INLINE void multiply_square(const PanelProduct& product, std::int64_t row,
   clear<2>();
   clear<3>();
 
-  const float* left = product.left + row * product.left_stride;
+  const float* left = product.left.words + row * product.left.stride;
   for (std::int64_t step = 0; step < product.depth; step += side) {
-    add_round<height, width>(left + step, product.left_stride, product.panel + step * width * side);
+    add_round<height, width>(left + step, product.left.stride, product.panel + step * width * side);
     upcoming.pass_round();
     waiting.complete_some();
   }

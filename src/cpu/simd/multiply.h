@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
 #include "cpu/simd/finish.h"
+#include "cpu/simd/left_rows.h"
 #include "cpu/tile.h"
 #include "headrace/data_type.h"
 
@@ -28,8 +30,7 @@ struct PanelProduct {
   std::int64_t depth = 0;
 
   /// Float32 rows, or what the multiplier's `Rounding` has made of them.
-  const float* left = nullptr;
-  std::int64_t left_stride = 0;
+  LeftRows left;
 
   /// Dense rows, each of the columns rounded up to whole vectors.
   const float* panel = nullptr;
@@ -45,9 +46,9 @@ struct PanelProduct {
 
   Prefetch upcoming;
 
-  /// Whether the rows of the result and of the steps' operands lie too far apart for the processor
-  /// to foresee them. Each tile then asks for its own while it makes its sums.
-  bool has_far_result = false;
+  /// If the result and the steps' operands are not in the cache: each tile asks for their rows this
+  /// far past its own, while it makes its sums.
+  std::optional<std::int64_t> result_lead;
 };
 
 /// How float32 operands become those of a bfloat16 product. Both round to nearest, with ties to
@@ -59,9 +60,8 @@ struct Rounding {
   /// The steps that share a word of the left operand.
   std::int64_t steps_per_left_word;
 
-  /// Makes the left operand from dense rows, zeros included.
-  void (*round_rows)(Extent extent, const float* rows, std::int64_t row_stride, float* words,
-                     std::int64_t word_stride);
+  /// Makes the left operand dense, zeros included. It may overwrite a vector past them.
+  void (*round_rows)(Extent extent, const LeftRows& rows, float* words, std::int64_t word_stride);
 
   /// Makes a panel's rows from twice as many steps, which are dense and of whole vectors. The last
   /// step may lack its partner.

@@ -23,57 +23,73 @@ struct Piece {
   std::int64_t shift;
 
   std::int64_t length;
+
+  /// Where the first patch's goes if it must be copied. Up to a vector past it is overwritten.
   float* target;
 };
 
-HWY_INLINE void copy_piece(Piece piece, std::int64_t patches, std::int64_t row_stride) {
-  const std::int64_t whole = (piece.length - 1) / lanes * lanes;
-  const Part last = lanes_between(0, piece.length - whole);
+HWY_INLINE bool is_inside(const Piece& piece, std::int64_t patch) {
+  const std::int64_t shift = patch * piece.shift;
+  return piece.first_inside <= shift && piece.end_inside - shift >= piece.length;
+}
 
-  for (std::int64_t patch = 0; patch < patches; ++patch) {
-    if (HWY_LIKELY(piece.first_inside <= 0 && piece.end_inside >= piece.length)) {
-      for (std::int64_t first = 0; first < whole; first += lanes) {
-        store(load(piece.source + first), piece.target + first);
-      }
-      store(load(piece.source + whole, last), piece.target + whole);
-    } else {
-      const std::int64_t end = std::min(piece.end_inside, piece.length);
-      for (std::int64_t first = 0; first < piece.length; first += lanes) {
-        store(load(piece.source + first, lanes_between(piece.first_inside - first, end - first)),
-              piece.target + first);
-      }
-    }
+HWY_INLINE const float* copy_with_zeros(const Piece& piece, std::int64_t patch,
+                                        std::int64_t row_stride) {
+  const float* source = piece.source + patch * piece.source_stride;
+  float* target = piece.target + patch * row_stride;
+  const std::int64_t start = piece.first_inside - patch * piece.shift;
+  const std::int64_t end = std::min(piece.end_inside - patch * piece.shift, piece.length);
 
-    piece.source += piece.source_stride;
-    piece.target += row_stride;
-    piece.first_inside -= piece.shift;
-    piece.end_inside -= piece.shift;
+  for (std::int64_t first = 0; first < piece.length; first += lanes) {
+    const bool is_padding = first >= end || first + lanes <= start;
+    store(is_padding ? splat(0) : load(source + first, lanes_between(start - first, end - first)),
+          target + first);
+  }
+  return target;
+}
+
+/// `skipped` is how far the piece lies from where it would begin, if all of it were wanted.
+HWY_INLINE void find_piece(const Piece piece, std::int64_t patches, std::int64_t row_stride,
+                           std::int64_t skipped, const float** starts) {
+  std::int64_t first = 0;
+  for (; first < patches && !is_inside(piece, first); ++first) {
+    starts[first] = copy_with_zeros(piece, first, row_stride) - skipped;
+  }
+  for (; patches > first && !is_inside(piece, patches - 1); --patches) {
+    starts[patches - 1] = copy_with_zeros(piece, patches - 1, row_stride) - skipped;
+  }
+
+  const float* source = piece.source + first * piece.source_stride - skipped;
+  for (; first < patches; ++first, source += piece.source_stride) {
+    starts[first] = source;
   }
 }
 
-/// Pieces are written from left to right, so each covers what the one before it wrote past its end.
-void gather_patches(const PixelWindow& window, const Patches& patches) {
+/// Pieces are copied from left to right, so none writes over one before it.
+LeftRows find_patches(const PixelWindow& window, const Patches& patches) {
   const PixelWindow::Axis& width = window.width;
   const std::int64_t channels = patches.channels;
   const Range elements = patches.elements;
   if (elements.count == 0) {
-    return;
+    return {};
   }
 
-  // Neighbouring taps of whole pixels are one piece, which matters where channels are few.
-  const std::int64_t piece_taps = width.dilation == 1 && width.step == channels ? width.taps : 1;
-  const std::int64_t piece_length = piece_taps * channels;
+  const std::int64_t piece_length = patch_piece_length(window, channels);
+  const std::int64_t piece_taps = piece_length / channels;
+  const std::int64_t row_stride = copy_stride(elements.count);
+  auto* table =
+      reinterpret_cast<const float**>(patches.scratch + patches.pixels.count * row_stride);
 
   window.for_each_run(patches.pixels, [&](const PixelWindow::Run& run) HWY_ATTR {
-    float* rows = patches.rows + (run.pixel - patches.pixels.first) * patches.row_stride;
+    float* rows = patches.scratch + (run.pixel - patches.pixels.first) * row_stride;
+    const float** starts = table + (run.pixel - patches.pixels.first);
     std::int64_t start = 0;
 
     for (std::int64_t layer_tap = 0; layer_tap < window.depth.taps; ++layer_tap) {
       for (std::int64_t row_tap = 0; row_tap < window.height.taps; ++row_tap) {
         const std::int64_t z = window.depth.locate(run.layer, layer_tap);
         const std::int64_t y = window.height.locate(run.row, row_tap);
-        const bool is_inside =
-            z >= 0 && z < window.depth.input && y >= 0 && y < window.height.input;
+        const bool has_line = z >= 0 && z < window.depth.input && y >= 0 && y < window.height.input;
         const float* line = patches.input + run.sample * window.sample_step +
                             z * window.depth.step + y * window.height.step;
 
@@ -86,22 +102,28 @@ void gather_patches(const PixelWindow& window, const Patches& patches) {
 
           const std::int64_t x = width.locate(run.columns.first, tap);
           const std::int64_t origin = x * channels + first - start;
-          copy_piece({.source = line + x * width.step + first - start,
+          find_piece({.source = line + x * width.step + first - start,
                       .source_stride = width.stride * width.step,
                       .first_inside = -origin,
-                      .end_inside = (is_inside ? width.input * channels : 0) - origin,
+                      .end_inside = has_line ? width.input * channels - origin : 0,
                       .shift = width.stride * channels,
                       .length = end - first,
                       .target = rows + first - elements.first},
-                     run.columns.count, patches.row_stride);
+                     run.columns.count, row_stride, first - start, starts);
+          starts += patches.pixels.count;
         }
       }
     }
   });
+
+  return {.stride = patches.pixels.count,
+          .starts = table,
+          .piece_words = piece_length,
+          .skipped = elements.first % piece_length};
 }
 
 PatchRoutine find_patch_routine() {
-  return gather_patches;
+  return find_patches;
 }
 
 }  // namespace
@@ -111,6 +133,21 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace headrace::cpu::simd {
+
+std::int64_t patch_piece_length(const PixelWindow& window, std::int64_t channels) {
+  // Neighbouring taps of whole pixels are one piece, unless each is long enough by itself: at the
+  // edges, fewer of those touch the padding.
+  constexpr std::int64_t long_piece = 64;
+  const bool joins_taps =
+      window.width.dilation == 1 && window.width.step == channels && channels < long_piece;
+  return std::max<std::int64_t>(joins_taps ? window.width.taps * channels : channels, 1);
+}
+
+std::int64_t patch_scratch_floats(Extent patches, std::int64_t piece_length) {
+  constexpr std::int64_t address_floats = sizeof(const float*) / float_bytes;
+  const std::int64_t most_pieces = patches.columns / piece_length + 2;
+  return patches.rows * (copy_stride(patches.columns) + most_pieces * address_floats);
+}
 
 HWY_EXPORT(find_patch_routine);
 

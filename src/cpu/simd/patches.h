@@ -16,12 +16,22 @@ struct Patches {
   Range pixels;
   Range elements;
 
-  /// A row for each patch. Up to a vector past its end is overwritten.
-  float* rows;
-  std::int64_t row_stride;
+  /// Of `patch_scratch_floats`.
+  float* scratch;
 };
 
-using PatchRoutine = void (*)(const PixelWindow& window, const Patches& patches);
+/// Between copied patches, with room for a vector past each.
+constexpr std::int64_t copy_stride(std::int64_t elements) {
+  return odd_lines(elements + line_floats);
+}
+
+/// The elements of a patch that lie side by side in the input.
+std::int64_t patch_piece_length(const PixelWindow& window, std::int64_t channels);
+
+std::int64_t patch_scratch_floats(Extent patches, std::int64_t piece_length);
+
+/// Finds the pieces of the patches in the input. Only those that touch the padding are copied.
+using PatchRoutine = LeftRows (*)(const PixelWindow& window, const Patches& patches);
 
 /// That of the active instruction set.
 PatchRoutine patch_routine();

@@ -21,10 +21,9 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 
-/// The sums, one row of the panel and one element of the left operand fill the registers, of which
-/// AVX-512 and NEON have 32, and the others 16.
+/// The sums, one row of the panel and one element of the left operand fill the registers.
 inline constexpr std::int64_t tile_rows = 6;
-inline constexpr std::int64_t tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+inline constexpr std::int64_t tile_vectors = vector_registers / 8;
 
 inline constexpr bool is_baseline = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
 
@@ -42,13 +41,6 @@ inline constexpr std::int64_t round_steps = is_baseline ? 1 : 4;
 /// much as it uses.
 constexpr std::int64_t most_bytes_per_step(std::int64_t rows) {
   return (rows < tile_rows ? 4 : 2) * cache_line_bytes;
-}
-
-/// Without this, GCC moves the sums from register to register between steps, and spills some.
-HWY_INLINE void hold_in_place([[maybe_unused]] Vector& sum) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  asm volatile("" : "+v"(sum.raw));
-#endif
 }
 
 /// Adds `steps` rows of the panel, and moves the operands on.
@@ -70,8 +62,7 @@ HWY_INLINE void add_steps(Vector* sums, std::array<const float*, rows>& left, co
 #pragma GCC unroll 4
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
         Vector& sum = sums[row * vectors + vector];
-        sum = Products::add(sum, factor, weights[vector]);
-        hold_in_place(sum);
+        sum = in_register(Products::add(sum, factor, weights[vector]));
       }
     }
   }
@@ -84,38 +75,68 @@ HWY_INLINE void add_steps(Vector* sums, std::array<const float*, rows>& left, co
   }
 }
 
+/// Where some rows begin, or one piece of them.
+template <std::int64_t rows>
+HWY_INLINE std::array<const float*, rows> find_rows(const LeftRows& left, std::int64_t first,
+                                                    std::int64_t piece) {
+  std::array<const float*, rows> found;
+
+  if (left.starts == nullptr) {
+    found[0] = left.words + first * left.stride;
+#pragma GCC unroll 8
+    for (std::int64_t row = 1; row < rows; ++row) {
+      found[row] = found[row - 1] + left.stride;
+    }
+  } else {
+    const float* const* starts = left.starts + piece * left.stride + first;
+    const std::int64_t skipped = piece == 0 ? left.skipped : 0;
+#pragma GCC unroll 8
+    for (std::int64_t row = 0; row < rows; ++row) {
+      found[row] = starts[row] + skipped;
+      keep_in_register(found[row]);
+    }
+  }
+  return found;
+}
+
 /// Multiplies the rows, which are a multiple of `rows` in number, a tile at a time.
 template <class Products, std::int64_t rows, std::int64_t vectors>
 void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming) {
+  constexpr std::int64_t width = vectors * lanes;
   const SumTile<rows, vectors> tile{
       lanes_between(0, product.extent.columns - (vectors - 1) * lanes)};
-  const float* rounds_end =
-      product.panel + product.depth / round_steps * round_steps * vectors * lanes;
-  const float* panel_end = product.panel + product.depth * vectors * lanes;
+
+  // Only float32 rows come in pieces, so a piece has a word for each row of the panel.
+  const std::int64_t first_piece =
+      std::min(product.left.piece_words - product.left.skipped, product.depth);
   Prefetcher prefetcher = upcoming;
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
-    if (product.has_far_result) {
-      prefetch_result<rows, vectors>(product, first);
-    }
-
-    std::array<const float*, rows> left;
-    left[0] = product.left + first * product.left_stride;
-#pragma GCC unroll 8
-    for (std::int64_t row = 1; row < rows; ++row) {
-      left[row] = left[row - 1] + product.left_stride;
+    if (product.result_lead) {
+      prefetch_result<rows, vectors>(product, first + *product.result_lead);
     }
 
     Vectors<rows * vectors> sums;
     tile.fill(sums, 0);
 
     const float* panel = product.panel;
-    while (panel != rounds_end) {
-      prefetcher.pass_round();
-      add_steps<Products, round_steps, rows, vectors>(sums, left, panel);
-    }
-    while (round_steps > 1 && panel != panel_end) {
-      add_steps<Products, 1, rows, vectors>(sums, left, panel);
+    std::int64_t remaining = product.depth;
+
+    for (std::int64_t piece = 0, steps = first_piece; steps > 0; ++piece) {
+      std::array<const float*, rows> left = find_rows<rows>(product.left, first, piece);
+      const float* rounds_end = panel + (steps & -round_steps) * width;
+      const float* piece_end = panel + steps * width;
+
+      while (panel != rounds_end) {
+        prefetcher.pass_round();
+        add_steps<Products, round_steps, rows, vectors>(sums, left, panel);
+      }
+      while (round_steps > 1 && panel != piece_end) {
+        add_steps<Products, 1, rows, vectors>(sums, left, panel);
+      }
+
+      remaining -= steps;
+      steps = std::min(product.left.piece_words, remaining);
     }
 
     complete(tile, sums, product, first);

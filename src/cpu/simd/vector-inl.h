@@ -30,6 +30,9 @@ using Vectors = Vector[count];  // NOLINT(modernize-avoid-c-arrays)
 /// A constant, because no target with scalable vectors is built.
 inline constexpr std::int64_t lanes = hn::MaxLanes(Floats());
 
+inline constexpr std::int64_t vector_registers =
+    HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+
 inline constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// The count of a vector that is full, known at compile time. A loop's body takes this or a

@@ -48,6 +48,7 @@ struct SquareTarget {
 
 struct WinogradRoutines {
   /// From 9 dense rows of `count` weights, one for each tap, to 36. The count is in whole vectors.
+  /// Both may begin at one place.
   void (*transform_filters)(const float* taps, std::int64_t count, float* terms);
 
   void (*transform_inputs)(const PixelWindow& window, const Square& square, const float* input,

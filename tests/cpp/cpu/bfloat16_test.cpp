@@ -40,16 +40,15 @@ Array multiply_with(const simd::Multiplier& multiplier, const Array& left, const
   const Array scratch = Array::blank({panels.left_words(extent)});
   Array result = Array::blank({extent.rows, columns});
 
-  const LeftRows rows =
-      panels.prepare_left(extent, {floats_of(left), extent.columns}, floats_of(scratch));
+  LeftRows rows{floats_of(left), extent.columns};
+  panels.prepare_left(extent, rows, floats_of(scratch));
   const MatrixUnit matrix_unit(multiplier.uses_matrix_unit);
 
   for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
     panels.pack(panel, float_tile(floats_of(right), columns), floats_of(packed));
     multiplier.multiply({.extent = {extent.rows, panels.columns()[panel].count},
                          .depth = panels.rows_for(extent.columns),
-                         .left = rows.words,
-                         .left_stride = rows.stride,
+                         .left = rows,
                          .panel = floats_of(packed) + panels.offset(panel),
                          .result = floats_of(result) + panels.columns()[panel].first,
                          .result_stride = columns});
