@@ -18,8 +18,9 @@ enum HeadOffset : std::uint8_t { key_offset, value_offset };
 
 enum RowOffset : std::uint8_t { query_offset, result_offset };
 
-/// A block's scores are read and written five times, so they should stay in the first-level cache.
-constexpr std::int64_t score_block_bytes = 24 << 10;
+/// A block's scores take this share of the second-level cache. Blocks that fit the first level made
+/// MiniLM 3% slower at 512 tokens on Zen 5, since each passes over all keys and values.
+constexpr std::int64_t score_blocks_in_cache = 8;
 constexpr std::int64_t least_block_rows = 12;
 constexpr std::int64_t most_block_rows = 48;
 
@@ -117,8 +118,8 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
 
 void AttentionKernel::choose_blocks(std::int64_t rows_per_head, int threads) {
   const simd::Multiplier& multiplier = keys_.panels().multiplier();
-  const std::int64_t cached_tiles =
-      score_block_bytes / (score_stride_ * float_bytes * multiplier.tile_rows);
+  const std::int64_t cached_tiles = second_level_cache_bytes() / score_blocks_in_cache /
+                                    (score_stride_ * float_bytes * multiplier.tile_rows);
   const std::int64_t block_rows =
       std::clamp(cached_tiles, divide_up(least_block_rows, multiplier.tile_rows),
                  most_block_rows / multiplier.tile_rows) *

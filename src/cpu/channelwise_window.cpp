@@ -16,7 +16,8 @@ ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window
     : window_(window, operands.input(0)),
       channels_(operands.input(0).shape.back()),
       most_run_pixels_(next_multiple(run_floats / (channels_ + 1) + 1, pixel_multiple)),
-      routine_(simd::channelwise_routine(combination, window_.width)) {
+      routine_(simd::channelwise_routine(combination, window_.width)),
+      prefetches_(operands.input(0).element_count() * float_bytes > second_level_cache_bytes()) {
   // About a cycle for each tap of a vector, which a few channels do not fill.
   const double cycles_per_pixel =
       static_cast<double>(divide_up(channels_, 16) * (window_.taps() + 2)) +

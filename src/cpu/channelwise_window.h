@@ -34,18 +34,26 @@ class ChannelwiseWindow {
         run.columns = {whole.columns.first + done,
                        std::min(most_run_pixels_, whole.columns.count - done)};
 
+        const auto* input = launch.input<float>(0);
+        const std::byte* upcoming =
+            prefetches_ ? window_.inputs_after({run.pixel, run.columns.count}, input).start
+                        : nullptr;
         routine_(window_,
-                 {run, channels_, launch.input<float>(0), launch.output<float>(), weights, finish});
+                 {run, channels_, input, launch.output<float>(), weights, finish, upcoming});
         follow(run);
       }
     });
   }
+
+  /// For a caller that has other work to hide that behind.
+  void leave_prefetching_to_caller() { prefetches_ = false; }
 
  private:
   PixelWindow window_;
   std::int64_t channels_;
   std::int64_t most_run_pixels_;
   simd::ChannelwiseRoutine routine_;
+  bool prefetches_;
   SharedWork work_;
 };
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/layout.h"
-#include "cpu/simd/routines.h"
+#include "cpu/simd/prefetch.h"
 #include "primitives/window.h"
 
 namespace headrace::cpu {

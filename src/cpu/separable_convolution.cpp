@@ -29,6 +29,7 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
                 .columns = operands.output().shape.back(),
                 .operands = operands.input(pointwise_filters).dtype},
                Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
+  depthwise_.leave_prefetching_to_caller();
   product_.reserve_scratch(product_.most_rows() * depthwise_.channels());
 }
 

@@ -57,7 +57,7 @@ struct WidenedProducts {
   }
 
   static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
-    return hn::MulAdd(factor, weights, sums);
+    return accumulate(sums, factor, weights);
   }
 };
 
@@ -97,7 +97,7 @@ struct DotProducts {
 
   static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
     auto raw = sums.raw;
-    asm("vdpbf16ps %2, %1, %0" : "+v"(raw) : "v"(weights.raw), "v"(factor.raw));
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(raw) : "v"(weights.raw), "v"(factor.raw));
     return Vector{raw};
   }
 };

@@ -136,7 +136,7 @@ class SlidingTaps {
           const std::int64_t pixel = (place - tap) / stride;
           if (place >= tap && (place - tap) % stride == 0 && pixel < tile_pixels) {
             Vector& sum = sums[pixel * vectors + vector];
-            sum = in_register(hn::MulAdd(weights[tap * vectors + vector], seen, sum));
+            sum = accumulate(sum, weights[tap * vectors + vector], seen);
           }
         }
       }
@@ -168,6 +168,9 @@ void combine_run(const PixelWindow& window, const ChannelwiseRun& job) {
   const float* first_weights =
       job.weights + layers.first * layer_weights + rows.first * row_weights;
 
+  Prefetcher upcoming{
+      job.upcoming, job.upcoming == nullptr ? 0 : tile_pixels * width.stride * lanes * float_bytes};
+
   for (std::int64_t done = 0; done < run.columns.count; done += tile_pixels) {
     const std::int64_t column = width.locate(run.columns.first + done, 0);
     const std::int64_t present = run.columns.count - done;
@@ -176,6 +179,10 @@ void combine_run(const PixelWindow& window, const ChannelwiseRun& job) {
     const auto combine_tile = [&]<std::int64_t vectors, class Count>(
                                   const SumTile<tile_pixels, vectors, Count>& tile,
                                   std::int64_t channel) HWY_ATTR {
+      for (std::int64_t vector = 0; std::is_same_v<Count, Whole> && vector < vectors; ++vector) {
+        upcoming.pass_round();
+      }
+
       Vectors<tile_pixels * vectors> sums;
       tile.fill(sums, Taps::identity);
 

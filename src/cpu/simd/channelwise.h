@@ -23,6 +23,9 @@ struct ChannelwiseRun {
 
   /// For the whole output.
   Finish finish;
+
+  /// Unless null, the new input of the next run. As much of it is asked for as this run reads.
+  const std::byte* upcoming = nullptr;
 };
 
 /// Each output meets its taps in their order.

@@ -36,6 +36,18 @@ HWY_INLINE Vector in_register(Vector value) {
 #endif
 }
 
+/// `sum + x * y`, in the register of `sum`. With only 16 registers, GCC overwrites a factor that is
+/// no longer needed, and then spills sums to put them back. That cost an eighth of AVX2's speed.
+HWY_INLINE Vector accumulate(Vector sum, Vector x, Vector y) {
+#if HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(x.raw), "x"(y.raw));
+  return Vector{raw};
+#else
+  return in_register(hn::MulAdd(x, y, sum));
+#endif
+}
+
 // The maximum and minimum with a bound that is not NaN.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 

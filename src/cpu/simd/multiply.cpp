@@ -17,7 +17,7 @@ struct FloatProducts {
   static HWY_INLINE Vector weights(Vector words, std::int64_t /*part*/) { return words; }
 
   static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
-    return hn::MulAdd(factor, weights, sums);
+    return accumulate(sums, factor, weights);
   }
 };
 

@@ -7,6 +7,7 @@
 
 #include "cpu/simd/finish.h"
 #include "cpu/simd/left_rows.h"
+#include "cpu/simd/prefetch.h"
 #include "cpu/tile.h"
 #include "headrace/data_type.h"
 
@@ -15,12 +16,6 @@
 // half.
 
 namespace headrace::cpu::simd {
-
-/// Memory to bring into the second-level cache while computing.
-struct Prefetch {
-  const std::byte* start = nullptr;
-  std::int64_t bytes = 0;
-};
 
 /// `result = left * panel`, for any number of rows and one panel's columns. Strides count words.
 struct PanelProduct {

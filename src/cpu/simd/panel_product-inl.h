@@ -15,20 +15,6 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 
-/// Spreads the requests for some memory evenly over the work.
-struct Prefetcher {
-  const std::byte* ahead;
-  std::int64_t round_bytes;
-
-  HWY_INLINE void pass_round() {
-#pragma GCC unroll 1
-    for (std::int64_t done = 0; done < round_bytes; done += cache_line_bytes) {
-      __builtin_prefetch(ahead + done, 0, 2);
-    }
-    ahead += round_bytes;
-  }
-};
-
 template <std::int64_t rows, std::int64_t vectors>
 HWY_INLINE void prefetch_tile(const float* first, std::int64_t stride) {
 #pragma GCC unroll 1

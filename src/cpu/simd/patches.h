@@ -3,6 +3,8 @@
 #include <cstdint>
 
 #include "cpu/pixel_window.h"
+#include "cpu/simd/left_rows.h"
+#include "cpu/tile.h"
 
 namespace headrace::cpu::simd {
 

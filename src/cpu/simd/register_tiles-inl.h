@@ -62,7 +62,7 @@ HWY_INLINE void add_steps(Vector* sums, std::array<const float*, rows>& left, co
 #pragma GCC unroll 4
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
         Vector& sum = sums[row * vectors + vector];
-        sum = in_register(Products::add(sum, factor, weights[vector]));
+        sum = Products::add(sum, factor, weights[vector]);
       }
     }
   }
