@@ -6,15 +6,16 @@
 
 namespace headrace::cpu {
 
-/// What depthwise convolutions and pools share: a window that keeps channels apart, and so has a
-/// vector lane for each.
+/// What depthwise convolutions and pools share: a window that keeps channels or small groups of
+/// them apart, and has a vector lane for each channel of the output.
 class ChannelwiseWindow {
  public:
   ChannelwiseWindow(simd::Combination combination, const Window& window, const Operands& operands,
-                    double extra_cycles_per_element = 0);
+                    double extra_cycles_per_element = 0, const simd::Group& group = {});
 
   const PixelWindow& window() const { return window_; }
 
+  /// Of the output.
   std::int64_t channels() const { return channels_; }
 
   /// Calls `task(pixels)` for ranges that cover the output.
@@ -38,8 +39,8 @@ class ChannelwiseWindow {
         const std::byte* upcoming =
             prefetches_ ? window_.inputs_after({run.pixel, run.columns.count}, input).start
                         : nullptr;
-        routine_(window_,
-                 {run, channels_, input, launch.output<float>(), weights, finish, upcoming});
+        routine_(window_, {run, channels_, group_, input, launch.output<float>(), weights, finish,
+                           upcoming});
         follow(run);
       }
     });
@@ -50,6 +51,7 @@ class ChannelwiseWindow {
 
  private:
   PixelWindow window_;
+  simd::Group group_;
   std::int64_t channels_;
   std::int64_t most_run_pixels_;
   simd::ChannelwiseRoutine routine_;

@@ -6,8 +6,8 @@
 
 namespace headrace::cpu {
 
-/// For filters that each have one channel to themselves, so that nothing gathered would be used
-/// twice.
+/// For filters that each have one channel to themselves, or groups so narrow that several share a
+/// vector.
 class DepthwiseConvolution {
  public:
   static bool suits(const ConvolutionParameters& parameters, const Operands& operands);

@@ -12,8 +12,9 @@ enum Axis : std::uint8_t { group_axis, filter_axis, channel_axis, first_tap_axis
 
 constexpr std::int64_t block_side = simd::most_panel_columns;
 
-bool is_depthwise(const Shape& shape) {
-  return shape[filter_axis] == 1 && shape[channel_axis] == 1;
+bool is_joined(const Shape& shape, DataType dtype) {
+  return PackFiltersKernel::joins_groups(shape[group_axis],
+                                         {shape[channel_axis], shape[filter_axis]}, dtype);
 }
 
 std::int64_t taps_of(const Shape& shape) {
@@ -22,18 +23,26 @@ std::int64_t taps_of(const Shape& shape) {
 
 Panels panels_of(const Shape& shape, DataType dtype) {
   return {taps_of(shape) * shape[channel_axis],
-          shape[is_depthwise(shape) ? group_axis : filter_axis], simd::multiplier_for(dtype)};
+          shape[filter_axis] * (is_joined(shape, dtype) ? shape[group_axis] : 1),
+          simd::multiplier_for(dtype)};
 }
 
 }  // namespace
+
+bool PackFiltersKernel::joins_groups(std::int64_t groups, const simd::Group& group,
+                                     DataType dtype) {
+  return dtype == DataType::float32 && (groups > 1 || group.filters == 1) &&
+         group.fits(simd::multiplier().lanes);
+}
 
 Layout PackFiltersKernel::stored_layout(const Layout& dense) {
   const Panels panels = panels_of(dense.shape, dense.dtype);
   const std::int64_t elements = panels.word_count() * elements_per_word(dense.dtype);
   const std::int64_t columns = panels.depth() == 0 ? 0 : divide_up(elements, panels.depth());
 
-  return Layout::dense(dense.dtype, {is_depthwise(dense.shape) ? 1 : dense.shape[group_axis],
-                                     panels.depth(), columns});
+  return Layout::dense(
+      dense.dtype,
+      {is_joined(dense.shape, dense.dtype) ? 1 : dense.shape[group_axis], panels.depth(), columns});
 }
 
 std::int64_t PackFiltersKernel::packed_columns(const Layout& stored) {
@@ -45,7 +54,7 @@ std::int64_t PackFiltersKernel::packed_columns(const Layout& stored) {
 }
 
 PackFiltersKernel::PackFiltersKernel(const NoParameters& /*parameters*/, const Operands& operands)
-    : is_depthwise_(is_depthwise(operands.input(0).shape)),
+    : joins_groups_(is_joined(operands.input(0).shape, operands.output().dtype)),
       channels_(operands.input(0).shape[channel_axis]),
       taps_(taps_of(operands.input(0).shape)),
       panels_(panels_of(operands.input(0).shape, operands.output().dtype)),
@@ -73,7 +82,7 @@ void PackFiltersKernel::pack_panel(const float* filters, std::int64_t panel, flo
   const std::int64_t first_column = panels_.columns()[panel].first;
   const std::int64_t width = panels_.width(panel);
 
-  if (is_depthwise_) {
+  if (joins_groups_) {
     reorder(filters, panel, matrix + first_column,
             next_multiple(panels_.columns().total(), panels_.multiplier().lanes));
   } else if (panels_.multiplier().rounding == nullptr) {

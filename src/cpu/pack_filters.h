@@ -1,15 +1,19 @@
 #pragma once
 
 #include "cpu/panels.h"
+#include "cpu/simd/channelwise.h"
 #include "cpu/thread_pool.h"
 #include "primitives/convolution.h"
 
 namespace headrace::cpu {
 
-/// Stores each group's filters as `Panels` of the depth [tap, channel]. Filters that each have one
-/// channel to themselves are one matrix instead, with a row for each tap.
+/// Stores each group's filters as `Panels` of the depth [tap, channel]. Groups that
+/// are joined are one matrix instead, with a column for each filter of all of them.
 class PackFiltersKernel {
  public:
+  /// Whether groups are so narrow that several share a vector.
+  static bool joins_groups(std::int64_t groups, const simd::Group& group, DataType dtype);
+
   /// [matrices, depth, columns], with enough columns for all padding.
   static Layout stored_layout(const Layout& dense);
 
@@ -31,7 +35,7 @@ class PackFiltersKernel {
   /// Writes a panel's steps as float32 rows.
   void reorder(const float* filters, std::int64_t panel, float* target, std::int64_t stride) const;
 
-  bool is_depthwise_;
+  bool joins_groups_;
   std::int64_t channels_;
   std::int64_t taps_;
   Panels panels_;

@@ -19,6 +19,14 @@ std::int64_t taps_of(const Shape& weights) {
   return element_count(axes_between(weights, first_tap_axis, weights.size()));
 }
 
+/// Groups of one channel and one filter are stored as one group, with one channel and all filters.
+Shape with_depthwise_joined(Shape weights) {
+  if (weights[channel_axis] == 1 && weights[filter_axis] == 1) {
+    std::swap(weights[group_axis], weights[filter_axis]);
+  }
+  return weights;
+}
+
 /// The input whose tap falls on that output, if there is one.
 std::optional<std::int64_t> input_under(const WindowAxis& axis, std::int64_t output,
                                         std::int64_t tap) {
@@ -32,7 +40,7 @@ std::optional<std::int64_t> input_under(const WindowAxis& axis, std::int64_t out
 
 Layout PackTransposedFiltersKernel::stored_layout(const Layout& dense) {
   // Room for each tap's filters in whole vectors, which is at least what the panels take.
-  const Shape& shape = dense.shape;
+  const Shape shape = with_depthwise_joined(dense.shape);
   return Layout::dense(DataType::float32,
                        {shape[group_axis], taps_of(shape) * shape[channel_axis],
                         next_multiple(shape[filter_axis], simd::multiplier().lanes)});
@@ -40,8 +48,8 @@ Layout PackTransposedFiltersKernel::stored_layout(const Layout& dense) {
 
 PackTransposedFiltersKernel::PackTransposedFiltersKernel(const NoParameters& /*parameters*/,
                                                          const Operands& operands)
-    : groups_(operands.input(0).shape[group_axis]),
-      filters_(operands.input(0).shape[filter_axis]),
+    : groups_(with_depthwise_joined(operands.input(0).shape)[group_axis]),
+      filters_(with_depthwise_joined(operands.input(0).shape)[filter_axis]),
       row_taps_(operands.input(0).shape.back()),
       lines_(element_count(
           axes_between(operands.input(0).shape, first_tap_axis, operands.input(0).rank() - 1))),
@@ -77,10 +85,14 @@ void PackTransposedFiltersKernel::launch(const Launch& launch) const {
 TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParameters& parameters,
                                                          const Operands& operands)
     : window_(parameters.window, operands.input(pixels), PixelWindow::IdleAxes::kept),
-      groups_(parameters.groups),
+      is_depthwise_(operands.input(pixels).shape.back() == parameters.groups &&
+                    operands.output().shape.back() == parameters.groups),
+      groups_(is_depthwise_ ? 1 : parameters.groups),
       filters_(operands.output().shape.back() / groups_),
-      panels_(operands.input(pixels).shape.back() / groups_, window_.width.taps * filters_),
+      panels_(operands.input(pixels).shape.back() / parameters.groups,
+              window_.width.taps * filters_),
       add_(function_routine(Function::add, DataType::float32)),
+      add_weighted_(simd::weighted_rows_routine()),
       epilogue_(parameters.epilogue, operands, parameters.has_bias) {
   if (operands.output().element_count() == 0) {
     return;
@@ -149,7 +161,8 @@ float* TransposedConvolutionKernel::sum(const Launch& launch, const Run& run, st
                                         float* slot) const {
   const WindowAxis& width = window_.width;
   const Range inputs = inputs_of(run.columns);
-  const bool has_products = inputs.count > 0 && multiply(launch, run, inputs, group, slot);
+  const bool has_products =
+      !is_depthwise_ && inputs.count > 0 && multiply(launch, run, inputs, group, slot);
 
   // Where the first input's first tap falls, counted from the run's start.
   const std::int64_t start = width.locate(inputs.first, 0) - run.columns.first;
@@ -165,6 +178,8 @@ float* TransposedConvolutionKernel::sum(const Launch& launch, const Run& run, st
   float* sums = slot + product_floats_ + width.reach() * filters_;
   if (has_products) {
     add_products(slot, inputs.count, sums + start * filters_);
+  } else if (is_depthwise_ && inputs.count > 0) {
+    add_depthwise(launch, run, inputs, sums + start * filters_);
   }
   return sums;
 }
@@ -190,24 +205,44 @@ void TransposedConvolutionKernel::write(const Launch& launch, const Run& run, st
   }
 }
 
-bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run, Range inputs,
-                                           std::int64_t group, float* products) const {
+template <class Visitor>
+void TransposedConvolutionKernel::for_each_line(const Launch& launch, const Run& run, Range inputs,
+                                                std::int64_t group, const Visitor& visit) const {
   const float* first_input = launch.input<float>(pixels) + run.sample * window_.sample_step +
                              inputs.first * window_.width.step + group * panels_.depth();
   const std::int64_t lines = window_.depth.taps * window_.height.taps;
-  const std::int64_t columns = panels_.columns().total();
-  std::size_t earlier_lines = 0;
 
   for (std::int64_t line = 0; line < lines; ++line) {
     const std::optional z = input_under(window_.depth, run.layer, line / window_.height.taps);
     const std::optional y = input_under(window_.height, run.row, line % window_.height.taps);
-    if (!z || !y) {
-      continue;
+    if (z && y) {
+      visit(first_input + *z * window_.depth.step + *y * window_.height.step,
+            launch.input<float>(packed) + (group * lines + line) * panels_.word_count());
     }
+  }
+}
 
-    const float* weights =
-        launch.input<float>(packed) + (group * lines + line) * panels_.word_count();
+void TransposedConvolutionKernel::add_depthwise(const Launch& launch, const Run& run, Range inputs,
+                                                float* sums) const {
+  const PixelWindow::Axis& width = window_.width;
 
+  for_each_line(launch, run, inputs, 0, [&](const float* line, const float* weights) {
+    const ConstTile rows{reinterpret_cast<const std::byte*>(line), width.step * float_bytes,
+                         float_bytes};
+
+    for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+      add_weighted_({inputs.count, filters_}, rows, weights + tap * filters_,
+                    float_tile(sums + tap * width.dilation * filters_, width.stride * filters_));
+    }
+  });
+}
+
+bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run, Range inputs,
+                                           std::int64_t group, float* products) const {
+  const std::int64_t columns = panels_.columns().total();
+  std::size_t earlier_lines = 0;
+
+  for_each_line(launch, run, inputs, group, [&](const float* line, const float* weights) {
     for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
       const Range part = panels_.columns()[panel];
       const ConstTile earlier = float_tile(products + part.first, columns);
@@ -216,8 +251,7 @@ bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run,
       panels_.multiplier().multiply({
           .extent = {inputs.count, part.count},
           .depth = panels_.depth(),
-          .left = {first_input + *z * window_.depth.step + *y * window_.height.step,
-                   window_.width.step},
+          .left = {line, window_.width.step},
           .panel = weights + panels_.offset(panel),
           .result = products + part.first,
           .result_stride = columns,
@@ -227,7 +261,7 @@ bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run,
       });
     }
     earlier_lines = 1;
-  }
+  });
   return earlier_lines > 0;
 }
 

@@ -3,6 +3,7 @@
 #include "cpu/epilogue.h"
 #include "cpu/panels.h"
 #include "cpu/pixel_window.h"
+#include "cpu/simd/channelwise.h"
 #include "cpu/thread_pool.h"
 #include "primitives/convolution.h"
 
@@ -57,6 +58,12 @@ class TransposedConvolutionKernel {
   /// Takes those through the epilogue's steps, into the output.
   void write(const Launch& launch, const Run& run, std::int64_t group, float* sums) const;
 
+  /// Calls `visit(input, weights)` for each row of the input that reaches the run, with the first
+  /// of `inputs` in it and the taps along the width that take it there.
+  template <class Visitor>
+  void for_each_line(const Launch& launch, const Run& run, Range inputs, std::int64_t group,
+                     const Visitor& visit) const;
+
   /// Leaves a row of [tap, filter] for each input. Returns false if no row of the input reaches the
   /// run.
   bool multiply(const Launch& launch, const Run& run, Range inputs, std::int64_t group,
@@ -65,7 +72,13 @@ class TransposedConvolutionKernel {
   /// `sums` begins with the pixel under the first input's first tap.
   void add_products(float* products, std::int64_t inputs, float* sums) const;
 
+  /// Does the work of those two where each channel has one filter to itself.
+  void add_depthwise(const Launch& launch, const Run& run, Range inputs, float* sums) const;
+
   PixelWindow window_;
+
+  /// All filters then count as one group.
+  bool is_depthwise_;
   std::int64_t groups_;
 
   /// Of one group.
@@ -80,6 +93,7 @@ class TransposedConvolutionKernel {
   std::int64_t sum_floats_ = 0;
 
   TileRoutine add_;
+  simd::WeightedRowsRoutine add_weighted_;
   Epilogue epilogue_;
   SharedWork work_;
 };

@@ -20,16 +20,38 @@ constexpr std::int64_t window_taps = 9;
 /// With fewer channels, the transforms cost what the products save.
 constexpr std::int64_t least_channels = 8;
 
-/// The transformed weights are four times the size. Layers larger than this tend to have planes so
-/// small that reading them would take longer than the direct sums.
-constexpr std::int64_t most_channels_times_filters = std::int64_t{256} * 256;
+/// A thread's terms take 16 KiB for each channel.
+constexpr std::int64_t most_channels = 2048;
+
+/// The transformed weights are four times the size. Larger layers tend to have planes too small to
+/// use them, so theirs are not stored: a block transforms each panel for itself.
+constexpr std::int64_t most_stored_channels_times_filters = std::int64_t{256} * 256;
+
+/// In uses of a weight: what it takes to fetch it, and to transform it.
+constexpr std::int64_t fetching_cost = 16;
+constexpr std::int64_t transforming_cost = 24;
 
 /// A multiple of every tile's height. The terms of 128 channels then take half of a common
 /// second-level cache.
 constexpr std::int64_t block_squares = 24;
 
+/// The terms stay float32, since the transforms would magnify their rounding. That still beats
+/// direct sums of bfloat16 in vector registers.
+bool can_repay(const Layout& packed) {
+  const std::int64_t channels = packed.shape[1] / window_taps;
+  return channels >= least_channels && channels <= most_channels &&
+         !simd::multiplier_for(packed.dtype).uses_matrix_unit;
+}
+
 std::int64_t count_squares(std::int64_t height, std::int64_t width) {
   return divide_up(height, square_side) * divide_up(width, square_side);
+}
+
+const float* transform_panel(const simd::WinogradRoutines& routines, const Panels& taps,
+                             std::int64_t panel, const float* packed, float* terms) {
+  routines.transform_filters(taps.unpack(panel, packed, terms),
+                             taps.depth() / window_taps * taps.width(panel), terms);
+  return terms;
 }
 
 /// What a plain sum reads.
@@ -66,12 +88,7 @@ float plain_sum(const void* context, const simd::Square& pixel, std::int64_t fil
 Layout TransformFiltersKernel::stored_layout(const Layout& packed) {
   const std::int64_t channels = packed.shape[1] / window_taps;
   const std::int64_t filters = PackFiltersKernel::packed_columns(packed);
-
-  // The terms stay float32, since the transforms would magnify their rounding. That still beats
-  // direct sums of bfloat16 in vector registers.
-  const bool repays = !simd::multiplier_for(packed.dtype).uses_matrix_unit &&
-                      channels >= least_channels &&
-                      filters * channels <= most_channels_times_filters;
+  const bool repays = can_repay(packed) && filters * channels <= most_stored_channels_times_filters;
   return Layout::dense(DataType::float32, {winograd_terms * channels, repays ? filters : 0});
 }
 
@@ -89,9 +106,8 @@ void TransformFiltersKernel::launch(const Launch& launch) const {
     const FlushSubnormals flushing;
 
     for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
-      float* terms = launch.output<float>() + terms_.offset(panel);
-      routines_->transform_filters(taps_.unpack(panel, launch.input<float>(0), terms),
-                                   taps_.depth() / window_taps * taps_.width(panel), terms);
+      transform_panel(*routines_, taps_, panel, launch.input<float>(0),
+                      launch.output<float>() + terms_.offset(panel));
     }
   });
 }
@@ -99,15 +115,17 @@ void TransformFiltersKernel::launch(const Launch& launch) const {
 bool WinogradConvolution::suits(const ConvolutionParameters& parameters, const Operands& operands) {
   const std::size_t own_inputs = operands.inputs.size() + 1 - parameters.epilogue.input_count;
   if (own_inputs - (parameters.has_bias ? 1 : 0) == transformed ||
-      operands.input(transformed).element_count() == 0 || operands.output().element_count() == 0) {
+      !can_repay(operands.input(packed)) || operands.output().element_count() == 0) {
     return false;
   }
 
-  // Fetching a weight takes as long as using it 16 times, and squares that overhang the plane are
-  // wasted. A fifth must still be saved, to pay for the transforms.
+  // Squares that overhang the plane are wasted. A fifth must still be saved, to pay for the
+  // transforms of the pixels.
   const Shape sizes = parameters.whole_sizes();
-  return 5 * winograd_terms * (count_squares(sizes[0], sizes[1]) + 16) <=
-         4 * window_taps * (element_count(sizes) + 16);
+  const std::int64_t weight_cost =
+      fetching_cost + (operands.input(transformed).element_count() == 0 ? transforming_cost : 0);
+  return 5 * winograd_terms * (count_squares(sizes[0], sizes[1]) + weight_cost) <=
+         4 * window_taps * (element_count(sizes) + fetching_cost);
 }
 
 WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters,
@@ -119,12 +137,14 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
       taps_(window_taps * channels_, operands.output().shape.back(),
             simd::multiplier_for(operands.input(packed).dtype)),
       terms_(winograd_terms * channels_, operands.output().shape.back()),
+      transforms_panels_(operands.input(transformed).element_count() == 0),
       epilogue_(parameters.epilogue, operands, parameters.has_bias) {
   // Each block reads all weights, so a few squares more get no block of their own.
   const std::int64_t squares =
       window_.batch * count_squares(window_.height.output, window_.width.output);
-  const std::int64_t blocks = (squares + block_squares / 2) / block_squares;
-  blocks_ = blocks > 4 ? Partition(squares, block_squares) : Partition::into(blocks, squares);
+  const std::int64_t wanted = transforms_panels_ ? 2 * block_squares : block_squares;
+  const std::int64_t blocks = (squares + wanted / 2) / wanted;
+  blocks_ = blocks > 4 ? Partition(squares, wanted) : Partition::into(blocks, squares);
 
   // Threads share blocks. Where those are too few, they share the filters too, and each transforms
   // the inputs for itself.
@@ -142,7 +162,8 @@ std::int64_t WinogradConvolution::term_stride(std::int64_t floats) const {
 }
 
 std::int64_t WinogradConvolution::slot_floats() const {
-  return winograd_terms * (term_stride(padded_channels_) + term_stride(terms_.width(0)));
+  return winograd_terms * (term_stride(padded_channels_) + term_stride(terms_.width(0))) +
+         (transforms_panels_ ? terms_.depth() * terms_.width(0) : 0);
 }
 
 template <class Visitor>
@@ -197,7 +218,11 @@ void WinogradConvolution::convolve_block(const Launch& launch, Range squares, Ra
                                   {plain_sum, &direct}};
 
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
-    multiply_terms(launch, squares.count, panel, inputs, products);
+    const float* weights = transforms_panels_
+                               ? transform_panel(*routines_, taps_, panel, direct.weights,
+                                                 products.data + winograd_terms * products.stride)
+                               : launch.input<float>(transformed) + terms_.offset(panel);
+    multiply_terms(squares.count, weights, terms_.width(panel), inputs, products);
 
     for_each_square(squares, [&](const simd::Square& square, std::int64_t index) {
       routines_->transform_outputs(window_, square,
@@ -213,12 +238,9 @@ void WinogradConvolution::convolve_block(const Launch& launch, Range squares, Ra
   }
 }
 
-void WinogradConvolution::multiply_terms(const Launch& launch, std::int64_t squares,
-                                         std::int64_t panel, const simd::Terms& inputs,
+void WinogradConvolution::multiply_terms(std::int64_t squares, const float* weights,
+                                         std::int64_t width, const simd::Terms& inputs,
                                          const simd::Terms& products) const {
-  const std::int64_t width = terms_.width(panel);
-  const float* weights = launch.input<float>(transformed) + terms_.offset(panel);
-
   for (std::int64_t term = 0; term < winograd_terms; ++term, weights += channels_ * width) {
     terms_.multiplier().multiply({
         .extent = {squares, width},

@@ -9,7 +9,7 @@
 namespace headrace::cpu {
 
 /// Stores Winograd's transform of the filters as `Panels` of the depth [term, channel]. It stores
-/// nothing for sizes that would not repay it.
+/// nothing for sizes that would not repay it, or would take too much memory.
 class TransformFiltersKernel {
  public:
   static Layout stored_layout(const Layout& packed);
@@ -47,7 +47,7 @@ class WinogradConvolution {
   void for_each_square(Range squares, const Visitor& visit) const;
 
   void convolve_block(const Launch& launch, Range squares, Range panels, float* slot) const;
-  void multiply_terms(const Launch& launch, std::int64_t squares, std::int64_t panel,
+  void multiply_terms(std::int64_t squares, const float* weights, std::int64_t width,
                       const simd::Terms& inputs, const simd::Terms& products) const;
   void run_rest(const Launch& launch, Range squares, Range filters) const;
 
@@ -61,6 +61,9 @@ class WinogradConvolution {
   /// Of the filters, before and after their transform.
   Panels taps_;
   Panels terms_;
+
+  /// Whether the filters' transform was not stored.
+  bool transforms_panels_;
 
   /// Of the squares, which are numbered in row-major order through the batch.
   Partition blocks_;

@@ -16,4 +16,10 @@ constexpr DataType operand_type(DataType precision, std::int64_t depth) {
   return depth >= least_rounded_depth ? precision : DataType::float32;
 }
 
+/// Whether a convolution's groups, each of so many channels and filters, may share vectors as those
+/// of a depthwise one do. It then stays float32: bfloat16 only speeds up products of matrices.
+constexpr bool has_narrow_groups(std::int64_t groups, std::int64_t channels, std::int64_t filters) {
+  return (groups > 1 || filters == 1) && channels <= filters && filters <= 16;
+}
+
 }  // namespace headrace

@@ -50,6 +50,7 @@ def test_rounds_both_operands_and_nothing_else(op_type, shapes, attributes, cons
         ("MatMul", [(5, 64), (64, 4)], {}, np.float64),
         ("Conv", [(1, 3, 12, 12), (8, 3, 3, 3)], {}, np.float32),
         ("Conv", [(1, 8, 12, 12), (8, 1, 7, 7)], {"group": 8}, np.float32),
+        ("Conv", [(1, 16, 12, 12), (16, 4, 3, 3)], {"group": 4}, np.float32),
         ("ConvTranspose", [(1, 64, 5, 5), (64, 8, 2, 2)], {}, np.float32),
     ],
     ids=["shallow", "float64", "shallow window", "depthwise", "transposed"],
@@ -58,6 +59,22 @@ def test_leaves_other_sums_as_they_are(op_type, shapes, attributes, dtype):
     random = Random()
     inputs = [random.floats(*shape, dtype=dtype) for shape in shapes]
     assert_same(*(run(op_type, inputs, each, **attributes) for each in ("bf16", "fp32")))
+
+
+@pytest.mark.parametrize("channels", [17, 272], ids=["stored terms", "terms of each call"])
+def test_winograds_method_rounds_the_weights_at_least(channels):
+    random = Random()
+    pixels = rounded(random.floats(1, channels, 30, 30))
+    pixels[0, 3, 7, 9] = np.inf
+    weights = random.floats(250, channels, 3, 3)
+
+    expected = run("Conv", [pixels, rounded(weights)], "fp32")
+    actual = run("Conv", [pixels, weights], "bf16", constants=(1,))
+
+    finite = np.isfinite(expected)
+    assert_same(actual[~finite], expected[~finite])
+    error = np.linalg.norm(actual[finite] - expected[finite])
+    assert error < 1e-5 * np.linalg.norm(expected[finite])
 
 
 def test_refuses_other_precisions():

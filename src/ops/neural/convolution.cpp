@@ -23,11 +23,11 @@ Layout by_groups(const Layout& weights, const std::int64_t& groups) {
   return reshaped(weights, shape).value();
 }
 
-/// A filter with one channel to itself has no products along the channels to speed up.
 Layout packed_shape(const Layout& groups, const DataType& precision) {
   const std::int64_t depth = product(axes_of(to_dims(groups.shape), 2, groups.rank())).value();
-  const bool is_depthwise = groups.shape[1] == 1 && groups.shape[2] == 1;
-  return Layout::dense(is_depthwise ? DataType::float32 : operand_type(precision, depth),
+  return Layout::dense(has_narrow_groups(groups.shape[0], groups.shape[2], groups.shape[1])
+                           ? DataType::float32
+                           : operand_type(precision, depth),
                        groups.shape);
 }
 

@@ -119,6 +119,7 @@ class Problem {
 
 constexpr Sizes grouped{.groups = 2, .channels = 2, .filters = 3};
 constexpr Sizes depthwise{.groups = 17};
+constexpr Sizes narrow{.groups = 5, .channels = 3, .filters = 4};
 
 /// Enough for Winograd's method, on planes that are not too small.
 constexpr Sizes deep{.channels = 16, .filters = 25};
@@ -126,7 +127,7 @@ constexpr Sizes deep{.channels = 16, .filters = 25};
 TEST_P(Convolution, IsRightForEachKindOfWindow) {
   for (const bool is_transposed : {false, true}) {
     for (const Window& window : varied_windows()) {
-      for (const Sizes& sizes : {grouped, depthwise, Sizes{.channels = 3, .filters = 2}}) {
+      for (const Sizes& sizes : {grouped, depthwise, narrow, Sizes{.channels = 3, .filters = 2}}) {
         ASSERT_TRUE(Problem(window, sizes, is_transposed).is_right());
       }
     }
@@ -208,6 +209,7 @@ TEST_P(Convolution, IsRightAroundTransposedStretches) {
     // With this many filters, a stretch has the fewest inputs.
     for (const WindowAxis& axis : {doubling, overlapping, cropped, extended}) {
       ASSERT_TRUE(Problem({axis}, {.batch = 1, .channels = 2, .filters = 90}, true).is_right());
+      ASSERT_TRUE(Problem({axis}, {.batch = 1, .groups = 90}, true).is_right());
     }
 
     for (const Window& window : {Window{doubling}, Window{three_taps(3, 2), overlapping},
@@ -249,6 +251,33 @@ TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
   EXPECT_TRUE(Problem({three_taps(3), three_taps(270)}, sizes, false).is_right());
 }
 
+TEST_P(Convolution, IsRightWhereGroupsShareVectors) {
+  for (const auto [channels, filters] : {Extent{1, 2}, {2, 2}, {3, 4}, {4, 4}, {8, 8}, {5, 16}}) {
+    for (const std::int64_t groups : {2, 9}) {
+      const Sizes sizes{.batch = 1, .groups = groups, .channels = channels, .filters = filters};
+      for (const Window& window : {Window{three_taps(3), three_taps(19)}, Window{three_taps(19, 2)},
+                                   Window{{.input = 9}}}) {
+        ASSERT_TRUE(Problem(window, sizes, false).is_right());
+      }
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightWhereItsBlocksCutThePiecesOfAPatch) {
+  // A window of 16 taps is one piece of a patch, but with 64 channels each tap is.
+  const WindowAxis wide{.input = 30, .taps = 16, .padding_before = 9, .padding_after = 4};
+  const WindowAxis brief{.input = 15, .taps = 16, .padding_before = 2};
+
+  for (const DataType operands : {DataType::float32, DataType::bfloat16}) {
+    for (const std::int64_t channels : {33, 63, 64, 75}) {
+      const Sizes sizes{.batch = 1, .channels = channels, .filters = 2, .operands = operands};
+      for (const Window& window : {Window{wide}, Window{brief}, Window{three_taps(2), brief}}) {
+        ASSERT_TRUE(Problem(window, sizes, false).is_right());
+      }
+    }
+  }
+}
+
 TEST_P(Convolution, IsRightAroundWinogradsSquares) {
   Sizes sizes = deep;
   sizes.batch = 1;
@@ -278,7 +307,7 @@ TEST_P(Convolution, KeepsInfinitiesThroughWinogradsTransforms) {
 
 TEST_P(Convolution, SpreadsInfinitiesAndNanNoFurtherThanItsWindow) {
   for (const bool is_transposed : {false, true}) {
-    for (const Sizes& sizes : {grouped, depthwise}) {
+    for (const Sizes& sizes : {grouped, depthwise, narrow}) {
       for (const auto [down, across] : {Extent{1, 1}, {1, 2}, {2, 2}}) {
         const Problem problem({three_taps(5, down), three_taps(35, across)}, sizes, is_transposed);
         problem.input().set({0, 0, 0, 34}, infinity);
