@@ -49,6 +49,8 @@ def compile_openvino(path: Path, threads: int, precision: Precision = "fp32") ->
 
     settings = {
         "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
+        # With VNNI it would otherwise round the activations for 4-bit weights to bytes.
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         # The others use any logical processor, and all of them share the calling thread.
