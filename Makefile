@@ -19,6 +19,7 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache git python3-dev python3-venv libf
   libgmock-dev libbenchmark-dev libkissfft-dev
 TEST_PACKAGES := graphviz
 LINT_PACKAGES := clang-format clang-tidy
+SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 ARM_PACKAGES := g++-aarch64-linux-gnu qemu-user
 
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING \
@@ -61,6 +62,11 @@ test-threads: packages
 	$(CONFIGURE) -B build-threads -DHEADRACE_SANITIZE_THREADS=ON
 	cmake --build build-threads --target stream_tests
 	build-threads/tests/cpp/streams/stream_tests --gtest_brief=1
+
+configure-sanitized: .venv/has-build
+	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
+	$(CONFIGURE) -B build-sanitized $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++ \
+	  -DCMAKE_BUILD_TYPE=Sanitized -DHEADRACE_SANITIZE_MEMORY=ON
 
 test-clang: .venv/has-build .venv/has-test .venv/has-models
 	@scripts/install_packages.sh clang $(TEST_PACKAGES)

@@ -1,3 +1,9 @@
+# A fuzzer reads these too.
+add_library(headrace_numpy_files STATIC npy.cpp npz.cpp text.cpp)
+target_include_directories(headrace_numpy_files PUBLIC .)
+target_link_libraries(headrace_numpy_files
+  PUBLIC headrace headrace_internal PRIVATE libzip::zip nlohmann_json::nlohmann_json)
+
 add_executable(headrace_command
   bench.cpp
   comparison.cpp
@@ -10,19 +16,16 @@ add_executable(headrace_command
   isolation.cpp
   main.cpp
   mock_marks.cpp
-  npy.cpp
-  npz.cpp
   painter.cpp
   picture.cpp
   profile.cpp
   program_painter.cpp
   run.cpp
-  text.cpp
   verification.cpp
   verify.cpp
 )
 target_link_libraries(headrace_command PRIVATE
-  headrace headrace_internal CLI11::CLI11 libzip::zip nlohmann_json::nlohmann_json)
+  headrace_numpy_files CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(headrace_command PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 set_target_properties(headrace_command PROPERTIES
   OUTPUT_NAME headrace

@@ -5,7 +5,6 @@
 #include "commands.h"
 #include "inputs.h"
 #include "mock_marks.h"
-#include "onnx/reader.h"
 
 namespace headrace::cli {
 namespace {
@@ -43,7 +42,7 @@ std::vector<double> time_calls(const Engine& engine, const std::vector<Tensor>& 
 
 void bench(const Arguments& arguments) {
   const Clock::time_point start = Clock::now();
-  const Engine engine(onnx::read_model(arguments.model), arguments.load);
+  const Engine engine(read_model(arguments), arguments.load);
   const double load = seconds_since(start);
   print_warnings(engine);
 

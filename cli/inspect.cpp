@@ -7,7 +7,6 @@
 #include "findings.h"
 #include "inputs.h"
 #include "mock_marks.h"
-#include "onnx/reader.h"
 #include "painter.h"
 
 namespace headrace::cli {
@@ -67,7 +66,7 @@ void retry_with_stand_ins(Arguments arguments, const ModelSource& source, Findin
 }
 
 Findings examine(const Arguments& arguments) {
-  const ModelSource source = onnx::read_model(arguments.model);
+  const ModelSource source = read_model(arguments);
   Findings findings = {
       .inputs = source.graph.inputs, .outputs = source.graph.outputs, .metadata = source.metadata};
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/data_types.h"
+#include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
 #include "text.h"
@@ -88,18 +89,12 @@ std::string_view between(std::string_view header, std::string_view start, std::s
   return header.substr(0, header.find_first_of(ends));
 }
 
-/// Puts each element in the form that C++ expects.
-void normalize(const Tensor& tensor, bool is_big_endian) {
+void reverse_bytes(const Tensor& tensor) {
   const std::size_t size = size_of(tensor.dtype());
   auto* element = static_cast<std::byte*>(tensor.data());
 
   for (std::int64_t index = tensor.element_count(); index > 0; --index, element += size) {
-    if (is_big_endian) {
-      std::reverse(element, element + size);
-    }
-    if (tensor.dtype() == DataType::boolean) {
-      *element = static_cast<std::byte>(*element != std::byte{0});
-    }
+    std::reverse(element, element + size);
   }
 }
 
@@ -121,7 +116,10 @@ Tensor decode_npy(std::string_view bytes) {
   const Shape shape = parse_shape(between(header, "'shape':(", ")"));
   const std::string_view data = take(bytes, Layout::dense(dtype, shape).byte_count());
   Tensor tensor = Tensor::copy_of(dtype, shape, std::as_bytes(std::span(data)));
-  normalize(tensor, is_big_endian);
+  normalize_booleans(tensor);
+  if (is_big_endian) {
+    reverse_bytes(tensor);
+  }
   if (is_fortran == "False") {
     return tensor;
   }

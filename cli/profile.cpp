@@ -5,7 +5,6 @@
 #include "commands.h"
 #include "inputs.h"
 #include "mock_marks.h"
-#include "onnx/reader.h"
 
 namespace headrace::cli {
 namespace {
@@ -34,7 +33,7 @@ void call(const Engine& engine, const std::vector<Tensor>& inputs, Observer* obs
 }  // namespace
 
 void profile(const Arguments& arguments) {
-  const Engine engine(onnx::read_model(arguments.model), arguments.load);
+  const Engine engine(read_model(arguments), arguments.load);
   print_warnings(engine);
   const std::vector<Tensor> inputs = make_inputs(arguments, engine);
 

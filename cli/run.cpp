@@ -6,7 +6,6 @@
 #include "inputs.h"
 #include "mock_marks.h"
 #include "npz.h"
-#include "onnx/reader.h"
 
 namespace headrace::cli {
 namespace {
@@ -40,7 +39,7 @@ Row summary_row(const std::string& name, const Tensor& array) {
 }  // namespace
 
 void run(const Arguments& arguments) {
-  const Engine engine(onnx::read_model(arguments.model), arguments.load);
+  const Engine engine(read_model(arguments), arguments.load);
   print_warnings(engine);
   const std::vector<Tensor> inputs = gather_inputs(arguments, engine);
   print_mock_mark(engine.summary());

@@ -12,7 +12,6 @@
 #include "lowering/listener.h"
 #include "lowering/origins.h"
 #include "mock_marks.h"
-#include "onnx/reader.h"
 
 // Asking for an inner value keeps it out of any fusion, and so would hide the very faults that are
 // looked for. So the rewritten model is asked only for the values that it computes anyway.
@@ -103,8 +102,7 @@ std::vector<ValueInfo> floating_arrays(std::vector<ValueInfo> values) {
 class Verifier {
  public:
   explicit Verifier(const Arguments& arguments)
-      : arguments_(arguments),
-        source_(without_functions(onnx::read_model(arguments.model), arguments.load)) {}
+      : arguments_(arguments), source_(without_functions(read_model(arguments), arguments.load)) {}
 
   Verification verify() {
     compare_outputs();

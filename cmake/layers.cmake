@@ -16,6 +16,23 @@ if(HEADRACE_SANITIZE_THREADS)
   target_link_options(headrace_internal INTERFACE -fsanitize=thread)
 endif()
 
+# One build serves the tests and the fuzzers. The runtime is a shared library so that Python can
+# preload it, and the precompiled headers save a third of the time.
+if(HEADRACE_SANITIZE_MEMORY)
+  set(sanitizers -fsanitize=address,undefined -shared-libsan)
+
+  target_compile_definitions(headrace_internal INTERFACE
+    HEADRACE_ADDRESS_SANITIZER _GLIBCXX_ASSERTIONS)
+  target_compile_options(headrace_internal INTERFACE
+    ${sanitizers} -fno-sanitize=function,vptr -fno-sanitize-recover=all
+    -fsanitize-coverage=inline-8bit-counters,pc-table -O1 -gline-tables-only
+    -Wno-unused-command-line-argument)
+  target_link_options(headrace_internal INTERFACE -fsanitize=address,undefined)
+  target_precompile_headers(headrace_internal INTERFACE
+    <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex> <optional> <span> <thread>
+    <unordered_map> <variant> <vector> <fmt/format.h>)
+endif()
+
 # headrace_layer(<name> [LOAD_TIME] SOURCES ... [USES ...]) compiles one folder of src/ into
 # headrace_<name>, whose objects become part of the library. A LOAD_TIME layer runs mostly on the
 # one thread that loads a model. ThreadSanitizer leaves it out, so ccache already has its objects.

@@ -28,6 +28,12 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// The system has refused memory, or the model's `memory_limit` has.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A wait gave up. The work goes on.
 class Timeout : public Error {
  public:

@@ -80,6 +80,10 @@ struct LoadOptions {
 
   /// Further operators and converters, for this model alone. Of two with one name, the later wins.
   std::vector<Plugin> plugins{};
+
+  /// The most bytes that the model's tensors may take at once: its weights, and all that its calls
+  /// compute, until they return it. A load or a call that needs more throws `OutOfMemory`.
+  std::optional<std::int64_t> memory_limit{};
 };
 
 struct RunOptions {

@@ -12,6 +12,7 @@ from headrace._errors import (
     Error,
     InputError,
     ModelError,
+    OutOfMemory,
     Timeout,
     UnsupportedError,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "Model",
     "ModelError",
     "Operator",
+    "OutOfMemory",
     "Plan",
     "Profile",
     "Session",

@@ -25,6 +25,12 @@ class InputError(Error):
     __module__ = "headrace"
 
 
+class OutOfMemory(Error, MemoryError):  # noqa: N818
+    """The system has refused memory, or the model's `memory_limit` has."""
+
+    __module__ = "headrace"
+
+
 class Timeout(Error, TimeoutError):  # noqa: N818
     """A wait gave up. The work goes on."""
 

@@ -27,6 +27,7 @@ def load(
     state_prefix: str = "",
     mock: bool | Mock = False,
     plugins: Iterable[str | os.PathLike[str] | Operator] = (),
+    memory_limit: int | None = None,
 ) -> _core.Model:
     """Loads an ONNX model. Once this returns, the model no longer depends on any file.
 
@@ -50,10 +51,13 @@ def load(
             there is a `MockWarning`.
         plugins: Further operators, for this model alone: paths of shared libraries, and what
             `headrace.operator` makes. Of two with one name, the later wins.
+        memory_limit: The most bytes that the model's tensors may take at once: its weights, and all
+            that its calls compute, until they return it.
 
     Raises:
         ModelError: The model cannot be read, is not ONNX, or contradicts itself.
         UnsupportedError: The model needs what Headrace lacks. The message lists all of it.
+        OutOfMemory: The weights do not fit the limit, or the system.
     """
     options = _core.LoadOptions(
         threads=threads,
@@ -67,6 +71,7 @@ def load(
         state_prefix=state_prefix,
         mock=mock,
         plugins=plugins,
+        memory_limit=memory_limit,
     )
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         model = _core.load_bytes(bytes(path_or_bytes), options)

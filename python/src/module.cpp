@@ -52,6 +52,8 @@ void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
     set_error("ModelError", error);
   } catch (const UnsupportedError& error) {
     set_error("UnsupportedError", error);
+  } catch (const OutOfMemory& error) {
+    set_error("OutOfMemory", error);
   } catch (const Timeout& error) {
     set_error("Timeout", error);
   } catch (const DeadlineExceeded& error) {
@@ -68,7 +70,7 @@ PythonModel load(const Origin& origin, const LoadOptions& options) {
   onnx::Provenance provenance;
   PythonModel model([&] {
     const ReleasedGil released;
-    return std::make_shared<const Engine>(onnx::read_model(origin, &provenance), options);
+    return Engine::load(origin, options, &provenance);
   }());
   model.provenance = std::move(provenance);
   return model;
@@ -96,7 +98,7 @@ void define_loading(nb::module_& module) {
                             std::string precision, bool optimize, nb::handle outputs,
                             std::optional<int> streams, const SlicingChoice& slicing,
                             nb::handle state, nb::handle state_prefix, nb::handle mock,
-                            nb::handle plugins) {
+                            nb::handle plugins, std::optional<std::int64_t> memory_limit) {
     new (self) LoadOptions{.threads = threads,
                            .device = std::move(device),
                            .precision = std::move(precision),
@@ -107,13 +109,14 @@ void define_loading(nb::module_& module) {
                            .state = to_state(state),
                            .state_prefix = to_name(state_prefix),
                            .mock = to_mock(mock),
-                           .plugins = to_plugins(plugins)};
+                           .plugins = to_plugins(plugins),
+                           .memory_limit = memory_limit};
   };
 
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def("__init__", construct, "threads"_a.none(), "device"_a, "precision"_a, "optimize"_a,
            "outputs"_a.none(), "streams"_a.none(), "slicing"_a, "state"_a.none(),
-           "state_prefix"_a.none(), "mock"_a.none(), "plugins"_a.none());
+           "state_prefix"_a.none(), "mock"_a.none(), "plugins"_a.none(), "memory_limit"_a.none());
   module.def("load_file", &load<std::filesystem::path>);
   module.def("load_bytes", &load_bytes);
 }

@@ -83,6 +83,14 @@ void complete(ValueInfo& output, const Facts& facts) {
   }
 }
 
+/// An output is the caller's to keep for as long as it likes, so it leaves the model's budget.
+void hand_over(const Tensor& output) {
+  MemoryBudget::disown(output.owner());
+  if (output.is_sequence()) {
+    std::ranges::for_each(output.items(), hand_over);
+  }
+}
+
 struct EndTransaction {
   void operator()(Transaction* transaction) const { transaction->end(); }
 };
@@ -105,7 +113,11 @@ Engine::Engine(ModelSource source, const LoadOptions& options, LoweringListener*
 
 Engine::Engine(ModelSource source, const LoadOptions& options, const Registries& registries,
                const Device& device, LoweringListener* listener)
-    : device_(device), plugins_(options.plugins), metadata_(source.metadata) {
+    : device_(device),
+      budget_(source.budget ? source.budget : MemoryBudget::of(options.memory_limit)),
+      plugins_(options.plugins),
+      metadata_(source.metadata) {
+  const MemoryBudget::Scope charging(budget_.get());
   const Target target = make_target(options, registries, device);
 
   // A function may read variables too.
@@ -192,6 +204,19 @@ const CompiledModel& Engine::model_for(const Transaction& transaction) const {
 
 void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call,
                  const Session* session) const {
+  const MemoryBudget::Scope charging(budget_.get());
+  reporting_lack_of_memory(
+      [&] { run_in_budget(inputs, outputs, call, session == nullptr ? session_ : *session); });
+
+  if (budget_ != nullptr) {
+    for (const CallOutput& output : outputs) {
+      hand_over(output.tensor);
+    }
+  }
+}
+
+void Engine::run_in_budget(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                           const Call& call, const Session& session) const {
   using Time = KernelEvent::Clock;
   const Time::time_point start = call.observer == nullptr ? Time::time_point() : Time::now();
   check_output_buffers(accepted_outputs_, outputs, accepted_inputs(), inputs);
@@ -202,7 +227,7 @@ void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, 
                                      executor.run(checked, outputs, call);
                                    });
   } else {
-    run_with_variables(inputs, outputs, call, session == nullptr ? session_ : *session);
+    run_with_variables(inputs, outputs, call, session);
   }
 
   if (call.observer != nullptr) {
@@ -285,6 +310,13 @@ std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<Cal
 }
 
 Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session* session) const {
+  const MemoryBudget::Scope charging(budget_.get());
+  return reporting_lack_of_memory(
+      [&] { return plan_in_budget(inputs, session == nullptr ? session_ : *session); });
+}
+
+Plan Engine::plan_in_budget(const std::map<std::string, PlanInput>& inputs,
+                            const Session& session) const {
   std::vector<Tensor> tensors(accepted_inputs().size());
   for (const auto& [name, input] : inputs) {
     const std::size_t index = input_index(name);
@@ -328,8 +360,7 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session*
   if (layout_.variables.empty()) {
     return plan_with({});
   }
-  const auto turn =
-      data_of(session == nullptr ? session_ : *session).take_turn(VariableStore::Access::write);
+  const auto turn = data_of(session).take_turn(VariableStore::Access::write);
   return plan_with(turn.bind(variable_names_));
 }
 

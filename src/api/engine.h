@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "api/summary.h"
+#include "base/memory_budget.h"
 #include "extension/plugins.h"
 #include "graph/variables.h"
 #include "headrace/model.h"
+#include "onnx/reader.h"
 #include "runtime/call.h"
 #include "runtime/idle_pool.h"
 
@@ -33,6 +35,16 @@ class Engine : public std::enable_shared_from_this<Engine> {
          const Device& device, LoweringListener* listener = nullptr);
 
   ~Engine();
+
+  /// Reads a file, or the bytes of one, within the options' memory limit.
+  template <class Origin>
+  static std::shared_ptr<const Engine> load(const Origin& origin, const LoadOptions& options,
+                                            onnx::Provenance* provenance = nullptr) {
+    return reporting_lack_of_memory([&] {
+      return std::make_shared<const Engine>(
+          onnx::read_model(origin, provenance, options.memory_limit), options);
+    });
+  }
 
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
 
@@ -75,6 +87,11 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Plan plan(const std::map<std::string, PlanInput>& inputs, const Session* session = nullptr) const;
 
  private:
+  // The public methods of the same purpose report a lack of memory around these.
+  void run_in_budget(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                     const Call& call, const Session& session) const;
+  Plan plan_in_budget(const std::map<std::string, PlanInput>& inputs, const Session& session) const;
+
   void describe_outputs(std::vector<ValueInfo> declared);
   void summarize();
   void run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,
@@ -82,6 +99,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const CompiledModel& model_for(const Transaction& transaction) const;
 
   const Device& device_;
+
+  /// Null without a limit.
+  std::shared_ptr<MemoryBudget> budget_;
+
   Plugins plugins_;
   VariableLayout layout_;
 

@@ -6,7 +6,6 @@
 #include "api/engine.h"
 #include "api/task_queue.h"
 #include "base/errors.h"
-#include "onnx/reader.h"
 
 namespace headrace {
 namespace {
@@ -69,15 +68,16 @@ std::vector<std::shared_ptr<TaskQueue>> choose_queues(const RunOptions& options,
 Model::Model(std::shared_ptr<const Engine> engine) : engine_(std::move(engine)) {}
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
-  return Model(std::make_shared<const Engine>(onnx::read_model(path), options));
+  return Model(Engine::load(path, options));
 }
 
 Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) {
-  return Model(std::make_shared<const Engine>(onnx::read_model(bytes), options));
+  return Model(Engine::load(bytes, options));
 }
 
 Model Model::load(const GraphBuilder& graph, const LoadOptions& options) {
-  return Model(std::make_shared<const Engine>(*graph.source_, options));
+  return Model(reporting_lack_of_memory(
+      [&] { return std::make_shared<const Engine>(*graph.source_, options); }));
 }
 
 const std::vector<ValueInfo>& Model::inputs() const {
@@ -109,44 +109,49 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
     return submit(inputs, options).result();
   }
 
-  // Room for some sixty inputs and outputs, so that a call's own lists stay off the heap.
-  std::array<std::byte, 16384> room;
-  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  return reporting_lack_of_memory([&] {
+    // Room for some sixty inputs and outputs, so that a call's own lists stay off the heap.
+    std::array<std::byte, 16384> room;
+    std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
 
-  std::pmr::vector<Tensor> ordered_inputs(&memory);
-  order_inputs(*engine_, inputs, ordered_inputs);
-  std::pmr::vector<CallOutput> outputs(&memory);
-  choose_outputs(*engine_, options, outputs);
+    std::pmr::vector<Tensor> ordered_inputs(&memory);
+    order_inputs(*engine_, inputs, ordered_inputs);
+    std::pmr::vector<CallOutput> outputs(&memory);
+    choose_outputs(*engine_, options, outputs);
 
-  Interruption interruption(deadline_after(options.timeout));
-  engine_->run(ordered_inputs, outputs,
-               {.interruption = &interruption, .observer = options.observer.get()},
-               session_of(options));
+    Interruption interruption(deadline_after(options.timeout));
+    engine_->run(ordered_inputs, outputs,
+                 {.interruption = &interruption, .observer = options.observer.get()},
+                 session_of(options));
 
-  TensorMap results;
-  results.entries_.reserve(outputs.size());
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    if (outputs[index].requested) {
-      results.entries_.emplace_back(engine_->accepted_outputs()[index].name,
-                                    std::move(outputs[index].tensor));
+    TensorMap results;
+    results.entries_.reserve(outputs.size());
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      if (outputs[index].requested) {
+        results.entries_.emplace_back(engine_->accepted_outputs()[index].name,
+                                      std::move(outputs[index].tensor));
+      }
     }
-  }
-  return results;
+    return results;
+  });
 }
 
 Future Model::submit(const TensorMap& inputs, const RunOptions& options) const {
-  std::vector<Tensor> ordered_inputs;
-  order_inputs(*engine_, inputs, ordered_inputs);
-  std::vector<CallOutput> outputs;
-  choose_outputs(*engine_, options, outputs);
+  return reporting_lack_of_memory([&]() -> Future {
+    std::vector<Tensor> ordered_inputs;
+    order_inputs(*engine_, inputs, ordered_inputs);
+    std::vector<CallOutput> outputs;
+    choose_outputs(*engine_, options, outputs);
 
-  std::vector<std::string> names;
-  std::ranges::transform(engine_->accepted_outputs(), std::back_inserter(names), &ValueInfo::name);
+    std::vector<std::string> names;
+    std::ranges::transform(engine_->accepted_outputs(), std::back_inserter(names),
+                           &ValueInfo::name);
 
-  return {engine_->submit(std::move(ordered_inputs), std::move(outputs),
-                          deadline_after(options.timeout), choose_queues(options, stream_count()),
-                          session_of(options), options.observer),
-          std::move(names)};
+    return {engine_->submit(std::move(ordered_inputs), std::move(outputs),
+                            deadline_after(options.timeout), choose_queues(options, stream_count()),
+                            session_of(options), options.observer),
+            std::move(names)};
+  });
 }
 
 Plan Model::plan(const std::map<std::string, PlanInput>& inputs,

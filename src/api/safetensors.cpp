@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory.h"
@@ -84,6 +85,8 @@ Tensor read_tensor(std::FILE* file, const Json& entry, std::uint64_t data_start,
   Tensor tensor = Tensor::empty(layout.dtype, layout.shape);
   require_success(fseeko(file, static_cast<off_t>(data_start + first), SEEK_SET) == 0);
   read_bytes(file, tensor.data(), layout.byte_count());
+
+  normalize_booleans(tensor);
   return tensor;
 }
 

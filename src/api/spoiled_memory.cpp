@@ -1,8 +1,8 @@
 #include "api/spoiled_memory.h"
 
 #include <algorithm>
-#include <deque>
-#include <set>
+#include <list>
+#include <map>
 #include <utility>
 
 #include "api/arguments.h"
@@ -23,10 +23,11 @@ struct Range {
 
 struct Record {
   ForkSafeMutex mutex;
-  std::deque<Range> ranges;
+  std::list<Range> ranges;
 
-  /// When each task that is still to run was queued.
-  std::set<Moment> pending;
+  /// By when each task that is still to run was queued, a place for each of its buffers. So noting
+  /// it needs no memory.
+  std::map<Moment, std::list<Range>> pending;
   std::uint64_t forks_seen = fork_count();
 };
 
@@ -41,15 +42,17 @@ Range range_of(const std::shared_ptr<Task>& task, const Tensor& buffer) {
   return {task, first, first + buffer.element_count() * size_of(buffer.dtype())};
 }
 
-void subtract(std::deque<Range>& ranges, const Range& written) {
-  for (std::size_t index = 0, count = ranges.size(); index < count; ++index) {
-    Range& range = ranges[index];
-    if (range.first < written.end && written.first < range.end) {
-      if (written.end < range.end) {
-        ranges.push_back({range.task, written.end, range.end});
+void subtract(std::list<Range>& ranges, const Range& written) noexcept {
+  try {
+    for (Range& range : ranges) {
+      if (range.first < written.end && written.first < range.end) {
+        if (written.end < range.end) {
+          ranges.push_back({range.task, written.end, range.end});
+        }
+        range.end = std::max(range.first, written.first);
       }
-      range.end = std::max(range.first, written.first);
     }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): too much stays spoiled
   }
 }
 
@@ -63,28 +66,35 @@ void expect(const Task& task) {
   if (std::exchange(all.forks_seen, fork_count()) != fork_count()) {
     all.pending.clear();
   }
-  all.pending.insert(task.queued_at());
+  all.pending.emplace(task.queued_at(), std::list<Range>(task.buffers().size()));
 }
 
 void note(const std::shared_ptr<Task>& task) noexcept {
   Record& all = record();
   const std::scoped_lock lock(all.mutex);
-  all.pending.erase(task->queued_at());
+  const auto places = all.pending.extract(task->queued_at());
 
   for (const Tensor& buffer : task->buffers()) {
     subtract(all.ranges, range_of(task, buffer));
-    if (task->error()) {
-      all.ranges.push_back(range_of(task, buffer));
+    if (task->error() && places) {
+      all.ranges.splice(all.ranges.end(), places.mapped(), places.mapped().begin());
+      all.ranges.back() = range_of(task, buffer);
     }
   }
 
-  const Moment oldest = all.pending.empty() ? never : *all.pending.begin();
+  const Moment oldest = all.pending.empty() ? never : all.pending.begin()->first;
   std::erase_if(all.ranges, [&](const Range& range) {
     return range.first == range.end || range.task->known_at() < oldest;
   });
   while (all.ranges.size() > most_ranges) {
     all.ranges.pop_front();
   }
+}
+
+void forget(const Task& task) noexcept {
+  Record& all = record();
+  const std::scoped_lock lock(all.mutex);
+  all.pending.erase(task.queued_at());
 }
 
 void refuse(const Task& reader, std::span<const Tensor> inputs) {

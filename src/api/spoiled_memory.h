@@ -8,9 +8,11 @@
 
 namespace headrace::spoiled_memory {
 
-/// Each task that is expected must be noted once, when its stream has passed it.
+/// Each task that is expected must be noted once, when its stream has passed it, or forgotten if it
+/// could not be queued.
 void expect(const Task& task);
 void note(const std::shared_ptr<Task>& task) noexcept;
+void forget(const Task& task) noexcept;
 
 /// Throws the error of a task that has spoiled any of these inputs of the reader.
 void refuse(const Task& reader, std::span<const Tensor> inputs);

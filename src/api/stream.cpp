@@ -2,6 +2,7 @@
 
 #include "api/builtins.h"
 #include "api/task_queue.h"
+#include "base/memory_budget.h"
 
 namespace headrace {
 
@@ -42,14 +43,16 @@ TensorMap Future::result(std::optional<Seconds> timeout) const {
   }
   task_->mark_seen();
 
-  TensorMap results;
-  const std::vector<CallOutput>& outputs = task_->outputs();
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    if (outputs[index].requested) {
-      results.set(output_names_[index], outputs[index].tensor);
+  return reporting_lack_of_memory([&] {
+    TensorMap results;
+    const std::vector<CallOutput>& outputs = task_->outputs();
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      if (outputs[index].requested) {
+        results.set(output_names_[index], outputs[index].tensor);
+      }
     }
-  }
-  return results;
+    return results;
+  });
 }
 
 bool Future::done() const {

@@ -5,6 +5,7 @@
 #include "api/spoiled_memory.h"
 #include "base/errors.h"
 #include "base/fork.h"
+#include "base/memory_budget.h"
 #include "cpu/spin.h"
 
 namespace headrace {
@@ -13,7 +14,7 @@ namespace {
 template <class Action>
 std::exception_ptr error_of(const Action& action) noexcept {
   try {
-    action();
+    reporting_lack_of_memory(action);
     return nullptr;
   } catch (...) {
     return std::current_exception();

@@ -39,8 +39,8 @@ void Marker::report_failures() const {
 
 TaskQueue::TaskQueue() : stream_(cpu::make_queue()) {}
 
-void TaskQueue::push(std::shared_ptr<Task> task) {
-  using Entry = std::pair<std::shared_ptr<TaskQueue>, std::shared_ptr<Task>>;
+void TaskQueue::push(const std::shared_ptr<Task>& task) {
+  using Entry = std::pair<std::shared_ptr<TaskQueue>, std::list<Failure>>;
 
   const auto run = [](void* context, std::size_t /*argument*/) noexcept {
     const std::unique_ptr<Entry> entry(static_cast<Entry*>(context));
@@ -48,11 +48,17 @@ void TaskQueue::push(std::shared_ptr<Task> task) {
   };
 
   cpu::require_worker();
-  auto entry = std::make_unique<Entry>(shared_from_this(), std::move(task));
-  spoiled_memory::expect(*entry->second);
+  auto entry = std::make_unique<Entry>(shared_from_this(), std::list<Failure>{{task}});
+  spoiled_memory::expect(*task);
 
   ++unfinished_;
-  stream_->issue({run, entry.get()});
+  try {
+    stream_->issue({run, entry.get()});
+  } catch (...) {
+    --unfinished_;
+    spoiled_memory::forget(*task);
+    throw;
+  }
   static_cast<void>(entry.release());
 }
 
@@ -75,14 +81,16 @@ void TaskQueue::wait(const std::shared_ptr<Marker>& marker) {
 
   push(task_for([this, marker] {
     for (const Failure& failure : marker->failures_) {
-      add_failure(failure.task);
+      std::list<Failure> own = {{failure.task}};
+      add_failure(own);
     }
   }));
 }
 
-void TaskQueue::run(const std::shared_ptr<Task>& task) {
-  std::erase_if(failures_, [&](const Failure& failure) {
-    return std::min(failure.reported_at->load(), failure.task->seen_at()) < task->queued_at();
+void TaskQueue::run(std::list<Failure>& failure) noexcept {
+  const std::shared_ptr<Task> task = failure.front().task;
+  std::erase_if(failures_, [&](const Failure& earlier) {
+    return std::min(earlier.reported_at->load(), earlier.task->seen_at()) < task->queued_at();
   });
 
   running_queue = this;
@@ -91,7 +99,7 @@ void TaskQueue::run(const std::shared_ptr<Task>& task) {
 
   spoiled_memory::note(task);
   if (task->error()) {
-    add_failure(task);
+    add_failure(failure);
   }
   --unfinished_;
 }
@@ -104,10 +112,10 @@ void TaskQueue::catch_up(Interruption& interruption) {
   }
 }
 
-void TaskQueue::add_failure(const std::shared_ptr<Task>& task) {
+void TaskQueue::add_failure(std::list<Failure>& failure) noexcept {
   if (failures_.size() < most_failures &&
-      std::ranges::count(failures_, task, &Failure::task) == 0) {
-    failures_.push_back({task});
+      std::ranges::count(failures_, failure.front().task, &Failure::task) == 0) {
+    failures_.splice(failures_.end(), failure);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "api/task.h"
 #include "headrace/stream.h"
 
@@ -31,7 +33,7 @@ class Marker {
   std::unique_ptr<DeviceEvent> event_;
 
   /// The queue's, as they stood at the point.
-  std::vector<Failure> failures_;
+  std::list<Failure> failures_;
 };
 
 /// A user's stream. Each task runs as a caller would, on a thread of the pool, since a call may
@@ -40,7 +42,7 @@ class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
  public:
   TaskQueue();
 
-  void push(std::shared_ptr<Task> task);
+  void push(const std::shared_ptr<Task>& task);
 
   std::shared_ptr<Marker> record();
 
@@ -51,14 +53,16 @@ class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
   void catch_up(Interruption& interruption);
 
  private:
-  void run(const std::shared_ptr<Task>& task);
-  void add_failure(const std::shared_ptr<Task>& task);
+  // Both take one `Failure`, in a list that they can take it from. It is made when its task is
+  // queued, since by the time that the task fails there may be no memory.
+  void run(std::list<Failure>& failure) noexcept;
+  void add_failure(std::list<Failure>& failure) noexcept;
 
   std::atomic<std::size_t> unfinished_ = 0;
   std::shared_ptr<DeviceStream> stream_;
 
   /// Those that no user knew of when the last task was queued. Only tasks touch this, in turn.
-  std::vector<Failure> failures_;
+  std::list<Failure> failures_;
 };
 
 const std::shared_ptr<TaskQueue>& queue_of(const Stream& stream);

@@ -4,6 +4,7 @@ headrace_layer(base SOURCES
   fork.cpp
   layout.cpp
   memory.cpp
+  memory_budget.cpp
   pages.cpp
   strided_view.cpp
   tensor.cpp

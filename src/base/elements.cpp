@@ -1,21 +1,42 @@
 #include "base/elements.h"
 
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/data_types.h"
+#include "base/memory_budget.h"
 
 namespace headrace {
 namespace {
 
+/// As `static_cast`, but defined for every value: a float saturates, and NaN is zero.
+template <class Result, class Source>
+Result convert(Source value) {
+  if constexpr (std::floating_point<Source> && std::integral<Result> &&
+                !std::same_as<Result, bool>) {
+    using Limits = std::numeric_limits<Result>;
+    if (std::isnan(value)) {
+      return 0;
+    }
+    if (value <= static_cast<Source>(Limits::min()) ||
+        value >= static_cast<Source>(Limits::max())) {
+      return value <= 0 ? Limits::min() : Limits::max();
+    }
+  }
+  return static_cast<Result>(value);
+}
+
 template <class Result>
 std::vector<Result> read_as(const Tensor& tensor) {
+  MemoryBudget::require_room(tensor.element_count(), sizeof(Result));
   std::vector<Result> values;
   values.reserve(tensor.element_count());
 
   visit_native_type(tensor.dtype(), [&]<class T>(T /*type*/) {
     const auto* elements = static_cast<const T*>(tensor.data());
     for_each_offset(tensor.shape(), tensor.strides(), [&](std::int64_t offset) {
-      values.push_back(static_cast<Result>(elements[offset]));
+      values.push_back(convert<Result>(elements[offset]));
     });
   });
   return values;
@@ -27,7 +48,7 @@ Tensor make_from(DataType dtype, const Shape& shape, std::span<const Source> val
 
   visit_native_type(dtype, [&]<class T>(T /*type*/) {
     std::ranges::transform(values, static_cast<T*>(tensor.data()),
-                           [](Source value) { return static_cast<T>(value); });
+                           [](Source value) { return convert<T>(value); });
   });
   return tensor;
 }
@@ -92,6 +113,15 @@ Tensor make_tensor(DataType dtype, const Shape& shape, const std::vector<std::in
 
 Tensor make_scalar(DataType dtype, double value) {
   return make_from<double>(dtype, {}, {&value, 1});
+}
+
+void normalize_booleans(const Tensor& tensor) {
+  if (tensor.dtype() == DataType::boolean) {
+    for (std::byte& element :
+         std::span(static_cast<std::byte*>(tensor.data()), tensor.element_count())) {
+      element = static_cast<std::byte>(element != std::byte{0});
+    }
+  }
 }
 
 }  // namespace headrace

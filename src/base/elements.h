@@ -63,4 +63,7 @@ std::vector<double> read_numbers(const Tensor& tensor);
 Tensor make_tensor(DataType dtype, const Shape& shape, const std::vector<std::int64_t>& values);
 Tensor make_scalar(DataType dtype, double value);
 
+/// For a contiguous tensor from a file: a C++ bool with any other bits than 0 or 1 is undefined.
+void normalize_booleans(const Tensor& tensor);
+
 }  // namespace headrace

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 
+#include "base/memory_budget.h"
 #include "base/pages.h"
+#include "base/sanitizer.h"
 
 namespace headrace {
 namespace {
@@ -16,22 +18,31 @@ std::byte* align(void* address, std::size_t alignment) {
   return static_cast<std::byte*>(address) + (round_up(number, alignment) - number);
 }
 
-}  // namespace
-
-std::shared_ptr<void> allocate_heap(std::size_t bytes) {
+std::shared_ptr<void> from_heap(std::size_t bytes) {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): the array form shares a block with its counts
   auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + buffer_alignment);
   std::byte* start = align(block.get(), buffer_alignment);
+
+  forbid_access(block.get(), bytes + buffer_alignment);
+  allow_access(start, bytes);
   return {std::move(block), start};
 }
 
-std::shared_ptr<void> allocate_pages(std::size_t bytes) {
-  if (bytes < smallest_mapping) {
-    return allocate_heap(bytes);
-  }
-
+std::shared_ptr<void> from_pages(std::size_t bytes) {
   const Pages pages = take_pages(bytes);
   return {pages.data(), [pages](void* /*start*/) { give_back(pages); }};
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate_heap(std::size_t bytes) {
+  return MemoryBudget::charge(bytes, from_heap);
+}
+
+std::shared_ptr<void> allocate_pages(std::size_t bytes) {
+  // The sanitizer guards only what comes from the heap.
+  const bool is_mapped = bytes >= smallest_mapping && !has_address_sanitizer;
+  return MemoryBudget::charge(bytes, is_mapped ? from_pages : from_heap);
 }
 
 }  // namespace headrace

@@ -12,6 +12,8 @@ constexpr std::size_t round_up(std::size_t value, std::size_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
+// Both count against the thread's `MemoryBudget`.
+
 /// Uninitialized heap memory aligned to `buffer_alignment`, in a single allocation.
 std::shared_ptr<void> allocate_heap(std::size_t bytes);
 

@@ -65,3 +65,15 @@ target_compile_definitions(headrace_cpu PRIVATE
 # These hold hundreds of plain loops, of which -O3 would make several versions each.
 set_source_files_properties(cast_routines.cpp function_routines.cpp narrow_casts.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+
+# With all checks inline, each of the unrolled loops would take minutes to compile. Their loads and
+# stores are still checked.
+if(HEADRACE_SANITIZE_MEMORY)
+  get_target_property(vector_loops headrace_cpu SOURCES)
+  list(FILTER vector_loops INCLUDE REGEX "^simd/")
+  set(fewer_checks
+    -fno-sanitize=undefined -fno-sanitize-address-use-after-scope
+    -fsanitize-address-outline-instrumentation -fno-sanitize-coverage=inline-8bit-counters,pc-table)
+  set_source_files_properties(${vector_loops} PROPERTIES
+    COMPILE_OPTIONS "${fewer_checks}" SKIP_PRECOMPILE_HEADERS ON)
+endif()

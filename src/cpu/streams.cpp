@@ -59,7 +59,8 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
     catch_up_with_forks();
 
     if (state_ == State::blocked) {
-      std::erase(commands_[next_].awaited.queue->waiters_, shared_from_this());
+      commands_[next_].awaited.queue->take_waiter(
+          [this](const Queue& waiter) { return &waiter == this; });
     } else if (state_ == State::posted) {
       withdraw(*this);
     }
@@ -133,7 +134,7 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
       }
 
       if (awaited.queue != nullptr && !awaited.queue->has_reached(awaited.count)) {
-        awaited.queue->waiters_.push_back(shared_from_this());
+        next_waiter_ = std::exchange(awaited.queue->first_waiter_, shared_from_this());
         state_ = State::blocked;
         return false;
       }
@@ -158,22 +159,38 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
     ++finished_;
     wake_waiters();
 
-    const auto may_go_on = [this](const std::shared_ptr<Queue>& waiter) {
-      return waiter->commands_[waiter->next_].awaited.count <= finished_;
+    const auto may_go_on = [this](const Queue& waiter) {
+      return waiter.commands_[waiter.next_].awaited.count <= finished_;
     };
-    for (auto found = std::ranges::find_if(waiters_, may_go_on); found != waiters_.end();
-         found = std::ranges::find_if(waiters_, may_go_on)) {
-      const std::shared_ptr<Queue> waiter = *found;
-      waiters_.erase(found);
+    while (const std::shared_ptr<Queue> waiter = take_waiter(may_go_on)) {
       waiter->advance();
     }
+  }
+
+  /// Null if none is chosen.
+  template <class Choice>
+  std::shared_ptr<Queue> take_waiter(const Choice& is_chosen) {
+    for (auto* link = &first_waiter_; *link != nullptr; link = &(*link)->next_waiter_) {
+      if (is_chosen(**link)) {
+        return std::exchange(*link, std::exchange((*link)->next_waiter_, nullptr));
+      }
+    }
+    return nullptr;
   }
 
   /// The threads that were to do a parent's work do not exist in its child.
   void catch_up_with_forks() {
     if (std::exchange(forks_seen_, fork_count()) != fork_count()) {
+      const std::shared_ptr<Queue> blocker =
+          state_ == State::blocked ? commands_[next_].awaited.queue : nullptr;
       commands_.clear();
-      waiters_.clear();
+      while (take_waiter([](const Queue& /*waiter*/) { return true; })) {
+      }
+
+      // It is about to be idle, so no other queue may keep it as a waiter.
+      if (blocker != nullptr) {
+        blocker->take_waiter([this](const Queue& waiter) { return &waiter == this; });
+      }
       next_ = 0;
       finished_ = issued_;
       state_ = State::idle;
@@ -190,8 +207,11 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
   std::uint64_t issued_ = 0;
   std::atomic<std::uint64_t> finished_ = 0;
 
-  /// The queues that are blocked on this one. This keeps them alive.
-  std::vector<std::shared_ptr<Queue>> waiters_;
+  /// The queues that are blocked on this one, which this keeps alive. They form a chain, since a
+  /// worker could not report that it has no memory for a list.
+  std::shared_ptr<Queue> first_waiter_;
+  std::shared_ptr<Queue> next_waiter_;
+
   std::uint64_t forks_seen_ = fork_count();
 };
 

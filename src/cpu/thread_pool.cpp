@@ -219,6 +219,7 @@ class Pool {
     } catch (const std::system_error&) {
       // The system allows no more threads. Callers do their own work.
       most_helpers_ = std::min(most_helpers_, workers_);
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next job tries again
     }
   }
 

@@ -2,6 +2,7 @@ headrace_layer(graph LOAD_TIME SOURCES
   definition.cpp
   dim.cpp
   expansion.cpp
+  function_limits.cpp
   functions.cpp
   graph.cpp
   graph_builder.cpp

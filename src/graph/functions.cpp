@@ -4,13 +4,10 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "graph/function_limits.h"
 
 namespace headrace {
 namespace {
-
-/// Functions that call each other twice grow exponentially. No real model comes near these.
-constexpr std::size_t max_inlined_nodes = 2'000'000;
-constexpr std::size_t max_call_depth = 64;
 
 /// Turns a copy of a function's body into the nodes of one call.
 class Instance {
@@ -92,66 +89,59 @@ class Instance {
 
 class Inliner {
  public:
-  Inliner(const ModelSource& model, const OperatorRegistry& registry)
-      : model_(model), registry_(registry) {}
+  explicit Inliner(const FindFunction& find_function) : find_function_(find_function) {}
 
   void inline_calls(std::vector<NodeSource>& nodes) {
     for (NodeSource& node : std::exchange(nodes, {})) {
-      const auto function = model_.functions.find({node.domain, node.type});
-
-      if (function == model_.functions.end() || registry_.entries().contains(function->first)) {
-        for (GraphSource& subgraph : node.subgraphs) {
-          inline_calls(subgraph.nodes);
-        }
-        nodes.push_back(std::move(node));
-      } else {
-        std::ranges::move(expand(node, function->second), std::back_inserter(nodes));
-      }
+      add(std::move(node), nodes);
     }
   }
 
  private:
-  std::vector<NodeSource> expand(const NodeSource& call, const FunctionSource& function) {
-    if (std::ranges::find(callers_, &function) != callers_.end()) {
-      fail<ModelError>("the function '{}' calls itself", call.type);
+  void add(NodeSource node, std::vector<NodeSource>& nodes) {
+    const FunctionSource* function = find_function_(node);
+    if (function == nullptr) {
+      for (GraphSource& subgraph : node.subgraphs) {
+        inline_calls(subgraph.nodes);
+      }
+      nodes.push_back(std::move(node));
+      return;
     }
-    if (!call.subgraphs.empty()) {
+
+    if (!node.subgraphs.empty()) {
       fail<UnsupportedError>("a graph as an attribute of the function '{}' is not supported",
-                             call.type);
+                             node.type);
+    }
+    if (node.attributes.contains(converter_attribute)) {
+      fail<UnsupportedError>("a call of the function '{}' cannot name a converter", node.type);
     }
 
-    if (call.attributes.contains(converter_attribute)) {
-      fail<UnsupportedError>("a call of the function '{}' cannot name a converter", call.type);
+    const std::string prefix = fmt::format("{}#{}/", node.type, ++call_count_);
+    for (NodeSource& inner : Instance(node, *function, prefix).nodes()) {
+      add(std::move(inner), nodes);
     }
-
-    const std::string prefix = fmt::format("{}#{}/", call.type, ++call_count_);
-    std::vector<NodeSource> nodes = Instance(call, function, prefix).nodes();
-
-    node_count_ += nodes.size() + 1;
-    if (node_count_ > max_inlined_nodes || callers_.size() == max_call_depth) {
-      fail<UnsupportedError>("functions may nest {} deep and expand to {} nodes, and no more",
-                             max_call_depth, max_inlined_nodes);
-    }
-
-    callers_.push_back(&function);
-    inline_calls(nodes);
-    callers_.pop_back();
-    return nodes;
   }
 
-  const ModelSource& model_;
-  const OperatorRegistry& registry_;
-  std::vector<const FunctionSource*> callers_;
+  const FindFunction& find_function_;
   std::size_t call_count_ = 0;
-  std::size_t node_count_ = 0;
 };
 
 }  // namespace
 
 void inline_functions(ModelSource& model, const OperatorRegistry& registry) {
-  if (!model.functions.empty()) {
-    Inliner(model, registry).inline_calls(model.graph.nodes);
+  if (model.functions.empty()) {
+    return;
   }
+
+  const FindFunction find_function = [&](const NodeSource& node) {
+    const auto found = model.functions.find({node.domain, node.type});
+    const bool is_call =
+        found != model.functions.end() && !registry.entries().contains(found->first);
+    return is_call ? &found->second : nullptr;
+  };
+
+  check_function_limits(model, find_function);
+  Inliner(find_function).inline_calls(model.graph.nodes);
 }
 
 }  // namespace headrace

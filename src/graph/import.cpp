@@ -56,12 +56,23 @@ Facts declared_facts(const ValueInfo& input) {
   return facts;
 }
 
+/// A loop's body is imported again whenever the shapes that it carries turn out to change, so
+/// nested loops can take exponential time. This allows three rounds at each of four levels.
+std::size_t import_allowance(const GraphSource& graph) {
+  std::size_t count = 0;
+  for_each_node(graph, [&](const NodeSource& /*node*/) { ++count; });
+  return 81 * count + 10'000;
+}
+
 /// What all the scopes of a model share.
 struct Context {
   const ModelSource& model;
   const OperatorRegistry& registry;
   const MakeRewriter& make_rewriter;
   Substitution* substitution;
+
+  /// How many more nodes may be imported.
+  mutable std::size_t allowance;
 
   std::unique_ptr<Rewriter> rewriter_for(Graph& graph) const {
     return make_rewriter ? make_rewriter(graph) : std::make_unique<Rewriter>();
@@ -168,6 +179,11 @@ class Importer final : public Scope {
   }
 
   void import_node(const NodeSource& node, const GraphSource& source) {
+    if (context_.allowance == 0) {
+      fail<UnsupportedError>("loops nested so deep, and changing their shapes, are not supported");
+    }
+    --context_.allowance;
+
     std::span<const std::string> outputs = node.outputs;
     while (!outputs.empty() && outputs.back().empty()) {
       outputs = outputs.first(outputs.size() - 1);
@@ -263,7 +279,8 @@ std::unique_ptr<Graph> import_graph(ModelSource source, const OperatorRegistry& 
   std::vector<Facts> inputs(source.graph.inputs.size());
   std::ranges::transform(source.graph.inputs, inputs.begin(), declared_facts);
 
-  const Context context{source, registry, make_rewriter, substitution};
+  const Context context{source, registry, make_rewriter, substitution,
+                        import_allowance(source.graph)};
   auto graph = std::make_unique<Graph>();
   const std::unique_ptr<Rewriter> rewriter = context.rewriter_for(*graph);
   Importer(context, *graph, *rewriter).import_whole(source.graph, inputs);

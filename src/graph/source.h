@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,7 +13,15 @@
 
 namespace headrace {
 
+class MemoryBudget;
 struct GraphSource;
+
+/// In a file, and once its functions are expanded. Large decoders have some 20,000.
+inline constexpr std::size_t max_nodes = 2'000'000;
+
+/// Everything that walks a graph recurses into subgraphs. Protobuf's own reader stops at 100
+/// messages, which is 33 graphs, so no file that other tools can read is deeper.
+inline constexpr std::size_t max_graph_depth = 64;
 
 /// The text attribute by which a node names its converter.
 inline constexpr std::string_view converter_attribute = "headrace.converter";
@@ -85,6 +94,9 @@ struct ModelSource {
   /// What the model needs that a source cannot hold, such as a tensor of strings. These are
   /// reported together with the operators that are missing.
   std::vector<std::string> unsupported;
+
+  /// What its tensors were charged to, if it was read with a limit.
+  std::shared_ptr<MemoryBudget> budget{};
 };
 
 }  // namespace headrace

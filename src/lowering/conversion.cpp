@@ -186,8 +186,13 @@ void Conversion::set_output(const TensorHandle& tensor, std::size_t index) {
 }
 
 void Conversion::set_outputs(const std::vector<TensorHandle>& tensors) {
+  if (outputs_.size() > tensors.size()) {
+    fail<ModelError>("it has {} outputs, but the operator gives {}", outputs_.size(),
+                     tensors.size());
+  }
+
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
-    set_output(tensors.at(index), index);
+    set_output(tensors[index], index);
   }
 }
 

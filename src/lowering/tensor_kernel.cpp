@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/memory_budget.h"
 #include "runtime/value_type.h"
 
 namespace headrace::detail {
@@ -39,12 +40,25 @@ class LaunchArguments {
   std::size_t input_count_;
 };
 
+/// An empty tensor takes no memory, so nothing else bounds its other sizes, and with them a
+/// kernel's loops and tables.
+void bound_empty_tensor(const Layout& layout) {
+  if (layout.element_count() == 0) {
+    std::int64_t count = 1;
+    for (const std::int64_t size : layout.shape) {
+      count *= std::max<std::int64_t>(size, 1);
+    }
+    MemoryBudget::require_room(count, 1);
+  }
+}
+
 }  // namespace
 
 Operands gather_operands(const KernelContext& context, std::vector<const Layout*>& storage) {
   storage.reserve(context.input_count);
   for (std::size_t index = 2; index < context.input_count; ++index) {
     storage.push_back(&context.input<Layout>(index));
+    bound_empty_tensor(*storage.back());
   }
 
   const auto& setup = context.input<TensorKernelSetup>(1);

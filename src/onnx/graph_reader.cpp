@@ -13,10 +13,6 @@
 namespace headrace::onnx {
 namespace {
 
-/// Everything that walks a graph recurses into subgraphs. Protobuf's own reader stops at 100
-/// messages, which is 33 graphs, so no file that other tools can read is deeper.
-constexpr int max_graph_depth = 64;
-
 /// What a refusal is about: "sequences" for "sequences are not supported".
 std::string subject_of(std::string_view refusal) {
   return std::string(refusal.substr(
@@ -206,7 +202,7 @@ void GraphReader::read_at(std::string_view role, std::string_view name, const Re
   }
 }
 
-GraphSource GraphReader::read_graph(std::string_view bytes, int depth) {
+GraphSource GraphReader::read_graph(std::string_view bytes, std::size_t depth) {
   if (depth > max_graph_depth) {
     fail<UnsupportedError>("graphs nested more than {} deep are not supported", max_graph_depth);
   }
@@ -284,7 +280,11 @@ FunctionSource GraphReader::read_function(std::string_view bytes) {
   return function;
 }
 
-NodeSource GraphReader::read_node(std::string_view bytes, int depth) {
+NodeSource GraphReader::read_node(std::string_view bytes, std::size_t depth) {
+  if (++node_count_ > max_nodes) {
+    fail<UnsupportedError>("models of more than {} nodes are not supported", max_nodes);
+  }
+
   NodeSource node;
   std::vector<std::string_view> attributes;
 
@@ -322,7 +322,7 @@ NodeSource GraphReader::read_node(std::string_view bytes, int depth) {
 }
 
 void GraphReader::read_attribute(std::string_view bytes, const std::string& name, NodeSource& node,
-                                 int depth) {
+                                 std::size_t depth) {
   if (std::string parameter = find_text(bytes, AttributeField::reference); !parameter.empty()) {
     node.attribute_references[name] = std::move(parameter);
     return;

@@ -20,7 +20,7 @@ class GraphReader {
  public:
   explicit GraphReader(Storage& storage) : storage_(storage) {}
 
-  GraphSource read_graph(std::string_view bytes, int depth = 0);
+  GraphSource read_graph(std::string_view bytes, std::size_t depth = 0);
   FunctionSource read_function(std::string_view bytes);
 
   /// A phrase for each missing feature, with the first place that needs it.
@@ -32,8 +32,9 @@ class GraphReader {
     std::size_t count = 0;
   };
 
-  NodeSource read_node(std::string_view bytes, int depth);
-  void read_attribute(std::string_view bytes, const std::string& name, NodeSource& node, int depth);
+  NodeSource read_node(std::string_view bytes, std::size_t depth);
+  void read_attribute(std::string_view bytes, const std::string& name, NodeSource& node,
+                      std::size_t depth);
   ValueInfo read_value_info(std::string_view bytes, std::string_view role);
 
   /// Calls `read`. Its `UnsupportedError` is noted, and its `ModelError` is given the place.
@@ -43,6 +44,7 @@ class GraphReader {
   void note(const std::string& feature, std::string_view role, std::string_view name);
 
   Storage& storage_;
+  std::size_t node_count_ = 0;
   std::map<std::string, Uses> unsupported_;
 };
 

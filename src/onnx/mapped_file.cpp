@@ -53,6 +53,9 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   const auto size = static_cast<std::size_t>(status.st_size);
   if (size > 0) {
     const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
+    if (start == MAP_FAILED && errno == ENOMEM) {
+      throw std::bad_alloc();
+    }
     if (start == MAP_FAILED) {
       fail_to_read(path, last_system_error());
     }

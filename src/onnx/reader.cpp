@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/errors.h"
+#include "base/memory_budget.h"
 #include "base/pages.h"
 #include "onnx/graph_reader.h"
 #include "onnx/mistakes.h"
@@ -123,7 +124,11 @@ Provenance read_provenance(Storage& storage, std::string_view graph) {
           .checksum = storage.end_checksum()};
 }
 
-ModelSource read_model(Storage& storage, std::string_view origin, Provenance* provenance) {
+ModelSource read_model(Storage& storage, std::string_view origin, Provenance* provenance,
+                       std::optional<std::int64_t> memory_limit) {
+  const std::shared_ptr<MemoryBudget> budget = MemoryBudget::of(memory_limit);
+  const MemoryBudget::Scope charging(budget.get());
+
   Outline outline = recognize_model(storage.bytes(), origin);
   GraphReader reader(storage);
   const PageStock stock;
@@ -135,7 +140,8 @@ ModelSource read_model(Storage& storage, std::string_view origin, Provenance* pr
   try {
     ModelSource model{.graph = reader.read_graph(*outline.graph),
                       .opsets = std::move(outline.opsets),
-                      .metadata = std::move(outline.metadata)};
+                      .metadata = std::move(outline.metadata),
+                      .budget = budget};
     for (const std::string_view function : outline.functions) {
       add_function(function, reader, model);
     }
@@ -158,14 +164,20 @@ ModelSource read_model(Storage& storage, std::string_view origin, Provenance* pr
 
 }  // namespace
 
-ModelSource read_model(const std::filesystem::path& path, Provenance* provenance) {
-  Storage storage(path);
-  return read_model(storage, fmt::format("'{}'", path.string()), provenance);
+ModelSource read_model(const std::filesystem::path& path, Provenance* provenance,
+                       std::optional<std::int64_t> memory_limit) {
+  return reporting_lack_of_memory([&] {
+    Storage storage(path);
+    return read_model(storage, fmt::format("'{}'", path.string()), provenance, memory_limit);
+  });
 }
 
-ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance) {
-  Storage storage(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
-  return read_model(storage, "the buffer", provenance);
+ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance,
+                       std::optional<std::int64_t> memory_limit) {
+  return reporting_lack_of_memory([&] {
+    Storage storage(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+    return read_model(storage, "the buffer", provenance, memory_limit);
+  });
 }
 
 NamedTensor read_tensor(const std::filesystem::path& path) {

@@ -13,11 +13,13 @@
 namespace headrace::onnx {
 
 /// Reads a `ModelProto`, and the external data files beside it. Asking for the provenance costs
-/// one more pass over the files.
-ModelSource read_model(const std::filesystem::path& path, Provenance* provenance = nullptr);
+/// one more pass over the files. The limit is that of `LoadOptions`.
+ModelSource read_model(const std::filesystem::path& path, Provenance* provenance = nullptr,
+                       std::optional<std::int64_t> memory_limit = {});
 
 /// Reads a `ModelProto` that has no external data.
-ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance = nullptr);
+ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance = nullptr,
+                       std::optional<std::int64_t> memory_limit = {});
 
 struct NamedTensor {
   /// May be empty.

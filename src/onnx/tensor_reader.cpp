@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/data_types.h"
+#include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory.h"
@@ -106,13 +107,7 @@ Tensor copy_raw(const Layout& layout, const Extent& extent, Storage& storage) {
   auto* data = static_cast<std::byte*>(tensor.data());
   storage.copy(extent, data);
   unpack(layout, data);
-
-  // A C++ bool with any other bits than 0 or 1 is undefined.
-  if (layout.dtype == DataType::boolean) {
-    for (std::byte& element : std::span(data, layout.byte_count())) {
-      element = static_cast<std::byte>(element != std::byte{0});
-    }
-  }
+  normalize_booleans(tensor);
   return tensor;
 }
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/memory.h"
+#include "base/memory_budget.h"
+
 namespace headrace {
 namespace {
 
@@ -25,7 +28,10 @@ std::byte* Arena::reserve(std::size_t bytes) {
       reallocate(largest_small_call_);
     }
   }
-  return static_cast<std::byte*>(memory_.get());
+
+  // Empty tensors need an address too, since kernels add offsets to it.
+  alignas(buffer_alignment) static std::byte nothing;
+  return memory_ == nullptr ? &nothing : static_cast<std::byte*>(memory_.get());
 }
 
 void Arena::reallocate(std::size_t bytes) {
@@ -34,8 +40,8 @@ void Arena::reallocate(std::size_t bytes) {
   capacity_ = 0;
 
   // Room to spare keeps a length that grows by one at each call from reallocating each time. Pages
-  // that are never touched cost nothing.
-  const std::size_t capacity = bytes + bytes / 2;
+  // that are never touched cost nothing, unless a budget counts them.
+  const std::size_t capacity = MemoryBudget::current() == nullptr ? bytes + bytes / 2 : bytes;
   memory_ = device_.allocate(capacity, place_);
   capacity_ = capacity;
 }

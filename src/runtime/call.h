@@ -7,6 +7,7 @@
 
 namespace headrace {
 
+class MemoryBudget;
 class Observer;
 
 /// How a call is to run.
@@ -18,6 +19,9 @@ struct Call {
   std::span<const std::shared_ptr<DeviceStream>> streams{};
 
   Observer* observer = nullptr;
+
+  /// For the call's other threads. The executor sets it to that of its own.
+  MemoryBudget* budget = nullptr;
 };
 
 /// One output of a call.

@@ -3,6 +3,7 @@
 #include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
+#include "base/memory_budget.h"
 #include "runtime/first_failure.h"
 #include "runtime/lanes.h"
 
@@ -115,6 +116,7 @@ void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs
   if (call.interruption == nullptr) {
     call.interruption = &own;
   }
+  call.budget = MemoryBudget::current();
 
   try {
     run_call(inputs, outputs, call);
@@ -197,6 +199,7 @@ void Executor::place_buffers(std::span<const Tensor> inputs, std::span<const Cal
     arenas[place] = arenas_[place].reserve(memory.arena_bytes[place]);
   }
 
+  frame_.use_fences(memory.fences, arenas[index_of(Place::host)]);
   set_addresses(program_, memory, frame_.frames(), [&](const Placement& placement) {
     switch (placement.home) {
       case ProgramBuffer::Home::input:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/memory_budget.h"
 #include "runtime/observed_steps.h"
 
 namespace headrace {
@@ -68,6 +69,13 @@ template <class RunStep>
 void Frame::run_steps(std::span<const Step> steps, Cursor& cursor, KernelContext& context,
                       const RunStep& run_step) const {
   for (const Step& step : steps) {
+    if constexpr (has_address_sanitizer) {
+      auto fence = std::ranges::lower_bound(fences_, step.index, {}, &Fence::step);
+      for (; fence != fences_.end() && fence->step == step.index; ++fence) {
+        fence->raise(arena_);
+      }
+    }
+
     try {
       select(step, context);
       run_step(step);
@@ -92,6 +100,7 @@ void Frame::run(std::span<const Step> steps, const Call& call, std::size_t lane,
   context.call = &call;
   context.stream = stream;
   Interruption& interruption = *call.interruption;
+  const MemoryBudget::Scope charging(call.budget);
 
   if (call.observer == nullptr) {
     run_steps(steps, cursors_[lane], context, [&](const Step& step) {

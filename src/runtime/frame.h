@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "runtime/call.h"
+#include "runtime/fence.h"
 #include "runtime/program.h"
 
 namespace headrace {
@@ -25,6 +26,12 @@ class Frame {
 
   /// For a body's run stage: makes it read these frames of the programs around it.
   void enter(const Frames& outer);
+
+  /// For the run stage: the fences of the plan that it is about to follow.
+  void use_fences(std::span<const Fence> fences, const std::byte* arena) {
+    fences_ = fences;
+    arena_ = arena;
+  }
 
   /// Calls the creators of the stage's kernels.
   void create_outputs();
@@ -66,6 +73,9 @@ class Frame {
   std::unique_ptr<std::byte[]> memory_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
   Frames frames_;
   std::vector<Cursor> cursors_;
+
+  std::span<const Fence> fences_;
+  const std::byte* arena_ = nullptr;
 };
 
 }  // namespace headrace

@@ -82,7 +82,13 @@ class MemoryPlanner {
     MemoryPlan plan;
     plan.is_idle = std::move(is_idle_);
     const std::array<std::vector<Block*>, place_count> roots = arena_blocks();
-    std::ranges::transform(roots, plan.arena_bytes.begin(), &place_in_arena);
+    for (std::size_t place = 0; place < place_count; ++place) {
+      plan.arena_bytes[place] = place == index_of(Place::host) ? place_between_fences(roots[place])
+                                                               : place_in_arena(roots[place]);
+    }
+    if constexpr (has_address_sanitizer) {
+      plan.fences = list_fences();
+    }
     plan.placements.reserve(blocks_.size());
 
     for (std::uint32_t index = 0; index < blocks_.size(); ++index) {
@@ -180,6 +186,35 @@ class MemoryPlanner {
       }
     }
     return roots;
+  }
+
+  static std::size_t place_between_fences(const std::vector<Block*>& roots) {
+    for (Block* block : roots) {
+      block->bytes += 2 * Fence::width;
+    }
+    const std::size_t arena_bytes = place_in_arena(roots);
+
+    for (Block* block : roots) {
+      block->bytes -= 2 * Fence::width;
+      block->offset += Fence::width;
+    }
+    return has_address_sanitizer ? round_up(arena_bytes, buffer_alignment) : arena_bytes;
+  }
+
+  std::vector<Fence> list_fences() const {
+    std::vector<Fence> fences;
+    for (std::uint32_t index = 0; index < blocks_.size(); ++index) {
+      const std::uint32_t root = locate(index).root;
+      const ProgramBuffer& owner = program_.buffers[root];
+
+      if (blocks_[index].is_active && blocks_[root].bytes > 0 && owner.home == Home::arena &&
+          owner.place == Place::host) {
+        fences.push_back(
+            {program_.buffers[index].writing_step, blocks_[root].offset, blocks_[root].bytes});
+      }
+    }
+    std::ranges::sort(fences, {}, &Fence::step);
+    return fences;
   }
 
   /// Gives each block the lowest offset that is free for its whole lifetime.

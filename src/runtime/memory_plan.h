@@ -3,6 +3,7 @@
 #include <numeric>
 #include <vector>
 
+#include "runtime/fence.h"
 #include "runtime/program.h"
 
 namespace headrace {
@@ -22,6 +23,9 @@ struct MemoryPlan {
 
   /// Per step of the run stage: whether it is a copy of what already lies in its place.
   std::vector<bool> is_idle;
+
+  /// In the order of their steps. Empty without the sanitizer.
+  std::vector<Fence> fences;
 
   std::size_t total_bytes() const { return std::reduce(arena_bytes.begin(), arena_bytes.end()); }
 };

@@ -21,6 +21,9 @@ void run_slice(const void* shared, std::int64_t index, int slot) {
   const std::size_t input_count = operand_count - plan.program().outputs.size();
   const std::int64_t* offsets = &slices.byte_offsets[index * operand_count];
 
+  std::byte* arena = context.output<Buffer>(slices_workspace).address + slot * slices.arena_bytes;
+  frame.use_fences(plan.memory().fences, arena);
+
   const auto start_of = [&](const Placement& placement) {
     const std::size_t position = placement.position;
     switch (placement.home) {
@@ -30,7 +33,7 @@ void run_slice(const void* shared, std::int64_t index, int slot) {
         return context.output<Buffer>(slices_first_output + position).address +
                offsets[input_count + position];
       default:
-        return context.output<Buffer>(slices_workspace).address + slot * slices.arena_bytes;
+        return arena;
     }
   };
   set_addresses(plan.program(), plan.memory(), frame.frames(), start_of);

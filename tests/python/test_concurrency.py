@@ -1,5 +1,6 @@
 """Threads, the GIL and fork."""
 
+import itertools
 import multiprocessing
 import sys
 import threading
@@ -81,6 +82,39 @@ def test_a_forked_child_runs_its_parents_model(minilm):
     check()
     child.join(120)
     assert child.exitcode == 0
+
+
+def test_a_child_works_that_was_forked_while_other_threads_ran(minilm):
+    inputs = minilm_inputs(2, 9)
+    expected = minilm.run(inputs)["last_hidden_state"]
+    stop = threading.Event()
+
+    def serve(call):
+        for length in itertools.cycle(range(1, 200)):
+            call(minilm_inputs(1, length))
+            if stop.is_set():
+                return
+
+    def check():
+        assert_same(minilm.run(inputs)["last_hidden_state"], expected)
+        assert_same(minilm.submit(inputs).result()["last_hidden_state"], expected)
+
+    with ThreadPoolExecutor() as pool:
+        servers = [
+            pool.submit(serve, call)
+            for call in (minilm.run, minilm.plan, lambda given: minilm.submit(given).result())
+        ]
+        try:
+            for _ in range(20):
+                child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+                child.start()
+                child.join(120)
+                assert child.exitcode == 0
+        finally:
+            stop.set()
+
+        for server in servers:
+            server.result()
 
 
 @pytest.mark.parametrize("length", [1, 256])

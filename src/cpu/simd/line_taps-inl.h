@@ -57,11 +57,19 @@ class EachTap {
   static constexpr float identity = combination == Combination::maximum ? -infinity : 0;
   static constexpr std::int64_t most_vectors = widest_tile(1);
 
-  HWY_INLINE EachTap(const PixelWindow::Axis& /*width*/, std::int64_t column) : column_(column) {}
+  HWY_INLINE EachTap(const PixelWindow::Axis& width, std::int64_t column)
+      : column_(column), end_tap_(width.taps) {
+    // A window may be far wider than the input.
+    if (HWY_UNLIKELY(width.taps > width.input)) {
+      const std::int64_t last_column = column + (tile_pixels - 1) * width.stride;
+      first_tap_ = std::max<std::int64_t>(-last_column / width.dilation, 0);
+      end_tap_ = std::min((width.input - column) / width.dilation + 1, width.taps);
+    }
+  }
 
   template <std::int64_t vectors, class Count>
   HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
-    for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+    for (std::int64_t tap = first_tap_; tap < end_tap_; ++tap) {
       Vectors<vectors> weights;
 #pragma GCC unroll 2
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
@@ -100,6 +108,8 @@ class EachTap {
   }
 
   std::int64_t column_;
+  std::int64_t first_tap_ = 0;
+  std::int64_t end_tap_;
 };
 
 /// For a weighted sum of neighbouring taps. Each input is loaded once, for all pixels that see it.

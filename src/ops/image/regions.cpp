@@ -97,6 +97,9 @@ class RoiAlignKernel {
   }
 
  private:
+  /// Nothing else bounds the time that a bin takes.
+  static constexpr std::int64_t most_samples = 1 << 14;
+
   /// Places spread evenly along one axis of a bin.
   struct Samples {
     float start;
@@ -121,8 +124,12 @@ class RoiAlignKernel {
                          static_cast<float>(bins);
 
     const auto needed = static_cast<std::int64_t>(std::ceil(std::max(length, 0.0F)));
-    return {start + static_cast<float>(bin) * length, length,
-            parameters_.samples > 0 ? parameters_.samples : needed};
+    const std::int64_t count = parameters_.samples > 0 ? parameters_.samples : needed;
+    if (count > most_samples) {
+      fail<InputError>("a bin may have {} samples along an axis, but would have {}", most_samples,
+                       count);
+    }
+    return {start + static_cast<float>(bin) * length, length, count};
   }
 
   /// As the standard's tests have it, the maximum is over the weighted neighbours one by one.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "base/memory_budget.h"
 
 namespace headrace {
 
@@ -94,10 +95,13 @@ ResampleAxis ResizeFilter::tabulate(const AxisResize& axis) const {
 
   // Against aliasing, the filter is stretched over all the inputs that an output replaces.
   const double squeeze = antialiases_ ? std::min(axis.scale, 1.0F) : 1;
-  const auto reach = static_cast<std::int64_t>(std::ceil((mode_ == Mode::cubic ? 2 : 1) / squeeze));
+  const double wanted_reach = std::ceil((mode_ == Mode::cubic ? 2 : 1) / squeeze);
+  const auto reach =
+      static_cast<std::int64_t>(axis.output == 0 ? 1 : std::min(wanted_reach, 0x1p31));
   const auto last = static_cast<double>(axis.input - 1);
 
   ResampleAxis table{.taps = interpolates() ? 2 * reach : 1, .first_inside = axis.output};
+  MemoryBudget::require_room(axis.output, table.taps * (sizeof(std::int32_t) + sizeof(float)));
   table.indices.resize(table.taps * axis.output);
   table.weights.resize(interpolates() ? table.indices.size() : 0);
 

@@ -127,6 +127,9 @@ void expand_group_normalization(Expansion& node) {
 void expand_local_response_normalization(Expansion& node) {
   const Definition& definition = node.definition();
   const auto size = definition.required<std::int64_t>("size");
+  if (size < 1) {
+    fail<ModelError>("its size must be positive, but is {}", size);
+  }
   Value* input = node.input(0);
 
   // As [batch, 1, channels, positions], a mean over neighbouring channels is a pool.

@@ -1,5 +1,6 @@
 #include "base/data_types.h"
 #include "base/elements.h"
+#include "base/memory_budget.h"
 #include "ops/registrar.h"
 #include "ops/sequence/join.h"
 #include "ops/sequence/value_operation.h"
@@ -159,6 +160,7 @@ class SplitToSequence final : public ValueOperation {
     if (size < 1) {
       fail<InputError>("the size of a piece must be positive, but is {}", size);
     }
+    MemoryBudget::require_room(total / size, sizeof(Tensor));
     sizes.assign(total / size, size);
     if (total % size != 0) {
       sizes.push_back(total % size);

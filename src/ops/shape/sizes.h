@@ -37,7 +37,8 @@ inline Term along_axis(Expansion& node, Value* vector, Value* like, std::int64_t
   if (axis == -1) {
     return {node, vector};
   }
-  Value* later_axes = sizes_of(node, sizes_of(node, like, axis + 1));
+  Value* later_axes =
+      sizes_of(node, sizes_of(node, like, std::min<std::int64_t>(axis, max_rank) + 1));
   Value* ones = node.apply("Expand", {node.integers({1}), later_axes});
   return reshaped(node, vector, {sizes_of(node, vector), ones});
 }

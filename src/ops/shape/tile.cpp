@@ -27,6 +27,7 @@ class Tile final : public Operation {
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {
+    rule.require_type(1, {DataType::int64, DataType::int32});
     rule.set_type(rule.dtype(0));
     if (!rule.has_ranks()) {
       return;

@@ -1,6 +1,7 @@
 #include <kissfft.hh>
 
 #include "base/elements.h"
+#include "base/memory_budget.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
@@ -155,6 +156,8 @@ class Fourier final : public Operation {
   }
 
   FourierParameters parameters(const Inference& rule) const {
+    // For the plan's table, and a launch's copy of it.
+    MemoryBudget::require_room(length_of(rule).value(), 2 * sizeof(Complex));
     return {axis_of(rule), length_of(rule).value(), is_inverse_, is_one_sided_};
   }
 

@@ -17,7 +17,14 @@ add_executable(engine_tests
 )
 
 # It replaces the allocation functions, so it is a program of its own.
-add_executable(allocation_tests allocation_test.cpp)
+add_executable(allocation_tests
+  allocation_failure_test.cpp
+  allocation_hooks.cpp
+  allocation_test.cpp
+  endurance_test.cpp
+)
+target_compile_definitions(allocation_tests PRIVATE
+  HEADRACE_EXAMPLE_MODEL="${PROJECT_SOURCE_DIR}/examples/languages/model.onnx")
 
 foreach(tests engine_tests allocation_tests)
   target_link_libraries(${tests} PRIVATE headrace headrace_internal GTest::gmock_main)

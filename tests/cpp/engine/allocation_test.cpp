@@ -1,52 +1,14 @@
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
+#include "allocation_hooks.h"
 #include "graphs.h"
-
-namespace {
-
-std::atomic<int> allocations = 0;
-
-}  // namespace
-
-// The library takes memory only through `new` and, for large blocks, `mmap`.
-
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(std::max<std::size_t>(bytes, 1))) {
-    return memory;
-  }
-  throw std::bad_alloc();
-}
-
-[[gnu::noinline]] void operator delete(void* memory) noexcept {
-  std::free(memory);
-}
-
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
-  std::free(memory);
-}
-
-extern "C" void* mmap(void* address, std::size_t length, int protection, int flags, int file,
-                      off_t offset) noexcept {
-  ++allocations;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the system call returns an address as a number
-  return reinterpret_cast<void*>(
-      syscall(SYS_mmap, address, length, protection, flags, file, offset));
-}
 
 namespace headrace::testing {
 namespace {
 
 template <class Action>
-int allocations_in(const Action& action) {
-  const int before = allocations;
+std::int64_t allocations_in(const Action& action) {
+  const std::int64_t before = allocation_count();
   action();
-  return allocations - before;
+  return allocation_count() - before;
 }
 
 TEST(Allocation, AWarmCallAllocatesOnlyItsOutputs) {

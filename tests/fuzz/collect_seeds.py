@@ -1,0 +1,93 @@
+"""Writes the fuzzers' first inputs into the folder that is named, a subfolder for each.
+
+The models are those that the Python tests load, which it runs for that.
+"""
+
+import hashlib
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import headrace as hr
+from headrace import _core
+
+TESTS = Path(__file__).parents[1] / "python"
+MOST_BYTES = 16 << 10
+
+# Those that build many small models.
+TEST_FILES = [
+    "as_strided_operator",
+    "conformance",
+    "control_flow",
+    "decoders",
+    "elementwise",
+    "image_operators",
+    "mock",
+    "narrow_types",
+    "quantization",
+    "random_graphs",
+    "random_operators",
+    "recurrent",
+    "reported_faults",
+    "resize",
+    "rewrites",
+    "signal_operators",
+    "tensor_operators",
+    "transformer_operators",
+    "untrusted_models",
+    "windows",
+]
+
+
+def keep(folder, data):
+    folder.mkdir(parents=True, exist_ok=True)
+    if len(data) <= MOST_BYTES:
+        (folder / hashlib.sha256(data).hexdigest()[:16]).write_bytes(data)
+
+
+def collect_models(folder):
+    load_bytes = _core.load_bytes
+
+    def keep_and_load(data, options):
+        keep(folder, data)
+        return load_bytes(data, options)
+
+    _core.load_bytes = keep_and_load
+    pytest.main(["-q", "--tb=no", *(str(TESTS / f"test_{name}.py") for name in TEST_FILES)])
+
+
+def make_arrays():
+    numbers = np.arange(12).reshape(3, 4)
+    return [numbers.astype(code) for code in ("<f4", ">f8", "?", "i1", ">u2", "<i8", "<f2")] + [
+        np.asfortranarray(numbers),
+        np.float32(3),
+        np.zeros((0, 2)),
+    ]
+
+
+def collect_arrays(folder):
+    for array in make_arrays():
+        for save in (np.save, np.savez, np.savez_compressed):
+            save(file := io.BytesIO(), array)
+            keep(folder, file.getvalue())
+
+
+def collect_sessions(folder):
+    session = hr.Session()
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, array in enumerate(make_arrays()):
+        session[f"variable {index % 3}"] = np.asarray(array)
+        session.save(folder / str(index))
+
+    for path in (TESTS / "fixtures").glob("*.safetensors"):
+        keep(folder, path.read_bytes())
+
+
+if __name__ == "__main__":
+    root = Path(sys.argv[1])
+    collect_arrays(root / "numpy")
+    collect_sessions(root / "session")
+    collect_models(root / "onnx")
