@@ -13,6 +13,8 @@
 PYTHON ?= python3
 WARNINGS_AS_ERRORS ?= OFF
 BENCH_FLAGS ?=
+FUZZER ?= onnx
+FUZZ_SECONDS ?= 1200
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache git python3-dev python3-venv libfmt-dev libhwy-dev \
   libprotozero-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev libgtest-dev \
@@ -38,6 +40,7 @@ CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp')
 
 .PHONY: run test lint format bench build dist clean configure packages lint-packages
 .PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
+.PHONY: configure-sanitized fuzz
 .NOTPARALLEL:
 
 run: build
@@ -67,6 +70,15 @@ configure-sanitized: .venv/has-build
 	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
 	$(CONFIGURE) -B build-sanitized $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++ \
 	  -DCMAKE_BUILD_TYPE=Sanitized -DHEADRACE_SANITIZE_MEMORY=ON
+
+# Entropic scheduling would take four fifths of the time.
+fuzz: build .venv/has-test .venv/has-models configure-sanitized
+	cmake --build build-sanitized --target $(FUZZER)_fuzzer
+	test -d build-sanitized/corpus || { cmake --build build --target late_device && \
+	  .venv/bin/python tests/fuzz/collect_seeds.py build-sanitized/corpus; }
+	build-sanitized/bin/$(FUZZER)_fuzzer -max_total_time=$(FUZZ_SECONDS) -entropic=0 \
+	  -mutate_depth=2 -max_len=2500 -len_control=0 -timeout=60 -malloc_limit_mb=128 \
+	  -artifact_prefix=build-sanitized/ build-sanitized/corpus/$(FUZZER)
 
 test-clang: .venv/has-build .venv/has-test .venv/has-models
 	@scripts/install_packages.sh clang $(TEST_PACKAGES)

@@ -12,6 +12,7 @@ import host_cost
 import latency
 import new_shapes
 import overhead
+import scaling
 import sessions
 import slicing
 import streams
@@ -29,6 +30,7 @@ PARTS = [
     "decoder",
     "first",
     "footprint",
+    "scaling",
     "streams",
     "sessions",
     "slicing",
@@ -72,6 +74,8 @@ def main() -> None:
         first_result.report(engines, workloads, arguments.threads, arguments.rounds)
     if "footprint" in arguments.parts:
         footprint.report(engines)
+    if "scaling" in arguments.parts:
+        scaling.report()
     if "streams" in arguments.parts:
         streams.report(workloads, arguments.rounds)
     if "sessions" in arguments.parts:

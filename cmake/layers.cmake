@@ -16,17 +16,15 @@ if(HEADRACE_SANITIZE_THREADS)
   target_link_options(headrace_internal INTERFACE -fsanitize=thread)
 endif()
 
-# One build serves the tests and the fuzzers. The runtime is a shared library so that Python can
-# preload it, and the precompiled headers save a third of the time.
+# One build serves the tests and the fuzzers. Precompiled headers shorten it.
 if(HEADRACE_SANITIZE_MEMORY)
-  set(sanitizers -fsanitize=address,undefined -shared-libsan)
+  set(sanitizers -fsanitize=address,undefined)
 
   target_compile_definitions(headrace_internal INTERFACE
     HEADRACE_ADDRESS_SANITIZER _GLIBCXX_ASSERTIONS)
   target_compile_options(headrace_internal INTERFACE
     ${sanitizers} -fno-sanitize=function,vptr -fno-sanitize-recover=all
-    -fsanitize-coverage=inline-8bit-counters,pc-table -O1 -gline-tables-only
-    -Wno-unused-command-line-argument)
+    -fsanitize-coverage=inline-8bit-counters,pc-table -O1 -gline-tables-only)
   target_link_options(headrace_internal INTERFACE -fsanitize=address,undefined)
   target_precompile_headers(headrace_internal INTERFACE
     <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex> <optional> <span> <thread>

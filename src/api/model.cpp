@@ -119,17 +119,24 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
     std::pmr::vector<CallOutput> outputs(&memory);
     choose_outputs(*engine_, options, outputs);
 
+    // Before the call, since nothing may fail once it has assigned its variables.
+    TensorMap results;
+    results.entries_.reserve(outputs.size());
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      if (outputs[index].requested) {
+        results.entries_.emplace_back(engine_->accepted_outputs()[index].name, Tensor());
+      }
+    }
+
     Interruption interruption(deadline_after(options.timeout));
     engine_->run(ordered_inputs, outputs,
                  {.interruption = &interruption, .observer = options.observer.get()},
                  session_of(options));
 
-    TensorMap results;
-    results.entries_.reserve(outputs.size());
-    for (std::size_t index = 0; index < outputs.size(); ++index) {
-      if (outputs[index].requested) {
-        results.entries_.emplace_back(engine_->accepted_outputs()[index].name,
-                                      std::move(outputs[index].tensor));
+    auto entry = results.entries_.begin();
+    for (CallOutput& output : outputs) {
+      if (output.requested) {
+        (entry++)->second = std::move(output.tensor);
       }
     }
     return results;

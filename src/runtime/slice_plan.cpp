@@ -6,6 +6,7 @@
 #include "base/data_types.h"
 #include "base/errors.h"
 #include "base/layout.h"
+#include "base/memory_budget.h"
 #include "runtime/shape_plan.h"
 #include "runtime/slice_tuner.h"
 
@@ -188,6 +189,8 @@ class SlicePlanner {
   }
 
   bool add_slices(SlicePlan& plan) const {
+    MemoryBudget::require_room(extent_ / plan.size,
+                               (rule_.operands.size() + 1) * sizeof(std::int64_t));
     Spans spans;
 
     for (std::int64_t origin = 0; origin < extent_; origin += plan.size) {

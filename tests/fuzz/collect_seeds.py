@@ -15,7 +15,9 @@ import headrace as hr
 from headrace import _core
 
 TESTS = Path(__file__).parents[1] / "python"
-MOST_BYTES = 16 << 10
+
+# Larger models run so much more slowly that they find less.
+MOST_BYTES = 2500
 
 # Those that build many small models.
 TEST_FILES = [

@@ -114,6 +114,7 @@ def test_a_summary_does_not_hide_nan():
         ("run model.onnx inputs.npz --threads 0", USAGE, "--threads"),
         ("run model.onnx inputs.npz --save model.onnx", USAGE, ".npz"),
         ("run model.onnx inputs.npz --save absent/outputs.npz", FAILURE, "cannot write"),
+        ("run model.onnx inputs.npz --memory-limit 1B", FAILURE, "memory_limit is 1"),
         ("run absent.onnx", BAD_MODEL, "no such file"),
         ("run x.npy", BAD_MODEL, "not an ONNX model"),
         ("run model.onnx x.npy", BAD_INPUT, "'bias'"),

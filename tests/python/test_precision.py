@@ -53,7 +53,7 @@ def test_rounds_both_operands_and_nothing_else(op_type, shapes, attributes, cons
         ("Conv", [(1, 16, 12, 12), (16, 4, 3, 3)], {"group": 4}, np.float32),
         ("ConvTranspose", [(1, 64, 5, 5), (64, 8, 2, 2)], {}, np.float32),
     ],
-    ids=["shallow", "float64", "shallow window", "depthwise", "transposed"],
+    ids=["shallow", "float64", "shallow window", "depthwise", "narrow groups", "transposed"],
 )
 def test_leaves_other_sums_as_they_are(op_type, shapes, attributes, dtype):
     random = Random()

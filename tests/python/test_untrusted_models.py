@@ -28,7 +28,7 @@ def load_model(model, **options):
         ("x = Neg(x) y = Abs(x)", "cycle"),
         ('y = Softmax <axis = "last"> (x)', "axis"),
         ("y = Softmax <axis = 5> (x)", "axis"),
-        ("y = Transpose <perm = [0, 0]> (x)", "perm"),
+        ("y = Transpose <perm = [0, 0]> (x)", "axis 0 is named twice"),
     ],
 )
 def test_a_graph_that_contradicts_itself(body, words):
@@ -173,6 +173,72 @@ def test_the_limit_stops_a_loop_that_grows():
     )
     with pytest.raises(hr.OutOfMemory):
         model.run({"x": np.float32([1])})
+
+
+LARGEST = (1 << 63) - 1
+WIDE = (1 << 31) - 1
+
+
+def load_node(inputs, node, constants="", outputs="y", **options):
+    return load(f"one ({inputs}) => ({outputs}) <{constants}> {{ {outputs} = {node} }}", **options)
+
+
+@pytest.mark.parametrize(
+    ("node", "constants", "shape"),
+    [
+        ("DFT(x)", "", (0, 1 << 36, 2)),
+        ("DFT(x, n)", "int64 n = {1000000000}", (1, 4, 2)),
+        ('Resize(x, "", s)', "float[3] s = {1, 1e9, 1}", (1, 2, 2)),
+        ("SplitToSequence <axis = 1> (x)", "", (0, 1 << 36)),
+        ("Unique <axis = 1> (x)", "", (0, 1 << 36)),
+        ("CumSum(x, a)", "int64 a = {0}", (0, 1 << 36)),
+    ],
+)
+def test_the_limit_bounds_tables_and_empty_tensors(node, constants, shape):
+    model = load_node("float[] x", node, constants, memory_limit=MEGABYTE)
+    with pytest.raises(hr.OutOfMemory):
+        model.run({"x": np.zeros(shape, np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("inputs", "node", "outputs", "words"),
+    [
+        ("float[6] x", "DynamicQuantizeLinear(x)", "y, a, b, c", "has 4 outputs"),
+        ("float[] x", "Tile(x)", "y", "input 1 is required"),
+        ("float[1, 2, 2] x", f"LRN <size = {-LARGEST - 1}> (x)", "y", "size must be positive"),
+        (
+            "float[2, 2] x, int64[2] n",
+            f"ReverseSequence <batch_axis = {LARGEST}> (x, n)",
+            "y",
+            "must be 0 and 1",
+        ),
+    ],
+)
+def test_a_node_that_cannot_be(inputs, node, outputs, words):
+    with pytest.raises(hr.ModelError, match=words):
+        load_node(inputs, node, outputs=outputs)
+
+
+def test_a_diagonal_far_outside_the_matrix():
+    model = load_node("float[a, b] x", f"EyeLike <k = {LARGEST}> (x)")
+    assert_same(model.run({"x": np.ones((2, 3), np.float32)})["y"], np.zeros((2, 3), np.float32))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
+@pytest.mark.parametrize(("pool", "expected"), [("MaxPool", 63), ("AveragePool", 31.5)])
+def test_a_pool_does_not_walk_its_padding(name, dtype, pool, expected):
+    node = f'{pool} <kernel_shape = [{WIDE}, {WIDE}], auto_pad = "SAME_UPPER"> (x)'
+    results = load_node(f"{name}[1, 1, 8, 8] x", node).run(
+        {"x": np.arange(64, dtype=dtype).reshape(1, 1, 8, 8)}
+    )
+    assert_same(results["y"], np.full((1, 1, 8, 8), expected, dtype))
+
+
+def test_a_bin_may_not_have_endless_samples():
+    constants = "float[1, 4] regions = {0, 0, 1, 1}, int64[1] samples = {0}"
+    node = f"RoiAlign <sampling_ratio = {1 << 40}> (x, regions, samples)"
+    with pytest.raises(hr.InputError, match="16384 samples"):
+        load_node("float[1, 1, 2, 2] x", node, constants).run({"x": np.ones((1, 1, 2, 2), "f4")})
 
 
 def with_external_weights(folder, count, elements):

@@ -80,10 +80,10 @@ void PlainPoolKernel::launch(const Launch& launch) const {
   auto* output = launch.output<double>();
 
   for_each_index(shape_, [&](const Shape& position) {
-    const double* plane = launch.input<double>(0) + offset_of({position[0], position[1]}, strides_);
     double sum = 0;
-    for_each_tap<false>(parameters_.window, position,
-                        [&](std::int64_t /*tap*/, std::int64_t place) { sum += plane[place]; });
+    for_each_seen(parameters_.window, position, [&](const Shape& place) {
+      sum += launch.input<double>(0)[offset_of(place, strides_)];
+    });
     *output++ = parameters_.pooling == Pooling::sum ? sum : sum / divisor(position);
   });
 }
@@ -92,9 +92,10 @@ double PlainPoolKernel::divisor(const Shape& position) const {
   const Window counted = parameters_.pooling == Pooling::padded_mean
                              ? with_padding_as_input(parameters_.window)
                              : parameters_.window;
-  double count = 0;
-  for_each_tap<false>(counted, position,
-                      [&](std::int64_t /*tap*/, std::int64_t /*place*/) { ++count; });
+  double count = 1;
+  for (std::size_t axis = 0; axis < counted.size(); ++axis) {
+    count *= static_cast<double>(taps_inside(counted[axis], position[2 + axis]).count);
+  }
   return count;
 }
 

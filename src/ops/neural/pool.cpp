@@ -87,7 +87,6 @@ class IndexedMaxPoolKernel {
   IndexedMaxPoolKernel(const IndexedMaxPoolParameters& parameters, const Operands& operands)
       : window_(parameters.window),
         output_(operands.output()),
-        taps_(sizes_of(window_, &WindowAxis::taps)),
         input_strides_(dense_strides(operands.input(0).shape)),
         index_strides_(input_strides_) {
     // The order concerns only the spatial axes.
@@ -120,15 +119,7 @@ class IndexedMaxPoolKernel {
     T best = std::numeric_limits<T>::lowest();
     std::int64_t best_index = -1;
 
-    for_each_index(taps_, [&](const Shape& tap) {
-      Shape place = position;
-      for (std::size_t axis = 0; axis < window_.size(); ++axis) {
-        place[2 + axis] = window_[axis].locate(position[2 + axis], tap[axis]);
-        if (place[2 + axis] < 0 || place[2 + axis] >= window_[axis].input) {
-          return;
-        }
-      }
-
+    for_each_seen(window_, position, [&](const Shape& place) {
       const T value = input[offset_of(place, input_strides_)];
       if (best_index < 0 || value > best || (std::isnan(value) && !std::isnan(best))) {
         best = value;
@@ -140,7 +131,6 @@ class IndexedMaxPoolKernel {
 
   Window window_;
   Layout output_;
-  Shape taps_;
   Strides input_strides_;
   Strides index_strides_;
 };

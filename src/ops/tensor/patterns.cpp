@@ -69,6 +69,11 @@ void expand_hardmax(Expansion& node) {
 void expand_reverse_sequence(Expansion& node) {
   const std::int64_t time_axis = node.definition().integer("time_axis", 0);
   const std::int64_t batch_axis = node.definition().integer("batch_axis", 1);
+  if (std::min(time_axis, batch_axis) != 0 || std::max(time_axis, batch_axis) != 1) {
+    fail<ModelError>("its time and batch axes must be 0 and 1, but are {} and {}", time_axis,
+                     batch_axis);
+  }
+
   Value* input = node.exact_input(0);
 
   const Term time = positions_along(node, input, time_axis);

@@ -2,6 +2,7 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
+#include "base/memory_budget.h"
 #include "ops/math/wrapping.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
@@ -38,6 +39,11 @@ class Grouping final : public ValueOperation {
       return std::ranges::lexicographical_compare(left, right, ranks_below<T>);
     };
     std::map<std::vector<T>, Integers, decltype(precedes)> members(precedes);
+
+    // At worst each slice has an entry of its own, which takes about this much beside its elements.
+    constexpr std::size_t entry_bytes = 160;
+    MemoryBudget::require_room(input.shape()[axis], entry_bytes);
+    MemoryBudget::require_room(input.element_count(), sizeof(T));
 
     for (std::int64_t index = 0; index < input.shape()[axis]; ++index) {
       const Tensor slice = part_of(input, axis, index, 1);

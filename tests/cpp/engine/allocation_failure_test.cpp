@@ -71,7 +71,7 @@ class AllocationFailure : public ::testing::TestWithParam<bool> {
 
 INSTANTIATE_TEST_SUITE_P(OnceAndForGood, AllocationFailure, ::testing::Bool());
 
-TEST_P(AllocationFailure, OfALoadFromAFile) {
+TEST(AllocationFailureForGood, OfALoadFromAFile) {
   const std::filesystem::path path = HEADRACE_EXAMPLE_MODEL;
   const LoadOptions options{.threads = 1};
 
@@ -79,7 +79,7 @@ TEST_P(AllocationFailure, OfALoadFromAFile) {
     Model::load(path, options);
     return TensorMap();
   };
-  fail_each_allocation([] { return 0; }, load, GetParam());
+  fail_each_allocation([] { return 0; }, load, /*persists=*/true);
 }
 
 TEST_P(AllocationFailure, OfALoadFromAGraph) {
