@@ -1,4 +1,4 @@
-"""`precision="bf16"` beside OpenVINO's, and beside float32. ONNX Runtime has no such mode on x86."""
+"""`precision="bf16"` beside OpenVINO's and beside float32. ONNX Runtime has no such mode."""
 
 from functools import cache
 from pathlib import Path

@@ -59,7 +59,8 @@ def test_functions_within_the_limits_are_expanded():
         (70, "y = {0}(x)", hr.UnsupportedError, "more than 64 deep"),
         (
             40,
-            "y = If(x) <then_branch = a () => (z) {{ z = {0}(x) }}, else_branch = b () => (x) {{}}>",
+            "y = If(x) <then_branch = a () => (z) {{ z = {0}(x) }},"
+            " else_branch = b () => (x) {{}}>",
             hr.UnsupportedError,
             "more than 64 deep",
         ),
