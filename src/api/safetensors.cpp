@@ -3,8 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdio>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -61,13 +63,23 @@ void read_bytes(std::FILE* file, void* place, std::size_t bytes) {
   }
 }
 
+/// The JSON library would convert any other number by a cast, whatever its size.
+const Json& whole_numbers(const Json& entry, const char* key) {
+  const Json& list = entry.at(key);
+  if (!std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number_integer))) {
+    fail<InputError>("its {} must be whole numbers", key);
+  }
+  return list;
+}
+
 /// The file's data is `data_bytes` from `data_start` on. Takes the tensor's share off `unclaimed`.
 Tensor read_tensor(std::FILE* file, const Json& entry, std::uint64_t data_start,
                    std::uint64_t data_bytes, std::uint64_t& unclaimed) {
   const auto* spelling =
       std::ranges::find(spellings, entry.at("dtype").get<std::string>(), &Spelling::name);
-  const auto sizes = entry.at("shape").get<std::vector<std::int64_t>>();
-  const auto [first, end] = entry.at("data_offsets").get<std::array<std::uint64_t, 2>>();
+  const auto sizes = whole_numbers(entry, "shape").get<std::vector<std::int64_t>>();
+  const auto [first, end] =
+      whole_numbers(entry, "data_offsets").get<std::array<std::uint64_t, 2>>();
 
   if (spelling == spellings.end() || sizes.size() > max_rank) {
     throw InputError("its type or rank is not supported");

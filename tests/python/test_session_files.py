@@ -118,6 +118,14 @@ def test_any_damage_is_an_error_or_changes_nothing(path):
     assert opened < 10
 
 
+@pytest.mark.parametrize(("shape", "offsets"), [("[2e40]", "[0, 1]"), ("[1]", "[-1e30, 1.5]")])
+def test_sizes_and_offsets_must_be_whole_numbers(path, shape, offsets):
+    header = f'{{"x": {{"dtype": "U8", "shape": {shape}, "data_offsets": {offsets}}}}}'.encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + b"1")
+    with pytest.raises(hr.InputError, match="must be whole numbers"):
+        hr.Session.load(path)
+
+
 def test_other_files_are_named_for_what_they_are(path):
     def assert_refused(message):
         with pytest.raises(hr.InputError, match=message):
