@@ -46,7 +46,7 @@ void BlockedProduct::choose_blocks(const Sizes& sizes, int threads) {
   const double cycles =
       static_cast<double>(matrices * groups * divide_up(columns, multiplier.lanes)) *
       static_cast<double>(panels_.rows_for(depth) + 4) *
-      static_cast<double>(rows / (multiplier.uses_matrix_unit ? 4 : 1) + 16) / 2;
+      (static_cast<double>(rows) / (multiplier.uses_matrix_unit ? 4 : 1) + 16) / 2;
   const std::int64_t small_rows = std::max(small_block_floats / (depth + columns), strip_rows());
 
   tasks_ = ProductTasks({.matrices = matrices,

@@ -65,8 +65,8 @@ GraphBuilder branching_graph() {
 
 class AllocationFailure : public ::testing::TestWithParam<bool> {
  protected:
-  const GraphBuilder graph_ = branching_graph();
-  const TensorMap inputs_ = {{"x", random_floats({70, 64})}};
+  const GraphBuilder branching = branching_graph();
+  const TensorMap inputs = {{"x", random_floats({70, 64})}};
 };
 
 INSTANTIATE_TEST_SUITE_P(OnceAndForGood, AllocationFailure, ::testing::Bool());
@@ -85,22 +85,22 @@ TEST(AllocationFailureForGood, OfALoadFromAFile) {
 TEST_P(AllocationFailure, OfALoadFromAGraph) {
   const LoadOptions options{.streams = 2, .memory_limit = 1 << 30};
   fail_each_allocation([] { return 0; },
-                       [&](int /*subject*/) { return Model::load(graph_, options).run(inputs_); },
+                       [&](int /*subject*/) { return Model::load(branching, options).run(inputs); },
                        GetParam());
 }
 
 TEST_P(AllocationFailure, OfAFirstCall) {
   for (const LoadOptions& options : {LoadOptions{.threads = 1}, LoadOptions{.streams = 2},
                                      LoadOptions{.slicing = Slicing(16, 2)}}) {
-    fail_each_allocation([&] { return Model::load(graph_, options); },
-                         [&](const Model& model) { return model.run(inputs_); }, GetParam());
+    fail_each_allocation([&] { return Model::load(branching, options); },
+                         [&](const Model& model) { return model.run(inputs); }, GetParam());
   }
 }
 
 TEST_P(AllocationFailure, OfAQueuedCall) {
   const RunOptions options{.out = {{"y", Tensor::empty(DataType::float32, {70, 520})}}};
-  fail_each_allocation([&] { return Model::load(graph_, {.streams = 2}); },
-                       [&](const Model& model) { return model.submit(inputs_, options).result(); },
+  fail_each_allocation([&] { return Model::load(branching, {.streams = 2}); },
+                       [&](const Model& model) { return model.submit(inputs, options).result(); },
                        GetParam());
 }
 
@@ -118,7 +118,7 @@ TEST_P(AllocationFailure, LeavesASessionAsItWas) {
     return model;
   };
   fail_each_allocation(
-      prepare, [&](const Model& model) { return model.run(inputs_); }, GetParam());
+      prepare, [&](const Model& model) { return model.run(inputs); }, GetParam());
 }
 
 }  // namespace
