@@ -12,6 +12,7 @@
 
 PYTHON ?= python3
 WARNINGS_AS_ERRORS ?= OFF
+UNITY_BUILD ?= ON
 BENCH_FLAGS ?=
 FUZZER ?= onnx
 FUZZ_SECONDS ?= 1200
@@ -25,7 +26,8 @@ SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 ARM_PACKAGES := g++-aarch64-linux-gnu qemu-user
 
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING \
-  -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS) -DHEADRACE_BUILD_TESTS=ON
+  -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS) -DHEADRACE_UNITY_BUILD=$(UNITY_BUILD) \
+  -DHEADRACE_BUILD_TESTS=ON
 WITH_PYTHON = -DHEADRACE_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python"
 CTEST = ctest --parallel $$(nproc) --output-on-failure --no-tests=error --progress
 
@@ -35,12 +37,14 @@ ifeq ($(origin CXX),default)
 endif
 export CMAKE_ARGS := -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS)
 
+SANITIZED_TESTS := conformance faulty_cases reported_faults
+
 CPP_FOLDERS := bench cli examples include python src tests
 CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp')
 
 .PHONY: run test lint format bench build dist clean configure packages lint-packages
 .PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
-.PHONY: configure-sanitized fuzz
+.PHONY: configure-sanitized test-memory fuzz
 .NOTPARALLEL:
 
 run: build
@@ -71,6 +75,15 @@ configure-sanitized: .venv/has-build
 	$(CONFIGURE) -B build-sanitized $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++ \
 	  -DCMAKE_BUILD_TYPE=Sanitized -DHEADRACE_SANITIZE_MEMORY=ON
 
+# Python is not built with the sanitizers, so their library must come first, and with it C++'s, whose
+# exceptions it intercepts. The interpreter never frees all that it has.
+test-memory: .venv/has-test configure-sanitized
+	cmake --build build-sanitized --target cpp_tests _core late_device
+	$(CTEST) --test-dir build-sanitized
+	LD_PRELOAD="$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) libstdc++.so.6" \
+	  ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(CURDIR)/build-sanitized/python \
+	  .venv/bin/pytest --capture=sys $(SANITIZED_TESTS:%=tests/python/test_%.py)
+
 # Entropic scheduling would take four fifths of the time.
 fuzz: build .venv/has-test .venv/has-models configure-sanitized
 	cmake --build build-sanitized --target $(FUZZER)_fuzzer
@@ -82,7 +95,7 @@ fuzz: build .venv/has-test .venv/has-models configure-sanitized
 
 test-clang: .venv/has-build .venv/has-test .venv/has-models
 	@scripts/install_packages.sh clang $(TEST_PACKAGES)
-	$(CONFIGURE) -B build-clang $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++
+	$(CONFIGURE) -B build-clang $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++ -DHEADRACE_UNITY_BUILD=OFF
 	cmake --build build-clang
 	$(CTEST) --test-dir build-clang
 	PYTHONPATH=$(CURDIR)/build-clang/python .venv/bin/pytest
@@ -99,7 +112,8 @@ lint: configure lint-packages .venv/has-lint
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	.venv/bin/python -u scripts/run_clang_tidy.py build
+	@echo clang-tidy; run-clang-tidy -p build -quiet '^(?!.*/([.]venv|_deps)/)' > build/tidy.log 2>&1 \
+	  || { cat build/tidy.log; false; }
 
 format: lint-packages .venv/has-lint
 	@clang-format -i $(CPP_FILES)

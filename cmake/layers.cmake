@@ -25,7 +25,7 @@ if(HEADRACE_SANITIZE_MEMORY)
   target_compile_options(headrace_internal INTERFACE
     ${sanitizers} -fno-sanitize=function,vptr -fno-sanitize-recover=all
     -fsanitize-coverage=inline-8bit-counters,pc-table -O1 -gline-tables-only)
-  target_link_options(headrace_internal INTERFACE -fsanitize=address,undefined)
+  target_link_options(headrace_internal INTERFACE ${sanitizers})
   target_precompile_headers(headrace_internal INTERFACE
     <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex> <optional> <span> <thread>
     <unordered_map> <variant> <vector> <fmt/format.h>)

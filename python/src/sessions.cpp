@@ -18,7 +18,7 @@ auto without_gil(const Action& action) {
   return action();
 }
 
-nb::list names_of(const Session& session) {
+nb::list variable_names(const Session& session) {
   nb::list names;
   for (const std::string& name : without_gil([&] { return session.names(); })) {
     names.append(to_python(name));
@@ -101,7 +101,7 @@ void define_sessions(nb::module_& module) {
       .def("to_bytes", &to_bytes)
       .def("reset", &Session::reset, released)
       .def("copy", &Session::copy, released)
-      .def("names", &names_of)
+      .def("names", &variable_names)
       .def("contains", &contains)
       .def("get", &get)
       .def("set", &set)

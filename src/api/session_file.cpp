@@ -2,7 +2,6 @@
 
 #include <xxhash.h>
 
-#include "api/safetensors.h"
 #include "base/data_types.h"
 #include "base/errors.h"
 #include "base/layout.h"
@@ -21,30 +20,6 @@ const std::string default_start_prefix = "default_start.";
 
 Tensor retyped(const Tensor& tensor, DataType dtype) {
   return {dtype, tensor.shape(), tensor.strides(), tensor.data(), tensor.owner()};
-}
-
-/// It covers all that the file says, but not where in the file each tensor lies.
-std::string checksum_of(const Safetensors& file) {
-  std::uint64_t sum = 0;
-  const auto add = [&](const void* bytes, std::size_t count) {
-    sum = XXH3_64bits_withSeed(bytes, count, sum);
-  };
-
-  for (const auto& [key, value] : file.metadata) {
-    if (key != "checksum") {
-      add(key.data(), key.size());
-      add(value.data(), value.size());
-    }
-  }
-
-  for (const auto& [name, tensor] : file.tensors) {
-    const auto type = static_cast<std::uint8_t>(tensor.dtype());
-    add(name.data(), name.size());
-    add(&type, sizeof(type));
-    add(tensor.shape().data(), tensor.shape().size() * sizeof(std::int64_t));
-    add(tensor.data(), tensor.element_count() * size_of(tensor.dtype()));
-  }
-  return fmt::format("{:016x}", sum);
 }
 
 void put(Safetensors& file, const std::string& name, const Tensor& tensor) {
@@ -139,6 +114,29 @@ auto in_context(const std::string& context, const Action& action) {
 }
 
 }  // namespace
+
+std::string checksum_of(const Safetensors& file) {
+  std::uint64_t sum = 0;
+  const auto add = [&](const void* bytes, std::size_t count) {
+    sum = XXH3_64bits_withSeed(bytes, count, sum);
+  };
+
+  for (const auto& [key, value] : file.metadata) {
+    if (key != "checksum") {
+      add(key.data(), key.size());
+      add(value.data(), value.size());
+    }
+  }
+
+  for (const auto& [name, tensor] : file.tensors) {
+    const auto type = static_cast<std::uint8_t>(tensor.dtype());
+    add(name.data(), name.size());
+    add(&type, sizeof(type));
+    add(tensor.shape().data(), tensor.shape().size() * sizeof(std::int64_t));
+    add(tensor.data(), tensor.element_count() * size_of(tensor.dtype()));
+  }
+  return fmt::format("{:016x}", sum);
+}
 
 Snapshots read_session_file(const std::filesystem::path& path) {
   return in_context(fmt::format("cannot load the session '{}'", path.string()),

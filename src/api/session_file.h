@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "api/safetensors.h"
 #include "runtime/variable.h"
 
 // docs/state.md describes the format. Every version that was ever written must stay readable.
@@ -12,6 +13,9 @@
 namespace headrace {
 
 using Snapshots = std::map<std::string, Variable::Snapshot>;
+
+/// It covers all that the file says, but not where in the file each tensor lies.
+std::string checksum_of(const Safetensors& file);
 
 Snapshots read_session_file(const std::filesystem::path& path);
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <unordered_set>
-
 #include "api/summary.h"
+#include "base/flat_map.h"
 #include "lowering/listener.h"
 
 namespace headrace {
@@ -21,7 +20,7 @@ class Summarizer final : public LoweringListener {
  private:
   Summary& summary_;
   LoweringListener* next_;
-  std::unordered_set<const Node*> counted_;
+  FlatSet<const Node*> counted_;
 };
 
 }  // namespace headrace

@@ -11,13 +11,13 @@
 namespace headrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 /// Some 50 MB, in memory and as a file, which a viewer still opens at once.
 constexpr std::size_t most_spans = 200'000;
 
-Json label(std::string_view kind, std::size_t process, std::size_t thread,
-           const std::string& name) {
+OrderedJson label(std::string_view kind, std::size_t process, std::size_t thread,
+                  const std::string& name) {
   return {
       {"ph", "M"}, {"name", kind}, {"pid", process}, {"tid", thread}, {"args", {{"name", name}}}};
 }
@@ -48,10 +48,10 @@ void Timeline::save(const std::filesystem::path& path) const {
   file << R"({"displayTimeUnit": "ns", "traceEvents": [)";
 
   const char* separator = "\n";
-  const auto write = [&](const Json& event) {
+  const auto write = [&](const OrderedJson& event) {
     // A file's names need not be UTF-8.
     file << std::exchange(separator, ",\n")
-         << event.dump(-1, ' ', false, Json::error_handler_t::replace);
+         << event.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
   };
 
   const TimePoint origin =
@@ -72,12 +72,12 @@ void Timeline::save(const std::filesystem::path& path) const {
                   fmt::format("{} {}", is_call ? "caller" : "worker", span.worker)));
     }
 
-    Json event = {{"ph", "X"},
-                  {"name", span.name},
-                  {"pid", process},
-                  {"tid", row->second},
-                  {"ts", microseconds(span.start - origin)},
-                  {"dur", microseconds(span.end - span.start)}};
+    OrderedJson event = {{"ph", "X"},
+                         {"name", span.name},
+                         {"pid", process},
+                         {"tid", row->second},
+                         {"ts", microseconds(span.start - origin)},
+                         {"dur", microseconds(span.end - span.start)}};
     if (!is_call) {
       event["cat"] = span.operator_type;
       event["args"] = {{"kernel", span.kernel}, {"details", span.details}};

@@ -1,5 +1,6 @@
 #include "base/memory_budget.h"
 
+#include <limits>
 #include <utility>
 
 #include "base/errors.h"
@@ -13,44 +14,48 @@ thread_local MemoryBudget* current_budget = nullptr;
 // NOLINTNEXTLINE(bugprone-throw-keyword-missing)
 const auto* const refusal_by_the_system = new OutOfMemory("the system has no more memory to give");
 
-}  // namespace
-
-/// Bytes that count against a budget. As a deleter, it also holds the memory.
-class MemoryBudget::Charge {
- public:
-  Charge(std::shared_ptr<MemoryBudget> budget, std::size_t bytes)
-      : budget_(std::move(budget)), bytes_(bytes) {
-    std::size_t used = budget_->used_;
-    do {
-      if (bytes > budget_->limit_ - used) {
-        budget_->refuse(static_cast<double>(bytes), used);
-      }
-    } while (!budget_->used_.compare_exchange_weak(used, used + bytes));
-  }
-
-  Charge(Charge&&) noexcept = default;
-  Charge& operator=(Charge&&) = delete;
-
-  ~Charge() { refund(); }
-
-  void* hold(std::shared_ptr<void> memory) { return (memory_ = std::move(memory)).get(); }
-
-  void refund() {
-    if (const std::shared_ptr<MemoryBudget> budget = std::exchange(budget_, nullptr)) {
-      budget->used_ -= bytes_;
-    }
-  }
+/// As a deleter, it holds the memory that it pays for.
+struct Charge {
+  MemoryBudget::Reservation reservation;
+  std::shared_ptr<void> memory;
 
   void operator()(void* /*start*/) {
-    memory_.reset();
-    refund();
+    memory.reset();
+    reservation.refund();
+  }
+};
+
+}  // namespace
+
+MemoryBudget::Reservation& MemoryBudget::Reservation::operator=(Reservation&& other) noexcept {
+  std::swap(budget_, other.budget_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+void MemoryBudget::Reservation::add(std::size_t bytes) {
+  if (budget_ == nullptr) {
+    if (current_budget == nullptr) {
+      return;
+    }
+    budget_ = current_budget->shared_from_this();
+    bytes_ = 0;
   }
 
- private:
-  std::shared_ptr<MemoryBudget> budget_;
-  std::size_t bytes_;
-  std::shared_ptr<void> memory_;
-};
+  std::size_t used = budget_->used_;
+  do {
+    if (bytes > budget_->limit_ - used) {
+      budget_->refuse(static_cast<double>(bytes), used);
+    }
+  } while (!budget_->used_.compare_exchange_weak(used, used + bytes));
+  bytes_ += bytes;
+}
+
+void MemoryBudget::Reservation::refund() noexcept {
+  if (const std::shared_ptr<MemoryBudget> budget = std::exchange(budget_, nullptr)) {
+    budget->used_ -= bytes_;
+  }
+}
 
 MemoryBudget::Scope::Scope(MemoryBudget* budget) : outer_(std::exchange(current_budget, budget)) {}
 
@@ -78,15 +83,23 @@ std::shared_ptr<void> MemoryBudget::charge(std::size_t bytes,
   // However small a tensor is, it takes about this much to describe and own it.
   constexpr std::size_t least_bytes = 512;
 
-  Charge charge(current_budget->shared_from_this(), std::max(bytes, least_bytes));
-  void* start = charge.hold(allocate(bytes));
+  Charge charge;
+  charge.reservation.add(std::max(bytes, least_bytes));
+  charge.memory = allocate(bytes);
+
+  void* start = charge.memory.get();
   return {start, std::move(charge)};
 }
 
 void MemoryBudget::disown(const std::shared_ptr<void>& memory) {
   if (auto* charge = std::get_deleter<Charge>(memory)) {
-    charge->refund();
+    charge->reservation.refund();
   }
+}
+
+std::size_t MemoryBudget::room() {
+  return current_budget == nullptr ? std::numeric_limits<std::size_t>::max()
+                                   : current_budget->limit_ - current_budget->used_;
 }
 
 void MemoryBudget::require_room(std::int64_t count, std::size_t item_bytes) {

@@ -10,7 +10,7 @@
 
 namespace headrace {
 
-/// What one model's tensors may take. The functions of base/memory.h charge the budget that their
+/// What one model may take. The functions of base/memory.h charge the budget that their
 /// thread is in, if any, and the memory is refunded wherever it is freed.
 class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
  public:
@@ -26,6 +26,25 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
     MemoryBudget* outer_;
   };
 
+  /// Bytes that count against a budget for as long as this lives.
+  class Reservation {
+   public:
+    Reservation() = default;
+    Reservation(Reservation&&) noexcept = default;
+    Reservation& operator=(Reservation&& other) noexcept;
+
+    ~Reservation() { refund(); }
+
+    /// Throws `OutOfMemory` unless they fit the budget that the thread was in at the first call.
+    void add(std::size_t bytes);
+
+    void refund() noexcept;
+
+   private:
+    std::shared_ptr<MemoryBudget> budget_;
+    std::size_t bytes_ = 0;
+  };
+
   /// Null without a limit. Throws `InputError` for one that is not positive.
   static std::shared_ptr<MemoryBudget> of(std::optional<std::int64_t> limit);
 
@@ -38,6 +57,9 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   /// Refunds memory that lives on, but no longer as the model's.
   static void disown(const std::shared_ptr<void>& memory);
 
+  /// What is left of the current budget.
+  static std::size_t room();
+
   /// Throws `OutOfMemory` unless so many items would fit the current budget. It is for tables on
   /// the ordinary heap whose size a model can choose.
   static void require_room(std::int64_t count, std::size_t item_bytes);
@@ -45,8 +67,6 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   explicit MemoryBudget(std::size_t limit) : limit_(limit) {}
 
  private:
-  class Charge;
-
   [[noreturn]] void refuse(double bytes, std::size_t used) const;
 
   std::size_t limit_;

@@ -12,6 +12,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   direct_convolution.cpp
   dynamic_quantize.cpp
   epilogue.cpp
+  extensions.cpp
   function_routines.cpp
   gather.cpp
   integer_matmul.cpp
@@ -61,6 +62,9 @@ headrace_layer(cpu USES hwy::hwy SOURCES
 # Highway releases on Arm.
 target_compile_definitions(headrace_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|(HWY_NEON<<1)|HWY_EMU128|HWY_SCALAR))")
+
+# The kernels' tests link without it, and so without lowering.
+set_source_files_properties(device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # These hold hundreds of plain loops, of which -O3 would make several versions each.
 set_source_files_properties(cast_routines.cpp function_routines.cpp narrow_casts.cpp

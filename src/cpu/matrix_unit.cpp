@@ -1,12 +1,13 @@
 #include "cpu/matrix_unit.h"
 
 #if defined(__x86_64__)
-#include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #endif
+
+#include "cpu/extensions.h"
 
 namespace headrace::cpu {
 
@@ -23,18 +24,6 @@ struct alignas(64) Configuration {
   std::array<std::uint8_t, 16> rows = {16, 16, 16, 16, 16, 16, 16, 16};
 };
 
-bool has_bfloat16_tiles() {
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-
-  // AMX-BF16 and AMX-TILE.
-  constexpr unsigned both = 1U << 22 | 1U << 24;
-  __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx);
-  return (edx & both) == both;
-}
-
 /// Linux refuses if it is older than 5.16, or if a thread has too small a stack for signals.
 bool ask_for_tile_registers() {
   constexpr int request_permission = 0x1023;
@@ -45,7 +34,7 @@ bool ask_for_tile_registers() {
 }  // namespace
 
 bool MatrixUnit::is_available() {
-  static const bool is_granted = has_bfloat16_tiles() && ask_for_tile_registers();
+  static const bool is_granted = extensions().amx_bfloat16 && ask_for_tile_registers();
   return is_granted;
 }
 

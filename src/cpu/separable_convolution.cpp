@@ -39,11 +39,10 @@ void SeparableConvolutionKernel::launch(const Launch& launch) const {
 
   product_.run(launch, [&](const BlockedProduct::Task& task) {
     convolve_depthwise(task, finish);
+    const auto next = depthwise_.window().inputs_after(task.rows, launch.input<float>(input));
 
     product_.multiply(task, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
-      return BlockedProduct::Left{
-          {task.scratch + depth.first, depthwise_.channels()},
-          depthwise_.window().inputs_after(task.rows, launch.input<float>(input))};
+      return BlockedProduct::Left{{task.scratch + depth.first, depthwise_.channels()}, next};
     });
   });
 }

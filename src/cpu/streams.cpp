@@ -15,7 +15,7 @@ namespace {
 /// Guards all queues, since each may wake others. No work runs under it.
 std::mutex queues_mutex;
 
-[[maybe_unused]] const int fork_handler = pthread_atfork(
+[[maybe_unused]] const int streams_fork_handler = pthread_atfork(
     [] { queues_mutex.lock(); }, [] { queues_mutex.unlock(); }, [] { queues_mutex.unlock(); });
 
 class Queue;
@@ -59,8 +59,7 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
     catch_up_with_forks();
 
     if (state_ == State::blocked) {
-      commands_[next_].awaited.queue->take_waiter(
-          [this](const Queue& waiter) { return &waiter == this; });
+      stop_waiting();
     } else if (state_ == State::posted) {
       withdraw(*this);
     }
@@ -178,19 +177,22 @@ class Queue final : public DeviceStream, public Errand, public std::enable_share
     return nullptr;
   }
 
+  /// Only while it is blocked.
+  void stop_waiting() {
+    commands_[next_].awaited.queue->take_waiter(
+        [this](const Queue& waiter) { return &waiter == this; });
+  }
+
   /// The threads that were to do a parent's work do not exist in its child.
   void catch_up_with_forks() {
     if (std::exchange(forks_seen_, fork_count()) != fork_count()) {
-      const std::shared_ptr<Queue> blocker =
-          state_ == State::blocked ? commands_[next_].awaited.queue : nullptr;
+      if (state_ == State::blocked) {
+        stop_waiting();
+      }
       commands_.clear();
       while (take_waiter([](const Queue& /*waiter*/) { return true; })) {
       }
 
-      // It is about to be idle, so no other queue may keep it as a waiter.
-      if (blocker != nullptr) {
-        blocker->take_waiter([this](const Queue& waiter) { return &waiter == this; });
-      }
       next_ = 0;
       finished_ = issued_;
       state_ = State::idle;

@@ -23,6 +23,8 @@ constexpr int most_callers = 256;
 /// was called, and calling it made a streaming model 57 µs slower, which is half of this much work.
 constexpr double least_waking_cycles = 300'000;
 
+}  // namespace
+
 /// One call of `parallel_for`. It lives on the caller's stack.
 struct Job {
   detail::TaskFunction function;
@@ -54,8 +56,6 @@ struct Job {
     }
   }
 };
-
-}  // namespace
 
 /// A worker is idle, or a *helper* in some caller's job or errand, or the *caller* for an errand
 /// without a crew. Only helpers are limited by the number of processors.
@@ -354,7 +354,7 @@ namespace {
 std::atomic<Pool*> process_pool = nullptr;
 
 /// A child has none of its parent's workers, and the mutex may be held. It abandons that pool.
-[[maybe_unused]] const int fork_handler =
+[[maybe_unused]] const int pool_fork_handler =
     pthread_atfork(nullptr, nullptr, [] { process_pool = nullptr; });
 
 Pool& pool() {

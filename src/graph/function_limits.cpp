@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/errors.h"
+#include "base/memory_budget.h"
 
 namespace headrace {
 namespace {
@@ -177,13 +178,16 @@ void check_function_limits(const ModelSource& model, const FindFunction& find_fu
     fail<UnsupportedError>("functions that expand to more than {} nodes are not supported",
                            max_nodes);
   }
-  if (size.bytes + size.references * measurer.largest_attribute() +
-          size.names * measurer.longest_name() >
-      max_expanded_bytes) {
+
+  const double bytes = size.bytes + size.references * measurer.largest_attribute() +
+                       size.names * measurer.longest_name();
+  if (bytes > max_expanded_bytes) {
     fail<UnsupportedError>(
         "functions that expand to more than {:.0f} bytes of names and attributes are not supported",
         max_expanded_bytes);
   }
+
+  MemoryBudget::require_room(static_cast<std::int64_t>(size.nodes * sizeof(NodeSource) + bytes), 1);
 }
 
 }  // namespace headrace

@@ -24,9 +24,14 @@ bool Node::is_shadow() const {
 }
 
 void Node::add_origins(const Node& other) {
+  // Duplicates can make a list very long, but each is later than all before it and needs no search.
+  const std::size_t own_count = origins.size();
+
   for (const Origin* origin : other.origins) {
-    if (std::ranges::find(origins, origin) == origins.end()) {
+    const std::span own(origins.data(), own_count);
+    if (origin->position >= origins_end_ || std::ranges::find(own, origin) == own.end()) {
       origins.push_back(origin);
+      origins_end_ = std::max(origins_end_, origin->position + 1);
     }
   }
 }
@@ -35,8 +40,14 @@ std::string Origin::describe() const {
   return fmt::format("node '{}' ({})", name, type);
 }
 
+Value& Graph::add_value() {
+  // Its producer, its place among the users of others, and its symbols take about as much again.
+  reservation_.add(2 * sizeof(Value) + sizeof(Node));
+  return values_.emplace_back();
+}
+
 Value* Graph::add_input(std::string name, Facts facts) {
-  Value& value = values_.emplace_back();
+  Value& value = add_value();
   set_facts(value, std::move(facts));
   inputs_.push_back({std::move(name), &value});
   return &value;
@@ -48,7 +59,7 @@ Value* Graph::add_constant(const Tensor& tensor) {
       tensor.element_count() <= max_contents_size ? small_constants_[fingerprint(tensor)] : large;
 
   if (value == nullptr) {
-    value = &values_.emplace_back();
+    value = &add_value();
     value->facts = Facts::of(tensor);
   }
   return value;
@@ -60,6 +71,7 @@ void Graph::add_output(std::string name, Value* value) {
 }
 
 Origin* Graph::add_origin(Origin origin) {
+  reservation_.add(sizeof(Origin) + origin.name.size() + origin.type.size());
   origin.position = origins_.size();
   return &origins_.emplace_back(std::move(origin));
 }
@@ -71,6 +83,9 @@ Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
   node.position_ = position;
   node.op = op;
   node.origins = std::move(origins);
+  for (const Origin* origin : node.origins) {
+    node.origins_end_ = std::max(node.origins_end_, origin->position + 1);
+  }
   node.main_origin = node.origins.empty() ? nullptr : node.origins.front();
   node.stream = node.origins.empty() ? 0 : node.origins.front()->stream.value_or(0);
   set_inputs(node, std::move(inputs));
@@ -86,7 +101,7 @@ Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
   }
 
   for (std::size_t index = 0; index < output_count; ++index) {
-    node.outputs[index] = &values_.emplace_back();
+    node.outputs[index] = &add_value();
     node.outputs[index]->producer = &node;
     set_facts(*node.outputs[index], std::move(facts[index]));
   }

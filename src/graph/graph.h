@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/flat_map.h"
+#include "base/memory_budget.h"
 #include "graph/operation.h"
 #include "graph/slice_region.h"
 
@@ -101,6 +103,9 @@ struct Node {
   friend class Graph;
 
   std::list<Node>::iterator position_;
+
+  /// Past the position of each of its origins.
+  std::size_t origins_end_ = 0;
 };
 
 struct NamedValue {
@@ -183,6 +188,7 @@ class Graph {
  private:
   static void set_inputs(Node& node, std::vector<Value*> inputs);
 
+  Value& add_value();
   std::vector<Facts> apply_rule(Node& node) const;
   void set_facts(Value& value, Facts facts);
 
@@ -195,9 +201,10 @@ class Graph {
   std::deque<Value> values_;
   std::deque<Origin> origins_;
   std::unordered_map<std::string, Operator> operators_;
-  std::unordered_map<std::string, Value*> small_constants_;
+  FlatMap<std::string, Value*> small_constants_;
   SymbolTable symbols_;
   bool tracks_contents_ = false;
+  MemoryBudget::Reservation reservation_;
 };
 
 }  // namespace headrace

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/errors.h"
+#include "base/flat_map.h"
 #include "base/text.h"
 #include "graph/functions.h"
 #include "graph/source_order.h"
@@ -150,7 +151,7 @@ class Importer final : public Scope {
   }
 
   void define(const std::string& name, Value* value) {
-    if (!values_.emplace(name, value).second) {
+    if (!values_.try_emplace(name, value).second) {
       fail<ModelError>("the value '{}' is defined twice", name);
     }
     if (value->name.empty() && !is_inlined()) {
@@ -159,8 +160,8 @@ class Importer final : public Scope {
   }
 
   Value* find(std::string_view name) {
-    if (const auto found = values_.find(name); found != values_.end()) {
-      return found->second;
+    if (Value* const* found = values_.find(name)) {
+      return *found;
     }
     if (outer_ == nullptr) {
       fail<ModelError>("the value '{}' is used but never defined", name);
@@ -238,7 +239,7 @@ class Importer final : public Scope {
   Rewriter& rewriter_;
   Importer* outer_;
 
-  std::unordered_map<std::string_view, Value*> values_;
+  FlatMap<std::string_view, Value*> values_;
   std::vector<Value*> captured_;
 };
 

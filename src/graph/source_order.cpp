@@ -1,18 +1,17 @@
 #include "graph/source_order.h"
 
 #include <numeric>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "base/errors.h"
+#include "base/flat_map.h"
 
 namespace headrace {
 namespace {
 
 using Names = std::vector<std::string_view>;
 
-std::unordered_set<std::string_view> names_defined_by(const GraphSource& graph) {
-  std::unordered_set<std::string_view> names;
+FlatSet<std::string_view> names_defined_by(const GraphSource& graph) {
+  FlatSet<std::string_view> names;
   for (const ValueInfo& input : graph.inputs) {
     names.insert(input.name);
   }
@@ -20,16 +19,18 @@ std::unordered_set<std::string_view> names_defined_by(const GraphSource& graph) 
     names.insert(constant.first);
   }
   for (const NodeSource& node : graph.nodes) {
-    names.insert(node.outputs.begin(), node.outputs.end());
+    for (const std::string& output : node.outputs) {
+      names.insert(output);
+    }
   }
   return names;
 }
 
-std::unordered_map<std::string_view, std::size_t> find_producers(const GraphSource& graph) {
-  std::unordered_map<std::string_view, std::size_t> producers;
+FlatMap<std::string_view, std::size_t> find_producers(const GraphSource& graph) {
+  FlatMap<std::string_view, std::size_t> producers;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     for (const std::string& output : graph.nodes[index].outputs) {
-      producers.emplace(output, index);
+      producers.try_emplace(output, index);
     }
   }
   return producers;
@@ -71,12 +72,16 @@ void keep_in_order(GraphSource& graph, const std::vector<std::size_t>& roots) {
         continue;
       }
 
-      const auto producer = producers.find(visit.unvisited.back());
+      const std::size_t* producer = producers.find(visit.unvisited.back());
       visit.unvisited.pop_back();
-      if (producer != producers.end()) {
-        enter(producer->second);
+      if (producer != nullptr) {
+        enter(*producer);
       }
     }
+  }
+
+  if (order.size() == graph.nodes.size() && std::ranges::is_sorted(order)) {
+    return;
   }
 
   std::vector<NodeSource> nodes;
@@ -138,16 +143,20 @@ void select_outputs(GraphSource& graph, const std::vector<std::string>& names, b
   std::vector<ValueInfo> outputs;
   std::vector<std::size_t> roots;
 
+  FlatMap<std::string_view, const ValueInfo*> declared;
+  for (const ValueInfo& output : graph.outputs) {
+    declared.try_emplace(output.name, &output);
+  }
+
   for (const std::string& name : names) {
     if (name.empty() || !defined.contains(name)) {
       refuse_output(graph, name);
     }
 
-    const auto declared = std::ranges::find(graph.outputs, name, &ValueInfo::name);
-    outputs.push_back(declared == graph.outputs.end() ? ValueInfo{.name = name} : *declared);
+    outputs.push_back(declared.contains(name) ? *declared.at(name) : ValueInfo{.name = name});
 
-    if (const auto producer = producers.find(name); producer != producers.end()) {
-      roots.push_back(producer->second);
+    if (const std::size_t* producer = producers.find(name)) {
+      roots.push_back(*producer);
     }
   }
 

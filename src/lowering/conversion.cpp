@@ -169,6 +169,14 @@ void Conversion::gather_rule_inputs() {
   rule_inputs_.insert(rule_inputs_.end(), arguments.begin(), arguments.end());
 }
 
+const TensorHandle& Conversion::input(std::size_t index) const {
+  // A rule that stopped at an unknown rank has not asked for all of its inputs.
+  if (!has_input(index)) {
+    fail<ModelError>("input {} is required", index);
+  }
+  return std::get<TensorHandle>(inputs_[index]);
+}
+
 std::vector<TensorHandle> Conversion::inputs(std::size_t first) const {
   std::vector<TensorHandle> tensors;
   for (std::size_t index = first; index < inputs_.size(); ++index) {

@@ -55,9 +55,8 @@ class Conversion {
     return index < inputs_.size() && !std::holds_alternative<std::monostate>(inputs_[index]);
   }
 
-  const TensorHandle& input(std::size_t index) const {
-    return std::get<TensorHandle>(inputs_.at(index));
-  }
+  /// Throws `ModelError` if the node lacks that input.
+  const TensorHandle& input(std::size_t index) const;
 
   /// For a dynamic operation, whose inputs may be dynamic too.
   const std::vector<LoweredValue>& lowered_inputs() const { return inputs_; }

@@ -163,9 +163,9 @@ KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
                               const std::vector<TensorHandle>& inputs,
                               const std::vector<TensorHandle>& outputs, KernelCall call) {
   const TensorKernelSetup setup{target_.threads, static_cast<int>(inputs.size()), kernel.cost};
-  KernelCall prepare{.kernel = kernel.prepare,
-                     .inputs = {parameters, constant(setup).id},
-                     .results = {Result::of<PreparedKernel>()}};
+  KernelCall prepare{.kernel = kernel.prepare, .results = {Result::of<PreparedKernel>()}};
+  prepare.inputs.reserve(2 + inputs.size() + outputs.size());
+  prepare.inputs = {parameters, constant(setup).id};
 
   for (const auto* tensors : {&inputs, &outputs}) {
     for (const TensorHandle& tensor : *tensors) {
@@ -182,6 +182,7 @@ KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
   const KernelId prepared = graph_.emit(std::move(prepare));
 
   call.kernel = kernel.launch;
+  call.inputs.reserve(1 + 2 * inputs.size() + outputs.size());
   call.inputs = {graph_.result<PreparedKernel>(prepared).id};
   for (const TensorHandle& input : inputs) {
     call.inputs.insert(call.inputs.end(), {input.layout.id, input.data.id});

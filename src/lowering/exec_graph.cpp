@@ -1,33 +1,34 @@
 #include "lowering/exec_graph.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace headrace {
 namespace {
 
-/// A kernel without an effect is a function of its inputs, so two calls with this key in common
-/// give the same results. That is how the layers of a network come to share their shape kernels.
-std::string identity_of(const KernelCall& call, Stage stage, std::uint8_t lane) {
-  std::string key(call.kernel.name);
-  key += bytes_of(call.kernel.run);
-  key += bytes_of(stage);
-  key += bytes_of(lane);
+/// A kernel without an effect is a function of its inputs, so two such calls give the same results.
+/// That is how the layers of a network come to share their shape kernels.
+bool are_equal(const KernelCall& left, const KernelCall& right) {
+  const auto are_alike = [](const Result& first, const Result& second) {
+    return first.size == second.size && first.place == second.place;
+  };
 
-  key += bytes_of(call.inputs.size());
-  for (const ValueId input : call.inputs) {
-    key += bytes_of(input);
-  }
+  return left.kernel.run == right.kernel.run && left.kernel.name == right.kernel.name &&
+         left.inputs == right.inputs && left.after == right.after &&
+         std::ranges::equal(left.results, right.results, are_alike);
+}
 
-  key += bytes_of(call.results.size());
+std::uint64_t hash_of(const KernelCall& call, Stage stage, std::uint8_t lane) {
+  std::uint64_t hash = std::hash<std::string_view>()(call.kernel.name);
+  hash = mix_hash(hash, reinterpret_cast<std::uintptr_t>(call.kernel.run));
+  hash = mix_hash(mix_hash(hash, index_of(stage)), lane);
+
   for (const Result& result : call.results) {
-    key += bytes_of(result.size.value_or(Handle<Layout>()));
-    key += bytes_of(result.place);
+    hash = mix_hash(hash, result.size.value_or(Handle<Layout>()).id);
+    hash = mix_hash(hash, index_of(result.place));
   }
-
-  for (const KernelId predecessor : call.after) {
-    key += bytes_of(predecessor);
-  }
-  return key;
+  hash = std::accumulate(call.inputs.begin(), call.inputs.end(), hash, mix_hash);
+  return std::accumulate(call.after.begin(), call.after.end(), hash, mix_hash);
 }
 
 }  // namespace
@@ -94,12 +95,17 @@ KernelId ExecGraph::emit(KernelCall call) {
   call.is_check = call.is_check && scope == 0;
 
   if (!call.kernel.has_effect && !call.is_distinct) {
-    const auto [equal, is_new] = kernels_by_identity_.emplace(identity_of(call, stage, lane), id);
-    if (!is_new) {
-      nodes_[equal->second].call.is_check |= call.is_check;
-      return equal->second;
+    const KernelId first = first_by_hash_.try_emplace(hash_of(call, stage, lane), id).first;
+
+    if (first != id && nodes_[first].stage == stage && nodes_[first].lane == lane &&
+        are_equal(nodes_[first].call, call)) {
+      nodes_[first].call.is_check |= call.is_check;
+      return first;
     }
   }
+
+  // Its lists, its values, and what scheduling keeps for it take about as much again.
+  reservation_.add(2 * sizeof(Node) + call.inputs.size() * sizeof(ValueId));
 
   std::vector<ValueId> outputs;
   outputs.reserve(call.results.size());

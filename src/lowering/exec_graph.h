@@ -4,11 +4,12 @@
 #include <limits>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <variant>
 #include <vector>
 
+#include "base/flat_map.h"
 #include "base/layout.h"
+#include "base/memory_budget.h"
 #include "headrace/tensor.h"
 #include "runtime/device.h"
 #include "runtime/kernel.h"
@@ -220,12 +221,12 @@ class ExecGraph {
   /// The `T` that `make` gave the first time that this key was asked for.
   template <class T, class Make>
   Handle<T> once(const std::string& key, const Make& make) {
-    auto& made = made_once_[&value_type_of<T>];
-    auto found = made.find(key);
-    if (found == made.end()) {
-      found = made.emplace(key, make().id).first;
+    if (const ValueId* found = made_once_[&value_type_of<T>].find(key)) {
+      return {*found};
     }
-    return {found->second};
+
+    const ValueId made = make().id;
+    return {made_once_[&value_type_of<T>].try_emplace(key, made).first};
   }
 
   KernelId emit(KernelCall call);
@@ -300,8 +301,9 @@ class ExecGraph {
 
   std::shared_ptr<const StepOrigin> origin_;
   std::uint8_t lane_ = 0;
-  std::unordered_map<std::string, KernelId> kernels_by_identity_;
-  std::unordered_map<const ValueType*, std::unordered_map<std::string, ValueId>> made_once_;
+  FlatMap<std::uint64_t, KernelId> first_by_hash_;
+  FlatMap<const ValueType*, FlatMap<std::string, ValueId>> made_once_;
+  MemoryBudget::Reservation reservation_;
 };
 
 }  // namespace headrace

@@ -40,6 +40,7 @@ class Flattener {
   }
 
   Program flatten() {
+    reserve_run_stage();
     count_readers();
     add_inputs();
     add_body_inputs();
@@ -71,6 +72,15 @@ class Flattener {
 
   StageProgram& stage_program(ScopeId scope, Stage stage) {
     return programs_[scope]->stages[index_of(stage)];
+  }
+
+  void reserve_run_stage() {
+    const std::size_t count = std::ranges::count(
+        schedule_.order, ScopeId{0}, [&](KernelId id) { return graph_.nodes()[id].scope; });
+
+    stage_program(0, Stage::run).steps.reserve(count);
+    stage_program(0, Stage::run).details.reserve(count);
+    program().buffers.reserve(count + graph_.inputs().size());
   }
 
   /// A value gets its slot when it is first mentioned, so a constant that nothing reads gets none.
@@ -114,6 +124,10 @@ class Flattener {
 
   std::uint32_t add_step(StageProgram& program, StepDetails details,
                          const std::vector<ValueId>& inputs, const std::vector<ValueId>& outputs) {
+    // Its buffers, its origin and the spare room of these lists take about as much again.
+    programs_.front()->reservation.add(2 * (sizeof(Step) + sizeof(StepDetails)) +
+                                       (inputs.size() + outputs.size()) * sizeof(Slot));
+
     const Step step = make_step(program, details.kernel, inputs, outputs);
     program.steps.push_back(step);
     program.details.push_back(std::move(details));
@@ -170,12 +184,12 @@ class Flattener {
                         .origin = node.origin,
                         .is_required = node.call.kernel.has_effect,
                         .lane = node.lane};
-    for (const KernelId predecessor : predecessors_of(graph_, node)) {
+    for_each_predecessor(graph_, node, [&](KernelId predecessor) {
       const ExecGraph::Node& earlier = graph_.nodes()[predecessor];
       if (earlier.stage == node.stage && earlier.scope == node.scope) {
         details.predecessors.push_back(step_indices_[predecessor]);
       }
-    }
+    });
     step_indices_[id] = add_step(stage_program(node.scope, node.stage), std::move(details),
                                  node.call.inputs, node.outputs);
 

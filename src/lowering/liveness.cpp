@@ -20,38 +20,6 @@ std::vector<ValueId> results_of(const ExecGraph::Body& body) {
 
 }  // namespace
 
-std::vector<ValueId> values_needed_by(const ExecGraph::Node& node) {
-  std::vector<ValueId> values = node.call.inputs;
-
-  for (const Result& result : node.call.results) {
-    if (result.size) {
-      values.push_back(result.size->id);
-    }
-  }
-
-  // Only the run stage has a memory plan.
-  if (node.stage == Stage::run) {
-    if (node.call.view) {
-      values.push_back(node.call.view->is_view.id);
-    }
-    for (const KernelCall::Move& move : node.call.moves) {
-      values.push_back(move.place.id);
-    }
-  }
-  return values;
-}
-
-std::vector<KernelId> predecessors_of(const ExecGraph& graph, const ExecGraph::Node& node) {
-  std::vector<KernelId> predecessors = node.call.after;
-
-  for (const ValueId value : values_needed_by(node)) {
-    if (const std::optional<KernelId> producer = graph.values()[value].producer) {
-      predecessors.push_back(*producer);
-    }
-  }
-  return predecessors;
-}
-
 std::vector<ValueId> find_outer_reads(const ExecGraph& graph, ScopeId scope) {
   std::set<ValueId> seen;
   std::vector<ValueId> pending = results_of(graph.body(scope));
@@ -94,9 +62,7 @@ std::vector<bool> find_live_kernels(const ExecGraph& graph) {
 
     if (is_live[id] || node.call.is_check || node.call.kernel.has_effect) {
       is_live[id] = true;
-      for (const KernelId predecessor : predecessors_of(graph, node)) {
-        is_live[predecessor] = true;
-      }
+      for_each_predecessor(graph, node, [&](KernelId predecessor) { is_live[predecessor] = true; });
       if (node.call.body) {
         std::ranges::for_each(results_of(graph.body(*node.call.body)), keep);
       }

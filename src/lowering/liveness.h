@@ -1,17 +1,42 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "lowering/exec_graph.h"
 
 namespace headrace {
 
-/// The values that must exist for the kernel to run: its inputs, and those that size or place its
-/// buffers.
-std::vector<ValueId> values_needed_by(const ExecGraph::Node& node);
+/// Visits the kernels that the node must wait for, some perhaps twice: those that make its inputs,
+/// and the values that size or place its buffers.
+template <class Visitor>
+void for_each_predecessor(const ExecGraph& graph, const ExecGraph::Node& node,
+                          const Visitor& visit) {
+  const auto visit_producer = [&](ValueId value) {
+    if (const std::optional<KernelId> producer = graph.values()[value].producer) {
+      visit(*producer);
+    }
+  };
 
-/// The kernels that the node must wait for.
-std::vector<KernelId> predecessors_of(const ExecGraph& graph, const ExecGraph::Node& node);
+  std::ranges::for_each(node.call.after, visit);
+  std::ranges::for_each(node.call.inputs, visit_producer);
+
+  for (const Result& result : node.call.results) {
+    if (result.size) {
+      visit_producer(result.size->id);
+    }
+  }
+
+  // Only the run stage has a memory plan.
+  if (node.stage == Stage::run) {
+    if (node.call.view) {
+      visit_producer(node.call.view->is_view.id);
+    }
+    for (const KernelCall::Move& move : node.call.moves) {
+      visit_producer(move.place.id);
+    }
+  }
+}
 
 /// The values of the run stage that a body reads from the scopes around it.
 std::vector<ValueId> find_outer_reads(const ExecGraph& graph, ScopeId scope);

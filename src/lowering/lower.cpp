@@ -1,6 +1,6 @@
 #include "lowering/lower.h"
 
-#include <unordered_set>
+#include <unordered_map>
 
 #include "lowering/conversion.h"
 #include "lowering/flatten.h"
@@ -11,6 +11,14 @@
 
 namespace headrace {
 namespace {
+
+/// A program is lowered, run and freed from within the one around it, so this bounds the stack. A
+/// mixture of experts has a level for each of its layers, and a detector a few dozen.
+constexpr std::size_t max_nesting = 256;
+
+/// Each level looks at all the nodes within it, so this bounds the time. A mixture of 60 experts in
+/// 24 layers comes to about a million.
+constexpr std::size_t max_enclosing_nodes = 4'000'000;
 
 class RegionLowering {
  public:
@@ -45,7 +53,7 @@ class RegionLowering {
     for (std::size_t index = 0; index < region_.inputs.size(); ++index) {
       const Value* value = region_.inputs[index];
       if (!value->facts.is_array()) {
-        values_.emplace(value, graph_.add_dynamic_input());
+        values_.try_emplace(value, graph_.add_dynamic_input());
         continue;
       }
 
@@ -54,13 +62,13 @@ class RegionLowering {
 
       TensorHandle tensor = emit_.view({.data = input.data}, input.layout);
       tensor.shape = shared_shape(emit_, value->facts, tensor.shape);
-      values_.emplace(value, tensor);
+      values_.try_emplace(value, tensor);
     }
   }
 
   const LoweredValue& lowered(const Value* value) {
     if (!values_.contains(value)) {
-      values_.emplace(
+      values_.try_emplace(
           value, value == nullptr ? LoweredValue() : emit_.constant_tensor(value->facts.elements));
     }
     return values_.at(value);
@@ -145,7 +153,8 @@ class RegionLowering {
       if (target_.listener != nullptr) {
         target_.listener->begin_node(node);
       }
-      graph_.set_origin(origin_of_steps(node));
+      const std::shared_ptr<const StepOrigin> origin = origin_of_steps(node);
+      graph_.set_origin(origin);
       const std::size_t first_kernel = graph_.nodes().size();
       Conversion conversion(node, lowered(node.inputs), emit_);
 
@@ -167,10 +176,10 @@ class RegionLowering {
       }
 
       for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-        values_.emplace(node.outputs[index], conversion.output(index));
+        values_.try_emplace(node.outputs[index], conversion.output(index));
       }
       slicer_.add(node, {conversion.lowered_inputs(), conversion.halo(),
-                         !conversion.extends_input() && !has_effect_since(first_kernel)});
+                         !conversion.extends_input() && !has_effect_since(first_kernel), origin});
 
       if (target_.listener != nullptr) {
         target_.listener->end_node(node,
@@ -184,12 +193,12 @@ class RegionLowering {
 
   void add_outputs() {
     if (!deferred_nodes_.empty()) {
-      const Region rest = remainder();
+      const Region rest = take_remainder();
       const std::vector<LoweredValue> results =
           emit_nested_call(emit_, headrace::lower(rest, target_), lowered(rest.inputs));
 
       for (std::size_t index = 0; index < results.size(); ++index) {
-        values_.emplace(rest.outputs[index].value, results[index]);
+        values_.try_emplace(rest.outputs[index].value, results[index]);
       }
     }
 
@@ -209,28 +218,27 @@ class RegionLowering {
 
   /// The deferred nodes, and the constant work that feeds them: a weight that came in as an input
   /// would be packed at every call.
-  Region remainder() {
+  Region take_remainder() {
     Region rest{.slice_regions = region_.slice_regions};
     std::ranges::copy_if(region_.outputs, std::back_inserter(rest.outputs),
                          [&](const NamedValue& output) { return is_deferred(output.value); });
 
-    std::unordered_set<const Node*> members = deferred_nodes_;
-    std::unordered_set<const Value*> seen;
+    FlatSet<const Node*> constant_work;
+    FlatSet<const Value*> seen;
 
     for (std::size_t index = region_.nodes.size(); index-- > 0;) {
       const Node* node = region_.nodes[index];
-      if (!members.contains(node)) {
+      if (!deferred_nodes_.contains(node) && !constant_work.contains(node)) {
         continue;
       }
       rest.nodes.push_back(node);
 
       for (const Value* input : node->inputs) {
-        if (input == nullptr || input->is_constant() || is_deferred(input) ||
-            !seen.insert(input).second) {
+        if (input == nullptr || input->is_constant() || is_deferred(input) || !seen.insert(input)) {
           continue;
         }
         if (stage_of(input) == Stage::load) {
-          members.insert(input->producer);
+          constant_work.insert(input->producer);
         } else {
           rest.inputs.push_back(input);
         }
@@ -238,6 +246,7 @@ class RegionLowering {
     }
 
     std::ranges::reverse(rest.nodes);
+    deferred_nodes_ = {};
     return rest;
   }
 
@@ -248,7 +257,7 @@ class RegionLowering {
   Emitter emit_;
   LoweredValues values_;
   RegionSlicer slicer_;
-  std::unordered_set<const Node*> deferred_nodes_;
+  FlatSet<const Node*> deferred_nodes_;
 
   /// By the position of the output that extends it.
   std::unordered_map<std::size_t, std::size_t> extended_inputs_;
@@ -268,7 +277,7 @@ Region Region::whole(const Graph& graph) {
 }
 
 std::vector<bool> Region::find_key_inputs() const {
-  std::unordered_set<const Value*> read_by_rules;
+  FlatSet<const Value*> read_by_rules;
   for (const Node* node : nodes) {
     for (std::size_t index = 0; index < node->inputs.size(); ++index) {
       if (node->op->operation->reads_elements(index)) {
@@ -285,14 +294,26 @@ std::vector<bool> Region::find_key_inputs() const {
   return is_key;
 }
 
-Program lower(const Region& region, const Target& target) {
-  if (target.listener == nullptr) {
-    return RegionLowering(region, target).lower();
+Program lower(const Region& region, const Target& outer) {
+  if (outer.nesting > max_nesting || outer.enclosing_nodes > max_enclosing_nodes) {
+    fail<UnsupportedError>(
+        "shapes that depend on data may follow each other at most {} times, with {} nodes after "
+        "them in sum",
+        max_nesting, max_enclosing_nodes);
   }
 
-  target.listener->begin_program(region);
-  Program program = RegionLowering(region, target).lower();
-  target.listener->end_program(region, program);
+  Target target = outer;
+  ++target.nesting;
+  target.enclosing_nodes += region.nodes.size();
+
+  if (target.listener != nullptr) {
+    target.listener->begin_program(region);
+  }
+
+  Program program = std::make_unique<RegionLowering>(region, target)->lower();
+  if (target.listener != nullptr) {
+    target.listener->end_program(region, program);
+  }
   return program;
 }
 

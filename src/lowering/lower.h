@@ -35,6 +35,6 @@ struct Region {
 ///
 /// Where a shape depends on data, the node and all that follows from it become a nested program,
 /// to which that data is an input that is part of its plans' keys.
-Program lower(const Region& region, const Target& target);
+Program lower(const Region& region, const Target& outer);
 
 }  // namespace headrace

@@ -82,6 +82,10 @@ struct Target {
 
   /// May be null.
   LoweringListener* listener = nullptr;
+
+  /// How many programs lie around the one that is lowered, and the sum of their nodes.
+  std::size_t nesting = 0;
+  std::size_t enclosing_nodes = 0;
 };
 
 }  // namespace headrace

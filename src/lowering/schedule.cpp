@@ -115,9 +115,12 @@ class Scheduler {
   };
 
   std::vector<KernelId> run_stage_predecessors(KernelId id) const {
-    std::vector<KernelId> predecessors = predecessors_of(graph_, graph_.nodes()[id]);
-    std::erase_if(predecessors,
-                  [&](KernelId other) { return graph_.nodes()[other].stage != Stage::run; });
+    std::vector<KernelId> predecessors;
+    for_each_predecessor(graph_, graph_.nodes()[id], [&](KernelId other) {
+      if (graph_.nodes()[other].stage == Stage::run) {
+        predecessors.push_back(other);
+      }
+    });
     return predecessors;
   }
 

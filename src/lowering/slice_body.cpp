@@ -4,7 +4,6 @@
 
 #include "base/data_types.h"
 #include "lowering/liveness.h"
-#include "lowering/origins.h"
 #include "lowering/pixels.h"
 #include "lowering/slice_rule_builder.h"
 #include "primitives/movement.h"
@@ -186,7 +185,7 @@ class BodyLowering {
   ConvertedNode convert(const CutNode& member) {
     const Node& node = *member.node;
     const ConvertedNode& whole = plain_.converted.at(&node);
-    graph_.set_origin(origin_of_steps(node));
+    graph_.set_origin(whole.origin);
 
     const std::uint32_t stretch = rule_.held(whole_shape_of(node.output()), member.axis);
     std::vector<LoweredValue> inputs = whole.inputs;
@@ -210,14 +209,14 @@ class BodyLowering {
       const Handle<Layout> shape = whole_shape_of(node.outputs[index]);
       const Part part{shape, member.axis_of(index).value(), stretch,
                       viewed_storage ? *viewed_storage : add_storage(shape, true)};
-      parts_.emplace(node.outputs[index], part);
+      parts_.try_emplace(node.outputs[index], part);
       repeat.output_shapes.push_back(shape_of(part, stretch));
     }
 
     Conversion conversion(node, inputs, emit_, std::move(repeat));
     conversion.convert(Place::host);
     record(conversion);
-    return {std::move(inputs), conversion.halo()};
+    return {.inputs = std::move(inputs), .halo = conversion.halo(), .origin = whole.origin};
   }
 
   /// How the slices together store a value that leaves the region. One that leaves the graph too is
@@ -235,7 +234,7 @@ class BodyLowering {
                            &TensorHandle::layout);
 
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-      values_.emplace(node.outputs[index], conversion.output(index));
+      values_.try_emplace(node.outputs[index], conversion.output(index));
       member.outputs.push_back(std::get<TensorHandle>(conversion.output(index)).layout);
     }
     graph_.body(scope_).members.push_back(std::move(member));
@@ -259,7 +258,7 @@ class BodyLowering {
   void deliver(const Value* value) {
     const Part& part = parts_.at(value);
     storages_[part.storage].last = position_ - 1;
-    graph_.set_origin(origin_of_steps(*value->producer));
+    graph_.set_origin(plain_.converted.at(value->producer).origin);
 
     const std::uint32_t share = rule_.add_delivery(part.stretch);
     const TensorHandle source = crop(std::get<TensorHandle>(values_.at(value)), part, share);
@@ -317,7 +316,7 @@ class BodyLowering {
 
   /// The members' outputs.
   LoweredValues values_;
-  std::unordered_map<const Value*, Part> parts_;
+  FlatMap<const Value*, Part> parts_;
 
   /// By the data, the layout and the axis.
   std::map<std::tuple<ValueId, ValueId, std::size_t>, std::pair<Part, TensorHandle>> inputs_;

@@ -11,7 +11,7 @@ struct PlainRegion {
   /// Those of its members that slices are to compute.
   std::span<const CutNode> members;
 
-  const std::unordered_map<const Node*, ConvertedNode>& converted;
+  const FlatMap<const Node*, ConvertedNode>& converted;
   const LoweredValues& values;
 };
 

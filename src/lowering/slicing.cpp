@@ -1,8 +1,5 @@
 #include "lowering/slicing.h"
 
-#include <unordered_set>
-
-#include "lowering/origins.h"
 #include "lowering/slice_body.h"
 
 namespace headrace {
@@ -32,13 +29,23 @@ TensorHandle emit_choice(Emitter& emit, const TensorHandle& plain, const TensorH
 RegionSlicer::RegionSlicer(Emitter& emit, ScopeId scope, LoweredValues& values,
                            std::span<const SliceRegion> regions, std::span<const Node* const> nodes)
     : emit_(emit), scope_(scope), values_(values) {
-  const std::unordered_set<const Node*> present(nodes.begin(), nodes.end());
+  if (regions.empty()) {
+    return;
+  }
+
+  FlatSet<const Node*> present;
+  for (const Node* node : nodes) {
+    present.insert(node);
+  }
 
   const auto add_ending = [&](const SliceRegion& region) {
     const auto last = std::find_if(region.members.rbegin(), region.members.rend(),
                                    [&](const CutNode& cut) { return present.contains(cut.node); });
     if (last != region.members.rend()) {
       endings_[last->node].push_back(&region);
+      for (const CutNode& member : region.members) {
+        members_.insert(member.node);
+      }
     }
   };
 
@@ -49,14 +56,14 @@ RegionSlicer::RegionSlicer(Emitter& emit, ScopeId scope, LoweredValues& values,
 }
 
 void RegionSlicer::add(const Node& node, ConvertedNode converted) {
-  if (!endings_.empty()) {
-    converted_.emplace(&node, std::move(converted));
+  if (members_.contains(&node)) {
+    converted_.try_emplace(&node, std::move(converted));
   }
 }
 
 void RegionSlicer::pass(const Node& node) {
-  if (const auto ending = endings_.find(&node); ending != endings_.end()) {
-    for (const SliceRegion* region : ending->second) {
+  if (const auto* ending = endings_.find(&node)) {
+    for (const SliceRegion* region : *ending) {
       add_slices(*region);
     }
   }
@@ -64,20 +71,19 @@ void RegionSlicer::pass(const Node& node) {
 
 std::optional<RegionSlicer::Members> RegionSlicer::choose_members(const SliceRegion& region) const {
   Members members;
-  std::unordered_set<const Node*> sliced;
+  FlatSet<const Node*> sliced;
 
   for (auto cut = region.members.rbegin(); cut != region.members.rend(); ++cut) {
     const Node& node = *cut->node;
-    const auto converted = converted_.find(&node);
+    const ConvertedNode* converted = converted_.find(&node);
 
     // What is ready before the run stage is cut like an input.
-    if (converted == converted_.end() ||
+    if (converted == nullptr ||
         emit_.graph().stage_of(std::get<TensorHandle>(values_.at(node.output())).data.id) !=
             Stage::run) {
       continue;
     }
-    if (!converted->second.can_repeat ||
-        (cut->has_link(AxisLink::Kind::halo) && !converted->second.halo)) {
+    if (!converted->can_repeat || (cut->has_link(AxisLink::Kind::halo) && !converted->halo)) {
       return std::nullopt;
     }
 
@@ -108,7 +114,7 @@ void RegionSlicer::add_slices(const SliceRegion& region) {
 
   const Slices slices = emit_slices(emit_, scope_, {region, members->sliced, converted_, values_});
   for (const auto& [value, sliced] : slices.outputs) {
-    auto& tensor = std::get<TensorHandle>(values_.at(value));
+    auto& tensor = std::get<TensorHandle>(values_[value]);
     tensor = emit_choice(emit_, tensor, sliced, slices.is_sliced);
   }
   view_choices(members->views);
@@ -117,7 +123,7 @@ void RegionSlicer::add_slices(const SliceRegion& region) {
 /// Converts the views once more, so that they look at the choices.
 void RegionSlicer::view_choices(const std::vector<const Node*>& views) {
   for (const Node* node : views) {
-    ConvertedNode& converted = converted_.at(node);
+    ConvertedNode& converted = converted_[node];
     if (converted_.contains(node->inputs[0]->producer)) {
       converted.inputs[0] = values_.at(node->inputs[0]);
     }
@@ -127,7 +133,7 @@ void RegionSlicer::view_choices(const std::vector<const Node*>& views) {
       repeat.output_shapes.push_back(std::get<TensorHandle>(values_.at(output)).shape);
     }
 
-    emit_.graph().set_origin(origin_of_steps(*node));
+    emit_.graph().set_origin(converted.origin);
     Conversion conversion(*node, converted.inputs, emit_, std::move(repeat));
     conversion.convert(Place::host);
 

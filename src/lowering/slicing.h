@@ -1,13 +1,12 @@
 #pragma once
 
 #include <span>
-#include <unordered_map>
 
 #include "lowering/conversion.h"
 
 namespace headrace {
 
-using LoweredValues = std::unordered_map<const Value*, LoweredValue>;
+using LoweredValues = FlatMap<const Value*, LoweredValue>;
 
 /// A node as one scope has converted it.
 struct ConvertedNode {
@@ -16,6 +15,8 @@ struct ConvertedNode {
 
   /// Whether it may be converted again for a slice. One that writes in place may not.
   bool can_repeat = true;
+
+  std::shared_ptr<const StepOrigin> origin{};
 };
 
 /// Follows the conversion of a scope's nodes, and gives each region a second form when its last
@@ -47,10 +48,13 @@ class RegionSlicer {
   Emitter& emit_;
   ScopeId scope_;
   LoweredValues& values_;
-  std::unordered_map<const Node*, ConvertedNode> converted_;
+
+  /// Those of all regions, and of them, those that have been converted.
+  FlatSet<const Node*> members_;
+  FlatMap<const Node*, ConvertedNode> converted_;
 
   /// By their last node. An inner region comes before the one around it.
-  std::unordered_map<const Node*, std::vector<const SliceRegion*>> endings_;
+  FlatMap<const Node*, std::vector<const SliceRegion*>> endings_;
 };
 
 }  // namespace headrace

@@ -6,6 +6,7 @@
 
 #include "base/data_types.h"
 #include "base/errors.h"
+#include "base/memory_budget.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/wire.h"
@@ -284,6 +285,7 @@ NodeSource GraphReader::read_node(std::string_view bytes, std::size_t depth) {
   if (++node_count_ > max_nodes) {
     fail<UnsupportedError>("models of more than {} nodes are not supported", max_nodes);
   }
+  MemoryBudget::require_room(static_cast<std::int64_t>(node_count_), sizeof(NodeSource));
 
   NodeSource node;
   std::vector<std::string_view> attributes;

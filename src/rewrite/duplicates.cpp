@@ -7,11 +7,18 @@ const std::vector<Value*>& DuplicateMerger::merge(Node& node) {
     return node.outputs;
   }
 
-  Node& first =
-      *seen_.try_emplace({node.op, node.inputs, node.outputs.size()}, &node).first->second;
-  if (&first != &node) {
-    first.add_origins(node);
+  std::uint64_t hash = mix_hash(reinterpret_cast<std::uintptr_t>(node.op), node.outputs.size());
+  for (const Value* input : node.inputs) {
+    hash = mix_hash(hash, reinterpret_cast<std::uintptr_t>(input));
   }
+
+  Node& first = *first_by_hash_.try_emplace(hash, &node).first;
+  if (&first == &node || first.op != node.op || first.inputs != node.inputs ||
+      first.outputs.size() != node.outputs.size()) {
+    return node.outputs;
+  }
+
+  first.add_origins(node);
   return first.outputs;
 }
 

@@ -8,15 +8,14 @@
 namespace headrace {
 
 Formula::Formula(const Node& node) {
+  // With room for the reader that absorbs it.
+  terms_.reserve(PointwiseProgram::max_inputs + PointwiseProgram::max_instructions);
+
   for (Value* input : node.inputs) {
     terms_.push_back({.input = input});
   }
-
-  for (const Instruction& instruction : node.as<Pointwise>()->program().instructions()) {
-    const auto* operands = instruction.operands.data();
-    terms_.push_back({.function = instruction.function,
-                      .dtype = instruction.dtype,
-                      .operands = {operands, operands + arity_of(instruction.function)}});
+  for (const auto& [function, dtype, operands] : node.as<Pointwise>()->program().instructions()) {
+    terms_.push_back({nullptr, function, dtype, {operands[0], operands[1], operands[2]}});
   }
 }
 
@@ -25,10 +24,10 @@ void Formula::absorb_producer(const Value* input) {
   const std::size_t offset = joined.size();
 
   for (Term term : terms_) {
-    for (std::size_t& operand : term.operands) {
+    for (std::size_t& operand : term.operands()) {
       operand = terms_[operand].input == input ? offset - 1 : operand + offset;
     }
-    joined.push_back(std::move(term));
+    joined.push_back(term);
   }
   terms_ = std::move(joined);
 }
@@ -38,8 +37,8 @@ double Formula::extract_factor(const Value* input) {
   std::size_t side = 0;
 
   for (Term& term : terms_) {
-    for (std::size_t index = 0; index < term.operands.size(); ++index) {
-      if (terms_[term.operands[index]].input != input) {
+    for (std::size_t index = 0; index < term.arity(); ++index) {
+      if (terms_[term.operands()[index]].input != input) {
         continue;
       }
       if (reader != nullptr) {
@@ -56,7 +55,7 @@ double Formula::extract_factor(const Value* input) {
   }
 
   // A constant of a higher rank would add axes, which must not be lost with it.
-  const Value* other = terms_[reader->operands[1 - side]].input;
+  const Value* other = terms_[reader->operands()[1 - side]].input;
   const std::optional<double> number = other == nullptr ? std::nullopt : number_of(other);
   if (!number || other->facts.shape->size() > input->facts.shape.value_or(Dims()).size()) {
     return 1;
@@ -67,7 +66,7 @@ double Formula::extract_factor(const Value* input) {
     return 1;
   }
 
-  *reader = {.input = terms_[reader->operands[side]].input};
+  *reader = {.input = terms_[reader->operands()[side]].input};
   return factor;
 }
 
@@ -76,7 +75,7 @@ std::vector<bool> Formula::find_needed_terms() const {
   is_needed.back() = true;
 
   for (std::size_t index = terms_.size(); index-- > 0;) {
-    for (const std::size_t operand : terms_[index].operands) {
+    for (const std::size_t operand : terms_[index].operands()) {
       is_needed[operand] = is_needed[operand] || is_needed[index];
     }
   }
@@ -117,7 +116,7 @@ std::optional<Formula::Compiled> Formula::compile(Value* first) const {
     }
 
     Instruction instruction{term.function, term.dtype};
-    std::ranges::transform(term.operands, instruction.operands.begin(),
+    std::ranges::transform(term.operands(), instruction.operands.begin(),
                            [&](std::size_t operand) { return registers[operand]; });
     registers[index] = compiled.program.append(instruction);
   }

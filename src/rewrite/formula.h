@@ -38,7 +38,13 @@ class Formula {
     Value* input = nullptr;
     Function function = Function::cast;
     DataType dtype = DataType::undefined;
-    std::vector<std::size_t> operands{};
+    std::array<std::size_t, 3> storage{};
+
+    std::span<std::size_t> operands() { return {storage.data(), arity()}; }
+
+    std::span<const std::size_t> operands() const { return {storage.data(), arity()}; }
+
+    std::size_t arity() const { return input == nullptr ? arity_of(function) : 0; }
   };
 
   std::vector<bool> find_needed_terms() const;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <map>
-
+#include "base/flat_map.h"
 #include "graph/graph.h"
 #include "lowering/registries.h"
 
@@ -29,7 +28,7 @@ class DuplicateMerger {
   const std::vector<Value*>& merge(Node& node);
 
  private:
-  std::map<std::tuple<const Operator*, std::vector<Value*>, std::size_t>, Node*> seen_;
+  FlatMap<std::uint64_t, Node*> first_by_hash_;
 };
 
 void remove_dead_nodes(Graph& graph);

@@ -3,16 +3,23 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 namespace headrace {
 namespace {
 
 /// For a size that is not known at load. Only ratios matter.
-constexpr double assumed_size = 1024;
+constexpr double typical_size = 1024;
 
 /// Of the region's tallest tensor. A slice is many times as tall as its halo, so a longer region
 /// would have slices that outgrow the last-level cache on images of a megapixel or two.
 constexpr double most_halo_rows = 12;
+
+// A member is lowered up to four times, and a region's tensors are compared in pairs. After the
+// rewrites, a decoder of 80 layers has about 2,000 nodes, which join twice each.
+constexpr std::size_t most_joins = 10'000;
+constexpr std::size_t most_members = 2'500;
+constexpr std::size_t most_edges = 256;
 
 double estimate(const Dim& size) {
   if (size.is_number()) {
@@ -27,7 +34,7 @@ double estimate(const Dim& size) {
     return estimate(std::ranges::max(expression.operands, {}, &estimate));
   }
   if (expression.kind != Expression::Kind::polynomial) {
-    return assumed_size;
+    return typical_size;
   }
 
   double sum = 0;
@@ -55,19 +62,36 @@ NodeOrder::NodeOrder(const Graph& graph) {
   }
 
   for (const Node& node : graph.nodes()) {
-    positions_.emplace(&node, nodes_.size());
+    positions_.try_emplace(&node, nodes_.size());
     nodes_.push_back(&node);
 
     if (std::ranges::any_of(node.inputs, [&](Value* input) { return varying_.contains(input); })) {
-      varying_.insert(node.outputs.begin(), node.outputs.end());
+      for (const Value* output : node.outputs) {
+        varying_.insert(output);
+      }
     }
   }
+}
+
+bool NodeOrder::is_narrow(const Node& node) {
+  std::size_t edges = node.inputs.size();
+  for (const Value* output : node.outputs) {
+    edges += std::max<std::size_t>(output->users.size(), 1);
+    if (edges > most_edges) {
+      break;
+    }
+  }
+  return edges <= most_edges;
+}
+
+bool NodeOrder::has_room() const {
+  return join_count_ < most_joins;
 }
 
 bool NodeOrder::can_cut(const CutNode& cut) const {
   const Node& node = *cut.node;
   const Operation& operation = *node.op->operation;
-  if (operation.has_effect() || operation.is_dynamic() || node.is_shadow() ||
+  if (operation.has_effect() || operation.is_dynamic() || !is_narrow(node) || node.is_shadow() ||
       !varying_.contains(node.output()) || (*node.output()->facts.shape)[cut.axis] == 1) {
     return false;
   }
@@ -95,7 +119,7 @@ bool NodeOrder::can_cut(const CutNode& cut) const {
   return has_cut_input;
 }
 
-RunOfNodes::RunOfNodes(const NodeOrder& order, const CutNode& seed, Filter filter)
+RunOfNodes::RunOfNodes(NodeOrder& order, const CutNode& seed, Filter filter)
     : order_(order),
       filter_(std::move(filter)),
       members_{{order.position_of(seed.node), {seed}}},
@@ -123,8 +147,13 @@ std::optional<std::size_t> RunOfNodes::axis_of(const Value* value) const {
 
 /// The cut under which a node reads each of the run's values along that value's own cut.
 std::optional<CutNode> RunOfNodes::follow(const Node& reader) const {
+  std::array<bool, max_rank> is_tried{};
+
   for (const AxisLink& candidate : reader.findings.axis_links) {
     const CutNode cut{&reader, candidate.output_axis};
+    if (std::exchange(is_tried[cut.axis], true)) {
+      continue;
+    }
 
     bool agrees = true;
     for (std::size_t input = 0; input < reader.inputs.size() && agrees; ++input) {
@@ -141,7 +170,8 @@ std::optional<CutNode> RunOfNodes::follow(const Node& reader) const {
 
 bool RunOfNodes::try_add(const CutNode& cut) {
   const Node& node = *cut.node;
-  if (!order_.can_cut(cut) || !filter_(cut)) {
+  if (members_.size() == most_members || !order_.has_room() || !order_.can_cut(cut) ||
+      !filter_(cut)) {
     return false;
   }
 
@@ -179,6 +209,7 @@ bool RunOfNodes::try_add(const CutNode& cut) {
   has_regrouping_ = has_regrouping;
   most_rows_ = most_rows;
   members_.emplace(order_.position_of(&node), member);
+  order_.count_join();
   return true;
 }
 
@@ -198,7 +229,7 @@ void RunOfNodes::grow_forward() {
   add_readers(*members_.begin()->second.cut.node);
   while (!readers.empty()) {
     const Node& reader = *order_.nodes()[readers.extract(readers.begin()).value()];
-    const std::optional<CutNode> cut = follow(reader);
+    const std::optional<CutNode> cut = NodeOrder::is_narrow(reader) ? follow(reader) : std::nullopt;
     if (!cut || !try_add(*cut)) {
       return;
     }
@@ -237,7 +268,7 @@ void RunOfNodes::grow_backward() {
   const auto add_sources = [&](const Node& node) {
     for (const Value* input : node.inputs) {
       if (input != nullptr && input->producer != nullptr && producer_of(input) == nullptr &&
-          reads_data(input->producer)) {
+          reads_data(input->producer) && NodeOrder::is_narrow(*input->producer)) {
         sources.insert(order_.position_of(input->producer));
       }
     }

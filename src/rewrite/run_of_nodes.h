@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <map>
-#include <unordered_set>
 
+#include "base/flat_map.h"
 #include "graph/graph.h"
 
 namespace headrace {
@@ -17,15 +17,25 @@ class NodeOrder {
 
   std::size_t position_of(const Node* node) const { return positions_.at(node); }
 
+  /// Whether it has so few edges that searching along them is cheap. No other node is cut.
+  static bool is_narrow(const Node& node);
+
   /// Whether the node can be cut so, and that would not cut its weights.
   bool can_cut(const CutNode& cut) const;
 
+  /// Whether more nodes may join runs. Each counts whether or not its run is kept, so that slicing
+  /// adds a bounded time to the load of any graph.
+  bool has_room() const;
+
+  void count_join() { ++join_count_; }
+
  private:
+  std::size_t join_count_ = 0;
   std::vector<const Node*> nodes_;
-  std::unordered_map<const Node*, std::size_t> positions_;
+  FlatMap<const Node*, std::size_t> positions_;
 
   /// The values that depend on the graph's inputs.
-  std::unordered_set<const Value*> varying_;
+  FlatSet<const Value*> varying_;
 };
 
 /// The members of one sliced region, while it grows from a seed along the rules' axis links.
@@ -34,7 +44,7 @@ class RunOfNodes {
   using Filter = std::function<bool(const CutNode&)>;
 
   /// Only nodes that pass the filter join.
-  RunOfNodes(const NodeOrder& order, const CutNode& seed, Filter filter);
+  RunOfNodes(NodeOrder& order, const CutNode& seed, Filter filter);
 
   /// Takes in the readers of its values, in order, up to the first that cannot join.
   void grow_forward();
@@ -63,7 +73,7 @@ class RunOfNodes {
   bool feeds_only_members(const CutNode& cut) const;
   bool try_add(const CutNode& cut);
 
-  const NodeOrder& order_;
+  NodeOrder& order_;
   Filter filter_;
 
   /// By position.

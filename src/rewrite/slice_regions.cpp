@@ -13,31 +13,37 @@
 namespace headrace {
 namespace {
 
-/// Whether it is the first size of one of the graph's inputs, or follows from one.
-bool is_batch(const Graph& graph, const Dim& size) {
-  if (size.is_number()) {
-    return false;
+/// The first sizes of a graph's inputs.
+class BatchSizes {
+ public:
+  explicit BatchSizes(const Graph& graph) {
+    for (const NamedValue& input : graph.inputs()) {
+      if (const std::optional<Dims>& shape = input.value->facts.shape; shape && !shape->empty()) {
+        sizes_.insert((*shape)[0]);
+      }
+    }
   }
 
-  const Expression& expression = size.expression();
-  if (expression.kind == Expression::Kind::symbol) {
-    return expression.axis == 0 &&
-           std::ranges::count(graph.inputs(), expression.value, &NamedValue::value) > 0;
+  bool contains(const Dim& size) const { return sizes_.contains(size); }
+
+  /// Whether it is one of those that are open, or follows from one.
+  bool decide(const Dim& size) const {
+    if (size.is_number()) {
+      return false;
+    }
+
+    const Expression& expression = size.expression();
+    const auto within = [&](const Dim& part) { return decide(part); };
+
+    return contains(size) || std::ranges::any_of(expression.operands, within) ||
+           std::ranges::any_of(expression.terms, [&](const auto& term) {
+             return std::ranges::any_of(term.first, within);
+           });
   }
 
-  const auto within = [&](const Dim& part) { return is_batch(graph, part); };
-  return std::ranges::any_of(expression.operands, within) ||
-         std::ranges::any_of(expression.terms, [&](const auto& term) {
-           return std::ranges::any_of(term.first, within);
-         });
-}
-
-bool is_fixed_batch(const Graph& graph, const Dim& size) {
-  return std::ranges::any_of(graph.inputs(), [&](const NamedValue& input) {
-    const Dims shape = input.value->facts.shape.value_or(Dims());
-    return !shape.empty() && shape[0] == size;
-  });
-}
+ private:
+  std::set<Dim> sizes_;
+};
 
 std::size_t rank_of(const Node& node) {
   return node.outputs.empty() ? 0 : node.output()->facts.shape.value_or(Dims()).size();
@@ -55,18 +61,22 @@ std::optional<std::size_t> stated_axis(const Node& node, const Origin& origin) {
 
 class RegionFinder {
  public:
-  explicit RegionFinder(const Graph& graph) : graph_(graph), order_(graph) {}
+  explicit RegionFinder(const Graph& graph) : batch_sizes_(graph), order_(graph) {}
 
   std::vector<SliceRegion> find() {
     for (const Node* node : order_.nodes()) {
-      seed_batch(*node);
+      if (order_.has_room()) {
+        seed_batch(*node);
+      }
     }
     for (const Node* node : order_.nodes()) {
       seed_stated_axis(*node);
     }
     for (const Node* node : order_.nodes()) {
-      note_image(*node);
-      seed_other_axis(*node);
+      if (order_.has_room() && NodeOrder::is_narrow(*node)) {
+        note_image(*node);
+        seed_other_axis(*node);
+      }
     }
 
     apply_hints();
@@ -104,7 +114,8 @@ class RegionFinder {
     for (std::size_t axis = 0; axis < rank_of(node) && !batches_.contains(&node); ++axis) {
       const CutNode seed{&node, axis};
       const Dim& size = (*node.output()->facts.shape)[axis];
-      const bool is_wanted = is_batch(graph_, size) || (axis == 0 && is_fixed_batch(graph_, size));
+      const bool is_wanted =
+          batch_sizes_.decide(size) || (axis == 0 && batch_sizes_.contains(size));
       if (!is_wanted || !order_.can_cut(seed) || seed.has_link(AxisLink::Kind::halo)) {
         continue;
       }
@@ -179,7 +190,7 @@ class RegionFinder {
   }
 
   /// It stays on one stream, so that branches still run side by side.
-  RunOfNodes grow_other(const CutNode& seed) const {
+  RunOfNodes grow_other(const CutNode& seed) {
     RunOfNodes run(order_, seed, [this, first = seed.node](const CutNode& cut) {
       return !others_.contains(cut.node) && !is_batch_cut(cut) &&
              cut.node->stream == first->stream &&
@@ -211,8 +222,9 @@ class RegionFinder {
         for (const Origin* origin : member.node->origins) {
           const SliceHints& hints = origin->slice_hints;
           const bool is_meant = !hints.axis || stated_axis(*member.node, *origin) == member.axis;
+          const bool has_hints = hints.axis || hints.bytes_per_index || hints.shared_bytes;
 
-          if (is_meant && heard.insert(origin).second) {
+          if (has_hints && is_meant && heard.insert(origin).second) {
             region.hints.bytes_per_index =
                 std::max(region.hints.bytes_per_index, hints.bytes_per_index);
             region.hints.shared_bytes = std::max(region.hints.shared_bytes, hints.shared_bytes);
@@ -236,7 +248,7 @@ class RegionFinder {
     }
   }
 
-  const Graph& graph_;
+  BatchSizes batch_sizes_;
   NodeOrder order_;
   std::vector<SliceRegion> regions_;
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_map>
 
 #include "rewrite/rewrites.h"
 #include "runtime/lifetime.h"
@@ -106,7 +105,7 @@ class StreamAssigner {
 
   /// The last task stands for the end of the call, and has all others as inputs.
   void find_tasks(Graph& graph) {
-    std::unordered_map<const Node*, std::size_t> indices;
+    FlatMap<const Node*, std::size_t> indices;
     Task end;
 
     for (Node& node : graph.nodes()) {
@@ -117,17 +116,17 @@ class StreamAssigner {
         if (input == nullptr || input->is_constant()) {
           continue;
         }
-        const auto found = indices.find(input->producer);
-        reads_data = reads_data || input->producer == nullptr || found != indices.end();
-        if (found != indices.end()) {
-          task.inputs.push_back(found->second);
+        const std::size_t* found = indices.find(input->producer);
+        reads_data = reads_data || input->producer == nullptr || found != nullptr;
+        if (found != nullptr) {
+          task.inputs.push_back(*found);
         }
       }
 
       // Work on weights and on shapes is done before the call.
       if (reads_data && (node.outputs.empty() || !node.output()->facts.contents)) {
         end.inputs.push_back(tasks_.size());
-        indices.emplace(&node, tasks_.size());
+        indices.try_emplace(&node, tasks_.size());
         add_task(std::move(task));
       }
     }

@@ -13,9 +13,10 @@ static_assert(value_alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
 Frame::Frame(const Program& program, Stage stage, const Frames& earlier)
     : program_(program.stage(stage)),
       index_(frame_index(stage, program.depth)),
-      memory_(new std::byte[program_.frame_bytes]),
       frames_(earlier),
       cursors_(program_.lane_count) {
+  reservation_.add(program_.frame_bytes);
+  memory_.reset(new std::byte[program_.frame_bytes]);
   frames_.starts[index_] = memory_.get();
 
   for (Cursor& cursor : cursors_) {

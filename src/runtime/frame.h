@@ -70,6 +70,7 @@ class Frame {
 
   const StageProgram& program_;
   std::uint8_t index_;
+  MemoryBudget::Reservation reservation_;
   std::unique_ptr<std::byte[]> memory_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
   Frames frames_;
   std::vector<Cursor> cursors_;

@@ -1,6 +1,7 @@
 #include "runtime/memory_plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/layout.h"
 #include "base/memory.h"
@@ -112,12 +113,20 @@ class MemoryPlanner {
     }
   }
 
-  Position locate(std::uint32_t index) const {
-    std::size_t offset = 0;
-    for (; blocks_[index].parent != index; index = blocks_[index].parent) {
-      offset += blocks_[index].offset;
+  /// Hangs the blocks on the way straight from the root, since Concats can form a long chain.
+  Position locate(std::uint32_t index) {
+    Position position{index};
+    for (; blocks_[position.root].parent != position.root;
+         position.root = blocks_[position.root].parent) {
+      position.offset += blocks_[position.root].offset;
     }
-    return {index, offset};
+
+    for (std::size_t offset = position.offset; index != position.root;) {
+      Block& block = blocks_[index];
+      index = std::exchange(block.parent, position.root);
+      offset -= std::exchange(block.offset, offset);
+    }
+    return position;
   }
 
   void nest(std::uint32_t index, const Position& place) {
@@ -201,7 +210,7 @@ class MemoryPlanner {
     return has_address_sanitizer ? round_up(arena_bytes, buffer_alignment) : arena_bytes;
   }
 
-  std::vector<Fence> list_fences() const {
+  std::vector<Fence> list_fences() {
     std::vector<Fence> fences;
     for (std::uint32_t index = 0; index < blocks_.size(); ++index) {
       const std::uint32_t root = locate(index).root;

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "base/memory_budget.h"
+
 namespace headrace {
 
 std::size_t PlanCache::ByContents::operator()(const PlanKey* key) const {
@@ -20,7 +22,9 @@ std::shared_ptr<const ShapePlan> PlanCache::find(const PlanKey& key) {
 }
 
 void PlanCache::insert(std::shared_ptr<const ShapePlan> plan) {
-  if (plan->held_bytes() > byte_limit_) {
+  // Plans count against a memory limit, and must leave nearly all of it to the calls.
+  const std::size_t byte_limit = std::min(byte_limit_, MemoryBudget::room() / 16);
+  if (plan->held_bytes() > byte_limit) {
     return;
   }
 
@@ -36,7 +40,7 @@ void PlanCache::insert(std::shared_ptr<const ShapePlan> plan) {
   held_bytes_ += added.held_bytes();
   newest_first_.splice(newest_first_.begin(), outside);
 
-  while (held_bytes_ > byte_limit_) {
+  while (held_bytes_ > byte_limit) {
     const auto oldest = std::prev(newest_first_.end());
     held_bytes_ -= (*oldest)->held_bytes();
     positions_.erase(&(*oldest)->key());

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "runtime/device.h"
 #include "runtime/kernel.h"
 #include "runtime/lifetime.h"
@@ -227,6 +228,9 @@ struct Program {
 
   /// 0 unless it is the body of a region.
   std::size_t depth = 0;
+
+  /// For its steps, and those of its bodies.
+  MemoryBudget::Reservation reservation;
 
   const StageProgram& stage(Stage stage) const { return stages[index_of(stage)]; }
 };

@@ -6,3 +6,6 @@ add_subdirectory(engine)
 add_subdirectory(late_device)
 add_subdirectory(plugins)
 add_subdirectory(streams)
+
+add_custom_target(cpp_tests)
+add_dependencies(cpp_tests allocation_tests cpu_tests engine_tests onnx_tests stream_tests)

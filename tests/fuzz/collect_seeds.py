@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import headrace as hr
@@ -50,12 +51,30 @@ def keep(folder, data):
         (folder / hashlib.sha256(data).hexdigest()[:16]).write_bytes(data)
 
 
+def with_defaults_spelled_out(model):
+    """The mutator changes only the attributes that it finds."""
+    versions = {opset.domain: opset.version for opset in model.opset_import}
+
+    for node in model.graph.node:
+        if not onnx.defs.has(node.op_type, versions.get(node.domain, 0), node.domain):
+            continue
+
+        schema = onnx.defs.get_schema(node.op_type, versions[node.domain], node.domain)
+        given = {attribute.name for attribute in node.attribute}
+        for name, attribute in schema.attributes.items():
+            if name not in given and attribute.default_value.type:
+                node.attribute.append(attribute.default_value)
+    return model
+
+
 def collect_models(folder):
     load_bytes = _core.load_bytes
 
     def keep_and_load(data, options):
         keep(folder, data)
-        return load_bytes(data, options)
+        model = load_bytes(data, options)
+        keep(folder, with_defaults_spelled_out(onnx.load_from_string(data)).SerializeToString())
+        return model
 
     _core.load_bytes = keep_and_load
     pytest.main(["-q", "--tb=no", *(str(TESTS / f"test_{name}.py") for name in TEST_FILES)])

@@ -11,7 +11,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   Snapshots snapshots;
   try {
-    snapshots = read_session_bytes({reinterpret_cast<const char*>(data), size});
+    // A checksum stops accidents, but whoever forges a file can compute one.
+    Safetensors file = Safetensors::from_bytes({reinterpret_cast<const char*>(data), size});
+    file.metadata["checksum"] = checksum_of(file);
+    snapshots = read_session_bytes(file.to_bytes());
   } catch (const InputError&) {
     return 0;
   }

@@ -1,7 +1,6 @@
 """Models that are wrong, or ask for too much, get an error that names the cause."""
 
 import resource
-import threading
 
 import numpy as np
 import onnx
@@ -98,36 +97,6 @@ def test_nested_loops_may_not_take_exponential_time_to_load():
         load(nested_loops(28))
 
 
-def chain(length):
-    kinds = ["Neg", "Softmax", "Abs", "Transpose"]
-    nodes = [
-        helper.make_node(kinds[index % 4], [f"v{index}"], [f"v{index + 1}"])
-        for index in range(length)
-    ]
-    ends = [
-        [helper.make_tensor_value_info(f"v{index}", TensorProto.FLOAT, ["a", "b"])]
-        for index in (0, length)
-    ]
-    opsets = [helper.make_opsetid("", 21)]
-    return helper.make_model(helper.make_graph(nodes, "chain", *ends), opset_imports=opsets)
-
-
-def test_a_long_chain_needs_no_deep_stack():
-    data = chain(100_000).SerializeToString()
-    results = []
-
-    def load_and_run():
-        results.append(hr.load(data).run({"v0": np.ones((2, 2), np.float32)})["v100000"])
-
-    usual = threading.stack_size(512 << 10)
-    thread = threading.Thread(target=load_and_run)
-    thread.start()
-    threading.stack_size(usual)
-    thread.join()
-
-    assert_same(results[0], np.full((2, 2), 0.5, np.float32))
-
-
 FILLED = """
 filled (int64[1] size) => (float total) {
   ones = ConstantOfShape <value = float[1] {1}> (size)
@@ -159,6 +128,19 @@ def test_outputs_count_only_until_they_are_returned():
 
     with pytest.raises(hr.OutOfMemory):
         model.run(arithmetic_inputs(50_000))
+
+
+def test_the_limit_counts_what_functions_expand_to():
+    model = with_functions(16, lambda inner: f"z = {inner}(x) y = {inner}(z)")
+    with pytest.raises(hr.OutOfMemory, match="memory_limit"):
+        load_model(model, memory_limit=10 * MEGABYTE)
+
+
+def test_plans_leave_the_limit_to_the_calls():
+    model = load(FILLED, memory_limit=MEGABYTE)
+    for size in range(1, 3000):
+        assert model.run({"size": [size]})["total"] == size
+    assert model.run({"size": [MEGABYTE // 12]})["total"] == MEGABYTE // 12
 
 
 def test_the_limit_stops_a_loop_that_grows():

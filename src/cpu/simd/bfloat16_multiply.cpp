@@ -2,10 +2,7 @@
 
 #include <vector>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
+#include "cpu/extensions.h"
 #include "cpu/simd/multiply.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -80,16 +77,6 @@ void round_rows_in_floats(Extent extent, const LeftRows& rows, float* words,
 
 // AVX512_BF16 is in assembly, since its intrinsics would need a target of their own.
 
-bool has_dot_products() {
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-
-  __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
-  return (eax >> 5 & 1) != 0;
-}
-
 struct DotProducts {
   static constexpr std::int64_t parts = 1;
 
@@ -147,7 +134,7 @@ std::vector<Multiplier> list_multipliers() {
   static constexpr Rounding for_tiles{2 * matrix_tiles::side, 2, round_rows_in_pairs, pair_steps};
   static constexpr Rounding for_dots{2, 2, round_rows_in_pairs, pair_steps};
 
-  if (has_dot_products() && MatrixUnit::is_available()) {
+  if (extensions().avx512_bfloat16 && MatrixUnit::is_available()) {
     found.push_back({.name = "AMX",
                      .lanes = lanes,
                      .tile_rows = matrix_tiles::square_side,
@@ -156,7 +143,7 @@ std::vector<Multiplier> list_multipliers() {
                      .rounding = &for_tiles,
                      .uses_matrix_unit = true});
   }
-  if (has_dot_products()) {
+  if (extensions().avx512_bfloat16) {
     found.push_back(in_registers<DotProducts>("dot products", &for_dots));
   }
 #endif

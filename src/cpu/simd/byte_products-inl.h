@@ -11,10 +11,7 @@
 #define HEADRACE_CPU_SIMD_BYTE_PRODUCTS_INL_H
 #endif
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
+#include "cpu/extensions.h"
 #include "cpu/simd/elements-inl.h"
 #include "cpu/simd/integer_multiply.h"
 
@@ -91,14 +88,7 @@ struct PlainProducts {
 struct VnniProducts : PlainProducts {
   static bool is_available() {
     constexpr bool is_wide = HWY_TARGET == HWY_AVX3;
-    unsigned eax = 0;
-    unsigned ebx = 0;
-    unsigned ecx = 0;
-    unsigned edx = 0;
-
-    // AVX512_VNNI, or AVX_VNNI. A leaf that the processor lacks leaves zeros.
-    __get_cpuid_count(7, is_wide ? 0 : 1, &eax, &ebx, &ecx, &edx);
-    return ((is_wide ? ecx >> 11 : eax >> 4) & 1) != 0;
+    return is_wide ? extensions().avx512_vnni : extensions().avx_vnni;
   }
 
   static HWY_INLINE IntegerVector add(IntegerVector sums, std::int32_t factor,

@@ -52,7 +52,7 @@ Layout split_shape(const Layout& shape, const std::int64_t& group, const bool& t
 
 std::string FusedAttention::describe() const {
   return fmt::format(
-      "{} {}{}{}", parameters_.scale, to_string(parameters_.scores),
+      "{} {}{}{}", parameters_.scale, fingerprint(parameters_.scores),
       parameters_.zeroes_nan_weights ? ", zero for NaN" : "",
       groups_ ? fmt::format(", groups {} {}", groups_->transposes_key, groups_->transposes_value)
               : "");

@@ -55,7 +55,8 @@ Convolution::Convolution(const Definition& definition, bool is_transposed, bool 
       has_bias_(has_bias) {}
 
 std::string Convolution::describe() const {
-  return fmt::format("{} {} {} {}", geometry_.describe(), groups_, has_bias_, to_string(epilogue_));
+  return fmt::format("{} {} {} {}", geometry_.describe(), groups_, has_bias_,
+                     fingerprint(epilogue_));
 }
 
 void Convolution::infer(Inference& rule) const {

@@ -6,7 +6,7 @@ namespace headrace {
 
 std::string Normalize::describe() const {
   return fmt::format("{} {} {} {}", parameters_.first_axis, parameters_.epsilon,
-                     parameters_.centered, to_string(parameters_.epilogue));
+                     parameters_.centered, fingerprint(parameters_.epilogue));
 }
 
 void Normalize::infer(Inference& rule) const {

@@ -1,7 +1,5 @@
 #include "ops/pointwise/pointwise.h"
 
-#include <fmt/ranges.h>
-
 #include "base/data_types.h"
 #include "lowering/pixels.h"
 #include "ops/registrar.h"
@@ -90,7 +88,7 @@ std::optional<Function> Pointwise::single_function() const {
 }
 
 std::string Pointwise::describe() const {
-  return to_string(program_);
+  return fingerprint(program_);
 }
 
 void Pointwise::infer(Inference& rule) const {
@@ -179,15 +177,10 @@ void infer_epilogue(Inference& rule, std::size_t first) {
   }
 }
 
-std::string to_string(const PointwiseProgram& program) {
-  std::vector<std::string> lines;
-  for (const Instruction& instruction : program.instructions()) {
-    const std::span operands(instruction.operands.data(), arity_of(instruction.function));
-    lines.push_back(fmt::format("r{} = {}(r{}): {}", program.input_count + lines.size(),
-                                name_of(instruction.function), fmt::join(operands, ", r"),
-                                instruction.dtype));
-  }
-  return fmt::format("{}", fmt::join(lines, "; "));
+std::string fingerprint(const PointwiseProgram& program) {
+  static_assert(std::has_unique_object_representations_v<PointwiseProgram>);
+  return bytes_of(program).substr(
+      0, offsetof(PointwiseProgram, storage) + program.instructions().size_bytes());
 }
 
 void register_pointwise(Registrar& registrar) {

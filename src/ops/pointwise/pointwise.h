@@ -54,7 +54,7 @@ class TakesEpilogue {
 /// after the operation's own links.
 void infer_epilogue(Inference& rule, std::size_t first);
 
-/// Such as "r2 = add(r0, r1): float32; r3 = gelu(r2): float32".
-std::string to_string(const PointwiseProgram& program);
+/// Bytes that tell programs apart, and that begin with their own length.
+std::string fingerprint(const PointwiseProgram& program);
 
 }  // namespace headrace

@@ -20,7 +20,7 @@ class BlockMatMul final : public Operation, public TakesEpilogue {
 
   std::string describe() const {
     return fmt::format("{} {} {} {}", parameters_.format.bits, parameters_.format.block_size,
-                       depth_, to_string(parameters_.epilogue));
+                       depth_, fingerprint(parameters_.epilogue));
   }
 
   void infer(Inference& rule) const override {

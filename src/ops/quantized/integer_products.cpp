@@ -43,7 +43,7 @@ class IntegerMatMul final : public Operation, public TakesEpilogue {
       : parameters_(parameters) {}
 
   std::string describe() const {
-    return fmt::format("{} {}", parameters_.gives_floats, to_string(parameters_.epilogue));
+    return fmt::format("{} {}", parameters_.gives_floats, fingerprint(parameters_.epilogue));
   }
 
   void infer(Inference& rule) const override {

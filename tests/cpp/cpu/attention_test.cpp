@@ -9,7 +9,6 @@
 namespace headrace::cpu::testing {
 namespace {
 
-constexpr DataType float32 = DataType::float32;
 constexpr float scale = 0.7F;
 
 const PointwiseProgram add_mask = program_of(2, {{Function::add, float32, {0, 1}}});

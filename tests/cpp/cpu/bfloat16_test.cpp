@@ -11,10 +11,9 @@
 namespace headrace::cpu::testing {
 namespace {
 
-constexpr DataType float32 = DataType::float32;
 constexpr DataType bfloat16 = DataType::bfloat16;
 
-SUITE_ON_EACH_TARGET(BFloat16);
+SUITE_ON_EACH_TARGET(RoundedProducts);
 
 /// The product of the rounded operands, to within the rounding of float32 sums.
 ::testing::AssertionResult is_product(const Array& result, const Array& left, const Array& right) {
@@ -64,7 +63,7 @@ Array multiply(std::vector<Array> inputs, const PointwiseProgram& epilogue = {},
   return run<MatMulKernel>(MatMulParameters{epilogue}, inputs, shape, threads);
 }
 
-TEST_P(BFloat16, EachMultiplierIsRightAroundItsTile) {
+TEST_P(RoundedProducts, EachMultiplierIsRightAroundItsTile) {
   for (const simd::Multiplier& multiplier : simd::bfloat16_multipliers()) {
     for (const std::int64_t rows : {1, 5, 7, 16, 17, 33, 49}) {
       for (const std::int64_t columns : {1, 16, 17, 33, 67}) {
@@ -79,7 +78,7 @@ TEST_P(BFloat16, EachMultiplierIsRightAroundItsTile) {
   }
 }
 
-TEST_P(BFloat16, EachMultiplierRoundsToNearestEven) {
+TEST_P(RoundedProducts, EachMultiplierRoundsToNearestEven) {
   constexpr float unit = 0x1p-7F;
   const std::vector<float> given = {1 + unit / 2, 1 + 3 * unit / 2, -1 - unit * 0.51F, 2 - unit / 4,
                                     std::numeric_limits<float>::max()};
@@ -94,7 +93,7 @@ TEST_P(BFloat16, EachMultiplierRoundsToNearestEven) {
   }
 }
 
-TEST_P(BFloat16, EachMultiplierKeepsInfinitiesAndNanInTheirRowsAndColumns) {
+TEST_P(RoundedProducts, EachMultiplierKeepsInfinitiesAndNanInTheirRowsAndColumns) {
   const Array left = Array::random({8, 35});
   const Array right = Array::random({35, 21});
   left.set({1, 34}, infinity);
@@ -108,7 +107,7 @@ TEST_P(BFloat16, EachMultiplierKeepsInfinitiesAndNanInTheirRowsAndColumns) {
   }
 }
 
-TEST_P(BFloat16, MatMulIsRightAroundItsBlocks) {
+TEST_P(RoundedProducts, MatMulIsRightAroundItsBlocks) {
   for (const std::int64_t depth : {0, 1023, 1024, 1025, 3077}) {
     for (const std::int64_t rows : {0, 2, 7}) {
       const Array left = Array::random({rows, depth});
@@ -122,7 +121,7 @@ TEST_P(BFloat16, MatMulIsRightAroundItsBlocks) {
   EXPECT_TRUE(is_product(multiply({left, right}), left, right));
 }
 
-TEST_P(BFloat16, MatMulGivesARowTheSameBitsInAnyCompany) {
+TEST_P(RoundedProducts, MatMulGivesARowTheSameBitsInAnyCompany) {
   const auto epilogue =
       program_of(2, {{Function::add, float32, {0, 1}}, {Function::gelu, float32, {2}}});
   const Array left = Array::random({211, 1100});
@@ -138,7 +137,7 @@ TEST_P(BFloat16, MatMulGivesARowTheSameBitsInAnyCompany) {
   }
 }
 
-TEST_P(BFloat16, AttentionIsNearFloat32AndHasTheSameBitsInAnyCompany) {
+TEST_P(RoundedProducts, AttentionIsNearFloat32AndHasTheSameBitsInAnyCompany) {
   const AttentionParameters exact{.scale = 0.25F};
   const AttentionParameters parameters{.scale = 0.25F, .precision = bfloat16};
 

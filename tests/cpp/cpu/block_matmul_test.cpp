@@ -6,8 +6,6 @@
 namespace headrace::cpu::testing {
 namespace {
 
-constexpr DataType float32 = DataType::float32;
-
 SUITE_ON_EACH_TARGET(BlockMatMul);
 
 /// Random, and below 1 in size.

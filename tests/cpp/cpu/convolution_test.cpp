@@ -23,9 +23,9 @@ struct Sizes {
 };
 
 /// Random operands for one convolution.
-class Problem {
+class ConvolutionProblem {
  public:
-  Problem(const Window& window, const Sizes& sizes, bool is_transposed)
+  ConvolutionProblem(const Window& window, const Sizes& sizes, bool is_transposed)
       : window_(sliding(window, is_transposed)), sizes_(sizes), is_transposed_(is_transposed) {
     const auto [batch, groups, channels, filters, operands] = sizes;
     const Shape taps = sizes_of(window_, &WindowAxis::taps);
@@ -128,7 +128,7 @@ TEST_P(Convolution, IsRightForEachKindOfWindow) {
   for (const bool is_transposed : {false, true}) {
     for (const Window& window : varied_windows()) {
       for (const Sizes& sizes : {grouped, depthwise, narrow, Sizes{.channels = 3, .filters = 2}}) {
-        ASSERT_TRUE(Problem(window, sizes, is_transposed).is_right());
+        ASSERT_TRUE(ConvolutionProblem(window, sizes, is_transposed).is_right());
       }
     }
   }
@@ -139,13 +139,13 @@ TEST_P(Convolution, IsRightWithRoundedOperands) {
 
   for (const Window& window : varied_windows()) {
     const Sizes sizes{.groups = 2, .channels = 3, .filters = 2, .operands = bfloat16};
-    ASSERT_TRUE(Problem(window, sizes, false).is_right());
+    ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
   }
   for (const std::int64_t channels : {16, 32, 64, 352, 353}) {
     const Sizes sizes{.batch = 1, .channels = channels, .filters = 3, .operands = bfloat16};
     for (const Window& window :
          {Window{three_taps(2)}, Window{three_taps(5), three_taps(9, 2)}, Window{{.input = 37}}}) {
-      ASSERT_TRUE(Problem(window, sizes, false).is_right());
+      ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
     }
   }
 }
@@ -155,16 +155,16 @@ TEST_P(Convolution, IsRightAroundItsTileAndItsPasses) {
     for (const std::int64_t filters : {0, 1, 15, 16, 17, 48, 65}) {
       for (const std::int64_t channels : {0, 1, 5, 17}) {
         const Sizes sizes{.batch = 1, .channels = channels, .filters = filters};
-        ASSERT_TRUE(Problem({three_taps(19)}, sizes, is_transposed).is_right());
+        ASSERT_TRUE(ConvolutionProblem({three_taps(19)}, sizes, is_transposed).is_right());
       }
     }
     for (const std::int64_t channels : {170, 171, 350}) {
       for (const std::int64_t pixels : {2, 19}) {
         const Sizes sizes{.batch = 1, .channels = channels, .filters = 3};
-        ASSERT_TRUE(Problem({three_taps(pixels)}, sizes, is_transposed).is_right());
+        ASSERT_TRUE(ConvolutionProblem({three_taps(pixels)}, sizes, is_transposed).is_right());
       }
     }
-    EXPECT_TRUE(Problem({three_taps(19)}, {.batch = 0}, is_transposed).is_right());
+    EXPECT_TRUE(ConvolutionProblem({three_taps(19)}, {.batch = 0}, is_transposed).is_right());
   }
 }
 
@@ -172,7 +172,7 @@ TEST_P(Convolution, IsRightForPointwiseWindows) {
   for (const std::int64_t positions : {1, 15, 16, 17, 48, 49, 64, 65, 196}) {
     for (const Sizes& sizes : {grouped, Sizes{.channels = 17, .filters = 16}, deep,
                                Sizes{.batch = 1, .channels = 513, .filters = 2}}) {
-      ASSERT_TRUE(Problem({{.input = positions}}, sizes, false).is_right());
+      ASSERT_TRUE(ConvolutionProblem({{.input = positions}}, sizes, false).is_right());
     }
   }
 }
@@ -180,7 +180,7 @@ TEST_P(Convolution, IsRightForPointwiseWindows) {
 TEST_P(Convolution, TakesSubnormalNumbersForZeroOnEveryThread) {
   for (const bool is_transposed : {false, true}) {
     for (const Sizes& sizes : {grouped, depthwise, deep}) {
-      const Problem problem({three_taps(30), three_taps(30)}, sizes, is_transposed);
+      const ConvolutionProblem problem({three_taps(30), three_taps(30)}, sizes, is_transposed);
       const auto solve_with_weights = [&](double weight) {
         for_each_index(problem.weights().shape(),
                        [&](const Shape& index) { problem.weights().set(index, weight); });
@@ -208,14 +208,15 @@ TEST_P(Convolution, IsRightAroundTransposedStretches) {
 
     // With this many filters, a stretch has the fewest inputs.
     for (const WindowAxis& axis : {doubling, overlapping, cropped, extended}) {
-      ASSERT_TRUE(Problem({axis}, {.batch = 1, .channels = 2, .filters = 90}, true).is_right());
-      ASSERT_TRUE(Problem({axis}, {.batch = 1, .groups = 90}, true).is_right());
+      ASSERT_TRUE(
+          ConvolutionProblem({axis}, {.batch = 1, .channels = 2, .filters = 90}, true).is_right());
+      ASSERT_TRUE(ConvolutionProblem({axis}, {.batch = 1, .groups = 90}, true).is_right());
     }
 
     for (const Window& window : {Window{doubling}, Window{three_taps(3, 2), overlapping},
                                  Window{{.input = 3, .taps = 2, .stride = 2}, doubling},
                                  Window{three_taps(3), doubling}}) {
-      ASSERT_TRUE(Problem(window, grouped, true).is_right());
+      ASSERT_TRUE(ConvolutionProblem(window, grouped, true).is_right());
     }
   }
 }
@@ -233,7 +234,8 @@ TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
   for (const std::int64_t taps : {3, 5, 7}) {
     for (const std::int64_t stride : {1, 2}) {
       for (const auto [height, width] : {Extent{1, 1}, {7, 7}, {2, 8}, {3, 9}, {4, 16}, {3, 17}}) {
-        ASSERT_TRUE(Problem({axis(height, taps, stride), axis(width, taps, stride)}, sizes, false)
+        ASSERT_TRUE(ConvolutionProblem({axis(height, taps, stride), axis(width, taps, stride)},
+                                       sizes, false)
                         .is_right());
       }
 
@@ -245,10 +247,10 @@ TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
                            .dilation = 3,
                            .padding_before = 37,
                            .padding_after = 35}};
-      ASSERT_TRUE(Problem(odd, sizes, false).is_right());
+      ASSERT_TRUE(ConvolutionProblem(odd, sizes, false).is_right());
     }
   }
-  EXPECT_TRUE(Problem({three_taps(3), three_taps(270)}, sizes, false).is_right());
+  EXPECT_TRUE(ConvolutionProblem({three_taps(3), three_taps(270)}, sizes, false).is_right());
 }
 
 TEST_P(Convolution, IsRightWhereGroupsShareVectors) {
@@ -257,7 +259,7 @@ TEST_P(Convolution, IsRightWhereGroupsShareVectors) {
       const Sizes sizes{.batch = 1, .groups = groups, .channels = channels, .filters = filters};
       for (const Window& window : {Window{three_taps(3), three_taps(19)}, Window{three_taps(19, 2)},
                                    Window{{.input = 9}}}) {
-        ASSERT_TRUE(Problem(window, sizes, false).is_right());
+        ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
       }
     }
   }
@@ -272,7 +274,7 @@ TEST_P(Convolution, IsRightWhereItsBlocksCutThePiecesOfAPatch) {
     for (const std::int64_t channels : {33, 63, 64, 75}) {
       const Sizes sizes{.batch = 1, .channels = channels, .filters = 2, .operands = operands};
       for (const Window& window : {Window{wide}, Window{brief}, Window{three_taps(2), brief}}) {
-        ASSERT_TRUE(Problem(window, sizes, false).is_right());
+        ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
       }
     }
   }
@@ -284,21 +286,23 @@ TEST_P(Convolution, IsRightAroundWinogradsSquares) {
 
   for (const auto [height, width] :
        {Extent{3, 3}, {14, 14}, {16, 16}, {13, 27}, {4, 131}, {62, 3}}) {
-    ASSERT_TRUE(Problem({three_taps(height), three_taps(width)}, sizes, false).is_right());
+    ASSERT_TRUE(
+        ConvolutionProblem({three_taps(height), three_taps(width)}, sizes, false).is_right());
   }
 
   const Window uneven = {{.input = 17, .taps = 3},
                          {.input = 6, .taps = 3, .padding_before = 7, .padding_after = 5}};
-  EXPECT_TRUE(Problem(uneven, {.channels = 19, .filters = 16}, false).is_right());
+  EXPECT_TRUE(ConvolutionProblem(uneven, {.channels = 19, .filters = 16}, false).is_right());
   EXPECT_TRUE(
-      Problem({three_taps(32), three_taps(32)}, {.channels = 8, .filters = 1}, false).is_right());
-  EXPECT_TRUE(
-      Problem({three_taps(13), three_taps(13)}, {.batch = 1, .channels = 8, .filters = 65}, false)
+      ConvolutionProblem({three_taps(32), three_taps(32)}, {.channels = 8, .filters = 1}, false)
           .is_right());
+  EXPECT_TRUE(ConvolutionProblem({three_taps(13), three_taps(13)},
+                                 {.batch = 1, .channels = 8, .filters = 65}, false)
+                  .is_right());
 }
 
 TEST_P(Convolution, KeepsInfinitiesThroughWinogradsTransforms) {
-  const Problem problem({three_taps(14), three_taps(15)}, deep, false);
+  const ConvolutionProblem problem({three_taps(14), three_taps(15)}, deep, false);
   problem.input().set({0, 0, 0, 14}, infinity);
   problem.input().set({0, 3, 6, 4}, -infinity);
   problem.input().set({1, 1, 13, 0}, not_a_number);
@@ -309,7 +313,8 @@ TEST_P(Convolution, SpreadsInfinitiesAndNanNoFurtherThanItsWindow) {
   for (const bool is_transposed : {false, true}) {
     for (const Sizes& sizes : {grouped, depthwise, narrow}) {
       for (const auto [down, across] : {Extent{1, 1}, {1, 2}, {2, 2}}) {
-        const Problem problem({three_taps(5, down), three_taps(35, across)}, sizes, is_transposed);
+        const ConvolutionProblem problem({three_taps(5, down), three_taps(35, across)}, sizes,
+                                         is_transposed);
         problem.input().set({0, 0, 0, 34}, infinity);
         problem.input().set({0, 3, 2, 16}, -infinity);
         problem.input().set({1, 1, 4, 0}, not_a_number);
@@ -341,7 +346,7 @@ std::vector<PointwiseProgram> varied_epilogues() {
 TEST_P(Convolution, GivesAnEpilogueTheBitsOfASeparateKernel) {
   for (const bool is_transposed : {false, true}) {
     for (const Sizes& sizes : {grouped, depthwise, deep}) {
-      const Problem problem({three_taps(11), three_taps(38)}, sizes, is_transposed);
+      const ConvolutionProblem problem({three_taps(11), three_taps(38)}, sizes, is_transposed);
       const Array plain = problem.solve(problem.input());
       const Shape& shape = plain.shape();
 
@@ -359,7 +364,7 @@ TEST_P(Convolution, GivesAnEpilogueTheBitsOfASeparateKernel) {
 }
 
 TEST_P(Convolution, MakesEveryResultNanUnderABoundThatIsNan) {
-  const Problem problem({three_taps(9)}, grouped, false);
+  const ConvolutionProblem problem({three_taps(9)}, grouped, false);
   const Array bound = Array::blank({});
 
   for (const Function function : {Function::minimum, Function::maximum}) {
@@ -378,7 +383,7 @@ TEST_P(Convolution, ReadsPixelsThatLieApart) {
   for (const bool is_transposed : {false, true}) {
     for (const Sizes& sizes : {grouped, depthwise, deep}) {
       for (const Window& window : windows) {
-        const Problem problem(window, sizes, is_transposed);
+        const ConvolutionProblem problem(window, sizes, is_transposed);
         problem.input().set(joined(1, 1, sizes_of(window, &WindowAxis::stride)), infinity);
 
         ASSERT_TRUE(same_bits(problem.solve(within_larger(problem.input())),
@@ -393,7 +398,8 @@ TEST_P(Convolution, GivesASampleTheSameBitsInAnyCompany) {
     for (const Sizes& sizes :
          {Sizes{.batch = 3, .channels = 50, .filters = 77}, Sizes{.batch = 3, .groups = 300}}) {
       for (const std::int64_t stride : {1, 2}) {
-        const Problem problem({three_taps(16), three_taps(19, stride)}, sizes, is_transposed);
+        const ConvolutionProblem problem({three_taps(16), three_taps(19, stride)}, sizes,
+                                         is_transposed);
         const Array whole = problem.solve(problem.input());
 
         for (const int threads : {1, 2, 3}) {

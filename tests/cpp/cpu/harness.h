@@ -14,6 +14,8 @@
 
 namespace headrace::cpu::testing {
 
+inline constexpr DataType float32 = DataType::float32;
+
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 

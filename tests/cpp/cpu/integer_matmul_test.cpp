@@ -8,7 +8,6 @@ namespace {
 
 constexpr DataType int8 = DataType::int8;
 constexpr DataType uint8 = DataType::uint8;
-constexpr DataType float32 = DataType::float32;
 
 SUITE_ON_EACH_TARGET(IntegerMatMul);
 

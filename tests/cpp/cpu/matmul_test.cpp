@@ -8,8 +8,6 @@
 namespace headrace::cpu::testing {
 namespace {
 
-constexpr DataType float32 = DataType::float32;
-
 SUITE_ON_EACH_TARGET(MatMul);
 
 /// `inputs` are the left operand, the right one before packing, and the epilogue's.

@@ -11,8 +11,6 @@
 namespace headrace::cpu::testing {
 namespace {
 
-constexpr DataType float32 = DataType::float32;
-
 SUITE_ON_EACH_TARGET(Pointwise);
 
 TEST(Targets, AreDistinctAndMeasurable) {

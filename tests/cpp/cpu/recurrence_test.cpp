@@ -28,9 +28,9 @@ double sigmoid(double x) {
 }
 
 /// Random operands for a layer of two directions with every optional input.
-class Problem {
+class RecurrenceProblem {
  public:
-  Problem(const Variant& variant, std::int64_t batch, std::int64_t hidden)
+  RecurrenceProblem(const Variant& variant, std::int64_t batch, std::int64_t hidden)
       : variant_(variant),
         gates_(gate_count(variant.cell)),
         hidden_(hidden),
@@ -184,18 +184,18 @@ class Problem {
 TEST_P(Recurrence, IsRightAroundItsTileAndItsBlocks) {
   for (const Variant& variant : variants) {
     for (const std::int64_t hidden : {1, 7, 8, 15, 16, 17, 63, 64, 65}) {
-      ASSERT_TRUE(Problem(variant, 1, hidden).is_right());
-      ASSERT_TRUE(Problem(variant, 3, hidden).is_right());
+      ASSERT_TRUE(RecurrenceProblem(variant, 1, hidden).is_right());
+      ASSERT_TRUE(RecurrenceProblem(variant, 3, hidden).is_right());
     }
     for (const std::int64_t batch : {0, 1, 5, 6, 7, 48, 49}) {
-      ASSERT_TRUE(Problem(variant, batch, 9).is_right());
+      ASSERT_TRUE(RecurrenceProblem(variant, batch, 9).is_right());
     }
   }
 }
 
 TEST_P(Recurrence, SaturatesOnInfinitiesAndKeepsNanInItsSample) {
   for (const Variant& variant : variants) {
-    const Problem problem(variant, 4, 17);
+    const RecurrenceProblem problem(variant, 4, 17);
     problem.projections().set({0, 0, 16}, infinity);
     problem.projections().set({1, 0, 3}, -infinity);
     problem.projections().set({0, 1, 5}, not_a_number);
@@ -208,7 +208,7 @@ TEST_P(Recurrence, SaturatesOnInfinitiesAndKeepsNanInItsSample) {
 
 TEST_P(Recurrence, GivesASampleTheSameBitsInAnyCompany) {
   for (const Variant& variant : variants) {
-    const Problem problem(variant, 13, 300);
+    const RecurrenceProblem problem(variant, 13, 300);
     const Array whole = problem.solve(13);
 
     for (const int threads : {1, 2, 5}) {

@@ -24,10 +24,10 @@ struct Change {
 };
 
 /// Random tables and a random input.
-class Problem {
+class ResampleProblem {
  public:
-  explicit Problem(const std::vector<Change>& changes, bool interpolates = true,
-                   DataType dtype = DataType::float32)
+  explicit ResampleProblem(const std::vector<Change>& changes, bool interpolates = true,
+                           DataType dtype = DataType::float32)
       : parameters_{.interpolates = interpolates} {
     Shape sizes;
     for (const Change& change : changes) {
@@ -122,9 +122,10 @@ class Problem {
 TEST_P(Resample, InterpolatesAlongAnyAxes) {
   for (const std::int64_t width : {0, 1, 7, 8, 15, 16, 17, 63, 64, 65}) {
     for (const std::int64_t taps : {2, 4}) {
-      EXPECT_TRUE(Problem({{2}, {11, width, taps}}).is_right());
-      EXPECT_TRUE(Problem({{5, 3, taps}, {width}}).is_right());
-      EXPECT_TRUE(Problem({{3, 4, 2}, {2}, {5, 3, taps}, {width + 1, width, taps}}).is_right());
+      EXPECT_TRUE(ResampleProblem({{2}, {11, width, taps}}).is_right());
+      EXPECT_TRUE(ResampleProblem({{5, 3, taps}, {width}}).is_right());
+      EXPECT_TRUE(
+          ResampleProblem({{3, 4, 2}, {2}, {5, 3, taps}, {width + 1, width, taps}}).is_right());
     }
   }
 }
@@ -132,16 +133,16 @@ TEST_P(Resample, InterpolatesAlongAnyAxes) {
 TEST_P(Resample, MovesElementsOfEachSize) {
   for (const DataType dtype :
        {DataType::uint8, DataType::int16, DataType::float32, DataType::int64}) {
-    EXPECT_TRUE(Problem({{2}, {3, 20, 1}, {9, 17, 1}}, false, dtype).is_right());
-    EXPECT_TRUE(Problem({{3, 20, 1}, {2}, {9}}, false, dtype).is_right());
-    EXPECT_TRUE(Problem({{2}, {9}}, false, dtype).is_right());
+    EXPECT_TRUE(ResampleProblem({{2}, {3, 20, 1}, {9, 17, 1}}, false, dtype).is_right());
+    EXPECT_TRUE(ResampleProblem({{3, 20, 1}, {2}, {9}}, false, dtype).is_right());
+    EXPECT_TRUE(ResampleProblem({{2}, {9}}, false, dtype).is_right());
   }
 }
 
 TEST_P(Resample, RepeatsNeighbours) {
   for (const std::int64_t input : {1, 5, 8, 16, 17, 33}) {
     for (const std::int64_t output : {input, input + 1, 2 * input, 8 * input - 1}) {
-      Problem problem({{2}, {input, output, 1}}, false);
+      ResampleProblem problem({{2}, {input, output, 1}}, false);
       problem.stretch_rows();
       problem.input().set({0, 0}, not_a_number);
       problem.input().set({1, input - 1}, -infinity);
@@ -152,8 +153,9 @@ TEST_P(Resample, RepeatsNeighbours) {
 
 TEST_P(Resample, ReadsPlanesThatLieApart) {
   for (const std::int64_t taps : {1, 2}) {
-    for (Problem problem : {Problem({{2}, {3}, {5, 9, taps}, {7, 20, taps}}, taps > 1),
-                            Problem({{2, 3, taps}, {3}, {5}, {7}}, taps > 1)}) {
+    for (ResampleProblem problem :
+         {ResampleProblem({{2}, {3}, {5, 9, taps}, {7, 20, taps}}, taps > 1),
+          ResampleProblem({{2, 3, taps}, {3}, {5}, {7}}, taps > 1)}) {
       problem.spread_planes();
       EXPECT_TRUE(problem.is_right());
     }
@@ -161,12 +163,12 @@ TEST_P(Resample, ReadsPlanesThatLieApart) {
 }
 
 TEST_P(Resample, FillsWhatLiesOutside) {
-  EXPECT_TRUE(Problem({{2}, {5, 9, 2, 2}, {9, 23, 2, 3}}).is_right());
-  EXPECT_TRUE(Problem({{2}, {1, 9, 1, 2}, {9, 23, 1, 3}}, false).is_right());
+  EXPECT_TRUE(ResampleProblem({{2}, {5, 9, 2, 2}, {9, 23, 2, 3}}).is_right());
+  EXPECT_TRUE(ResampleProblem({{2}, {1, 9, 1, 2}, {9, 23, 1, 3}}, false).is_right());
 }
 
 TEST_P(Resample, SpreadsInfinitiesAndNanNoFurtherThanItsTaps) {
-  const Problem problem({{3}, {5, 9, 2}, {19, 35, 2}});
+  const ResampleProblem problem({{3}, {5, 9, 2}, {19, 35, 2}});
   problem.input().set({0, 0, 0}, not_a_number);
   problem.input().set({1, 2, 18}, infinity);
   problem.input().set({2, 4, 7}, -infinity);
@@ -175,7 +177,7 @@ TEST_P(Resample, SpreadsInfinitiesAndNanNoFurtherThanItsTaps) {
 
 TEST_P(Resample, GivesTheSameBitsAtAnyThreadCount) {
   for (const std::int64_t taps : {1, 4}) {
-    const Problem problem({{7}, {20, 101, taps}, {90, 203, taps}}, taps > 1);
+    const ResampleProblem problem({{7}, {20, 101, taps}, {90, 203, taps}}, taps > 1);
     EXPECT_TRUE(same_bits(problem.solve(3), problem.solve()));
   }
 }

@@ -4,6 +4,7 @@ add_executable(engine_tests
   axis_links_test.cpp
   dim_test.cpp
   exec_graph_test.cpp
+  flat_map_test.cpp
   layout_test.cpp
   memory_plan_test.cpp
   mock_test.cpp
