@@ -61,7 +61,7 @@ TEST_F(InPlaceTest, ProducersWriteIntoAConcatWhereTheirPlacesAreDense) {
   const auto pieces = {graph.apply("Softmax", {x}), graph.apply("Tanh", {x})};
   graph.output("y", graph.apply("Concat", pieces, {{"axis", 1}}));
   EXPECT_EQ(arena_bytes(graph, {1, 16}), 0);
-  EXPECT_EQ(arena_bytes(graph, {2, 16}), 256);
+  EXPECT_EQ(arena_bytes(graph, {2, 16}), 2 * (128 + 2 * Fence::width));
 }
 
 TEST_F(InPlaceTest, ViewsTakeNoMemory) {
