@@ -6,6 +6,7 @@ option(HEADRACE_BUILD_CLI "Build the headrace command" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_BUILD_SHARED "Build and install the shared library" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_BUILD_PYTHON "Build the Python module" OFF)
 option(HEADRACE_BUILD_TESTS "Build the tests, benchmarks and examples" OFF)
+option(HEADRACE_CUDA "Build the CUDA device; needs the toolkit and cuDNN" OFF)
 option(HEADRACE_UNITY_BUILD "Compile each folder as one unit" ON)
 option(HEADRACE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(HEADRACE_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
@@ -26,6 +27,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 include(cmake/units.cmake)
+
+if(HEADRACE_CUDA)
+  include(cmake/cuda.cmake)
+endif()
 
 add_subdirectory(src)
 

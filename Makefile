@@ -40,11 +40,11 @@ export CMAKE_ARGS := -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS)
 SANITIZED_TESTS := conformance faulty_cases reported_faults
 
 CPP_FOLDERS := bench cli examples include python src tests
-CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp')
+CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 
 .PHONY: run test lint format bench build dist clean configure packages lint-packages
 .PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
-.PHONY: configure-sanitized test-memory fuzz
+.PHONY: configure-cuda build-cuda test-cuda configure-sanitized test-memory fuzz
 .NOTPARALLEL:
 
 run: build
@@ -69,6 +69,17 @@ test-threads: packages
 	$(CONFIGURE) -B build-threads -DHEADRACE_SANITIZE_THREADS=ON
 	cmake --build build-threads --target stream_tests
 	build-threads/tests/cpp/streams/stream_tests --gtest_brief=1
+
+configure-cuda: .venv/has-build
+	$(CONFIGURE) -B build-cuda $(WITH_PYTHON) -DHEADRACE_CUDA=ON
+
+build-cuda: configure-cuda
+	cmake --build build-cuda --target headrace_command _core simulated_command simulated_core
+
+# First on a simulated GPU, then on the real one. Without that, its tests report themselves skipped.
+test-cuda: build-cuda .venv/has-test
+	PYTHONPATH=$(CURDIR)/build-cuda/simulated/python .venv/bin/pytest tests/cuda
+	PYTHONPATH=$(CURDIR)/build-cuda/python .venv/bin/pytest tests/cuda
 
 configure-sanitized: .venv/has-build
 	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
@@ -107,13 +118,13 @@ test-arm: packages build-arm/libraries/usr
 	cmake --build build-arm --target cpu_tests
 	$(CTEST) --test-dir build-arm/tests/cpp/cpu --exclude-regex 'ThreadPool.*InTheMiddleOfACall'
 
-lint: configure lint-packages .venv/has-lint
+lint: configure-cuda lint-packages .venv/has-lint
 	@echo clang-format; clang-format --dry-run --Werror $(CPP_FILES)
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	@echo clang-tidy; run-clang-tidy -p build -quiet '^(?!.*/([.]venv|_deps)/)' > build/tidy.log 2>&1 \
-	  || { cat build/tidy.log; false; }
+	@echo clang-tidy; run-clang-tidy -p build-cuda -quiet '^(?!.*/([.]venv|_deps)/|.*[.]cu$$)' \
+	  > build-cuda/tidy.log 2>&1 || { cat build-cuda/tidy.log; false; }
 
 format: lint-packages .venv/has-lint
 	@clang-format -i $(CPP_FILES)

@@ -50,11 +50,19 @@ def one_input_for_all(count: int) -> list[Node]:
     ]
 
 
+def a_constant_for_each(count: int) -> list[Node]:
+    return [
+        helper.make_node("Add", [f"v{index}", f"constant{index}"], [f"v{index + 1}"])
+        for index in range(count)
+    ]
+
+
 GRAPHS = {
     "a chain of Relu and Neg": chain_of("Relu", "Neg"),
     "a chain of four kinds": chain_of("Neg", "Softmax", "Abs", "Transpose"),
     "residual blocks": residual_blocks,
     "one input for all": one_input_for_all,
+    "a constant for each": a_constant_for_each,
 }
 
 
@@ -63,8 +71,12 @@ def save(nodes: list[Node], path: Path) -> None:
         [helper.make_tensor_value_info(f"v{index}", TensorProto.FLOAT, ["rows", "columns"])]
         for index in (0, len(nodes))
     ]
-    weights = helper.make_tensor("weights", TensorProto.FLOAT, [2, 2], [1, 0, 0, 1])
-    graph = helper.make_graph(nodes, "large", ends[0], ends[1], [weights])
+    weights = [helper.make_tensor("weights", TensorProto.FLOAT, [2, 2], [1, 0, 0, 1])] + [
+        helper.make_tensor(node.input[-1], TensorProto.FLOAT, [1], [index])
+        for index, node in enumerate(nodes)
+        if node.input[-1].startswith("constant")
+    ]
+    graph = helper.make_graph(nodes, "large", ends[0], ends[1], weights)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), path)
 
 

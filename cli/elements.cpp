@@ -9,7 +9,7 @@
 #include <span>
 
 #include "base/data_types.h"
-#include "cpu/narrow_float.h"
+#include "primitives/narrow_float.h"
 
 namespace headrace::cli {
 namespace {
@@ -26,9 +26,9 @@ template <class Visitor>
 auto visit_elements(const Tensor& tensor, const Visitor& visitor) {
   switch (tensor.dtype()) {
     case DataType::float16:
-      return visitor(elements_as<cpu::Float16>(tensor));
+      return visitor(elements_as<Float16>(tensor));
     case DataType::bfloat16:
-      return visitor(elements_as<cpu::BFloat16>(tensor));
+      return visitor(elements_as<BFloat16>(tensor));
     default:
       return visit_native_type(tensor.dtype(),
                                [&]<class T>(T) { return visitor(elements_as<T>(tensor)); });

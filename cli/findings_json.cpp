@@ -101,6 +101,7 @@ Json to_json(const Summary& summary) {
 
   return {{"operators",
            {{"file", summary.source_operators}, {"rewritten", summary.rewritten_operators}}},
+          {"on_host", summary.host_operators},
           {"fusions", fusions},
           {"stages", stages},
           {"streams", summary.streams},

@@ -104,6 +104,15 @@ std::vector<Row> fusion_rows(const Summary& summary) {
   return rows;
 }
 
+std::vector<Row> host_rows(const Summary& summary) {
+  std::vector<Row> rows;
+  rows.reserve(summary.host_operators.size());
+  for (const auto& [type, count] : summary.host_operators) {
+    rows.push_back({type, count_of(count, "node")});
+  }
+  return rows;
+}
+
 std::vector<Row> stream_rows(const Summary& summary) {
   std::vector<Row> rows;
   rows.reserve(summary.lane_kernels.size());
@@ -213,6 +222,7 @@ void print_tables(const Findings& findings) {
   if (findings.summary) {
     print_section("Stand-ins", stand_in_rows(*findings.summary));
     print_section("Operators", operator_rows(*findings.summary));
+    print_section("Left on the CPU", host_rows(*findings.summary));
     print_section("Fused", fusion_rows(*findings.summary));
     print_section("Kernels", kernel_rows(*findings.summary));
     print_section("Streams", stream_rows(*findings.summary));

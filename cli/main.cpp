@@ -82,12 +82,13 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   parser
       ->add_option("--precision", arguments.load.precision,
                    "The type that products round their operands to (default: fp32)")
-      ->check(CLI::IsMember({"fp32", "bf16"}));
+      ->check(CLI::IsMember({"fp32", "tf32", "fp16", "bf16"}));
+  parser->add_option("--device", arguments.load.device, "cpu, cuda or cuda:N (default: cpu)");
   parser
       ->add_option_function<std::int64_t>(
           "--memory-limit",
           [&arguments](std::int64_t bytes) { arguments.load.memory_limit = bytes; },
-          "The most memory for the model's tensors, such as 500MB (default: no limit)")
+          "The most memory for the model, such as 500MB (default: no limit)")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->type_name("BYTES");
   parser->add_flag_callback(

@@ -13,6 +13,7 @@ add_library(headrace_bindings OBJECT
   src/regions.cpp
   src/sessions.cpp
   src/streams.cpp
+  src/tensors.cpp
 )
 target_include_directories(headrace_bindings PUBLIC src)
 target_link_libraries(headrace_bindings
@@ -27,16 +28,20 @@ if(SKBUILD)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION headrace)
 endif()
 
-# The package is laid out in the build folder too, so that it imports from there with no install.
-set(package_folder ${CMAKE_CURRENT_BINARY_DIR}/headrace)
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_folder})
+# Lays the package out around a module in the build folder, so that it imports with no install.
+function(headrace_lay_out_package module package_folder)
+  set_target_properties(${module} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_folder})
 
-set(source_folder ${CMAKE_CURRENT_SOURCE_DIR}/headrace)
-file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${source_folder}
-  headrace/*.py headrace/*.pyi headrace/py.typed)
-foreach(name ${package_files})
-  cmake_path(GET name PARENT_PATH folder)
-  file(MAKE_DIRECTORY ${package_folder}/${folder})
-  file(CREATE_LINK ${source_folder}/${name} ${package_folder}/${name} SYMBOLIC)
-endforeach()
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package_folder}/include SYMBOLIC)
+  set(source_folder ${PROJECT_SOURCE_DIR}/python/headrace)
+  file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${source_folder}
+    ${source_folder}/*.py ${source_folder}/*.pyi ${source_folder}/py.typed)
+
+  foreach(name ${package_files})
+    cmake_path(GET name PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${package_folder}/${folder})
+    file(CREATE_LINK ${source_folder}/${name} ${package_folder}/${name} SYMBOLIC)
+  endforeach()
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package_folder}/include SYMBOLIC)
+endfunction()
+
+headrace_lay_out_package(_core ${CMAKE_CURRENT_BINARY_DIR}/headrace)

@@ -12,6 +12,7 @@ add_subdirectory(extension)
 add_subdirectory(ops)
 add_subdirectory(rewrite)
 add_subdirectory(cpu)
+add_subdirectory(cuda)
 add_subdirectory(onnx)
 add_subdirectory(api)
 

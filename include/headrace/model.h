@@ -50,11 +50,11 @@ struct LoadOptions {
   /// process may run at once.
   std::optional<int> threads{};
 
-  /// Only "cpu" so far.
+  /// "cpu", or in a build with CUDA, "cuda" or "cuda:N".
   std::string device = "cpu";
 
   /// "fp32", or "bf16" to round the operands of matrix products, convolutions and attention to
-  /// bfloat16. Sums and tensors are float32 either way.
+  /// bfloat16. Sums and tensors are float32 either way. A GPU also has "fp16" and "tf32".
   std::string precision = "fp32";
 
   /// With `false`, the graph is lowered as written, without rewrites.
@@ -81,7 +81,7 @@ struct LoadOptions {
   /// Further operators and converters, for this model alone. Of two with one name, the later wins.
   std::vector<Plugin> plugins{};
 
-  /// The most bytes that the model's tensors may take at once: its weights, and all that its calls
+  /// The most bytes that the model may take at once: its graph, its weights, and all that its calls
   /// compute, until they return it. A load or a call that needs more throws `OutOfMemory`.
   std::optional<std::int64_t> memory_limit{};
 };

@@ -42,6 +42,10 @@ class Stream {
  public:
   explicit Stream(std::string_view device = "cpu");
 
+  /// Wraps a `cudaStream_t`, which must outlive it. Whatever is queued here also waits for the work
+  /// that was on that stream at the time.
+  Stream(std::string_view device, void* handle);
+
   /// Waits for all work queued so far, or throws `Timeout` and leaves it running.
   ///
   /// If some of it failed, here or before an event that this stream waited for, this throws the

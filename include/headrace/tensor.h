@@ -14,6 +14,8 @@
 
 namespace headrace {
 
+class Device;
+
 /// A typed, strided array. Copies of a `Tensor` share its elements, as NumPy views do.
 ///
 /// The few models that take or give ONNX's sequences and optional values use this class for those
@@ -38,6 +40,12 @@ class Tensor {
   }
 
   static Tensor view(DataType dtype, const Shape& shape, void* data);
+
+  /// This view again, for an address that is in the memory of a device such as "cuda:0".
+  Tensor located_on(std::string_view device) const;
+
+  /// A row-major copy in that device's memory, or the array itself if it is there already.
+  Tensor to(std::string_view device) const;
 
   /// A new row-major tensor with a copy of `values`, which must fill `shape` exactly.
   template <class T>
@@ -71,6 +79,12 @@ class Tensor {
 
   const Strides& strides() const { return strides_; }
 
+  /// "cpu", or such as "cuda:0".
+  std::string device() const;
+
+  /// Whether the CPU can read the elements. Only an array can be elsewhere.
+  bool is_on_host() const { return device_ == nullptr; }
+
   /// The address of the first element.
   void* data() const { return data_; }
 
@@ -82,13 +96,17 @@ class Tensor {
   /// Whether the elements are in row-major order with no gaps.
   bool is_contiguous() const;
 
-  /// The elements of a contiguous tensor of type `T`. Throws `InputError` for any other tensor.
+  /// The elements of a contiguous tensor of type `T` on the host. Throws `InputError` for any
+  /// other.
   template <class T>
   std::span<T> values() const {
     return {static_cast<T*>(data_), checked_count(data_type_of<std::remove_const_t<T>>)};
   }
 
  private:
+  friend const Device* device_of(const Tensor& tensor);
+  friend Tensor on_device(const Device* device, Tensor view);
+
   enum class Kind : std::uint8_t { nothing, array, sequence, none };
 
   std::size_t checked_count(DataType expected) const;
@@ -99,6 +117,7 @@ class Tensor {
   Strides strides_;
   void* data_ = nullptr;
   std::shared_ptr<void> owner_;
+  const Device* device_ = nullptr;
 };
 
 /// Tensors by name, in the order they were added.

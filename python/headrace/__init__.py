@@ -5,7 +5,7 @@ results = model.run({"x": x})
 """
 
 from headrace._as_strided import as_strided
-from headrace._core import Event, Model, Profile, Stream, __version__
+from headrace._core import Event, Model, Profile, Stream, Tensor, __version__
 from headrace._errors import (
     Cancelled,
     DeadlineExceeded,
@@ -42,6 +42,7 @@ __all__ = [
     "Profile",
     "Session",
     "Stream",
+    "Tensor",
     "Timeout",
     "UnsupportedError",
     "ValueInfo",

@@ -1,6 +1,6 @@
 """Turns an input that the engine cannot read in place into a NumPy array that it can."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,20 @@ from headrace._errors import InputError, UnsupportedError
 
 _PLAIN_VALUES = (list, tuple, range, int, float, np.generic)
 
+# DLPack's numbers for an NVIDIA GPU, and for its default stream.
+_CUDA = 2
+_DEFAULT_STREAM = 1
 
-def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Returns an aligned array in native byte order, and copies only if it must.
+
+def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any] | _core.Tensor:
+    """Returns an aligned array in native byte order or one on a GPU, and copies only if it must.
 
     Lists and scalars take the input's type. Anything with a type of its own keeps it, so that a
     wrong one is reported instead of costing a hidden copy on every call.
     """
     try:
+        if (tensor := view_gpu_array(value)) is not None:
+            return tensor
         array = convert_values(value, dtype) if isinstance(value, _PLAIN_VALUES) else _view(value)
     except (ArithmeticError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"input '{name}' cannot be read as {dtype}: {error}") from error
@@ -25,8 +31,10 @@ def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def to_variable(value: object, name: str) -> NDArray[Any]:
-    """The same for a value whose type no model declares."""
+    """The same for a value whose type no model declares. It is always in the CPU's memory."""
     try:
+        if (tensor := view_gpu_array(value)) is not None:
+            return tensor.numpy()
         return _in_native_form(_view(value))
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"variable '{name}' cannot be read as an array: {error}") from error
@@ -51,7 +59,19 @@ def extension_type(name: str) -> np.dtype[Any]:
 
 def view_dlpack(producer: object) -> NDArray[Any]:
     """A read-only view. NumPy's own from_dlpack refuses bfloat16."""
-    return _core.from_dlpack(_export(producer))
+    view = _core.from_dlpack(_export(producer))
+    if isinstance(view, _core.Tensor):
+        raise BufferError("it is not in the CPU's memory")
+    return view
+
+
+def view_gpu_array(value: Any) -> _core.Tensor | None:
+    """None for anything else. The producer makes the default stream wait until it is ready."""
+    if not hasattr(value, "__dlpack_device__") or value.__dlpack_device__()[0] != _CUDA:
+        return None
+    if isinstance(value, _core.Tensor):
+        return value
+    return cast("_core.Tensor", _core.from_dlpack(_export(value, stream=_DEFAULT_STREAM)))
 
 
 def _view(value: Any) -> NDArray[Any]:
@@ -66,12 +86,12 @@ def _view(value: Any) -> NDArray[Any]:
     return array
 
 
-def _export(producer: Any) -> object:
+def _export(producer: Any, **options: int) -> object:
     try:
-        return producer.__dlpack__(max_version=(1, 0))
+        return producer.__dlpack__(max_version=(1, 0), **options)
     except TypeError:
         # The protocol's way to tell a producer from before version 1.0.
-        return producer.__dlpack__()
+        return producer.__dlpack__(**options)
 
 
 def convert_values(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -2,6 +2,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, final
 
+import numpy as np
 from numpy.typing import NDArray
 
 from headrace._future import Future
@@ -9,6 +10,32 @@ from headrace._records import KernelEvent, Plan, ProfileEntry, ValueInfo
 from headrace._session import Session
 
 __version__: str
+
+@final
+class Tensor:
+    """An array on a GPU, which other libraries take through DLPack."""
+
+    def __init__(self, array: object, device: str = "cuda") -> None:
+        """Copies an array to the device."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def device(self) -> str: ...
+    def numpy(self) -> NDArray[Any]:
+        """A copy in the CPU's memory."""
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
 
 @final
 class Event:
@@ -22,7 +49,9 @@ class Event:
 class Stream:
     """Runs the work queued on it in order, and side by side with other streams."""
 
-    def __init__(self, device: str = "cpu") -> None: ...
+    def __init__(self, device: str = "cpu", *, handle: int | None = None) -> None:
+        """With `handle`, it also waits for the work on that `cudaStream_t`."""
+
     def record(self) -> Event: ...
     def wait(self, event: Event) -> None:
         """Holds back the work that is queued from now on until the event."""
@@ -76,7 +105,7 @@ class Model:
         inputs: Mapping[str, object],
         outputs: Iterable[str] | None = None,
         *,
-        out: Mapping[str, NDArray[Any]] | None = None,
+        out: Mapping[str, object] | None = None,
         session: Session | None = None,
         timeout: float | None = None,
         observer: Profile | Callable[[KernelEvent], object] | None = None,
@@ -88,7 +117,7 @@ class Model:
         inputs: Mapping[str, object],
         outputs: Iterable[str] | None = None,
         *,
-        out: Mapping[str, NDArray[Any]] | None = None,
+        out: Mapping[str, object] | None = None,
         session: Session | None = None,
         timeout: float | None = None,
         stream: Stream | None = None,
@@ -130,7 +159,7 @@ def load_file(path: str, options: LoadOptions, /) -> Model: ...
 def load_bytes(data: bytes, options: LoadOptions, /) -> Model: ...
 def collect_returned(timeout: float | None) -> list[object]: ...
 def wake_collector() -> None: ...
-def from_dlpack(capsule: object) -> NDArray[Any]: ...
+def from_dlpack(capsule: object) -> NDArray[Any] | Tensor: ...
 def as_strided(
     x: NDArray[Any],
     shape: list[int],

@@ -18,7 +18,7 @@ def load(
     *,
     threads: int | None = None,
     device: str = "cpu",
-    precision: Literal["fp32", "bf16"] = "fp32",
+    precision: Literal["fp32", "tf32", "fp16", "bf16"] = "fp32",
     optimize: bool = True,
     outputs: Iterable[str] | None = None,
     streams: int | None = None,
@@ -35,9 +35,9 @@ def load(
         path_or_bytes: The path of an ONNX file, or the bytes of one that has no external data.
         threads: The most threads that one call may use, the caller's included. By default, as
             many as the process may run at once.
-        device: Only "cpu" so far.
+        device: "cpu", or in a build with CUDA, "cuda" or "cuda:N".
         precision: "bf16" rounds the operands of matrix products, convolutions and attention to
-            bfloat16. Sums and tensors are float32 either way.
+            bfloat16. Sums and tensors are float32 either way. A GPU also has "fp16" and "tf32".
         optimize: With False, the graph runs as written, without rewrites.
         outputs: The values to compute, inner ones too. By default, the graph's outputs.
         streams: The most streams that the graph's independent branches are spread over. By
@@ -51,8 +51,8 @@ def load(
             there is a `MockWarning`.
         plugins: Further operators, for this model alone: paths of shared libraries, and what
             `headrace.operator` makes. Of two with one name, the later wins.
-        memory_limit: The most bytes that the model's tensors may take at once: its weights, and all
-            that its calls compute, until they return it.
+        memory_limit: The most bytes that the model may take at once: its graph, its weights, and
+            all that its calls compute, until they return it.
 
     Raises:
         ModelError: The model cannot be read, is not ONNX, or contradicts itself.

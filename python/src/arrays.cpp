@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "base/data_types.h"
+#include "base/elements.h"
 #include "base/errors.h"
 
 namespace headrace::python {
@@ -123,6 +124,13 @@ Tensor view(nb::handle value, std::string_view role, const ValueInfo& info) {
   }
 }
 
+/// Without its owner, which only a thread with the GIL may let go of.
+Tensor view_on_gpu(nb::handle value) {
+  const auto& tensor = nb::cast<const Tensor&>(value);
+  return on_device(device_of(tensor),
+                   {tensor.dtype(), tensor.shape(), tensor.strides(), tensor.data()});
+}
+
 nb::object wrap(const Tensor& tensor, int flags) {
   Strides byte_strides = tensor.strides();
   for (std::int64_t& stride : byte_strides) {
@@ -173,12 +181,22 @@ DataType to_data_type(nb::handle dtype) {
   return *found;
 }
 
+nb::dlpack::dtype to_dlpack(DataType dtype) {
+  const auto* spelling = std::ranges::find(spellings, dtype, &Spelling::dtype);
+  if (spelling == spellings.end()) {
+    throw nb::buffer_error("its element type cannot be shared");
+  }
+  return {static_cast<std::uint8_t>(spelling->code), static_cast<std::uint8_t>(size_of(dtype) * 8),
+          1};
+}
+
 nb::object to_numpy(const Tensor& tensor) {
   return wrap(tensor, NPY_ARRAY_WRITEABLE);
 }
 
 nb::object from_dlpack(const nb::ndarray<nb::ro>& source) {
-  if (source.device_type() != nb::device::cpu::value &&
+  const bool is_on_gpu = source.device_type() == nb::device::cuda::value;
+  if (!is_on_gpu && source.device_type() != nb::device::cpu::value &&
       source.device_type() != nb::device::cuda_host::value) {
     throw nb::buffer_error("it is not in the CPU's memory");
   }
@@ -190,17 +208,36 @@ nb::object from_dlpack(const nb::ndarray<nb::ro>& source) {
   const Strides strides(source.stride_ptr(), source.stride_ptr() + source.ndim());
   const Tensor tensor(find_type(source.dtype()), shape, strides, const_cast<void*>(source.data()),
                       std::make_shared<nb::ndarray<nb::ro>>(source));
-  return wrap(tensor, 0);
+  if (!is_on_gpu) {
+    return wrap(tensor, 0);
+  }
+
+  try {
+    return nb::cast(tensor.located_on(fmt::format("cuda:{}", source.device_id())));
+  } catch (const UnsupportedError& error) {
+    throw nb::buffer_error(
+        fmt::format("it is not in the CPU's memory, and {}", error.what()).c_str());
+  }
 }
 
 Tensor view_input(nb::object& value, const ValueInfo& input) {
   if (!PyArray_Check(value.ptr()) || !PyArray_ISBEHAVED_RO(as_array(value))) {
     value = conversion("to_array")(value, to_python(input.name), to_numpy(input.dtype));
+    if (nb::isinstance<Tensor>(value)) {
+      return view_on_gpu(value);
+    }
   }
   return view(value, "input", input);
 }
 
 Tensor view_buffer(nb::handle value, const ValueInfo& output) {
+  if (!PyArray_Check(value.ptr())) {
+    // The caller's object keeps the memory alive.
+    if (const nb::object tensor = conversion("view_gpu_array")(value); !tensor.is_none()) {
+      return view_on_gpu(tensor);
+    }
+  }
+
   if (!PyArray_Check(value.ptr()) || !PyArray_ISBEHAVED(as_array(value))) {
     fail<InputError>(
         "the buffer for output '{}' must be a writable, aligned NumPy array in native byte order",

@@ -19,10 +19,13 @@ nb::object to_numpy(DataType dtype);
 /// Throws `UnsupportedError` for a NumPy type that no `Tensor` may have.
 DataType to_data_type(nb::handle dtype);
 
+/// Throws `BufferError` for a type that DLPack is not used for.
+nb::dlpack::dtype to_dlpack(DataType dtype);
+
 /// An array that keeps the tensor's memory alive.
 nb::object to_numpy(const Tensor& tensor);
 
-/// A read-only array that keeps the producer's memory alive.
+/// A read-only array that keeps the producer's memory alive, or on a GPU such a `Tensor`.
 nb::object from_dlpack(const nb::ndarray<nb::ro>& source);
 
 /// A view of anything that a caller may give for an input. If that takes a conversion, `value`

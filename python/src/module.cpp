@@ -18,6 +18,7 @@
 #include "python_model.h"
 #include "sessions.h"
 #include "streams.h"
+#include "tensors.h"
 
 namespace headrace::python {
 namespace {
@@ -154,6 +155,7 @@ void define_module(nb::module_& module) {
   nb::set_leak_warnings(false);
 
   module.attr("__version__") = HEADRACE_VERSION;
+  define_tensors(module);
   define_streams(module);
   define_sessions(module);
   define_observers(module);

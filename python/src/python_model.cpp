@@ -107,6 +107,9 @@ Tensor view_value(nb::object& value, const ValueInfo& input) {
 }
 
 nb::object value_to_python(const Tensor& tensor) {
+  if (!tensor.is_on_host()) {
+    return nb::cast(tensor, nb::rv_policy::copy);
+  }
   if (!tensor.is_sequence()) {
     return tensor.is_none() ? nb::none() : to_numpy(tensor);
   }

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <unistd.h>
 
+#include "base/elements.h"
 #include "loans.h"
 
 namespace headrace::python {
@@ -58,12 +59,17 @@ void define_event(nb::module_& module) {
       .attr("__module__") = "headrace";
 }
 
+void make_stream(Stream* self, std::string_view device, std::optional<std::uintptr_t> handle) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how Python's libraries give their streams
+  new (self) Stream(handle ? Stream(device, reinterpret_cast<void*>(*handle)) : Stream(device));
+}
+
 void define_stream(nb::module_& module) {
   const auto record = [](const Stream& self) { return PythonEvent{queue_of(self)->record()}; };
 
   nb::class_<Stream>(module, "Stream", nb::is_final(), nb::is_weak_referenceable(),
                      "Runs the work queued on it in order, and side by side with other streams.")
-      .def(nb::init<std::string_view>(), "device"_a = "cpu")
+      .def("__init__", &make_stream, "device"_a = "cpu", nb::kw_only(), "handle"_a = nb::none())
       .def("record", record)
       .def(
           "wait",
@@ -113,7 +119,8 @@ bool poll_signals() {
 }
 
 Tensor lent(const Tensor& view, nb::handle array) {
-  return {view.dtype(), view.shape(), view.strides(), view.data(), lend(array)};
+  return on_device(device_of(view),
+                   {view.dtype(), view.shape(), view.strides(), view.data(), lend(array)});
 }
 
 nb::object make_future(const std::shared_ptr<Task>& task,

@@ -16,6 +16,7 @@ headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
   survey.cpp
   task.cpp
   task_queue.cpp
+  tensor_devices.cpp
   timeline.cpp
   trace.cpp
   transaction.cpp

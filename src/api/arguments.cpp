@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
 
@@ -56,15 +57,9 @@ bool is_aligned(const Tensor& tensor) {
 
 /// The addresses from a tensor's lowest byte to just past its highest.
 std::pair<std::intptr_t, std::intptr_t> extent_of(const Tensor& tensor) {
-  const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
-  auto low = reinterpret_cast<std::intptr_t>(tensor.data());
-  auto high = low + element_bytes;
-
-  for (std::size_t axis = 0; axis < tensor.shape().size(); ++axis) {
-    const std::int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis] * element_bytes;
-    (reach < 0 ? low : high) += reach;
-  }
-  return {low, high};
+  const auto first = reinterpret_cast<std::intptr_t>(tensor.data());
+  const Range reach = reach_of(tensor);
+  return {first + reach.first, first + reach.end()};
 }
 
 std::string find_disagreement(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
@@ -149,6 +144,14 @@ void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> i
     if (!is_aligned(input)) {
       fail<InputError>("input '{}' is not aligned to the size of its elements", expected.name);
     }
+  }
+}
+
+void check_device(const Device& device, const Tensor& tensor, std::string_view role,
+                  const ValueInfo& declared) {
+  if (!tensor.is_on_host() && device_of(tensor) != &device) {
+    fail<InputError>("{} '{}' is on {}, but the model runs on {}", role, declared.name,
+                     tensor.device(), device.label());
   }
 }
 

@@ -34,4 +34,8 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
 /// and which of them disagree on a size that the model gives one name.
 std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
 
+/// A tensor from the caller must be on the host or on the model's device.
+void check_device(const Device& device, const Tensor& tensor, std::string_view role,
+                  const ValueInfo& declared);
+
 }  // namespace headrace

@@ -2,6 +2,7 @@
 
 #include "api/task_queue.h"
 #include "api/view_copy.h"
+#include "base/elements.h"
 #include "base/errors.h"
 #include "base/memory.h"
 
@@ -45,6 +46,9 @@ class AsStrided::Prepared {
   /// All the checks of a launch. The copy cannot fail on the addresses that this returns.
   ViewCopy::Addresses check(const Tensor& source, const Tensor& out,
                             std::span<std::byte> workspace) const {
+    require_on_host(source);
+    require_on_host(out);
+
     if (const Layout given = source_layout(source); given != source_) {
       fail<InputError>("the source was prepared as {} with strides {}, but is {} with strides {}",
                        to_string(source_), to_string(source_.strides), to_string(given),

@@ -1,6 +1,9 @@
 #include "api/builtins.h"
 
+#include <charconv>
+
 #include "cpu/device.h"
+#include "cuda/device.h"
 #include "ops/operators.h"
 
 namespace headrace {
@@ -11,16 +14,31 @@ const Registries& builtin_registries() {
     Registries all;
     register_operators(all);
     cpu::register_kernels(all.kernels);
+    cuda::register_kernels(all.kernels);
     return all;
   }());
   return *registries;
 }
 
 const Device& find_device(std::string_view name) {
-  if (name != cpu::device().name()) {
-    fail<InputError>("there is no device '{}'; the only one is 'cpu'", name);
+  if (name == cpu::device().name()) {
+    return cpu::device();
   }
-  return cpu::device();
+  if (name == cuda::device_name) {
+    return cuda::find_gpu(0);
+  }
+
+  const std::string prefix = fmt::format("{}:", cuda::device_name);
+  if (name.starts_with(prefix)) {
+    int ordinal = 0;
+    const char* last = name.data() + name.size();
+    const auto [end, error] = std::from_chars(name.data() + prefix.size(), last, ordinal);
+
+    if (error == std::errc() && end == last && ordinal >= 0) {
+      return cuda::find_gpu(ordinal);
+    }
+  }
+  fail<InputError>("there is no device '{}'; the choices are 'cpu', 'cuda' and 'cuda:N'", name);
 }
 
 }  // namespace headrace

@@ -3,10 +3,12 @@
 #include <utility>
 
 #include "api/summarizer.h"
+#include "base/elements.h"
 #include "base/pages.h"
 #include "extension/substitution.h"
 #include "graph/import.h"
 #include "rewrite/optimize.h"
+#include "runtime/device_tensors.h"
 
 namespace headrace {
 namespace {
@@ -64,6 +66,7 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded,
   }
 
   Region region = Region::whole(*graph);
+  region.is_resident = !target_.device.is_host();
   if (optimizes_) {
     region.updates = updates_;
   }
@@ -127,6 +130,23 @@ const CompiledModel::Loaded& CompiledModel::choose_program(std::span<const Tenso
   }
   inputs = completed;
   return overrides_->loaded;
+}
+
+void CompiledModel::bring_within_reach(const Program& program, std::span<const Tensor>& inputs,
+                                       std::vector<Tensor>& completed) const {
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const Device* device = device_of(inputs[index]);
+    if (device == nullptr ||
+        (device == &target_.device && program.inputs[index].place == Place::device)) {
+      continue;
+    }
+
+    if (completed.empty()) {
+      completed.assign(inputs.begin(), inputs.end());
+      inputs = completed;
+    }
+    completed[index] = to_host(completed[index]);
+  }
 }
 
 }  // namespace headrace

@@ -37,6 +37,7 @@ class CompiledModel {
     std::vector<Tensor> completed;
     const Loaded& loaded = choose_program(inputs, completed);
     check_inputs(accepted_inputs_, inputs);
+    bring_within_reach(loaded.program->program(), inputs, completed);
 
     try {
       const IdlePool<Executor>::Lease executor(loaded.executors, *loaded.program);
@@ -75,6 +76,11 @@ class CompiledModel {
   /// Makes `inputs` those of that program, in `completed` if it takes defaults.
   const Loaded& choose_program(std::span<const Tensor>& inputs,
                                std::vector<Tensor>& completed) const;
+
+  /// Likewise, with a copy on the host of each that is on a device where the program cannot use it:
+  /// one whose values decide a shape, or a variable that a model on another device has assigned.
+  void bring_within_reach(const Program& program, std::span<const Tensor>& inputs,
+                          std::vector<Tensor>& completed) const;
 
   Target target_;
   const Plugins& plugins_;

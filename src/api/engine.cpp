@@ -20,11 +20,18 @@ void require_positive(std::optional<std::int64_t> count, std::string_view name) 
   }
 }
 
-DataType parse_precision(const std::string& name) {
-  if (name != "fp32" && name != "bf16") {
-    fail<InputError>("precision must be 'fp32' or 'bf16', but is '{}'", name);
+DataType parse_precision(const std::string& name, const Device& device) {
+  if (name == "fp32" || (name == "tf32" && !device.is_host())) {
+    return DataType::float32;
   }
-  return name == "bf16" ? DataType::bfloat16 : DataType::float32;
+  if (name == "fp16" && !device.is_host()) {
+    return DataType::float16;
+  }
+  if (name != "bf16") {
+    fail<InputError>("precision must be 'fp32'{} or 'bf16', but is '{}'",
+                     device.is_host() ? "" : ", 'tf32', 'fp16'", name);
+  }
+  return DataType::bfloat16;
 }
 
 Target make_target(const LoadOptions& options, const Registries& registries, const Device& device) {
@@ -37,7 +44,8 @@ Target make_target(const LoadOptions& options, const Registries& registries, con
           .threads = std::min(options.threads.value_or(available), available),
           .streams = options.streams,
           .slicing = slice_settings(options, device),
-          .precision = parse_precision(options.precision)};
+          .precision = parse_precision(options.precision, device),
+          .allows_tf32 = options.precision != "fp32"};
 }
 
 std::vector<Region::Update> updates_of(const VariableLayout& layout) {
@@ -220,6 +228,7 @@ void Engine::run_in_budget(std::span<const Tensor> inputs, std::span<CallOutput>
   using Time = KernelEvent::Clock;
   const Time::time_point start = call.observer == nullptr ? Time::time_point() : Time::now();
   check_output_buffers(accepted_outputs_, outputs, accepted_inputs(), inputs);
+  place_results(inputs, outputs);
 
   if (layout_.variables.empty()) {
     models_.front()->with_executor(inputs,
@@ -232,6 +241,22 @@ void Engine::run_in_budget(std::span<const Tensor> inputs, std::span<CallOutput>
 
   if (call.observer != nullptr) {
     call.observer->on_call(start, Time::now());
+  }
+}
+
+/// Inputs that are given on the device bring results on the device.
+void Engine::place_results(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const {
+  bool has_device_input = false;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (!inputs[index].is_on_host()) {
+      check_device(device_, inputs[index], "input", accepted_inputs()[index]);
+      has_device_input = true;
+    }
+  }
+
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    check_device(device_, outputs[index].tensor, "the buffer for output", accepted_outputs_[index]);
+    outputs[index].stays_on_device = has_device_input;
   }
 }
 
@@ -280,8 +305,13 @@ std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<Cal
 
   // The call issues its work only when it runs, and by then the further queues may hold later
   // work. So it takes its place in them now, and each place is a physical stream to it.
+  // Another device's streams cannot wait for the host's, so there the whole call does.
   DeviceStreams streams;
-  if (!further.empty()) {
+  if (!device_.is_host()) {
+    for (const std::shared_ptr<TaskQueue>& queue : further) {
+      first.wait(queue->record());
+    }
+  } else if (!further.empty()) {
     streams = device_.make_streams(queues.size(), summary_.threads);
     for (std::size_t index = 1; index < queues.size(); ++index) {
       streams[index]->wait(queues[index]->record()->event());

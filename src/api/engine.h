@@ -92,6 +92,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
                      const Call& call, const Session& session) const;
   Plan plan_in_budget(const std::map<std::string, PlanInput>& inputs, const Session& session) const;
 
+  void place_results(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const;
   void describe_outputs(std::vector<ValueInfo> declared);
   void summarize();
   void run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,

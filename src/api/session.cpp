@@ -5,6 +5,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "runtime/device_tensors.h"
 
 namespace headrace {
 namespace {
@@ -113,7 +114,7 @@ void Session::set(const std::string& name, const Tensor& value) const {
   }
   refuse_complex(value.dtype());
 
-  Variable variable = Variable::starting_at(deep_copy(value), /*is_default=*/false);
+  Variable variable = Variable::starting_at(deep_copy(to_host(value)), /*is_default=*/false);
   const Turn turn = data_->take_turn(Access::write);
   const auto lock = turn.hold_off_forks();
   turn.variables()[name] = std::move(variable);

@@ -2,6 +2,7 @@
 
 #include "api/builtins.h"
 #include "api/task_queue.h"
+#include "base/errors.h"
 #include "base/memory_budget.h"
 
 namespace headrace {
@@ -19,6 +20,14 @@ void Event::synchronize(std::optional<Seconds> timeout) const {
 
 Stream::Stream(std::string_view device) : queue_(std::make_shared<TaskQueue>()) {
   find_device(device);
+}
+
+Stream::Stream(std::string_view device, void* handle) {
+  const Device& found = find_device(device);
+  if (found.is_host()) {
+    fail<InputError>("only a stream of a GPU can wrap a handle");
+  }
+  queue_ = std::make_shared<TaskQueue>(TaskQueue::Foreign{&found, handle});
 }
 
 const std::shared_ptr<TaskQueue>& queue_of(const Stream& stream) {

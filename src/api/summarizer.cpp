@@ -61,6 +61,15 @@ void Summarizer::begin_node(const Node& node) {
   }
 }
 
+void Summarizer::leave_on_host(const Node& node) {
+  if (!node.is_shadow() && !counted_.contains(&node)) {
+    ++summary_.host_operators[origin_of_steps(node)->operator_type];
+  }
+  if (next_ != nullptr) {
+    next_->leave_on_host(node);
+  }
+}
+
 void Summarizer::end_node(const Node& node, Stage stage) {
   if (!node.is_shadow() && counted_.insert(&node)) {
     const Operator& op = *node.op;

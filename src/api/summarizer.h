@@ -15,6 +15,7 @@ class Summarizer final : public LoweringListener {
   void begin_program(const Region& region) override;
   void end_program(const Region& region, const Program& program) override;
   void begin_node(const Node& node) override;
+  void leave_on_host(const Node& node) override;
   void end_node(const Node& node, Stage stage) override;
 
  private:

@@ -40,6 +40,9 @@ struct Summary {
   Counts source_operators;
   Counts rewritten_operators;
 
+  /// On a device other than the host, the nodes that fall back to the host at each call.
+  Counts host_operators;
+
   /// How often each occurs.
   std::map<Fusion, std::size_t> fusions;
 

@@ -20,6 +20,15 @@ std::shared_ptr<Task> task_for(Action action) {
   return std::make_shared<Task>(body, std::vector<Tensor>(), std::vector<CallOutput>());
 }
 
+void wait_for_foreign_work(DeviceEvent* end) noexcept {
+  try {
+    if (end != nullptr) {
+      end->wait_until(Deadline::max());
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the task will meet the same failure
+  }
+}
+
 }  // namespace
 
 void Marker::report_failures() const {
@@ -37,18 +46,27 @@ void Marker::report_failures() const {
   }
 }
 
-TaskQueue::TaskQueue() : stream_(cpu::make_queue()) {}
+TaskQueue::TaskQueue(std::optional<Foreign> foreign)
+    : stream_(cpu::make_queue()), foreign_(foreign) {}
 
 void TaskQueue::push(const std::shared_ptr<Task>& task) {
-  using Entry = std::pair<std::shared_ptr<TaskQueue>, std::list<Failure>>;
+  struct Entry {
+    std::shared_ptr<TaskQueue> queue;
+    std::list<Failure> failure;
+    std::unique_ptr<DeviceEvent> foreign_work;
+  };
 
   const auto run = [](void* context, std::size_t /*argument*/) noexcept {
     const std::unique_ptr<Entry> entry(static_cast<Entry*>(context));
-    entry->first->run(entry->second);
+    wait_for_foreign_work(entry->foreign_work.get());
+    entry->queue->run(entry->failure);
   };
 
   cpu::require_worker();
-  auto entry = std::make_unique<Entry>(shared_from_this(), std::list<Failure>{{task}});
+  auto entry = std::make_unique<Entry>(
+      Entry{shared_from_this(),
+            {{task}},
+            foreign_ ? foreign_->device->mark_foreign_work(foreign_->handle) : nullptr});
   spoiled_memory::expect(*task);
 
   ++unfinished_;

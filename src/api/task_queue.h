@@ -40,7 +40,14 @@ class Marker {
 /// have to wait on the host. Every method is safe from many threads.
 class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
  public:
-  TaskQueue();
+  /// A stream of a device's own API.
+  struct Foreign {
+    const Device* device = nullptr;
+    void* handle = nullptr;
+  };
+
+  /// With a foreign stream, each task also waits for the work that was on that when it was pushed.
+  explicit TaskQueue(std::optional<Foreign> foreign = {});
 
   void push(const std::shared_ptr<Task>& task);
 
@@ -60,6 +67,7 @@ class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
 
   std::atomic<std::size_t> unfinished_ = 0;
   std::shared_ptr<DeviceStream> stream_;
+  std::optional<Foreign> foreign_;
 
   /// Those that no user knew of when the last task was queued. Only tasks touch this, in turn.
   std::list<Failure> failures_;

@@ -6,6 +6,7 @@
 #include "api/arguments.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "runtime/device_tensors.h"
 
 namespace headrace {
 namespace {
@@ -56,6 +57,7 @@ void Transaction::begin(std::span<Variable* const> slots, std::span<const Tensor
   for (const VariableUse& use : layout_.variables) {
     if (use.output) {
       outputs_[*use.output].requested = !(use.is_assigned_once && has_past_);
+      outputs_[*use.output].stays_on_device = true;
     }
   }
 }
@@ -69,7 +71,7 @@ void Transaction::read(const VariableUse& use, Entry& entry) {
 
     // A plan may be asked for with a shape alone.
     const Tensor start =
-        input.data() == nullptr && input.element_count() > 0 ? input : deep_copy(input);
+        input.data() == nullptr && input.element_count() > 0 ? input : deep_copy(to_host(input));
     entry.restart = Variable::starting_at(start, /*is_default=*/false);
   } else if (!entry.slot->is_set()) {
     if (const Tensor start = default_start(use)) {

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/data_types.h"
+#include "base/errors.h"
 #include "base/memory_budget.h"
 
 namespace headrace {
@@ -29,6 +30,7 @@ Result convert(Source value) {
 
 template <class Result>
 std::vector<Result> read_as(const Tensor& tensor) {
+  require_on_host(tensor);
   MemoryBudget::require_room(tensor.element_count(), sizeof(Result));
   std::vector<Result> values;
   values.reserve(tensor.element_count());
@@ -55,7 +57,30 @@ Tensor make_from(DataType dtype, const Shape& shape, std::span<const Source> val
 
 }  // namespace
 
+Range reach_of(const Tensor& tensor) {
+  if (tensor.element_count() == 0) {
+    return {};
+  }
+
+  const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
+  Range reach{0, element_bytes};
+
+  for (std::size_t axis = 0; axis < tensor.shape().size(); ++axis) {
+    const std::int64_t bytes = (tensor.shape()[axis] - 1) * tensor.strides()[axis] * element_bytes;
+    reach.first += std::min<std::int64_t>(bytes, 0);
+    reach.count += std::abs(bytes);
+  }
+  return reach;
+}
+
+void require_on_host(const Tensor& tensor) {
+  if (!tensor.is_on_host()) {
+    fail<InputError>("the tensor is not in the CPU's memory");
+  }
+}
+
 void copy_elements(const Tensor& tensor, std::byte* target) {
+  require_on_host(tensor);
   const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
   const auto* source = static_cast<const std::byte*>(tensor.data());
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/layout.h"
+#include "base/range.h"
 #include "headrace/tensor.h"
 
 // Plain access to a tensor's elements on the host, for small tensors and rare operators.
@@ -42,6 +43,23 @@ void for_each_offset(const Shape& shape, const Strides& strides, const Visitor& 
 inline Tensor tensor_at(const Layout& layout, std::byte* start) {
   return {layout.dtype, layout.shape, layout.strides, start + layout.byte_offset};
 }
+
+/// The bytes from an array's lowest to its highest, counted from its first element.
+Range reach_of(const Tensor& tensor);
+
+/// Null for the host.
+inline const Device* device_of(const Tensor& tensor) {
+  return tensor.device_;
+}
+
+/// Says whose memory `view` points into.
+inline Tensor on_device(const Device* device, Tensor view) {
+  view.device_ = device;
+  return view;
+}
+
+/// Throws `InputError` for a tensor whose elements the host cannot read.
+void require_on_host(const Tensor& tensor);
 
 /// Copies the elements to `target` in row-major order.
 void copy_elements(const Tensor& tensor, std::byte* target);

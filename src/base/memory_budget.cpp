@@ -74,8 +74,8 @@ MemoryBudget* MemoryBudget::current() {
   return current_budget;
 }
 
-std::shared_ptr<void> MemoryBudget::charge(std::size_t bytes,
-                                           std::shared_ptr<void> (*allocate)(std::size_t)) {
+std::shared_ptr<void> MemoryBudget::charge(
+    std::size_t bytes, const std::function<std::shared_ptr<void>(std::size_t)>& allocate) {
   if (current_budget == nullptr) {
     return allocate(bytes);
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <new>
 #include <optional>
@@ -51,8 +52,8 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   static MemoryBudget* current();
 
   /// Calls `allocate(bytes)` if they fit the current budget, and throws `OutOfMemory` if not.
-  static std::shared_ptr<void> charge(std::size_t bytes,
-                                      std::shared_ptr<void> (*allocate)(std::size_t));
+  static std::shared_ptr<void> charge(
+      std::size_t bytes, const std::function<std::shared_ptr<void>(std::size_t)>& allocate);
 
   /// Refunds memory that lives on, but no longer as the model's.
   static void disown(const std::shared_ptr<void>& memory);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory.h"
@@ -52,6 +53,7 @@ Tensor Tensor::copy_of(DataType dtype, const Shape& shape, std::span<const std::
 
 Tensor Tensor::sequence(DataType dtype, std::vector<Tensor> items) {
   for (const Tensor& item : items) {
+    require_on_host(item);
     if (!item.is_array() || item.dtype() != dtype) {
       fail<InputError>("a sequence of {} arrays cannot hold {}", dtype,
                        item.is_array() ? name_of(item.dtype()) : "anything else");
@@ -87,6 +89,7 @@ bool Tensor::is_contiguous() const {
 }
 
 std::size_t Tensor::checked_count(DataType expected) const {
+  require_on_host(*this);
   if (dtype_ != expected) {
     fail<InputError>("the tensor holds {}, not {}", dtype_, expected);
   }

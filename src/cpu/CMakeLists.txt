@@ -20,7 +20,6 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   machine.cpp
   matmul.cpp
   matrix_unit.cpp
-  narrow_casts.cpp
   normalize.cpp
   pack_filters.cpp
   pack_matrix.cpp
@@ -67,7 +66,7 @@ target_compile_definitions(headrace_cpu PRIVATE
 set_source_files_properties(device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # These hold hundreds of plain loops, of which -O3 would make several versions each.
-set_source_files_properties(cast_routines.cpp function_routines.cpp narrow_casts.cpp
+set_source_files_properties(cast_routines.cpp function_routines.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # With all checks inline, each of the unrolled loops would take minutes to compile. Their loads and

@@ -35,9 +35,10 @@ class CpuDevice final : public Device {
     return allocate_pages(bytes);
   }
 
-  void copy(std::byte* destination, Place /*destination_place*/, const std::byte* source,
-            std::size_t bytes, DeviceStream* /*stream*/) const override {
-    std::copy_n(source, bytes, destination);
+  void copy(Address destination, Address source, std::size_t bytes,
+            DeviceStream* /*stream*/) const override {
+    std::copy_n(static_cast<const std::byte*>(source.pointer), bytes,
+                static_cast<std::byte*>(destination.pointer));
   }
 
   DeviceStreams make_streams(std::size_t count, int threads) const override {

@@ -58,7 +58,9 @@ class TransferKernel {
       : device_(device), bytes_(operands.input(0).byte_count()) {}
 
   void launch(const Launch& launch) const {
-    device_->copy(launch.output(), Destination, launch.input(0), bytes_, launch.stream);
+    constexpr Place origin = Destination == Place::device ? Place::staging : Place::device;
+    device_->copy({launch.output(), Destination}, {const_cast<std::byte*>(launch.input(0)), origin},
+                  bytes_, launch.stream);
   }
 
  private:
@@ -162,7 +164,8 @@ std::vector<TensorHandle> Emitter::launch(const TensorKernel& kernel, ValueId pa
 KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
                               const std::vector<TensorHandle>& inputs,
                               const std::vector<TensorHandle>& outputs, KernelCall call) {
-  const TensorKernelSetup setup{target_.threads, static_cast<int>(inputs.size()), kernel.cost};
+  const TensorKernelSetup setup{target_.threads, static_cast<int>(inputs.size()), kernel.cost,
+                                target_.allows_tf32 ? 1 : 0, &target_.device};
   KernelCall prepare{.kernel = kernel.prepare, .results = {Result::of<PreparedKernel>()}};
   prepare.inputs.reserve(2 + inputs.size() + outputs.size());
   prepare.inputs = {parameters, constant(setup).id};
@@ -254,10 +257,10 @@ TensorHandle Emitter::view(const TensorHandle& tensor, Handle<Layout> layout) {
   return {apply<&shape_of>("shape_of", layout), layout, tensor.data};
 }
 
-Handle<Buffer> Emitter::deliver(const TensorHandle& tensor) {
-  const TensorHandle source = bring_to(Place::host, tensor);
+Handle<Buffer> Emitter::deliver(const TensorHandle& tensor, Place place) {
+  const TensorHandle source = bring_to(place, tensor);
   return copy(
-      source, {tensor.shape, tensor.shape}, Place::host,
+      source, {tensor.shape, tensor.shape}, place,
       {.earliest_stage = Stage::run, .is_distinct = true, .moves = {{source, source.shape}}});
 }
 

@@ -47,6 +47,12 @@ class Emitter {
   /// The device whose kernels `kernel_for` gives.
   const Device& device() const { return device_at(place_); }
 
+  /// The target's, unless that is one which the host's kernels lack and they are next.
+  DataType precision() const {
+    const bool is_lacking = device().is_host() && target_.precision == DataType::float16;
+    return is_lacking ? DataType::float32 : target_.precision;
+  }
+
   template <class T>
   Handle<T> constant(T value) {
     return graph_.constant(std::move(value));
@@ -137,7 +143,7 @@ class Emitter {
   TensorHandle view(const TensorHandle& tensor, Handle<Layout> layout);
 
   /// Puts the tensor in a buffer that the caller provides; where it can, its producer writes there.
-  Handle<Buffer> deliver(const TensorHandle& tensor);
+  Handle<Buffer> deliver(const TensorHandle& tensor, Place place = Place::host);
 
   Handle<Integers> integers(const TensorHandle& tensor);
 

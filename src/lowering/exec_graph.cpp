@@ -132,12 +132,12 @@ void ExecGraph::release(const Kernel& kernel, ValueId value) {
   }
 }
 
-const ExecGraph::Input& ExecGraph::add_input(bool is_key, bool is_scalar) {
+const ExecGraph::Input& ExecGraph::add_input(bool is_key, bool is_scalar, Place place) {
   const Stage data_stage = is_key ? Stage::shape : Stage::run;
 
   return inputs_.emplace_back(Input{
       .layout = {add_value({.type = &value_type_of<Layout>, .stage = Stage::shape})},
-      .data = {add_value({.type = &value_type_of<Buffer>, .stage = data_stage})},
+      .data = {add_value({.type = &value_type_of<Buffer>, .stage = data_stage, .place = place})},
       .is_scalar = is_scalar,
   });
 }

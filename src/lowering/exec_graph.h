@@ -258,7 +258,7 @@ class ExecGraph {
   void release(const Kernel& kernel, ValueId value);
 
   /// The data of a key input is a value of the shape stage.
-  const Input& add_input(bool is_key, bool is_scalar);
+  const Input& add_input(bool is_key, bool is_scalar, Place place = Place::host);
 
   Handle<Tensor> add_dynamic_input();
 

@@ -144,8 +144,8 @@ class Flattener {
       const bool is_key = graph_.stage_of(input.data.id) == Stage::shape;
       const auto position = static_cast<std::uint32_t>(program().inputs.size());
 
-      program().inputs.push_back(
-          {slot_of(input.layout.id), slot_of(input.data.id), is_key, input.is_scalar});
+      program().inputs.push_back({slot_of(input.layout.id), slot_of(input.data.id), is_key,
+                                  input.is_scalar, graph_.place_of(input.data)});
       if (!is_key) {
         add_buffer(input.data.id, {.home = Home::input, .position = position});
       }

@@ -16,6 +16,9 @@ class LoweringListener {
   /// Work on weights may be lowered again, in each nested program that needs it.
   virtual void begin_node(const Node& /*node*/) {}
 
+  /// Between the two, for a node that the host computes at each call in place of another device.
+  virtual void leave_on_host(const Node& /*node*/) {}
+
   /// `stage` is the one that computes its results.
   virtual void end_node(const Node& /*node*/, Stage /*stage*/) {}
 

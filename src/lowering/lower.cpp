@@ -43,10 +43,15 @@ class RegionLowering {
     graph_.set_origin({});
     emit_.set_placement(Place::device, 0);
     add_outputs();
-    return flatten(std::move(graph_), target_.device, target_.threads);
+
+    Program program = flatten(std::move(graph_), target_.device, target_.threads);
+    program.is_resident = region_.is_resident;
+    return program;
   }
 
  private:
+  Place border_place() const { return region_.is_resident ? Place::device : Place::host; }
+
   void add_inputs() {
     const std::vector<bool> is_key = region_.find_key_inputs();
 
@@ -58,7 +63,8 @@ class RegionLowering {
       }
 
       const bool is_scalar = value->facts.shape && value->facts.shape->empty();
-      const ExecGraph::Input input = graph_.add_input(is_key[index], is_scalar);
+      const ExecGraph::Input input =
+          graph_.add_input(is_key[index], is_scalar, is_key[index] ? Place::host : border_place());
 
       TensorHandle tensor = emit_.view({.data = input.data}, input.layout);
       tensor.shape = shared_shape(emit_, value->facts, tensor.shape);
@@ -182,13 +188,24 @@ class RegionLowering {
                          !conversion.extends_input() && !has_effect_since(first_kernel), origin});
 
       if (target_.listener != nullptr) {
-        target_.listener->end_node(node,
-                                   node.outputs.empty() ? Stage::run : stage_of(node.output()));
+        report_end(node);
       }
     } catch (Error& error) {
       add_context(error, node.describe());
       throw;
     }
+  }
+
+  void report_end(const Node& node) {
+    const Stage stage = node.outputs.empty() ? Stage::run : stage_of(node.output());
+    const auto* result =
+        node.outputs.empty() ? nullptr : std::get_if<TensorHandle>(&lowered(node.output()));
+
+    if (!target_.device.is_host() && stage == Stage::run && !node.findings.is_view &&
+        (result == nullptr || !emit_.is_on_device(*result))) {
+      target_.listener->leave_on_host(node);
+    }
+    target_.listener->end_node(node, stage);
   }
 
   void add_outputs() {
@@ -211,7 +228,7 @@ class RegionLowering {
       } else if (extended_inputs_.contains(index)) {
         graph_.add_output(name, tensor->data.id, extended_inputs_.at(index));
       } else {
-        graph_.add_output(name, emit_.deliver(*tensor).id);
+        graph_.add_output(name, emit_.deliver(*tensor, border_place()).id);
       }
     }
   }

@@ -25,6 +25,9 @@ struct Region {
   /// Those of the graph. Their members that are not among the nodes are left out.
   std::span<const SliceRegion> slice_regions{};
 
+  /// As in `Program`.
+  bool is_resident = false;
+
   static Region whole(const Graph& graph);
 
   /// Per input, whether a rule reads its elements, which makes them part of a plan's key.

@@ -80,6 +80,9 @@ struct Target {
   /// What `operand_type` takes.
   DataType precision = DataType::float32;
 
+  /// As in `Operands`.
+  bool allows_tf32 = false;
+
   /// May be null.
   LoweringListener* listener = nullptr;
 

@@ -40,6 +40,7 @@ void wait_for_event(const KernelContext& context) {
 
   if (signal.lane == 0) {
     context.call->interruption->wait(lanes.event(signal.event));
+    lanes.report_failures();
   } else {
     lanes.stream(signal.lane)->wait(lanes.event(signal.event));
   }

@@ -63,7 +63,8 @@ Operands gather_operands(const KernelContext& context, std::vector<const Layout*
 
   const auto& setup = context.input<TensorKernelSetup>(1);
   const std::span layouts(storage);
-  return {layouts.first(setup.input_count), layouts.subspan(setup.input_count), setup.threads};
+  return {layouts.first(setup.input_count), layouts.subspan(setup.input_count), setup.threads,
+          setup.allows_tf32 != 0, setup.device};
 }
 
 Launch gather_launch(const KernelContext& context, bool has_workspace) {

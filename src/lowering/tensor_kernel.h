@@ -33,6 +33,11 @@ struct TensorKernelSetup {
   int threads = 1;
   int input_count = 0;
   CostRule cost = &cost_of_pass;
+
+  /// As in `Operands`. It is this wide to leave no padding, since equal bytes merge constants.
+  std::int64_t allows_tf32 = 0;
+
+  const Device* device = nullptr;
 };
 
 struct PreparedKernel {

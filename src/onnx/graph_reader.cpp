@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <unordered_set>
 
 #include "base/data_types.h"
 #include "base/errors.h"
+#include "base/flat_map.h"
 #include "base/memory_budget.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_reader.h"
@@ -185,6 +185,21 @@ Attribute select_member(AttributeMembers members, Storage& storage) {
   }
 }
 
+/// In a large graph, growing them would be a tenth of the load.
+void reserve_lists(std::string_view bytes, GraphSource& graph) {
+  std::size_t nodes = 0;
+  std::size_t constants = 0;
+
+  for (Message message(bytes); const auto field = message.next();) {
+    nodes += field->number<GraphField>() == GraphField::node ? 1 : 0;
+    constants += field->number<GraphField>() == GraphField::initializer ? 1 : 0;
+  }
+
+  MemoryBudget::require_room(static_cast<std::int64_t>(nodes + constants), sizeof(NodeSource));
+  graph.nodes.reserve(std::min(nodes, max_nodes));
+  graph.constants.reserve(std::min(constants, max_nodes));
+}
+
 }  // namespace
 
 std::string normalized_domain(std::string domain) {
@@ -209,7 +224,8 @@ GraphSource GraphReader::read_graph(std::string_view bytes, std::size_t depth) {
   }
 
   GraphSource graph;
-  std::unordered_set<std::string> initialized;
+  FlatSet<std::string> initialized;
+  reserve_lists(bytes, graph);
 
   for (Message message(bytes); const auto field = message.next();) {
     switch (field->number<GraphField>()) {

@@ -1,1 +1,1 @@
-headrace_layer(primitives SOURCES cost.cpp pointwise.cpp rows.cpp)
+headrace_layer(primitives SOURCES attention.cpp cost.cpp pointwise.cpp rows.cpp)

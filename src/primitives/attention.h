@@ -28,4 +28,7 @@ struct AttentionParameters {
 inline constexpr Primitive<AttentionParameters> attention_primitive{"attention",
                                                                     &cost_of_attention};
 
+/// A stored layout for that output, in which joining the heads of each query needs no copy.
+Layout with_heads_inside(const Layout& dense);
+
 }  // namespace headrace

@@ -31,4 +31,27 @@ inline constexpr Primitive<AxisParameters> concatenate_primitive{"concatenate"};
 /// Output: the data's shape, with the axis replaced by the shape of the indices.
 inline constexpr Primitive<AxisParameters> gather_primitive{"gather", &cost_of_gather};
 
+/// How a tensor of indices picks blocks of neighbouring elements out of dense data. For each of the
+/// positions, in row-major order, it has one index for each of `sizes`.
+struct IndexedBlocks {
+  /// The positions, and how far into the data each of their axes moves by itself.
+  Shape positions;
+  Strides position_strides;
+
+  /// The axes of the data that the indices move along.
+  Shape sizes;
+  Strides strides;
+
+  std::int64_t block_size = 1;
+};
+
+// The host has no kernels for these two, since its operators bring faster ones of their own.
+
+/// Inputs: dense data, and dense int64 indices as for `gather`. Output: the blocks.
+inline constexpr Primitive<IndexedBlocks> gather_blocks_primitive{"gather_indexed"};
+
+/// Inputs: the same, then the dense blocks to put there. Where an index repeats, the last counts.
+/// Output: the data with those blocks.
+inline constexpr Primitive<IndexedBlocks> scatter_blocks_primitive{"scatter"};
+
 }  // namespace headrace

@@ -1,6 +1,8 @@
 #include "primitives/pointwise.h"
 
 #include "base/data_types.h"
+#include "base/errors.h"
+#include "primitives/scalar_math.h"
 
 namespace headrace {
 namespace {
@@ -96,6 +98,10 @@ const FunctionFacts& facts_of(Function function) {
 }
 
 }  // namespace
+
+void scalar::refuse_division(const std::string& dividend) {
+  fail<InputError>("the integer {} is divided by zero", dividend);
+}
 
 std::string_view name_of(Function function) {
   return facts_of(function).name;

@@ -11,7 +11,7 @@ namespace headrace {
 inline constexpr std::int64_t least_rounded_depth = 32;
 
 /// The type that both operands are rounded to, in a float32 sum of `depth` products. `precision` is
-/// the model's: float32 or bfloat16.
+/// the model's: float32, bfloat16, or on a GPU float16.
 constexpr DataType operand_type(DataType precision, std::int64_t depth) {
   return depth >= least_rounded_depth ? precision : DataType::float32;
 }

@@ -31,6 +31,7 @@
 
 namespace headrace {
 
+class Device;
 class DeviceStream;
 
 /// Names a primitive, and ties it to the type of its parameters.
@@ -49,6 +50,12 @@ struct Operands {
 
   /// The most threads that a launch may use, the caller's included.
   int threads = 1;
+
+  /// Whether products may round float32 operands to TF32's ten bits of fraction.
+  bool allows_tf32 = false;
+
+  /// The model's, for a kernel of a kind of device that a machine may have several of.
+  const Device* device = nullptr;
 
   const Layout& input(std::size_t index) const { return *inputs[index]; }
 

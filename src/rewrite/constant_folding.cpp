@@ -40,6 +40,7 @@ std::optional<std::vector<Value*>> fold_constants(Graph& graph, const Node& node
   // Rounding would save nothing here.
   Target exact = target;
   exact.precision = DataType::float32;
+  exact.allows_tf32 = false;
 
   const LoadedProgram program(lower(region, exact), target.device);
   std::vector<CallOutput> results(node.outputs.size());

@@ -1,7 +1,9 @@
 headrace_layer(runtime
   SOURCES
     arena.cpp
-    executor.cpp
+    border.cpp
+  device_tensors.cpp
+  executor.cpp
     frame.cpp
     interruption.cpp
     lanes.cpp
@@ -9,7 +11,9 @@ headrace_layer(runtime
     memory_plan.cpp
     observed_steps.cpp
     plan_cache.cpp
-    shape_plan.cpp
+    replays.cpp
+  segment_runner.cpp
+  shape_plan.cpp
     shared_weights.cpp
     slice_plan.cpp
     slice_runner.cpp

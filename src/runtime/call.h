@@ -30,6 +30,9 @@ struct CallOutput {
 
   /// Going in, the caller's buffer or no tensor. Coming out, the result if it was requested.
   Tensor tensor;
+
+  /// Whether a result without a buffer is left on the program's device, if that is not the host.
+  bool stays_on_device = false;
 };
 
 }  // namespace headrace

@@ -4,8 +4,8 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory_budget.h"
-#include "runtime/first_failure.h"
-#include "runtime/lanes.h"
+#include "runtime/device_tensors.h"
+#include "runtime/segment_runner.h"
 
 namespace headrace {
 namespace {
@@ -37,50 +37,8 @@ class EndOfCall {
   Frame& frame_;
 };
 
-/// What the segments of one call share, whichever threads run them.
-class SegmentRunner {
- public:
-  SegmentRunner(Frame& frame, const Lanes& lanes, std::span<const Segment> segments,
-                const Call& call)
-      : frame_(frame),
-        lanes_(lanes),
-        segments_(segments),
-        call_(call),
-        failure_(*call.interruption) {}
-
-  /// When it returns, either all work is done or the call is stopped.
-  void issue_all() noexcept {
-    failure_.guard([&] {
-      for (std::size_t index = 0; index < segments_.size(); ++index) {
-        call_.interruption->check();
-
-        if (DeviceStream* stream = lanes_.stream(segments_[index].lane)) {
-          stream->issue({&run_segment, this, index});
-        } else {
-          run_segment(this, index);
-        }
-      }
-    });
-  }
-
-  /// Only once no segment is running.
-  [[noreturn]] void throw_failure() const { failure_.rethrow(); }
-
- private:
-  static void run_segment(void* context, std::size_t index) noexcept {
-    auto& self = *static_cast<SegmentRunner*>(context);
-    const Segment& segment = self.segments_[index];
-
-    self.failure_.guard([&] {
-      self.frame_.run(segment.steps, self.call_, segment.lane, self.lanes_.stream(segment.lane));
-    });
-  }
-
-  Frame& frame_;
-  const Lanes& lanes_;
-  std::span<const Segment> segments_;
-  const Call& call_;
-  FirstFailure failure_;
+struct EndBorder {
+  void operator()(Border* border) const { border->end(); }
 };
 
 }  // namespace
@@ -93,11 +51,17 @@ Executor::Executor(const LoadedProgram& loaded, Role role)
               Arena(loaded.device(), Place::device)},
       frame_(program_, Stage::run, loaded.frame().frames()) {
   frame_.create_outputs();
+  if (program_.is_resident) {
+    border_.emplace(program_, loaded.device());
+  }
 }
 
 Executor::~Executor() {
-  Interruption none;
-  settle(none);
+  try {
+    Interruption none;
+    settle(none);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a device that has failed is at rest
+  }
 }
 
 const ShapePlan& Executor::plan(std::span<const Tensor> inputs,
@@ -134,8 +98,41 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
   call.interruption->check();
   settle(*call.interruption);
 
-  const std::span<const Step> steps = plan(inputs, outputs).steps();
+  plan(inputs, outputs);
   provide_outputs(outputs);
+
+  if (border_) {
+    run_across_border(inputs, outputs, call);
+  } else {
+    run_plan(inputs, outputs, call);
+  }
+}
+
+void Executor::run_across_border(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                                 const Call& call) {
+  const std::unique_ptr<Border, EndBorder> ending(&*border_);
+
+  try {
+    border_->enter(inputs, outputs, replays_.has_seen(*plan_), *call.interruption);
+    run_plan(border_->inputs(), border_->outputs(), call);
+    border_->leave(*call.interruption);
+  } catch (...) {
+    if (border_->lends_callers_memory()) {
+      Interruption none;
+      settle(none);
+    }
+    throw;
+  }
+
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    if (program_.outputs[position].is_dynamic) {
+      outputs[position] = border_->outputs()[position];
+    }
+  }
+}
+
+void Executor::run_plan(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                        const Call& call) {
   place_buffers(inputs, outputs);
 
   const EndOfCall end(program_, frame_);
@@ -148,7 +145,7 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
   if (program_.lanes) {
     run_lanes(call);
   } else {
-    frame_.run(steps, call);
+    frame_.run(plan_->steps(), call);
   }
   collect_dynamic_outputs(outputs);
 }
@@ -157,7 +154,10 @@ void Executor::run_lanes(const Call& call) {
   frame_.run(plan_->steps().first(1), call);
   auto& lanes = frame_.frames().at<Lanes>(*program_.lanes);
 
-  SegmentRunner runner(frame_, lanes, plan_->segments(), call);
+  // An observer must see each kernel, and a recording is of the executor's own streams.
+  const bool may_replay = !addresses_.empty() && call.observer == nullptr && call.streams.empty();
+  SegmentRunner runner(frame_, lanes, *plan_, call,
+                       may_replay ? replays_.find(plan_, addresses_) : nullptr);
   runner.issue_all();
 
   if (call.interruption->is_stopped()) {
@@ -172,6 +172,9 @@ void Executor::settle(Interruption& interruption) {
     frame_.frames().at<Lanes>(*program_.lanes).settle(interruption);
     abandoned_plan_.reset();
   }
+  if (border_) {
+    border_->settle(interruption);
+  }
 }
 
 void Executor::provide_outputs(std::span<CallOutput> outputs) const {
@@ -185,6 +188,8 @@ void Executor::provide_outputs(std::span<CallOutput> outputs) const {
     Tensor& tensor = outputs[position].tensor;
     if (tensor) {
       check_buffer(output, tensor, layout.dtype, layout.shape);
+    } else if (is_left_on_device(outputs[position])) {
+      tensor = empty_on(loaded_.device(), layout.dtype, layout.shape);
     } else {
       tensor = Tensor::empty(layout.dtype, layout.shape);
     }
@@ -197,6 +202,10 @@ void Executor::place_buffers(std::span<const Tensor> inputs, std::span<const Cal
   std::array<std::byte*, place_count> arenas{};
   for (std::size_t place = 0; place < place_count; ++place) {
     arenas[place] = arenas_[place].reserve(memory.arena_bytes[place]);
+  }
+
+  if (!loaded_.device().is_host()) {
+    list_addresses(arenas, inputs, outputs);
   }
 
   frame_.use_fences(memory.fences, arenas[index_of(Place::host)]);
@@ -212,6 +221,23 @@ void Executor::place_buffers(std::span<const Tensor> inputs, std::span<const Cal
   });
 }
 
+void Executor::list_addresses(std::span<std::byte* const> arenas, std::span<const Tensor> inputs,
+                              std::span<const CallOutput> outputs) {
+  addresses_ = {arenas[index_of(Place::staging)], arenas[index_of(Place::device)]};
+
+  for (const ProgramBuffer& buffer : program_.buffers) {
+    if (buffer.place == Place::device && buffer.home == ProgramBuffer::Home::input) {
+      addresses_.push_back(inputs[buffer.position].data());
+    } else if (buffer.place == Place::device && buffer.home == ProgramBuffer::Home::output) {
+      addresses_.push_back(outputs[buffer.position].tensor.data());
+    }
+  }
+}
+
+bool Executor::is_left_on_device(const CallOutput& output) const {
+  return program_.is_resident && output.stays_on_device;
+}
+
 void Executor::collect_dynamic_outputs(std::span<CallOutput> outputs) const {
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const ProgramOutput& output = program_.outputs[position];
@@ -222,9 +248,17 @@ void Executor::collect_dynamic_outputs(std::span<CallOutput> outputs) const {
     const auto& result = frame_.frames().at<Tensor>(output.slot);
     Tensor& tensor = outputs[position].tensor;
 
+    if (!tensor && result.is_array() && is_left_on_device(outputs[position])) {
+      tensor = empty_on(loaded_.device(), result.dtype(), result.shape());
+    }
+
     if (tensor) {
       check_buffer(output, tensor, result.dtype(), result.shape());
-      copy_elements(result, static_cast<std::byte*>(tensor.data()));
+      if (tensor.is_on_host()) {
+        copy_elements(result, static_cast<std::byte*>(tensor.data()));
+      } else {
+        upload(result, tensor);
+      }
       continue;
     }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "runtime/arena.h"
+#include "runtime/border.h"
 #include "runtime/loaded_program.h"
+#include "runtime/replays.h"
 
 namespace headrace {
 
@@ -20,7 +22,8 @@ class Executor {
   const Program& program() const { return program_; }
 
   /// Takes one entry per input and one per output of the program. The inputs have the types and
-  /// ranks that it was lowered for, and the caller's buffers are contiguous.
+  /// ranks that it was lowered for, and the caller's buffers are contiguous. A tensor may be on the
+  /// device only where the program has it there.
   /// However it ends, nothing touches the caller's memory afterwards.
   void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call = {});
 
@@ -29,12 +32,18 @@ class Executor {
 
  private:
   void run_call(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call);
+  void run_across_border(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                         const Call& call);
+  void run_plan(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call);
   void run_lanes(const Call& call);
   void settle(Interruption& interruption);
 
   void provide_outputs(std::span<CallOutput> outputs) const;
   void place_buffers(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
+  void list_addresses(std::span<std::byte* const> arenas, std::span<const Tensor> inputs,
+                      std::span<const CallOutput> outputs);
   void collect_dynamic_outputs(std::span<CallOutput> outputs) const;
+  bool is_left_on_device(const CallOutput& output) const;
 
   const LoadedProgram& loaded_;
   const Program& program_;
@@ -49,6 +58,13 @@ class Executor {
 
   std::array<Arena, place_count> arenas_;
   Frame frame_;
+
+  /// For a resident program.
+  std::optional<Border> border_;
+
+  /// On a device other than the host: all addresses that this call's launches depend on.
+  std::vector<const void*> addresses_;
+  Replays replays_;
 };
 
 }  // namespace headrace

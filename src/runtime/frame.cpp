@@ -103,9 +103,17 @@ void Frame::run(std::span<const Step> steps, const Call& call, std::size_t lane,
   Interruption& interruption = *call.interruption;
   const MemoryBudget::Scope charging(call.budget);
 
+  const auto begin_step = [&](const Step& step) {
+    interruption.check();
+    if (stream != nullptr) {
+      const auto& origin = program_.details[step.index].origin;
+      stream->node_description = origin == nullptr ? nullptr : &origin->description;
+    }
+  };
+
   if (call.observer == nullptr) {
     run_steps(steps, cursors_[lane], context, [&](const Step& step) {
-      interruption.check();
+      begin_step(step);
       step.run(context);
     });
     return;
@@ -115,7 +123,7 @@ void Frame::run(std::span<const Step> steps, const Call& call, std::size_t lane,
   context.call = &observed.call();
 
   run_steps(steps, cursors_[lane], context, [&](const Step& step) {
-    interruption.check();
+    begin_step(step);
     observed.run(program_.details[step.index], context);
   });
 }

@@ -33,6 +33,12 @@ std::string Lanes::describe() const {
   return text;
 }
 
+void Lanes::report_failures() const {
+  for (const std::shared_ptr<DeviceStream>& stream : own_streams_) {
+    stream->report_failure();
+  }
+}
+
 void Lanes::abandon() noexcept {
   for (std::size_t index = 0; index < abandoned_ends_.size(); ++index) {
     DeviceStream& stream = *streams_[index + 1];
@@ -42,12 +48,19 @@ void Lanes::abandon() noexcept {
 }
 
 void Lanes::settle(Interruption& interruption) {
-  for (const std::unique_ptr<DeviceEvent>& end : abandoned_ends_) {
+  // The call that this work was for has ended, with an error of its own.
+  const auto ignoring_errors = [](const auto& action) {
     try {
-      interruption.wait(*end);
-    } catch (const Error&) {
-      // The call that this work was for has ended, with an error of its own.
+      action();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     }
+  };
+
+  for (const std::unique_ptr<DeviceEvent>& end : abandoned_ends_) {
+    ignoring_errors([&] { interruption.wait(*end); });
+  }
+  for (const std::shared_ptr<DeviceStream>& stream : own_streams_) {
+    ignoring_errors([&] { stream->report_failure(); });
   }
 }
 

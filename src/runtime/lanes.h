@@ -37,6 +37,9 @@ class Lanes {
 
   DeviceEvent& event(std::size_t index) const { return *events_[index]; }
 
+  /// Throws the error of a kernel that has failed on the device since it was launched.
+  void report_failures() const;
+
   /// Gives up the call's work. A device may go on with some, in memory that the executor owns.
   void abandon() noexcept;
 

@@ -128,6 +128,9 @@ struct ProgramInput {
   /// Whether a vector of one element passes for it.
   bool is_scalar = false;
 
+  /// Where the steps expect its elements.
+  Place place = Place::host;
+
   /// Whether an output extends it. Then its strides matter even while it is empty.
   bool is_extended = false;
 
@@ -225,6 +228,9 @@ struct Program {
 
   /// In the order of their steps.
   std::vector<ProgramRegion> regions;
+
+  /// Whether its inputs and outputs are in a device's memory, but for keys and dynamic values.
+  bool is_resident = false;
 
   /// 0 unless it is the body of a region.
   std::size_t depth = 0;

@@ -11,7 +11,8 @@ namespace {
 
 /// Strides that make no difference must not make different plans.
 bool strides_matter(const ProgramInput& input, const Tensor& tensor) {
-  return input.is_extended || (!input.is_key && !tensor.is_contiguous());
+  const bool is_copied = input.is_key || (input.place == Place::device && tensor.is_on_host());
+  return input.is_extended || (!is_copied && !tensor.is_contiguous());
 }
 
 void set_input(const ProgramInput& input, const Tensor& tensor, const Frames& frames) {

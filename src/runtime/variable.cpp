@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/memory.h"
+#include "runtime/device_tensors.h"
 
 namespace headrace {
 namespace {
@@ -44,7 +45,7 @@ Variable::Snapshot Variable::snapshot() const {
   Snapshot snapshot = state_;
   if (value()) {
     snapshot.value = Tensor::empty(value().dtype(), value().shape());
-    copy_runs(value(), snapshot.value);
+    copy_runs(to_host(value()), snapshot.value);
   }
   return snapshot;
 }
@@ -56,7 +57,8 @@ void Variable::reset() {
 }
 
 bool Variable::reserve(const Shape& shape) {
-  if (capacity_ && std::ranges::equal(shape, *capacity_, std::less_equal())) {
+  if (capacity_ && value().is_on_host() &&
+      std::ranges::equal(shape, *capacity_, std::less_equal())) {
     return false;
   }
 
@@ -69,7 +71,7 @@ bool Variable::reserve(const Shape& shape) {
   const Layout layout = Layout::dense(value().dtype(), capacity);
   const std::shared_ptr<void> memory = allocate_pages(layout.byte_count());
   Tensor moved(layout.dtype, value().shape(), layout.strides, memory.get(), memory);
-  copy_runs(value(), moved);
+  copy_runs(to_host(value()), moved);
 
   state_.value = std::move(moved);
   capacity_ = capacity;
@@ -83,11 +85,13 @@ void Variable::extend(const Shape& shape) noexcept {
 
 Tensor Variable::replace(Tensor value) noexcept {
   const bool is_reusable = capacity_ == value.shape() && state_.value.shape() == value.shape() &&
-                           state_.value.dtype() == value.dtype();
+                           state_.value.dtype() == value.dtype() &&
+                           device_of(state_.value) == device_of(value);
 
   // A tensor that passes for contiguous may have any stride along an axis of size 1.
   capacity_ = value.shape();
-  value = {value.dtype(), value.shape(), dense_strides(value.shape()), value.data(), value.owner()};
+  value = on_device(device_of(value), {value.dtype(), value.shape(), dense_strides(value.shape()),
+                                       value.data(), value.owner()});
 
   std::swap(state_.value, value);
   state_.is_at_start = false;

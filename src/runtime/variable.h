@@ -29,13 +29,13 @@ class Variable {
 
   static Variable starting_at(const Tensor& start, bool is_default);
 
-  /// Any strides. Absent if the variable has none.
+  /// Any strides, on any device. Absent if the variable has none.
   const Tensor& value() const { return state_.value; }
 
   /// Whether it has a value that a user gave or a call assigned.
   bool is_set() const { return value() && !(state_.is_at_start && state_.has_default_start); }
 
-  /// The value in it is a copy.
+  /// The value in it is a copy, on the host.
   Snapshot snapshot() const;
 
   void reset();

@@ -167,3 +167,14 @@ def test_errors_share_a_base_and_cross_processes(error):
     assert type(copy) is error
     assert isinstance(copy, hr.Error)
     assert str(copy) == "why"
+
+
+def test_a_gpu_in_a_build_without_cuda():
+    with pytest.raises(hr.UnsupportedError, match="HEADRACE_CUDA=ON"):
+        load(ARITHMETIC, device="cuda")
+
+
+@pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "cuda:0x", "cuda0"])
+def test_a_name_that_is_no_device(name):
+    with pytest.raises(hr.InputError, match="the choices are 'cpu', 'cuda' and 'cuda:N'"):
+        load(ARITHMETIC, device=name)

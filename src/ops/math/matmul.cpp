@@ -118,9 +118,9 @@ void MatMul::convert(Conversion& node, Emitter& emit) const {
 
   std::vector<TensorHandle> operands = node.inputs();
   operands[0] = emit.with_dense_rows(left);
-  operands[1] = emit.launch(pack_matrix_primitive, {}, {right},
-                            emit.apply<&packed_shape>("packed_shape", right.shape,
-                                                      emit.constant(emit.target().precision)));
+  operands[1] = emit.launch(
+      pack_matrix_primitive, {}, {right},
+      emit.apply<&packed_shape>("packed_shape", right.shape, emit.constant(emit.precision())));
   node.set_output(
       emit.launch(matmul_primitive, parameters_, operands, node.output_shape(), product));
 }

@@ -92,7 +92,7 @@ TensorHandle FusedAttention::attend(std::vector<TensorHandle> operands, Handle<L
   operands[key] = transpose(operands[key], emit);
 
   AttentionParameters parameters = parameters_;
-  parameters.precision = emit.target().precision;
+  parameters.precision = emit.precision();
   return emit.launch(attention_primitive, parameters, operands, shape);
 }
 

@@ -166,7 +166,7 @@ TensorHandle Convolution::pack(const TensorHandle& weights, Emitter& emit) const
     return emit.launch(pack_transposed_filters_primitive, {}, {groups}, groups.shape);
   }
 
-  const Handle<DataType> precision = emit.constant(emit.target().precision);
+  const Handle<DataType> precision = emit.constant(emit.precision());
   return emit.launch(pack_filters_primitive, {}, {groups},
                      emit.apply<&packed_shape>("packed_shape", groups.shape, precision));
 }

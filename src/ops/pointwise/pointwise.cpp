@@ -82,9 +82,18 @@ Pointwise Pointwise::of(Function function, const std::vector<Value*>& operands) 
 }
 
 std::optional<Function> Pointwise::single_function() const {
+  if (program_.instruction_count != 1) {
+    return std::nullopt;
+  }
+
   const Instruction& first = program_.storage.front();
-  return program_ == single_instruction(first.function, first.dtype) ? std::optional(first.function)
-                                                                     : std::nullopt;
+  constexpr std::array<std::uint8_t, 3> in_order = {0, 1, 2};
+  const std::size_t arity = arity_of(first.function);
+
+  const bool is_plain =
+      program_.input_count == arity &&
+      std::equal(in_order.begin(), in_order.begin() + arity, first.operands.begin());
+  return is_plain ? std::optional(first.function) : std::nullopt;
 }
 
 std::string Pointwise::describe() const {

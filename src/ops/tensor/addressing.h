@@ -8,6 +8,7 @@
 #include "base/range.h"
 #include "graph/definition.h"
 #include "graph/inference.h"
+#include "primitives/movement.h"
 
 // The two ways in which a tensor of indices picks blocks out of dense data. Gathering and
 // scattering share them. Each has a rule for the shape of what is picked, and a walk that calls
@@ -86,6 +87,8 @@ class ElementAddressing {
     });
   }
 
+  IndexedBlocks blocks() const { return {shape_, strides_, {size_}, {stride_}}; }
+
  private:
   Shape shape_;
   Strides strides_;
@@ -131,30 +134,34 @@ class BlockAddressing {
     const std::int64_t first = parameters.batch_axes;
     const std::int64_t last = first + indices.back();
 
-    positions_ = {indices.begin(), indices.end() - 1};
-    position_strides_ = {strides.begin(), strides.begin() + first};
-    position_strides_.resize(positions_.size(), 0);
-    sizes_ = {data.begin() + first, data.begin() + last};
-    strides_ = {strides.begin() + first, strides.begin() + last};
-    block_size_ = element_count({data.begin() + last, data.end()});
+    blocks_.positions = {indices.begin(), indices.end() - 1};
+    blocks_.position_strides = {strides.begin(), strides.begin() + first};
+    blocks_.position_strides.resize(blocks_.positions.size(), 0);
+    blocks_.sizes = {data.begin() + first, data.begin() + last};
+    blocks_.strides = {strides.begin() + first, strides.begin() + last};
+    blocks_.block_size = element_count({data.begin() + last, data.end()});
   }
 
   template <class Visitor>
   void walk(const std::int64_t* indices, const Visitor& visit) const {
-    for_each_offset_by_rows(positions_, position_strides_, [&](std::int64_t offset) {
-      for (std::size_t axis = 0; axis < sizes_.size(); ++axis) {
-        offset += resolve_index(*indices++, sizes_[axis]) * strides_[axis];
+    for_each_offset_by_rows(blocks_.positions, blocks_.position_strides, [&](std::int64_t offset) {
+      for (std::size_t axis = 0; axis < blocks_.sizes.size(); ++axis) {
+        offset += resolve_index(*indices++, blocks_.sizes[axis]) * blocks_.strides[axis];
       }
-      visit(Range{offset, block_size_});
+      visit(Range{offset, blocks_.block_size});
     });
   }
 
+  const IndexedBlocks& blocks() const { return blocks_; }
+
  private:
-  Shape positions_;
-  Strides position_strides_;
-  Shape sizes_;
-  Strides strides_;
-  std::int64_t block_size_ = 0;
+  IndexedBlocks blocks_;
 };
+
+template <class Addressing>
+IndexedBlocks blocks_of(const typename Addressing::Parameters& parameters, const Layout& data,
+                        const Layout& indices) {
+  return Addressing(parameters, data.shape, indices.shape).blocks();
+}
 
 }  // namespace headrace

@@ -45,7 +45,9 @@ class IndexedGather final : public Operation {
   }
 
   void convert(Conversion& node, Emitter& emit) const {
-    if (RecordedAddressing::suits(node, emit)) {
+    if (!emit.device().is_host()) {
+      launch_on_blocks<Addressing>(gather_blocks_primitive, parameters_, node, emit);
+    } else if (RecordedAddressing::suits(node, emit)) {
       launch<RecordedAddressing>(RecordedAddressing::record<Addressing>(parameters_, node, emit),
                                  node, emit);
     } else {

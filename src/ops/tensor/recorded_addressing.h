@@ -81,4 +81,21 @@ class RecordedAddressing {
   Parameters parameters_;
 };
 
+/// For a node whose first inputs are the data and the indices, on a device other than the host.
+template <class Addressing>
+void launch_on_blocks(const Primitive<IndexedBlocks>& primitive,
+                      const typename Addressing::Parameters& parameters, Conversion& node,
+                      Emitter& emit) {
+  const TensorKernel kernel = emit.kernel_for(primitive);
+  const auto blocks = emit.apply<&blocks_of<Addressing>>(
+      "indexed_blocks", emit.constant(parameters), node.input(0).shape, node.input(1).shape);
+
+  std::vector<TensorHandle> operands = node.inputs();
+  for (TensorHandle& operand : operands) {
+    operand = emit.dense(operand);
+  }
+  node.set_outputs(
+      emit.launch(kernel, blocks.id, operands, {{node.output_shape(), node.output_shape()}}));
+}
+
 }  // namespace headrace

@@ -123,7 +123,10 @@ class Scatter final : public Operation {
   }
 
   void convert(Conversion& node, Emitter& emit) const {
-    if (RecordedAddressing::suits(node, emit)) {
+    // The other combinations must take the updates in order.
+    if (!emit.device().is_host() && parameters_.combination == Combination::replace) {
+      launch_on_blocks<Addressing>(scatter_blocks_primitive, parameters_.addressing, node, emit);
+    } else if (RecordedAddressing::suits(node, emit)) {
       const auto runs = RecordedAddressing::record<Addressing>(parameters_.addressing, node, emit);
       launch(emit.apply<&with_runs>("with_runs", runs, emit.constant(parameters_.combination)),
              node, emit);

@@ -4,6 +4,7 @@
 
 #include "allocation_hooks.h"
 #include "base/elements.h"
+#include "base/sanitizer.h"
 #include "graphs.h"
 
 namespace headrace::testing {
@@ -29,12 +30,18 @@ bool settles_to(std::int64_t held) {
 /// That must give the right result or `OutOfMemory`, after which it must give the right result.
 template <class Prepare, class Act>
 void fail_each_allocation(const Prepare& prepare, const Act& act, bool persists) {
+  const std::int64_t first = allocation_count();
   const std::string expected = fingerprint_of(act(prepare()));
+  const std::int64_t count = allocation_count() - first;
+
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
   const std::int64_t held = bytes_held();
   std::int64_t refusals = 0;
 
-  for (std::int64_t successes = 0, has_failed = 1; has_failed != 0; ++successes) {
+  // Under the sanitizer, trying them all would take minutes.
+  const std::int64_t step = has_address_sanitizer && count > 1000 ? 7 : 1;
+
+  for (std::int64_t successes = 0, has_failed = 1; has_failed != 0; successes += step) {
     {
       const auto subject = prepare();
       std::optional<TensorMap> results;

@@ -48,6 +48,26 @@ std::vector<float> run(const Model& model, const std::vector<float>& x = {-1, 2}
   return values_of<float>(model.run({{"x", Tensor::from(x, {std::ssize(x)})}}).at("y"));
 }
 
+#ifdef HEADRACE_ADDRESS_SANITIZER
+
+TEST(Plugin, ThatWritesPastATensorInTheArenaIsCaught) {
+  extension::Operator overrunning = own();
+  overrunning.converter =
+      extension::one_kernel({"overrun", [](const extension::Launch& launch) {
+                               const auto output = launch.output(0).values<float>();
+                               *static_cast<volatile float*>(output.data() + output.size()) = 0;
+                             }});
+
+  GraphBuilder graph;
+  const auto x = graph.input("x", DataType::float32, {"length"});
+  graph.output("y", graph.apply("Softmax", {graph.add_node("test.Own", {x})[0]}));
+
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_DEATH(run(Model::load(graph, {.plugins = {with(overrunning)}})), "use-after-poison");
+}
+
+#endif
+
 TEST(Plugin, BelongsToOneModel) {
   EXPECT_THAT(run(Model::load(one_node(), {.plugins = {with(own())}})), ElementsAre(0, 3));
   EXPECT_THAT([] { Model::load(one_node()); }, fails_with<UnsupportedError>("test.Own"));

@@ -127,17 +127,21 @@ std::shared_ptr<void> LateDevice::allocate(std::size_t bytes, Place place) const
   return place == Place::device ? std::shared_ptr<void>(memory, flip(memory.get())) : memory;
 }
 
-void LateDevice::copy(std::byte* destination, Place destination_place, const std::byte* source,
-                      std::size_t bytes, DeviceStream* stream) const {
+void LateDevice::copy(Address destination, Address source, std::size_t bytes,
+                      DeviceStream* stream) const {
   if (bytes == 0) {
     return;
   }
 
-  const bool uploads = destination_place == Place::device;
-  ++transfer_count_;
-  launch(stream,
-         [bytes, from = uploads ? source : reveal(source),
-          to = uploads ? reveal(destination) : destination] { std::copy_n(from, bytes, to); });
+  const auto visible = [](Address address) {
+    auto* pointer = static_cast<std::byte*>(address.pointer);
+    return address.place == Place::device ? reveal(pointer) : pointer;
+  };
+
+  transfer_count_ += destination.place == source.place ? 0 : 1;
+  launch(stream, [bytes, from = visible(source), to = visible(destination)] {
+    std::copy_n(from, bytes, to);
+  });
 }
 
 DeviceStreams LateDevice::make_streams(std::size_t count, int /*threads*/) const {

@@ -22,8 +22,8 @@ class LateDevice final : public Device {
 
   const Device& host() const override;
   std::shared_ptr<void> allocate(std::size_t bytes, Place place) const override;
-  void copy(std::byte* destination, Place destination_place, const std::byte* source,
-            std::size_t bytes, DeviceStream* stream) const override;
+  void copy(Address destination, Address source, std::size_t bytes,
+            DeviceStream* stream) const override;
   DeviceStreams make_streams(std::size_t count, int threads) const override;
   std::unique_ptr<DeviceEvent> make_event() const override;
 

@@ -7,14 +7,16 @@
 #include <limits>
 #include <type_traits>
 
-namespace headrace::cpu {
+#include "primitives/host_device.h"
 
-constexpr double power_of_two(int exponent) {
+namespace headrace {
+
+HOST_DEVICE constexpr double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
 }
 
 /// Below every normal number's for zero, and above for infinity and NaN.
-inline int exponent_of(double magnitude) {
+HOST_DEVICE inline int exponent_of(double magnitude) {
   return static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023;
 }
 
@@ -39,7 +41,7 @@ class FloatFormat {
   using Bits = std::conditional_t<(exponent_bits + fraction_bits < 8), std::uint8_t, std::uint16_t>;
 
   /// Rounds once, to nearest with ties to even.
-  static Bits encode(double value) {
+  HOST_DEVICE static Bits encode(double value) {
     const int sign = std::signbit(value) ? sign_bit : 0;
     int magnitude = std::min(round(std::abs(value)), highest + 1);
 
@@ -50,7 +52,7 @@ class FloatFormat {
       if (std::isnan(value)) {
         return static_cast<Bits>(sign ^ sign_bit);
       }
-      magnitude = std::min(magnitude, highest);
+      magnitude = std::min(magnitude, int{highest});
     } else if (specials == Specials::unsigned_zero && magnitude == 0) {
       return 0;
     }
@@ -58,7 +60,7 @@ class FloatFormat {
   }
 
   /// Exact.
-  static constexpr double decode(int bits) {
+  HOST_DEVICE static constexpr double decode(int bits) {
     const double sign = (bits & sign_bit) != 0 ? -1 : 1;
     const int magnitude = bits & (sign_bit - 1);
 
@@ -85,7 +87,7 @@ class FloatFormat {
       sign_bit - 1 - (specials == Specials::ieee ? hidden_bit : int{specials == Specials::nan});
 
   /// The bits of a magnitude, or more than `highest` if it is too large or NaN.
-  static int round(double magnitude) {
+  HOST_DEVICE static int round(double magnitude) {
     const int exponent = std::clamp(exponent_of(magnitude), 1 - bias, 1 << exponent_bits);
 
     // In this sum the last bit is worth the result's last bit, so the addition does the rounding.
@@ -97,21 +99,53 @@ class FloatFormat {
   }
 };
 
+/// A float of nothing but an exponent.
+struct PowerOfTwo {
+  static constexpr int bias = 127;
+  static constexpr std::uint8_t not_a_number = 0xff;
+
+  HOST_DEVICE static std::uint8_t encode(double value) {
+    const int field = exponent_of(std::abs(value)) + bias;
+    return field >= 0 && field < not_a_number ? static_cast<std::uint8_t>(field) : not_a_number;
+  }
+
+  HOST_DEVICE static constexpr double decode(int bits) {
+    return bits == not_a_number ? std::numeric_limits<double>::quiet_NaN()
+                                : power_of_two(bits - bias);
+  }
+};
+
+template <int width, bool is_signed>
+struct NarrowInteger {
+  static constexpr int count = 1 << width;
+
+  HOST_DEVICE static std::uint8_t encode(std::int8_t value) {
+    return static_cast<std::uint8_t>(value) & (count - 1);
+  }
+
+  HOST_DEVICE static constexpr double decode(int bits) {
+    bits &= count - 1;
+    return is_signed && bits >= count / 2 ? bits - count : bits;
+  }
+};
+
 /// A 16-bit float as a value.
 template <int fraction_bits>
 class HalfFloat {
  public:
-  explicit HalfFloat(double value) : bits_(Format::encode(value)) {}
+  HalfFloat() = default;
 
-  explicit operator double() const { return Format::decode(bits_); }
+  HOST_DEVICE explicit HalfFloat(double value) : bits_(Format::encode(value)) {}
+
+  HOST_DEVICE explicit operator double() const { return Format::decode(bits_); }
 
  private:
   using Format = FloatFormat<15 - fraction_bits, fraction_bits, Specials::ieee>;
 
-  std::uint16_t bits_;
+  std::uint16_t bits_ = 0;
 };
 
 using Float16 = HalfFloat<10>;
 using BFloat16 = HalfFloat<7>;
 
-}  // namespace headrace::cpu
+}  // namespace headrace

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lowering/kernel_registry.h"
+#include "runtime/device.h"
+
+// All that the rest of the library knows of CUDA. A build without it has absent.cpp behind this.
+
+namespace headrace::cuda {
+
+inline constexpr std::string_view device_name = "cuda";
+
+/// Throws `UnsupportedError` if there is no such GPU, or no driver.
+const Device& find_gpu(int ordinal);
+
+void register_kernels(KernelRegistry& registry);
+
+}  // namespace headrace::cuda

@@ -1,0 +1,213 @@
+#include "cuda/kernels/library_convolution.h"
+#include "cuda/kernels/registrar.h"
+#include "primitives/separable_convolution.h"
+
+namespace headrace::cuda {
+namespace {
+
+PixelWindow make_window(const Window& window, const Operands& operands) {
+  const Layout& input = operands.input(0);
+  PixelWindow result{.sample_stride = input.strides[0], .channels = operands.output().shape.back()};
+
+  const std::size_t first = max_window_rank - window.size();
+  std::ranges::copy(window, result.axes.begin() + first);
+  std::copy_n(input.strides.begin() + 1, window.size(), result.strides.begin() + first);
+  return result;
+}
+
+/// Both kinds of filters become float32 [filters, taps..., channels of a group], since cuDNN cannot
+/// give float32 sums of narrower ones. `channel_axis` is where the input has those channels.
+template <std::int64_t channel_axis>
+class PackFiltersKernel {
+ public:
+  static Layout stored_layout(const Layout& dense) {
+    const Shape shape = with_channels_last(dense).shape;
+    return Layout::dense(DataType::float32,
+                         {shape[0] * shape[1], element_count({shape.begin() + 2, shape.end()})});
+  }
+
+  PackFiltersKernel(NoParameters /*parameters*/, const Operands& operands)
+      : copy_(with_channels_last(operands.input(0)), DataType::float32) {}
+
+  void launch(const Launch& launch, GpuStream& stream) const {
+    copy_.launch(launch.input(0), launch.output(), stream);
+  }
+
+ private:
+  static Layout with_channels_last(const Layout& filters) {
+    PerAxis<std::int64_t> order;
+    for (std::int64_t axis = 0; axis < std::ssize(filters.shape); ++axis) {
+      if (axis != channel_axis) {
+        order.push_back(axis);
+      }
+    }
+    order.push_back(channel_axis);
+    return permuted(filters, order);
+  }
+
+  DenseCopy copy_;
+};
+
+/// cuDNN transforms them by itself, if its method needs that.
+class TransformFiltersKernel {
+ public:
+  static Layout stored_layout(const Layout& packed) { return Layout::dense(packed.dtype, {0}); }
+
+  TransformFiltersKernel(NoParameters /*parameters*/, const Operands& /*operands*/) {}
+
+  void launch(const Launch& /*launch*/, GpuStream& /*stream*/) const {}
+};
+
+class ConvolutionKernel {
+ public:
+  ConvolutionKernel(const ConvolutionParameters& parameters, const Operands& operands)
+      : epilogue_(parameters.epilogue, operands, operands.output().shape),
+        count_(operands.output().element_count()),
+        direct_{.window = make_window(parameters.window, operands),
+                .is_transposed = parameters.is_transposed,
+                .group_channels = operands.input(0).shape.back() / parameters.groups,
+                .group_filters = operands.output().shape.back() / parameters.groups} {
+    if (parameters.has_bias) {
+      bias_input_ = operands.inputs.size() - parameters.epilogue.input_count;
+    }
+    if (LibraryConvolution::suits(parameters, operands)) {
+      library_.emplace(parameters, operands);
+    }
+  }
+
+  std::size_t workspace_bytes() const { return library_ ? library_->workspace_bytes() : 0; }
+
+  void launch(const Launch& launch, GpuStream& stream) const {
+    const Finish finish{launch.output<float>(),
+                        bias_input_ ? launch.input<float>(*bias_input_) : nullptr,
+                        direct_.window.channels, epilogue_.bind(launch)};
+
+    if (!library_ || !library_->launch(launch, stream)) {
+      ConvolvePixels direct = direct_;
+      direct.window.input = launch.input<float>(0);
+      direct.filters = launch.input<float>(1);
+      direct.finish = finish;
+      stream.launch(direct, count_);
+    } else if (bias_input_ || !epilogue_.is_empty()) {
+      stream.launch(finish, count_);
+    }
+  }
+
+ private:
+  Epilogue epilogue_;
+  std::int64_t count_;
+  std::optional<std::size_t> bias_input_;
+  ConvolvePixels direct_;
+  std::optional<LibraryConvolution> library_;
+};
+
+/// The two convolutions in turn, with the first one's result in the workspace.
+class SeparableConvolutionKernel {
+ public:
+  SeparableConvolutionKernel(const SeparableParameters& parameters, const Operands& operands)
+      : first_pointwise_input_(first_depthwise_input + (parameters.depthwise.has_bias ? 1 : 0) +
+                               parameters.depthwise.epilogue.input_count) {
+    Shape shape = operands.output().shape;
+    shape.back() = operands.input(0).shape.back();
+    const Layout between = Layout::dense(DataType::float32, shape);
+    const Layout* result = &between;
+
+    Operands part = operands;
+    const auto depthwise_inputs = for_depthwise(operands.inputs);
+    part.inputs = depthwise_inputs;
+    part.outputs = {&result, 1};
+    depthwise_.emplace(parameters.depthwise, part);
+
+    ConvolutionParameters pointwise{.has_bias = parameters.has_bias,
+                                    .epilogue = parameters.epilogue};
+    for (const WindowAxis& axis : parameters.depthwise.window) {
+      pointwise.window.push_back({.input = axis.output, .output = axis.output});
+    }
+
+    const auto pointwise_inputs = for_pointwise(operands.inputs, result);
+    part.inputs = pointwise_inputs;
+    part.outputs = operands.outputs;
+    pointwise_.emplace(pointwise, part);
+
+    between_ = workspace_.add(between.byte_count());
+    inner_workspace_ =
+        workspace_.add(std::max(depthwise_->workspace_bytes(), pointwise_->workspace_bytes()));
+  }
+
+  std::size_t workspace_bytes() const { return workspace_.byte_count(); }
+
+  void launch(const Launch& launch, GpuStream& stream) const {
+    std::byte* between = Workspace::find(launch, between_);
+    std::byte* workspace = Workspace::find(launch, inner_workspace_);
+
+    depthwise_->launch({for_depthwise(launch.inputs), {&between, 1}, workspace}, stream);
+    pointwise_->launch(
+        {for_pointwise<const std::byte*>(launch.inputs, between), launch.outputs, workspace},
+        stream);
+  }
+
+ private:
+  static constexpr std::size_t pointwise_filters = 1;
+  static constexpr std::size_t first_depthwise_input = 2;
+
+  /// Pixels, filters, a bias and an epilogue's operands.
+  template <class T>
+  using Inputs = PerAxis<T>;
+
+  static_assert(2 + PointwiseProgram::max_inputs <= max_rank);
+
+  template <class T>
+  Inputs<T> for_depthwise(std::span<const T> all) const {
+    Inputs<T> inputs = {all[0]};
+    std::copy(all.begin() + first_depthwise_input, all.begin() + first_pointwise_input_,
+              std::back_inserter(inputs));
+    return inputs;
+  }
+
+  template <class T>
+  Inputs<T> for_pointwise(std::span<const T> all, T between) const {
+    Inputs<T> inputs = {between, all[pointwise_filters]};
+    std::ranges::copy(all.subspan(first_pointwise_input_), std::back_inserter(inputs));
+    return inputs;
+  }
+
+  std::size_t first_pointwise_input_;
+  std::optional<ConvolutionKernel> depthwise_;
+  std::optional<ConvolutionKernel> pointwise_;
+
+  Workspace workspace_;
+  std::size_t between_ = 0;
+  std::size_t inner_workspace_ = 0;
+};
+
+class PoolKernel {
+ public:
+  PoolKernel(const PoolParameters& parameters, const Operands& operands)
+      : function_{make_window(parameters.window, operands), parameters.pooling},
+        count_(operands.output().element_count()) {}
+
+  void launch(const Launch& launch, GpuStream& stream) const {
+    PoolPixels function = function_;
+    function.window.input = launch.input<float>(0);
+    function.output = launch.output<float>();
+    stream.launch(function, count_);
+  }
+
+ private:
+  PoolPixels function_;
+  std::int64_t count_;
+};
+
+}  // namespace
+
+void register_convolutions(KernelRegistry& registry) {
+  add_kernel<PackFiltersKernel<2>>(registry, pack_filters_primitive);
+  add_kernel<PackFiltersKernel<1>>(registry, pack_transposed_filters_primitive);
+  add_kernel<TransformFiltersKernel>(registry, transform_filters_primitive);
+  add_kernel<ConvolutionKernel>(registry, convolution_primitive);
+  add_kernel<ConvolutionKernel>(registry, transposed_convolution_primitive);
+  add_kernel<SeparableConvolutionKernel>(registry, separable_convolution_primitive);
+  add_kernel<PoolKernel>(registry, pool_primitive);
+}
+
+}  // namespace headrace::cuda
