@@ -11,7 +11,8 @@ namespace {
 struct Colliding {
   int number = 0;
 
-  friend auto operator<=>(Colliding, Colliding) = default;
+  friend bool operator==(Colliding, Colliding) = default;
+  friend bool operator<(Colliding left, Colliding right) { return left.number < right.number; }
 };
 
 }  // namespace

@@ -60,7 +60,7 @@ TEST(Plugin, ThatWritesPastATensorInTheArenaIsCaught) {
 
   GraphBuilder graph;
   const auto x = graph.input("x", DataType::float32, {"length"});
-  graph.output("y", graph.apply("Softmax", {graph.add_node("test.Own", {x})[0]}));
+  graph.output("y", graph.apply("Softmax", {graph.apply("test.Own", {x})}));
 
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_DEATH(run(Model::load(graph, {.plugins = {with(overrunning)}})), "use-after-poison");
