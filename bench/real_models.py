@@ -80,7 +80,8 @@ def text_pictures(batch: int, height: int, width: int) -> NDArray[np.float32]:
             ImageDraw.Draw(picture).text((4, top), SENTENCE, fill="black", font=font)
         pictures.append(np.asarray(picture).transpose(2, 0, 1))
 
-    return np.asarray(np.stack(pictures) / 127.5 - 1, np.float32)
+    # Headrace would read the transposed view where it lies, while its peers first copy it.
+    return np.ascontiguousarray(np.stack(pictures) / 127.5 - 1, np.float32)
 
 
 def magika_inputs(files: list[Path]) -> dict[str, NDArray[Any]]:
