@@ -98,16 +98,22 @@ ReduceKernel::ReduceKernel(const Reduction& reduction, const Operands& operands)
   });
 
   terms_are_dense_ = reduced_.innermost().strides[0] == element_bytes_;
-  outputs_ = SharedWork(kept_.count(), 4 + 0.25 * static_cast<double>(terms), operands.threads);
+
+  // Where an output's terms lie apart, each range of outputs is another pass over the input.
+  outputs_ = SharedWork(kept_.count(), 4 + 0.25 * static_cast<double>(terms), operands.threads,
+                        terms_are_dense_ ? 1 : group_size());
+}
+
+std::int64_t ReduceKernel::group_size() const {
+  return buffer_bytes / (partial_count * partial_bytes_);
 }
 
 void ReduceKernel::launch(const Launch& launch) const {
-  const std::int64_t group_size = buffer_bytes / (partial_count * partial_bytes_);
   const std::int64_t input_step = kept_.innermost().strides[0];
 
   const auto reduce_run = [&](Range run, const LoopNest::Offsets& offsets) {
-    for (std::int64_t done = 0; done < run.count; done += group_size) {
-      reduce_group(std::min(group_size, run.count - done),
+    for (std::int64_t done = 0; done < run.count; done += group_size()) {
+      reduce_group(std::min(group_size(), run.count - done),
                    launch.input(0) + offsets[0] + done * input_step,
                    launch.output() + (run.first + done) * element_bytes_);
     }
@@ -117,9 +123,16 @@ void ReduceKernel::launch(const Launch& launch) const {
 
 void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
                                 std::byte* output) const {
+  // Terms with no gaps between them pass as one long row, if their partial results have none
+  // either. Other rows get whole lines, since a load must wait for a partial store that it
+  // overlaps.
+  const bool has_gaps = reduced_.innermost().strides[0] != outputs * element_bytes_;
+  const std::int64_t row_bytes =
+      next_multiple(outputs * partial_bytes_, has_gaps ? cache_line_bytes : 1);
+
   const auto tile_in = [&](Buffer& buffer) {
     return terms_are_dense_ ? Tile{buffer.data(), partial_count * partial_bytes_, partial_bytes_}
-                            : Tile{buffer.data(), partial_bytes_, outputs * partial_bytes_};
+                            : Tile{buffer.data(), partial_bytes_, row_bytes};
   };
   alignas(cache_line_bytes) std::array<Buffer, 3> buffers;
   const Tile totals = tile_in(buffers[0]);

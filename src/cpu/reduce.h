@@ -19,6 +19,9 @@ class ReduceKernel {
   void launch(const Launch& launch) const;
 
  private:
+  /// The most outputs whose partial results fit the first-level cache.
+  std::int64_t group_size() const;
+
   /// Reduces outputs that are neighbours along the innermost kept axis.
   void reduce_group(std::int64_t outputs, const std::byte* input, std::byte* output) const;
 

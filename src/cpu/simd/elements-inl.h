@@ -11,7 +11,7 @@
 #include <concepts>
 #include <type_traits>
 
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/part-inl.h"
 #include "cpu/tile.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -54,7 +54,7 @@ HWY_INLINE VectorOf<T> load_elements(const ConstTile& from, std::int64_t count) 
   }
   if (from.column_stride == sizeof(T)) {
     if constexpr (sizeof(T) == sizeof(float)) {
-      return hn::BitCast(Widened<T>(), load(from.row<float>(0), count));
+      return hn::BitCast(Widened<T>(), load(from.row<float>(0), lanes_between(0, count)));
     } else if (count == lanes) {
       return load_elements(from.row<T>(0));
     }
@@ -83,7 +83,8 @@ HWY_INLINE void store_elements(VectorOf<T> vector, T* destination, Whole /*count
 template <class T>
 HWY_INLINE void store_elements(VectorOf<T> vector, T* destination, std::int64_t count) {
   if constexpr (sizeof(T) == sizeof(float)) {
-    store(hn::BitCast(Floats(), vector), reinterpret_cast<float*>(destination), count);
+    store(hn::BitCast(Floats(), vector), reinterpret_cast<float*>(destination),
+          lanes_between(0, count));
   } else {
     std::array<T, lanes> elements;
     store_elements(vector, elements.data());

@@ -34,6 +34,12 @@ HWY_INLINE void loop_over_tile(Extent extent, const ConstTile* operands, const T
   const std::array tiles = {operands[index]...};
   const Tile result = result_tile;
 
+  // Rows with no gaps between them are one, which has only one partial vector.
+  if (result.row_stride == extent.columns * std::int64_t{sizeof(Result)} &&
+      ((tiles[index].row_stride == extent.columns * tiles[index].column_stride) && ...)) {
+    extent = {1, extent.rows * extent.columns};
+  }
+
   const bool is_fast = (is_dense_or_constant<Operand>(tiles[index]) && ...);
   const std::int64_t fast_columns = is_fast ? extent.columns / lanes * lanes : 0;
 
@@ -44,12 +50,10 @@ HWY_INLINE void loop_over_tile(Extent extent, const ConstTile* operands, const T
     }
   }
 
-  if (fast_columns == extent.columns) {
-    return;
-  }
-  for (std::int64_t row = 0; row < extent.rows; ++row) {
-    for (std::int64_t column = fast_columns; column < extent.columns; column += lanes) {
-      const std::int64_t count = std::min(lanes, extent.columns - column);
+  // Rows are innermost, so that they share what follows from the count.
+  for (std::int64_t column = fast_columns; column < extent.columns; column += lanes) {
+    const std::int64_t count = std::min(lanes, extent.columns - column);
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
       store_elements(function(load_elements<Operand>(tiles[index].from(row, column), count)...),
                      result.row<Result>(row) + column, count);
     }

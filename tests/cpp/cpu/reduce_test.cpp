@@ -66,6 +66,16 @@ TEST_P(Reduce, IsRightOverEverySetOfAxes) {
   }
 }
 
+TEST_P(Reduce, IsRightOverPixelsWithOrWithoutGaps) {
+  for (const std::int64_t channels : {1, 3, 24, 64, 72, 130}) {
+    const Array dense = Array::random({2, 150, channels});
+    const Array spaced = Array::random({2, 150, channels + 5}).slice(2, 1, channels);
+
+    EXPECT_TRUE(is_right(Reduction::mean, dense, {2, 1, channels}));
+    EXPECT_TRUE(is_right(Reduction::mean, spaced, {2, 1, channels}));
+  }
+}
+
 TEST_P(Reduce, PassesOnInfinitiesAndNan) {
   const Array input = Array::random({5, 21});
   input.set({0, 3}, infinity);
