@@ -33,9 +33,12 @@ HWY_INLINE Vector polynomial(Vector x, float lowest, Higher... higher) {
   }
 }
 
-/// For `|x| < 2^22`: a float of that size has no fraction, so the addition rounds.
-HWY_INLINE Vector nearest_whole(Vector x) {
-  return x + splat(0x1.8p23F) - splat(0x1.8p23F);
+/// A float of this size has no fraction, so adding it rounds a number between -2^22 and 2^22.
+inline constexpr float rounding_offset = 0x1.8p23F;
+
+/// The whole number nearest to `x * factor`, which lies in that range.
+HWY_INLINE Vector nearest_whole(Vector x, float factor) {
+  return hn::MulAdd(x, splat(factor), splat(rounding_offset)) - splat(rounding_offset);
 }
 
 /// For a whole `n` from -126 to 127.
@@ -63,21 +66,32 @@ HWY_INLINE Vector decay(Vector x) {
 #endif
 }
 
-HWY_INLINE Vector exponential(Vector x) {
-  // Past these limits the result is zero and infinity. A comparison, unlike `Min`, keeps NaN.
-  const auto underflows = x < splat(-104);
-  x = hn::IfThenZeroElse(underflows, hn::IfThenElse(x > splat(89), splat(89), x));
-
-  const Vector n = nearest_whole(x * splat(log2_e));
+/// `e^x` for `x <= 89` or NaN.
+HWY_INLINE Vector bounded_exponential(Vector x) {
+  const Vector n = nearest_whole(x, log2_e);
   const Vector rest = hn::NegMulAdd(n, splat(ln2_low), hn::NegMulAdd(n, splat(ln2_high), x));
 
   // On [-ln 2 / 2, ln 2 / 2].
   const Vector growth = polynomial(rest, 1.0F, 1.0F, 0.49999994F, 0.166665196F, 0.0416683815F,
                                    0.00836874824F, 0.00138152228F);
 
+  // Below this the result is zero, and the steps above may have made nonsense.
+  const Vector least = splat(-104);
+
+#if HWY_TARGET == HWY_AVX3
+  const __mmask16 kept = _mm512_cmp_ps_mask(x.raw, least.raw, _CMP_NLT_UQ);
+  return Vector{_mm512_maskz_scalef_ps(kept, growth.raw, n.raw)};
+#else
   // 2^n itself may be out of range when the result is not.
-  const Vector half = nearest_whole(n * splat(0.5F));
-  return hn::IfThenZeroElse(underflows, growth * power_of_two(half) * power_of_two(n - half));
+  const Vector half = nearest_whole(n, 0.5F);
+  const Vector partly_scaled = hn::IfThenZeroElse(x < least, growth) * power_of_two(half);
+  return hn::IfThenZeroElse(x < least, partly_scaled * power_of_two(n - half));
+#endif
+}
+
+HWY_INLINE Vector exponential(Vector x) {
+  // Past this the result is infinity. A comparison, unlike `Min`, keeps NaN.
+  return bounded_exponential(hn::IfThenElse(x > splat(89), splat(89), x));
 }
 
 HWY_INLINE Vector logarithm(Vector x) {
@@ -149,7 +163,7 @@ HWY_INLINE Vector erf(Vector x) {
 }
 
 HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector odds = exponential(hn::Neg(hn::Abs(x)));
+  const Vector odds = bounded_exponential(hn::Neg(hn::Abs(x)));
   return hn::IfThenElse(x < splat(0), odds, splat(1)) / (splat(1) + odds);
 }
 
