@@ -109,7 +109,8 @@ void AttentionKernel::choose_blocks(std::int64_t rows_per_head, int threads) {
       std::clamp(cached_tiles, divide_up(least_block_rows, multiplier.tile_rows),
                  most_block_rows / multiplier.tile_rows) *
       multiplier.tile_rows;
-  row_blocks_ = Partition(rows_per_head, std::min(block_rows, rows_per_head));
+  row_blocks_ = Partition::into(divide_up(rows_per_head, block_rows), rows_per_head,
+                                rows_per_head > block_rows ? multiplier.tile_rows : 1);
 
   // A score costs two dot products, and its exponential about 24 more multiply-adds. A row's
   // reductions and calls take about 150 cycles, however short it is. Fetching a head takes as long

@@ -1,68 +1,86 @@
 #include "cpu/softmax.h"
 
 #include "cpu/loop_nest.h"
-#include "cpu/simd/routines.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
 namespace {
 
-/// One cache line across.
-constexpr std::int64_t band_width = cache_line_bytes / float_bytes;
+/// A band stays in the first-level cache, unless it must be transposed and a line across is more.
+constexpr std::int64_t band_floats = 2048;
 
 }  // namespace
 
 SoftmaxKernel::SoftmaxKernel(const SoftmaxParameters& parameters, const Operands& operands)
-    : routine_(parameters.logarithmic ? simd::row_routines().log_softmax
-                                      : simd::row_routines().softmax),
-      copy_(copy_routine(float_bytes)) {
+    : copy_(copy_routine(float_bytes)) {
   const Shape& shape = operands.input(0).shape;
   const std::size_t axis = resolve_axis(parameters.axis, shape.size());
   const std::int64_t before = element_count(axes_between(shape, 0, axis));
   const std::int64_t after = element_count(axes_between(shape, axis + 1, shape.size()));
 
   length_ = shape[axis];
-  bands_ = Partition(after, std::min(after, band_width));
-  work_ = SharedWork(length_ == 0 ? 0 : before * bands_.count(),
-                     static_cast<double>(bands_.piece_size() * (length_ + 50)), operands.threads);
+  is_short_ = length_ <= simd::longest_softmax_column;
+
+  const simd::RowRoutines& routines = simd::row_routines();
+  const auto [of_rows, of_columns] =
+      parameters.logarithmic ? routines.log_softmax : routines.softmax;
+  routine_ = is_short_ ? of_columns : of_rows;
+
+  const bool is_last_axis = after == 1;
+  const std::int64_t matrices = is_last_axis ? 1 : before;
+  const std::int64_t positions = is_last_axis ? before : after;
+  position_stride_ = (is_last_axis ? length_ : 1) * float_bytes;
+  term_stride_ = after * float_bytes;
+
+  const std::int64_t band_rows =
+      next_multiple(band_floats / (length_ + 1) + 1, is_last_axis && !is_short_ ? 1 : line_floats);
+  bands_ = Partition(positions, std::min(positions, band_rows));
+  work_ = SharedWork(length_ == 0 ? 0 : matrices * bands_.count(),
+                     static_cast<double>(bands_.piece_size() * (length_ + (is_short_ ? 2 : 30))),
+                     operands.threads);
+}
+
+std::int64_t SoftmaxKernel::slot_floats() const {
+  const bool lies_right = (is_short_ ? position_stride_ : term_stride_) == float_bytes;
+  return lies_right ? 0 : whole_lines(bands_.piece_size() * length_);
 }
 
 std::size_t SoftmaxKernel::workspace_bytes() const {
-  return bands_.total() > 1 ? work_.threads() * band_width * length_ * float_bytes : 0;
+  return work_.threads() * slot_floats() * float_bytes;
 }
 
 void SoftmaxKernel::launch(const Launch& launch) const {
-  work_.run([&](Range range, int slot) {
-    if (bands_.total() == 1) {
-      run_rows(launch, range);
-      return;
-    }
-    for (std::int64_t band = range.first; band < range.end(); ++band) {
+  work_.run([&](Range bands, int slot) {
+    for (std::int64_t band = bands.first; band < bands.end(); ++band) {
       run_band(launch, band, slot);
     }
   });
 }
 
-void SoftmaxKernel::run_rows(const Launch& launch, Range rows) const {
-  const ConstTile input{launch.input(0), length_ * float_bytes, float_bytes};
-  const Tile output = float_tile(launch.output<float>(), length_);
-  routine_({rows.count, length_}, input.from(rows.first, 0), output.from(rows.first, 0));
-}
-
 void SoftmaxKernel::run_band(const Launch& launch, std::int64_t band, int slot) const {
   const Range positions = bands_[band % bands_.count()];
-  const std::int64_t stride = bands_.total() * float_bytes;
   const std::int64_t offset =
-      band / bands_.count() * length_ * stride + positions.first * float_bytes;
+      band / bands_.count() * length_ * term_stride_ + positions.first * position_stride_;
 
-  const ConstTile input{launch.input(0) + offset, stride, float_bytes};
-  const Tile output{launch.output() + offset, stride, float_bytes};
-  const Tile rows =
-      float_tile(reinterpret_cast<float*>(launch.workspace) + slot * band_width * length_, length_);
+  Extent extent{positions.count, length_};
+  ConstTile input{launch.input(0) + offset, position_stride_, term_stride_};
+  Tile output{launch.output() + offset, position_stride_, term_stride_};
+  if (is_short_) {
+    extent = {length_, positions.count};
+    input = input.transposed();
+    output = output.transposed();
+  }
 
-  copy_({positions.count, length_}, input.transposed(), rows);
-  routine_({positions.count, length_}, rows, rows);
-  copy_({length_, positions.count}, rows.transposed(), output);
+  if (slot_floats() == 0) {
+    routine_(extent, input, output);
+    return;
+  }
+
+  const Tile dense =
+      float_tile(reinterpret_cast<float*>(launch.workspace) + slot * slot_floats(), extent.columns);
+  copy_(extent, input, dense);
+  routine_(extent, dense, dense);
+  copy_({extent.columns, extent.rows}, dense.transposed(), output.transposed());
 }
 
 }  // namespace headrace::cpu

@@ -2,14 +2,15 @@
 
 #include <cstdint>
 
+#include "cpu/simd/routines.h"
 #include "cpu/thread_pool.h"
-#include "cpu/tile.h"
 #include "primitives/normalize.h"
 
 namespace headrace::cpu {
 
-/// Along any axis but the last, it transposes bands of the input into rows and back, so that every
-/// softmax is the same arithmetic.
+/// A long softmax has its terms side by side in vectors, and a short one has a lane to itself. The
+/// length alone decides, and so fixes the order of the sums. A tensor that lies the other way is
+/// transposed there and back, a band at a time.
 class SoftmaxKernel {
  public:
   SoftmaxKernel(const SoftmaxParameters& parameters, const Operands& operands);
@@ -19,14 +20,19 @@ class SoftmaxKernel {
   void launch(const Launch& launch) const;
 
  private:
-  void run_rows(const Launch& launch, Range rows) const;
+  std::int64_t slot_floats() const;
   void run_band(const Launch& launch, std::int64_t band, int slot) const;
 
-  void (*routine_)(Extent extent, const ConstTile& input, const Tile& output);
+  simd::RowRoutines::Routine routine_;
   CopyRoutine copy_;
   std::int64_t length_;
+  bool is_short_;
 
-  /// The positions along the axes after the softmax's.
+  /// The tensor is matrices with a row for each softmax, and these strides in bytes.
+  std::int64_t position_stride_;
+  std::int64_t term_stride_;
+
+  /// The rows of one matrix.
   Partition bands_;
   SharedWork work_;
 };

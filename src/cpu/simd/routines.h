@@ -12,10 +12,21 @@
 
 namespace headrace::cpu::simd {
 
-/// These work on each of several dense rows. The output may be the input.
+/// Past this length, a softmax of rows is as fast as one of columns with its two transposes.
+inline constexpr std::int64_t longest_softmax_column = 32;
+
+/// These work on several dense rows. The output may be the input.
 struct RowRoutines {
-  void (*softmax)(Extent extent, const ConstTile& input, const Tile& output);
-  void (*log_softmax)(Extent extent, const ConstTile& input, const Tile& output);
+  using Routine = void (*)(Extent extent, const ConstTile& input, const Tile& output);
+
+  /// The two add in different orders.
+  struct Softmax {
+    Routine of_rows;
+    Routine of_columns;
+  };
+
+  Softmax softmax;
+  Softmax log_softmax;
 
   /// A softmax in place that stops before the division, and gives the reciprocal of each sum.
   /// That of a row whose softmax is NaN is not finite: NaN, or infinity where Highway takes the

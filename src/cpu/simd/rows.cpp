@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "cpu/simd/routines.h"
@@ -8,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"
+#include "cpu/simd/part-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -29,10 +31,9 @@ HWY_INLINE Vector fold(std::int64_t length, float identity, const Term& term) {
   }
 
   Vector result = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
-  for (; first < length; first += lanes) {
-    const std::int64_t count = std::min(lanes, length - first);
-    result = combine(result, padded(term(first, count), count, identity));
-  }
+  for_each_vector(length - first, [&](std::int64_t rest, auto count) HWY_ATTR {
+    result = combine(result, padded(term(first + rest, count), count, identity));
+  });
   return result;
 }
 
@@ -55,61 +56,134 @@ HWY_INLINE Vector larger(Vector x, Vector y) {
   return hn::Max(x, y);
 }
 
-/// In every lane. It may miss a NaN, which still reaches the row's sum and so all its results.
-HWY_INLINE Vector largest(const float* row, std::int64_t length) {
-  return hn::MaxOfLanes(Floats(), fold<larger>(length, -infinity,
-                                               [&](std::int64_t first, auto count)
-                                                   HWY_ATTR { return load(row + first, count); }));
+/// It may miss a NaN, which still reaches the row's sum and so all its results.
+HWY_INLINE float largest(const float* row, std::int64_t length) {
+  const Vector peaks = fold<larger>(length, -infinity,
+                                    [&](std::int64_t first, auto count)
+                                        HWY_ATTR { return load(row + first, count); });
+  return hn::GetLane(hn::MaxOfLanes(Floats(), peaks));
+}
+
+/// What one of a row's steps leaves to the next.
+struct Kept {
+  /// Its peak or its mean.
+  float shift;
+  float total;
+};
+
+/// Calls `step(row, kept)` for each row and each step in turn.
+///
+/// A step ends in a long chain of dependent instructions, which the next would wait for. So each
+/// goes over as many rows as the first-level cache holds, and their chains overlap.
+template <class... Step>
+HWY_INLINE void for_each_row(Extent extent, const Step&... step) {
+  constexpr std::int64_t most_rows = 16;
+  constexpr std::int64_t block_floats = 2048;
+  const Partition blocks(extent.rows, std::min(block_floats / (extent.columns + 1), most_rows));
+  std::array<Kept, most_rows> kept;
+
+  for (std::int64_t block = 0; block < blocks.count(); ++block) {
+    const Range rows = blocks[block];
+    const auto pass = [&](const auto& one_step) HWY_ATTR {
+      for (std::int64_t row = 0; row < rows.count; ++row) {
+        one_step(rows.first + row, kept[row]);
+      }
+    };
+    (pass(step), ...);
+  }
+}
+
+HWY_INLINE Vector weight_of(Vector value, Vector peak) {
+  return decay((value - peak) * splat(log2_e));
 }
 
 /// Writes `exp(input - peak)` and returns its sum.
-HWY_INLINE float exponentiate(const float* input, float* output, std::int64_t length, Vector peak) {
+HWY_INLINE float exponentiate(const float* input, float* output, std::int64_t length, float peak) {
   return sum(length, [&](std::int64_t first, auto count) HWY_ATTR {
-    const Vector weight = decay((load(input + first, count) - peak) * splat(log2_e));
+    const Vector weight = weight_of(load(input + first, count), splat(peak));
     store(weight, output + first, count);
     return weight;
   });
 }
 
+/// Writes `function` of each vector of a row.
+template <class Function>
+HWY_INLINE void map(const float* input, float* output, std::int64_t length,
+                    const Function& function) {
+  for_each_vector(length, [&](std::int64_t first, auto count) HWY_ATTR {
+    store(function(load(input + first, count)), output + first, count);
+  });
+}
+
 void softmax_numerators(Extent extent, const Tile& rows, float* reciprocals) {
-  // All peaks come first, so that no row waits for the end of its own chain of maxima.
-  float* peaks = reciprocals;
-  for (std::int64_t row = 0; row < extent.rows; ++row) {
-    peaks[row] = hn::GetLane(largest(rows.row<float>(row), extent.columns));
-  }
-  for (std::int64_t row = 0; row < extent.rows; ++row) {
-    auto* values = rows.row<float>(row);
-    reciprocals[row] = 1 / exponentiate(values, values, extent.columns, splat(peaks[row]));
-  }
+  for_each_row(
+      extent,
+      [&](std::int64_t row, Kept& kept)
+          HWY_ATTR { kept.shift = largest(rows.row<float>(row), extent.columns); },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        auto* values = rows.row<float>(row);
+        reciprocals[row] = 1 / exponentiate(values, values, extent.columns, kept.shift);
+      });
 }
 
 void softmax(Extent extent, const ConstTile& input, const Tile& output) {
-  for (std::int64_t row = 0; row < extent.rows; ++row) {
-    const auto* values = input.row<float>(row);
-    auto* results = output.row<float>(row);
-
-    const Vector peak = largest(values, extent.columns);
-    const Vector factor = splat(1 / exponentiate(values, results, extent.columns, peak));
-    for_each_vector(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-      store(load(results + first, count) * factor, results + first, count);
-    });
-  }
+  for_each_row(
+      extent,
+      [&](std::int64_t row, Kept& kept)
+          HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        kept.total =
+            exponentiate(input.row<float>(row), output.row<float>(row), extent.columns, kept.shift);
+      },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const Vector factor = splat(1 / kept.total);
+        map(output.row<float>(row), output.row<float>(row), extent.columns,
+            [&](Vector weight) HWY_ATTR { return weight * factor; });
+      });
 }
 
 void log_softmax(Extent extent, const ConstTile& input, const Tile& output) {
-  for (std::int64_t row = 0; row < extent.rows; ++row) {
-    const auto* values = input.row<float>(row);
-    auto* results = output.row<float>(row);
+  for_each_row(
+      extent,
+      [&](std::int64_t row, Kept& kept)
+          HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        kept.total = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+          return weight_of(load(input.row<float>(row) + first, count), splat(kept.shift));
+        });
+      },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const Vector peak = splat(kept.shift);
+        const Vector log_total = splat(std::log(kept.total));
+        map(input.row<float>(row), output.row<float>(row), extent.columns,
+            [&](Vector value) HWY_ATTR { return value - peak - log_total; });
+      });
+}
 
-    const Vector peak = largest(values, extent.columns);
-    const float total = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-      return decay((load(values + first, count) - peak) * splat(log2_e));
-    });
+template <bool logarithmic>
+void softmax_of_columns(Extent extent, const ConstTile& input, const Tile& output) {
+  for (std::int64_t first = 0; first < extent.columns; first += lanes) {
+    const Part part = lanes_between(0, extent.columns - first);
+    Vectors<longest_softmax_column> values;
 
-    const Vector shift = splat(std::log(total));
-    for_each_vector(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-      store(load(values + first, count) - peak - shift, results + first, count);
-    });
+    Vector peak = splat(-infinity);
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      values[row] = load(input.row<float>(row) + first, part);
+      peak = larger(peak, values[row]);
+    }
+
+    Vector total = splat(0);
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      const Vector weight = weight_of(values[row], peak);
+      values[row] = logarithmic ? values[row] - peak : weight;
+      total = total + weight;
+    }
+
+    const Vector scale = logarithmic ? logarithm(total) : reciprocal(total);
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      store(logarithmic ? values[row] - scale : values[row] * scale, output.row<float>(row) + first,
+            part);
+    }
   }
 }
 
@@ -117,29 +191,35 @@ void normalize(Extent extent, const ConstTile& input, const Tile& output, float 
                bool centered) {
   const auto length = static_cast<float>(extent.columns);
 
-  for (std::int64_t row = 0; row < extent.rows; ++row) {
-    const auto* values = input.row<float>(row);
-    auto* results = output.row<float>(row);
-
-    const auto value = [&](std::int64_t first, auto count)
-                           HWY_ATTR { return load(values + first, count); };
-    const Vector mean = splat(centered ? sum(extent.columns, value) / length : 0);
-
-    // A second pass, since the mean of squares less the squared mean would cancel.
-    const float squares = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-      const Vector deviation = value(first, count) - mean;
-      return deviation * deviation;
-    });
-
-    const Vector factor = splat(1 / std::sqrt(squares / length + epsilon));
-    for_each_vector(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-      store((value(first, count) - mean) * factor, results + first, count);
-    });
-  }
+  for_each_row(
+      extent,
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const auto* values = input.row<float>(row);
+        const auto value = [&](std::int64_t first, auto count)
+                               HWY_ATTR { return load(values + first, count); };
+        kept.shift = centered ? sum(extent.columns, value) / length : 0;
+      },
+      // A second pass, since the mean of squares less the squared mean would cancel.
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const auto* values = input.row<float>(row);
+        kept.total = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+          const Vector deviation = load(values + first, count) - splat(kept.shift);
+          return deviation * deviation;
+        });
+      },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const Vector mean = splat(kept.shift);
+        const Vector factor = splat(1 / std::sqrt(kept.total / length + epsilon));
+        map(input.row<float>(row), output.row<float>(row), extent.columns,
+            [&](Vector value) HWY_ATTR { return (value - mean) * factor; });
+      });
 }
 
 const RowRoutines* find_routines() {
-  static constexpr RowRoutines routines{softmax, log_softmax, softmax_numerators, normalize};
+  static constexpr RowRoutines routines{{softmax, softmax_of_columns<false>},
+                                        {log_softmax, softmax_of_columns<true>},
+                                        softmax_numerators,
+                                        normalize};
   return &routines;
 }
 

@@ -34,9 +34,11 @@ SUITE_ON_EACH_TARGET(Softmax);
 
 TEST_P(Softmax, IsRightAlongEachAxis) {
   for (const bool logarithmic : {false, true}) {
-    for (const std::int64_t length : {0, 1, 7, 8, 15, 16, 17, 63, 64, 65, 150}) {
+    for (const std::int64_t length : {0, 1, 2, 3, 7, 8, 15, 16, 17, 32, 33, 63, 64, 65, 150}) {
       EXPECT_TRUE(is_right(Array::random({3, length}, 5), 1, logarithmic));
+      EXPECT_TRUE(is_right(Array::random({37, length}, 5), 1, logarithmic));
       EXPECT_TRUE(is_right(Array::random({length, 3}, 5), 0, logarithmic));
+      EXPECT_TRUE(is_right(Array::random({2, length, 19}, 5), 1, logarithmic));
       EXPECT_TRUE(is_right(Array::random({2, 19, length}, 5), 1, logarithmic));
     }
   }
@@ -44,8 +46,8 @@ TEST_P(Softmax, IsRightAlongEachAxis) {
 
 TEST_P(Softmax, HandlesInfinitiesNanAndExtremes) {
   for (const bool logarithmic : {false, true}) {
-    for (const std::int64_t position : {0, 20, 68}) {
-      const Array input = Array::random({5, 69});
+    for (const auto& [length, position] : {std::pair{69, 0}, {69, 20}, {69, 68}, {6, 0}, {6, 5}}) {
+      const Array input = Array::random({5, length});
       input.set({0, position}, infinity);
       input.set({1, position}, -infinity);
       input.set({2, position}, not_a_number);
@@ -67,15 +69,17 @@ TEST_P(Softmax, StaysAccurateOnALongRow) {
 }
 
 TEST_P(Softmax, GivesARowTheSameBitsInAnyCompany) {
-  const Array input = Array::random({301, 301}, 5);
-  for (const std::int64_t axis : {0, 1}) {
-    const Array whole = run<SoftmaxKernel>(SoftmaxParameters{axis}, {input}, input.shape());
-    EXPECT_TRUE(
-        same_bits(run<SoftmaxKernel>(SoftmaxParameters{axis}, {input}, input.shape(), 3), whole));
+  for (const std::int64_t length : {3, 32, 301}) {
+    for (const std::int64_t axis : {0, 1}) {
+      const Shape shape = axis == 0 ? Shape{length, 1501} : Shape{1501, length};
+      const Array input = Array::random(shape, 5);
+      const Array whole = run<SoftmaxKernel>(SoftmaxParameters{axis}, {input}, shape);
+      EXPECT_TRUE(same_bits(run<SoftmaxKernel>(SoftmaxParameters{axis}, {input}, shape, 3), whole));
 
-    const Array row = Array::of(input.slice(1 - axis, 9, 1).values<float>());
-    EXPECT_TRUE(same_bits(run<SoftmaxKernel>(SoftmaxParameters(), {row}, {301}),
-                          whole.slice(1 - axis, 9, 1)));
+      const Array row = Array::of(input.slice(1 - axis, 1499, 1).values<float>());
+      EXPECT_TRUE(same_bits(run<SoftmaxKernel>(SoftmaxParameters(), {row}, {length}),
+                            whole.slice(1 - axis, 1499, 1)));
+    }
   }
 }
 

@@ -47,21 +47,22 @@ std::size_t arena_bytes(const GraphBuilder& graph, const Shape& shape) {
   return Model::load(graph).plan({{"x", shape}}).arena_bytes;
 }
 
+/// Its rows are long enough for Softmax to need no workspace.
 struct InPlaceTest : ::testing::Test {
   GraphBuilder graph;
-  GraphBuilder::Value x = graph.input("x", DataType::float32, {"rows", 16});
+  GraphBuilder::Value x = graph.input("x", DataType::float32, {"rows", 48});
 };
 
 TEST_F(InPlaceTest, AProducerWritesIntoTheOutputThroughAReshape) {
   graph.output("y", graph.apply("Flatten", {graph.apply("Softmax", {x})}, {{"axis", 0}}));
-  EXPECT_EQ(arena_bytes(graph, {100, 16}), 0);
+  EXPECT_EQ(arena_bytes(graph, {100, 48}), 0);
 }
 
 TEST_F(InPlaceTest, ProducersWriteIntoAConcatWhereTheirPlacesAreDense) {
   const auto pieces = {graph.apply("Softmax", {x}), graph.apply("Tanh", {x})};
   graph.output("y", graph.apply("Concat", pieces, {{"axis", 1}}));
-  EXPECT_EQ(arena_bytes(graph, {1, 16}), 0);
-  EXPECT_EQ(arena_bytes(graph, {2, 16}), 2 * (128 + 2 * Fence::width));
+  EXPECT_EQ(arena_bytes(graph, {1, 48}), 0);
+  EXPECT_EQ(arena_bytes(graph, {2, 48}), 2 * (384 + 2 * Fence::width));
 }
 
 TEST_F(InPlaceTest, ViewsTakeNoMemory) {
@@ -70,7 +71,7 @@ TEST_F(InPlaceTest, ViewsTakeNoMemory) {
       "Slice", {turned, graph.constant(int_vector({2})), graph.constant(int_vector({10}))});
   const auto split = graph.apply("Reshape", {part, graph.constant(int_vector({2, 4, -1}))});
   graph.output("y", graph.apply("Tanh", {split}));
-  EXPECT_EQ(arena_bytes(graph, {100, 16}), 0);
+  EXPECT_EQ(arena_bytes(graph, {100, 48}), 0);
 }
 
 TEST(MemoryPlan, AttentionIsLinearInLength) {
