@@ -16,6 +16,18 @@ void select_elements(std::span<const std::int32_t> indices, const std::byte* sou
   }
 }
 
+bool skips_inputs(const ResampleAxis& axis, std::int64_t outputs) {
+  const auto jumps = [](std::int32_t from, std::int32_t to) { return to < from || to > from + 1; };
+
+  for (std::int64_t tap = 0; tap < axis.taps; ++tap) {
+    const std::span indices = std::span(axis.indices).subspan(tap * outputs, outputs);
+    if (std::ranges::adjacent_find(indices, jumps) != indices.end()) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Shape position_of(std::int64_t row, Shape sizes) {
   for (std::size_t axis = sizes.size(); axis-- > 0;) {
     const std::int64_t size = sizes[axis];
@@ -41,17 +53,13 @@ ResampleKernel::ResampleKernel(const ResampleParameters& parameters, const Opera
       axes_(parameters.axes),
       sizes_(operands.output().shape),
       strides_(operands.input(0).strides) {
-  if (!axes_.empty() && axes_.back().taps > 0) {
-    columns_ = std::move(axes_.back());
-    input_width_ = operands.input(0).shape.back();
-    output_width_ = sizes_.back();
+  if (parameters.has_pixels && axes_[axes_.size() - 2].taps > 0) {
+    channels_ = sizes_.back();
     axes_.pop_back();
+  }
 
-    const auto jumps = [](std::int32_t from, std::int32_t to) {
-      return to < from || to > from + 1;
-    };
-    repeats_ = element_bytes_ == float_bytes &&
-               std::ranges::adjacent_find(columns_.indices, jumps) == columns_.indices.end();
+  if (!axes_.empty() && axes_.back().taps > 0) {
+    take_columns(operands.input(0).shape);
   } else {
     const auto joins_row = [&](std::size_t axis) {
       return axes_[axis].taps == 0 && (sizes_[axis] == 1 || strides_[axis] == output_width_);
@@ -67,17 +75,36 @@ ResampleKernel::ResampleKernel(const ResampleParameters& parameters, const Opera
   for (const ResampleAxis& axis : axes_) {
     blended_rows *= static_cast<double>(std::max<std::int64_t>(axis.taps, 1));
   }
-  const double cycles = 30 + 0.25 * blended_rows * static_cast<double>(input_width_) +
-                        static_cast<double>(columns_.taps * output_width_);
-  rows_ = SharedWork(output_width_ == 0 ? 0 : element_count(sizes_), cycles, operands.threads);
+  const double cycles =
+      30 + 0.25 * blended_rows * static_cast<double>(input_width_ * channels_) +
+      static_cast<double>(columns_.taps * output_width_ * divide_up(channels_, 8));
+  rows_ = SharedWork(operands.output().element_count() == 0 ? 0 : element_count(sizes_), cycles,
+                     operands.threads);
+}
+
+void ResampleKernel::take_columns(const Shape& input) {
+  const std::size_t axis = axes_.size() - 1;
+  columns_ = std::move(axes_[axis]);
+  axes_.pop_back();
+
+  input_width_ = input[axis];
+  output_width_ = sizes_[axis];
+  column_stride_ = input_width_ == 1 ? channels_ : strides_[axis];
+  reads_neighbours_ = column_stride_ == 1 && channels_ == 1 && element_bytes_ == float_bytes &&
+                      !skips_inputs(columns_, output_width_);
+}
+
+std::int64_t ResampleKernel::scratch_floats() const {
+  return interpolates_ && columns_.taps > 0 ? whole_lines(input_width_ * channels_) + line_floats
+                                            : 0;
 }
 
 std::size_t ResampleKernel::workspace_bytes() const {
-  return interpolates_ && columns_.taps > 0 ? rows_.threads() * input_width_ * float_bytes : 0;
+  return rows_.threads() * scratch_floats() * float_bytes;
 }
 
 void ResampleKernel::launch(const Launch& launch) const {
-  const std::int64_t row_bytes = output_width_ * element_bytes_;
+  const std::int64_t row_bytes = output_width_ * channels_ * element_bytes_;
 
   rows_.run([&](Range rows, int slot) {
     Shape position = position_of(rows.first, sizes_);
@@ -87,8 +114,8 @@ void ResampleKernel::launch(const Launch& launch) const {
       std::byte* target = launch.output() + row * row_bytes;
       const auto fill = [&](std::int64_t first, std::int64_t end) {
         if (first < end) {
-          copy_({1, end - first}, {launch.input(1), 0, 0},
-                {target + first * element_bytes_, row_bytes, element_bytes_});
+          copy_({1, (end - first) * channels_}, {launch.input(1), 0, 0},
+                {target + first * channels_ * element_bytes_, row_bytes, element_bytes_});
         }
       };
 
@@ -99,9 +126,8 @@ void ResampleKernel::launch(const Launch& launch) const {
       }
 
       if (interpolates_) {
-        auto* workspace = reinterpret_cast<float*>(launch.workspace);
         interpolate_row(launch.input<float>(0), position,
-                        columns_.taps > 0 ? workspace + slot * input_width_ : nullptr,
+                        reinterpret_cast<float*>(launch.workspace) + slot * scratch_floats(),
                         reinterpret_cast<float*>(target));
       } else if (const std::byte* source = nearest_row(launch.input(0), position);
                  source == last_source) {
@@ -140,7 +166,13 @@ const std::byte* ResampleKernel::nearest_row(const std::byte* input, const Shape
 void ResampleKernel::select_row(const std::byte* source, std::byte* target) const {
   if (columns_.taps == 0) {
     std::memcpy(target, source, output_width_ * element_bytes_);
-  } else if (repeats_) {
+  } else if (channels_ > 1 || column_stride_ != 1) {
+    const std::int64_t pixel_bytes = channels_ * element_bytes_;
+    for (const std::int32_t index : columns_.indices) {
+      std::memcpy(target, source + index * column_stride_ * element_bytes_, pixel_bytes);
+      target += pixel_bytes;
+    }
+  } else if (reads_neighbours_) {
     routines_->repeat(columns_.indices, reinterpret_cast<const float*>(source),
                       reinterpret_cast<float*>(target));
   } else if (element_bytes_ == 1) {
@@ -157,19 +189,32 @@ void ResampleKernel::select_row(const std::byte* source, std::byte* target) cons
 void ResampleKernel::interpolate_row(const float* input, const Shape& position, float* scratch,
                                      float* target) const {
   float* sums = columns_.taps > 0 ? scratch : target;
-  std::fill_n(sums, input_width_, 0.0F);
+  std::fill_n(sums, input_width_ * channels_, 0.0F);
   blend_rows(input, position, 0, 1, sums);
 
-  if (columns_.taps > 0) {
-    routines_->interpolate({columns_.taps, output_width_}, columns_.indices.data(),
-                           columns_.weights.data(), sums, target);
+  if (columns_.taps == 0) {
+    return;
+  }
+
+  const simd::TapTables tables{columns_.taps, output_width_, columns_.indices.data(),
+                               columns_.weights.data()};
+  if (channels_ > 1) {
+    routines_->interpolate_pixels(tables, channels_, sums, target);
+  } else if (reads_neighbours_) {
+    routines_->interpolate_neighbours(tables, sums, target);
+  } else {
+    routines_->interpolate(tables, sums, target);
   }
 }
 
 void ResampleKernel::blend_rows(const float* input, const Shape& position, std::size_t axis,
                                 float weight, float* sums) const {
   if (axis == axes_.size()) {
-    routines_->multiply_add(input_width_, weight, input, sums);
+    const std::int64_t run = column_stride_ == channels_ ? input_width_ : 1;
+    for (std::int64_t column = 0; column < input_width_; column += run) {
+      routines_->multiply_add(run * channels_, weight, input + column * column_stride_,
+                              sums + column * channels_);
+    }
     return;
   }
 

@@ -7,7 +7,7 @@
 namespace headrace::cpu {
 
 /// Makes one row of the output at a time: it blends the input's rows into one, and then resamples
-/// that. A row is the last axis, or if that passes through, all the last axes that do.
+/// that. A row runs along the width, or if that passes through, along all the last axes that do.
 class ResampleKernel {
  public:
   ResampleKernel(const ResampleParameters& parameters, const Operands& operands);
@@ -17,6 +17,9 @@ class ResampleKernel {
   void launch(const Launch& launch) const;
 
  private:
+  void take_columns(const Shape& input);
+  std::int64_t scratch_floats() const;
+
   bool is_inside(const Shape& position) const;
   const std::byte* nearest_row(const std::byte* input, const Shape& position) const;
   void blend_rows(const float* input, const Shape& position, std::size_t axis, float weight,
@@ -37,11 +40,16 @@ class ResampleKernel {
   Strides strides_;
 
   ResampleAxis columns_;
+
+  /// A column is this many elements, and the input's begin this many apart.
+  std::int64_t channels_ = 1;
+  std::int64_t column_stride_ = 1;
+
   std::int64_t input_width_ = 1;
   std::int64_t output_width_ = 1;
 
-  /// Whether a row only repeats neighbouring elements of four bytes, as upsampling does.
-  bool repeats_ = false;
+  /// Whether columns are four bytes and no tap skips one, as in upsampling.
+  bool reads_neighbours_ = false;
 
   SharedWork rows_;
 };

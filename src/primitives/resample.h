@@ -29,6 +29,10 @@ struct ResampleParameters {
   /// If not, an axis has one tap at most and no weights, and elements are only moved.
   bool interpolates = false;
 
+  /// Whether the last axis is channels that pass through. An interpolation blends all other axes
+  /// before the width, which is then the axis before those, and else the last.
+  bool has_pixels = false;
+
   std::size_t held_bytes() const {
     std::size_t bytes = axes.size() * sizeof(ResampleAxis);
     for (const ResampleAxis& axis : axes) {

@@ -65,6 +65,10 @@ BETWEEN = {
     "joined rows": "a = Relu(wide) b = Concat<axis = 2>(wide, a) y = Conv(b, mix)",
     "upsampling": """scales = Constant<value = float[4] {1, 1, 2, 3}>()
         a = Resize(wide, , scales) y = Conv(a, mix)""",
+    "interpolation": """scales = Constant<value = float[4] {1, 1, 2, 3}>()
+        a = Resize<mode = "linear">(wide, , scales) y = Conv(a, mix)""",
+    "cubic interpolation of rows": """scales = Constant<value = float[4] {1, 1, 1.5, 1}>()
+        a = Resize<mode = "cubic">(wide, , scales) y = Conv(a, mix)""",
     "split channels": """a = Relu(wide) b = Concat<axis = 1>(wide, a)
         c, d = Split<axis = 1, num_outputs = 2>(b) y = Conv(d, mix)""",
 }
@@ -90,6 +94,21 @@ def test_only_the_input_and_the_output_are_transposed(body):
 )
 def test_other_operators_read_pixels(body):
     check(serialized(body))
+
+
+@pytest.mark.parametrize("scales", ["1, 1, 2, 3", "1, 1, 0.6, 1", "1, 1, 1, 0.7", "1, 2, 2, 3"])
+def test_an_interpolation_has_the_same_bits_in_any_layout(scales):
+    source = parse(f"""resize (float[batch, 5, height, width] x) => (y) {{
+      scales = Constant<value = float[4] {{{scales}}}>()
+      a = Resize<mode = "linear">(x, , scales)
+      y = Neg(a)
+    }}""").SerializeToString()
+    model = hr.load(source)
+    pixels = RANDOM.normal(size=(2, 19, 27, 5)).astype(np.float32).transpose(0, 3, 1, 2)
+
+    np.testing.assert_array_equal(
+        model.run({"x": pixels})["y"], model.run({"x": np.ascontiguousarray(pixels)})["y"]
+    )
 
 
 DEPTHWISE = "Conv<group = 24, pads = [1, 1, 1, 1]>(wide, smooth, bias)"

@@ -3,19 +3,32 @@
 #include <cstdint>
 #include <span>
 
-#include "cpu/tile.h"
-
 namespace headrace::cpu::simd {
+
+/// Both are [taps, outputs].
+struct TapTables {
+  std::int64_t taps;
+  std::int64_t outputs;
+  const std::int32_t* indices;
+  const float* weights;
+};
 
 /// The loops of resizing, along one row.
 struct TapRoutines {
   /// `target[i] += weight * source[i]`.
   void (*multiply_add)(std::int64_t count, float weight, const float* source, float* target);
 
-  /// `target[i]` is the sum over taps of `weights[tap][i] * source[indices[tap][i]]`. The extent is
-  /// that of the two tables.
-  void (*interpolate)(Extent extent, const std::int32_t* indices, const float* weights,
-                      const float* source, float* target);
+  /// `target[i]` is the sum over taps of `weights[tap][i] * source[indices[tap][i]]`. All three
+  /// give the same bits.
+  void (*interpolate)(TapTables tables, const float* source, float* target);
+
+  /// Where each of a tap's indices is the one before it or one more. It reads up to a vector past
+  /// the source.
+  void (*interpolate_neighbours)(TapTables tables, const float* source, float* target);
+
+  /// Where each element of the source and the target is a pixel of that many floats.
+  void (*interpolate_pixels)(TapTables tables, std::int64_t channels, const float* source,
+                             float* target);
 
   /// `target[i] = source[indices[i]]` for elements of four bytes, where each index is the one
   /// before it or one more.

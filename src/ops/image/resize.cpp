@@ -55,8 +55,16 @@ Layout in_order_of(const Layout& layout, const Layout& result) {
 ResampleParameters axes_in_order_of(ResampleParameters parameters, const Layout& result) {
   if (is_stored_as_pixels(result)) {
     std::rotate(parameters.axes.begin() + 1, parameters.axes.begin() + 2, parameters.axes.end());
+    parameters.has_pixels = parameters.axes.back().taps == 0;
   }
   return parameters;
+}
+
+/// The order of the resampled axes is that of an interpolation's sums, and so must not follow the
+/// strides.
+Layout unless_channels_are_mixed(const Layout& wanted, const Layout& shape,
+                                 const ResampleParameters& parameters) {
+  return is_stored_as_pixels(wanted) && parameters.axes[channel_axis].taps > 0 ? shape : wanted;
 }
 
 /// The inputs are those of `Input`, whatever the opset.
@@ -101,12 +109,13 @@ class Resize final : public Operation {
     auto parameters = node.evaluate_with_halo<&Resize::tables>("resize_tables");
     TensorHandle input = node.input(data);
 
-    // The order of the axes is that of an interpolation's sums, and so must not follow the strides.
-    const Handle<Layout> layout =
-        filter_.interpolates() ? shape : layout_like(emit, shape, {&input, 1});
+    // A graph's output ends up dense, and the input is usually the smaller one to transpose.
+    Handle<Layout> layout =
+        node.node().output()->is_output ? shape : layout_like(emit, shape, {&input, 1});
     Handle<Layout> written = shape;
 
     if (layout != shape) {
+      layout = emit.apply<&unless_channels_are_mixed>("resize_layout", layout, shape, parameters);
       parameters = emit.apply<&axes_in_order_of>("in_order", parameters, layout);
       input = emit.view(input, emit.apply<&in_order_of>("in_order", input.layout, layout));
       written = emit.apply<&in_order_of>("in_order", layout, layout);

@@ -49,19 +49,26 @@ class ResampleProblem {
 
   const Array& input() const { return input_; }
 
-  /// Spreads the last axis's inputs evenly over its outputs.
+  /// Spreads the last axis's inputs evenly over its outputs. Each tap is one further on.
   void stretch_rows() {
     std::vector<std::int32_t>& indices = parameters_.axes.back().indices;
-    for (std::int64_t index = 0; index < shape_.back(); ++index) {
-      indices[index] = static_cast<std::int32_t>(index * input_.shape().back() / shape_.back());
+    const std::int64_t inputs = input_.shape().back();
+
+    for (std::int64_t entry = 0; entry < std::ssize(indices); ++entry) {
+      const std::int64_t first = entry % shape_.back() * inputs / shape_.back();
+      indices[entry] =
+          static_cast<std::int32_t>(std::min(first + entry / shape_.back(), inputs - 1));
     }
   }
 
-  void spread_planes() {
-    Shape taller = input_.shape();
-    taller[2] += 3;
+  void mark_pixels() { parameters_.has_pixels = true; }
 
-    const Array rows = Array::blank(taller).slice(2, 1, input_.shape()[2]);
+  /// Leaves gaps around that axis.
+  void spread(std::size_t axis) {
+    Shape larger = input_.shape();
+    larger[axis] += 3;
+
+    const Array rows = Array::blank(larger).slice(axis, 1, input_.shape()[axis]);
     for_each_index(rows.shape(), [&](const Shape& index) { rows.set(index, input_.at(index)); });
     input_ = rows;
   }
@@ -151,12 +158,40 @@ TEST_P(Resample, RepeatsNeighbours) {
   }
 }
 
+TEST_P(Resample, InterpolatesNeighbours) {
+  for (const std::int64_t input : {1, 5, 8, 16, 17, 33}) {
+    for (const std::int64_t output : {input, input + 1, 2 * input, 8 * input - 1}) {
+      ResampleProblem problem({{3, 5, 2}, {input, output, 4}});
+      problem.stretch_rows();
+      problem.input().set({1, input - 1}, -infinity);
+      EXPECT_TRUE(problem.is_right());
+    }
+  }
+}
+
+TEST_P(Resample, TakesPixelsWhole) {
+  for (const std::int64_t channels : {1, 3, 16, 21, 40}) {
+    for (const std::int64_t taps : {0, 1, 2, 3, 4}) {
+      ResampleProblem problem({{2},
+                               {4, 7, std::max<std::int64_t>(taps, 1), 1},
+                               {5, taps == 0 ? 5 : 11, taps, taps == 0 ? 0 : 2},
+                               {channels}},
+                              taps != 1);
+      problem.mark_pixels();
+      EXPECT_TRUE(problem.is_right());
+
+      problem.spread(3);
+      EXPECT_TRUE(problem.is_right());
+    }
+  }
+}
+
 TEST_P(Resample, ReadsPlanesThatLieApart) {
   for (const std::int64_t taps : {1, 2}) {
     for (ResampleProblem problem :
          {ResampleProblem({{2}, {3}, {5, 9, taps}, {7, 20, taps}}, taps > 1),
           ResampleProblem({{2, 3, taps}, {3}, {5}, {7}}, taps > 1)}) {
-      problem.spread_planes();
+      problem.spread(2);
       EXPECT_TRUE(problem.is_right());
     }
   }
