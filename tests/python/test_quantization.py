@@ -102,6 +102,7 @@ def test_requantizes_a_product(random):
     ("sizes", "taps", "attributes"),
     [
         ((9,), (3,), {"dilations": [2], "pads": [3, 1]}),
+        ((6, 7), (3, 3), {"pads": [1, 1, 1, 1]}),
         ((7, 6), (3, 2), {"strides": [2, 1], "auto_pad": "SAME_UPPER", "group": 2}),
         ((4, 5, 3), (2, 3, 1), {"pads": [1, 1, 0, 0, 1, 1], "group": 4}),
     ],
@@ -113,6 +114,16 @@ def test_convolves_integers(random, sizes, taps, attributes):
 
     check_node("QLinearConv", [[*call, bias] for call in calls], **attributes)
     check_node("ConvInteger", [[x[0], x[3], x[2], x[7]] for x in calls], **attributes)
+
+
+@pytest.mark.parametrize("taps", [255, 256, 257, 301])
+def test_depthwise_sums_of_the_largest_bytes_are_exact(taps):
+    images = np.full((1, 2, taps), 255, np.uint8)
+    weights = np.full((2, 1, taps), 127, np.int8)
+    zero_points = [np.array(0, np.uint8), np.array([-128, 126], np.int8)]
+
+    sums = run_node("ConvInteger", images, weights, *zero_points, constants=[1, 3], group=2)
+    assert_same(sums, np.array([[[255 * 255 * taps], [255 * taps]]], np.int32))
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])

@@ -1,11 +1,13 @@
 #include <numeric>
 
 #include "ops/math/matmul.h"
+#include "ops/neural/convolution.h"
 #include "ops/quantized/patches.h"
 #include "ops/quantized/quantize.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
 #include "primitives/integer_matmul.h"
+#include "primitives/precision.h"
 
 namespace headrace {
 namespace {
@@ -133,36 +135,77 @@ Term multiply(const Quantized& left, const Quantized& right) {
   return {node, is_vector ? node.apply("Squeeze", {product, node.integers({-1})}) : product};
 }
 
-/// A product of matrices for each group, with a row for each window.
-Term convolve(const Quantized& input, const Quantized& weights) {
-  Expansion& node = input.bytes.node();
+/// Depthwise groups would make matrices of one column. But their sums are short, and float32 holds
+/// any 256 products of two differences of bytes exactly.
+bool is_exact_in_floats(const Term& weights) {
+  const std::int64_t groups = parse_groups(weights.node().definition());
+  if (groups == 1 || rank_of(weights) < 3 || !weights.facts().has_fixed_shape()) {
+    return false;
+  }
+
+  const Shape shape = to_shape(*weights.facts().shape);
+  return has_narrow_groups(groups, shape[1], shape[0] / groups) &&
+         element_count({shape.begin() + 1, shape.end()}) <= 256;
+}
+
+/// The zero points are vectors: one for all of the images, and one for each filter.
+Term convolve_as_floats(const Quantized& images, const Quantized& weights) {
+  const auto centered = [](const Quantized& operand) {
+    return operand.bytes.to(DataType::float32) -
+           align_parameter(operand.zero_point.to(DataType::float32), operand.bytes, 0);
+  };
+
+  Expansion& node = images.bytes.node();
+  const Convolution convolution(node.definition(), /*is_transposed=*/false, /*has_bias=*/false);
+  return Term(node, node.apply(convolution, {centered(images), centered(weights)}))
+      .to(DataType::int32);
+}
+
+/// The same as a product of matrices for each group, with a row for each window.
+Term convolve_as_matrices(const Quantized& images, const Quantized& weights) {
+  Expansion& node = images.bytes.node();
   const std::int64_t rank = rank_of(weights.bytes);
-  const Term images = expect_shape(input.bytes, "the input", std::vector<AxisSize>(rank, any_size));
-  const Term padding =
-      expect_shape(repeat_to(input.zero_point, {1}), "the input's zero point", {1});
-  const Term patches = patches_of(images, weights.bytes, padding);
+  const Term patches = patches_of(images.bytes, weights.bytes, images.zero_point);
   const Term groups = size_along(patches, 1);
 
   Integers window_axes(rank - 2);
   std::iota(window_axes.begin(), window_axes.end(), 1);
 
-  Term filters = permute_axes(split_axis({node, node.apply("Flatten", {weights.bytes})}, 0, groups),
-                              {0, 2, 1});
+  Integers channels_last = {0};
+  for (const std::int64_t axis : window_axes) {
+    channels_last.push_back(axis + 1);
+  }
+  channels_last.push_back(1);
+
+  const Term rows(node, node.apply("Flatten", {permute_axes(weights.bytes, channels_last)}));
+  Term filters = permute_axes(split_axis(rows, 0, groups), {0, 2, 1});
   for (std::int64_t axis = 1; axis < rank - 2; ++axis) {
     filters = insert_axes(filters, {1});
   }
 
-  const Term count = size_along(weights.bytes, 0);
-  const Term each =
-      expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count});
-  const Term by_filter = insert_axes(split_axis(each, 0, groups), window_axes);
-  const Term sums(node, node.apply(IntegerMatMul(), {patches, filters, padding, by_filter}));
+  const Term by_filter = insert_axes(split_axis(weights.zero_point, 0, groups), window_axes);
+  const Term sums(node,
+                  node.apply(IntegerMatMul(), {patches, filters, images.zero_point, by_filter}));
 
   Integers order = {0, 1, rank};
   for (const std::int64_t axis : window_axes) {
     order.push_back(axis + 1);
   }
   return merge_axes(permute_axes(sums, order), 1);
+}
+
+Term convolve(Quantized images, Quantized weights) {
+  const std::vector<AxisSize> sizes(rank_of(weights.bytes), any_size);
+  images.bytes = expect_shape(images.bytes, "the input", sizes);
+  images.zero_point =
+      expect_shape(repeat_to(images.zero_point, {1}), "the input's zero point", {1});
+
+  const Term count = size_along(weights.bytes, 0);
+  weights.zero_point =
+      expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count});
+
+  return is_exact_in_floats(weights.bytes) ? convolve_as_floats(images, weights)
+                                           : convolve_as_matrices(images, weights);
 }
 
 /// For the two QLinear operators, which agree on the order of their inputs. The axes are those of

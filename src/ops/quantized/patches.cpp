@@ -1,71 +1,70 @@
 #include "ops/quantized/patches.h"
 
+#include <algorithm>
+
 #include "base/elements.h"
+#include "lowering/pixels.h"
 #include "ops/neural/window.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
+/// Its input is pixels.
 class PatchesKernel {
  public:
-  PatchesKernel(const Window& window, const Operands& operands) : window_(window) {
-    const Layout& input = operands.input(0);
+  PatchesKernel(const Window& window, const Operands& operands)
+      : window_(window), strides_(operands.input(0).strides) {
     const Shape& output = operands.output().shape;
-    const bool is_empty = operands.output().element_count() == 0;
+    samples_ = operands.output().element_count() == 0 ? 0 : output[0];
+    groups_ = output[1];
+    channels_ = operands.input(0).shape.back() / groups_;
 
-    stacks_ = is_empty ? 0 : output[0] * output[1];
-    channels_ = input.shape[1] / output[1];
     for (const WindowAxis& axis : window) {
       windows_.push_back(axis.output);
-      taps_.push_back(axis.taps);
-      plane_size_ *= axis.input;
     }
   }
 
   void launch(const Launch& launch) const {
-    const std::int64_t tap_count = element_count(taps_);
-    const std::byte padding = *launch.input(1);
-    std::byte* row = launch.output();
+    std::byte* next = launch.output();
 
-    for (std::int64_t stack = 0; stack < stacks_; ++stack) {
-      const std::byte* planes = launch.input(0) + stack * channels_ * plane_size_;
-
-      for_each_index(windows_, [&](const Shape& window) {
-        std::byte* first = row;
-        for_each_index(taps_, [&](const Shape& tap) {
-          const std::optional<std::int64_t> offset = locate(window, tap);
-          for (std::int64_t channel = 0; channel < channels_; ++channel) {
-            first[channel * tap_count] = offset ? planes[channel * plane_size_ + *offset] : padding;
-          }
-          ++first;
+    for (std::int64_t sample = 0; sample < samples_; ++sample) {
+      for (std::int64_t group = 0; group < groups_; ++group) {
+        const std::byte* pixels = launch.input(0) + sample * strides_[0] + group * channels_;
+        for_each_index(windows_, [&](const Shape& window) {
+          next = copy_taps(window, 0, pixels, *launch.input(1), next);
         });
-        row += channels_ * tap_count;
-      });
+      }
     }
   }
 
  private:
-  /// Within a plane. Nothing in the padding.
-  std::optional<std::int64_t> locate(const Shape& window, const Shape& tap) const {
-    std::int64_t offset = 0;
-    for (std::size_t index = 0; index < window.size(); ++index) {
-      const WindowAxis& axis = window_[index];
-      const std::int64_t position = axis.locate(window[index], tap[index]);
-      if (position < 0 || position >= axis.input) {
-        return std::nullopt;
-      }
-      offset = offset * axis.input + position;
+  /// Copies what a window sees from that axis on, and returns the end of it. `source` is null in
+  /// the padding.
+  std::byte* copy_taps(const Shape& window, std::size_t index, const std::byte* source,
+                       std::byte padding, std::byte* target) const {
+    if (index == window.size()) {
+      return source == nullptr ? std::fill_n(target, channels_, padding)
+                               : std::copy_n(source, channels_, target);
     }
-    return offset;
+
+    const WindowAxis& axis = window_[index];
+    for (std::int64_t tap = 0; tap < axis.taps; ++tap) {
+      const std::int64_t position = axis.locate(window[index], tap);
+      const bool is_inside = source != nullptr && position >= 0 && position < axis.input;
+      target =
+          copy_taps(window, index + 1,
+                    is_inside ? source + position * strides_[index + 1] : nullptr, padding, target);
+    }
+    return target;
   }
 
   Window window_;
+  Strides strides_;
   Shape windows_;
-  Shape taps_;
-  std::int64_t stacks_;
+  std::int64_t samples_;
+  std::int64_t groups_;
   std::int64_t channels_;
-  std::int64_t plane_size_ = 1;
 };
 
 class Patches final : public Operation {
@@ -92,7 +91,7 @@ class Patches final : public Operation {
   static void convert(Conversion& node, Emitter& emit) {
     node.set_outputs(emit.launch_on_host<PatchesKernel>(
         "patches", node.evaluate<&Patches::window>("window"),
-        {emit.dense(node.input(0)), node.input(2)}, node.output_shapes()));
+        {as_pixels(emit, node.input(0)), node.input(2)}, node.output_shapes()));
   }
 
  private:
