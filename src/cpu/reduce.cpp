@@ -17,6 +17,10 @@ constexpr std::int64_t partial_count = 64;
 /// error of a long sum.
 constexpr std::int64_t terms_per_level = partial_count * 256;
 
+/// So few terms are transposed first, since folding them where they lie would leave most lanes
+/// idle.
+constexpr std::int64_t most_transposed_terms = partial_count;
+
 /// The partial results of one group of outputs.
 constexpr std::int64_t buffer_bytes = 16 << 10;
 using Buffer = std::array<std::byte, buffer_bytes>;
@@ -97,11 +101,15 @@ ReduceKernel::ReduceKernel(const Reduction& reduction, const Operands& operands)
     std::memcpy(&divisor_, &divisor, sizeof(T));
   });
 
-  terms_are_dense_ = reduced_.innermost().strides[0] == element_bytes_;
+  const bool terms_are_dense = reduced_.innermost().strides[0] == element_bytes_;
+  runs_along_terms_ = terms_are_dense && terms > most_transposed_terms;
+  if (terms_are_dense && !runs_along_terms_) {
+    transpose_ = copy_routine(element_bytes_);
+  }
 
   // Where an output's terms lie apart, each range of outputs is another pass over the input.
   outputs_ = SharedWork(kept_.count(), 4 + 0.25 * static_cast<double>(terms), operands.threads,
-                        terms_are_dense_ ? 1 : group_size());
+                        runs_along_terms_ ? 1 : group_size());
 }
 
 std::int64_t ReduceKernel::group_size() const {
@@ -131,13 +139,13 @@ void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
       next_multiple(outputs * partial_bytes_, has_gaps ? cache_line_bytes : 1);
 
   const auto tile_in = [&](Buffer& buffer) {
-    return terms_are_dense_ ? Tile{buffer.data(), partial_count * partial_bytes_, partial_bytes_}
-                            : Tile{buffer.data(), partial_bytes_, row_bytes};
+    return runs_along_terms_ ? Tile{buffer.data(), partial_count * partial_bytes_, partial_bytes_}
+                             : Tile{buffer.data(), partial_bytes_, row_bytes};
   };
   alignas(cache_line_bytes) std::array<Buffer, 3> buffers;
   const Tile totals = tile_in(buffers[0]);
   const Tile later_partials = tile_in(buffers[1]);
-  const Tile widened = tile_in(buffers[2]);
+  const Tile staged = tile_in(buffers[2]);
 
   const std::int64_t term_count = reduced_.count();
   const Extent whole{outputs, std::clamp<std::int64_t>(term_count, 1, partial_count)};
@@ -155,8 +163,11 @@ void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
 
         ConstTile terms = all.from(0, done);
         if (partial_bytes_ != element_bytes_) {
-          apply(to_partial_, extent, terms, terms, widened);
-          terms = widened;
+          apply(to_partial_, extent, terms, terms, staged);
+          terms = staged;
+        } else if (transpose_ != nullptr) {
+          transpose_({extent.columns, extent.rows}, terms.transposed(), staged.transposed());
+          terms = staged;
         }
         combine(extent, partials.from(0, partial), terms);
         done += extent.columns;
@@ -184,7 +195,7 @@ void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
 
 void ReduceKernel::apply(TileRoutine routine, Extent extent, ConstTile first, ConstTile second,
                          Tile result) const {
-  if (terms_are_dense_) {
+  if (runs_along_terms_) {
     routine(extent, std::array{first, second}.data(), result);
   } else {
     routine({extent.columns, extent.rows},

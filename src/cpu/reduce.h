@@ -46,7 +46,11 @@ class ReduceKernel {
 
   LoopNest kept_;
   LoopNest reduced_;
-  bool terms_are_dense_;
+  bool runs_along_terms_;
+
+  /// Null unless terms that lie side by side must become rows of outputs.
+  CopyRoutine transpose_ = nullptr;
+
   SharedWork outputs_;
 };
 

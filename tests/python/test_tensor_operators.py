@@ -74,6 +74,32 @@ def test_an_index_out_of_range_is_named(node, index):
         model.run({"x": floats(2, 2), "at": [[0, 1], [1, index]]})
 
 
+@pytest.mark.parametrize("exclusive", [0, 1])
+@pytest.mark.parametrize("reverse", [0, 1])
+def test_running_sums_of_neighbouring_lines(exclusive, reverse):
+    x = RANDOM.integers(-99, 99, (2, 5, 37))
+    expected = (np.flip(np.flip(x, 1).cumsum(1), 1) if reverse else x.cumsum(1)) - exclusive * x
+    actual = run_node("CumSum", x, np.array(1), exclusive=exclusive, reverse=reverse)
+    assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("count", [1, 2, 7, 40])
+def test_ties_rank_by_their_places(axis, count):
+    model = load(f"""g (float[40, 41] x) => (int64[] high, int64[] low, int64[] last)
+        <int64[1] k = {{{count}}}> {{
+      a, high = TopK<axis = {axis}>(x, k)
+      b, low = TopK<axis = {axis}, largest = 0>(x, k)
+      last = ArgMax<axis = {axis}, keepdims = 0, select_last_index = 1>(x)
+    }}""")
+    x = RANDOM.integers(0, 12, (40, 41)).astype(np.float32)
+    results = model.run({"x": x})
+
+    assert_same(results["high"], np.argsort(-x, axis, kind="stable").take(range(count), axis))
+    assert_same(results["low"], np.argsort(x, axis, kind="stable").take(range(count), axis))
+    assert_same(results["last"], np.argsort(x, axis, kind="stable").take(-1, axis))
+
+
 def test_nan_ranks_as_in_numpy():
     model = load("""g (float[n] x) => (int64[1] high, int64[1] low, int64[2] top)
         <int64[1] k = {2}> {

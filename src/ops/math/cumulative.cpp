@@ -1,3 +1,5 @@
+#include <array>
+
 #include "base/data_types.h"
 #include "ops/math/lines.h"
 #include "ops/math/wrapping.h"
@@ -22,24 +24,40 @@ class CumulativeKernel {
 
   void launch(const Launch& launch) const {
     visit_native_type(dtype_, [&]<class T>(T /*type*/) {
-      lines_.for_each(lines_.length, [&](std::int64_t start, std::int64_t /*same*/) {
-        accumulate(launch.input<T>(0) + start, launch.output<T>() + start);
-      });
+      for (std::int64_t block = 0; block < lines_.outer; ++block) {
+        const T* input = launch.input<T>(0) + block * lines_.length * lines_.stride;
+        T* output = launch.output<T>() + block * lines_.length * lines_.stride;
+
+        std::int64_t line = 0;
+        for (; line + lines_at_once <= lines_.stride; line += lines_at_once) {
+          accumulate<lines_at_once>(input + line, output + line);
+        }
+        for (; line < lines_.stride; ++line) {
+          accumulate<1>(input + line, output + line);
+        }
+      }
     });
   }
 
  private:
-  template <class T>
-  void accumulate(const T* input, T* output) const {
-    auto total = static_cast<T>(parameters_.multiplies);
+  /// Neighbouring lines share their cache lines, and this many floats fill one.
+  static constexpr std::int64_t lines_at_once = 16;
+
+  template <std::int64_t count, class T>
+  void accumulate(const T* __restrict input, T* __restrict output) const {
+    const auto [multiplies, is_exclusive, is_reversed, axis] = parameters_;
+    std::array<T, count> totals;
+    totals.fill(static_cast<T>(multiplies));
 
     for (std::int64_t step = 0; step < lines_.length; ++step) {
-      const std::int64_t offset =
-          (parameters_.is_reversed ? lines_.length - 1 - step : step) * lines_.stride;
-      const T before = total;
-      total = parameters_.multiplies ? wrapping_multiply(total, input[offset])
-                                     : wrapping_add(total, input[offset]);
-      output[offset] = parameters_.is_exclusive ? before : total;
+      const std::int64_t offset = (is_reversed ? lines_.length - 1 - step : step) * lines_.stride;
+
+      for (std::int64_t line = 0; line < count; ++line) {
+        const T before = totals[line];
+        totals[line] = multiplies ? wrapping_multiply(before, input[offset + line])
+                                  : wrapping_add(before, input[offset + line]);
+        output[offset + line] = is_exclusive ? before : totals[line];
+      }
     }
   }
 

@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <functional>
 #include <numeric>
+#include <optional>
 
 #include "base/data_types.h"
 #include "ops/math/lines.h"
@@ -27,9 +30,7 @@ class RankingKernel {
         lines_(operands.input(0).shape, parameters.axis),
         count_(Lines(operands.output().shape, parameters.axis).length) {}
 
-  std::size_t workspace_bytes() const {
-    return count_ > 1 ? lines_.length * sizeof(std::int64_t) : 0;
-  }
+  std::size_t workspace_bytes() const { return count_ > 1 ? count_ * sizeof(std::int64_t) : 0; }
 
   void launch(const Launch& launch) const {
     if (count_ == 0) {
@@ -39,8 +40,14 @@ class RankingKernel {
     visit_native_type(dtype_, [&]<class T>(T /*type*/) {
       lines_.for_each(count_, [&](std::int64_t from, std::int64_t to) {
         const T* line = launch.input<T>(0) + from;
-        rank([&](std::int64_t left, std::int64_t right) { return precedes(line, left, right); },
-             reinterpret_cast<std::int64_t*>(launch.workspace), launch.output<std::int64_t>() + to);
+        auto* order = reinterpret_cast<std::int64_t*>(launch.workspace);
+        auto* output = launch.output<std::int64_t>() + to;
+
+        if (parameters_.wants_largest) {
+          rank(line, std::greater<T>(), order, output);
+        } else {
+          rank(line, std::less<T>(), order, output);
+        }
       });
     });
   }
@@ -59,21 +66,65 @@ class RankingKernel {
     return ranks_below(first, second) != is_descending;
   }
 
-  template <class Precedes>
-  void rank(const Precedes& precedes, std::int64_t* order, std::int64_t* output) const {
-    if (count_ == 1) {
-      std::int64_t best = 0;
-      for (std::int64_t index = 1; index < lines_.length; ++index) {
-        best = precedes(index, best) ? index : best;
+  /// The first of the best, or nothing if there is a NaN. It has no branch on each new best, which
+  /// in a short line would often be guessed wrong.
+  template <class T, class Beats>
+  std::optional<std::int64_t> find_best_number(const T* line, Beats beats) const {
+    const auto [outer, length, stride] = lines_;
+    std::int64_t best = 0;
+    T extreme = *line;
+
+    for (std::int64_t index = 0; index < length; ++index) {
+      const T value = line[index * stride];
+      if (is_nan(value)) {
+        return std::nullopt;
       }
-      *output = best;
-      return;
+      best = std::max(best, index * beats(value, extreme));
+      extreme = std::min(extreme, value, beats);
+    }
+    return best;
+  }
+
+  /// Keeps the best so far in a heap, whose top is the last of them. `beats` decides between most
+  /// numbers, and leaves ties and NaN to `precedes`.
+  template <class T, class Beats>
+  void rank(const T* line, Beats beats, std::int64_t* order, std::int64_t* output) const {
+    // Past this length, new bests are rare enough for a branch to be faster.
+    constexpr std::int64_t longest_short_line = 256;
+
+    if (count_ == 1 && lines_.length <= longest_short_line && !parameters_.prefers_last) {
+      if (const std::optional best = find_best_number(line, beats)) {
+        *output = *best;
+        return;
+      }
     }
 
-    std::iota(order, order + lines_.length, 0);
-    std::partial_sort(order, order + count_, order + lines_.length, precedes);
+    const auto comes_first = [&](std::int64_t left, std::int64_t right) {
+      const T first = line[left * lines_.stride];
+      const T second = line[right * lines_.stride];
+      return beats(first, second) || (!beats(second, first) && precedes(line, left, right));
+    };
+
+    const std::span best(count_ > 1 ? order : output, count_);
+    std::iota(best.begin(), best.end(), 0);
+    std::ranges::make_heap(best, comes_first);
+
+    const auto [outer, length, stride] = lines_;
+    T last = line[best.front() * stride];
+    for (std::int64_t index = count_; index < length; ++index) {
+      if (beats(last, line[index * stride]) || !comes_first(index, best.front())) {
+        continue;
+      }
+
+      std::ranges::pop_heap(best, comes_first);
+      best.back() = index;
+      std::ranges::push_heap(best, comes_first);
+      last = line[best.front() * stride];
+    }
+
+    std::ranges::sort(best, comes_first);
     for (std::int64_t index = 0; index < count_; ++index) {
-      output[index * lines_.stride] = order[index];
+      output[index * stride] = best[index];
     }
   }
 
