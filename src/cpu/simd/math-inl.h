@@ -10,6 +10,8 @@
 #define HEADRACE_CPU_SIMD_MATH_INL_H
 #endif
 
+#include <array>
+#include <cmath>
 #include <numbers>
 
 #include "cpu/simd/vector-inl.h"
@@ -130,6 +132,61 @@ HWY_INLINE Vector logarithm_of_one_plus(Vector x) {
   const auto is_ordinary = hn::And(sum > splat(0), sum < splat(infinity));
   const Vector result = logarithm(sum) + hn::IfThenElseZero(is_ordinary, lost / sum);
   return hn::IfThenElse(sum == splat(1), x, result);
+}
+
+/// Doubles keep the digits that are left when a multiple of pi comes off.
+template <bool is_cosine>
+HWY_INLINE Vector wave(Vector x) {
+  const hn::ScalableTag<double> doubles;
+  const hn::Rebind<float, decltype(doubles)> floats;
+  const auto number = [&](double value) HWY_ATTR { return hn::Set(doubles, value); };
+
+  // Pi in two parts. The first is so short that its product with `turns` is exact.
+  constexpr double pi_high = 0x1.921fb544p1;
+  constexpr double pi_low = 0x1.0b4611a626331p-33;
+  constexpr float largest_angle = 0x1p20F;
+
+  std::array<float, lanes> angles;
+  std::array<float, lanes> results;
+  store(x, angles.data());
+
+  for (std::size_t first = 0; first < lanes; first += hn::MaxLanes(doubles)) {
+    const auto angle = hn::PromoteTo(doubles, hn::LoadU(floats, &angles[first]));
+
+    // The last bit of `rounded` says whether the whole number in it is odd.
+    const auto phase = number(is_cosine ? 0.5 : 0);
+    const auto rounded = hn::MulAdd(angle, number(std::numbers::inv_pi), phase) + number(0x1.8p52);
+    const auto turns = rounded - number(0x1.8p52) - phase;
+    const auto rest =
+        hn::NegMulAdd(turns, number(pi_low), hn::NegMulAdd(turns, number(pi_high), angle));
+
+    // Taylor's series on [-pi / 2, pi / 2].
+    auto slope = number(1.0 / 6227020800);
+    for (const double divisor : {-39916800.0, 362880.0, -5040.0, 120.0, -6.0, 1.0}) {
+      slope = hn::MulAdd(slope, rest * rest, number(1 / divisor));
+    }
+
+    const hn::RebindToUnsigned<decltype(doubles)> words;
+    const auto sign = hn::BitCast(doubles, hn::ShiftLeft<63>(hn::BitCast(words, rounded)));
+    hn::StoreU(hn::DemoteTo(floats, hn::Xor(rest * slope, sign)), floats, &results[first]);
+  }
+
+  if (HWY_UNLIKELY(!hn::AllTrue(Floats(), hn::Abs(x) < splat(largest_angle)))) {
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      if (!(std::abs(angles[lane]) < largest_angle)) {
+        results[lane] = is_cosine ? std::cos(angles[lane]) : std::sin(angles[lane]);
+      }
+    }
+  }
+  return load(results.data());
+}
+
+HWY_INLINE Vector sine(Vector x) {
+  return wave<false>(x);
+}
+
+HWY_INLINE Vector cosine(Vector x) {
+  return wave<true>(x);
 }
 
 HWY_INLINE Vector tanh(Vector x) {

@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/halves-inl.h"
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -84,6 +85,12 @@ template <class V> HWY_INLINE IntegerVector less(V x, V y) { return to_booleans(
 
 HWY_INLINE IntegerVector add_integers(IntegerVector x, IntegerVector y) { return x + y; }
 HWY_INLINE IntegerVector subtract_integers(IntegerVector x, IntegerVector y) { return x - y; }
+HWY_INLINE IntegerVector multiply_integers(IntegerVector x, IntegerVector y) { return x * y; }
+
+HWY_INLINE IntegerVector is_nan(Vector x) { return to_booleans(hn::IsNaN(x)); }
+HWY_INLINE IntegerVector logical_not(IntegerVector x) { return x ^ hn::Set(Integers(), 1); }
+HWY_INLINE IntegerVector logical_and(IntegerVector x, IntegerVector y) { return x & y; }
+HWY_INLINE IntegerVector logical_or(IntegerVector x, IntegerVector y) { return x | y; }
 
 // clang-format on
 
@@ -133,7 +140,19 @@ TileRoutine integer_routine(Function function) {
   switch (function) {
     case Function::add:      return binary<add_integers, std::int32_t>;
     case Function::subtract: return binary<subtract_integers, std::int32_t>;
+    case Function::multiply: return binary<multiply_integers, std::int32_t>;
     default:                 return comparison_routine<std::int32_t>(function);
+  }
+  // clang-format on
+}
+
+TileRoutine boolean_routine(Function function) {
+  // clang-format off
+  switch (function) {
+    case Function::logical_not: return vector_loop<logical_not, bool, bool>;
+    case Function::logical_and: return binary<logical_and, bool>;
+    case Function::logical_or:  return binary<logical_or, bool>;
+    default:                    return nullptr;
   }
   // clang-format on
 }
@@ -149,6 +168,9 @@ TileRoutine float_routine(Function function) {
     case Function::exponential_minus_one: return unary<exponential_minus_one>;
     case Function::logarithm:             return unary<logarithm>;
     case Function::logarithm_of_one_plus: return unary<logarithm_of_one_plus>;
+    case Function::sine:                  return unary<sine>;
+    case Function::cosine:                return unary<cosine>;
+    case Function::is_nan:                return vector_loop<is_nan, bool, float>;
     case Function::tanh:                  return unary<tanh>;
     case Function::erf:                   return unary<erf>;
     case Function::sigmoid:               return unary<sigmoid>;
@@ -174,6 +196,9 @@ TileRoutine find_function_routine(Function function, DataType dtype) {
   if (dtype == DataType::float32) {
     return float_routine(function);
   }
+  if (dtype == DataType::boolean) {
+    return boolean_routine(function);
+  }
   return dtype == DataType::int32 ? integer_routine(function) : nullptr;
 }
 
@@ -197,8 +222,21 @@ TileRoutine cast_routine_among(DataType from, DataType to) {
   return nullptr;
 }
 
+template <int fraction_bits>
+TileRoutine half_cast_routine(bool widens) {
+  using Format = HalfFormat<fraction_bits>;
+  return widens ? vector_loop<Format::widen, float, std::uint16_t>
+                : vector_loop<Format::narrow, std::uint16_t, float>;
+}
+
 TileRoutine find_cast_routine(DataType from, DataType to) {
-  if (from == DataType::float32 || to == DataType::float32) {
+  const bool widens = to == DataType::float32;
+  if (widens || from == DataType::float32) {
+    const DataType other = widens ? from : to;
+    if (other == DataType::float16 || other == DataType::bfloat16) {
+      return other == DataType::float16 ? half_cast_routine<10>(widens)
+                                        : half_cast_routine<7>(widens);
+    }
     return cast_routine_among<float, bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
                               std::int32_t>(from, to);
   }

@@ -70,6 +70,30 @@ TEST_P(VectorCasts, AgreeWithThePlainLoops) {
   }
 }
 
+TEST_P(VectorCasts, OfHalvesAgreeWithThePlainLoops) {
+  Bits all(1 << 16);
+  std::iota(all.begin(), all.end(), 0);
+
+  for (const auto& [dtype, dropped_bits] :
+       {std::pair(DataType::float16, 13), {DataType::bfloat16, 16}}) {
+    const Array halves = Array::of(all, dtype);
+    EXPECT_TRUE(same_bits(cast(halves, DataType::float32),
+                          cast(cast(halves, DataType::float64), DataType::float32)));
+
+    // Each tie with its neighbours, for every sign and exponent of float32.
+    std::vector<std::uint32_t> words;
+    for (std::uint64_t bits = 0; bits < (std::uint64_t{1} << 32); bits += 1 << (dropped_bits - 1)) {
+      const auto word = static_cast<std::uint32_t>(bits);
+      words.insert(words.end(), {word - 1, word, word + 1});
+    }
+
+    const Array floats = Array::of(words, DataType::float32);
+    EXPECT_TRUE(cast(floats, dtype).values<std::uint16_t>() ==
+                cast(cast(floats, DataType::float64), dtype).values<std::uint16_t>())
+        << name_of(dtype);
+  }
+}
+
 TEST(Cast, KnowsTheNarrowFormats) {
   EXPECT_EQ(
       narrowed<double>({1, -2, -0.0, 0x1p-24, 0x1p-25, 65504, 65519.9, 65520, -1e300, not_a_number},

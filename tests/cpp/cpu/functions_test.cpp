@@ -116,6 +116,19 @@ TEST_P(Functions, OfOneFloatAreAccurateEverywhere) {
   }
 }
 
+TEST_P(Functions, WavesKeepTheirDigitsNearZeros) {
+  std::vector<float> angles;
+  for (int quarters = 1; quarters < 700'000; quarters += 1 + quarters / 20'000) {
+    angles.push_back(static_cast<float>(quarters * std::numbers::pi / 2));
+  }
+
+  const Array input = Array::of(angles);
+  EXPECT_TRUE(matches(compute(Function::sine, {input}),
+                      [&](const Shape& index) { return std::sin(input.at(index)); }, {epsilon, 0}));
+  EXPECT_TRUE(matches(compute(Function::cosine, {input}),
+                      [&](const Shape& index) { return std::cos(input.at(index)); }, {epsilon, 0}));
+}
+
 TEST_P(Functions, GelusVanishFarBelowZero) {
   const Array input =
       Array::of<float>({-6, -7, -9, -12, -14, -20, -30, -50, -1e3F, -1e10F, -3e38F});
@@ -151,6 +164,7 @@ TEST_P(Functions, OfTwoWordsAreRightOnEveryPairOfSpecialValues) {
   const std::vector<std::pair<Function, Reference>> cases = {
       {Function::add, [](std::int64_t x, std::int64_t y) { return x + y; }},
       {Function::subtract, [](std::int64_t x, std::int64_t y) { return x - y; }},
+      {Function::multiply, [](std::int64_t x, std::int64_t y) { return x * y; }},
       {Function::equal, [](std::int64_t x, std::int64_t y) -> std::int64_t { return x == y; }},
       {Function::less, [](std::int64_t x, std::int64_t y) -> std::int64_t { return x < y; }},
       {Function::less_or_equal,
@@ -253,7 +267,7 @@ TEST(IntegerFunctions, RefuseToDivideByZero) {
   EXPECT_THROW(compute_on<int>(Function::power, {0}, {-1}), InputError);
 }
 
-TEST(BooleanFunctions, FollowTheirTruthTables) {
+TEST_P(Functions, OfBooleansFollowTheirTruthTables) {
   using Bits = std::vector<bool>;
   const Bits x = {false, false, true, true};
   const Bits y = {false, true, false, true};
