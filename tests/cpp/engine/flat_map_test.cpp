@@ -12,6 +12,7 @@ struct Colliding {
   int number = 0;
 
   friend bool operator==(Colliding, Colliding) = default;
+
   friend bool operator<(Colliding left, Colliding right) { return left.number < right.number; }
 };
 
