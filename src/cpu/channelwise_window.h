@@ -39,8 +39,8 @@ class ChannelwiseWindow {
         const std::byte* upcoming =
             prefetches_ ? window_.inputs_after({run.pixel, run.columns.count}, input).start
                         : nullptr;
-        routine_(window_, {run, channels_, group_, input, launch.output<float>(), weights, finish,
-                           upcoming});
+        combine_run(
+            {run, channels_, group_, input, launch.output<float>(), weights, finish, upcoming});
         follow(run);
       }
     });
@@ -50,12 +50,21 @@ class ChannelwiseWindow {
   void leave_prefetching_to_caller() { prefetches_ = false; }
 
  private:
+  void combine_run(const simd::ChannelwiseRun& job) const;
+
+  /// Takes each `joined_pixels` neighbours for one pixel. All their taps must lie in the input's
+  /// rows.
+  void combine_joined(simd::ChannelwiseRun job) const;
+
   PixelWindow window_;
   simd::Group group_;
   std::int64_t channels_;
   std::int64_t most_run_pixels_;
   simd::ChannelwiseRoutine routine_;
   bool prefetches_;
+
+  /// Whether neighbouring pixels of a pool fill the lanes that its few channels leave.
+  bool joins_pixels_;
   SharedWork work_;
 };
 

@@ -62,6 +62,19 @@ TEST_P(Pool, IsRightForEachKindOfWindow) {
   }
 }
 
+TEST_P(Pool, IsRightWhereNeighboursShareAVector) {
+  for (const Pooling pooling : {Pooling::maximum, Pooling::mean}) {
+    for (const std::int64_t channels : {1, 3, 15}) {
+      for (const std::int64_t input : {23, 24, 25, 40, 300}) {
+        const Window window = sliding(
+            {three_taps(2),
+             {.input = input, .taps = 5, .dilation = 2, .padding_before = 3, .padding_after = 7}});
+        ASSERT_TRUE(is_right(pixels_for(window, 1, channels), window, pooling));
+      }
+    }
+  }
+}
+
 TEST_P(Pool, CountsNoTapBeyondThePadding) {
   // With one output more than fits, as `ceil_mode` asks for.
   const Window window = {{.input = 3, .output = 2, .taps = 3, .stride = 2, .padding_before = 1}};
