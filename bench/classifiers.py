@@ -3,7 +3,15 @@
 That is with each batch normalization folded into its convolution, and with an open batch axis.
 """
 
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import onnx
+
 from branching import Network
+from engines import Inputs
 
 SIDE = 224
 CLASSES = 1000
@@ -86,3 +94,21 @@ def mobilenet_v2() -> bytes:
             channels = filters
 
     return network.classify(network.relu6(network.layer(x, channels, 1280)), 1280)
+
+
+def quantize(model: bytes, samples: Iterable[Inputs]) -> bytes:
+    """By ONNX Runtime's tool, in its default format, with the types that it advises for x86-64."""
+    from onnxruntime.quantization import QuantType, quantize_static
+
+    remaining = iter(samples)
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "model.onnx"
+        quantize_static(
+            onnx.load_from_string(model),
+            path,
+            SimpleNamespace(get_next=lambda: next(remaining, None)),
+            per_channel=True,
+            activation_type=QuantType.QUInt8,
+            weight_type=QuantType.QInt8,
+        )
+        return path.read_bytes()

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 
-from classifiers import SIDE, mobilenet_v2, resnet50
+from classifiers import SIDE, mobilenet_v2, quantize, resnet50
 from engines import Inputs
 from measure import TOLERANCE
 from real_models import magika_inputs, model_path, piper_inputs, text_pictures
@@ -19,6 +19,7 @@ from sequence_networks import LSTM_FEATURES, lstm, vision_transformer
 NETWORKS: dict[str, Callable[[], bytes]] = {
     "resnet50": resnet50,
     "mobilenetv2": mobilenet_v2,
+    "resnet50-int8": lambda: quantize(resnet50(), [noise(1, 3, SIDE, SIDE)]),
     "vit": vision_transformer,
     "lstm": lstm,
 }
@@ -166,6 +167,11 @@ WORKLOADS = {
     "minilm-int8-1x128": Workload(
         partial(model_path, "minilm-int8"),
         partial(minilm_inputs, 1, 128),
+        tolerance=QUANTIZED_TOLERANCE,
+    ),
+    "resnet50-int8-224": Workload(
+        partial(network_path, "resnet50-int8"),
+        partial(noise, 1, 3, SIDE, SIDE),
         tolerance=QUANTIZED_TOLERANCE,
     ),
 }

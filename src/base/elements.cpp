@@ -136,6 +136,10 @@ Tensor make_tensor(DataType dtype, const Shape& shape, const std::vector<std::in
   return make_from<std::int64_t>(dtype, shape, values);
 }
 
+Tensor tensor_of_numbers(DataType dtype, const Shape& shape, const std::vector<double>& values) {
+  return make_from<double>(dtype, shape, values);
+}
+
 Tensor make_scalar(DataType dtype, double value) {
   return make_from<double>(dtype, {}, {&value, 1});
 }

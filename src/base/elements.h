@@ -79,6 +79,7 @@ std::vector<double> read_numbers(const Tensor& tensor);
 
 /// A new tensor with `values`, converted as by `static_cast`.
 Tensor make_tensor(DataType dtype, const Shape& shape, const std::vector<std::int64_t>& values);
+Tensor tensor_of_numbers(DataType dtype, const Shape& shape, const std::vector<double>& values);
 Tensor make_scalar(DataType dtype, double value);
 
 /// For a contiguous tensor from a file: a C++ bool with any other bits than 0 or 1 is undefined.

@@ -2,6 +2,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   attention.cpp
   attention_operand.cpp
   block_matmul.cpp
+  blocked_integer_product.cpp
   blocked_product.cpp
   cast_routines.cpp
   channelwise_window.cpp
@@ -15,6 +16,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   extensions.cpp
   function_routines.cpp
   gather.cpp
+  integer_convolution.cpp
   integer_matmul.cpp
   loop_nest.cpp
   machine.cpp
@@ -22,6 +24,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   matrix_unit.cpp
   normalize.cpp
   pack_filters.cpp
+  pack_integers.cpp
   pack_matrix.cpp
   panels.cpp
   pixel_window.cpp

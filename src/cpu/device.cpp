@@ -8,6 +8,7 @@
 #include "cpu/copy.h"
 #include "cpu/dynamic_quantize.h"
 #include "cpu/gather.h"
+#include "cpu/integer_convolution.h"
 #include "cpu/integer_matmul.h"
 #include "cpu/matmul.h"
 #include "cpu/normalize.h"
@@ -30,6 +31,10 @@ class CpuDevice final : public Device {
   std::string_view name() const override { return "cpu"; }
 
   const Device& host() const override { return *this; }
+
+  bool has_fast_integer_products() const override {
+    return simd::integer_multipliers()[0].outruns_floats;
+  }
 
   std::shared_ptr<void> allocate(std::size_t bytes, Place /*place*/) const override {
     return allocate_pages(bytes);
@@ -66,6 +71,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<CopyKernel>(name, copy_primitive);
   registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
   registry.add<GatherKernel>(name, gather_primitive);
+  registry.add<IntegerConvolutionKernel>(name, integer_convolution_primitive);
   registry.add<IntegerMatMulKernel>(name, integer_matmul_primitive);
   registry.add<MatMulKernel>(name, matmul_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);

@@ -86,7 +86,8 @@ auto layouts_read_by(const PointwiseProgram& program, std::span<const Layout* co
 
 Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands, bool has_bias)
     : first_operand_(operands.inputs.size() + 1 - program.input_count),
-      columns_(operands.output().shape.back()) {
+      columns_(operands.output().shape.back()),
+      element_bytes_(static_cast<std::int64_t>(size_of(operands.output().dtype))) {
   if (operands.output().element_count() == 0) {
     return;
   }
@@ -170,17 +171,25 @@ simd::Finish Epilogue::steps(const Launch& launch, Steps& storage) const {
 }
 
 void Epilogue::run_rest(const Launch& launch, Range rows, Range columns) const {
-  if (!rest_by_blocks_ || !rest_by_ranges_) {
+  if (!rest_by_ranges_) {
     return;
   }
 
-  const TileProgram::Addresses operands = launch.inputs.subspan(first_operand_);
   if (columns.count == columns_) {
-    rest_by_ranges_->run_range({rows.first * columns_, rows.count * columns_}, operands,
-                               launch.output());
+    rest_by_ranges_->run_range({rows.first * columns_, rows.count * columns_},
+                               launch.inputs.subspan(first_operand_), launch.output());
   } else {
-    const Tile result = float_tile(launch.output<float>(), columns_);
-    rest_by_blocks_->run_block(rows, columns, operands, result.from(rows.first, columns.first));
+    run_rest(launch, rows, columns,
+             float_tile(launch.output<float>(), columns_).from(rows.first, columns.first));
+  }
+}
+
+void Epilogue::run_rest(const Launch& launch, Range rows, Range columns,
+                        const ConstTile& sums) const {
+  if (rest_by_blocks_) {
+    const Tile result{launch.output(), columns_ * element_bytes_, element_bytes_};
+    rest_by_blocks_->run_block(rows, columns, launch.inputs.subspan(first_operand_), sums,
+                               result.from(rows.first, columns.first));
   }
 }
 

@@ -29,6 +29,9 @@ class Epilogue {
   /// Does what the steps leave to a block, in place in the launch's output.
   void run_rest(const Launch& launch, Range rows, Range columns) const;
 
+  /// The same from a block that lies elsewhere. The output may then have any type.
+  void run_rest(const Launch& launch, Range rows, Range columns, const ConstTile& sums) const;
+
   double cycles_per_element() const {
     return 0.1 + (rest_by_blocks_ ? rest_by_blocks_->cycles_per_element() : 0);
   }
@@ -52,6 +55,7 @@ class Epilogue {
 
   std::size_t first_operand_;
   std::int64_t columns_;
+  std::int64_t element_bytes_;
   std::vector<PlannedStep> steps_;
 
   /// Empty if the steps leave nothing. Whole rows run as one range, so that short ones still fill

@@ -111,7 +111,7 @@ void TileProgram::run_range(Range elements, Addresses operands, std::byte* resul
   }
 }
 
-void TileProgram::run_block(Range rows, Range columns, Addresses operands,
+void TileProgram::run_block(Range rows, Range columns, Addresses operands, const ConstTile& sums,
                             const Tile& block) const {
   if (empty() || columns.count == 0) {
     return;
@@ -125,8 +125,8 @@ void TileProgram::run_block(Range rows, Range columns, Addresses operands,
   rows_.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {
     for (std::int64_t row = 0; row < run.count; row += tile_rows) {
       for (std::int64_t column = 0; column < columns.count; column += tile_columns) {
-        const Tile result = block.from(run.first - rows.first + row, column);
-        registers[0] = result;
+        const std::int64_t block_row = run.first - rows.first + row;
+        registers[0] = sums.from(block_row, column);
 
         for (std::size_t operand = 0; operand < operands.size(); ++operand) {
           const ConstTile whole{operands[operand] + offsets[operand],
@@ -136,7 +136,7 @@ void TileProgram::run_block(Range rows, Range columns, Addresses operands,
 
         const Extent extent{std::min(tile_rows, run.count - row),
                             std::min(tile_columns, columns.count - column)};
-        run_tile(extent, registers, result);
+        run_tile(extent, registers, block.from(block_row, column));
       }
     }
   });

@@ -33,7 +33,13 @@ class TileProgram {
 
   /// Computes a block of the result, taken as a matrix whose columns are its last axis. `block`
   /// holds just those elements.
-  void run_block(Range rows, Range columns, Addresses operands, const Tile& block) const;
+  void run_block(Range rows, Range columns, Addresses operands, const Tile& block) const {
+    run_block(rows, columns, operands, block, block);
+  }
+
+  /// The same for an epilogue whose register 0 lies elsewhere, in `sums`.
+  void run_block(Range rows, Range columns, Addresses operands, const ConstTile& sums,
+                 const Tile& block) const;
 
   bool empty() const { return steps_.empty(); }
 

@@ -51,6 +51,10 @@ void choose_like_largest(const KernelContext& context) {
   context.output<Layout>(0) = largest.second ? stored_as_pixels(shape) : shape;
 }
 
+std::size_t rank_of(const Layout& layout) {
+  return layout.rank();
+}
+
 Layout operand_as_pixels(const Layout& operand, const std::size_t& rank) {
   // The rule refuses a higher rank, but perhaps only in a later stage.
   if (operand.rank() > rank) {
@@ -100,8 +104,8 @@ TensorHandle as_pixels(Emitter& emit, const TensorHandle& tensor) {
                                tensor.data});
 }
 
-TensorHandle as_pixel_operand(Emitter& emit, const TensorHandle& operand,
-                              Handle<std::size_t> rank) {
+TensorHandle as_pixel_operand(Emitter& emit, const TensorHandle& operand, Handle<Layout> weights) {
+  const Handle<std::size_t> rank = emit.apply<&rank_of>("rank", weights);
   return emit.view(operand, emit.apply<&operand_as_pixels>("channels_last", operand.layout, rank));
 }
 

@@ -28,8 +28,8 @@ Layout channels_last(const Layout& layout);
 /// The same for a tensor, which is copied unless that axis has stride 1.
 TensorHandle as_pixels(Emitter& emit, const TensorHandle& tensor);
 
-/// The same for an operand with any strides that broadcasts to a tensor of that rank.
-TensorHandle as_pixel_operand(Emitter& emit, const TensorHandle& operand, Handle<std::size_t> rank);
+/// The same for an operand with any strides that broadcasts to the result of those weights.
+TensorHandle as_pixel_operand(Emitter& emit, const TensorHandle& operand, Handle<Layout> weights);
 
 /// Launches a kernel that writes dense pixels, and returns them as a tensor of that shape.
 TensorHandle launch_into_pixels(Emitter& emit, const TensorKernel& kernel, ValueId parameters,

@@ -37,9 +37,10 @@ set(operator_files
   pointwise/pointwise
   pointwise/unary
   quantized/block_matmul
+  quantized/integer_convolution
+  quantized/integer_matmul
   quantized/integer_products
   quantized/packed_weights
-  quantized/patches
   quantized/quantize
   random/random
   sequence/optional
@@ -93,6 +94,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   neural/channels.cpp
   neural/plain_windows.cpp
   neural/window.cpp
+  quantized/integer_result.cpp
   sequence/join.cpp
   shape/pieces.cpp
   transformer/heads.cpp

@@ -51,6 +51,11 @@ Cost cost_of_convolution(const Operands& operands) {
   return with_products(operands, operands.output(), operands.input(1).shape[1]);
 }
 
+Cost cost_of_integer_convolution(const Operands& operands) {
+  // The filters' zero points still have the shape that was packed.
+  return with_products(operands, operands.output(), operands.input(3).shape[1]);
+}
+
 Cost cost_of_separable_convolution(const Operands& operands) {
   Layout between = operands.output();
   between.shape.back() = operands.input(0).shape.back();

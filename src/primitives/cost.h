@@ -24,6 +24,7 @@ Cost cost_of_pass(const Operands& operands);
 Cost cost_of_matrix_product(const Operands& operands);
 Cost cost_of_attention(const Operands& operands);
 Cost cost_of_convolution(const Operands& operands);
+Cost cost_of_integer_convolution(const Operands& operands);
 Cost cost_of_transposed_convolution(const Operands& operands);
 Cost cost_of_recurrence(const Operands& operands);
 Cost cost_of_gather(const Operands& operands);

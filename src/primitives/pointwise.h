@@ -131,7 +131,8 @@ struct Instruction {
 ///
 /// As the *epilogue* of another primitive, register 0 is that primitive's own float32 result, the
 /// other inputs are its trailing operands, which have any type and strides and broadcast to the
-/// result's shape, and the program's result is float32. The default program changes nothing.
+/// result's shape, and the program's result is float32 unless the primitive says otherwise. The
+/// default program changes nothing.
 struct PointwiseProgram {
   /// The registers of one tile should fit the first-level cache together.
   static constexpr std::size_t max_inputs = 8;

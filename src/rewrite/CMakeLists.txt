@@ -7,6 +7,7 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   expands.cpp
   formula.cpp
   gelu.cpp
+  integer_products.cpp
   lone_pieces.cpp
   match.cpp
   normalization.cpp

@@ -5,10 +5,6 @@
 namespace headrace {
 namespace {
 
-/// Folding is for the values that rules and other rewrites want to see. Work on weights is constant
-/// too, but lowering puts it in the load stage anyway, where a view costs no copy.
-constexpr std::int64_t most_folded_elements = 4096;
-
 bool can_fold(const Node& node) {
   const auto is_constant = [](const Value* input) {
     return input == nullptr || input->is_constant();

@@ -6,7 +6,7 @@
 namespace headrace {
 
 void fuse_epilogue(Graph& graph, Node& node) {
-  if (node.as<Pointwise>() == nullptr || node.output()->facts.dtype != DataType::float32) {
+  if (node.as<Pointwise>() == nullptr) {
     return;
   }
 
@@ -14,10 +14,11 @@ void fuse_epilogue(Graph& graph, Node& node) {
     const Node* producer = input->producer;
     const auto* host = producer == nullptr ? nullptr : producer->as<TakesEpilogue>();
 
-    // An epilogue works in place. So the host's elements must have the size of the result's, and
-    // no operand may make the result larger than the host's, at any call.
+    // An epilogue starts from sums of 32 bits, and no operand may make its result larger than the
+    // host's, at any call.
     if (host == nullptr || size_of(input->facts.dtype) != sizeof(float) ||
-        !input->is_used_only_by(node) || !same_shape(input, node.output())) {
+        !host->can_give(node.output()->facts.dtype) || !input->is_used_only_by(node) ||
+        !same_shape(input, node.output())) {
       continue;
     }
 

@@ -1,5 +1,7 @@
 #include "rewrite/match.h"
 
+#include <algorithm>
+
 #include "base/elements.h"
 #include "ops/pointwise/pointwise.h"
 
@@ -26,6 +28,18 @@ std::optional<double> number_of(const Value* value) {
 
 bool same_shape(const Value* left, const Value* right) {
   return left->facts.shape && left->facts.shape == right->facts.shape;
+}
+
+bool transposes_matrices(const Node& node) {
+  if (!node.op->domain.empty() || node.op->type != "Transpose") {
+    return false;
+  }
+
+  const std::size_t rank = node.output()->facts.shape->size();
+  return rank >= 2 && std::ranges::all_of(node.findings.axis_links, [&](const AxisLink& link) {
+           const bool is_batch = link.input_axis + 2 < rank;
+           return link.output_axis == (is_batch ? link.input_axis : 2 * rank - 3 - link.input_axis);
+         });
 }
 
 std::optional<ValueAndNumber> with_number(const Value* result, Function function) {

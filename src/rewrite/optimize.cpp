@@ -52,7 +52,10 @@ class Optimizer final : public Rewriter {
     walk_forward(graph_, multiply_out_powers);
     walk_forward(graph_, sink_expand);
 
-    // These two match single functions, so they come before functions are joined into programs.
+    // These match single functions, so they come before functions are joined into programs.
+    if (target_.device.has_fast_integer_products()) {
+      walk_forward(graph_, use_integer_product);
+    }
     walk_backward(graph_, fuse_gelu);
     walk_forward(graph_, fuse_normalization);
 

@@ -4,21 +4,10 @@
 
 #include "ops/shape/expand.h"
 #include "ops/shape/reshaping.h"
+#include "rewrite/match.h"
 
 namespace headrace {
 namespace {
-
-bool transposes_matrices(const Node& node) {
-  if (!node.op->domain.empty() || node.op->type != "Transpose") {
-    return false;
-  }
-
-  const std::size_t rank = node.output()->facts.shape->size();
-  return rank >= 2 && std::ranges::all_of(node.findings.axis_links, [&](const AxisLink& link) {
-           const bool is_batch = link.input_axis + 2 < rank;
-           return link.output_axis == (is_batch ? link.input_axis : 2 * rank - 3 - link.input_axis);
-         });
-}
 
 bool keeps_matrices(const Node& reshape) {
   const Dims& before = *reshape.inputs[0]->facts.shape;

@@ -9,6 +9,10 @@
 
 namespace headrace {
 
+/// Folding is for the values that rules and other rewrites want to see. Work on weights is constant
+/// too, but lowering puts it in the load stage anyway, where a view costs no copy.
+inline constexpr std::int64_t most_folded_elements = 4096;
+
 // These four see each node as it is added, since each finds work for the others. They return what
 // to use in place of its outputs, if anything, and leave the node to die.
 
@@ -39,6 +43,9 @@ void multiply_out_powers(Graph& graph, Node& node);
 /// Computes a pointwise function before an Expand instead of after it, so a mask that was expanded
 /// to a full matrix stays a view of one row.
 void sink_expand(Graph& graph, Node& node);
+
+/// Multiplies the bytes themselves, where a MatMul or a Conv reads dequantized data and weights.
+void use_integer_product(Graph& graph, Node& node);
 
 void fuse_gelu(Graph& graph, Node& node);
 void fuse_normalization(Graph& graph, Node& node);

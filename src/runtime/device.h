@@ -109,6 +109,9 @@ class Device {
 
   bool is_host() const { return &host() == this; }
 
+  /// Whether it multiplies matrices of bytes faster than those of floats.
+  virtual bool has_fast_integer_products() const { return false; }
+
   /// Long-lived memory aligned to `buffer_alignment`: weights, tables and arenas.
   virtual std::shared_ptr<void> allocate(std::size_t bytes, Place place) const = 0;
 

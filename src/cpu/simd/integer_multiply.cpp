@@ -28,25 +28,32 @@ struct TileOperands {
   std::int64_t pace;
 };
 
+/// For each of a panel's columns.
+struct ColumnTerms {
+  /// Made unsigned.
+  std::array<std::int32_t, panel_columns> zero_points{};
+  std::array<std::int32_t, panel_columns> bias{};
+};
+
 template <class Method>
 std::int64_t turns_of(std::int64_t depth) {
   return divide_up(depth, Method::turn_words * steps_per_word);
 }
 
 template <class Method, std::int64_t rows>
-void multiply_tile(const IntegerProduct& product, const std::int32_t* zero_points,
-                   TileOperands tile) {
+void multiply_tile(const IntegerProduct& product, const ColumnTerms& terms, TileOperands tile) {
   const std::int64_t left_stride = product.left_stride;
   const std::int32_t* weights = product.panel + panel_columns;
 
-  // The sums begin with what the zero points take off.
+  // The sums begin with the bias, less what the zero points take off.
   IntegerVectors<rows * tile_vectors> sums;
 #pragma GCC unroll 24
   for (std::int64_t index = 0; index < rows * tile_vectors; ++index) {
     const std::int32_t* header = tile.left + index / tile_vectors * left_stride;
     const std::int64_t column = index % tile_vectors * lanes;
-    sums[index] = splat_integer(-header[row_zero_point]) * load_elements(product.panel + column) -
-                  splat_integer(header[row_sum]) * load_elements(zero_points + column);
+    sums[index] = load_elements(terms.bias.data() + column) -
+                  splat_integer(header[row_zero_point]) * load_elements(product.panel + column) -
+                  splat_integer(header[row_sum]) * load_elements(terms.zero_points.data() + column);
   }
 
   const std::int32_t* factors = tile.left + header_words;
@@ -116,18 +123,20 @@ HWY_NOINLINE void finish_rows(const IntegerProduct& product, const std::int32_t*
   }
 }
 
-/// Those of a panel's columns, made unsigned.
-std::array<std::int32_t, panel_columns> zero_points_of(const IntegerProduct& product) {
+ColumnTerms terms_of(const IntegerProduct& product) {
   const IntegerVector flip = splat_integer(product.right_is_signed ? sign_bit : 0);
   const std::int64_t columns = product.extent.columns;
 
-  std::array<std::int32_t, panel_columns> zero_points{};
+  ColumnTerms terms;
   for (std::int64_t column = 0; column < columns; column += lanes) {
     const IntegerVector given = load_elements<std::uint8_t>(
         product.right_zero_points.from(0, column), std::min(lanes, columns - column));
-    store_elements(given ^ flip, zero_points.data() + column);
+    store_elements(given ^ flip, terms.zero_points.data() + column);
   }
-  return zero_points;
+  if (product.bias != nullptr) {
+    std::copy_n(product.bias, columns, terms.bias.begin());
+  }
+  return terms;
 }
 
 template <class Method>
@@ -136,7 +145,7 @@ void multiply(const IntegerProduct& product) {
   static constexpr auto tiles = list_tiles<Method>(std::make_index_sequence<tile_rows>());
 
   const std::int64_t rows = product.extent.rows;
-  const std::array zero_points = zero_points_of(product);
+  const ColumnTerms terms = terms_of(product);
 
   const std::int64_t turns = turns_of<Method>(product.depth);
   const std::int64_t requests = std::max<std::int64_t>(turns * divide_up(rows, tile_rows), 1);
@@ -150,7 +159,7 @@ void multiply(const IntegerProduct& product) {
         remaining <= tile_rows ? remaining : std::min(tile_rows, (remaining + 1) / 2);
 
     alignas(cache_line_bytes) std::array<std::int32_t, tile_rows * panel_columns> sums;
-    tiles[height - 1](product, zero_points.data(),
+    tiles[height - 1](product, terms,
                       {product.left + row * product.left_stride, sums.data(), ahead, pace});
     finish_rows(product, sums.data(), {row, height});
 
@@ -161,8 +170,12 @@ void multiply(const IntegerProduct& product) {
 
 template <class Products>
 constexpr IntegerMultiplier by_words(std::string_view name) {
-  return {name, panel_columns, row_words<Products>, prepare_row<Products>,
-          multiply<ByWords<Products>>};
+  return {name,
+          panel_columns,
+          row_words<Products>,
+          prepare_row<Products>,
+          multiply<ByWords<Products>>,
+          !std::is_same_v<Products, PlainProducts>};
 }
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2

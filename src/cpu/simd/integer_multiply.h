@@ -51,6 +51,9 @@ struct IntegerProduct {
   ConstTile right_zero_points{};
   bool right_is_signed = false;
 
+  /// Unless null, each column's sums begin with one of these.
+  const std::int32_t* bias = nullptr;
+
   /// It gets the bits of int32 sums, or else the sums as floats, once they are finished.
   float* result = nullptr;
   std::int64_t result_stride = 0;
@@ -70,6 +73,9 @@ struct IntegerMultiplier {
   void (*prepare_row)(const ByteRow& row, std::int32_t* prepared);
 
   void (*multiply)(const IntegerProduct& product);
+
+  /// Whether it needs fewer instructions than a product of float32 does.
+  bool outruns_floats = true;
 };
 
 /// Those that this processor can run with the active instruction set, the fastest first.

@@ -31,10 +31,6 @@ Layout packed_shape(const Layout& groups, const DataType& precision) {
                        groups.shape);
 }
 
-std::size_t rank_of(const Layout& layout) {
-  return layout.rank();
-}
-
 Expander expand_convolution(bool is_transposed) {
   return [is_transposed](Expansion& node) {
     std::vector<Value*> inputs = {node.input(0), node.input(1)};
@@ -48,6 +44,30 @@ Expander expand_convolution(bool is_transposed) {
 }
 
 }  // namespace
+
+bool infer_convolved_shape(Inference& rule, const WindowGeometry& geometry, std::int64_t groups) {
+  if (!rule.has_ranks()) {
+    if (rule.input(1).shape) {
+      rule.set_rank(rule.shape(1).size());
+    }
+    return false;
+  }
+
+  const Dims shape = convolution_shape(geometry, groups, rule.shape(0), rule.shape(1));
+  require_window_rank(spatial_sizes(shape));
+
+  rule.set_shape(shape);
+  rule.set_depth(axes_of(rule.shape(1), 1, shape.size()));
+  rule.link_axis(0, 0, 0);
+  rule.link(geometry.row_link(rule.shape(1)[row_axis]));
+  return true;
+}
+
+void require_one_for_each_filter(const Inference& rule, std::size_t input, std::string_view what) {
+  require_rank(rule.shape(input), 1, what);
+  require_equal(rule.shape(input)[0], (*rule.output().shape)[channel_axis],
+                fmt::format("the sizes of {} and of the filters", what));
+}
 
 Convolution::Convolution(const Definition& definition, bool is_transposed, bool has_bias)
     : geometry_(definition, is_transposed),
@@ -66,24 +86,13 @@ void Convolution::infer(Inference& rule) const {
   }
 
   rule.set_type(rule.dtype(0));
-  if (!rule.has_ranks()) {
-    if (rule.input(1).shape) {
-      rule.set_rank(rule.shape(1).size());
-    }
+  if (!infer_convolved_shape(rule, geometry_, groups_)) {
     return;
   }
 
-  const Dims shape = convolution_shape(geometry_, groups_, rule.shape(0), rule.shape(1));
-  require_window_rank(spatial_sizes(shape));
   if (has_bias_) {
-    require_rank(rule.shape(2), 1, "the bias");
-    require_equal(rule.shape(2)[0], shape[1], "the sizes of the bias and of the filters");
+    require_one_for_each_filter(rule, 2, "the bias");
   }
-
-  rule.set_shape(shape);
-  rule.set_depth(axes_of(rule.shape(1), 1, shape.size()));
-  rule.link_axis(0, 0, 0);
-  rule.link(geometry_.row_link(rule.shape(1)[row_axis]));
   infer_epilogue(rule, own_inputs());
 }
 
@@ -116,9 +125,8 @@ std::vector<TensorHandle> Convolution::lower_operands(std::span<const TensorHand
     operands.push_back(emit.dense(inputs[1]));
   }
 
-  const Handle<std::size_t> rank = emit.apply<&rank_of>("rank", inputs[0].shape);
   for (const TensorHandle& operand : inputs.subspan(own_inputs() - 1)) {
-    operands.push_back(as_pixel_operand(emit, operand, rank));
+    operands.push_back(as_pixel_operand(emit, operand, inputs[0].shape));
   }
   return operands;
 }

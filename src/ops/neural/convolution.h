@@ -53,4 +53,11 @@ class Convolution final : public Operation, public TakesEpilogue {
   PointwiseProgram epilogue_;
 };
 
+/// The part of a rule that all convolutions share, whose first two inputs are the data and the
+/// weights. Returns whether the shape is known.
+bool infer_convolved_shape(Inference& rule, const WindowGeometry& geometry, std::int64_t groups);
+
+/// After that, for an input that must be a vector.
+void require_one_for_each_filter(const Inference& rule, std::size_t input, std::string_view what);
+
 }  // namespace headrace

@@ -17,6 +17,9 @@ class Pointwise final : public Operation {
   /// One function of operands of these types, which it checks.
   static Pointwise of(Function function, const std::vector<Value*>& operands);
 
+  /// Only for a cast that devices make in one step.
+  static Pointwise cast_to(DataType dtype);
+
   const PointwiseProgram& program() const { return program_; }
 
   /// The function, if the program is just that one applied to the inputs in order.
@@ -42,6 +45,9 @@ Expander expand_to(Function function);
 /// program's other inputs follow the operation's own.
 class TakesEpilogue {
  public:
+  /// Whether the program's result may have that type.
+  virtual bool can_give(DataType dtype) const { return dtype == DataType::float32; }
+
   /// Null if this node cannot take it.
   virtual const Operator* with_epilogue(Graph& graph, const Node& node,
                                         const PointwiseProgram& epilogue) const = 0;

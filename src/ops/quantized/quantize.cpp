@@ -166,7 +166,15 @@ Term align_parameter(const Term& parameter, Value* data, std::int64_t axis) {
   if (parameter.facts().shape == Dims{1}) {
     return {node, node.apply("Squeeze", {parameter})};
   }
-  return {node, node.apply(AlignParameter(axis, 0), {parameter, data})};
+
+  // Without the data as an input, a constant can be folded.
+  Value* aligned = node.apply(AlignParameter(axis, 0), {parameter, data});
+  if (parameter.facts().has_fixed_shape() && data->facts.has_fixed_shape()) {
+    const Shape shape = to_shape(*aligned->facts.shape);
+    aligned = node.apply("Reshape", {parameter, node.integers({shape.begin(), shape.end()})},
+                         {{"allowzero", std::int64_t{1}}});
+  }
+  return {node, aligned};
 }
 
 Term to_quantized(const Term& scaled, Value* zero_point, DataType dtype) {

@@ -7,6 +7,7 @@ add_executable(cpu_tests
   dynamic_quantize_test.cpp
   functions_test.cpp
   harness.cpp
+  integer_convolution_test.cpp
   integer_matmul_test.cpp
   machine_test.cpp
   matmul_test.cpp

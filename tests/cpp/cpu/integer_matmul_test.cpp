@@ -13,7 +13,8 @@ SUITE_ON_EACH_TARGET(IntegerMatMul);
 
 struct Choice {
   const simd::IntegerMultiplier* multiplier;
-  IntegerMatMulParameters parameters{};
+  DataType dtype = DataType::int32;
+  MatMulParameters parameters{};
 };
 
 struct ChosenKernel : IntegerMatMulKernel {
@@ -23,9 +24,8 @@ struct ChosenKernel : IntegerMatMulKernel {
 
 /// `inputs` are the primitive's, but with the right operand before packing.
 Array multiply(const Choice& choice, std::vector<Array> inputs, const Shape& shape, int threads) {
-  const DataType dtype = choice.parameters.gives_floats ? float32 : DataType::int32;
   inputs[1] = run<PackIntegersKernel>(NoParameters(), {inputs[1]}, inputs[1].shape(), threads);
-  return run<ChosenKernel>(choice, inputs, shape, threads, dtype);
+  return run<ChosenKernel>(choice, inputs, shape, threads, choice.dtype);
 }
 
 /// With every multiplier that this processor can run.
@@ -187,13 +187,13 @@ TEST_P(IntegerMatMul, GivesTheBitsOfASeparateEpilogue) {
 
     for (const simd::IntegerMultiplier& multiplier : simd::integer_multipliers()) {
       std::vector<Array> separate = operands;
-      separate.insert(separate.begin(), multiply({&multiplier, {true}}, own, shape, 1));
+      separate.insert(separate.begin(), multiply({&multiplier, float32}, own, shape, 1));
 
       const Array sums = multiply({&multiplier}, own, shape, 1);
       EXPECT_TRUE(matches(separate[0], [&](const Shape& index) { return sums.at(index); }));
 
       for (const PointwiseProgram& epilogue : epilogues) {
-        EXPECT_TRUE(same_bits(multiply({&multiplier, {true, epilogue}}, fused, shape, 1),
+        EXPECT_TRUE(same_bits(multiply({&multiplier, float32, {epilogue}}, fused, shape, 1),
                               run<PointwiseKernel>(epilogue, separate, shape)));
       }
     }

@@ -1,0 +1,109 @@
+#include "ops/quantized/integer_convolution.h"
+
+#include "lowering/pixels.h"
+#include "ops/registrar.h"
+#include "primitives/integer_products.h"
+#include "primitives/precision.h"
+
+namespace headrace {
+namespace {
+
+/// A matrix for each group, with a row for each filter. It checks the weights itself, since
+/// constant ones are packed at load, before the rule has run.
+Layout filter_rows(const Layout& weights, const std::int64_t& groups) {
+  const Dims dims = to_dims(weights.shape);
+  require_window_rank(spatial_sizes(dims));
+  require_groups(dims, groups);
+
+  const std::int64_t depth = product(axes_of(dims, 1, dims.size())).value();
+  return Layout::dense(weights.dtype, {groups, weights.shape[0] / groups, depth});
+}
+
+Layout filter_columns(const Layout& rows) {
+  return permuted(rows, {0, 2, 1});
+}
+
+/// Repeats a vector, which has a number for each filter, along the filters' columns.
+Layout along_columns(const Layout& numbers, const Layout& columns) {
+  Layout view = numbers;
+  view.shape = columns.shape;
+  view.strides = {columns.shape.back() * numbers.strides[0], 0, numbers.strides[0]};
+  return view;
+}
+
+}  // namespace
+
+bool IntegerConvolution::is_too_narrow(const Shape& weights, std::int64_t groups) {
+  return groups > 1 && weights.size() > 2 &&
+         has_narrow_groups(groups, weights[1], weights[0] / groups);
+}
+
+std::string IntegerConvolution::describe() const {
+  return fmt::format("{} {} {} {}", geometry_.describe(), groups_, has_bias_, result_.describe());
+}
+
+void IntegerConvolution::infer(Inference& rule) const {
+  rule.set_type(result_.dtype());
+  if (has_bias_) {
+    rule.require_type(4, {DataType::int32});
+  }
+  if (!infer_convolved_shape(rule, geometry_, groups_)) {
+    return;
+  }
+
+  require_one_for_each_filter(rule, 3, "the zero points");
+  if (has_bias_) {
+    require_one_for_each_filter(rule, 4, "the bias");
+  }
+  infer_epilogue(rule, own_inputs());
+}
+
+void IntegerConvolution::convert(Conversion& node, Emitter& emit) const {
+  const TensorKernel kernel = emit.kernel_for(integer_convolution_primitive);
+  const TensorHandle& weights = node.input(1);
+
+  const TensorHandle rows =
+      emit.reshape(as_pixels(emit, weights),
+                   emit.apply<&filter_rows>("filter_rows", weights.shape, emit.constant(groups_)));
+  const TensorHandle columns =
+      emit.view(rows, emit.apply<&filter_columns>("filter_columns", rows.layout));
+  const Handle<Layout> zero_points =
+      emit.apply<&along_columns>("along_columns", node.input(3).layout, columns.shape);
+
+  std::vector<TensorHandle> operands = {
+      as_pixels(emit, node.input(0)),
+      emit.launch(pack_integers_primitive, {}, {columns}, columns.shape), node.input(2),
+      emit.view(node.input(3), zero_points)};
+  if (has_bias_) {
+    operands.push_back(emit.dense(node.input(4)));
+  }
+  for (const TensorHandle& operand : node.inputs(own_inputs())) {
+    operands.push_back(as_pixel_operand(emit, operand, weights.shape));
+  }
+
+  const auto parameters = node.evaluate_with_halo<&IntegerConvolution::parameters>("window");
+  node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
+}
+
+const Operator* IntegerConvolution::with_epilogue(Graph& graph, const Node& /*node*/,
+                                                  const PointwiseProgram& epilogue) const {
+  const std::optional<IntegerResult> result = result_.followed_by(epilogue);
+  if (!result) {
+    return nullptr;
+  }
+
+  IntegerConvolution fused = *this;
+  fused.result_ = *result;
+  return graph.intern(fused);
+}
+
+ConvolutionParameters IntegerConvolution::parameters(const Inference& rule) const {
+  return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
+          has_bias_, result_.epilogue()};
+}
+
+void register_integer_convolution(Registrar& registrar) {
+  registrar.add_internal<IntegerConvolution>();
+}
+
+}  // namespace headrace

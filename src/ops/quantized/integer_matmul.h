@@ -1,0 +1,29 @@
+#pragma once
+
+#include "lowering/conversion.h"
+#include "ops/quantized/integer_result.h"
+
+namespace headrace {
+
+/// Its inputs are those of the primitive, but that the left operand may be a vector, as for MatMul.
+class IntegerMatMul final : public Operation, public TakesEpilogue {
+ public:
+  static constexpr std::string_view type_name = "IntegerMatMul";
+
+  explicit IntegerMatMul(const IntegerResult& result = {}) : result_(result) {}
+
+  std::string describe() const { return result_.describe(); }
+
+  void infer(Inference& rule) const override;
+  void convert(Conversion& node, Emitter& emit) const;
+
+  bool can_give(DataType /*dtype*/) const override { return true; }
+
+  const Operator* with_epilogue(Graph& graph, const Node& node,
+                                const PointwiseProgram& epilogue) const override;
+
+ private:
+  IntegerResult result_;
+};
+
+}  // namespace headrace

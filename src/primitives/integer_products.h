@@ -1,0 +1,36 @@
+#pragma once
+
+#include "primitives/convolution.h"
+#include "primitives/matmul.h"
+
+// Products of int8 or uint8 operands, each less its zero points, which have their operand's type.
+//
+// Sums are exact, and wrap. An output of int32 with no epilogue gets them as they are. Otherwise
+// they are cast to float32 for the epilogue, whose result may have any type.
+
+namespace headrace {
+
+/// Stores matrices the way the device's integer products read their right operand.
+///
+/// Input: int8 or uint8 [batch..., depth, columns], with any strides.
+/// Output: the same values, in the layout that the kernel's `stored_layout` chooses. That layout
+/// begins with the batch axes.
+inline constexpr Primitive<NoParameters> pack_integers_primitive{"pack_integers"};
+
+/// Inputs: dense [batch..., rows, depth]; a result of `pack_integers`, in its stored layout; their
+/// zero points, which have any strides, and broadcast to [batch..., rows, 1] and
+/// [batch..., 1, columns]; then the epilogue's operands. Batch axes broadcast.
+/// Output: [batch..., rows, columns].
+inline constexpr Primitive<MatMulParameters> integer_matmul_primitive{"integer_matmul",
+                                                                      &cost_of_matrix_product};
+
+/// Padding holds the input's zero point. The window is not transposed.
+///
+/// Inputs: pixels; a result of `pack_integers` for [groups, taps times channels of a group, filters
+/// of a group]; the pixels' one zero point; the filters' zero points, broadcast to the shape that
+/// was packed; the dense int32 bias [filters] if there is one; then the epilogue's operands.
+/// Output: pixels.
+inline constexpr Primitive<ConvolutionParameters> integer_convolution_primitive{
+    "integer_convolution", &cost_of_integer_convolution};
+
+}  // namespace headrace
