@@ -18,6 +18,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   gather.cpp
   integer_convolution.cpp
   integer_matmul.cpp
+  joined_functions.cpp
   loop_nest.cpp
   machine.cpp
   matmul.cpp
@@ -41,10 +42,10 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/channelwise.cpp
   simd/copy.cpp
   simd/integer_multiply.cpp
+  simd/interval.cpp
   simd/multiply.cpp
   simd/patches.cpp
   simd/pointwise.cpp
-  simd/quantize.cpp
   simd/row_product.cpp
   simd/rows.cpp
   simd/taps.cpp

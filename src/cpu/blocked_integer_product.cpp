@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "cpu/machine.h"
+
 namespace headrace::cpu {
 namespace {
 
@@ -9,6 +11,9 @@ constexpr std::int64_t word_bytes = sizeof(std::int32_t);
 
 /// With fewer rows than this, a block waits for its weights, and threads do better to share those.
 constexpr std::int64_t least_integer_block_rows = 24;
+
+/// Where the weights stay in the cache. The result and a residual then pass through it in order.
+constexpr std::int64_t small_integer_block_rows = 2 * ProductTasks::strip_rows();
 
 }  // namespace
 
@@ -29,13 +34,16 @@ BlockedIntegerProduct::BlockedIntegerProduct(const Sizes& sizes, const Pointwise
   const double cycles = 3.0 * static_cast<double>(sizes.matrices * sizes.groups * panels) *
                         static_cast<double>(row_words_) * static_cast<double>(sizes.rows + 4);
   const auto results = static_cast<double>(operands.output().element_count());
+  const bool keeps_weights =
+      sizes.groups * panels_.word_count() * word_bytes <= second_level_cache_bytes() / 4;
 
   tasks_ = ProductTasks({.matrices = sizes.matrices,
                          .rows = sizes.rows,
                          .panels = panels,
                          .cycles = cycles + results * epilogue_.cycles_per_element(),
                          .row_bytes = row_words_ * word_bytes,
-                         .least_block_rows = least_integer_block_rows},
+                         .least_block_rows = least_integer_block_rows,
+                         .small_block_rows = keeps_weights ? small_integer_block_rows : 0},
                         operands.threads);
 }
 

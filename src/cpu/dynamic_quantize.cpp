@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/simd/pointwise.h"
+
 namespace headrace::cpu {
 namespace {
 
@@ -19,7 +21,8 @@ std::span<const float> numbers_in(const Launch& launch, Range range) {
 
 DynamicQuantizeKernel::DynamicQuantizeKernel(const NoParameters& /*parameters*/,
                                              const Operands& operands)
-    : routines_(&simd::quantize_routines()),
+    : widen_(simd::widen_routine()),
+      quantize_(simd::quantize_routine(DataType::uint8)),
       elements_(operands.input(0).element_count(), cycles_per_element, operands.threads,
                 cache_line_bytes) {}
 
@@ -29,14 +32,24 @@ simd::Interval DynamicQuantizeKernel::find_range(const Launch& launch) const {
   std::ranges::fill(intervals, simd::Interval());
 
   elements_.run([&](Range range, int slot) {
-    intervals[slot] = routines_->widen(intervals[slot], numbers_in(launch, range));
+    intervals[slot] = widen_(intervals[slot], numbers_in(launch, range));
   });
 
   simd::Interval whole;
   for (const simd::Interval& part : intervals) {
-    whole = routines_->widen(whole, std::array{part.lowest, part.highest});
+    whole = widen_(whole, std::array{part.lowest, part.highest});
   }
   return whole;
+}
+
+void DynamicQuantizeKernel::quantize(std::span<const float> numbers, float scale, float zero_point,
+                                     std::byte* target) const {
+  const auto row_of = [](const float* first, std::int64_t stride) {
+    return ConstTile{reinterpret_cast<const std::byte*>(first), 0, stride};
+  };
+  const std::array operands = {row_of(numbers.data(), float_bytes), row_of(&scale, 0),
+                               row_of(&zero_point, 0)};
+  quantize_({1, std::ssize(numbers)}, operands.data(), {target, 0, 1});
 }
 
 void DynamicQuantizeKernel::launch(const Launch& launch) const {
@@ -44,14 +57,12 @@ void DynamicQuantizeKernel::launch(const Launch& launch) const {
   const float width = interval.highest - interval.lowest;
   const float scale = width == 0 ? 1 : width / 255;
 
-  std::uint8_t zero_point = 0;
-  routines_->quantize(std::array{-interval.lowest}, scale, 0, &zero_point);
   *launch.output<float>(scales) = scale;
-  *launch.output<std::uint8_t>(zero_points) = zero_point;
+  quantize(std::array{-interval.lowest}, scale, 0, launch.output(zero_points));
+  const float zero_point = *launch.output<std::uint8_t>(zero_points);
 
   elements_.run([&](Range range, int /*slot*/) {
-    routines_->quantize(numbers_in(launch, range), scale, zero_point,
-                        launch.output<std::uint8_t>(bytes) + range.first);
+    quantize(numbers_in(launch, range), scale, zero_point, launch.output(bytes) + range.first);
   });
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "cpu/simd/quantize.h"
+#include "cpu/simd/interval.h"
 #include "cpu/thread_pool.h"
+#include "cpu/tile.h"
 #include "primitives/quantize.h"
 
 namespace headrace::cpu {
@@ -19,7 +20,11 @@ class DynamicQuantizeKernel {
  private:
   simd::Interval find_range(const Launch& launch) const;
 
-  const simd::QuantizeRoutines* routines_;
+  void quantize(std::span<const float> numbers, float scale, float zero_point,
+                std::byte* target) const;
+
+  simd::WidenRoutine widen_;
+  TileRoutine quantize_;
   SharedWork elements_;
 };
 

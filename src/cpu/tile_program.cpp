@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "cpu/joined_functions.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
@@ -35,18 +36,13 @@ TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout
     strides[operand] = byte_strides(*operands[operand], shape.size());
   }
 
-  steps_.reserve(program.instruction_count);
-  for (const auto& [function, dtype, registers] : program.instructions()) {
-    const std::size_t arity = arity_of(function);
-    const DataType operand_type = types[registers[arity - 1]];
+  for (const Instruction& instruction : program.instructions()) {
+    types[next_register++] = instruction.dtype;
+  }
 
-    steps_.push_back({.routine = function == Function::cast
-                                     ? cast_routine(operand_type, dtype)
-                                     : function_routine(function, operand_type),
-                      .operands = registers,
-                      .arity = static_cast<std::uint8_t>(arity),
-                      .element_bytes = static_cast<std::uint8_t>(size_of(dtype))});
-    types[next_register++] = dtype;
+  steps_.reserve(program.instruction_count);
+  for (std::size_t next = input_count_; next <= program.result(); next = steps_.back().result + 1) {
+    steps_.push_back(step_at(program, next - input_count_, types));
   }
   assign_slots();
 
@@ -60,6 +56,25 @@ TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout
     std::ranges::transform(operand_strides, columns_.strides.begin(),
                            [](const Strides& operand) { return operand.back(); });
   }
+}
+
+TileProgram::Step TileProgram::step_at(const PointwiseProgram& program, std::size_t index,
+                                       std::span<const DataType> types) {
+  const auto& [function, dtype, operands] = program.instructions()[index];
+  Step step{.operands = operands, .arity = static_cast<std::uint8_t>(arity_of(function))};
+
+  if (const std::optional joined = join_functions(program, index, types)) {
+    step = {joined->routine, joined->operands, static_cast<std::uint8_t>(joined->operands.size())};
+    index += joined->instruction_count - 1;
+  } else {
+    const DataType operand_type = types[operands[step.arity - 1]];
+    step.routine = function == Function::cast ? cast_routine(operand_type, dtype)
+                                              : function_routine(function, operand_type);
+  }
+
+  step.result = static_cast<std::uint8_t>(program.input_count + index);
+  step.element_bytes = static_cast<std::uint8_t>(size_of(types[step.result]));
+  return step;
 }
 
 void TileProgram::assign_slots() {
@@ -80,7 +95,7 @@ void TileProgram::assign_slots() {
     while (free_from[step.slot] > index) {
       ++step.slot;
     }
-    free_from[step.slot] = last_reader[input_count_ + index] + 1;
+    free_from[step.slot] = last_reader[step.result] + 1;
     slot_count = std::max<std::int64_t>(slot_count, step.slot + 1);
     widest = std::max<std::int64_t>(widest, step.element_bytes);
   }
@@ -144,7 +159,6 @@ void TileProgram::run_block(Range rows, Range columns, Addresses operands, const
 
 void TileProgram::run_tile(Extent extent, Registers& registers, const Tile& result) const {
   alignas(cache_line_bytes) std::array<std::byte, scratch_bytes> scratch;
-  std::size_t next_register = input_count_;
 
   for (const Step& step : steps_) {
     std::array<ConstTile, 3> operands;
@@ -154,7 +168,7 @@ void TileProgram::run_tile(Extent extent, Registers& registers, const Tile& resu
 
     const Tile slot{scratch.data() + step.slot * slot_bytes_, extent.columns * step.element_bytes,
                     step.element_bytes};
-    registers[next_register++] = slot;
+    registers[step.result] = slot;
     step.routine(extent, operands.data(), &step == &steps_.back() ? result : slot);
   }
 }

@@ -48,17 +48,21 @@ class TileProgram {
 
  private:
   struct Step {
-    TileRoutine routine;
-    std::array<std::uint8_t, 3> operands;
-    std::uint8_t arity;
-    std::uint8_t element_bytes;
+    TileRoutine routine = nullptr;
+    std::array<std::uint8_t, 3> operands{};
+    std::uint8_t arity = 0;
+    std::uint8_t result = 0;
+    std::uint8_t element_bytes = 0;
 
     /// The part of the scratch memory that holds the result, unless this is the last step.
-    std::uint8_t slot;
+    std::uint8_t slot = 0;
   };
 
   using Registers =
       std::array<ConstTile, PointwiseProgram::max_inputs + PointwiseProgram::max_instructions>;
+
+  static Step step_at(const PointwiseProgram& program, std::size_t index,
+                      std::span<const DataType> types);
 
   void assign_slots();
   void run_tile(Extent extent, Registers& registers, const Tile& result) const;

@@ -70,20 +70,39 @@ double Formula::extract_factor(const Value* input) {
   return factor;
 }
 
-std::vector<bool> Formula::find_needed_terms() const {
-  std::vector<bool> is_needed(terms_.size());
-  is_needed.back() = true;
-
-  for (std::size_t index = terms_.size(); index-- > 0;) {
-    for (const std::size_t operand : terms_[index].operands()) {
-      is_needed[operand] = is_needed[operand] || is_needed[index];
-    }
+std::vector<std::size_t> Formula::order_terms(const Value* first) const {
+  std::vector<bool> reads_first(terms_.size());
+  for (std::size_t index = 0; first != nullptr && index < terms_.size(); ++index) {
+    reads_first[index] = terms_[index].input == first ||
+                         std::ranges::any_of(terms_[index].operands(), [&](std::size_t operand) {
+                           return reads_first[operand];
+                         });
   }
-  return is_needed;
+
+  std::vector<std::size_t> order;
+  std::vector<bool> is_listed(terms_.size());
+
+  const auto list = [&](const auto& self, std::size_t index) -> void {
+    if (is_listed[index]) {
+      return;
+    }
+    for (const bool is_early : {true, false}) {
+      for (const std::size_t operand : terms_[index].operands()) {
+        if (reads_first[operand] == is_early) {
+          self(self, operand);
+        }
+      }
+    }
+    is_listed[index] = true;
+    order.push_back(index);
+  };
+
+  list(list, terms_.size() - 1);
+  return order;
 }
 
 std::optional<Formula::Compiled> Formula::compile(Value* first) const {
-  const std::vector<bool> is_needed = find_needed_terms();
+  const std::vector<std::size_t> order = order_terms(first);
   std::vector<std::uint8_t> registers(terms_.size());
 
   Compiled compiled;
@@ -92,8 +111,8 @@ std::optional<Formula::Compiled> Formula::compile(Value* first) const {
     inputs.push_back(first);
   }
 
-  for (std::size_t index = 0; index < terms_.size(); ++index) {
-    if (is_needed[index] && terms_[index].input != nullptr) {
+  for (const std::size_t index : order) {
+    if (terms_[index].input != nullptr) {
       const auto found = std::ranges::find(inputs, terms_[index].input);
       registers[index] = static_cast<std::uint8_t>(found - inputs.begin());
       if (found == inputs.end()) {
@@ -106,9 +125,9 @@ std::optional<Formula::Compiled> Formula::compile(Value* first) const {
   }
   compiled.program.input_count = static_cast<std::uint8_t>(inputs.size());
 
-  for (std::size_t index = 0; index < terms_.size(); ++index) {
+  for (const std::size_t index : order) {
     const Term& term = terms_[index];
-    if (!is_needed[index] || term.input != nullptr) {
+    if (term.input != nullptr) {
       continue;
     }
     if (compiled.program.instruction_count == PointwiseProgram::max_instructions) {

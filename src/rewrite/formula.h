@@ -47,7 +47,9 @@ class Formula {
     std::size_t arity() const { return input == nullptr ? arity_of(function) : 0; }
   };
 
-  std::vector<bool> find_needed_terms() const;
+  /// Those that the result needs, each after its operands. What follows from `first` comes as early
+  /// as it can, since a kernel takes only the start of an epilogue in registers.
+  std::vector<std::size_t> order_terms(const Value* first) const;
 
   std::vector<Term> terms_;
 };

@@ -266,11 +266,15 @@ HWY_INLINE Vector ceil(Vector x) { return hn::CopySign(hn::Ceil(x), x); }
 
 // clang-format on
 
-/// Highway's own is wrong just below one half on its baseline target.
 HWY_INLINE Vector round(Vector x) {
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  return hn::Round(x);
+#else
+  // Highway's own is wrong just below one half here.
   const Vector size = hn::Abs(x);
   const Vector no_fraction = splat(0x1p23F);
   return hn::IfThenElse(size < no_fraction, hn::CopySign(size + no_fraction - no_fraction, x), x);
+#endif
 }
 
 }  // namespace headrace::cpu::simd::HWY_NAMESPACE

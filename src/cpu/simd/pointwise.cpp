@@ -104,6 +104,17 @@ HWY_INLINE Vector select(IntegerVector condition, Vector if_true, Vector if_fals
                         if_true);
 }
 
+/// For numbers that fit int32. On x86-64, Highway spends four more instructions on saturating.
+HWY_INLINE IntegerVector truncate(Vector x) {
+#if HWY_TARGET == HWY_AVX3
+  return IntegerVector{_mm512_cvttps_epi32(x.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return IntegerVector{_mm256_cvttps_epi32(x.raw)};
+#else
+  return hn::ConvertTo(Integers(), x);
+#endif
+}
+
 template <class From, class To>
 HWY_INLINE VectorOf<To> cast(VectorOf<From> x) {
   if constexpr (std::same_as<To, bool>) {
@@ -112,13 +123,38 @@ HWY_INLINE VectorOf<To> cast(VectorOf<From> x) {
     return x;
   } else if constexpr (std::same_as<To, float>) {
     return hn::ConvertTo(Floats(), x);
+  } else if constexpr (std::same_as<To, std::int32_t>) {
+    return hn::ConvertTo(Integers(), hn::IfThenZeroElse(hn::IsNaN(x), x));
   } else {
-    // The conversion saturates at the limits of int32.
-    using Limits = std::numeric_limits<To>;
-    const Vector number = hn::IfThenZeroElse(hn::IsNaN(x), x);
-    return hn::ConvertTo(Integers(), hn::Clamp(number, splat(static_cast<float>(Limits::min())),
-                                               splat(static_cast<float>(Limits::max()))));
+    const Vector lowest = splat(std::numeric_limits<To>::min());
+    const Vector highest = splat(std::numeric_limits<To>::max());
+    return truncate(std::is_signed_v<To>
+                        ? hn::IfThenZeroElse(hn::IsNaN(x), hn::Clamp(x, lowest, highest))
+                        : hn::IfThenElseZero(x > lowest, hn::Min(x, highest)));
   }
+}
+
+template <class Byte>
+HWY_INLINE IntegerVector quantize(Vector x, Vector scale, Vector zero_point) {
+  return cast<float, Byte>(round(x / scale) + zero_point);
+}
+
+template <class Byte>
+HWY_INLINE Vector dequantize(IntegerVector x, Vector zero_point, Vector scale) {
+  return (cast<Byte, float>(x) - zero_point) * scale;
+}
+
+template <class Byte>
+TileRoutine quantization_routine(bool quantizes) {
+  return quantizes ? vector_loop<quantize<Byte>, Byte, float, float, float>
+                   : vector_loop<dequantize<Byte>, float, Byte, float, float>;
+}
+
+TileRoutine find_quantization_routine(DataType dtype, bool quantizes) {
+  if (dtype == DataType::int8) {
+    return quantization_routine<std::int8_t>(quantizes);
+  }
+  return dtype == DataType::uint8 ? quantization_routine<std::uint8_t>(quantizes) : nullptr;
 }
 
 template <class T>
@@ -253,6 +289,7 @@ namespace headrace::cpu::simd {
 
 HWY_EXPORT(find_function_routine);
 HWY_EXPORT(find_cast_routine);
+HWY_EXPORT(find_quantization_routine);
 
 TileRoutine function_routine(Function function, DataType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_function_routine)(function, dtype);
@@ -260,6 +297,14 @@ TileRoutine function_routine(Function function, DataType dtype) {
 
 TileRoutine cast_routine(DataType from, DataType to) {
   return HWY_DYNAMIC_DISPATCH(find_cast_routine)(from, to);
+}
+
+TileRoutine quantize_routine(DataType to) {
+  return HWY_DYNAMIC_DISPATCH(find_quantization_routine)(to, /*quantizes=*/true);
+}
+
+TileRoutine dequantize_routine(DataType from) {
+  return HWY_DYNAMIC_DISPATCH(find_quantization_routine)(from, /*quantizes=*/false);
 }
 
 }  // namespace headrace::cpu::simd

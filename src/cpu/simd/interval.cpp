@@ -1,11 +1,9 @@
-#include "cpu/simd/quantize.h"
+#include "cpu/simd/interval.h"
 
-#include <algorithm>
 #include <cmath>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/simd/quantize.cpp"
+#define HWY_TARGET_INCLUDE "cpu/simd/interval.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/elements-inl.h"
@@ -50,22 +48,8 @@ Interval widen(Interval interval, std::span<const float> numbers) {
   return extremes.interval();
 }
 
-void quantize(std::span<const float> numbers, float scale, std::uint8_t zero_point,
-              std::uint8_t* bytes) {
-  // A float of this size has no fraction, so adding it rounds whatever does not saturate.
-  const Vector rounder = splat(0x1.8p23F);
-  const Vector offset = rounder - splat(zero_point);
-
-  for_each_vector(std::ssize(numbers), [=](std::int64_t first, auto count) HWY_ATTR {
-    const Vector steps = load(numbers.data() + first, count) / splat(scale) + rounder - offset;
-    const Vector clamped = hn::IfThenElseZero(steps > splat(0), hn::Min(steps, splat(255)));
-    store_elements(hn::BitCast(Integers(), clamped + rounder), bytes + first, count);
-  });
-}
-
-const QuantizeRoutines* find_quantize_routines() {
-  static constexpr QuantizeRoutines found{widen, quantize};
-  return &found;
+WidenRoutine find_widen_routine() {
+  return widen;
 }
 
 }  // namespace
@@ -76,10 +60,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_quantize_routines);
+HWY_EXPORT(find_widen_routine);
 
-const QuantizeRoutines& quantize_routines() {
-  return *HWY_DYNAMIC_DISPATCH(find_quantize_routines)();
+WidenRoutine widen_routine() {
+  return HWY_DYNAMIC_DISPATCH(find_widen_routine)();
 }
 
 }  // namespace headrace::cpu::simd
