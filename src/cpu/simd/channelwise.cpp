@@ -13,6 +13,10 @@ HWY_BEFORE_NAMESPACE();
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+/// How far ahead the result is prefetched. Tiles write a pixel's lines out of order, which the
+/// processor does not foresee: on Zen 4 this saved a third of the time of a 5 MB layer.
+constexpr std::int64_t result_lead_bytes = 4 << 10;
+
 /// The tiles of one run. It holds copies, because the compiler must assume that a vector store can
 /// change anything else.
 class RunOfTiles {
@@ -38,9 +42,12 @@ class RunOfTiles {
   /// For groups of one.
   template <class Taps>
   HWY_INLINE void combine_channels() const {
-    Prefetcher upcoming{job_.upcoming, job_.upcoming == nullptr
-                                           ? 0
-                                           : tile_pixels * width_.stride * lanes * float_bytes};
+    const std::int64_t round_bytes =
+        job_.upcoming == nullptr ? 0 : tile_pixels * lanes * float_bytes;
+    const auto* first_result =
+        reinterpret_cast<const std::byte*>(job_.output + run_.pixel * channels_);
+    Prefetcher inputs{job_.upcoming, round_bytes * width_.stride};
+    Prefetcher results{first_result + result_lead_bytes, round_bytes};
 
     for (std::int64_t done = 0; done < run_.columns.count; done += tile_pixels) {
       const std::int64_t column = width_.locate(run_.columns.first + done, 0);
@@ -51,7 +58,8 @@ class RunOfTiles {
                                     const SumTile<tile_pixels, vectors, Count>& tile,
                                     std::int64_t channel) HWY_ATTR {
         for (std::int64_t vector = 0; std::is_same_v<Count, Whole> && vector < vectors; ++vector) {
-          upcoming.pass_round();
+          inputs.pass_round();
+          results.pass_round();
         }
 
         Vectors<tile_pixels * vectors> sums;

@@ -39,7 +39,8 @@ struct ChannelwiseRun {
   /// For the whole output.
   Finish finish;
 
-  /// Unless null, the new input of the next run. As much of it is asked for as this run reads.
+  /// Unless null, the new input of the next run. As much of it is asked for as this run reads,
+  /// and so is the output.
   const std::byte* upcoming = nullptr;
 };
 
