@@ -15,8 +15,9 @@ constexpr std::int64_t most_block_depth = 512;
 /// With fewer rows than this, a block waits for its weights, and threads do better to share those.
 constexpr std::int64_t least_block_rows = 48;
 
-/// The operand and the result of a small block together: half of the smallest first-level cache.
-constexpr std::int64_t small_block_floats = 4096;
+/// The operand and the result of a small block together. On Zen 4, networks with few channels
+/// took 2% longer with a quarter of this, and 6% with an eighth.
+constexpr std::int64_t small_block_floats = 16 << 10;
 
 /// How far ahead a few rows prefetch their weights. Reading 400 MB on a Zen 5 core, this distance
 /// gave 33 GB/s, 2 KiB gave 31, and no prefetching 29.
