@@ -20,6 +20,7 @@ set(operator_files
   math/reduce_composed
   neural/attention
   neural/channel_normalization
+  neural/channel_range
   neural/convolution
   neural/deformable_convolution
   neural/layer_normalization

@@ -10,6 +10,7 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   integer_products.cpp
   lone_pieces.cpp
   match.cpp
+  narrow_convolutions.cpp
   normalization.cpp
   optimize.cpp
   pointwise_chains.cpp

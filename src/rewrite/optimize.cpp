@@ -59,6 +59,7 @@ class Optimizer final : public Rewriter {
     walk_backward(graph_, fuse_gelu);
     walk_forward(graph_, fuse_normalization);
 
+    merge_narrow_convolutions(graph_);
     walk_forward(graph_, fuse_pointwise);
     walk_forward(graph_, fuse_attention);
     walk_forward(graph_, fuse_epilogue);

@@ -47,6 +47,9 @@ void sink_expand(Graph& graph, Node& node);
 /// Multiplies the bytes themselves, where a MatMul or a Conv reads dequantized data and weights.
 void use_integer_product(Graph& graph, Node& node);
 
+/// Makes one convolution of those with few filters that read one value, as a detector's heads do.
+void merge_narrow_convolutions(Graph& graph);
+
 void fuse_gelu(Graph& graph, Node& node);
 void fuse_normalization(Graph& graph, Node& node);
 void fuse_pointwise(Graph& graph, Node& node);

@@ -15,6 +15,12 @@ WEIGHTS = {
     "mix": (24, 24, 1, 1),
     "mix_joined": (24, 48, 1, 1),
     "smooth": (24, 1, 3, 3),
+    "boxes": (4, 24, 2, 2),
+    "points": (10, 24, 2, 2),
+    "faces": (1, 24, 2, 2),
+    "scores": (1, 24, 1, 1),
+    "shift_four": (4,),
+    "shift_ten": (10,),
     "bias": (24,),
     "gain": (24, 1, 1),
 }
@@ -143,6 +149,32 @@ def test_convolutions_that_are_not_separable_stay_apart(body):
 
 def test_a_depthwise_result_that_is_an_output_is_kept():
     check(serialized(SEPARABLE["plain"], outputs="a, y"))
+
+
+HEADS = {
+    "alike": ("a = Conv(wide, boxes) b = Conv(wide, points) c = Conv(wide, faces)", 1),
+    "with biases": (
+        """a = Conv(wide, boxes, shift_four) b = Conv(wide, points, shift_ten)
+        c = Conv(wide, faces)""",
+        2,
+    ),
+    "with what follows": (
+        """scaled = Conv(wide, boxes) a = Abs(scaled) odds = Conv(wide, faces) b = Sigmoid(odds)
+        spots = Conv(wide, points) c = Flatten(spots)""",
+        1,
+    ),
+    "other windows": (
+        "a = Conv(wide, boxes) b = Conv<strides = [2, 1]>(wide, points) c = Conv(wide, scores)",
+        3,
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "count"), HEADS.values(), ids=HEADS)
+def test_narrow_convolutions_of_one_value_are_one_kernel(body, count):
+    source = serialized(body, outputs="a, b, c")
+    assert kernels_of(source).count("convolution") == 1 + count
+    check(source)
 
 
 def test_slices_never_cut_the_channels_of_pixels():
