@@ -17,7 +17,8 @@ constexpr std::int64_t small_integer_block_rows = 2 * ProductTasks::strip_rows()
 
 }  // namespace
 
-BlockedIntegerProduct::BlockedIntegerProduct(const Sizes& sizes, const PointwiseProgram& epilogue,
+BlockedIntegerProduct::BlockedIntegerProduct(const ProductSizes& sizes,
+                                             const PointwiseProgram& epilogue,
                                              const Operands& operands,
                                              const simd::IntegerMultiplier& multiplier)
     : multiplier_(&multiplier),

@@ -15,17 +15,6 @@ class BlockedIntegerProduct {
   /// Both primitives' inputs begin with these.
   enum Operand : std::uint8_t { left, right, left_zero_points, right_zero_points };
 
-  struct Sizes {
-    /// How many products there are, each with `rows` rows of the output.
-    std::int64_t matrices = 1;
-    std::int64_t rows = 0;
-    std::int64_t depth = 0;
-    std::int64_t columns = 0;
-
-    /// How many times each task multiplies, each time into other columns of the output.
-    std::int64_t groups = 1;
-  };
-
   struct Task : ProductTasks::Task {
     const Launch& launch;
     std::int32_t* prepared;
@@ -44,7 +33,7 @@ class BlockedIntegerProduct {
     const std::int32_t* bias = nullptr;
   };
 
-  BlockedIntegerProduct(const Sizes& sizes, const PointwiseProgram& epilogue,
+  BlockedIntegerProduct(const ProductSizes& sizes, const PointwiseProgram& epilogue,
                         const Operands& operands, const simd::IntegerMultiplier& multiplier);
 
   const IntegerPanels& panels() const { return panels_; }

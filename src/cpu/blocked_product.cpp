@@ -25,8 +25,9 @@ constexpr std::int64_t stream_distance_bytes = 8 << 10;
 
 }  // namespace
 
-BlockedProduct::BlockedProduct(const Sizes& sizes, Epilogue epilogue, int threads)
-    : panels_(sizes.depth, sizes.columns, simd::multiplier_for(sizes.operands)),
+BlockedProduct::BlockedProduct(const ProductSizes& sizes, DataType operands, Epilogue epilogue,
+                               int threads)
+    : panels_(sizes.depth, sizes.columns, simd::multiplier_for(operands)),
       epilogue_(std::move(epilogue)),
       result_stride_(sizes.groups * sizes.columns) {
   if (sizes.matrices * sizes.rows * result_stride_ > 0) {
@@ -34,9 +35,9 @@ BlockedProduct::BlockedProduct(const Sizes& sizes, Epilogue epilogue, int thread
   }
 }
 
-void BlockedProduct::choose_blocks(const Sizes& sizes, int threads) {
+void BlockedProduct::choose_blocks(const ProductSizes& sizes, int threads) {
   const simd::Multiplier& multiplier = panels_.multiplier();
-  const auto [matrices, rows, depth, columns, groups, operands] = sizes;
+  const auto [matrices, rows, depth, columns, groups] = sizes;
 
   depth_blocks_ = Partition::into(divide_up(panels_.rows_for(depth), most_block_depth), depth,
                                   panels_.step_multiple());

@@ -11,20 +11,6 @@ namespace headrace::cpu {
 /// within that a panel at a time, while it prefetches the next. docs/cpu.md has the reasons.
 class BlockedProduct {
  public:
-  struct Sizes {
-    /// How many products there are, each with `rows` rows of the output.
-    std::int64_t matrices = 1;
-    std::int64_t rows = 0;
-    std::int64_t depth = 0;
-    std::int64_t columns = 0;
-
-    /// How many times each task multiplies, each time into other columns of the output.
-    std::int64_t groups = 1;
-
-    /// Of the packed matrices.
-    DataType operands = DataType::float32;
-  };
-
   struct Task : ProductTasks::Task {
     const Launch& launch;
 
@@ -43,7 +29,8 @@ class BlockedProduct {
     simd::Prefetch upcoming;
   };
 
-  BlockedProduct(const Sizes& sizes, Epilogue epilogue, int threads);
+  /// `operands` is the type of the packed matrices.
+  BlockedProduct(const ProductSizes& sizes, DataType operands, Epilogue epilogue, int threads);
 
   const Panels& panels() const { return panels_; }
 
@@ -126,7 +113,7 @@ class BlockedProduct {
   /// A depth of zero still takes one, which writes zeros.
   std::int64_t passes() const { return std::max<std::int64_t>(depth_blocks_.count(), 1); }
 
-  void choose_blocks(const Sizes& sizes, int threads);
+  void choose_blocks(const ProductSizes& sizes, int threads);
 
   simd::Prefetch weights_of(const Block& block, std::int64_t panel, std::int64_t pass) const;
 

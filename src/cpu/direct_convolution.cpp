@@ -29,8 +29,8 @@ DirectConvolution::DirectConvolution(const ConvolutionParameters& parameters,
       product_({.rows = window_.output_pixels(),
                 .depth = window_.taps() * channels_,
                 .columns = operands.output().shape.back() / groups_,
-                .groups = groups_,
-                .operands = operands.input(1).dtype},
+                .groups = groups_},
+               operands.input(1).dtype,
                Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
   if (!pixel_stride_) {
     const std::int64_t piece_length = simd::patch_piece_length(window_, channels_);

@@ -27,9 +27,9 @@ MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& o
       product_({.matrices = matrices_.count(),
                 .rows = rows_.size,
                 .depth = operands.input(left).shape.back(),
-                .columns = operands.output().shape.back(),
-                .operands = operands.input(right).dtype},
-               Epilogue(parameters.epilogue, operands), operands.threads) {}
+                .columns = operands.output().shape.back()},
+               operands.input(right).dtype, Epilogue(parameters.epilogue, operands),
+               operands.threads) {}
 
 void MatMulKernel::launch(const Launch& launch) const {
   product_.run(launch, [&](const BlockedProduct::Task& task) {

@@ -8,6 +8,17 @@
 
 namespace headrace::cpu {
 
+struct ProductSizes {
+  /// How many products there are, each with `rows` rows of the output.
+  std::int64_t matrices = 1;
+  std::int64_t rows = 0;
+  std::int64_t depth = 0;
+  std::int64_t columns = 0;
+
+  /// How many times each task multiplies, each time into other columns of the output.
+  std::int64_t groups = 1;
+};
+
 /// Shares products of matrices among threads. A task is a block of one matrix's rows times a group
 /// of its panels.
 class ProductTasks {

@@ -26,8 +26,8 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
       depthwise_epilogue_(epilogue_between(parameters.depthwise, operands, depthwise_inputs_)),
       product_({.rows = depthwise_.window().output_pixels(),
                 .depth = depthwise_.channels(),
-                .columns = operands.output().shape.back(),
-                .operands = operands.input(pointwise_filters).dtype},
+                .columns = operands.output().shape.back()},
+               operands.input(pointwise_filters).dtype,
                Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
   depthwise_.leave_prefetching_to_caller();
   product_.reserve_scratch(product_.most_rows() * depthwise_.channels());
