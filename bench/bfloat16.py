@@ -10,7 +10,7 @@ from engines import Inputs, Loaded, load_headrace, load_openvino
 from measure import print_table, speedup, time_in_turns
 from workloads import Workload
 
-FAMILIES = ("minilm-1", "resnet50", "vit")
+FAMILIES = ("minilm-1", "resnet50-224", "vit")
 
 
 def least_cosine(model: Loaded, exact: Loaded, inputs: Inputs) -> str:
