@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/memory_budget.h"
 #include "runtime/value_type.h"
@@ -40,15 +41,27 @@ class LaunchArguments {
   std::size_t input_count_;
 };
 
-/// An empty tensor takes no memory, so nothing else bounds its other sizes, and with them a
-/// kernel's loops and tables.
-void bound_empty_tensor(const Layout& layout) {
+/// Generous, since attention reads masks and shared heads as very large views.
+constexpr std::int64_t repeated_elements_per_byte = 64;
+
+/// An empty tensor takes no memory, and a view that repeats elements takes little. So nothing else
+/// bounds their sizes, and with them a kernel's loops and tables.
+void bound_sizes(const Layout& layout) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : layout.shape) {
+    count *= std::max<std::int64_t>(size, 1);
+  }
   if (layout.element_count() == 0) {
-    std::int64_t count = 1;
-    for (const std::int64_t size : layout.shape) {
-      count *= std::max<std::int64_t>(size, 1);
-    }
     MemoryBudget::require_room(count, 1);
+    return;
+  }
+
+  std::int64_t spanned = 1;
+  for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
+    spanned += std::abs((layout.shape[axis] - 1) * layout.strides[axis]);
+  }
+  if (count > spanned) {
+    MemoryBudget::require_room(count / repeated_elements_per_byte, 1);
   }
 }
 
@@ -58,7 +71,7 @@ Operands gather_operands(const KernelContext& context, std::vector<const Layout*
   storage.reserve(context.input_count);
   for (std::size_t index = 2; index < context.input_count; ++index) {
     storage.push_back(&context.input<Layout>(index));
-    bound_empty_tensor(*storage.back());
+    bound_sizes(*storage.back());
   }
 
   const auto& setup = context.input<TensorKernelSetup>(1);

@@ -183,6 +183,20 @@ def test_the_limit_bounds_tables_and_empty_tensors(node, constants, shape):
         model.run({"x": np.zeros(shape, np.float32)})
 
 
+def test_the_limit_bounds_views_that_repeat_their_elements():
+    model = load(
+        """repeats (float[33, 1] x, int64[1] size) => (float y) {
+          wide = Expand(x, size) y = ReduceSum <keepdims = 0> (wide)
+        }""",
+        memory_limit=MEGABYTE,
+    )
+    x = np.ones((33, 1), np.float32)
+
+    with pytest.raises(hr.OutOfMemory):
+        model.run({"x": x, "size": [WIDE]})
+    assert model.run({"x": x, "size": [1 << 18]})["y"] == 33 << 18
+
+
 @pytest.mark.parametrize(
     ("inputs", "node", "outputs", "words"),
     [
