@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <cstdlib>
+
 #include "base/errors.h"
 
 namespace headrace {
@@ -66,6 +68,14 @@ std::int64_t Layout::element_count() const {
 
 std::size_t Layout::byte_count() const {
   return static_cast<std::size_t>(element_count()) * size_of(dtype);
+}
+
+std::int64_t Layout::spanned_elements() const {
+  std::int64_t count = 1;
+  for (std::size_t axis = 0; axis < rank(); ++axis) {
+    count += std::abs((shape[axis] - 1) * strides[axis]);
+  }
+  return count;
 }
 
 bool Layout::is_dense() const {

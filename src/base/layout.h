@@ -30,6 +30,10 @@ struct Layout {
   /// The bytes that the elements take when stored with no gaps.
   std::size_t byte_count() const;
 
+  /// How many elements fit from the lowest address to the highest, both included. Gaps make that
+  /// more than the element count, and repeats less. The layout must not be empty.
+  std::int64_t spanned_elements() const;
+
   /// Whether the elements are row-major with no gaps, at any offset.
   bool is_dense() const;
 

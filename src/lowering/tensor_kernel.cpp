@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/memory_budget.h"
 #include "runtime/value_type.h"
@@ -47,20 +46,15 @@ constexpr std::int64_t repeated_elements_per_byte = 64;
 /// An empty tensor takes no memory, and a view that repeats elements takes little. So nothing else
 /// bounds their sizes, and with them a kernel's loops and tables.
 void bound_sizes(const Layout& layout) {
-  std::int64_t count = 1;
-  for (const std::int64_t size : layout.shape) {
-    count *= std::max<std::int64_t>(size, 1);
-  }
-  if (layout.element_count() == 0) {
-    MemoryBudget::require_room(count, 1);
-    return;
-  }
+  const std::int64_t count = layout.element_count();
 
-  std::int64_t spanned = 1;
-  for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
-    spanned += std::abs((layout.shape[axis] - 1) * layout.strides[axis]);
-  }
-  if (count > spanned) {
+  if (count == 0) {
+    std::int64_t count_without_zeros = 1;
+    for (const std::int64_t size : layout.shape) {
+      count_without_zeros *= std::max<std::int64_t>(size, 1);
+    }
+    MemoryBudget::require_room(count_without_zeros, 1);
+  } else if (count > layout.spanned_elements()) {
     MemoryBudget::require_room(count / repeated_elements_per_byte, 1);
   }
 }

@@ -38,11 +38,8 @@ std::size_t spanned_bytes(const Layout& layout) {
     return layout.byte_count();
   }
 
-  std::int64_t last = 0;
-  for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
-    last += (layout.shape[axis] - 1) * layout.strides[axis];
-  }
-  return std::max(layout.byte_count(), static_cast<std::size_t>(last + 1) * size_of(layout.dtype));
+  const auto spanned = static_cast<std::size_t>(layout.spanned_elements());
+  return std::max(layout.byte_count(), spanned * size_of(layout.dtype));
 }
 
 class MemoryPlanner {
