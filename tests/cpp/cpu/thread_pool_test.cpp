@@ -133,11 +133,20 @@ TEST(ThreadPool, LetsWorkersSleepThroughBriefWorkUnlessItGoesOn) {
 
 // ThreadSanitizer cannot start a thread in such a child, so a run under it must filter this out.
 TEST(ThreadPool, WorksAfterAForkInTheMiddleOfACall) {
-  const std::jthread caller([](const std::stop_token& stop) {
+  std::atomic<bool> is_calling = false;
+  const std::jthread caller([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       parallel_for(4, 2, [](std::int64_t /*index*/, int /*slot*/) {});
+      is_calling = true;
     }
   });
+
+  // A thread allocates as it starts, and Clang 14's AddressSanitizer would leave a child with the
+  // allocator's lock held. So both the caller and a worker must be running before the first fork.
+  while (!is_calling) {
+    std::this_thread::yield();
+  }
+  ASSERT_TRUE(gets_help());
 
   for (int attempt = 0; attempt < 10; ++attempt) {
     std::this_thread::sleep_for(1ms);
