@@ -36,12 +36,14 @@ enum class DataType : std::uint8_t {
   float8_e8m0fnu = 24,
   uint2 = 25,
   int2 = 26,
+  float6_e2m3fn = 27,
+  float6_e3m2fn = 28,
 };
 
 /// NumPy's name for the type, such as "float32" or "bool".
 std::string_view name_of(DataType dtype);
 
-/// Bytes per element. An element of 4 or 2 bits has a byte to itself, and lies in its low bits.
+/// Bytes per element. An element of under 8 bits has a byte to itself, and lies in its low bits.
 std::size_t size_of(DataType dtype);
 
 namespace detail {

@@ -22,7 +22,7 @@ struct TypeFacts {
 };
 
 /// Indexed by ONNX's number for the type.
-constexpr std::array<TypeFacts, 27> type_facts = {{
+constexpr std::array<TypeFacts, 29> type_facts = {{
     {"undefined"},
     {"float32", 4, Kind::floating},
     {"uint8", 1, Kind::unsigned_integer},
@@ -50,6 +50,8 @@ constexpr std::array<TypeFacts, 27> type_facts = {{
     {"float8_e8m0fnu", 1, Kind::narrow_float, 8, {0x1p-127, 0x1p127}},
     {"uint2", 1, Kind::narrow_integer, 2, {0, 3}},
     {"int2", 1, Kind::narrow_integer, 2, {-2, 1}},
+    {"float6_e2m3fn", 1, Kind::narrow_float, 6, {-7.5, 7.5}},
+    {"float6_e3m2fn", 1, Kind::narrow_float, 6, {-28, 28}},
 }};
 
 const TypeFacts& facts_of(DataType dtype) {

@@ -22,6 +22,7 @@ inline constexpr std::array narrow_data_types = {
     DataType::float8_e8m0fnu, DataType::float4_e2m1fn,
     DataType::int4,           DataType::uint4,
     DataType::int2,           DataType::uint2,
+    DataType::float6_e2m3fn,  DataType::float6_e3m2fn,
 };
 
 bool is_narrow(DataType dtype);

@@ -11,7 +11,7 @@ namespace headrace {
 class Expansion;
 
 /// The newest version of ONNX's default domain whose meaning Headrace knows.
-inline constexpr int newest_opset = 26;
+inline constexpr int newest_opset = 29;
 
 /// Turns one node of a file into nodes of the graph: one of its own kind, or several primitives.
 using Expander = std::function<void(Expansion&)>;

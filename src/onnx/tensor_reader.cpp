@@ -69,27 +69,26 @@ Tensor allocate(const Layout& layout) {
   return {layout.dtype, layout.shape, layout.strides, memory.get(), memory};
 }
 
-/// A file packs elements of fewer than 8 bits, the first of them in a byte's low bits.
-std::size_t elements_per_byte(DataType dtype) {
-  return std::max<std::size_t>(8 / bits_of(dtype), 1);
-}
-
+/// Raw data is a stream of bits, in which the first element has the first byte's low bits.
 std::size_t stored_bytes(const Layout& layout) {
-  const std::size_t packed = elements_per_byte(layout.dtype);
-  return (layout.byte_count() + packed - 1) / packed;
+  const std::size_t bits = bits_of(layout.dtype);
+  const std::size_t count = layout.byte_count();
+  return bits >= 8 ? count : count / 8 * bits + (count % 8 * bits + 7) / 8;
 }
 
 /// Gives each element its own byte, in place, and so from the last to the first.
 void unpack(const Layout& layout, std::byte* data) {
-  const std::size_t packed = elements_per_byte(layout.dtype);
-  if (packed == 1) {
+  const std::size_t bits = bits_of(layout.dtype);
+  if (bits >= 8) {
     return;
   }
 
-  const std::size_t bits = bits_of(layout.dtype);
   const std::byte mask = ~(std::byte{0xff} << bits);
   for (std::size_t index = layout.byte_count(); index-- > 0;) {
-    data[index] = (data[index / packed] >> (index % packed * bits)) & mask;
+    const std::byte* first = data + index * bits / 8;
+    const std::size_t shift = index * bits % 8;
+    const std::byte high = shift + bits > 8 ? first[1] << (8 - shift) : std::byte{0};
+    data[index] = ((first[0] >> shift) | high) & mask;
   }
 }
 
@@ -174,7 +173,10 @@ Tensor copy_typed(const Layout& layout, std::string_view bytes) {
   // Counting first keeps a false shape from allocating more than the file could fill.
   std::int64_t count = 0;
   for_each_element(bytes, layout.dtype, [&](std::uint64_t /*bits*/) { ++count; });
-  if (elements_per_byte(layout.dtype) > 1) {
+
+  // Only elements that divide a byte share a number.
+  const bool is_packed = bits_of(layout.dtype) <= 4;
+  if (is_packed) {
     check_byte_count(layout, count);
   } else if (count != layout.element_count()) {
     fail<ModelError>("{} has {} elements, but the data has {}", to_string(layout),
@@ -192,7 +194,9 @@ Tensor copy_typed(const Layout& layout, std::string_view bytes) {
     std::memcpy(position, &bits, element_size);
     position += element_size;
   });
-  unpack(layout, static_cast<std::byte*>(tensor.data()));
+  if (is_packed) {
+    unpack(layout, static_cast<std::byte*>(tensor.data()));
+  }
   return tensor;
 }
 

@@ -7,15 +7,7 @@
 namespace headrace {
 namespace {
 
-enum class Domain {
-  any,
-  floats,
-  integers,
-  unsigned_integers,
-  numbers,
-  numbers_and_booleans,
-  booleans
-};
+enum class Domain { any, floats, integers, numbers, numbers_and_booleans, booleans };
 
 struct FunctionFacts {
   Function function;
@@ -77,8 +69,8 @@ constexpr std::array<FunctionFacts, function_count> function_facts = {{
     {Function::bitwise_and, "bitwise_and", 2, Domain::integers},
     {Function::bitwise_or, "bitwise_or", 2, Domain::integers},
     {Function::bitwise_xor, "bitwise_xor", 2, Domain::integers},
-    {Function::shift_left, "shift_left", 2, Domain::unsigned_integers},
-    {Function::shift_right, "shift_right", 2, Domain::unsigned_integers},
+    {Function::shift_left, "shift_left", 2, Domain::integers},
+    {Function::shift_right, "shift_right", 2, Domain::integers},
     {Function::select, "select", 3, Domain::any},
 }};
 
@@ -121,8 +113,6 @@ bool is_defined_for(Function function, DataType dtype) {
       return is_float;
     case Domain::integers:
       return is_integer(dtype);
-    case Domain::unsigned_integers:
-      return is_integer(dtype) && !is_signed_integer(dtype);
     case Domain::numbers:
       return is_float || is_integer(dtype);
     case Domain::numbers_and_booleans:

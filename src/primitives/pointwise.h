@@ -94,7 +94,8 @@ enum class Function : std::uint8_t {
   bitwise_or,
   bitwise_xor,
 
-  /// Of unsigned integers. A shift by the type's width or more gives 0.
+  /// A shift to the right repeats the sign. A negative count is as one of the type's width or more,
+  /// which shifts every bit out.
   shift_left,
   shift_right,
 

@@ -88,6 +88,8 @@ HOST_DEVICE bool visit_narrow_format(DataType dtype, const Visitor& visit) {
     case DataType::float8_e4m3fnuz: visit(FloatFormat<4, 3, Specials::unsigned_zero>()); break;
     case DataType::float8_e5m2:     visit(FloatFormat<5, 2, Specials::ieee>());          break;
     case DataType::float8_e5m2fnuz: visit(FloatFormat<5, 2, Specials::unsigned_zero>()); break;
+    case DataType::float6_e2m3fn:   visit(FloatFormat<2, 3, Specials::none>());          break;
+    case DataType::float6_e3m2fn:   visit(FloatFormat<3, 2, Specials::none>());          break;
     case DataType::float4_e2m1fn:   visit(FloatFormat<2, 1, Specials::none>());          break;
     case DataType::float8_e8m0fnu:  visit(PowerOfTwo());                                 break;
     case DataType::int4:            visit(NarrowInteger<4, true>());                     break;

@@ -57,17 +57,9 @@ visit_integer_function(Function function, const Visitor& visit) {
     case Function::bitwise_and:   return visit(Named<bitwise_and<T>>());
     case Function::bitwise_or:    return visit(Named<bitwise_or<T>>());
     case Function::bitwise_xor:   return visit(Named<bitwise_xor<T>>());
-    default:                      return visit_number_function<T>(function, visit);
-  }
-}
-
-template <class T, class Visitor>
-HOST_DEVICE typename Visitor::Result
-visit_unsigned_function(Function function, const Visitor& visit) {
-  switch (function) {
     case Function::shift_left:    return visit(Named<shift_left<T>>());
     case Function::shift_right:   return visit(Named<shift_right<T>>());
-    default:                      return visit_integer_function<T>(function, visit);
+    default:                      return visit_number_function<T>(function, visit);
   }
 }
 
@@ -114,9 +106,7 @@ HOST_DEVICE typename Visitor::Result visit_function(Function function, const Vis
     return visit_boolean_function(function, visit);
   } else if constexpr (std::floating_point<T>) {
     return visit_float_function<T>(function, visit);
-  } else if constexpr (std::unsigned_integral<T>) {
-    return visit_unsigned_function<T>(function, visit);
-  } else if constexpr (std::signed_integral<T>) {
+  } else if constexpr (std::integral<T>) {
     return visit_integer_function<T>(function, visit);
   } else {
     return {};

@@ -84,12 +84,12 @@ HOST_DEVICE inline bool logical_xor(bool x, bool y) { return x != y; }
 
 template <class T>
 HOST_DEVICE T shift_left(T x, T y) {
-  return y < sizeof(T) * 8 ? T(Wrapping<T>(x) << y) : 0;
+  return Wrapping<T>(y) < sizeof(T) * 8 ? T(Wrapping<T>(x) << y) : T(0);
 }
 
 template <class T>
 HOST_DEVICE T shift_right(T x, T y) {
-  return y < sizeof(T) * 8 ? T(x >> y) : 0;
+  return Wrapping<T>(y) < sizeof(T) * 8 ? T(x >> y) : T(has_sign(x) ? -1 : 0);
 }
 
 template <class T>
@@ -142,6 +142,11 @@ HOST_DEVICE T remainder(T x, T y) {
 template <class T>
 HOST_DEVICE T modulo(T x, T y) {
   const T rest = remainder(x, y);
+  if constexpr (std::floating_point<T>) {
+    if (rest == 0) {
+      return std::copysign(rest, y);
+    }
+  }
   return rest != 0 && less(rest, T(0)) != less(y, T(0)) ? add(rest, y) : rest;
 }
 

@@ -1,49 +1,71 @@
-"""Reads ONNX's own node cases, which ship in the onnx package."""
+"""ONNX's own node cases, which the onnx package generates."""
 
+import warnings
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
-FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
-CASES = sorted(case.name for case in FOLDER.iterdir())
+
+class Case(NamedTuple):
+    model: onnx.ModelProto
+    inputs: list
+    outputs: list
+    rtol: float
+    atol: float
+
+    @property
+    def feeds(self):
+        names = [declared.name for declared in self.model.graph.input]
+        return dict(zip(names, self.inputs, strict=True))
+
+
+def as_value(value):
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    if isinstance(value, list | tuple):
+        return [as_value(item) for item in value]
+    return None if value is None else np.asarray(value)
+
+
+def collect_cases():
+    # The generators overflow and divide by zero on purpose.
+    with warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases()
+
+    return {
+        case.name: Case(case.model, as_value(inputs), as_value(outputs), case.rtol, case.atol)
+        for case in sorted(cases, key=lambda case: case.name)
+        for inputs, outputs in case.data_sets
+    }
+
+
+CASES = collect_cases()
 
 LINES = (Path(__file__).parent / "conformance_exceptions.txt").read_text().splitlines()
 EXCEPTIONS = [line.split()[:2] for line in LINES if line and not line.startswith("#")]
 
-READERS = {
-    "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
-    "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
-    "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
-}
+
+def listed_as(name):
+    return next((kind for kind, pattern in EXCEPTIONS if fnmatch(name, pattern)), None)
 
 
-def listed_as(case):
-    return next((kind for kind, pattern in EXCEPTIONS if fnmatch(case, pattern)), None)
-
-
-def read_values(folder, kind, declared):
-    values = []
-    for index in range(len(list(folder.glob(f"{kind}_*.pb")))):
-        message, convert = READERS[declared[index].type.WhichOneof("value")]
-        values.append(convert(message.FromString((folder / f"{kind}_{index}.pb").read_bytes())))
-    return values
-
-
-def assert_matches(actual, expected, *, values):
+def assert_matches(actual, expected, case, *, values):
     if expected is None:
         assert actual is None
     elif isinstance(expected, list):
         for item, expected_item in zip(actual, expected, strict=True):
-            assert_matches(item, expected_item, values=values)
+            assert_matches(item, expected_item, case, values=values)
     else:
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if values and expected.dtype.kind in "biu":
             np.testing.assert_array_equal(actual, expected)
         elif values:
             # The suite's own tolerances, but for float16: it rounds at every step, and we do not.
-            tolerance = 4e-3 if expected.dtype == np.float16 else 1e-3
+            least = {"float16": 4e-3, "bfloat16": 2**-6}.get(expected.dtype.name, 0)
             actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-            np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=1e-7)
+            np.testing.assert_allclose(actual, expected, rtol=max(case.rtol, least), atol=case.atol)

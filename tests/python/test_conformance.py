@@ -1,4 +1,4 @@
-"""ONNX's own node cases, which ship in the onnx package, through `headrace.backend`.
+"""ONNX's own node cases, which the onnx package generates, through `headrace.backend`.
 
 Each passes, or is listed with its reason in conformance_exceptions.txt.
 """
@@ -12,35 +12,27 @@ from onnx import numpy_helper
 
 import headrace as hr
 import headrace.backend
-from conformance import CASES, EXCEPTIONS, FOLDER, assert_matches, listed_as, read_values
+from conformance import CASES, EXCEPTIONS, assert_matches, listed_as
 from placements import check_placement_changes_no_bits
 from support import assert_same_results
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_node_case(case):
-    model = onnx.load(FOLDER / case / "model.onnx")
-    if listed_as(case) == "refused":
+@pytest.mark.parametrize("name", CASES)
+def test_node_case(name):
+    case = CASES[name]
+    if listed_as(name) == "refused":
         with pytest.raises(hr.UnsupportedError):
-            headrace.backend.prepare(model)
+            headrace.backend.prepare(case.model)
         return
 
     for optimize in (True, False):
-        prepared = headrace.backend.prepare(model, optimize=optimize)
-        for folder in (FOLDER / case).glob("test_data_set_*"):
-            results = prepared.run(read_values(folder, "input", model.graph.input))
-            expected = read_values(folder, "output", model.graph.output)
-            assert_matches(results, expected, values=listed_as(case) is None)
+        results = headrace.backend.prepare(case.model, optimize=optimize).run(case.inputs)
+        assert_matches(results, case.outputs, case, values=listed_as(name) is None)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if listed_as(case) != "refused"])
-def test_node_case_on_streams_and_on_a_device(case):
-    model = onnx.load(FOLDER / case / "model.onnx")
-    names = [declared.name for declared in model.graph.input]
-    calls = [
-        dict(zip(names, read_values(folder, "input", model.graph.input), strict=True))
-        for folder in (FOLDER / case).glob("test_data_set_*")
-    ]
+@pytest.mark.parametrize("name", [name for name in CASES if listed_as(name) != "refused"])
+def test_node_case_on_streams_and_on_a_device(name):
+    model = copy.deepcopy(CASES[name].model)
 
     # Without a seed, two models draw different numbers.
     for node in model.graph.node:
@@ -48,7 +40,7 @@ def test_node_case_on_streams_and_on_a_device(case):
             others = [attribute for attribute in node.attribute if attribute.name != "seed"]
             del node.attribute[:]
             node.attribute.extend([*others, onnx.helper.make_attribute("seed", 1.0)])
-    check_placement_changes_no_bits(model, calls)
+    check_placement_changes_no_bits(model, [CASES[name].feeds])
 
 
 def with_constant_operands(model, inputs):
@@ -85,23 +77,21 @@ def count_axes_that_slice_alike(model, inputs):
 
 def test_every_axis_that_a_rule_links_gives_the_same_bits_in_slices():
     count = 0
-    for case in CASES:
-        model = onnx.load(FOLDER / case / "model.onnx")
+    for name, (model, inputs, *_) in CASES.items():
         kinds = {
             value.type.WhichOneof("value") for value in [*model.graph.input, *model.graph.output]
         }
-        if listed_as(case) in ("refused", "random") or kinds != {"tensor_type"}:
+        if listed_as(name) in ("refused", "random") or kinds != {"tensor_type"}:
             continue
 
-        inputs = read_values(FOLDER / case / "test_data_set_0", "input", model.graph.input)
         try:
             count += count_axes_that_slice_alike(model, inputs)
             count += count_axes_that_slice_alike(with_constant_operands(model, inputs), inputs)
         except AssertionError as error:
-            raise AssertionError(case) from error
+            raise AssertionError(name) from error
 
     assert count > 2000
 
 
 def test_every_exception_names_a_case():
-    assert [line for line in EXCEPTIONS if not any(fnmatch(case, line[1]) for case in CASES)] == []
+    assert [line for line in EXCEPTIONS if not any(fnmatch(name, line[1]) for name in CASES)] == []

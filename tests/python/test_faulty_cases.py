@@ -1,11 +1,10 @@
 """The node cases whose expected values are at fault, against their operators' definitions."""
 
 import numpy as np
-import onnx
 import pytest
 
 import headrace.backend
-from test_conformance import CASES, FOLDER, assert_matches, listed_as, read_values
+from conformance import CASES, assert_matches, listed_as
 
 
 def quantized_product(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero):
@@ -21,16 +20,14 @@ def inverse_transform(signal, axis=1):
 DEFINITIONS = {"QLinearMatMul": quantized_product, "DFT": inverse_transform}
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if listed_as(case) == "faulty"])
-def test_a_faulty_case_follows_the_definition(case):
-    model = onnx.load(FOLDER / case / "model.onnx")
-    folder = FOLDER / case / "test_data_set_0"
-    inputs = read_values(folder, "input", model.graph.input)
-    defined = [DEFINITIONS[model.graph.node[0].op_type](*inputs)]
+@pytest.mark.parametrize("name", [name for name in CASES if listed_as(name) == "faulty"])
+def test_a_faulty_case_follows_the_definition(name):
+    case = CASES[name]
+    defined = [DEFINITIONS[case.model.graph.node[0].op_type](*case.inputs)]
 
     with pytest.raises(AssertionError):
-        assert_matches(read_values(folder, "output", model.graph.output), defined, values=True)
+        assert_matches(case.outputs, defined, case, values=True)
 
     for optimize in (True, False):
-        results = headrace.backend.prepare(model, optimize=optimize).run(inputs)
-        assert_matches(results, defined, values=True)
+        results = headrace.backend.prepare(case.model, optimize=optimize).run(case.inputs)
+        assert_matches(results, defined, case, values=True)

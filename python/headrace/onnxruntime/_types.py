@@ -38,13 +38,15 @@ _TYPES = [
     ElementType(24, "float8e8m0", "float8_e8m0fnu"),
     ElementType(25, "uint2", "uint2"),
     ElementType(26, "int2", "int2"),
+    ElementType(27, "float6e2m3", "float6_e2m3fn"),
+    ElementType(28, "float6e3m2", "float6_e3m2fn"),
 ]
 
 _BY_NUMBER = {entry.number: entry for entry in _TYPES}
 _BY_NUMPY_NAME = {entry.numpy_name: entry for entry in _TYPES}
 
 # ONNX Runtime packs several of these into a byte, and Headrace's arrays hold one in each.
-_PACKED = {"uint4", "int4", "float4_e2m1fn", "uint2", "int2"}
+_PACKED = {"uint4", "int4", "float4_e2m1fn", "uint2", "int2", "float6_e2m3fn", "float6_e3m2fn"}
 
 
 def element_type_of(dtype: np.dtype[Any]) -> ElementType:
