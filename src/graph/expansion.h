@@ -39,8 +39,9 @@ class Scope {
 
   virtual Subgraph build_subgraph(const GraphSource& source, const std::vector<Facts>& inputs) = 0;
 
-  /// Adds the nodes of a subgraph without inputs to this graph, and returns its outputs.
-  virtual std::vector<Value*> inline_subgraph(const GraphSource& source) = 0;
+  /// Adds the nodes of a subgraph to this graph, and returns its outputs.
+  virtual std::vector<Value*> inline_subgraph(const GraphSource& source,
+                                              const std::vector<Value*>& inputs) = 0;
 
  protected:
   ~Scope() = default;

@@ -119,9 +119,15 @@ class Importer final : public Scope {
     return {std::move(graph), std::move(inner.captured_)};
   }
 
-  std::vector<Value*> inline_subgraph(const GraphSource& source) override {
-    require_input_count(source, 0);
-    return Importer(context_, graph_, rewriter_, this).import_body(source);
+  std::vector<Value*> inline_subgraph(const GraphSource& source,
+                                      const std::vector<Value*>& inputs) override {
+    require_input_count(source, inputs.size());
+
+    Importer inner(context_, graph_, rewriter_, this);
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+      inner.define(source.inputs[index].name, inputs[index]);
+    }
+    return inner.import_body(source);
   }
 
  private:

@@ -234,7 +234,7 @@ void expand_if(Expansion& node) {
   Value* condition = node.exact_input(0);
   if (condition->is_constant()) {
     const Choice choice = choose(read_integers(condition->facts.elements), {});
-    node.set_outputs(node.scope().inline_subgraph(source(choice.branch)));
+    node.set_outputs(node.scope().inline_subgraph(source(choice.branch), {}));
     return;
   }
 
