@@ -87,7 +87,7 @@ const extension::Operator* Plugins::find_converter(std::string_view name) const 
 
 void Plugins::override_functions(ModelSource& source) const {
   std::erase_if(source.functions, [&](const auto& function) {
-    return operators_.entries().contains(function.first);
+    return operators_.entries().contains({function.first.domain, function.first.type});
   });
 }
 

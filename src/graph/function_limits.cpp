@@ -116,7 +116,7 @@ class Measurer {
   Size measure(const NodeSource& node, std::size_t depth) {
     Size size{.nodes = 1,
               .bytes = bytes_of(node.name) + bytes_of(node.type) + bytes_of(node.domain) +
-                       measure(node.attributes),
+                       bytes_of(node.overload) + measure(node.attributes),
               .references = static_cast<double>(node.attribute_references.size())};
 
     for (const auto* names : {&node.inputs, &node.outputs}) {

@@ -1,6 +1,7 @@
 #include "graph/functions.h"
 
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/errors.h"
@@ -116,13 +117,40 @@ class Inliner {
       fail<UnsupportedError>("a call of the function '{}' cannot name a converter", node.type);
     }
 
+    check_attributes(node, *function);
+
     const std::string prefix = fmt::format("{}#{}/", node.type, ++call_count_);
     for (NodeSource& inner : Instance(node, *function, prefix).nodes()) {
       add(std::move(inner), nodes);
     }
   }
 
+  /// A misspelled attribute would leave the function with its default.
+  void check_attributes(const NodeSource& call, const FunctionSource& function) {
+    const auto [entry, is_new] = known_attributes_.try_emplace(&function);
+    std::unordered_set<std::string_view>& known = entry->second;
+
+    if (is_new) {
+      known.insert(function.attribute_names.begin(), function.attribute_names.end());
+      for (const auto& [name, value] : function.default_attributes) {
+        known.insert(name);
+      }
+      for_each_node(function.body, [&](const NodeSource& node) {
+        for (const auto& [name, parameter] : node.attribute_references) {
+          known.insert(parameter);
+        }
+      });
+    }
+
+    for (const auto& [name, value] : call.attributes) {
+      if (!known.contains(name) && !name.starts_with("headrace.")) {
+        fail<ModelError>("the function '{}' has no attribute '{}'", call.type, name);
+      }
+    }
+  }
+
   const FindFunction& find_function_;
+  std::unordered_map<const FunctionSource*, std::unordered_set<std::string_view>> known_attributes_;
   std::size_t call_count_ = 0;
 };
 
@@ -134,9 +162,9 @@ void inline_functions(ModelSource& model, const OperatorRegistry& registry) {
   }
 
   const FindFunction find_function = [&](const NodeSource& node) {
-    const auto found = model.functions.find({node.domain, node.type});
+    const auto found = model.functions.find({node.domain, node.type, node.overload});
     const bool is_call =
-        found != model.functions.end() && !registry.entries().contains(found->first);
+        found != model.functions.end() && !registry.entries().contains({node.domain, node.type});
     return is_call ? &found->second : nullptr;
   };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <map>
 #include <memory>
 #include <string>
@@ -46,6 +47,9 @@ struct NodeSource {
   std::vector<GraphSource> subgraphs;
 
   std::optional<std::size_t> stream{};
+
+  /// Chooses among the model's functions that have this domain and type.
+  std::string overload{};
 };
 
 struct GraphSource {
@@ -79,13 +83,23 @@ void for_each_node(const GraphSource& graph, const Visitor& visit) {
 struct FunctionSource {
   GraphSource body;
   Attributes default_attributes;
+
+  /// Those that it declares without a default.
+  std::vector<std::string> attribute_names{};
+};
+
+struct FunctionName {
+  std::string domain;
+  std::string type;
+  std::string overload{};
+
+  auto operator<=>(const FunctionName&) const = default;
 };
 
 struct ModelSource {
   GraphSource graph;
 
-  /// By domain and name.
-  std::map<std::pair<std::string, std::string>, FunctionSource> functions;
+  std::map<FunctionName, FunctionSource> functions;
 
   /// The version of each domain.
   std::map<std::string, int> opsets;

@@ -281,6 +281,9 @@ FunctionSource GraphReader::read_function(std::string_view bytes) {
       case FunctionField::output:
         function.body.outputs.push_back({.name = field->text()});
         break;
+      case FunctionField::attribute:
+        function.attribute_names.push_back(field->text());
+        break;
       case FunctionField::node:
         function.body.nodes.push_back(read_node(field->bytes(), 0));
         break;
@@ -322,6 +325,9 @@ NodeSource GraphReader::read_node(std::string_view bytes, std::size_t depth) {
         break;
       case NodeField::domain:
         node.domain = normalized_domain(field->text());
+        break;
+      case NodeField::overload:
+        node.overload = field->text();
         break;
       case NodeField::attribute:
         attributes.push_back(field->bytes());

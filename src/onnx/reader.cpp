@@ -99,7 +99,8 @@ Outline recognize_model(std::string_view bytes, std::string_view origin) {
 
 void add_function(std::string_view bytes, GraphReader& reader, ModelSource& model) {
   model.functions[{normalized_domain(find_text(bytes, FunctionField::domain)),
-                   find_text(bytes, FunctionField::name)}] = reader.read_function(bytes);
+                   find_text(bytes, FunctionField::name),
+                   find_text(bytes, FunctionField::overload)}] = reader.read_function(bytes);
 
   // ONNX requires an operator to mean the same in the function's version as in the model's.
   for (Message message(bytes); const auto field = message.next();) {

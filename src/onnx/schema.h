@@ -26,10 +26,12 @@ enum class FunctionField : std::uint32_t {
   name = 1,
   input = 4,
   output = 5,
+  attribute = 6,
   node = 7,
   opset_import = 9,
   domain = 10,
   default_attribute = 11,
+  overload = 13,
 };
 
 enum class GraphField : std::uint32_t {
@@ -50,6 +52,7 @@ enum class NodeField : std::uint32_t {
   op_type = 4,
   attribute = 5,
   domain = 7,
+  overload = 8,
 };
 
 enum class AttributeField : std::uint32_t {
