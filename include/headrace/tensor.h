@@ -145,7 +145,16 @@ class TensorMap {
  private:
   friend class Model;
 
+  /// Null if there is none.
+  const Entry* find(std::string_view name) const;
+
+  /// Adds an entry without looking for one of that name.
+  void append(std::string name, Tensor tensor);
+
   std::vector<Entry> entries_;
+
+  /// A hash table of positions in `entries_`, counted from 1. It is empty while those are few.
+  std::vector<std::uint32_t> slots_;
 };
 
 }  // namespace headrace

@@ -124,7 +124,7 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
     results.entries_.reserve(outputs.size());
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       if (outputs[index].requested) {
-        results.entries_.emplace_back(engine_->accepted_outputs()[index].name, Tensor());
+        results.append(engine_->accepted_outputs()[index].name, Tensor());
       }
     }
 

@@ -1,4 +1,5 @@
 headrace_layer(base SOURCES
+  checkpoint.cpp
   data_types.cpp
   elements.cpp
   fork.cpp
@@ -6,7 +7,9 @@ headrace_layer(base SOURCES
   memory.cpp
   memory_budget.cpp
   pages.cpp
+  sequence.cpp
   strided_view.cpp
   tensor.cpp
+  tensor_map.cpp
   text.cpp
 )

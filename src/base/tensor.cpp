@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory.h"
+#include "base/sequence.h"
 
 namespace headrace {
 
@@ -63,7 +64,7 @@ Tensor Tensor::sequence(DataType dtype, std::vector<Tensor> items) {
   Tensor tensor;
   tensor.kind_ = Kind::sequence;
   tensor.dtype_ = dtype;
-  tensor.owner_ = std::make_shared<std::vector<Tensor>>(std::move(items));
+  tensor.owner_ = std::make_shared<Sequence>(std::move(items));
   return tensor;
 }
 
@@ -74,10 +75,7 @@ Tensor Tensor::none() {
 }
 
 const std::vector<Tensor>& Tensor::items() const {
-  if (!is_sequence()) {
-    fail<InputError>("the value is not a sequence");
-  }
-  return *static_cast<const std::vector<Tensor>*>(owner_.get());
+  return Sequence::of(*this).items();
 }
 
 std::int64_t Tensor::element_count() const {
@@ -97,34 +95,6 @@ std::size_t Tensor::checked_count(DataType expected) const {
     fail<InputError>("the tensor is not a contiguous array");
   }
   return static_cast<std::size_t>(element_count());
-}
-
-TensorMap::TensorMap(std::initializer_list<Entry> entries) {
-  entries_.reserve(entries.size());
-  for (const auto& [name, tensor] : entries) {
-    set(name, tensor);
-  }
-}
-
-void TensorMap::set(std::string name, Tensor tensor) {
-  const auto found = std::ranges::find(entries_, name, &Entry::first);
-  if (found == entries_.end()) {
-    entries_.emplace_back(std::move(name), std::move(tensor));
-  } else {
-    found->second = std::move(tensor);
-  }
-}
-
-const Tensor& TensorMap::at(std::string_view name) const {
-  const auto found = std::ranges::find(entries_, name, &Entry::first);
-  if (found == entries_.end()) {
-    fail<InputError>("there is no tensor named '{}'", name);
-  }
-  return found->second;
-}
-
-bool TensorMap::contains(std::string_view name) const {
-  return std::ranges::find(entries_, name, &Entry::first) != entries_.end();
 }
 
 }  // namespace headrace

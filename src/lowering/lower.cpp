@@ -208,6 +208,21 @@ class RegionLowering {
     target_.listener->end_node(node, stage);
   }
 
+  /// Whether it is all of a weight or an input, or what a plan may make a view of one. The copy
+  /// kernel is quicker with other views, such as slices, and frees them of the rest.
+  bool is_passed_on(const TensorHandle& tensor) const {
+    const bool is_dense = tensor.layout == tensor.shape;
+    std::optional<KernelId> producer = graph_.values()[tensor.data.id].producer;
+    if (!producer || graph_.stage_of(tensor.data.id) == Stage::load) {
+      return is_dense || !graph_.values()[tensor.layout.id].producer;
+    }
+
+    while (producer && graph_.nodes()[*producer].call.view) {
+      producer = graph_.values()[graph_.nodes()[*producer].call.view->source.id].producer;
+    }
+    return !producer;
+  }
+
   void add_outputs() {
     if (!deferred_nodes_.empty()) {
       const Region rest = take_remainder();
@@ -227,6 +242,8 @@ class RegionLowering {
         graph_.add_output(name, std::get<Handle<Tensor>>(lowered(value)).id);
       } else if (extended_inputs_.contains(index)) {
         graph_.add_output(name, tensor->data.id, extended_inputs_.at(index));
+      } else if (target_.passes_values_on && is_passed_on(*tensor)) {
+        graph_.add_output(name, emit_owned(emit_, *tensor).id);
       } else {
         graph_.add_output(name, emit_.deliver(*tensor, border_place()).id);
       }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/elements.h"
+
 namespace headrace {
 namespace {
 
@@ -11,7 +13,11 @@ NestedProgram load(const std::shared_ptr<Program>& program, const Device* const&
 
 Tensor box(const Layout& layout, const Buffer& buffer) {
   return {layout.dtype, layout.shape, layout.strides, buffer.address + layout.byte_offset,
-          buffer.owner};
+          layout.byte_count() < buffer.owned_bytes ? nullptr : buffer.owner};
+}
+
+void own_box(const KernelContext& context) {
+  context.output<Tensor>(0) = owned(context.input<Tensor>(0));
 }
 
 void call_program(const KernelContext& context) {
@@ -69,6 +75,11 @@ Handle<Tensor> emit_box(Emitter& emit, const LoweredValue& value) {
   }
   const auto* dynamic = std::get_if<Handle<Tensor>>(&value);
   return dynamic == nullptr ? emit.constant(Tensor()) : *dynamic;
+}
+
+Handle<Tensor> emit_owned(Emitter& emit, const TensorHandle& tensor) {
+  return std::get<Handle<Tensor>>(
+      emit_dynamic(emit, {.kernel = {"pass_on", &own_box}}, {tensor}, 1).front());
 }
 
 KernelId emit_with_boxes(Emitter& emit, KernelCall call,

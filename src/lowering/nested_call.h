@@ -50,8 +50,12 @@ void create_callers(const KernelContext& context) {
 }
 
 /// The value as a `Tensor` on the host, which has no owner if it lies in the arena or in the
-/// caller's memory. A value that is left out is no tensor.
+/// caller's memory, or is a part that should not keep the whole alive. A value that is left out is
+/// no tensor.
 Handle<Tensor> emit_box(Emitter& emit, const LoweredValue& value);
+
+/// The same as a `Tensor` that owns its memory, which is a copy only if the box has no owner.
+Handle<Tensor> emit_owned(Emitter& emit, const TensorHandle& tensor);
 
 /// Emits a kernel of the run stage. After the inputs that `call` has, it gets a `Tensor` for each
 /// argument, and then inputs that it ignores. After the results that `call` has, it makes

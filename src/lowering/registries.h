@@ -83,6 +83,10 @@ struct Target {
   /// As in `Operands`.
   bool allows_tf32 = false;
 
+  /// Whether an output that is an input or a constant, reshaped at most, shares its memory. Such an
+  /// output is dynamic, so this is for a loop's body and for what gives that body its results.
+  bool passes_values_on = false;
+
   /// May be null.
   LoweringListener* listener = nullptr;
 

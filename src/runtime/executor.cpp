@@ -20,7 +20,8 @@ void check_buffer(const ProgramOutput& output, const Tensor& buffer, DataType dt
 
 class EndOfCall {
  public:
-  EndOfCall(const Program& program, Frame& frame) : program_(program), frame_(frame) {}
+  EndOfCall(const Program& program, Frame& frame, std::vector<Buffer*>& sharing)
+      : program_(program), frame_(frame), sharing_(sharing) {}
 
   EndOfCall(const EndOfCall&) = delete;
   EndOfCall& operator=(const EndOfCall&) = delete;
@@ -30,11 +31,16 @@ class EndOfCall {
     for (const Slot slot : program_.dynamic_values) {
       frame_.frames().at<Tensor>(slot) = {};
     }
+    for (Buffer* buffer : sharing_) {
+      buffer->owner.reset();
+    }
+    sharing_.clear();
   }
 
  private:
   const Program& program_;
   Frame& frame_;
+  std::vector<Buffer*>& sharing_;
 };
 
 struct EndBorder {
@@ -82,13 +88,10 @@ void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs
   }
   call.budget = MemoryBudget::current();
 
-  try {
+  if (role_ == Role::nested) {
     run_call(inputs, outputs, call);
-  } catch (const Interruption::Stopped&) {
-    if (role_ == Role::nested) {
-      throw;
-    }
-    call.interruption->throw_reason();
+  } else {
+    call.interruption->watch([&] { run_call(inputs, outputs, call); });
   }
 }
 
@@ -135,7 +138,10 @@ void Executor::run_plan(std::span<const Tensor> inputs, std::span<CallOutput> ou
                         const Call& call) {
   place_buffers(inputs, outputs);
 
-  const EndOfCall end(program_, frame_);
+  const EndOfCall end(program_, frame_, sharing_buffers_);
+  if (role_ == Role::nested && !program_.dynamic_values.empty()) {
+    share_inputs(inputs);
+  }
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     if (const std::optional<Slot>& slot = program_.inputs[position].whole) {
       frame_.frames().at<Tensor>(*slot) = inputs[position];
@@ -219,6 +225,21 @@ void Executor::place_buffers(std::span<const Tensor> inputs, std::span<const Cal
         return arenas[index_of(placement.place)];
     }
   });
+}
+
+/// Lets kernels that give whole tensors keep an input, where they would otherwise copy it.
+void Executor::share_inputs(std::span<const Tensor> inputs) {
+  const std::vector<Placement>& placements = plan_->memory().placements;
+
+  for (std::size_t index = 0; index < placements.size(); ++index) {
+    if (placements[index].home == ProgramBuffer::Home::input) {
+      const Tensor& input = inputs[placements[index].position];
+      Buffer& buffer =
+          *sharing_buffers_.emplace_back(&frame_.frames().at<Buffer>(program_.buffers[index].slot));
+      buffer.owner = input.owner();
+      buffer.owned_bytes = input.element_count() * size_of(input.dtype());
+    }
+  }
 }
 
 void Executor::list_addresses(std::span<std::byte* const> arenas, std::span<const Tensor> inputs,

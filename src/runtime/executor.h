@@ -40,6 +40,7 @@ class Executor {
 
   void provide_outputs(std::span<CallOutput> outputs) const;
   void place_buffers(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
+  void share_inputs(std::span<const Tensor> inputs);
   void list_addresses(std::span<std::byte* const> arenas, std::span<const Tensor> inputs,
                       std::span<const CallOutput> outputs);
   void collect_dynamic_outputs(std::span<CallOutput> outputs) const;
@@ -58,6 +59,9 @@ class Executor {
 
   std::array<Arena, place_count> arenas_;
   Frame frame_;
+
+  /// During a call of a nested program: those that lie in its inputs, and have their owners.
+  std::vector<Buffer*> sharing_buffers_;
 
   /// For a resident program.
   std::optional<Border> border_;

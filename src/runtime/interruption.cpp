@@ -1,5 +1,6 @@
 #include "runtime/interruption.h"
 
+#include <cfenv>
 #include <ctime>
 
 #include "base/errors.h"
@@ -59,7 +60,7 @@ void Interruption::check_closely() {
 
   if (std::this_thread::get_id() == polling_thread_ && now >= next_poll_ && !is_stopped()) {
     next_poll_ = now + time_between_polls;
-    if (poll_()) {
+    if (poll()) {
       cancel();
     }
   }
@@ -67,6 +68,19 @@ void Interruption::check_closely() {
   if (is_stopped()) {
     throw Stopped();
   }
+}
+
+/// It runs the user's signal handlers, which are no part of the call or of the kernel that it is
+/// in.
+bool Interruption::poll() const {
+  const Scope unwatched(nullptr);
+
+  std::fenv_t kernels_mode{};
+  std::fegetenv(&kernels_mode);
+  std::fesetenv(FE_DFL_ENV);
+  const bool cancels = poll_();
+  std::fesetenv(&kernels_mode);
+  return cancels;
 }
 
 void Interruption::wait(DeviceEvent& event) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/checkpoint.h"
 #include "runtime/device.h"
 
 namespace headrace {
@@ -11,8 +12,9 @@ namespace headrace {
 /// The moment that a timeout ends, from now. Throws `InputError` if it is negative or not a number.
 Deadline deadline_after(const std::optional<std::chrono::duration<double>>& timeout);
 
-/// Whether a call must stop, and why. All the threads of a call check it between kernels.
-class Interruption {
+/// Whether a call must stop, and why. All the threads of a call check it between kernels, and
+/// at the checkpoints within them.
+class Interruption final : public StopSource {
  public:
   /// Unwinds a thread of the call. It is no `Error`: the outermost executor throws the real one.
   struct Stopped {};
@@ -28,9 +30,20 @@ class Interruption {
   Deadline deadline() const { return deadline_; }
 
   /// Throws `Stopped` if it is time to.
-  void check() {
+  void check() override {
     if (state_.load(std::memory_order_relaxed) != State::free) {
       check_closely();
+    }
+  }
+
+  /// Runs `action` with this as the thread's source, and turns `Stopped` into the reason.
+  template <class Action>
+  decltype(auto) watch(const Action& action) {
+    try {
+      const Scope watching(this);
+      return action();
+    } catch (const Stopped&) {
+      throw_reason();
     }
   }
 
@@ -60,6 +73,7 @@ class Interruption {
   enum class State : std::uint8_t { free, watched, sealed, cancelled, expired, failed };
 
   void check_closely();
+  bool poll() const;
   bool stop(State reason);
 
   std::atomic<State> state_ = State::free;

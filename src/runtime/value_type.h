@@ -49,7 +49,8 @@ struct Buffer {
   std::byte* address = nullptr;
 
   /// Buffers of the load and shape stages own their memory. Those of the run stage borrow it from
-  /// the arena or the caller, and get their address at the start of each call.
+  /// the arena or the caller, and get their address at the start of each call. A nested program's
+  /// inputs have their tensors' owners for that call.
   std::shared_ptr<void> owner;
   std::size_t owned_bytes = 0;
 

@@ -166,10 +166,13 @@ class If final : public Operation {
                     .results = {Result::of<Caller>(), Result::of<Caller>()}};
     std::array<Route, 2> routes;
 
+    Target target = emit.target();
+    target.passes_values_on =
+        target.passes_values_on && std::ranges::any_of(node.node().outputs, &Value::is_output);
+
     for (std::size_t index = 0; index < 2; ++index) {
       const Branch& branch = branches_[index];
-      Program program =
-          branch.graph ? lower(Region::whole(*branch.graph), emit.target()) : Program();
+      Program program = branch.graph ? lower(Region::whole(*branch.graph), target) : Program();
       is_planned = is_planned && std::ranges::none_of(program.outputs, &ProgramOutput::is_dynamic);
 
       call.inputs.push_back(emit_load(emit, std::move(program)).id);

@@ -1,6 +1,7 @@
 #include "ops/control/iteration.h"
 
 #include "base/elements.h"
+#include "base/memory_budget.h"
 #include "lowering/conversion.h"
 #include "lowering/lower.h"
 #include "lowering/nested_call.h"
@@ -69,6 +70,8 @@ class Trips {
         obeys_condition_ = true;
       } else if (role == Role::carried) {
         output(carried++) = input(index);
+      } else if (role == Role::kept) {
+        kept_.push_back(owned(input(index)));
       } else if (role == Role::item) {
         most_trips_ = item_count(input(index));
         require_equal(items.value_or(most_trips_), most_trips_, "the lengths of the inputs");
@@ -79,15 +82,16 @@ class Trips {
 
   void pass_inputs() {
     std::size_t carried = 0;
+    std::size_t kept = 0;
 
     for (std::size_t index = 0; index < setup_.roles.size(); ++index) {
       Tensor& argument = caller_.inputs()[index];
       switch (setup_.roles[index]) {
         case Role::counter:
-          argument = Tensor::view(&trip_, {});
+          argument = Tensor::view(&trip_, setup_.counter_shape);
           break;
         case Role::condition:
-          argument = Tensor::view(&goes_on_, {});
+          argument = Tensor::view(&goes_on_, setup_.condition_shape);
           break;
         case Role::carried:
           argument = output(carried++);
@@ -97,6 +101,9 @@ class Trips {
           break;
         case Role::whole:
           argument = input(index);
+          break;
+        case Role::kept:
+          argument = kept_[kept++];
           break;
       }
     }
@@ -108,6 +115,8 @@ class Trips {
       output(index) = caller_.take_output(next++);
     }
     for (std::vector<Tensor>& items : collected_) {
+      // Items may all share one array, and then nothing else bounds their number.
+      MemoryBudget::require_room(std::ssize(items), sizeof(Tensor));
       items.push_back(caller_.take_output(next++));
     }
 
@@ -139,6 +148,7 @@ class Trips {
   const Iteration::Setup& setup_;
   Caller& caller_;
   std::vector<std::vector<Tensor>> collected_;
+  std::vector<Tensor> kept_;
 
   std::int64_t trip_ = 0;
   std::int64_t most_trips_ = std::numeric_limits<std::int64_t>::max();
@@ -158,7 +168,9 @@ void Iteration::infer(Inference& rule) const {
 
 void Iteration::convert(Conversion& node, Emitter& emit) const {
   const KernelFunction run = [](const KernelContext& context) { Trips(context).run(); };
-  const Handle<NestedProgram> body = emit_load(emit, lower(Region::whole(*body_), emit.target()));
+  Target target = emit.target();
+  target.passes_values_on = true;
+  const Handle<NestedProgram> body = emit_load(emit, lower(Region::whole(*body_), target));
 
   node.set_lowered_outputs(
       emit_dynamic(emit,

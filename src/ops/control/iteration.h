@@ -27,6 +27,9 @@ class Iteration final : public Operation {
 
     /// The same at each trip.
     whole,
+
+    /// The same, for one that the body gives as a carried value. It is copied once, not each time.
+    kept,
   };
 
   struct Input {
@@ -47,6 +50,10 @@ class Iteration final : public Operation {
     Collection collection = Collection::stack;
     std::size_t first_carried_output = 0;
     std::size_t carried_count = 0;
+
+    /// A body may declare each as a scalar, or as a vector of one element.
+    Shape counter_shape{};
+    Shape condition_shape{};
 
     /// What each collected output is after no trip.
     std::vector<Tensor> empty_results;

@@ -1,4 +1,6 @@
 #include "base/errors.h"
+#include "base/flat_map.h"
+#include "graph/shapes.h"
 #include "ops/control/iteration.h"
 
 // Builds an iteration's body, and finds what is known of its inputs and outputs.
@@ -8,13 +10,14 @@ namespace {
 
 using Role = Iteration::Role;
 
-Facts first_facts(const Iteration::Input& input) {
+Facts first_facts(const Iteration::Input& input, const ValueInfo& declared) {
   if (input.role == Role::counter || input.role == Role::condition) {
     const DataType dtype = input.role == Role::counter ? DataType::int64 : DataType::boolean;
     if (input.value != nullptr && input.value->facts.dtype != dtype) {
       fail<ModelError>("its trip count must hold int64, and its condition bool");
     }
-    return {.dtype = dtype, .shape = Dims()};
+    const bool is_vector = declared.shape && !declared.shape->empty();
+    return {.dtype = dtype, .shape = is_vector ? Dims{Dim(1)} : Dims()};
   }
 
   Facts facts = input.value->facts.detached();
@@ -82,7 +85,15 @@ std::vector<Value*> Iteration::add(Expansion& node, const GraphSource& body,
     if (input.role == Role::carried) {
       carried.push_back(assumed.size());
     }
-    assumed.push_back(first_facts(input));
+
+    // Building the body reports one that has too few inputs.
+    const bool is_declared = assumed.size() < body.inputs.size();
+    assumed.push_back(first_facts(input, is_declared ? body.inputs[assumed.size()] : ValueInfo()));
+
+    if (input.role == Role::counter || input.role == Role::condition) {
+      (input.role == Role::counter ? setup.counter_shape : setup.condition_shape) =
+          to_shape(*assumed.back().shape);
+    }
   }
 
   setup.carried_count = carried.size();
@@ -120,8 +131,13 @@ std::vector<Value*> Iteration::add(Expansion& node, const GraphSource& body,
     setup.empty_results.push_back(stacks ? empty_stack(item) : Tensor::sequence(item.dtype, {}));
   }
 
+  FlatSet<const Value*> carried_results;
+  for (std::size_t index = setup.first_carried_output; index < first_collected; ++index) {
+    carried_results.insert(subgraph.graph->outputs()[index].value);
+  }
   for (Value* captured : subgraph.captured) {
-    inputs.push_back({Role::whole, captured});
+    const bool is_kept = carried_results.contains(subgraph.graph->inputs()[inputs.size()].value);
+    inputs.push_back({is_kept ? Role::kept : Role::whole, captured});
   }
 
   std::vector<Value*> values;

@@ -43,13 +43,13 @@ Value* move_axis(Expansion& node, Value* value, std::int64_t axis, bool to_front
   return node.apply("Transpose", {value}, {{"perm", order}});
 }
 
-/// The entry of a list that has one per scanned input or output, and is all zeros when absent.
-std::int64_t entry(const Definition& definition, std::string_view name, std::size_t index) {
-  const std::optional<Integers> list = definition.integers(name);
-  if (list && index >= list->size()) {
+/// An attribute that has an entry per scanned input or output, and is all zeros when absent.
+Integers entries(const Definition& definition, std::string_view name, std::size_t count) {
+  Integers list = definition.integers(name).value_or(Integers(count));
+  if (list.size() < count) {
     fail<ModelError>("the attribute '{}' is too short", name);
   }
-  return list ? (*list)[index] : 0;
+  return list;
 }
 
 void expand_scan(Expansion& node) {
@@ -59,26 +59,31 @@ void expand_scan(Expansion& node) {
     fail<ModelError>("num_scan_inputs is {}, but it has {} inputs", scanned, node.input_count());
   }
   const std::size_t carried = node.input_count() - scanned;
+  const Integers input_axes = entries(definition, "scan_input_axes", scanned);
+  const Integers input_directions = entries(definition, "scan_input_directions", scanned);
 
   std::vector<Iteration::Input> inputs;
   for (std::size_t index = 0; index < carried; ++index) {
     inputs.push_back({Role::carried, node.exact_input(index)});
   }
   for (std::size_t index = 0; carried + index < node.input_count(); ++index) {
-    Value* value = move_axis(node, node.exact_input(carried + index),
-                             entry(definition, "scan_input_axes", index), /*to_front=*/true);
-    const bool is_backward = entry(definition, "scan_input_directions", index) != 0;
+    Value* value =
+        move_axis(node, node.exact_input(carried + index), input_axes[index], /*to_front=*/true);
+    const bool is_backward = input_directions[index] != 0;
     inputs.push_back({Role::item, is_backward ? reversed(node, value) : value});
   }
 
   std::vector<Value*> outputs = Iteration::add(node, definition.subgraph("body"), std::move(inputs),
                                                Iteration::Collection::stack);
 
-  for (std::size_t index = 0; carried + index < outputs.size(); ++index) {
+  const std::size_t collected = outputs.size() - carried;
+  const Integers output_axes = entries(definition, "scan_output_axes", collected);
+  const Integers output_directions = entries(definition, "scan_output_directions", collected);
+
+  for (std::size_t index = 0; index < collected; ++index) {
     Value*& value = outputs[carried + index];
-    value = entry(definition, "scan_output_directions", index) != 0 ? reversed(node, value) : value;
-    value =
-        move_axis(node, value, entry(definition, "scan_output_axes", index), /*to_front=*/false);
+    value = output_directions[index] != 0 ? reversed(node, value) : value;
+    value = move_axis(node, value, output_axes[index], /*to_front=*/false);
   }
   node.set_outputs(outputs);
 }

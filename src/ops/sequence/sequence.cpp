@@ -1,3 +1,4 @@
+#include "base/sequence.h"
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/memory_budget.h"
@@ -10,9 +11,13 @@ namespace {
 
 using Arguments = ValueOperation::Arguments;
 
+std::int64_t length(Arguments arguments) {
+  return Sequence::of(arguments[0]).size();
+}
+
 /// The position that argument `index` gives, or else `last`, which is also the highest allowed.
 std::int64_t position(Arguments arguments, std::size_t index, std::int64_t last) {
-  const std::int64_t size = std::ssize(arguments[0].items());
+  const std::int64_t size = length(arguments);
   std::int64_t given = last;
 
   if (index < arguments.size() && arguments[index]) {
@@ -75,9 +80,8 @@ class SequenceInsert final : public ValueOperation {
 
  private:
   Tensor compute(Arguments arguments) const override {
-    std::vector<Tensor> items = arguments[0].items();
-    items.insert(items.begin() + position(arguments, 2, std::ssize(items)), owned(arguments[1]));
-    return Tensor::sequence(arguments[0].dtype(), std::move(items));
+    return Sequence::inserted(arguments[0], position(arguments, 2, length(arguments)),
+                              owned(arguments[1]));
   }
 };
 
@@ -89,9 +93,7 @@ class SequenceErase final : public ValueOperation {
 
  private:
   Tensor compute(Arguments arguments) const override {
-    std::vector<Tensor> items = arguments[0].items();
-    items.erase(items.begin() + position(arguments, 1, std::ssize(items) - 1));
-    return Tensor::sequence(arguments[0].dtype(), std::move(items));
+    return Sequence::erased(arguments[0], position(arguments, 1, length(arguments) - 1));
   }
 };
 
@@ -106,8 +108,7 @@ class SequenceAt final : public ValueOperation {
 
  private:
   Tensor compute(Arguments arguments) const override {
-    const std::vector<Tensor>& items = arguments[0].items();
-    return items[position(arguments, 1, std::ssize(items) - 1)];
+    return Sequence::of(arguments[0]).at(position(arguments, 1, length(arguments) - 1));
   }
 };
 
@@ -122,7 +123,7 @@ class SequenceLength final : public ValueOperation {
 
  private:
   Tensor compute(Arguments arguments) const override {
-    return make_tensor(DataType::int64, {}, {std::ssize(arguments[0].items())});
+    return make_tensor(DataType::int64, {}, {length(arguments)});
   }
 };
 
