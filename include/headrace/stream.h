@@ -73,7 +73,7 @@ class Future {
   /// Whether the call has ended, and so no longer touches its inputs and buffers.
   bool done() const;
 
-  /// Stops the call before its next kernel, so that it ends with `Cancelled`. Returns false if it
+  /// Stops the call, so that it ends with `Cancelled`. Returns false if it
   /// is too late for that.
   bool cancel() const;
 

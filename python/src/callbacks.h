@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/checkpoint.h"
 #include "headrace/error.h"
 #include "interpreter.h"
 
@@ -49,10 +50,11 @@ class HeldGil {
 /// Only with the GIL.
 [[noreturn]] void throw_for_engine(nb::python_error& error);
 
-/// Runs `action` with the GIL.
+/// Runs `action` with the GIL. What it asks of Headrace is no part of the call that it runs in.
 template <class Action>
 auto call_back(const Action& action) {
   const HeldGil held;
+  const StopSource::Scope unwatched(nullptr);
   try {
     return action();
   } catch (nb::python_error& error) {

@@ -275,7 +275,8 @@ void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOu
   transaction.begin(turn.bind(variable_names_), inputs, outputs);
 
   const auto attempt = [&](Executor& executor, std::span<const Tensor> checked) {
-    const ShapePlan& plan = executor.plan(checked, transaction.outputs());
+    const ShapePlan& plan =
+        *call.interruption->watch([&] { return &executor.plan(checked, transaction.outputs()); });
     if (const auto lock = turn.hold_off_forks();
         !transaction.provide_room(executor.program(), plan)) {
       return false;

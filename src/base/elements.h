@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/checkpoint.h"
 #include "base/layout.h"
 #include "base/range.h"
 #include "headrace/tensor.h"
@@ -11,13 +12,19 @@
 
 namespace headrace {
 
-/// Calls `visit(index)` for each index into `shape`, in row-major order.
+/// Calls `visit(index)` for each index into `shape`, in row-major order. It has checkpoints, so
+/// only a visit that can take long needs its own.
 template <class Visitor>
 void for_each_index(const Shape& shape, const Visitor& visit) {
+  constexpr std::int64_t visits_between_checkpoints = 256;
+
   Shape index;
   index.resize(shape.size(), 0);
 
   for (std::int64_t remaining = element_count(shape); remaining > 0; --remaining) {
+    if (remaining % visits_between_checkpoints == 0) {
+      checkpoint();
+    }
     visit(index);
     for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) {
       index[axis] = 0;

@@ -180,6 +180,9 @@ void AttentionKernel::launch(const Launch& launch) const {
       const std::int64_t heads_first_block = index * row_blocks_.count();
       const std::int64_t end = std::min(blocks.end(), heads_first_block + row_blocks_.count());
       for (; block < end; ++block) {
+        if (block > heads_first_block) {
+          checkpoint();
+        }
         const Range rows = row_blocks_[block - heads_first_block];
         attend(launch, head, {index * row_blocks_.total() + rows.first, rows.count}, scratch);
       }

@@ -125,6 +125,7 @@ void BlockMatMulKernel::launch(const Launch& launch) const {
     const Partition sweeps(passes, is_few(task.rows.count) ? passes : 1);
 
     for (std::int64_t sweep = 0; sweep < sweeps.count(); ++sweep) {
+      checkpoint();
       for (std::int64_t panel = task.panels.first; panel < task.panels.end(); ++panel) {
         for (std::int64_t pass = sweeps[sweep].first; pass < sweeps[sweep].end(); ++pass) {
           multiply_panel(block, panel, passes_[pass]);

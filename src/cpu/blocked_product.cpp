@@ -100,6 +100,9 @@ void BlockedProduct::multiply_thin(const Block& block, const LeftRows& left) con
 
 void BlockedProduct::multiply_pass(const Block& block, std::int64_t pass, const Left& left) const {
   const Range panels = block.task.panels;
+  if (pass > 0) {
+    checkpoint();
+  }
 
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
     simd::Prefetch next;

@@ -39,9 +39,10 @@ ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window
       static_cast<double>(channels_) * extra_cycles_per_element;
 
   const std::int64_t width = window_.width.output;
-  work_ =
-      SharedWork(channels_ == 0 ? 0 : window_.output_pixels(), cycles_per_pixel, operands.threads,
-                 width > 0 && width <= most_run_pixels_ ? width : pixel_multiple);
+  const bool has_brief_rows =
+      width <= most_run_pixels_ && fewest_tasks(static_cast<double>(width) * cycles_per_pixel) == 1;
+  work_ = SharedWork(channels_ == 0 ? 0 : window_.output_pixels(), cycles_per_pixel,
+                     operands.threads, width > 0 && has_brief_rows ? width : pixel_multiple);
 }
 
 void ChannelwiseWindow::combine_run(const simd::ChannelwiseRun& job) const {

@@ -24,6 +24,9 @@ struct alignas(64) Configuration {
   std::array<std::uint8_t, 16> rows = {16, 16, 16, 16, 16, 16, 16, 16};
 };
 
+/// A signal handler that runs at a kernel's checkpoint may call a model of its own.
+thread_local int matrix_unit_users = 0;
+
 /// Linux refuses if it is older than 5.16, or if a thread has too small a stack for signals.
 bool ask_for_tile_registers() {
   constexpr int request_permission = 0x1023;
@@ -40,11 +43,14 @@ bool MatrixUnit::is_available() {
 
 void MatrixUnit::configure() {
   static constexpr Configuration configuration;
+  ++matrix_unit_users;
   asm volatile("ldtilecfg %0" : : "m"(configuration));
 }
 
 void MatrixUnit::release() {
-  asm volatile("tilerelease");
+  if (--matrix_unit_users == 0) {
+    asm volatile("tilerelease");
+  }
 }
 
 #else

@@ -42,7 +42,8 @@ ProductTasks::ProductTasks(const Work& work, int threads) {
 
   // Several shares for each thread, so that the others can make up for one that is late or slow.
   const std::int64_t tasks = work.matrices * row_blocks_.count() * panel_groups_.count();
-  const std::int64_t rounds = threads_ == 1 ? 1 : 4;
+  const std::int64_t rounds =
+      std::max<std::int64_t>(threads_ == 1 ? 1 : 4, fewest_tasks(work.cycles / threads_));
   shares_ = Partition(tasks, work.small_block_rows > 0 ? tasks / (threads_ * rounds) : 1);
 }
 

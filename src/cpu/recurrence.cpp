@@ -48,7 +48,9 @@ class RecurrenceKernel::Task {
     load_state(Option::initial_cell, cell_);
 
     const bool is_backward = parameters_.is_reversed || direction_ == 1;
+    Pacer pacer;
     for (std::int64_t count = 0; count < kernel_.steps_; ++count) {
+      pacer.advance(samples_.count * gate_units_ * units_);
       step_ = is_backward ? kernel_.steps_ - 1 - count : count;
       take_step();
     }

@@ -178,6 +178,7 @@ void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
   const Partition levels(term_count, terms_per_level);
   accumulate(levels[0], totals);
   for (std::int64_t level = 1; level < levels.count(); ++level) {
+    checkpoint();
     accumulate(levels[level], later_partials);
     combine(whole, totals, later_partials);
   }

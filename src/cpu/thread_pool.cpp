@@ -32,6 +32,7 @@ struct Job {
   std::int64_t count;
   double cycles;
   Crew* crew;
+  StopSource* stop_source;
 
   // Guarded by the pool's mutex.
   int free_slots;
@@ -46,6 +47,9 @@ struct Job {
   void run_tasks(int slot) noexcept {
     try {
       for (std::int64_t index = next_index++; index < count; index = next_index++) {
+        if (index > 0) {
+          checkpoint();
+        }
         function(context, index, slot);
       }
     } catch (...) {
@@ -312,6 +316,7 @@ class Pool {
     lock.unlock();
 
     const Crew::Membership membership(job.crew);
+    const StopSource::Scope watching(job.stop_source);
     job.run_tasks(slot);
 
     // The job may be gone as soon as its count reaches zero.
@@ -378,6 +383,7 @@ void detail::run_on_pool(std::int64_t count, int threads, double cycles, TaskFun
           .count = count,
           .cycles = cycles,
           .crew = Crew::current(),
+          .stop_source = StopSource::current(),
           .free_slots = helpers};
   pool().run(job);
 

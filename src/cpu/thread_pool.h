@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "base/checkpoint.h"
 #include "cpu/arithmetic.h"
 #include "cpu/machine.h"
 
@@ -27,7 +28,8 @@ void run_on_pool(std::int64_t count, int threads, double cycles, TaskFunction fu
 ///
 /// Many threads may call it at once, and so may a task. The caller runs every task that no worker
 /// has taken, so it only ever waits for tasks that are running. If a task throws, those not yet
-/// begun are dropped, and the first exception is thrown here.
+/// begun are dropped, and the first exception is thrown here. The caller's checkpoint comes between
+/// tasks, on every thread.
 ///
 /// `cycles` is about what all tasks take on one thread. Brief work does not wake a worker.
 template <class Task>
@@ -35,6 +37,9 @@ void parallel_for(std::int64_t count, int threads, const Task& task,
                   double cycles = std::numeric_limits<double>::infinity()) {
   if (threads <= 1 || count <= 1) {
     for (std::int64_t index = 0; index < count; ++index) {
+      if (index > 0) {
+        checkpoint();
+      }
       task(index, 0);
     }
     return;
@@ -54,6 +59,13 @@ inline int useful_threads(int threads, double cycles) {
       std::max(1.0, std::min<double>(threads, cycles / least_cycles_per_thread)));
 }
 
+/// The fewest tasks to cut work into, so that a call that must stop does so in some 10 ms.
+inline std::int64_t fewest_tasks(double cycles) {
+  constexpr double most_cycles_per_task = 30e6;
+  constexpr double most_tasks = 1e15;
+  return 1 + static_cast<std::int64_t>(std::min(most_tasks, cycles / most_cycles_per_task));
+}
+
 /// Items of equal cost, shared among as many threads as pay.
 class SharedWork {
  public:
@@ -65,7 +77,9 @@ class SharedWork {
         threads_(useful_threads(threads, cycles_)) {
     // Long work is cut finer, so that the others can make up for a thread that is late or slow.
     const int rounds = threads_ == 1 ? 1 : useful_threads(4, cycles_ / threads_ / 4);
-    ranges_ = Partition::into(std::int64_t{threads_} * rounds, items, multiple);
+    ranges_ =
+        Partition::into(threads_ * std::max<std::int64_t>(rounds, fewest_tasks(cycles_ / threads_)),
+                        items, multiple);
   }
 
   int threads() const { return threads_; }

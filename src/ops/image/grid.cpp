@@ -1,3 +1,4 @@
+#include "base/checkpoint.h"
 #include "base/elements.h"
 #include "ops/image/resize_filter.h"
 #include "ops/image/stencil.h"
@@ -31,9 +32,11 @@ class GridSampleKernel : GridSampleParameters {
   void launch(const Launch& launch) const {
     const std::int64_t plane_size = element_count(sizes_);
     const std::int64_t rank = std::ssize(sizes_);
+    Pacer pacer;
 
     for (std::int64_t sample = 0; sample < batch_; ++sample) {
       for (std::int64_t position = 0; position < positions_; ++position) {
+        pacer.advance(4 * (channels_ + 4));
         const float* place = launch.input<float>(1) + (sample * positions_ + position) * rank;
         Stencil stencil;
         for (std::int64_t axis = 0; axis < rank; ++axis) {

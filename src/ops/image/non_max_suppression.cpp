@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/checkpoint.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -45,6 +46,7 @@ class SuppressionKernel {
     auto* row = launch.output<std::int64_t>(0);
     for (std::int64_t sample = 0; sample < shape_[0]; ++sample) {
       for (std::int64_t label = 0; label < shape_[1]; ++label) {
+        checkpoint();
         for (const std::int64_t box : choose(launch, sample, label)) {
           row = std::ranges::copy(std::array{sample, label, box}, row).out;
         }
@@ -92,11 +94,13 @@ class SuppressionKernel {
 
     // Those chosen gather at the front.
     std::int64_t count = 0;
+    Pacer pacer;
     for (const std::int64_t candidate : order) {
       if (count >= *launch.input<std::int64_t>(most_per_class)) {
         break;
       }
 
+      pacer.advance(count);
       const Box box = box_at(corners + 4 * candidate);
       const auto suppresses = [&](std::int64_t chosen) {
         return overlap(box, box_at(corners + 4 * chosen)) > *launch.input<float>(overlap_threshold);

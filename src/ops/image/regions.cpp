@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "base/checkpoint.h"
 #include "base/elements.h"
 #include "ops/image/stencil.h"
 #include "ops/registrar.h"
@@ -148,7 +149,9 @@ class RoiAlignKernel {
       output[channel * output_.strides[1]] = 0;
     }
 
+    Pacer pacer;
     for (std::int64_t sample = 0; sample < count; ++sample) {
+      pacer.advance(4 * (output_.shape[1] + 4));
       Stencil stencil;
       rows.add_to(stencil, sample / columns.count, images_.height());
       columns.add_to(stencil, sample % columns.count, images_.width());
@@ -221,6 +224,7 @@ class MaxRoiPoolKernel {
       const auto [top, bottom] = span(region[2], region[4], index[2], shape_[2], images_.height());
       const auto [left, right] = span(region[1], region[3], index[3], shape_[3], images_.width());
 
+      checkpoint();
       float greatest = top < bottom && left < right ? -std::numeric_limits<float>::infinity() : 0;
       for (std::int64_t row = top; row < bottom; ++row) {
         for (std::int64_t column = left; column < right; ++column) {

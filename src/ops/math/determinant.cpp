@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "base/checkpoint.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
@@ -16,18 +17,20 @@ class DeterminantKernel {
 
   void launch(const Launch& launch) const {
     auto* matrix = reinterpret_cast<double*>(launch.workspace);
+    Pacer pacer;
     for (std::int64_t index = 0; index < count_; ++index) {
       std::copy_n(launch.input<double>(0) + index * size_ * size_, size_ * size_, matrix);
-      launch.output<double>()[index] = eliminate(matrix);
+      launch.output<double>()[index] = eliminate(matrix, pacer);
     }
   }
 
  private:
-  double eliminate(double* matrix) const {
+  double eliminate(double* matrix, Pacer& pacer) const {
     const auto row = [&](std::int64_t index) { return matrix + index * size_; };
     double determinant = 1;
 
     for (std::int64_t step = 0; step < size_; ++step) {
+      pacer.advance(size_ * size_);
       std::int64_t pivot = step;
       for (std::int64_t below = step + 1; below < size_; ++below) {
         pivot = std::abs(row(below)[step]) > std::abs(row(pivot)[step]) ? below : pivot;

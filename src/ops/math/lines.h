@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/checkpoint.h"
 #include "base/layout.h"
 #include "graph/shapes.h"
 
@@ -22,8 +23,10 @@ struct Lines {
   /// `other_length` elements.
   template <class Visitor>
   void for_each(std::int64_t other_length, const Visitor& visit) const {
+    Pacer pacer;
     for (std::int64_t block = 0; block < outer; ++block) {
       for (std::int64_t lane = 0; lane < stride; ++lane) {
+        pacer.advance(length);
         visit(block * length * stride + lane, block * other_length * stride + lane);
       }
     }

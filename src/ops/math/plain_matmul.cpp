@@ -1,5 +1,6 @@
 #include "ops/math/plain_matmul.h"
 
+#include "base/checkpoint.h"
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "ops/math/matmul.h"
@@ -32,6 +33,7 @@ class PlainMatMulKernel {
   void launch(const Launch& launch) const {
     visit_native_type(dtype_, [&]<class T>(T /*type*/) {
       T* result = launch.output<T>();
+      Pacer pacer;
 
       for_each_index(rows_, [&](const Shape& index) {
         const T* left = launch.input<T>(0) + offset_of(index, left_strides_);
@@ -39,6 +41,7 @@ class PlainMatMulKernel {
         std::fill_n(result, columns_, T());
 
         for (std::int64_t step = 0; step < depth_; ++step, right += columns_) {
+          pacer.advance(columns_);
           for (std::int64_t column = 0; column < columns_; ++column) {
             result[column] =
                 wrapping_add(result[column], wrapping_multiply(left[step], right[column]));

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <optional>
 
+#include "base/checkpoint.h"
 #include "base/data_types.h"
 #include "ops/math/lines.h"
 #include "ops/math/wrapping.h"
@@ -99,7 +100,9 @@ class RankingKernel {
       }
     }
 
+    Pacer pacer;
     const auto comes_first = [&](std::int64_t left, std::int64_t right) {
+      pacer.advance(1);
       const T first = line[left * lines_.stride];
       const T second = line[right * lines_.stride];
       return beats(first, second) || (!beats(second, first) && precedes(line, left, right));

@@ -1,5 +1,6 @@
 #include "ops/neural/plain_windows.h"
 
+#include "base/checkpoint.h"
 #include "base/elements.h"
 
 namespace headrace {
@@ -48,6 +49,7 @@ void PlainConvolutionKernel<is_transposed>::launch(const Launch& launch) const {
   auto* output = launch.output<double>();
 
   for_each_index(shape_, [&](const Shape& position) {
+    checkpoint();
     const std::int64_t filter = position[1];
     const std::int64_t first_channel = filter / filters_ * channels_;
     const Shape first_weight =

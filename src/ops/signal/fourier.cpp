@@ -1,5 +1,6 @@
 #include <kissfft.hh>
 
+#include "base/checkpoint.h"
 #include "base/elements.h"
 #include "base/memory_budget.h"
 #include "ops/pointwise/pointwise.h"
@@ -40,6 +41,7 @@ class FourierKernel {
     Complex* transformed = signal + parameters_.length;
 
     for_each_index(signals_, [&](const Shape& index) {
+      checkpoint();
       read(launch.input<T>(0) + offset_of(index, input_.strides), signal);
       plan.transform(signal, transformed);
       write(transformed, launch.output<T>() + offset_of(index, output_.strides));

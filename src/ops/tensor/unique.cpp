@@ -1,5 +1,6 @@
 #include <map>
 
+#include "base/checkpoint.h"
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/memory_budget.h"
@@ -46,6 +47,7 @@ class Grouping final : public ValueOperation {
     MemoryBudget::require_room(input.element_count(), sizeof(T));
 
     for (std::int64_t index = 0; index < input.shape()[axis]; ++index) {
+      checkpoint();
       const Tensor slice = part_of(input, axis, index, 1);
       std::vector<T> elements(slice.element_count());
       copy_elements(slice, reinterpret_cast<std::byte*>(elements.data()));
