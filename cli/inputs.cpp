@@ -7,7 +7,6 @@
 #include "elements.h"
 #include "npy.h"
 #include "npz.h"
-#include "onnx/mapped_file.h"
 #include "onnx/reader.h"
 #include "text.h"
 
@@ -24,7 +23,7 @@ TensorMap read_arrays(const fs::path& path) {
       return {{name, tensor}};
     }
     if (path.extension() == ".npy") {
-      return {{"", decode_npy(onnx::MappedFile(path).bytes())}};
+      return {{"", read_npy(path)}};
     }
     if (path.extension() == ".npz") {
       return read_npz(path);

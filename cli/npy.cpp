@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <span>
+#include <utility>
 
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
+#include "base/memory.h"
+#include "onnx/input_file.h"
 #include "text.h"
 
 namespace headrace::cli {
@@ -46,33 +50,58 @@ DataType parse_type(std::string_view code) {
   fail<InputError>("its element type '{}' is not supported", code);
 }
 
-std::string_view take(std::string_view& bytes, std::size_t count) {
-  if (count > bytes.size()) {
-    fail<InputError>("it is truncated: {} bytes are missing", count - bytes.size());
+/// The bytes of a file, which are taken in order.
+class NpyBytes {
+ public:
+  using Read = std::function<void(std::size_t offset, std::size_t count, void* destination)>;
+
+  NpyBytes(std::size_t size, Read read) : size_(size), read_(std::move(read)) {}
+
+  std::size_t left() const { return size_ - position_; }
+
+  std::string take(std::size_t count) {
+    const std::size_t offset = advance(count);
+    std::string text(count, '\0');
+    read_(offset, count, text.data());
+    return text;
   }
 
-  const std::string_view taken = bytes.substr(0, count);
-  bytes.remove_prefix(count);
-  return taken;
-}
+  Tensor take(const Layout& layout) {
+    const std::size_t offset = advance(layout.byte_count());
+    const std::shared_ptr<void> memory = allocate_pages(layout.byte_count());
+    read_(offset, layout.byte_count(), memory.get());
+    return {layout.dtype, layout.shape, layout.strides, memory.get(), memory};
+  }
+
+ private:
+  std::size_t advance(std::size_t count) {
+    if (count > left()) {
+      fail<InputError>("it is truncated: {} bytes are missing", count - left());
+    }
+    return std::exchange(position_, position_ + count);
+  }
+
+  std::size_t size_;
+  std::size_t position_ = 0;
+  Read read_;
+};
 
 /// The header is a Python dict. This takes it off the front, without spaces and in single quotes.
-std::string take_header(std::string_view& bytes) {
-  if (!bytes.starts_with(magic)) {
+std::string take_header(NpyBytes& bytes) {
+  if (bytes.left() < magic.size() || bytes.take(magic.size()) != magic) {
     fail<InputError>("it is not a .npy file");
   }
-  take(bytes, magic.size());
 
-  const int version = static_cast<unsigned char>(take(bytes, version_bytes)[0]);
+  const int version = static_cast<unsigned char>(bytes.take(version_bytes)[0]);
   if (version < 1 || version > 3) {
     fail<InputError>("version {} of the .npy format is not supported", version);
   }
 
   std::uint32_t length = 0;
-  const std::string_view length_bytes = take(bytes, version == 1 ? 2 : 4);
+  const std::string length_bytes = bytes.take(version == 1 ? 2 : 4);
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
 
-  std::string header(take(bytes, length));
+  std::string header = bytes.take(length);
   std::erase(header, ' ');
   std::ranges::replace(header, '"', '\'');
   return header;
@@ -98,9 +127,7 @@ void reverse_bytes(const Tensor& tensor) {
   }
 }
 
-}  // namespace
-
-Tensor decode_npy(std::string_view bytes) {
+Tensor take_array(NpyBytes bytes) {
   const std::string header = take_header(bytes);
 
   std::string_view code = between(header, "'descr':'", "'");
@@ -114,8 +141,7 @@ Tensor decode_npy(std::string_view bytes) {
   }
 
   const Shape shape = parse_shape(between(header, "'shape':(", ")"));
-  const std::string_view data = take(bytes, Layout::dense(dtype, shape).byte_count());
-  Tensor tensor = Tensor::copy_of(dtype, shape, std::as_bytes(std::span(data)));
+  Tensor tensor = bytes.take(Layout::dense(dtype, shape));
   normalize_booleans(tensor);
   if (is_big_endian) {
     reverse_bytes(tensor);
@@ -128,6 +154,22 @@ Tensor decode_npy(std::string_view bytes) {
       {std::make_reverse_iterator(shape.end()), std::make_reverse_iterator(shape.begin())});
   std::reverse(strides.begin(), strides.end());
   return {dtype, shape, strides, tensor.data(), tensor.owner()};
+}
+
+}  // namespace
+
+Tensor decode_npy(std::string_view bytes) {
+  const auto read = [&](std::size_t offset, std::size_t count, void* destination) {
+    bytes.copy(static_cast<char*>(destination), count, offset);
+  };
+  return take_array({bytes.size(), read});
+}
+
+Tensor read_npy(const std::filesystem::path& path) {
+  onnx::InputFile file(path);
+  Tensor tensor = take_array({file.size(), std::bind_front(&onnx::InputFile::read, &file)});
+  file.close();
+  return tensor;
 }
 
 std::string encode_npy(const Tensor& tensor) {

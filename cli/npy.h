@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,9 @@ namespace headrace::cli {
 /// Copies the array out of the bytes of a `.npy` file. One in Fortran order keeps that order, by
 /// its strides. Throws `InputError`.
 Tensor decode_npy(std::string_view bytes);
+
+/// The same for a file. It throws `ModelError` for one that cannot be read.
+Tensor read_npy(const std::filesystem::path& path);
 
 /// The bytes of a `.npy` file that holds a contiguous tensor.
 std::string encode_npy(const Tensor& tensor);

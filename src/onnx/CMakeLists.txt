@@ -1,9 +1,12 @@
 headrace_layer(onnx LOAD_TIME
   SOURCES
+    data_location.cpp
+    file_image.cpp
     graph_reader.cpp
-    mapped_file.cpp
+    input_file.cpp
     mistakes.cpp
     reader.cpp
+    sparse_reader.cpp
     storage.cpp
     tensor_reader.cpp
     wire.cpp

@@ -8,6 +8,7 @@
 #include "base/flat_map.h"
 #include "base/memory_budget.h"
 #include "onnx/schema.h"
+#include "onnx/sparse_reader.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/wire.h"
 
@@ -96,6 +97,7 @@ struct AttributeMembers {
   std::int64_t integer = 0;
   std::string text;
   std::string_view tensor;
+  std::string_view sparse_tensor;
   std::string_view graph;
   std::string_view value_type;
   std::vector<float> reals;
@@ -122,6 +124,9 @@ AttributeMembers read_attribute_members(std::string_view bytes) {
         break;
       case AttributeField::tensor:
         members.tensor = field->bytes();
+        break;
+      case AttributeField::sparse_tensor:
+        members.sparse_tensor = field->bytes();
         break;
       case AttributeField::graph:
         members.graph = field->bytes();
@@ -166,8 +171,8 @@ Attribute select_member(AttributeMembers members, Storage& storage) {
     case AttributeType::texts:
       return std::move(members.texts);
     case AttributeType::sparse_tensor:
+      return read_sparse_tensor_message(members.sparse_tensor, storage);
     case AttributeType::sparse_tensors:
-      fail<UnsupportedError>("sparse tensors are not supported");
     case AttributeType::tensors:
     case AttributeType::graphs:
       fail<UnsupportedError>("attributes that list tensors or graphs are not supported");
@@ -254,8 +259,11 @@ GraphSource GraphReader::read_graph(std::string_view bytes, std::size_t depth) {
       }
       case GraphField::sparse_initializer: {
         const auto values = find_field(field->bytes(), SparseTensorField::values);
-        note("sparse tensors", "initializer",
-             values ? find_text(values->bytes(), TensorField::name) : "");
+        const std::string name = values ? find_text(values->bytes(), TensorField::name) : "";
+        initialized.insert(name);
+        read_at("initializer", name, [&] {
+          graph.constants.emplace_back(name, read_sparse_tensor_message(field->bytes(), storage_));
+        });
         break;
       }
       default:

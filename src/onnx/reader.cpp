@@ -125,11 +125,13 @@ Provenance read_provenance(Storage& storage, std::string_view graph) {
           .checksum = storage.end_checksum()};
 }
 
-ModelSource read_model(Storage& storage, std::string_view origin, Provenance* provenance,
-                       std::optional<std::int64_t> memory_limit) {
+template <class OpenStorage>
+ModelSource read_model(const OpenStorage& open_storage, std::string_view origin,
+                       Provenance* provenance, std::optional<std::int64_t> memory_limit) {
   const std::shared_ptr<MemoryBudget> budget = MemoryBudget::of(memory_limit);
   const MemoryBudget::Scope charging(budget.get());
 
+  Storage storage = open_storage();
   Outline outline = recognize_model(storage.bytes(), origin);
   GraphReader reader(storage);
   const PageStock stock;
@@ -156,6 +158,7 @@ ModelSource read_model(Storage& storage, std::string_view origin, Provenance* pr
       *provenance = read_provenance(storage, *outline.graph);
     }
 
+    storage.close();
     model.unsupported = reader.unsupported();
     return model;
   } catch (const ModelError& error) {
@@ -168,24 +171,26 @@ ModelSource read_model(Storage& storage, std::string_view origin, Provenance* pr
 ModelSource read_model(const std::filesystem::path& path, Provenance* provenance,
                        std::optional<std::int64_t> memory_limit) {
   return reporting_lack_of_memory([&] {
-    Storage storage(path);
-    return read_model(storage, fmt::format("'{}'", path.string()), provenance, memory_limit);
+    const auto open_storage = [&] { return Storage(path, MessageKind::model); };
+    return read_model(open_storage, fmt::format("'{}'", path.string()), provenance, memory_limit);
   });
 }
 
 ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance,
                        std::optional<std::int64_t> memory_limit) {
   return reporting_lack_of_memory([&] {
-    Storage storage(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
-    return read_model(storage, "the buffer", provenance, memory_limit);
+    const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    return read_model([&] { return Storage(text); }, "the buffer", provenance, memory_limit);
   });
 }
 
 NamedTensor read_tensor(const std::filesystem::path& path) {
-  Storage storage(path);
+  Storage storage(path, MessageKind::tensor);
   try {
-    return {.name = find_text(storage.bytes(), TensorField::name),
-            .tensor = read_tensor_message(storage.bytes(), storage)};
+    NamedTensor result{.name = find_text(storage.bytes(), TensorField::name),
+                       .tensor = read_tensor_message(storage.bytes(), storage)};
+    storage.close();
+    return result;
   } catch (const ModelError& error) {
     fail<ModelError>("'{}' is not an ONNX tensor: {}", path.string(),
                      name_mistake(storage.bytes()).value_or(error.what()));

@@ -8,7 +8,7 @@
 #include "onnx/provenance.h"
 
 // These throw `ModelError` for bytes that are not what they should be. Their results own all their
-// memory, and keep no file open or mapped.
+// memory, and keep no file open.
 
 namespace headrace::onnx {
 

@@ -68,6 +68,7 @@ enum class AttributeField : std::uint32_t {
   value_type = 14,
   type = 20,
   reference = 21,
+  sparse_tensor = 22,
 };
 
 enum class AttributeType : std::int64_t {
@@ -121,6 +122,6 @@ enum class TensorField : std::uint32_t {
   data_location = 14,
 };
 
-enum class SparseTensorField : std::uint32_t { values = 1 };
+enum class SparseTensorField : std::uint32_t { values = 1, indices = 2, dims = 3 };
 
 }  // namespace headrace::onnx

@@ -8,32 +8,36 @@
 #include <string>
 #include <string_view>
 
-#include "onnx/mapped_file.h"
+#include "onnx/file_image.h"
+#include "onnx/input_file.h"
 
 namespace headrace::onnx {
 
-/// Some of the bytes of a `Storage`.
+/// Where the elements of a tensor are.
 struct Extent {
-  std::string_view bytes;
+  /// Null when they are in `Storage::bytes()`.
+  InputFile* file = nullptr;
 
-  /// Null when the bytes are the caller's.
-  const MappedFile* file = nullptr;
+  std::size_t offset = 0;
+  std::size_t size = 0;
 };
 
 /// Where a message's bytes come from: a file and the external data beside it, or memory.
 class Storage {
  public:
-  explicit Storage(const std::filesystem::path& path);
+  Storage(const std::filesystem::path& path, MessageKind kind);
 
   explicit Storage(std::string_view bytes);
   ~Storage();
 
+  /// A tensor's `raw_data`, `float_data` and `double_data` may be missing here. Only `copy` may
+  /// read those.
   std::string_view bytes() const { return bytes_; }
 
-  /// `part` must lie in `bytes()`.
-  Extent inside(std::string_view part) const { return {part, file_ ? &*file_ : nullptr}; }
+  /// `field` is all of one of those three, and lies in `bytes()`.
+  Extent inside(std::string_view field);
 
-  /// A range of an external data file, which must lie in the main file's folder.
+  /// A range of an external data file, which must belong to the main one.
   Extent external(const std::string& location, std::size_t offset, std::size_t length);
 
   void copy(const Extent& extent, std::byte* destination);
@@ -46,15 +50,21 @@ class Storage {
   /// never change.
   std::string end_checksum();
 
+  /// Throws `ModelError` if a file has changed while it was read.
+  void close();
+
  private:
   class Checksum;
 
-  std::filesystem::path resolve(const std::string& location) const;
+  /// A model may have a data file for each tensor, which is more than a process may have open.
+  void switch_to(InputFile& data_file);
 
   std::filesystem::path path_;
-  std::optional<MappedFile> file_;
+  std::optional<InputFile> file_;
+  std::optional<FileImage> image_;
   std::string_view bytes_;
-  std::map<std::string, MappedFile> external_files_;
+  std::map<std::string, InputFile> external_files_;
+  InputFile* open_data_file_ = nullptr;
   std::unique_ptr<Checksum> checksum_;
 };
 

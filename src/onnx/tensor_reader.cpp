@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <span>
+#include <utility>
 
 #include "base/data_types.h"
 #include "base/elements.h"
@@ -100,7 +101,7 @@ void check_byte_count(const Layout& layout, std::size_t byte_count) {
 }
 
 Tensor copy_raw(const Layout& layout, const Extent& extent, Storage& storage) {
-  check_byte_count(layout, extent.bytes.size());
+  check_byte_count(layout, extent.size);
 
   Tensor tensor = allocate(layout);
   auto* data = static_cast<std::byte*>(tensor.data());
@@ -169,6 +170,46 @@ void for_each_element(std::string_view bytes, DataType dtype, const Visitor& vis
   }
 }
 
+/// The elements of `float_data` or `double_data`, whose packed runs are the same as raw data.
+Tensor copy_floats(const Layout& layout, std::string_view bytes, Storage& storage) {
+  const TypedField typed = typed_field_of(layout.dtype);
+  const std::size_t element_size = size_of(layout.dtype);
+
+  const auto for_each_run = [&](const auto& visit) {
+    for (Message message(bytes); const auto field = message.next();) {
+      if (field->number<TensorField>() == typed.number) {
+        visit(*field, field->has_bytes() ? field->bytes().size() : element_size);
+      }
+    }
+  };
+
+  std::size_t count = 0;
+  for_each_run([&](const Field& /*run*/, std::size_t run_bytes) {
+    if (run_bytes % element_size != 0) {
+      fail<ModelError>("its data ends inside a number");
+    }
+    count += run_bytes / element_size;
+  });
+  if (std::cmp_not_equal(count, layout.element_count())) {
+    fail<ModelError>("{} has {} elements, but the data has {}", to_string(layout),
+                     layout.element_count(), count);
+  }
+
+  Tensor tensor = allocate(layout);
+  auto* position = static_cast<std::byte*>(tensor.data());
+
+  for_each_run([&](const Field& run, std::size_t run_bytes) {
+    if (run.has_bytes()) {
+      storage.copy(storage.inside(run.bytes()), position);
+    } else {
+      run.for_each_number(typed.element_type,
+                          [&](std::uint64_t bits) { std::memcpy(position, &bits, element_size); });
+    }
+    position += run_bytes;
+  });
+  return tensor;
+}
+
 Tensor copy_typed(const Layout& layout, std::string_view bytes) {
   // Counting first keeps a false shape from allocating more than the file could fill.
   std::int64_t count = 0;
@@ -210,7 +251,9 @@ Tensor read_tensor_message(std::string_view bytes, Storage& storage) {
   if (header.raw_data) {
     return copy_raw(header.layout, storage.inside(*header.raw_data), storage);
   }
-  return copy_typed(header.layout, bytes);
+  return typed_field_of(header.layout.dtype).element_type == WireType::varint
+             ? copy_typed(header.layout, bytes)
+             : copy_floats(header.layout, bytes, storage);
 }
 
 }  // namespace headrace::onnx

@@ -39,6 +39,8 @@ class Field {
   std::int64_t integer() const;
   float real() const;
 
+  bool has_bytes() const { return type_ == WireType::length_delimited; }
+
   /// A string, a blob or a nested message.
   std::string_view bytes() const;
 

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import headrace as hr
-from support import DTYPES, assert_same, parse
+from support import DTYPES, assert_same, parse, run_python
 
 WEIGHTS = np.arange(256 * 300, dtype=np.float32).reshape(256, 300)
 
@@ -88,3 +88,44 @@ def test_reads_constants_from_typed_fields(dtype):
     model = parse("g () => (y) { y = Identity(constant) }")
     model.graph.initializer.append(constant)
     assert_same(hr.load(model.SerializeToString()).run({})["y"], values)
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+def test_reads_tensors_of_any_size_wherever_they_lie(tmp_path, dtype, raw):
+    number = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    arrays = [np.arange(count, dtype=dtype) for count in (1, 1023, 1024, 2047, 2048, 70_000, 0)]
+
+    model = parse("""g (bool c) => (y) {
+      y = If(c) <then_branch = t () => (r) {}, else_branch = e () => (r) {}>
+    }""")
+    for branch in (attribute.g for attribute in model.graph.node[0].attribute):
+        names = [f"w{index}" for index in range(len(arrays))]
+        for name, array in zip(names, arrays, strict=True):
+            content = array.tobytes() if raw else array
+            tensor = onnx.helper.make_tensor(name, number, array.shape, content, raw=raw)
+            if branch.name == "t":
+                branch.initializer.append(tensor)
+            else:
+                branch.node.append(onnx.helper.make_node("Constant", [], [name], value=tensor))
+        branch.node.append(onnx.helper.make_node("Concat", names, ["r"], axis=0))
+
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    for condition in (False, True):
+        result = hr.load(tmp_path / "model.onnx").run({"c": condition})["y"]
+        assert_same(result, np.concatenate(arrays))
+
+
+def test_a_model_may_have_more_data_files_than_a_process_may_open(tmp_path):
+    names = [f"w{index}" for index in range(100)]
+    model = parse(f"g () => (y) {{ y = Sum({', '.join(names)}) }}")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(WEIGHTS[0], n) for n in names)
+    onnx.save(model, tmp_path / "model.onnx", **LAYOUTS["a file each"])
+    assert len(list(tmp_path.iterdir())) == 101
+
+    code = f"""
+import resource, headrace as hr
+resource.setrlimit(resource.RLIMIT_NOFILE, (30, 30))
+print(hr.load({str(tmp_path / "model.onnx")!r}).run({{}})["y"][2])
+"""
+    assert run_python("-c", code).strip() == "200.0"

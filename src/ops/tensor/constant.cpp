@@ -19,7 +19,8 @@ void expand_constant(Expansion& node) {
   const Definition& definition = node.definition();
 
   for (const std::optional<Tensor>& tensor :
-       {definition.find<Tensor>("value"), scalar_or_vector<float>(definition, "value_float"),
+       {definition.find<Tensor>("value"), definition.find<Tensor>("sparse_value"),
+        scalar_or_vector<float>(definition, "value_float"),
         scalar_or_vector<std::int64_t>(definition, "value_int")}) {
     if (tensor) {
       node.set_output(node.constant(*tensor));

@@ -1,4 +1,5 @@
 add_executable(onnx_tests
+  changing_file_test.cpp
   checksum_test.cpp
   external_data_test.cpp
   model_test.cpp

@@ -69,6 +69,69 @@ TEST_F(OnnxExternalData, FollowsTheLinksOfHuggingFacesCache) {
   EXPECT_EQ(load(snapshot / "model.onnx"), "0123");
 }
 
+/// A cache with a store that its repositories share.
+class OnnxSharedCache : public FolderTest {
+ protected:
+  /// The file lies in the repository's own blobs if `shard` is empty.
+  fs::path download(const std::string& name, const std::string& shard, const std::string& bytes) {
+    const fs::path own = folder / "models--a--b/blobs" / name;
+    fs::create_directories(own.parent_path());
+    fs::remove(own);
+
+    if (shard.empty()) {
+      write(own.lexically_relative(folder), bytes);
+    } else {
+      write("blobs/" + shard + "/" + name, bytes);
+      fs::create_symlink("../../blobs/" + shard + "/" + name, own);
+    }
+    return link(name, "../../../blobs/" + name);
+  }
+
+  fs::path link(const std::string& name, const fs::path& target) {
+    fs::path path = folder / "models--a--b/snapshots/main/onnx" / name;
+    fs::create_directories(path.parent_path());
+    fs::remove(path);
+    fs::create_symlink(target, path);
+    return path;
+  }
+};
+
+TEST_F(OnnxSharedCache, EitherFileMayLieInTheStore) {
+  for (const std::string model_shard : {"", "1f"}) {
+    for (const std::string data_shard : {"", "1f", "e2"}) {
+      download("data", data_shard, "0123");
+      EXPECT_EQ(load(download("model", model_shard, model_with_data_in("data"))), "0123");
+    }
+  }
+}
+
+TEST_F(OnnxSharedCache, RefusesWhatLeadsElsewhere) {
+  for (const std::string shard : {"", "1f"}) {
+    const fs::path model = download("model", shard, model_with_data_in("data"));
+
+    for (const std::string secret : {"token", "blobs/secret", "blobs/other/secret",
+                                     "models--c--d/blobs/secret", "elsewhere/blobs/e2/secret"}) {
+      link("data", write(secret, "0123"));
+      EXPECT_THAT([&] { load(model); }, fails_with("lies outside")) << secret;
+
+      download("data", "", "");
+      fs::remove(folder / "models--a--b/blobs/data");
+      fs::create_symlink(folder / secret, folder / "models--a--b/blobs/data");
+      EXPECT_THAT([&] { load(model); }, fails_with("lies outside")) << secret;
+    }
+
+    write("blobs/e2/secret", "0123");
+    const std::string climbing = model_with_data_in("../../../../blobs/e2/secret");
+    EXPECT_THAT([&] { load(download("model", shard, climbing)); }, fails_with("lies outside"));
+  }
+}
+
+TEST_F(OnnxSharedCache, AModelFromOutsideCannotReadTheStore) {
+  const fs::path model = write("unpacked/model.onnx", model_with_data_in("data"));
+  fs::create_symlink(write("blobs/e2/secret", "0123"), folder / "unpacked/data");
+  EXPECT_THAT([&] { load(model); }, fails_with("lies outside"));
+}
+
 TEST_F(OnnxExternalData, NamesWhatIsWrongWithTheFile) {
   const fs::path model = write("model.onnx", model_with_data_in("data"));
   EXPECT_THAT([&] { load(model); }, fails_with("data': there is no such file"));

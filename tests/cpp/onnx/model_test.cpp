@@ -94,17 +94,17 @@ TEST(OnnxModel, ListsAllThatASourceCannotHold) {
   const std::string graph = blob(11, blob(1, "list") + blob(2, blob(4, ""))) +
                             blob(11, blob(1, "maybe") + blob(2, blob(9, ""))) +
                             blob(12, value_info("label", integer(1, 8))) +
-                            blob(15, blob(1, blob(8, "sparse"))) +
+                            blob(11, blob(1, "sparse") + blob(2, blob(8, ""))) +
                             blob(1, blob(4, "Mine") + blob(7, "local"));
   const ModelSource model =
       parse(model_of_graph(graph) + blob(25, blob(1, "Mine") + blob(10, "local")));
 
-  ASSERT_EQ(model.graph.inputs.size(), 2);
+  ASSERT_EQ(model.graph.inputs.size(), 3);
   EXPECT_TRUE(model.graph.inputs[0].is_sequence);
   EXPECT_TRUE(model.graph.inputs[1].is_optional);
   EXPECT_TRUE(model.functions.contains({"local", "Mine"}));
   EXPECT_THAT(model.unsupported, UnorderedElementsAre("the element type string (output 'label')",
-                                                      "sparse tensors (initializer 'sparse')"));
+                                                      "sparse tensors (input 'sparse')"));
 }
 
 TEST(OnnxModel, LimitsNesting) {
