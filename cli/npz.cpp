@@ -4,10 +4,12 @@
 
 #include <array>
 #include <deque>
+#include <fstream>
 #include <memory>
 #include <tuple>
 
 #include "base/errors.h"
+#include "base/save_file.h"
 #include "npy.h"
 
 namespace headrace::cli {
@@ -61,6 +63,26 @@ void add_member(zip_t* archive, const std::string& name, const std::string& byte
   zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
 }
 
+void write_archive(const std::filesystem::path& path, const TensorMap& tensors) {
+  // libzip writes no file for an archive without members, which is only the record that ends one.
+  if (tensors.size() == 0) {
+    std::ofstream(path, std::ios::binary) << "PK\5\6" << std::string(18, '\0');
+    return;
+  }
+
+  std::deque<std::string> members;
+  Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
+  for (const auto& [name, tensor] : tensors) {
+    add_member(archive.get(), name + std::string(member_suffix),
+               members.emplace_back(encode_npy(tensor)));
+  }
+
+  if (zip_close(archive.get()) != 0) {
+    throw Error(zip_strerror(archive.get()));
+  }
+  std::ignore = archive.release();
+}
+
 }  // namespace
 
 TensorMap read_npz(const std::filesystem::path& path) {
@@ -86,18 +108,8 @@ TensorMap read_npz(const std::filesystem::path& path) {
 
 void write_npz(const std::filesystem::path& path, const TensorMap& tensors) {
   try {
-    std::deque<std::string> members;
-    Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
-    for (const auto& [name, tensor] : tensors) {
-      add_member(archive.get(), name + std::string(member_suffix),
-                 members.emplace_back(encode_npy(tensor)));
-    }
-
-    if (zip_close(archive.get()) != 0) {
-      throw Error(zip_strerror(archive.get()));
-    }
-    std::ignore = archive.release();
-  } catch (const Error& error) {
+    save_file(path, [&](const std::filesystem::path& draft) { write_archive(draft, tensors); });
+  } catch (const std::runtime_error& error) {
     fail<Error>("cannot write '{}': {}", path.string(), error.what());
   }
 }

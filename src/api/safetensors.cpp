@@ -1,19 +1,17 @@
 #include "api/safetensors.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <functional>
 #include <nlohmann/json.hpp>
-#include <random>
+#include <system_error>
 
 #include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory.h"
+#include "base/save_file.h"
 
 namespace headrace {
 namespace {
@@ -205,31 +203,18 @@ Safetensors Safetensors::read(const std::filesystem::path& path) {
 }
 
 void Safetensors::write(const std::filesystem::path& path) const {
-  // A link stays a link, and a file that is replaced hands on its permissions.
-  std::error_code error;
-  const std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
-  if (error) {
-    throw InputError(error.message());
-  }
-
-  const std::filesystem::path draft =
-      target.parent_path() / fmt::format(".headrace-{:08x}.tmp", std::random_device()());
-  const File file(std::fopen(draft.c_str(), "wbxe"), &std::fclose);
-  require_success(file != nullptr);
-
-  if (struct stat old{}; stat(target.c_str(), &old) == 0) {
-    fchmod(fileno(file.get()), old.st_mode);
-  }
-
   try {
-    serialize(*this, [&](const void* place, std::size_t count) {
-      require_success(std::fwrite(place, 1, count, file.get()) == count);
+    save_file(path, [&](const std::filesystem::path& draft) {
+      const File file(std::fopen(draft.c_str(), "wbe"), &std::fclose);
+      require_success(file != nullptr);
+
+      serialize(*this, [&](const void* place, std::size_t count) {
+        require_success(std::fwrite(place, 1, count, file.get()) == count);
+      });
+      require_success(std::fflush(file.get()) == 0);
     });
-    require_success(std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0);
-    require_success(std::rename(draft.c_str(), target.c_str()) == 0);
-  } catch (...) {
-    std::remove(draft.c_str());
-    throw;
+  } catch (const std::system_error& error) {
+    throw InputError(error.what());
   }
 }
 

@@ -22,7 +22,7 @@ struct Safetensors {
   /// Throws `InputError` for a file that cannot be read, or is not in the format.
   static Safetensors read(const std::filesystem::path& path);
 
-  /// The path has its old contents until the new ones are safely on disk.
+  /// As `save_file` does, but it throws `InputError`.
   void write(const std::filesystem::path& path) const;
 
   /// The same two, for a file in memory.

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <system_error>
 
 #include "base/errors.h"
+#include "base/save_file.h"
 
 namespace headrace {
 namespace {
@@ -44,7 +45,21 @@ void Timeline::add_call(TimePoint start, TimePoint end) {
 }
 
 void Timeline::save(const std::filesystem::path& path) const {
-  std::ofstream file(path);
+  try {
+    save_file(path, [&](const std::filesystem::path& draft) {
+      std::ofstream file(draft);
+      write_events(file);
+      file.close();
+      if (!file) {
+        throw std::system_error(errno, std::generic_category());
+      }
+    });
+  } catch (const std::system_error& error) {
+    fail<Error>("cannot write '{}': {}", path.string(), error.what());
+  }
+}
+
+void Timeline::write_events(std::ostream& file) const {
   file << R"({"displayTimeUnit": "ns", "traceEvents": [)";
 
   const char* separator = "\n";
@@ -86,10 +101,6 @@ void Timeline::save(const std::filesystem::path& path) const {
   }
 
   file << "\n]}\n";
-  file.close();
-  if (!file) {
-    fail<Error>("cannot write '{}': {}", path.string(), std::strerror(errno));
-  }
 }
 
 }  // namespace headrace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <iosfwd>
 #include <map>
 #include <string>
 #include <thread>
@@ -38,6 +39,8 @@ class Timeline {
     std::string kernel{};
     std::string details{};
   };
+
+  void write_events(std::ostream& file) const;
 
   std::vector<Span> spans_;
   std::map<std::thread::id, std::size_t> callers_;

@@ -7,6 +7,7 @@ headrace_layer(base SOURCES
   memory.cpp
   memory_budget.cpp
   pages.cpp
+  save_file.cpp
   sequence.cpp
   strided_view.cpp
   tensor.cpp
