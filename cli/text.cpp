@@ -32,8 +32,8 @@ void print_table(std::vector<Row> rows, std::string_view indent) {
 }
 
 void print_json(const Json& document) {
-  // A file's names need not be UTF-8.
-  fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
+  // A file's names need not be UTF-8, and may hold control characters beyond ASCII's.
+  fmt::print("{}\n", document.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
 }
 
 }  // namespace headrace::cli

@@ -9,6 +9,7 @@
 #include "api/builtins.h"
 #include "arrays.h"
 #include "as_strided.h"
+#include "base/text.h"
 #include "callbacks.h"
 #include "cpu/targets.h"
 #include "headrace/error.h"
@@ -26,8 +27,7 @@ namespace {
 using namespace nb::literals;
 
 nb::object message_of(const Error& error) {
-  const std::string_view text = error.what();
-  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return to_python(printable(error.what(), Lines::many));
 }
 
 void set_error(const char* class_name, const Error& error) {

@@ -5,6 +5,7 @@
 
 #include "arrays.h"
 #include "base/errors.h"
+#include "base/text.h"
 #include "loans.h"
 #include "observers.h"
 #include "regions.h"
@@ -173,7 +174,7 @@ nb::dict PythonModel::metadata() const {
 nb::list PythonModel::warnings() const {
   nb::list warnings;
   for (const std::string& warning : engine_->warnings()) {
-    warnings.append(to_python(warning));
+    warnings.append(to_python(printable(warning)));
   }
   return warnings;
 }

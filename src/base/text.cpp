@@ -3,19 +3,66 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
 
 namespace headrace {
 
+namespace {
+
+struct Character {
+  char32_t code = 0;
+
+  /// 0 where the text does not start with valid UTF-8.
+  std::size_t bytes = 0;
+};
+
+Character first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
+  if (bytes == 0) {
+    return {lead, 1};
+  }
+  if (bytes == 1 || bytes > std::min<std::size_t>(4, text.size())) {
+    return {};
+  }
+
+  char32_t code = lead & (0x7f >> bytes);
+  for (const char letter : text.substr(1, bytes - 1)) {
+    if ((letter & 0xc0) != 0x80) {
+      return {};
+    }
+    code = code << 6 | (letter & 0x3f);
+  }
+
+  constexpr std::array<char32_t, 5> least_codes = {0, 0, 0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code < least_codes[bytes] || code > 0x10ffff || is_surrogate ? Character()
+                                                                      : Character{code, bytes};
+}
+
+/// C0 and C1, the separators of lines and paragraphs, and all that sets the direction of text.
+bool is_control(char32_t code) {
+  return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x61c || code == 0x200e ||
+         code == 0x200f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x206f);
+}
+
+}  // namespace
+
 std::string printable(std::string_view text, Lines lines) {
   std::string result;
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    const bool is_control = code < 0x20 || code == 0x7f;
-    if (is_control && !(letter == '\n' && lines == Lines::many)) {
-      result += fmt::format("\\x{:02x}", code);
+  while (!text.empty()) {
+    const auto [code, bytes] = first_character(text);
+
+    if (bytes > 0 && (!is_control(code) || (code == '\n' && lines == Lines::many))) {
+      result += text.substr(0, bytes);
+    } else if (bytes > 1) {
+      result += fmt::format("\\u{:04x}", static_cast<std::uint32_t>(code));
     } else {
-      result += letter;
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
     }
+    text.remove_prefix(std::max<std::size_t>(bytes, 1));
   }
   return result;
 }

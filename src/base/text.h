@@ -13,7 +13,8 @@ using Row = std::vector<std::string>;
 
 enum class Lines { one, many };
 
-/// Escapes control characters, so that a name from a file cannot command the terminal.
+/// Escapes control characters and bytes that are not UTF-8, so that a name from a file can neither
+/// command the terminal nor reorder what it shows.
 std::string printable(std::string_view text, Lines lines = Lines::one);
 
 /// Such as "86.2 MiB".
