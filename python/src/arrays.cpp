@@ -254,6 +254,14 @@ Tensor view_variable(nb::handle array, const std::string& name) {
   return view(array, "variable", {.name = name});
 }
 
+bool is_last_way_to_memory(nb::handle array) {
+  if (!array.is_valid() || !PyArray_Check(array.ptr()) || Py_REFCNT(array.ptr()) != 1) {
+    return false;
+  }
+  return PyArray_CHKFLAGS(as_array(array), NPY_ARRAY_OWNDATA) ||
+         is_last_way_to_memory(PyArray_BASE(as_array(array)));
+}
+
 RawArray raw_array(nb::handle array) {
   if (!PyArray_Check(array.ptr())) {
     throw nb::type_error("expected a NumPy array");

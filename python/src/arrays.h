@@ -38,6 +38,9 @@ Tensor view_buffer(nb::handle value, const ValueInfo& output);
 /// A view of an aligned array in native byte order, of any type that a model may have.
 Tensor view_variable(nb::handle array, const std::string& name);
 
+/// Whether it is a NumPy array with one reference, whose memory would be freed with it.
+bool is_last_way_to_memory(nb::handle array);
+
 /// A NumPy array of any type, as bytes. It is valid until Python code next runs.
 struct RawArray {
   std::byte* data;

@@ -4,6 +4,8 @@
 #include <nanobind/stl/string_view.h>
 #include <unistd.h>
 
+#include "api/spoiled_memory.h"
+#include "arrays.h"
 #include "base/elements.h"
 #include "loans.h"
 
@@ -119,6 +121,11 @@ bool poll_signals() {
 }
 
 Tensor lent(const Tensor& view, nb::handle array) {
+  spoiled_memory::drop_unreachable([](const Tensor& buffer) {
+    return buffer.owner() != nullptr &&
+           is_last_way_to_memory(static_cast<PyObject*>(buffer.owner().get()));
+  });
+
   return on_device(device_of(view),
                    {view.dtype(), view.shape(), view.strides(), view.data(), lend(array)});
 }

@@ -2,7 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <array>
 #include <map>
+#include <memory_resource>
 
 #include "base/elements.h"
 #include "base/errors.h"
@@ -55,11 +58,38 @@ bool is_aligned(const Tensor& tensor) {
   return (reinterpret_cast<std::uintptr_t>(tensor.data()) & (size_of(tensor.dtype()) - 1)) == 0;
 }
 
-/// The addresses from a tensor's lowest byte to just past its highest.
-std::pair<std::intptr_t, std::intptr_t> extent_of(const Tensor& tensor) {
-  const auto first = reinterpret_cast<std::intptr_t>(tensor.data());
-  const Range reach = reach_of(tensor);
-  return {first + reach.first, first + reach.end()};
+/// An input or a buffer for an output.
+struct Argument {
+  Range addresses;
+  bool is_buffer = false;
+  std::string_view name;
+};
+
+/// Inputs may overlap each other, and nothing else may.
+void check_apart(std::span<Argument> arguments) {
+  std::ranges::sort(arguments, {}, [](const Argument& argument) {
+    return std::pair(argument.addresses.first, argument.name.data());
+  });
+
+  // Of those so far, the input and the buffer that end last.
+  std::array<const Argument*, 2> furthest{};
+
+  for (const Argument& argument : arguments) {
+    for (const Argument* earlier : furthest) {
+      if (earlier != nullptr && (earlier->is_buffer || argument.is_buffer) &&
+          earlier->addresses.end() > argument.addresses.first) {
+        const Argument& buffer = argument.is_buffer ? argument : *earlier;
+        const Argument& other = argument.is_buffer ? *earlier : argument;
+        fail<InputError>("the buffer for output '{}' overlaps {} '{}'", buffer.name,
+                         other.is_buffer ? "the buffer for output" : "input", other.name);
+      }
+    }
+
+    const Argument*& last = furthest[argument.is_buffer ? 1 : 0];
+    if (last == nullptr || argument.addresses.end() > last->addresses.end()) {
+      last = &argument;
+    }
+  }
 }
 
 std::string find_disagreement(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
@@ -103,30 +133,35 @@ std::string describe(const ValueInfo& value) {
   return fmt::format("{}[{}]", value.dtype, fmt::join(sizes, ", "));
 }
 
-std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view name,
-                          std::string_view kind) {
-  const auto found = std::ranges::find(values, name, &ValueInfo::name);
-  if (found != values.end()) {
-    return found - values.begin();
+NameIndex::NameIndex(std::span<const ValueInfo> values, std::string_view kind)
+    : values_(values), kind_(kind) {
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    positions_.try_emplace(values[index].name, index);
+  }
+}
+
+std::size_t NameIndex::at(std::string_view name) const {
+  if (const std::size_t* position = positions_.find(name)) {
+    return *position;
   }
 
   std::vector<std::string> names;
-  for (const ValueInfo& value : values) {
+  for (const ValueInfo& value : values_) {
     names.push_back(fmt::format("'{}'", value.name));
   }
-  fail<InputError>("the model has no {0} named '{1}'; its {0}s are {2}", kind, name,
+  fail<InputError>("the model has no {0} named '{1}'; its {0}s are {2}", kind_, name,
                    names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
 }
 
-bool may_overlap(const Tensor& left, const Tensor& right) {
-  if (!left.is_array() || !right.is_array() || left.element_count() == 0 ||
-      right.element_count() == 0) {
-    return false;
-  }
+Range addresses_of(const Tensor& tensor) {
+  const Range reach = tensor.is_array() ? reach_of(tensor) : Range();
+  return {reinterpret_cast<std::intptr_t>(tensor.data()) + reach.first, reach.count};
+}
 
-  const auto [left_low, left_high] = extent_of(left);
-  const auto [right_low, right_high] = extent_of(right);
-  return left_low < right_high && right_low < left_high;
+bool may_overlap(const Tensor& left, const Tensor& right) {
+  const Range first = addresses_of(left);
+  const Range second = addresses_of(right);
+  return std::max(first.first, second.first) < std::min(first.end(), second.end());
 }
 
 void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
@@ -165,6 +200,20 @@ void check_variable(std::string_view name, const ValueInfo& declared, const Tens
 void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
                           std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs) {
+  // Room for a hundred, so that an ordinary call stays off the heap.
+  std::array<std::byte, 4096> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<Argument> arguments(&memory);
+
+  const auto add = [&](const Tensor& tensor, bool is_buffer, std::string_view name) {
+    if (const Range addresses = addresses_of(tensor); addresses.count > 0) {
+      if (arguments.empty()) {
+        arguments.reserve(inputs.size() + outputs.size());
+      }
+      arguments.push_back({addresses, is_buffer, name});
+    }
+  };
+
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const Tensor& buffer = outputs[index].tensor;
     if (!buffer) {
@@ -184,18 +233,22 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
     if (!buffer.is_array() || !buffer.is_contiguous() || !is_aligned(buffer)) {
       refuse("must be contiguous and aligned");
     }
+    add(buffer, true, declared[index].name);
+  }
 
-    for (std::size_t other = 0; other < inputs.size(); ++other) {
-      if (may_overlap(buffer, inputs[other])) {
-        refuse(fmt::format("overlaps input '{}'", declared_inputs[other].name));
-      }
-    }
-    for (std::size_t other = 0; other < index; ++other) {
-      if (may_overlap(buffer, outputs[other].tensor)) {
-        refuse(fmt::format("overlaps the buffer for output '{}'", declared[other].name));
+  if (arguments.empty()) {
+    return;
+  }
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    add(inputs[index], false, declared_inputs[index].name);
+    if (inputs[index].is_sequence()) {
+      for (const Tensor& item : inputs[index].items()) {
+        add(item, false, declared_inputs[index].name);
       }
     }
   }
+  check_apart(arguments);
 }
 
 std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/flat_map.h"
+#include "base/range.h"
 #include "headrace/value_info.h"
 #include "runtime/call.h"
 
@@ -14,9 +16,24 @@ namespace headrace {
 /// Such as "int64[batch, 128]".
 std::string describe(const ValueInfo& value);
 
-/// `kind` is "input" or "output".
-std::size_t index_by_name(std::span<const ValueInfo> values, std::string_view name,
-                          std::string_view kind);
+/// Finds a model's inputs or outputs by name. They must outlive it.
+class NameIndex {
+ public:
+  NameIndex() = default;
+
+  /// `kind` is "input" or "output".
+  NameIndex(std::span<const ValueInfo> values, std::string_view kind);
+
+  std::size_t at(std::string_view name) const;
+
+ private:
+  std::span<const ValueInfo> values_;
+  std::string_view kind_;
+  FlatMap<std::string_view, std::size_t> positions_;
+};
+
+/// The addresses from an array's lowest byte to just past its highest. Empty for any other value.
+Range addresses_of(const Tensor& tensor);
 
 /// Whether the two arrays' ranges of addresses meet.
 bool may_overlap(const Tensor& left, const Tensor& right);

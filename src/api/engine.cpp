@@ -154,6 +154,8 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
   compile(std::move(source), /*has_past=*/true);
 
   describe_outputs(std::move(declared_outputs));
+  input_names_ = {accepted_inputs(), "input"};
+  output_names_ = {accepted_outputs_, "output"};
   summarize();
 
   std::vector<std::string> names;
@@ -199,11 +201,11 @@ const std::vector<ValueInfo>& Engine::accepted_inputs() const {
 }
 
 std::size_t Engine::input_index(std::string_view name) const {
-  return index_by_name(accepted_inputs(), name, "input");
+  return input_names_.at(name);
 }
 
 std::size_t Engine::output_index(std::string_view name) const {
-  return index_by_name(accepted_outputs_, name, "output");
+  return output_names_.at(name);
 }
 
 const CompiledModel& Engine::model_for(const Transaction& transaction) const {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "api/arguments.h"
 #include "api/summary.h"
 #include "base/memory_budget.h"
 #include "extension/plugins.h"
@@ -113,6 +114,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> outputs_;
   std::vector<ValueInfo> accepted_outputs_;
+  NameIndex input_names_;
+  NameIndex output_names_;
   std::map<std::string, std::string> metadata_;
   Summary summary_;
   std::vector<std::string> warnings_;

@@ -1,7 +1,6 @@
 #include "api/spoiled_memory.h"
 
 #include <algorithm>
-#include <list>
 #include <map>
 #include <utility>
 
@@ -11,24 +10,44 @@
 namespace headrace::spoiled_memory {
 namespace {
 
-/// A program that never looks at its errors must not keep all their buffers.
-constexpr std::size_t most_ranges = 4096;
-
-/// The task keeps the memory alive, so no other array can come to lie there.
-struct Range {
+/// Part of a failed task's buffer. The task keeps the memory alive, so no other array can come to
+/// lie there.
+struct Stretch {
   std::shared_ptr<Task> task;
-  std::byte* first = nullptr;
-  std::byte* end = nullptr;
+  const Tensor* buffer = nullptr;
+  std::int64_t first = 0;
+};
+
+/// By the address where each ends. No two overlap.
+using Stretches = std::map<std::int64_t, Stretch>;
+
+/// Spaces out passes over all stretches, so that each turn pays for a bounded number of them.
+class SweepSchedule {
+ public:
+  bool is_due(const Stretches& stretches) {
+    constexpr std::size_t stretches_per_turn = 64;
+
+    credit_ += stretches_per_turn;
+    const bool is_due = credit_ >= stretches.size();
+    credit_ = is_due ? 0 : credit_;
+    return is_due;
+  }
+
+ private:
+  std::size_t credit_ = 0;
 };
 
 struct Record {
   ForkSafeMutex mutex;
-  std::list<Range> ranges;
+  Stretches stretches;
 
   /// By when each task that is still to run was queued, a place for each of its buffers. So noting
   /// it needs no memory.
-  std::map<Moment, std::list<Range>> pending;
+  std::map<Moment, Stretches> pending;
   std::uint64_t forks_seen = fork_count();
+
+  SweepSchedule sweeps_of_known;
+  SweepSchedule sweeps_of_unreachable;
 };
 
 // Never destroyed, since work may end during an exit.
@@ -37,28 +56,57 @@ Record& record() {
   return *instance;
 }
 
-Range range_of(const std::shared_ptr<Task>& task, const Tensor& buffer) {
-  auto* first = static_cast<std::byte*>(buffer.data());
-  return {task, first, first + buffer.element_count() * size_of(buffer.dtype())};
-}
+/// Returns false if there was no memory to split a stretch, which then stays spoiled as a whole.
+bool subtract(Stretches& stretches, Range written) noexcept {
+  auto entry = stretches.upper_bound(written.first);
 
-void subtract(std::list<Range>& ranges, const Range& written) noexcept {
-  try {
-    for (Range& range : ranges) {
-      if (range.first < written.end && written.first < range.end) {
-        if (written.end < range.end) {
-          ranges.push_back({range.task, written.end, range.end});
-        }
-        range.end = std::max(range.first, written.first);
+  if (entry != stretches.end() && entry->second.first < written.first) {
+    if (entry->first <= written.end()) {
+      auto shortened = stretches.extract(entry++);
+      shortened.key() = written.first;
+      stretches.insert(std::move(shortened));
+    } else {
+      try {
+        stretches.emplace(written.first, entry->second);
+      } catch (const std::bad_alloc&) {
+        return false;
       }
     }
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): too much stays spoiled
+  }
+
+  while (entry != stretches.end() && entry->first <= written.end()) {
+    entry = stretches.erase(entry);
+  }
+  if (entry != stretches.end()) {
+    entry->second.first = std::max(entry->second.first, written.end());
+  }
+  return true;
+}
+
+void refuse_input(const Stretches& stretches, const Task& reader, const Tensor& input) {
+  if (input.is_sequence()) {
+    for (const Tensor& item : input.items()) {
+      refuse_input(stretches, reader, item);
+    }
+  }
+
+  const Range read = addresses_of(input);
+  for (auto entry = stretches.upper_bound(read.first);
+       read.count > 0 && entry != stretches.end() && entry->second.first < read.end(); ++entry) {
+    if (reader.queued_at() < entry->second.task->known_at()) {
+      std::rethrow_exception(entry->second.task->error());
+    }
   }
 }
 
 }  // namespace
 
 void expect(const Task& task) {
+  Stretches places;
+  while (places.size() < task.buffers().size()) {
+    places.emplace(std::ssize(places), Stretch());
+  }
+
   Record& all = record();
   const std::scoped_lock lock(all.mutex);
 
@@ -66,7 +114,7 @@ void expect(const Task& task) {
   if (std::exchange(all.forks_seen, fork_count()) != fork_count()) {
     all.pending.clear();
   }
-  all.pending.emplace(task.queued_at(), std::list<Range>(task.buffers().size()));
+  all.pending.emplace(task.queued_at(), std::move(places));
 }
 
 void note(const std::shared_ptr<Task>& task) noexcept {
@@ -75,19 +123,19 @@ void note(const std::shared_ptr<Task>& task) noexcept {
   const auto places = all.pending.extract(task->queued_at());
 
   for (const Tensor& buffer : task->buffers()) {
-    subtract(all.ranges, range_of(task, buffer));
-    if (task->error() && places) {
-      all.ranges.splice(all.ranges.end(), places.mapped(), places.mapped().begin());
-      all.ranges.back() = range_of(task, buffer);
+    const Range written = addresses_of(buffer);
+    if (written.count > 0 && subtract(all.stretches, written) && task->error() && places) {
+      auto place = places.mapped().extract(places.mapped().begin());
+      place.key() = written.end();
+      place.mapped() = {task, &buffer, written.first};
+      all.stretches.insert(std::move(place));
     }
   }
 
-  const Moment oldest = all.pending.empty() ? never : all.pending.begin()->first;
-  std::erase_if(all.ranges, [&](const Range& range) {
-    return range.first == range.end || range.task->known_at() < oldest;
-  });
-  while (all.ranges.size() > most_ranges) {
-    all.ranges.pop_front();
+  if (all.sweeps_of_known.is_due(all.stretches)) {
+    const Moment oldest = all.pending.empty() ? never : all.pending.begin()->first;
+    std::erase_if(all.stretches,
+                  [&](const auto& entry) { return entry.second.task->known_at() < oldest; });
   }
 }
 
@@ -97,17 +145,22 @@ void forget(const Task& task) noexcept {
   all.pending.erase(task.queued_at());
 }
 
+void drop_unreachable(bool (*is_unreachable)(const Tensor& buffer)) {
+  Record& all = record();
+  const std::scoped_lock lock(all.mutex);
+
+  if (all.sweeps_of_unreachable.is_due(all.stretches)) {
+    std::erase_if(all.stretches,
+                  [&](const auto& entry) { return is_unreachable(*entry.second.buffer); });
+  }
+}
+
 void refuse(const Task& reader, std::span<const Tensor> inputs) {
   Record& all = record();
   const std::scoped_lock lock(all.mutex);
 
-  for (const Range& range : all.ranges) {
-    const Tensor bytes = Tensor::view(DataType::uint8, {range.end - range.first}, range.first);
-    const auto reads_it = [&](const Tensor& input) { return may_overlap(input, bytes); };
-
-    if (reader.queued_at() < range.task->known_at() && std::ranges::any_of(inputs, reads_it)) {
-      std::rethrow_exception(range.task->error());
-    }
+  for (std::size_t index = 0; !all.stretches.empty() && index < inputs.size(); ++index) {
+    refuse_input(all.stretches, reader, inputs[index]);
   }
 }
 

@@ -14,6 +14,10 @@ void expect(const Task& task);
 void note(const std::shared_ptr<Task>& task) noexcept;
 void forget(const Task& task) noexcept;
 
+/// A failed task's buffer is kept alive until someone has seen the error, which may be never. Now
+/// and then, this lets go of those that `is_unreachable` knows no later task can be given.
+void drop_unreachable(bool (*is_unreachable)(const Tensor& buffer));
+
 /// Throws the error of a task that has spoiled any of these inputs of the reader.
 void refuse(const Task& reader, std::span<const Tensor> inputs);
 

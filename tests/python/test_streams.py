@@ -253,3 +253,30 @@ def test_unknown_devices_and_counts_are_refused():
         load(ARITHMETIC, device="abacus")
     with pytest.raises(hr.InputError, match="at least 1, but is 0"):
         load(ARITHMETIC, streams=0)
+
+
+def test_no_failed_buffer_is_forgotten_however_many_follow(counter, blocked):
+    stream, blocker = blocked
+    failing = load(LOOKUP)
+    buffers = [np.zeros(1, np.float32) for _ in range(10_000)]
+    for buffer in buffers:
+        failing.submit(BAD_LOOKUP, out={"y": buffer}, stream=stream)
+
+    readers = [counter.submit({"trips": 1, "x": x}, stream=stream) for x in buffers[::999]]
+    bystander = counter.submit({"trips": 1, "x": np.float32([4])}, stream=stream)
+    blocker.cancel()
+
+    assert bystander.result(PATIENCE)["y"] == 5
+    assert all(isinstance(reader.exception(), hr.InputError) for reader in readers)
+
+
+def test_failed_buffers_that_nobody_can_reach_are_freed():
+    failing, stream = load(LOOKUP), hr.Stream()
+    buffers = []
+    for _ in range(3000):
+        buffer = np.zeros(2, np.float32)
+        buffers.append(weakref.ref(buffer))
+        future = failing.submit(BAD_LOOKUP, out={"y": buffer[1:]}, stream=stream)
+        assert concurrent.futures.wait([future], PATIENCE).done
+
+    assert sum(buffer() is not None for buffer in buffers) < 1000
