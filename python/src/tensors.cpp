@@ -4,6 +4,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <array>
 
 #include "arrays.h"
 #include "base/elements.h"
@@ -26,18 +27,65 @@ DlpackDevice dlpack_device_of(const Tensor& tensor) {
   return {nb::device::cuda::value, std::stoi(label.substr(label.find(':') + 1))};
 }
 
+/// The start of DLPack's `DLManagedTensorVersioned`, whose flags nanobind has no way to set.
+struct VersionedExport {
+  std::array<std::uint32_t, 2> version;
+  void* context;
+  void (*deleter)(VersionedExport*);
+  std::uint64_t flags;
+};
+
+void mark_as_copy(nb::handle capsule) {
+  constexpr const char* name = "dltensor_versioned";
+  constexpr std::uint64_t is_copied = 2;
+
+  if (PyCapsule_IsValid(capsule.ptr(), name) != 0) {
+    static_cast<VersionedExport*>(PyCapsule_GetPointer(capsule.ptr(), name))->flags |= is_copied;
+  }
+}
+
+Tensor copy_for_export(const Tensor& tensor, DlpackDevice target) {
+  const ReleasedGil released;
+  const Tensor on_host = tensor.is_on_host() ? deep_copy(tensor) : tensor.to("cpu");
+  return target.first == nb::device::cpu::value ? on_host
+                                                : on_host.to(fmt::format("cuda:{}", target.second));
+}
+
 /// The elements are there already, so the consumer's stream has nothing to wait for.
-nb::object export_tensor(nb::handle self, nb::handle /*stream*/, nb::handle /*max_version*/,
+nb::object export_tensor(nb::handle self, nb::handle /*stream*/, nb::handle max_version,
                          std::optional<DlpackDevice> wanted, std::optional<bool> copies) {
-  const auto& tensor = nb::cast<const Tensor&>(self);
-  const auto [kind, number] = dlpack_device_of(tensor);
-  if (copies == true || (wanted && *wanted != DlpackDevice(kind, number))) {
-    throw nb::buffer_error("it is only shared where it lies; numpy() makes a copy on the CPU");
+  const auto& original = nb::cast<const Tensor&>(self);
+  const nb::dlpack::dtype dtype = to_dlpack(original.dtype());
+  const DlpackDevice target = wanted.value_or(dlpack_device_of(original));
+
+  const bool moves = target != dlpack_device_of(original);
+  if (moves && copies == false) {
+    throw nb::buffer_error("it lies on another device, so it cannot be given without a copy");
+  }
+  if (target != DlpackDevice(nb::device::cpu::value, 0) &&
+      target.first != nb::device::cuda::value) {
+    throw nb::buffer_error("it can only be copied to the CPU or to a CUDA device");
   }
 
+  const bool is_copy = moves || copies == true;
+  nb::object holder = nb::borrow(self);
+  try {
+    holder = is_copy ? nb::cast(copy_for_export(original, target)) : holder;
+  } catch (const UnsupportedError& error) {
+    throw nb::buffer_error(error.what());
+  }
+
+  const auto& tensor = nb::cast<const Tensor&>(holder);
   const PerAxis<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::cast(nb::ndarray<>(tensor.data(), shape.size(), shape.data(), self,
-                                tensor.strides().data(), to_dlpack(tensor.dtype()), kind, number));
+  const nb::ndarray<nb::array_api> array(tensor.data(), shape.size(), shape.data(), holder,
+                                         tensor.strides().data(), dtype, target.first,
+                                         target.second);
+
+  nb::object capsule = nb::cast(array).attr("__dlpack__")("max_version"_a = max_version);
+  if (is_copy) {
+    mark_as_copy(capsule);
+  }
+  return capsule;
 }
 
 void copy_to_device(Tensor* self, nb::handle value, std::string_view device) {
