@@ -399,6 +399,44 @@ def test_a_binding_reads_and_writes_the_callers_memory(ort, session):
     assert_same(product.numpy(), PRODUCT)
 
 
+def test_an_allocated_output_is_filled_again_until_it_is_bound_anew(session):
+    binding = session.io_binding()
+    for name, array in INPUTS.items():
+        binding.bind_cpu_input(name, array)
+    binding.bind_output("sum")
+    session.run_with_iobinding(binding)
+
+    (value,) = binding.get_outputs()
+    view, (copy,) = value.numpy(), binding.copy_outputs_to_cpu()
+    binding.bind_cpu_input("x", INPUTS["x"] + 1)
+    session.run_with_iobinding(binding)
+    assert_list([value.numpy(), view, copy], SUM + 1, SUM + 1, SUM)
+
+    binding.bind_cpu_input("x", INPUTS["x"] + 2)
+    binding.bind_output("sum")
+    session.run_with_iobinding(binding)
+    assert_list([value.numpy(), binding.get_outputs()[0].numpy()], SUM + 1, SUM + 2)
+
+
+def test_many_values_may_each_be_bound_as_input_and_output(ort):
+    names = [f"x{index}" for index in range(30)]
+    model = parse(
+        f"g ({', '.join(f'float[2] {name}' for name in names)}) "
+        f"=> ({', '.join(f'float[2] {name}_next' for name in names)}) "
+        f"{{ {' '.join(f'{name}_next = Neg({name})' for name in names)} }}"
+    )
+    session = ort.InferenceSession(model.SerializeToString())
+    states = np.ones((len(names), 2), np.float32)
+
+    binding = session.io_binding()
+    for name, state in zip(names, states, strict=True):
+        value = ort.OrtValue.ortvalue_from_numpy(state)
+        binding.bind_ortvalue_input(name, value)
+        binding.bind_ortvalue_output(f"{name}_next", value)
+    session.run_with_iobinding(binding)
+    assert (states == -1).all()
+
+
 def test_one_value_may_be_bound_as_input_and_output(ort, session):
     state = ort.OrtValue.ortvalue_from_numpy(INPUTS["x"].copy())
     binding = session.io_binding()

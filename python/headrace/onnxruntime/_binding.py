@@ -1,9 +1,11 @@
 """`IOBinding`: a call's inputs and output buffers, given ahead of it."""
 
+import bisect
 import copy
 import ctypes
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,12 +25,12 @@ class IOBinding:
     """As in ONNX Runtime, all that goes wrong here is a `RuntimeError`."""
 
     def __init__(self, session: "InferenceSession") -> None:
-        self._input_names = [value.name for value in session._model._accepted_inputs]
-        self._output_names = session._output_names
+        self._input_names = dict.fromkeys(value.name for value in session._model._accepted_inputs)
+        self._output_names = dict.fromkeys(session._output_names)
 
         self._inputs: dict[str, Any] = {}
 
-        # In the order of binding. Those without a buffer get a new array from each call.
+        # In the order of binding. Those without a buffer get theirs from the next call.
         self._outputs: dict[str, OrtValue] = {}
         self._buffers: dict[str, Array] = {}
 
@@ -68,7 +70,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without a pointer, each call allocates the output."""
+        """Without a pointer, the next call allocates the output, and later ones fill it again."""
         check_device(device_type)
 
         if buffer_ptr is None:
@@ -105,8 +107,9 @@ class IOBinding:
 
         # A state is often bound as both an input and an output. Headrace never writes to an input
         # while it may still read it, so such an output takes a detour.
+        is_input = _overlap_test(self._inputs.values(), len(self._buffers))
         out = {
-            name: np.empty_like(buffer) if self._is_also_input(buffer) else buffer
+            name: np.empty_like(buffer) if is_input(buffer) else buffer
             for name, buffer in self._buffers.items()
         }
 
@@ -116,25 +119,46 @@ class IOBinding:
             raise RuntimeError(str(error)) from error
 
         for name, result in results.items():
-            if name not in self._buffers:
+            held = self._outputs[name]._content
+
+            if result is held:
+                continue
+            if isinstance(held, np.ndarray) and np.shape(result) == held.shape:
+                held[...] = result
+            elif isinstance(held, list) and isinstance(result, list):
+                held[:] = result
+            else:
                 self._outputs[name] = OrtValue(result)
-            elif result is not self._buffers[name]:
-                self._buffers[name][...] = result
-
-    def _is_also_input(self, buffer: Array) -> bool:
-        contents = (
-            value._content if isinstance(value, OrtValue) else value
-            for value in self._inputs.values()
-        )
-        return any(
-            isinstance(content, np.ndarray) and np.may_share_memory(buffer, content)
-            for content in contents
-        )
 
 
-def _check_name(name: str, names: list[str], kind: str) -> None:
+def _overlap_test(values: Iterable[Any], question_count: int) -> Callable[[Array], bool]:
+    """A function that tells whether an array may share memory with any of the values."""
+    contents = (value._content if isinstance(value, OrtValue) else value for value in values)
+    arrays = [content for content in contents if isinstance(content, np.ndarray)]
+
+    # Finding an array's addresses takes as long as about ten comparisons.
+    if min(question_count, len(arrays)) <= 20:
+        return lambda array: any(np.may_share_memory(array, other) for other in arrays)
+
+    bounds = sorted(map(_byte_bounds, arrays))
+    furthest_ends = list(itertools.accumulate((end for _, end in bounds), max, initial=0))
+
+    def overlaps(array: Array) -> bool:
+        start, end = _byte_bounds(array)
+        return furthest_ends[bisect.bisect_left(bounds, (end,))] > start
+
+    return overlaps
+
+
+def _byte_bounds(array: Array) -> tuple[int, int]:
+    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+    first = array.ctypes.data + sum(min(reach, 0) for reach in reaches)
+    return first, first + sum(map(abs, reaches)) + array.itemsize
+
+
+def _check_name(name: str, names: Collection[str], kind: str) -> None:
     if name not in names:
-        raise RuntimeError(f"the model has no {kind} named {name!r}; it has {', '.join(names)}")
+        raise RuntimeError(f"the model has no {kind} named {name!r}; it has {list(names)}")
 
 
 def _array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> Array:
