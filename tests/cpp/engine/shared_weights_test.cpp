@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <thread>
 
 #include "base/memory.h"
@@ -114,13 +115,20 @@ TEST(SharedWeights, ThreadsThatComeAtOnceEndUpWithOneCopy) {
   }
 }
 
-TEST(SharedWeights, AChildFindsItsParentsWeightsWhileOtherThreadsLoad) {
+TEST(SharedWeights, AChildFindsItsParentsWeightsWhileAnotherThreadUsesTheTable) {
   const Buffer parents = share_weights(filled(1));
-  const std::jthread busy([](const std::stop_token& token) {
+
+  // Clang 14's AddressSanitizer would leave a child with the allocator's lock held. So the other
+  // thread takes the table's lock without allocating, and has started before the first fork.
+  std::atomic<bool> is_busy = false;
+  const std::jthread busy([&](const std::stop_token& token) {
     while (!token.stop_requested()) {
-      share_weights(filled(2, 1024));
+      is_busy = shared_weight_count() > 0;
     }
   });
+  while (!is_busy) {
+    std::this_thread::yield();
+  }
 
   for (int round = 0; round < 20; ++round) {
     const pid_t child = fork();
