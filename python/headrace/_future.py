@@ -54,7 +54,7 @@ class Future(concurrent.futures.Future[Results]):
         return super().done()
 
     def cancel(self) -> bool:
-        """Stops the call before its next kernel. Returns False if it is too late for that."""
+        """Stops the call. Returns False if it is too late for that."""
         return self._task.cancel() or self.cancelled()
 
     def cancelled(self) -> bool:
@@ -77,7 +77,7 @@ class Future(concurrent.futures.Future[Results]):
         try:
             await ended.wait()
         except asyncio.CancelledError:
-            # Until its kernel ends, it may still write to the caller's arrays.
+            # Until it has stopped, it may still write to the caller's arrays.
             self.cancel()
             await ended.wait()
             raise

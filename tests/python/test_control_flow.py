@@ -194,3 +194,24 @@ def test_the_backend_runs_models_and_nodes():
     assert headrace.backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [x])[0] == -3
     assert not headrace.backend.is_compatible(parse("g () => (float y) { y = example.No() }"))
     assert not headrace.backend.supports_device("CUDA")
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize(("declared", "shape"), [("", ()), ("[1]", (1,))])
+def test_a_counter_and_a_condition_have_the_rank_that_the_body_declares(declared, shape, optimize):
+    model = load(
+        f"""g (int64 trips, bool starts, float[3, 3] x) => (float[] rows, bool[] flags) {{
+          rows, flags = Loop(trips, starts) <body = step (int64{declared} trip, bool{declared} more)
+              => (bool{declared} more_next, float[] row, bool[] flag) {{
+            more_next = Identity(more)
+            row = Gather(x, trip)
+            flag = Not(more)
+          }}>
+        }}""",
+        optimize=optimize,
+    )
+    x = floats(3, 3)
+    for trips in (3, 0):
+        results = model.run({"trips": trips, "starts": True, "x": x})
+        assert_same(results["rows"], x[:trips].reshape(trips, *shape, 3))
+        assert_same(results["flags"], np.zeros((trips, *shape), bool))

@@ -13,7 +13,9 @@ add_executable(engine_tests
   plan_cache_test.cpp
   plugin_test.cpp
   registries_test.cpp
+  sequence_test.cpp
   shared_weights_test.cpp
+  tensor_map_test.cpp
   variables_test.cpp
 )
 
