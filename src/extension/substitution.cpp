@@ -17,7 +17,8 @@ bool is_built_in(const Scope& scope, const Definition& definition) {
   return scope.registry().find(definition.domain, definition.type, definition.opset) != nullptr;
 }
 
-std::vector<Value*> expand(Scope& scope, const ImportedNode& node) {
+/// For a node that something else may compute, which can have attributes of its own.
+std::vector<Value*> expand_unchecked(Scope& scope, const ImportedNode& node) {
   return Expansion::expand(scope, node.definition, node.inputs, &node.origin);
 }
 
@@ -102,7 +103,7 @@ std::vector<Value*> NodeSubstitution::import_with_converter(Scope& scope, const 
   const extension::Operator* definition =
       plugins_.find_operator(node.source, node.definition.opset);
   if (definition == nullptr && is_built_in(scope, node.definition)) {
-    std::vector<Value*> shadows = expand(scope, node);
+    std::vector<Value*> shadows = expand_unchecked(scope, node);
     const bool has_effect = has_added_effect(scope.graph(), node.origin);
     return add(cast_shadow(scope, node), copied_rule(node.inputs.size(), std::move(shadows)),
                has_effect);
@@ -135,12 +136,13 @@ std::vector<Value*> NodeSubstitution::import_from_plugin(Scope& scope, const Imp
 std::vector<Value*> NodeSubstitution::import_built_in(Scope& scope, const ImportedNode& node) {
   // Control flow stays real, so that the nodes inside it are reached.
   if (mock_ == nullptr || !node.source.subgraphs.empty()) {
-    return expand(scope, node);
+    return node.expand(scope);
   }
 
   std::vector<Value*> outputs;
   try {
-    outputs = expand(scope, node);
+    const bool may_override = mock_->override && may_mock(node.source);
+    outputs = may_override ? expand_unchecked(scope, node) : node.expand(scope);
   } catch (const UnsupportedError&) {
     // The operator is there, but not for these types or attributes.
     if (!may_mock(node.source)) {
@@ -155,6 +157,7 @@ std::vector<Value*> NodeSubstitution::import_built_in(Scope& scope, const Import
   if (!mock_->override || shape_sources_.add(scope.graph(), node, outputs) ||
       !may_mock(node.source) || !computes(node, outputs) || !are_arrays(node.inputs) ||
       !are_arrays(outputs)) {
+    node.definition.require_all_read();
     return outputs;
   }
 

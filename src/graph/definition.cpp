@@ -45,6 +45,7 @@ const GraphSource& Definition::subgraph(std::string_view name) const {
   if (subgraphs != nullptr) {
     const auto found = std::ranges::find(*subgraphs, name, &GraphSource::name);
     if (found != subgraphs->end()) {
+      read_names.push_back(found->name);
       return *found;
     }
   }
@@ -61,6 +62,33 @@ std::size_t Definition::choice(std::string_view name,
                      fmt::join(choices, ", "), *value);
   }
   return found - choices.begin();
+}
+
+void Definition::ignore(std::initializer_list<std::string_view> names) const {
+  for (const std::string_view name : names) {
+    if (const auto found = attributes.find(name); found != attributes.end()) {
+      read_names.push_back(found->first);
+    }
+  }
+}
+
+void Definition::require_all_read() const {
+  const auto require_read = [&](std::string_view name) {
+    // ONNX leaves names with two leading underscores to the tools that annotate a model.
+    if (!name.starts_with("__") && std::ranges::find(read_names, name) == read_names.end()) {
+      fail<UnsupportedError>("the attribute '{}' is not known for {} at opset {}", name, type,
+                             opset);
+    }
+  };
+
+  for (const auto& [name, attribute] : attributes) {
+    require_read(name);
+  }
+  if (subgraphs != nullptr) {
+    for (const GraphSource& graph : *subgraphs) {
+      require_read(graph.name);
+    }
+  }
 }
 
 std::string Definition::identity() const {

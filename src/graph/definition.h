@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "headrace/graph_builder.h"
 
@@ -11,6 +12,9 @@ namespace headrace {
 struct GraphSource;
 
 /// A node as a file spells it, less its inputs: what an operator parses.
+///
+/// It notes which attributes are read, since one that is not may have been meant to change the
+/// result. So an operator reads all that it knows, whatever its inputs, or says to `ignore` them.
 struct Definition {
   std::string_view domain;
   std::string_view type;
@@ -20,6 +24,9 @@ struct Definition {
   const Attributes& attributes;
   std::size_t output_count = 1;
   const std::vector<GraphSource>* subgraphs = nullptr;
+
+  /// The attributes and subgraphs that have been read, as views of their own names.
+  mutable std::vector<std::string_view> read_names{};
 
   /// The attribute that is a graph. Throws `ModelError` if it is absent.
   const GraphSource& subgraph(std::string_view name) const;
@@ -31,6 +38,8 @@ struct Definition {
     if (found == attributes.end()) {
       return std::nullopt;
     }
+
+    read_names.push_back(found->first);
     if (const T* value = std::get_if<T>(&found->second)) {
       return *value;
     }
@@ -64,6 +73,12 @@ struct Definition {
 
   /// The position of a text attribute among `choices`, the first of which is the default.
   std::size_t choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+
+  /// For attributes that are valid, and cannot change a result.
+  void ignore(std::initializer_list<std::string_view> names) const;
+
+  /// Throws `UnsupportedError` if an attribute was neither read nor ignored.
+  void require_all_read() const;
 
   /// Text that is equal for two definitions exactly when they are the same.
   std::string identity() const;

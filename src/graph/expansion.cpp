@@ -108,6 +108,9 @@ Value* Expansion::input(std::size_t index) {
   if (!is_half(value->facts.dtype)) {
     return value;
   }
+  if (rounds_inputs_) {
+    return cast(value, DataType::float32);
+  }
   if (value->widened == nullptr) {
     value->widened = cast(value, DataType::float32);
   }

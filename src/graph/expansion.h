@@ -52,7 +52,8 @@ class Scope {
 ///
 /// Operators compute on float16 and bfloat16 in float32, without knowing it: such an input is seen
 /// as float32, and if the first float input was one, float32 outputs are rounded to its type. The
-/// next operator gets the result from before the rounding, so a chain rounds only at its end.
+/// next operator gets the result from before the rounding, so a chain rounds only at its end, or
+/// where an operator calls `round_inputs`.
 class Expansion {
  public:
   /// Expands one node, and returns a value for each of its outputs.
@@ -77,6 +78,10 @@ class Expansion {
   Value* exact_input(std::size_t index) const;
 
   const std::vector<Value*>& exact_inputs() const { return inputs_; }
+
+  /// Makes 16-bit inputs arrive with the range and precision of their type, still as float32. That
+  /// is for an operator whose result jumps, as a test's or a comparison's does.
+  void round_inputs() { rounds_inputs_ = true; }
 
   /// For a list of integers that older opsets give as an attribute. Null if it is neither.
   Value* input_or_attribute(std::size_t index, std::string_view name);
@@ -103,9 +108,11 @@ class Expansion {
   /// Gives all outputs by one node, whose operation is a `T` made from the definition.
   template <std::derived_from<Operation> T>
   void keep_as(std::vector<Value*> inputs) {
+    // Made even if the graph has its equal, since that is what reads the attributes.
+    auto operation = std::make_shared<const T>(definition_);
     const Operator* op = graph_.intern(definition_.identity(), [&] {
       return Operator{std::string(definition_.domain), std::string(definition_.type),
-                      definition_.opset, std::make_shared<const T>(definition_)};
+                      definition_.opset, std::move(operation)};
     });
     outputs_ = scope_.add_node(op, std::move(inputs), origin_, outputs_.size());
   }
@@ -143,6 +150,7 @@ class Expansion {
 
   /// The first float input that was read other than exactly, or the number of inputs.
   std::size_t first_float_input_;
+  bool rounds_inputs_ = false;
 };
 
 }  // namespace headrace

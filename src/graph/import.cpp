@@ -217,7 +217,7 @@ class Importer final : public Scope {
                                   context_.model.graph,
                                   [this](std::string_view name) { return find(name); }};
       const std::vector<Value*> results = context_.substitution == nullptr
-                                              ? Expansion::expand(*this, definition, inputs, origin)
+                                              ? imported.expand(*this)
                                               : context_.substitution->import(*this, imported);
 
       for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -257,6 +257,12 @@ std::string qualified_type(const NodeSource& node) {
 
 const std::string& name_of(const NodeSource& node) {
   return node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
+}
+
+std::vector<Value*> ImportedNode::expand(Scope& scope) const {
+  std::vector<Value*> outputs = Expansion::expand(scope, definition, inputs, &origin);
+  definition.require_all_read();
+  return outputs;
 }
 
 std::map<std::string, std::size_t> count_missing_operators(const ModelSource& source,

@@ -41,6 +41,9 @@ struct ImportedNode {
 
   /// Any value that is visible from there. The name must be a view of the source.
   std::function<Value*(std::string_view name)> find;
+
+  /// Gives it the registry's meaning, which must account for all its attributes.
+  std::vector<Value*> expand(Scope& scope) const;
 };
 
 /// Gives some of the file's nodes another meaning than the registry has for them.

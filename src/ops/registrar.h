@@ -16,6 +16,13 @@ class Registrar {
 
   Registrar in_domain(std::string_view domain) const { return Registrar(registries_, domain); }
 
+  /// A registrar for operators that `round_inputs`.
+  Registrar discontinuous() const {
+    Registrar result = *this;
+    result.rounds_inputs_ = true;
+    return result;
+  }
+
   /// `T` is made from the node's `Definition`.
   template <class T>
   void add(std::string_view type, int first_opset) {
@@ -31,6 +38,12 @@ class Registrar {
   }
 
   void add_expansion(std::string_view type, int first_opset, Expander expander) {
+    if (rounds_inputs_) {
+      expander = [plain = std::move(expander)](Expansion& node) {
+        node.round_inputs();
+        plain(node);
+      };
+    }
     registries_.operators.add(domain_, type, first_opset, std::move(expander));
   }
 
@@ -54,6 +67,7 @@ class Registrar {
 
   Registries& registries_;
   std::string_view domain_;
+  bool rounds_inputs_ = false;
 };
 
 }  // namespace headrace

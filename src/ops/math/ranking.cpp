@@ -186,6 +186,9 @@ void expand_top_k(Expansion& node) {
   Value* count = definition.opset < 10 ? node.integers({definition.required<std::int64_t>("k")})
                                        : node.input(1);
 
+  // Sorted results serve where any order will do.
+  definition.ignore({"sorted"});
+
   Value* indices =
       node.apply(Ranking({axis, definition.flag("largest", true)}), {node.input(0), count});
   node.set_outputs(
@@ -207,9 +210,9 @@ void expand_arg_extreme(Expansion& node) {
 
 void register_ranking(Registrar& registrar) {
   registrar.add_internal<Ranking>();
-  registrar.add_expansion("ArgMax", 1, &expand_arg_extreme);
-  registrar.add_expansion("ArgMin", 1, &expand_arg_extreme);
-  registrar.add_expansion("TopK", 1, &expand_top_k);
+  registrar.discontinuous().add_expansion("ArgMax", 1, &expand_arg_extreme);
+  registrar.discontinuous().add_expansion("ArgMin", 1, &expand_arg_extreme);
+  registrar.discontinuous().add_expansion("TopK", 1, &expand_top_k);
 }
 
 }  // namespace headrace

@@ -166,6 +166,9 @@ class IndexedMaxPool final : public Operation {
 };
 
 void expand_max_pool(Expansion& node) {
+  if (node.has_output(1)) {
+    node.round_inputs();
+  }
   Value* input = node.input(0);
   const DataType dtype = input->facts.dtype;
 
@@ -175,6 +178,8 @@ void expand_max_pool(Expansion& node) {
     return;
   }
 
+  // It concerns only the indices.
+  node.definition().ignore({"storage_order"});
   const Pool pool(node.definition(), Pooling::maximum);
   node.set_output(cast(node, node.apply(pool, {cast(node, input, DataType::float32)}), dtype));
 }

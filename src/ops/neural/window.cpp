@@ -47,8 +47,11 @@ WindowGeometry::WindowGeometry(const Definition& definition, bool is_transposed)
       strides_(parse_list(definition, "strides", 1)),
       dilations_(parse_list(definition, "dilations", 1)),
       pads_(padding_ == Padding::given ? parse_list(definition, "pads", 0) : List()),
-      output_padding_(parse_list(definition, "output_padding", 0)),
-      output_sizes_(is_transposed ? parse_list(definition, "output_shape", 0) : List()) {}
+      output_padding_(is_transposed ? parse_list(definition, "output_padding", 0) : List()),
+      output_sizes_(is_transposed ? parse_list(definition, "output_shape", 0) : List()) {
+  // Exporters leave them beside an `auto_pad`, which overrules them.
+  definition.ignore({"pads"});
+}
 
 std::string WindowGeometry::describe() const {
   return fmt::format("{} {} {} {} {} {} {} {} {}", is_transposed_, rounds_up_,

@@ -105,11 +105,12 @@ void register_activations(Registrar& registrar) {
   registrar.add_expansion("Mish", 18, &expand_activation<mish>);
   registrar.add_expansion("PRelu", 7, &expand_parametric_relu);
   registrar.add_expansion("Selu", 6, &expand_activation<selu>);
-  registrar.add_expansion("Shrink", 9, &expand_shrink);
+  registrar.discontinuous().add_expansion("Shrink", 9, &expand_shrink);
   registrar.add_expansion("Softplus", 1, &expand_activation<softplus>);
   registrar.add_expansion("Softsign", 1, &expand_activation<softsign>);
   registrar.add_expansion("Swish", 24, &expand_activation<swish>);
-  registrar.add_expansion("ThresholdedRelu", 10, &expand_activation<thresholded_relu>);
+  registrar.discontinuous().add_expansion("ThresholdedRelu", 10,
+                                          &expand_activation<thresholded_relu>);
 }
 
 }  // namespace headrace

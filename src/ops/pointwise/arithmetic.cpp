@@ -88,7 +88,7 @@ void register_arithmetic(Registrar& registrar) {
   registrar.add_expansion("Sub", 7, expand_to(Function::subtract));
   registrar.add_expansion("Mul", 7, expand_to(Function::multiply));
   registrar.add_expansion("Div", 7, expand_to(Function::divide));
-  registrar.add_expansion("Mod", 10, &expand_modulo);
+  registrar.discontinuous().add_expansion("Mod", 10, &expand_modulo);
   registrar.add_expansion("Pow", 7, &expand_power);
   registrar.add_expansion("Sum", 6, expand_variadic(Function::add));
   registrar.add_expansion("Min", 6, expand_variadic(Function::minimum));

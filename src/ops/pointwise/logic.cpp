@@ -52,13 +52,14 @@ void expand_bit_shift(Expansion& node) {
 }  // namespace
 
 void register_logic(Registrar& registrar) {
-  registrar.add_expansion("Equal", 7, expand_to(Function::equal));
-  registrar.add_expansion("Less", 7, expand_to(Function::less));
-  registrar.add_expansion("LessOrEqual", 12, expand_to(Function::less_or_equal));
-  registrar.add_expansion("Greater", 7, expand_mirrored(Function::less));
-  registrar.add_expansion("GreaterOrEqual", 12, expand_mirrored(Function::less_or_equal));
-  registrar.add_expansion("IsNaN", 9, &expand_is_nan);
-  registrar.add_expansion("IsInf", 10, &expand_is_infinite);
+  registrar.discontinuous().add_expansion("Equal", 7, expand_to(Function::equal));
+  registrar.discontinuous().add_expansion("Less", 7, expand_to(Function::less));
+  registrar.discontinuous().add_expansion("LessOrEqual", 12, expand_to(Function::less_or_equal));
+  registrar.discontinuous().add_expansion("Greater", 7, expand_mirrored(Function::less));
+  registrar.discontinuous().add_expansion("GreaterOrEqual", 12,
+                                          expand_mirrored(Function::less_or_equal));
+  registrar.discontinuous().add_expansion("IsNaN", 9, &expand_is_nan);
+  registrar.discontinuous().add_expansion("IsInf", 10, &expand_is_infinite);
   registrar.add_expansion("Not", 1, expand_to(Function::logical_not));
   registrar.add_expansion("And", 7, expand_to(Function::logical_and));
   registrar.add_expansion("Or", 7, expand_to(Function::logical_or));

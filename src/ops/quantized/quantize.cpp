@@ -193,7 +193,7 @@ void register_quantize(Registrar& registrar) {
   registrar.add_internal<AlignParameter>();
   registrar.add_expansion("DequantizeLinear", 10, &expand_dequantize);
   registrar.add<DynamicQuantize>("DynamicQuantizeLinear", 11);
-  registrar.add_expansion("QuantizeLinear", 10, &expand_quantize);
+  registrar.discontinuous().add_expansion("QuantizeLinear", 10, &expand_quantize);
 }
 
 }  // namespace headrace

@@ -61,7 +61,7 @@ void expand_nonzero(Expansion& node) {
 
 void register_nonzero(Registrar& registrar) {
   registrar.add_internal<TrueIndices>();
-  registrar.add_expansion("NonZero", 9, &expand_nonzero);
+  registrar.discontinuous().add_expansion("NonZero", 9, &expand_nonzero);
 }
 
 }  // namespace headrace

@@ -87,8 +87,8 @@ void expand_reverse_sequence(Expansion& node) {
 
 void register_patterns(Registrar& registrar) {
   registrar.add_expansion("EyeLike", 9, &expand_eye_like);
-  registrar.add_expansion("Hardmax", 1, &expand_hardmax);
-  registrar.add_expansion("OneHot", 9, &expand_one_hot);
+  registrar.discontinuous().add_expansion("Hardmax", 1, &expand_hardmax);
+  registrar.discontinuous().add_expansion("OneHot", 9, &expand_one_hot);
   registrar.add_expansion("ReverseSequence", 10, &expand_reverse_sequence);
   registrar.add_expansion("Trilu", 14, &expand_trilu);
 }

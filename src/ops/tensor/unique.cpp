@@ -117,7 +117,7 @@ void expand_unique(Expansion& node) {
 
 void register_unique(Registrar& registrar) {
   registrar.add_internal<Grouping>();
-  registrar.add_expansion("Unique", 11, &expand_unique);
+  registrar.discontinuous().add_expansion("Unique", 11, &expand_unique);
 }
 
 }  // namespace headrace
