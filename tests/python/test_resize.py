@@ -49,8 +49,7 @@ def test_filters_and_mappings(mapping, attributes):
     ]
     check_node("Resize", "x roi scales sizes", calls, ranked=False, **attributes)
 
-    # ONNX aligns corners with the size before it is rounded down, and ONNX Runtime after.
-    scales = np.float32([1, 1, 2, 3] if mapping == "align_corners" else [1, 1, 0.7, 2.5])
+    scales = np.float32([1, 1, 0.7, 2.5])
     check_node("Resize", "x roi scales", images(random), {"scales": scales}, **attributes)
 
 
@@ -103,6 +102,9 @@ def test_crops_and_fills_what_lies_outside(mode):
     }
     calls = images(np.random.default_rng(2))
     check_node("Resize", "x roi scales sizes", calls, constants, mode=mode, **attributes)
+
+    constants = {"roi": constants["roi"], "scales": np.float32([1, 1, 0.7, 2.5])}
+    check_node("Resize", "x roi scales", calls, constants, mode=mode, **attributes)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

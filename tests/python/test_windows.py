@@ -215,3 +215,26 @@ def test_float64_keeps_its_precision(operator):
     inputs = {"x": np.full((1, 1, 1), 1 + 2.0**-40), "w": np.full((1, 1, 1), 3.0)}
     model = hr.load(single_node(operator, "x w", inputs).SerializeToString())
     assert_same(model.run(inputs)["y0"], 3 * inputs["x"])
+
+
+@pytest.mark.parametrize("sizes", [(5, 7), (4, 6), (3, 5)])
+def test_max_unpool_undoes_a_pool_of_the_shape_that_it_is_given(sizes):
+    x = floats(np.random.default_rng(0), 2, 3, *sizes)
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    nodes = [
+        helper.make_node(
+            "MaxPool", ["x"], ["peaks", "places"], ceil_mode=sizes == (3, 5), **window
+        ),
+        helper.make_node("Shape", ["x"], ["shape"]),
+        helper.make_node("MaxUnpool", ["peaks", "places", "shape"], ["y"], **window),
+    ]
+    model = make_model(nodes, {"x": x}, {}, ["peaks", "y"])
+    peaks, y = hr.load(model.SerializeToString()).run({"x": x}).values()
+    np.testing.assert_array_equal(y, np.where(np.isin(x, peaks), x, 0))
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 2, 2), (2, 3, 0, 2), (0, 3)])
+def test_local_response_normalization_of_nothing(shape):
+    inputs = {"x": np.zeros(shape, np.float32)}
+    model = hr.load(single_node("LRN", "x", inputs, size=3).SerializeToString())
+    assert model.run(inputs)["y0"].shape == shape

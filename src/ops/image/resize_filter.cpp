@@ -34,6 +34,7 @@ ResizeFilter::ResizeFilter(const Definition& definition)
 float ResizeFilter::locate(const AxisResize& axis, std::int64_t output) const {
   const auto x = static_cast<float>(output);
   const auto last = static_cast<float>(axis.input - 1);
+  const auto last_output = static_cast<float>(axis.output - 1);
   const float half_pixel = (x + 0.5F) / axis.scale - 0.5F;
 
   switch (mapping_) {
@@ -43,11 +44,11 @@ float ResizeFilter::locate(const AxisResize& axis, std::int64_t output) const {
       // The middle of the output lies on that of the input.
       return static_cast<float>(axis.output) == axis.length
                  ? half_pixel
-                 : last / 2 + (x - static_cast<float>(axis.output - 1) / 2) / axis.scale;
+                 : last / 2 + (x - last_output / 2) / axis.scale;
     case Mapping::pytorch_half_pixel:
       return axis.output > 1 ? half_pixel : 0;
     case Mapping::align_corners:
-      return axis.output > 1 ? x * last / (axis.length - 1) : 0;
+      return axis.output > 1 ? x * last / last_output : 0;
     case Mapping::asymmetric:
       return x / axis.scale;
     case Mapping::half_pixel_for_nearest:
@@ -55,9 +56,8 @@ float ResizeFilter::locate(const AxisResize& axis, std::int64_t output) const {
     case Mapping::crop:
       break;
   }
-  return axis.output > 1
-             ? axis.start * last + x * (axis.end - axis.start) * last / (axis.length - 1)
-             : (axis.start + axis.end) / 2 * last;
+  return axis.output > 1 ? axis.start * last + x * (axis.end - axis.start) * last / last_output
+                         : (axis.start + axis.end) / 2 * last;
 }
 
 float ResizeFilter::nearest(float place, float scale) const {

@@ -11,7 +11,7 @@ struct AxisResize {
   std::int64_t output = 0;
   float scale = 1;
 
-  /// The output's size before it was rounded down, which is what corners are aligned with.
+  /// The output's size before it was rounded down.
   float length = 0;
 
   /// The part of the input to crop, as fractions.

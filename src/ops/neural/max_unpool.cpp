@@ -6,41 +6,32 @@
 namespace headrace {
 namespace {
 
-/// Inputs, dense: the values, and their indices into the shape `indexed`, which the output holds in
-/// its corner.
+/// Inputs, dense: the values, and their indices into the flattened output.
 class MaxUnpoolKernel {
  public:
-  MaxUnpoolKernel(const Shape& indexed, const Operands& operands)
-      : indexed_(indexed), count_(operands.input(0).element_count()), output_(operands.output()) {}
+  MaxUnpoolKernel(const NoParameters& /*parameters*/, const Operands& operands)
+      : count_(operands.input(0).element_count()), output_(operands.output()) {}
 
   void launch(const Launch& launch) const {
     const std::size_t bytes = size_of(output_.dtype);
-    const std::int64_t end = element_count(indexed_);
+    const std::int64_t end = output_.element_count();
     std::fill_n(launch.output(), output_.byte_count(), std::byte());
 
     for (std::int64_t element = 0; element < count_; ++element) {
-      std::int64_t index = launch.input<std::int64_t>(1)[element];
+      const std::int64_t index = launch.input<std::int64_t>(1)[element];
       if (index < 0 || index >= end) {
-        fail<InputError>("the index {} lies outside the shape {}", index, to_string(indexed_));
+        fail<InputError>("the index {} lies outside the shape {}", index, to_string(output_.shape));
       }
-
-      std::int64_t offset = 0;
-      for (std::size_t axis = indexed_.size(); axis-- > 0;) {
-        offset += index % indexed_[axis] * output_.strides[axis];
-        index /= indexed_[axis];
-      }
-      std::memcpy(launch.output() + offset * bytes, launch.input(0) + element * bytes, bytes);
+      std::memcpy(launch.output() + index * bytes, launch.input(0) + element * bytes, bytes);
     }
   }
 
  private:
-  Shape indexed_;
   std::int64_t count_;
   Layout output_;
 };
 
-/// As the standard has it, indices count through the shape that the attributes imply, even where
-/// input 2 asks for a larger one.
+/// Input 2, if there is one, is the shape that was pooled, which the attributes only roughly imply.
 class MaxUnpool final : public Operation {
  public:
   explicit MaxUnpool(const Definition& definition)
@@ -64,19 +55,19 @@ class MaxUnpool final : public Operation {
     }
 
     const Contents wanted = rule.contents(2).value_or(Contents(implied.size(), Dim::unknown()));
-    const auto holds = [](const Dim& size, const Dim& least) {
-      return !size.is_number() || !least.is_number() || size.value() >= least.value();
-    };
+    require_equal(std::ssize(wanted), std::ssize(implied), "the ranks of the output and the input");
+
     const Dims shape(wanted.begin(), wanted.end());
-    if (!std::ranges::equal(shape, implied, holds)) {
-      fail<InputError>("the output shape {} cannot hold {}", to_string(shape), to_string(implied));
+    const auto is_negative = [](const Dim& size) { return size.is_number() && size.value() < 0; };
+    if (std::ranges::any_of(shape, is_negative)) {
+      fail<InputError>("the output shape {} has a negative size", to_string(shape));
     }
     rule.set_shape(shape);
   }
 
   static void convert(Conversion& node, Emitter& emit) {
     node.set_outputs(emit.launch_on_host<MaxUnpoolKernel>(
-        "max_unpool", node.evaluate<&MaxUnpool::indexed_shape>("indexed_shape"),
+        "max_unpool", emit.constant(NoParameters()),
         {emit.dense(node.input(0)), emit.dense(node.input(1))}, node.output_shapes()));
   }
 
@@ -86,8 +77,6 @@ class MaxUnpool final : public Operation {
     const Dims sizes = geometry_.output_sizes(spatial_sizes(input), geometry_.declared_taps());
     return with_spatial_sizes(input[0], input[1], sizes);
   }
-
-  Shape indexed_shape(const Inference& rule) const { return to_shape(implied_shape(rule)); }
 
   WindowGeometry geometry_;
 };
