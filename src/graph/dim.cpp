@@ -218,6 +218,30 @@ Dim broadcast(const Dim& left, const Dim& right) {
   return table_of(left, right).intern(std::move(both));
 }
 
+bool zero_implies_zero(const Dim& size, const Dim& other) {
+  if (size == other || other == 0 || (size - 1).is_non_negative()) {
+    return true;
+  }
+  if (size.is_number() || size.is_unknown() || other.is_number() || other.is_unknown()) {
+    return false;
+  }
+
+  // A product is zero exactly if one of its factors is, and so is a broadcast.
+  const auto factors_of = [](const Expression& whole) {
+    if (whole.kind == Kind::broadcast) {
+      return whole.operands;
+    }
+    return whole.terms.size() == 1 ? whole.terms.begin()->first : Monomial();
+  };
+
+  if (const Monomial factors = factors_of(size.expression()); !factors.empty()) {
+    return std::ranges::all_of(factors,
+                               [&](const Dim& factor) { return zero_implies_zero(factor, other); });
+  }
+  return std::ranges::any_of(factors_of(other.expression()),
+                             [&](const Dim& factor) { return zero_implies_zero(size, factor); });
+}
+
 std::string to_string(const Dim& dim) {
   return dim.is_number() ? std::to_string(dim.value()) : "?";
 }

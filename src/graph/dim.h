@@ -69,6 +69,9 @@ inline bool surely_differ(const Dim& left, const Dim& right) {
   return left.is_number() && right.is_number() && left.value() != right.value();
 }
 
+/// Whether `other` is sure to be zero at every call where `size` is.
+bool zero_implies_zero(const Dim& size, const Dim& other);
+
 std::string to_string(const Dim& dim);
 
 /// Expressions are kept in a normal form, once each, so equal ones have one address.

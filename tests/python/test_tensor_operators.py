@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from reference import assert_close
+from reference import assert_close, check_against_reference
 from single_node import run_node
-from support import assert_same, load
+from support import assert_same, load, parse
 
 RANDOM = np.random.default_rng(0)
 
@@ -180,3 +180,28 @@ def test_constant_indices_that_are_expanded_for_a_call_are_not_recorded_in_each(
     result = model.run({"x": x}, observer=events.append)["y"]
     assert_same(result, np.ascontiguousarray(x[..., [2, 0, 1]]))
     assert "record_runs" not in {event.kernel for event in events}
+
+
+@pytest.mark.parametrize(
+    ("target", "calls"),
+    [
+        ("other, rest", [((3, 4), 2), ((3, 4), 0), ((0, 4), 2)]),
+        ("other, columns", [((3, 4), 3), ((3, 4), 0)]),
+        ("rest, other", [((3, 4), 6), ((3, 4), 0)]),
+        ("columns, rest", [((3, 4), 1), ((3, 0), 1)]),
+        ("half, rest", [((4, 3), 1), ((1, 3), 1)]),
+    ],
+)
+def test_reshape_reads_a_computed_zero_as_the_inputs_size(target, calls):
+    model = parse(f"""g (float[A, B] x, float[C] z) => (float[?, ?] y)
+        <int64[1] rest = {{-1}}, int64[1] two = {{2}}> {{
+          rows = Shape<end = 1>(x)
+          columns = Shape<start = 1>(x)
+          other = Shape(z)
+          half = Div(rows, two)
+          target = Concat<axis = 0>({target})
+          reshaped = Reshape(x, target)
+          y = Softmax(reshaped) }}""")
+    check_against_reference(
+        model, [{"x": floats(*shape), "z": floats(count)} for shape, count in calls]
+    )

@@ -4,16 +4,33 @@
 namespace headrace {
 namespace {
 
-/// A size that shape arithmetic computes is taken at its word, although at a call where it is zero
-/// ONNX reads it as "keep the input's". Such a call is refused if the two readings differ.
+/// Whether a size that shape arithmetic computes can stand for itself, although at a call where it
+/// is zero ONNX reads it as "keep the input's". Otherwise nothing is known of that axis at load.
+///
+/// It can if the input's size is then zero too. It also can if the input is then empty and no size
+/// is left open, since ONNX's reading is then an error, unless a second size is zero as well.
+bool stands_for_itself(const Dims& target, std::size_t axis, const std::optional<Dims>& input) {
+  const Dim& size = target[axis];
+  if (!input) {
+    return (size - 1).is_non_negative();
+  }
+
+  const auto is_zero_with = [&](const Dim& other) { return zero_implies_zero(size, other); };
+  if (axis >= input->size() || is_zero_with((*input)[axis])) {
+    return true;
+  }
+  return std::ranges::all_of(target, &Dim::is_non_negative) &&
+         (is_zero_with(product(*input)) || std::ranges::any_of(*input, is_zero_with));
+}
+
+/// For the sizes that were taken at their word.
 void require_one_reading(const PerAxis<bool>& is_computed, const Integers& target,
                          const Layout& input) {
   for (std::size_t axis = 0; axis < std::min(is_computed.size(), input.rank()); ++axis) {
     if (is_computed[axis] && target[axis] == 0 && input.shape[axis] != 0) {
       fail<InputError>(
-          "the computed size of axis {} is 0, which Reshape reads as the input's size, {}; this "
-          "needs optimize=False",
-          axis, input.shape[axis]);
+          "the empty shape {} cannot be reshaped with a 0 at axis {}, which would stand for {}",
+          to_string(input.shape), axis, input.shape[axis]);
     }
   }
 }
@@ -23,14 +40,14 @@ class Reshape final : public Reshaping {
   explicit Reshape(const Definition& definition) : allows_zero_(definition.flag("allowzero")) {}
 
   void convert(Conversion& node, Emitter& emit) const {
-    const Facts& input = node.node().inputs[0]->facts;
+    const std::optional<Dims>& input = node.node().inputs[0]->facts.shape;
+    const Contents contents = node.node().inputs[1]->facts.contents.value_or(Contents());
+    const Dims target(contents.begin(), contents.end());
 
     PerAxis<bool> is_computed;
-    for (const Dim& size : node.node().inputs[1]->facts.contents.value_or(Contents())) {
-      const std::size_t axis = is_computed.size();
-      const bool is_kept =
-          input.shape && axis < input.shape->size() && (*input.shape)[axis] == size;
-      is_computed.push_back(!size.is_number() && size.is_non_negative() && !is_kept);
+    for (std::size_t axis = 0; input && axis < std::min(target.size(), input->size()); ++axis) {
+      is_computed.push_back(!target[axis].is_number() && stands_for_itself(target, axis, input) &&
+                            !zero_implies_zero(target[axis], (*input)[axis]));
     }
 
     if (!allows_zero_ && std::ranges::count(is_computed, true) > 0) {
@@ -70,7 +87,8 @@ class Reshape final : public Reshaping {
         size = input ? (*input)[axis] : Dim::unknown();
       } else if (size.is_number() && size.value() < 0) {
         refuse();
-      } else if (!size.is_non_negative()) {
+      } else if (!size.is_non_negative() ||
+                 !(size.is_number() || allows_zero_ || stands_for_itself(target, axis, input))) {
         size = Dim::unknown();
       }
     }
