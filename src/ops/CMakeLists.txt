@@ -98,6 +98,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   quantized/integer_result.cpp
   sequence/join.cpp
   shape/pieces.cpp
+  signal/fft.cpp
   transformer/heads.cpp
   USES kissfft::headers
 )

@@ -17,7 +17,7 @@ def joined(signal):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("length", [1, 2, 7, 12, 97, 400])
+@pytest.mark.parametrize("length", [1, 2, 7, 12, 47, 53, 97, 106, 400])
 @pytest.mark.parametrize("axis", [1, -2])
 def test_transforms_cut_or_pad_their_input(dtype, length, axis):
     signal = Random().floats(2, 12, 9, 2, dtype=dtype)
@@ -58,6 +58,31 @@ def test_a_bin_that_cancels_has_a_phase_and_no_magnitude():
 
     assert np.arctan(imaginary / real).tolist() == [0, 0, 0]
     assert np.sqrt(real**2 + imaginary**2).tolist() == [4, 0, 0]
+
+
+def exported_phase(spectrum):
+    """atan2, as PyTorch's exporter spells it."""
+    real, imaginary = np.moveaxis(spectrum, -1, 0)
+    angle = np.arctan(imaginary / real)
+    return np.where(real < 0, np.where(imaginary > 0, angle + np.pi, angle - np.pi), angle)
+
+
+@pytest.mark.parametrize("length", [4, 20, 21, 106])
+@pytest.mark.parametrize("size", [1e-20, 1, 1e20])
+def test_a_negative_real_bin_has_the_phase_plus_pi(length, size):
+    signal = Random().floats(40, length, 1) * np.float32(size)
+    expected = np.angle(np.fft.rfft(joined(signal)).round(12 - int(np.log10(size))) + 0j)
+    assert (expected == np.pi).sum() > 10
+
+    frames = run_node("STFT", signal, np.array(1), None, np.array(length))
+    for spectrum in (frames[:, 0], run_node("DFT", signal, onesided=1)):
+        np.testing.assert_allclose(exported_phase(spectrum), expected, atol=1e-5)
+
+
+def test_a_long_transform_of_prime_length():
+    signal = Random().floats(1, 200_003, 2, dtype=np.float64)
+    expected = parts(np.fft.fft(joined(signal)), np.float64)
+    np.testing.assert_allclose(run_node("DFT", signal), expected, atol=1e-9)
 
 
 def test_silence_has_no_spectrum():

@@ -1,15 +1,14 @@
-#include <kissfft.hh>
+#include <limits>
 
 #include "base/checkpoint.h"
 #include "base/elements.h"
 #include "base/memory_budget.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
+#include "ops/signal/fft.h"
 
 namespace headrace {
 namespace {
-
-using Complex = std::complex<double>;
 
 struct FourierParameters {
   std::size_t axis = 0;
@@ -32,18 +31,23 @@ class FourierKernel {
     signals_.pop_back();
   }
 
-  std::size_t workspace_bytes() const { return 2 * parameters_.length * sizeof(Complex); }
+  std::size_t workspace_bytes() const {
+    return (2 * parameters_.length + plan_.scratch_size()) * sizeof(Complex);
+  }
 
   void launch(const Launch& launch) const {
     // A plan writes to scratch memory of its own, so concurrent calls cannot share one.
-    const kissfft<double> plan = plan_;
+    const Fft plan = plan_;
     auto* signal = reinterpret_cast<Complex*>(launch.workspace);
     Complex* transformed = signal + parameters_.length;
 
     for_each_index(signals_, [&](const Shape& index) {
       checkpoint();
       read(launch.input<T>(0) + offset_of(index, input_.strides), signal);
-      plan.transform(signal, transformed);
+      plan.transform(signal, transformed, transformed + parameters_.length);
+      if (!parameters_.is_inverse && input_.shape.back() == 1) {
+        settle_phases(signal, transformed);
+      }
       write(transformed, launch.output<T>() + offset_of(index, output_.strides));
     });
   }
@@ -67,6 +71,37 @@ class FourierKernel {
     }
   }
 
+  /// Makes the phases of a real signal's bins those that PyTorch's atan2 gives.
+  ///
+  /// Its exporters spell that as `atan(imaginary / real)`, and where the real part is negative add
+  /// pi if `imaginary > 0` and else subtract it. So a negative real bin would get -pi for +pi, and
+  /// a bin that cancels NaN for 0. The zero at fault becomes a positive number, far below the
+  /// transform's own rounding. Silence still gives zeros.
+  void settle_phases(const Complex* signal, Complex* spectrum) const {
+    const std::int64_t length = parameters_.length;
+
+    double peak = 0;
+    for (const Complex& sample : std::span(signal, length)) {
+      peak = std::max(peak, std::abs(sample.real()));
+    }
+    if (peak == 0 || !std::isfinite(peak)) {
+      return;
+    }
+
+    const double tiny = std::max<double>(peak * 0x1p-80, std::numeric_limits<T>::denorm_min());
+    for (std::int64_t index = 0; index < output_.shape[parameters_.axis]; ++index) {
+      Complex& bin = spectrum[index];
+
+      // The first and the middle bin are real, but for rounding of either sign.
+      if (index == 0 || 2 * index == length || static_cast<T>(bin.imag()) == 0) {
+        bin.imag(bin.real() < 0 ? tiny : 0);
+      }
+      if (static_cast<T>(bin.real()) == 0) {
+        bin.real(bin.imag() == 0 ? tiny : 0);
+      }
+    }
+  }
+
   void write(const Complex* transformed, T* output) const {
     const double divisor = parameters_.is_inverse ? static_cast<double>(parameters_.length) : 1;
 
@@ -83,7 +118,7 @@ class FourierKernel {
   Layout input_;
   Layout output_;
   Shape signals_;
-  kissfft<double> plan_;
+  Fft plan_;
 };
 
 /// DFT. Inputs: the signals, optionally the length, and the axis.
@@ -158,9 +193,12 @@ class Fourier final : public Operation {
   }
 
   FourierParameters parameters(const Inference& rule) const {
-    // For the plan's table, and a launch's copy of it.
-    MemoryBudget::require_room(length_of(rule).value(), 2 * sizeof(Complex));
-    return {axis_of(rule), length_of(rule).value(), is_inverse_, is_one_sided_};
+    const std::int64_t length = length_of(rule).value();
+    check_sizes({length});
+
+    // For the plan's tables, and a launch's copy of them.
+    MemoryBudget::require_room(Fft::most_numbers(length), 2 * sizeof(Complex));
+    return {axis_of(rule), length, is_inverse_, is_one_sided_};
   }
 
   bool is_inverse_;
@@ -229,20 +267,6 @@ class SignalFrames final : public Operation {
   }
 };
 
-/// Exporters spell a phase as atan(imaginary / real), and rely on rounding noise to keep that from
-/// 0 / 0. Our transform is exact enough for a bin to cancel, and one NaN ruins a vocoder's whole
-/// sound. So each real part gets an error that is far below that of the transform itself, and is
-/// likewise in proportion to the frame: silence still gives zeros.
-Value* with_rounding_noise(Expansion& node, Value* spectrum, Value* frames) {
-  if (spectrum->facts.dtype != DataType::float32) {
-    return spectrum;
-  }
-
-  Value* peak = node.apply("ReduceMax", {node.apply("Abs", {frames}), node.integers({-2, -1})});
-  Value* share = node.constant(Tensor::from(std::vector{0x1p-80F, 0.0F}, {2}));
-  return apply(node, Function::add, {spectrum, apply(node, Function::multiply, {peak, share})});
-}
-
 void expand_stft(Expansion& node) {
   Value* window = node.optional_input(2);
   Value* length = node.optional_input(3);
@@ -259,9 +283,8 @@ void expand_stft(Expansion& node) {
     frames = apply(node, Function::multiply, {frames, column});
   }
 
-  Value* spectrum =
-      node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}});
-  node.set_output(with_rounding_noise(node, spectrum, frames));
+  node.set_output(
+      node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}}));
 }
 
 }  // namespace
