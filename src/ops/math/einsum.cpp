@@ -1,4 +1,5 @@
 #include <cctype>
+#include <numeric>
 
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
@@ -46,6 +47,55 @@ Labels parse_term(std::string term, std::size_t ellipsis_rank) {
   return dots == std::string::npos ? term : term.insert(dots, ellipsis_labels(ellipsis_rank));
 }
 
+bool has_ellipsis(const std::string& term) {
+  return term.find("...") != std::string::npos;
+}
+
+/// The axes that "..." stands for in one operand, whose rank may be open.
+class Ellipsis {
+ public:
+  Ellipsis(Expansion& node, const std::string& term, Operand& operand)
+      : node_(&node),
+        operand_(&operand),
+        before_(static_cast<std::int64_t>(term.find("..."))),
+        after_(std::ssize(term) - before_ - 3) {}
+
+  bool has_rank() const { return operand_->value->facts.shape.has_value(); }
+
+  Value* sizes() const {
+    return sizes_of(*node_, operand_->value, before_,
+                    after_ == 0 ? std::int64_t{max_rank} : -after_);
+  }
+
+  /// Broadcasts those axes to `shape`, and makes them one of the size `count`.
+  void merge(Value* shape, Value* count) const {
+    Expansion& node = *node_;
+    Value* leading = sizes_from(0, before_);
+    Value* trailing = sizes_from(-after_, after_);
+
+    Value* missing = sizes_of(node, shape) - sizes_of(node, sizes());
+    Value* ones = node.apply("Expand", {node.integers({1}), missing});
+    Value* aligned = reshaped(node, operand_->value, {leading, ones, sizes(), trailing});
+    Value* whole = node.apply("Expand", {aligned, joined(node, {leading, shape, trailing})});
+    operand_->value = reshaped(node, whole, {leading, count, trailing});
+  }
+
+ private:
+  /// Unlike a slice of the shape, this has a length that is known at load.
+  Value* sizes_from(std::int64_t first, std::int64_t count) const {
+    Integers axes(count);
+    std::iota(axes.begin(), axes.end(), first);
+    return node_->apply("Gather", {sizes_of(*node_, operand_->value), node_->integers(axes)});
+  }
+
+  Expansion* node_;
+  Operand* operand_;
+
+  /// The numbers of letters around it.
+  std::int64_t before_;
+  std::int64_t after_;
+};
+
 class Einsum {
  public:
   explicit Einsum(Expansion& node) : node_(node) {}
@@ -58,7 +108,17 @@ class Einsum {
       const Labels needed = labels_needed_after(index);
       result = contract(result, prepare(operands_[index], needed + result.labels), needed);
     }
-    return transpose(result, output_);
+
+    Value* value = transpose(result, output_);
+    const std::size_t place = output_.find(ellipsis_labels(1));
+    if (merged_sizes_ == nullptr || place == Labels::npos) {
+      return value;
+    }
+
+    const auto merged = static_cast<std::int64_t>(place);
+    return reshaped(
+        node_, value,
+        {sizes_of(node_, value, 0, merged), merged_sizes_, sizes_of(node_, value, merged + 1)});
   }
 
  private:
@@ -70,15 +130,21 @@ class Einsum {
     require_equal(std::ranges::count(inputs, ','), std::ssize(node_.exact_inputs()),
                   "the numbers of terms and inputs");
 
+    std::vector<std::string> terms;
+    for (std::size_t start = 0; start < inputs.size(); start = inputs.find(',', start) + 1) {
+      terms.push_back(inputs.substr(start, inputs.find(',', start) - start));
+      operands_.push_back({node_.input(operands_.size()), {}});
+    }
+    merge_open_ellipses(terms);
+
     Labels all;
     std::size_t ellipsis_rank = 0;
-    for (std::size_t start = 0; start < inputs.size(); start = inputs.find(',', start) + 1) {
-      const std::string term = inputs.substr(start, inputs.find(',', start) - start);
-      Value* value = node_.input(operands_.size());
-      const std::size_t rank = rank_of_ellipsis(term, *value);
+    for (std::size_t index = 0; index < terms.size(); ++index) {
+      Operand& operand = operands_[index];
+      const std::size_t rank = rank_of_ellipsis(terms[index], *operand.value);
 
-      operands_.push_back({value, parse_term(term, rank)});
-      all += operands_.back().labels;
+      operand.labels = parse_term(terms[index], rank);
+      all += operand.labels;
       ellipsis_rank = std::max(ellipsis_rank, rank);
     }
 
@@ -98,12 +164,38 @@ class Einsum {
     }
   }
 
-  static std::size_t rank_of_ellipsis(const std::string& term, const Value& value) {
-    if (term.find("...") == std::string::npos) {
+  /// Labels cannot be given to axes whose number is open. If that holds for any "...", all are
+  /// broadcast together and become one axis.
+  void merge_open_ellipses(const std::vector<std::string>& terms) {
+    std::vector<Ellipsis> ellipses;
+    for (std::size_t index = 0; index < terms.size(); ++index) {
+      if (has_ellipsis(terms[index])) {
+        ellipses.emplace_back(node_, terms[index], operands_[index]);
+      }
+    }
+    if (std::ranges::all_of(ellipses, &Ellipsis::has_rank)) {
+      return;
+    }
+
+    Value* broadcast = node_.constant(make_scalar(DataType::boolean, 0));
+    for (const Ellipsis& ellipsis : ellipses) {
+      broadcast = node_.apply("Expand", {broadcast, ellipsis.sizes()});
+    }
+
+    merged_sizes_ = sizes_of(node_, broadcast);
+    Value* count =
+        node_.apply("Unsqueeze", {node_.apply("Size", {broadcast}), node_.integers({0})});
+    for (const Ellipsis& ellipsis : ellipses) {
+      ellipsis.merge(merged_sizes_, count);
+    }
+  }
+
+  std::size_t rank_of_ellipsis(const std::string& term, const Value& value) const {
+    if (!has_ellipsis(term)) {
       return 0;
     }
-    if (!value.facts.shape) {
-      fail<UnsupportedError>("'...' for an input of unknown rank is not supported");
+    if (merged_sizes_ != nullptr) {
+      return 1;
     }
     const std::size_t letters = term.size() - 3;
     return std::max(value.facts.shape->size(), letters) - letters;
@@ -170,6 +262,27 @@ class Einsum {
                     {sizes(operand, batch), count(operand, rows), count(operand, columns)});
   }
 
+  static Dim size_of_label(const Operand& operand, char label) {
+    const std::optional<Dims>& shape = operand.value->facts.shape;
+    return shape && shape->size() == operand.labels.size() ? (*shape)[operand.labels.find(label)]
+                                                           : Dim::unknown();
+  }
+
+  /// Repeats those of these axes that may have the size 1 where the other operand's do not. A
+  /// product broadcasts its batch axes, but not the ones that it sums over.
+  Operand repeated_like(Operand operand, const Operand& other, const Labels& labels) {
+    for (const char label : labels) {
+      const Dim size = size_of_label(operand, label);
+      if (size != size_of_label(other, label) && !surely_differ(size, 1)) {
+        const Integers ones(operand.labels.size() - operand.labels.find(label) - 1, 1);
+        operand.value = node_.apply(
+            "Expand",
+            {operand.value, joined(node_, {sizes(other, {label}), node_.integers(ones)})});
+      }
+    }
+    return operand;
+  }
+
   Operand contract(const Operand& left, const Operand& right, const Labels& needed) {
     const Labels shared = filter(left.labels, right.labels, true);
     const Labels batch = filter(shared, needed, true);
@@ -177,8 +290,9 @@ class Einsum {
     const Labels rows = filter(left.labels, shared, false);
     const Labels columns = filter(right.labels, shared, false);
 
-    Value* product = node_.apply("MatMul", {as_matrices(left, batch, rows, depth),
-                                            as_matrices(right, batch, depth, columns)});
+    Value* product = node_.apply(
+        "MatMul", {as_matrices(repeated_like(left, right, depth), batch, rows, depth),
+                   as_matrices(repeated_like(right, left, depth), batch, depth, columns)});
     return {reshaped(node_, product,
                      {sizes_of(node_, product, 0, -2), sizes(left, rows), sizes(right, columns)}),
             batch + rows + columns};
@@ -187,6 +301,9 @@ class Einsum {
   Expansion& node_;
   std::vector<Operand> operands_;
   Labels output_;
+
+  /// The shape that "..." stands for, if it was made one axis.
+  Value* merged_sizes_ = nullptr;
 };
 
 }  // namespace
