@@ -48,6 +48,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/pointwise.cpp
   simd/row_product.cpp
   simd/rows.cpp
+  simd/subnormals.cpp
   simd/taps.cpp
   simd/thin_products.cpp
   simd/winograd.cpp

@@ -219,6 +219,19 @@ void AttentionKernel::attend(const Launch& launch, const Head& head, Range rows,
 
   values_.multiply(rows.count, scratch.scores, head.values, scratch.sums, scratch.rounded_rows);
 
+  // A sum can overflow where the mean would not. Such a row divides its weights first instead.
+  if (!row_routines_->are_finite({rows.count, values_.columns()}, scratch.sums)) {
+    for (std::int64_t row = 0; row < rows.count; ++row) {
+      if (!row_routines_->are_finite({1, values_.columns()}, scratch.sums.from(row, 0))) {
+        const Tile weights = scratch.scores.from(row, 0);
+        const std::array<ConstTile, 2> factors = {weights, one_per_row(&reciprocals[row], 0)};
+        multiply_({1, keys}, factors.data(), weights);
+        reciprocals[row] = 1;
+      }
+    }
+    values_.multiply(rows.count, scratch.scores, head.values, scratch.sums, scratch.rounded_rows);
+  }
+
   rows_.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {
     const std::int64_t first = run.first - rows.first;
     const std::array<ConstTile, 2> factors = {scratch.sums.from(first, 0),

@@ -27,7 +27,7 @@ ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window
       group_(group),
       channels_(operands.input(0).shape.back() / group.channels * group.filters),
       most_run_pixels_(next_multiple(run_floats / (channels_ + 1) + 1, pixel_multiple)),
-      routine_(simd::channelwise_routine(combination, window_.width, group)),
+      routine_(simd::channelwise_routine(combination, window_, group)),
       prefetches_(operands.input(0).element_count() * float_bytes > second_level_cache_bytes()),
       joins_pixels_(combination != simd::Combination::weighted_sum && channels_ < line_floats &&
                     window_.width.stride == 1 && window_.width.step == channels_) {

@@ -1,7 +1,6 @@
 #include "cpu/depthwise_convolution.h"
 
 #include "cpu/pack_filters.h"
-#include "cpu/subnormals.h"
 
 namespace headrace::cpu {
 namespace {
@@ -27,7 +26,6 @@ DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& paramete
 
 void DepthwiseConvolution::launch(const Launch& launch) const {
   sums_.share([&](Range pixels) {
-    const FlushSubnormals flushing;
     Epilogue::Steps storage;
 
     sums_.combine(

@@ -18,6 +18,10 @@ LoopNest row_loops(const Operands& operands) {
   return {axes_between(output.shape, 0, batch_rank + 1), strides};
 }
 
+std::int64_t matrix_count(const Layout& packed) {
+  return element_count(axes_between(packed.shape, 0, packed.rank() - 1));
+}
+
 }  // namespace
 
 MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& operands)
@@ -29,13 +33,28 @@ MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& o
                 .depth = operands.input(left).shape.back(),
                 .columns = operands.output().shape.back()},
                operands.input(right).dtype, Epilogue(parameters.epilogue, operands),
-               operands.threads) {}
+               operands.threads),
+      packs_right_(
+          PackMatrixKernel::leaves_dense(matrix_count(operands.input(right)), product_.panels())) {
+  if (packs_right_) {
+    product_.reserve_scratch(product_.panels().word_count());
+  }
+}
 
 void MatMulKernel::launch(const Launch& launch) const {
   product_.run(launch, [&](const BlockedProduct::Task& task) {
     const LoopNest::Offsets offsets = matrices_.offsets_at(task.matrix);
     const float* rows = launch.input<float>(left) + offsets[left] / float_bytes;
     const float* packed = launch.input<float>(right) + offsets[right] / float_bytes;
+
+    if (packs_right_) {
+      const Panels& panels = product_.panels();
+      panels.pack(0,
+                  {reinterpret_cast<const std::byte*>(packed),
+                   panels.columns().total() * float_bytes, float_bytes},
+                  task.scratch);
+      packed = task.scratch;
+    }
 
     product_.multiply(task, 0, packed, [&](Range depth) {
       return product_.left_in_place(task, rows, rows_.strides[left] / float_bytes, depth);

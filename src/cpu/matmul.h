@@ -10,10 +10,14 @@ namespace headrace::cpu {
 
 class PackMatrixKernel {
  public:
-  /// The batch axes, then one axis that holds a matrix's `Panels`.
+  /// Whether so many matrices would waste too much memory as panels, whose rows are whole vectors.
+  /// They are then stored as dense float32, and a product packs each just before its use.
+  static bool leaves_dense(std::int64_t matrices, const Panels& panels);
+
+  /// The batch axes, then one axis that holds a matrix's `Panels`, or its dense rows.
   static Layout stored_layout(const Layout& dense);
 
-  PackMatrixKernel(const NoParameters& parameters, const Operands& operands);
+  PackMatrixKernel(const PackParameters& parameters, const Operands& operands);
 
   void launch(const Launch& launch) const;
 
@@ -22,6 +26,7 @@ class PackMatrixKernel {
   LoopNest matrices_;
   std::int64_t row_stride_;
   std::int64_t column_stride_;
+  bool holds_weights_;
   SharedWork work_;
 };
 
@@ -39,6 +44,7 @@ class MatMulKernel {
   LoopNest::Axis rows_;
 
   BlockedProduct product_;
+  bool packs_right_;
 };
 
 }  // namespace headrace::cpu

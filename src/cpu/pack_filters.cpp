@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cpu/loop_nest.h"
+#include "cpu/simd/subnormals.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
@@ -53,8 +54,9 @@ std::int64_t PackFiltersKernel::packed_columns(const Layout& stored) {
              : stored.shape[2] * depth / (panels.rows_for(depth) * elements_per_word(stored.dtype));
 }
 
-PackFiltersKernel::PackFiltersKernel(const NoParameters& /*parameters*/, const Operands& operands)
-    : joins_groups_(is_joined(operands.input(0).shape, operands.output().dtype)),
+PackFiltersKernel::PackFiltersKernel(const PackParameters& parameters, const Operands& operands)
+    : holds_weights_(parameters.holds_weights),
+      joins_groups_(is_joined(operands.input(0).shape, operands.output().dtype)),
       channels_(operands.input(0).shape[channel_axis]),
       taps_(taps_of(operands.input(0).shape)),
       panels_(panels_of(operands.input(0).shape, operands.output().dtype)),
@@ -118,6 +120,10 @@ void PackFiltersKernel::reorder(const float* filters, std::int64_t panel, float*
         ++channel;
       }
     }
+  }
+
+  if (holds_weights_) {
+    simd::flush_negligible_weights({depth, width}, float_tile(target, stride));
   }
 }
 

@@ -20,7 +20,7 @@ class PackFiltersKernel {
   /// The filters of a group that such a layout has room for, in whole vectors.
   static std::int64_t packed_columns(const Layout& stored);
 
-  PackFiltersKernel(const NoParameters& parameters, const Operands& operands);
+  PackFiltersKernel(const PackParameters& parameters, const Operands& operands);
 
   std::size_t workspace_bytes() const { return work_.threads() * slot_floats() * float_bytes; }
 
@@ -35,6 +35,7 @@ class PackFiltersKernel {
   /// Writes a panel's steps as float32 rows.
   void reorder(const float* filters, std::int64_t panel, float* target, std::int64_t stride) const;
 
+  bool holds_weights_;
   bool joins_groups_;
   std::int64_t channels_;
   std::int64_t taps_;

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "cpu/matmul.h"
+#include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
 namespace {
@@ -11,15 +12,27 @@ Panels panels_of(const Shape& shape, DataType dtype) {
 
 }  // namespace
 
+bool PackMatrixKernel::leaves_dense(std::int64_t matrices, const Panels& panels) {
+  // Up to 1 MiB, the padding costs less than packing again would.
+  constexpr std::int64_t most_padded_words = 1 << 18;
+  return matrices > 2 && 2 * panels.columns().total() <= panels.multiplier().lanes &&
+         matrices * panels.word_count() > most_padded_words;
+}
+
 Layout PackMatrixKernel::stored_layout(const Layout& dense) {
+  const Panels panels = panels_of(dense.shape, dense.dtype);
   Shape shape = axes_between(dense.shape, 0, dense.rank() - 2);
-  shape.push_back(panels_of(dense.shape, dense.dtype).word_count() *
-                  elements_per_word(dense.dtype));
+
+  const std::int64_t words = leaves_dense(element_count(shape), panels)
+                                 ? panels.depth() * panels.columns().total()
+                                 : panels.word_count();
+  shape.push_back(words * elements_per_word(dense.dtype));
   return Layout::dense(dense.dtype, shape);
 }
 
-PackMatrixKernel::PackMatrixKernel(const NoParameters& /*parameters*/, const Operands& operands)
-    : panels_(panels_of(operands.input(0).shape, operands.output().dtype)) {
+PackMatrixKernel::PackMatrixKernel(const PackParameters& parameters, const Operands& operands)
+    : panels_(panels_of(operands.input(0).shape, operands.output().dtype)),
+      holds_weights_(parameters.holds_weights) {
   const Layout& input = operands.input(0);
   const std::array strides = {byte_strides(input, input.rank())};
 
@@ -32,13 +45,26 @@ PackMatrixKernel::PackMatrixKernel(const NoParameters& /*parameters*/, const Ope
 }
 
 void PackMatrixKernel::launch(const Launch& launch) const {
+  const bool stays_dense = leaves_dense(matrices_.count(), panels_);
+  const Extent extent{panels_.depth(), panels_.columns().total()};
+  const CopyRoutine copy = copy_routine(float_bytes);
+
   work_.run([&](Range range, int /*slot*/) {
     for (std::int64_t item = range.first; item < range.end(); ++item) {
       const std::int64_t matrix = item / panels_.count();
       const ConstTile source{launch.input(0) + matrices_.offsets_at(matrix)[0], row_stride_,
                              column_stride_};
-      panels_.pack(item % panels_.count(), source,
-                   launch.output<float>() + matrix * panels_.word_count());
+      if (stays_dense) {
+        copy(extent, source,
+             float_tile(launch.output<float>(), extent.columns).from(matrix * extent.rows, 0));
+        continue;
+      }
+
+      float* packed = launch.output<float>() + matrix * panels_.word_count();
+      panels_.pack(item % panels_.count(), source, packed);
+      if (holds_weights_) {
+        panels_.flush_negligible(item % panels_.count(), packed);
+      }
     }
   });
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "cpu/simd/subnormals.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
@@ -56,6 +57,14 @@ void Panels::pack_rounded(std::int64_t panel, const ConstTile& steps, float* sta
   std::fill(start + divide_up(depth_, 2) * words, start + rows_for(depth_) * words, 0.0F);
 }
 
+void Panels::flush_negligible(std::int64_t panel, float* packed) const {
+  // The instructions for bfloat16 take subnormal numbers for zero by themselves.
+  if (rounding_ == nullptr) {
+    simd::flush_negligible_weights({depth_, width(panel)},
+                                   float_tile(packed + offset(panel), width(panel)));
+  }
+}
+
 const float* Panels::unpack(std::int64_t panel, const float* packed, float* scratch) const {
   const float* start = packed + offset(panel);
   if (rounding_ == nullptr) {
@@ -69,13 +78,6 @@ const float* Panels::unpack(std::int64_t panel, const float* packed, float* scra
                    [step](float pair) { return step_of_pair(pair, step); });
   }
   return scratch;
-}
-
-float Panels::element(const float* packed, std::int64_t step, std::int64_t column) const {
-  const std::int64_t panel = column / columns_.piece_size();
-  const float* words = packed + offset(panel) + column - columns_[panel].first;
-  return rounding_ == nullptr ? words[step * width(panel)]
-                              : step_of_pair(words[step / 2 * width(panel)], step);
 }
 
 std::int64_t Panels::left_words(Extent extent) const {

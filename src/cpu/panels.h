@@ -52,11 +52,11 @@ class Panels {
   /// Stores one panel of `matrix`, which has any strides, in its place in `packed`.
   void pack(std::int64_t panel, const ConstTile& matrix, float* packed) const;
 
+  /// For a panel of weights, once it is packed.
+  void flush_negligible(std::int64_t panel, float* packed) const;
+
   /// A panel's steps as dense float32 rows, which are in `scratch` unless they were that already.
   const float* unpack(std::int64_t panel, const float* packed, float* scratch) const;
-
-  /// One element of a packed matrix.
-  float element(const float* packed, std::int64_t step, std::int64_t column) const;
 
   /// In words, to a step of a prepared row.
   std::int64_t left_offset(std::int64_t step) const {

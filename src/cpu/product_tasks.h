@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "cpu/matrix_unit.h"
-#include "cpu/subnormals.h"
 #include "cpu/thread_pool.h"
 
 namespace headrace::cpu {
@@ -69,11 +68,10 @@ class ProductTasks {
 
   std::int64_t most_rows() const { return row_blocks_.piece_size(); }
 
-  /// Calls `body(task, slot)` for each task, with subnormal numbers taken for zero.
+  /// Calls `body(task, slot)` for each task.
   template <class Body>
   void run(const Body& body) const {
     const auto run_share = [&](std::int64_t share, int slot) {
-      const FlushSubnormals flushing;
       const MatrixUnit matrix_unit(uses_matrix_unit_);
       const Range tasks = shares_[share];
       for (std::int64_t index = tasks.first; index < tasks.end(); ++index) {

@@ -1,7 +1,6 @@
 #include "cpu/recurrence.h"
 
 #include "base/errors.h"
-#include "cpu/subnormals.h"
 #include "cpu/thread_pool.h"
 
 namespace headrace::cpu {
@@ -153,7 +152,6 @@ class RecurrenceKernel::Task {
     }
 
     const auto task = [&](std::int64_t index, int /*slot*/) {
-      const FlushSubnormals flush;
       const Range share = shares.panels[index];
       multiply_share(states, {shares.first_panel + share.first, share.count}, products);
     };
@@ -287,7 +285,6 @@ void RecurrenceKernel::launch(const Launch& launch) const {
   }
 
   const auto run_task = [&](std::int64_t task, int slot) {
-    const FlushSubnormals flush;
     float* memory = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
     Task(*this, launch, task / samples_.count(), samples_[task % samples_.count()], memory).run();
   };

@@ -1,6 +1,5 @@
 #include "cpu/transposed_convolution.h"
 
-#include "cpu/subnormals.h"
 #include "cpu/tile_routines.h"
 
 namespace headrace::cpu {
@@ -46,9 +45,10 @@ Layout PackTransposedFiltersKernel::stored_layout(const Layout& dense) {
                         next_multiple(shape[filter_axis], simd::multiplier().lanes)});
 }
 
-PackTransposedFiltersKernel::PackTransposedFiltersKernel(const NoParameters& /*parameters*/,
+PackTransposedFiltersKernel::PackTransposedFiltersKernel(const PackParameters& parameters,
                                                          const Operands& operands)
-    : groups_(with_depthwise_joined(operands.input(0).shape)[group_axis]),
+    : holds_weights_(parameters.holds_weights),
+      groups_(with_depthwise_joined(operands.input(0).shape)[group_axis]),
       filters_(with_depthwise_joined(operands.input(0).shape)[filter_axis]),
       row_taps_(operands.input(0).shape.back()),
       lines_(element_count(
@@ -78,6 +78,10 @@ void PackTransposedFiltersKernel::launch(const Launch& launch) const {
           }
         }
       }
+    }
+
+    for (std::int64_t panel = 0; holds_weights_ && panel < panels_.count(); ++panel) {
+      panels_.flush_negligible(panel, launch.output<float>() + matrix * panels_.word_count());
     }
   }
 }
@@ -122,7 +126,6 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
 
 void TransposedConvolutionKernel::launch(const Launch& launch) const {
   work_.run([&](Range tasks, int slot) {
-    const FlushSubnormals flushing;
     float* memory =
         reinterpret_cast<float*>(launch.workspace) + slot * (product_floats_ + sum_floats_);
 

@@ -15,11 +15,12 @@ class PackTransposedFiltersKernel {
  public:
   static Layout stored_layout(const Layout& dense);
 
-  PackTransposedFiltersKernel(const NoParameters& parameters, const Operands& operands);
+  PackTransposedFiltersKernel(const PackParameters& parameters, const Operands& operands);
 
   void launch(const Launch& launch) const;
 
  private:
+  bool holds_weights_;
   std::int64_t groups_;
   std::int64_t filters_;
 

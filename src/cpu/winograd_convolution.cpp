@@ -1,9 +1,9 @@
 #include "cpu/winograd_convolution.h"
 
 #include <cmath>
+#include <limits>
 
 #include "cpu/pack_filters.h"
-#include "cpu/subnormals.h"
 
 namespace headrace::cpu {
 namespace {
@@ -35,6 +35,9 @@ constexpr std::int64_t transforming_cost = 24;
 /// second-level cache.
 constexpr std::int64_t block_squares = 24;
 
+/// Direct sums take this many pixels at a time, which is a multiple of every tile's height too.
+constexpr std::int64_t direct_pixels = 24;
+
 /// The terms stay float32, since the transforms would magnify their rounding. That still beats
 /// direct sums of bfloat16 in vector registers.
 bool can_repay(const Layout& packed) {
@@ -49,38 +52,15 @@ std::int64_t count_squares(std::int64_t height, std::int64_t width) {
 
 const float* transform_panel(const simd::WinogradRoutines& routines, const Panels& taps,
                              std::int64_t panel, const float* packed, float* terms) {
-  routines.transform_filters(taps.unpack(panel, packed, terms),
-                             taps.depth() / window_taps * taps.width(panel), terms);
-  return terms;
-}
+  const float* rows = taps.unpack(panel, packed, terms);
+  const std::int64_t count = taps.depth() / window_taps * taps.width(panel);
 
-/// What a plain sum reads.
-struct DirectOperands {
-  const PixelWindow& window;
-  const Panels& panels;
-  const float* input;
-  const float* weights;
-};
-
-float plain_sum(const void* context, const simd::Square& pixel, std::int64_t filter) {
-  const auto& [window, panels, input, weights] = *static_cast<const DirectOperands*>(context);
-  const std::int64_t channels = panels.depth() / window_taps;
-  float sum = 0;
-
-  for (std::int64_t tap = 0; tap < window_taps; ++tap) {
-    const std::int64_t y = window.height.locate(pixel.row, tap / 3);
-    const std::int64_t x = window.width.locate(pixel.column, tap % 3);
-    const bool is_inside = y >= 0 && y < window.height.input && x >= 0 && x < window.width.input;
-    const std::int64_t place =
-        pixel.sample * window.sample_step + y * window.height.step + x * window.width.step;
-
-    // Nothing changes a NaN, so an input that is full of them costs little.
-    for (std::int64_t channel = 0; channel < channels && !std::isnan(sum); ++channel) {
-      sum += panels.element(weights, tap * channels + channel, filter) *
-             (is_inside ? input[place + channel] : 0);
-    }
+  if (routines.suits_filters({taps.depth(), taps.width(panel)}, rows)) {
+    routines.transform_filters(rows, count, terms);
+  } else {
+    std::fill_n(terms, winograd_terms * count, std::numeric_limits<float>::quiet_NaN());
   }
-  return sum;
+  return terms;
 }
 
 }  // namespace
@@ -103,8 +83,6 @@ TransformFiltersKernel::TransformFiltersKernel(const NoParameters& /*parameters*
 
 void TransformFiltersKernel::launch(const Launch& launch) const {
   work_.run([&](Range panels, int /*slot*/) {
-    const FlushSubnormals flushing;
-
     for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
       transform_panel(*routines_, taps_, panel, launch.input<float>(0),
                       launch.output<float>() + terms_.offset(panel));
@@ -131,6 +109,7 @@ bool WinogradConvolution::suits(const ConvolutionParameters& parameters, const O
 WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters,
                                          const Operands& operands)
     : routines_(&simd::winograd_routines()),
+      find_patches_(simd::patch_routine()),
       window_(parameters.window, operands.input(pixels)),
       channels_(operands.input(pixels).shape.back()),
       padded_channels_(next_multiple(channels_, simd::multiplier().lanes)),
@@ -161,9 +140,17 @@ std::int64_t WinogradConvolution::term_stride(std::int64_t floats) const {
   return odd_lines(blocks_.piece_size() * floats);
 }
 
+std::int64_t WinogradConvolution::unpacked_floats() const {
+  return taps_.multiplier().rounding == nullptr ? 0 : taps_.depth() * taps_.width(0);
+}
+
 std::int64_t WinogradConvolution::slot_floats() const {
+  const std::int64_t patches = simd::patch_scratch_floats(
+      {direct_pixels, taps_.depth()}, simd::patch_piece_length(window_, channels_));
+  const std::int64_t panel = transforms_panels_ ? terms_.depth() * terms_.width(0) : 0;
+
   return winograd_terms * (term_stride(padded_channels_) + term_stride(terms_.width(0))) +
-         (transforms_panels_ ? terms_.depth() * terms_.width(0) : 0);
+         whole_lines(std::max(panel, unpacked_floats() + patches));
 }
 
 template <class Visitor>
@@ -187,9 +174,26 @@ void WinogradConvolution::for_each_square(Range squares, const Visitor& visit) c
   }
 }
 
+template <class Visitor>
+void WinogradConvolution::for_each_line(Range squares, const Visitor& visit) const {
+  const std::int64_t height = window_.height.output;
+  const std::int64_t width = window_.width.output;
+
+  for_each_square(squares, [&](const simd::Square& square, std::int64_t index) {
+    if (index > 0 && square.column > 0) {
+      return;
+    }
+
+    const std::int64_t count =
+        std::min((squares.count - index) * square_side, width - square.column);
+    for (std::int64_t row = square.row; row < std::min(square.row + square_side, height); ++row) {
+      visit(Range{(square.sample * height + row) * width + square.column, count});
+    }
+  });
+}
+
 void WinogradConvolution::launch(const Launch& launch) const {
   work_.run([&](Range items, int slot) {
-    const FlushSubnormals flushing;
     float* memory = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
 
     for (std::int64_t item = items.first; item < items.end(); ++item) {
@@ -211,31 +215,69 @@ void WinogradConvolution::convolve_block(const Launch& launch, Range squares, Ra
   });
 
   Epilogue::Steps storage;
-  const DirectOperands direct{window_, taps_, input, launch.input<float>(packed)};
-  const simd::SquareTarget target{launch.output<float>(),
-                                  terms_.columns().total(),
-                                  epilogue_.steps(launch, storage),
-                                  {plain_sum, &direct}};
+  const simd::SquareTarget target{launch.output<float>(), terms_.columns().total(),
+                                  epilogue_.steps(launch, storage)};
+  float* scratch = products.data + winograd_terms * products.stride;
 
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
-    const float* weights = transforms_panels_
-                               ? transform_panel(*routines_, taps_, panel, direct.weights,
-                                                 products.data + winograd_terms * products.stride)
-                               : launch.input<float>(transformed) + terms_.offset(panel);
+    const float* weights =
+        transforms_panels_
+            ? transform_panel(*routines_, taps_, panel, launch.input<float>(packed), scratch)
+            : launch.input<float>(transformed) + terms_.offset(panel);
+    if (std::isnan(weights[0])) {
+      sum_directly(launch, squares, panel, target.finish, scratch);
+      continue;
+    }
     multiply_terms(squares.count, weights, terms_.width(panel), inputs, products);
 
+    // Neighbours that need direct sums go together.
+    Range inexact{squares.first, 0};
     for_each_square(squares, [&](const simd::Square& square, std::int64_t index) {
-      routines_->transform_outputs(window_, square,
-                                   {products.data + index * terms_.width(panel), products.stride},
-                                   terms_.columns()[panel], target);
+      const simd::Terms own{products.data + index * terms_.width(panel), products.stride};
+      if (routines_->transform_outputs(window_, square, own, terms_.columns()[panel], target)) {
+        sum_directly(launch, inexact, panel, target.finish, scratch);
+        inexact = {squares.first + index + 1, 0};
+      } else {
+        ++inexact.count;
+      }
     });
+    sum_directly(launch, inexact, panel, target.finish, scratch);
   }
 
   if (epilogue_.has_rest()) {
-    run_rest(launch, squares,
-             Range::between(terms_.columns()[panels.first].first,
-                            terms_.columns()[panels.end() - 1].end()));
+    const Range filters = Range::between(terms_.columns()[panels.first].first,
+                                         terms_.columns()[panels.end() - 1].end());
+    for_each_line(squares, [&](Range line) { epilogue_.run_rest(launch, line, filters); });
   }
+}
+
+void WinogradConvolution::sum_directly(const Launch& launch, Range squares, std::int64_t panel,
+                                       const simd::Finish& finish, float* scratch) const {
+  if (squares.count == 0) {
+    return;
+  }
+
+  const float* weights = taps_.unpack(panel, launch.input<float>(packed), scratch);
+  const Range filters = terms_.columns()[panel];
+  const std::int64_t stride = terms_.columns().total();
+
+  for_each_line(squares, [&](Range line) {
+    for (std::int64_t first = line.first; first < line.end(); first += direct_pixels) {
+      const Range some{first, std::min(direct_pixels, line.end() - first)};
+      const simd::Patches patches{launch.input<float>(pixels), channels_, some,
+                                  Range{0, taps_.depth()}, scratch + unpacked_floats()};
+
+      terms_.multiplier().multiply({
+          .extent = {some.count, filters.count},
+          .depth = taps_.depth(),
+          .left = find_patches_(window_, patches),
+          .panel = weights,
+          .result = launch.output<float>() + first * stride + filters.first,
+          .result_stride = stride,
+          .finish = finish.from(first, filters.first),
+      });
+    }
+  });
 }
 
 void WinogradConvolution::multiply_terms(std::int64_t squares, const float* weights,
@@ -253,25 +295,6 @@ void WinogradConvolution::multiply_terms(std::int64_t squares, const float* weig
                      channels_ * width * float_bytes},
     });
   }
-}
-
-void WinogradConvolution::run_rest(const Launch& launch, Range squares, Range filters) const {
-  const std::int64_t height = window_.height.output;
-  const std::int64_t width = window_.width.output;
-
-  // The squares of a row go together.
-  for_each_square(squares, [&](const simd::Square& square, std::int64_t index) {
-    if (index > 0 && square.column > 0) {
-      return;
-    }
-
-    const std::int64_t count =
-        std::min((squares.count - index) * square_side, width - square.column);
-    for (std::int64_t row = square.row; row < std::min(square.row + square_side, height); ++row) {
-      epilogue_.run_rest(launch, {(square.sample * height + row) * width + square.column, count},
-                         filters);
-    }
-  });
 }
 
 }  // namespace headrace::cpu

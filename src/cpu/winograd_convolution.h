@@ -2,6 +2,7 @@
 
 #include "cpu/epilogue.h"
 #include "cpu/panels.h"
+#include "cpu/simd/patches.h"
 #include "cpu/simd/winograd.h"
 #include "cpu/thread_pool.h"
 #include "primitives/convolution.h"
@@ -9,7 +10,8 @@
 namespace headrace::cpu {
 
 /// Stores Winograd's transform of the filters as `Panels` of the depth [term, channel]. It stores
-/// nothing for sizes that would not repay it, or would take too much memory.
+/// nothing for sizes that would not repay it, or would take too much memory. A panel that does not
+/// suit the method is all NaN.
 class TransformFiltersKernel {
  public:
   static Layout stored_layout(const Layout& packed);
@@ -27,6 +29,9 @@ class TransformFiltersKernel {
 
 /// Winograd's F(4x4, 3x3), which needs a quarter of the products. A thread transforms a block of
 /// squares, multiplies each of the 36 terms with that of a panel of filters, and transforms back.
+///
+/// Where that would be inexact, for a panel's filters or for one square's inputs, the outputs are
+/// direct sums instead. Nothing else has a say, so they have the same bits in any company.
 class WinogradConvolution {
  public:
   static bool suits(const ConvolutionParameters& parameters, const Operands& operands);
@@ -40,18 +45,30 @@ class WinogradConvolution {
  private:
   /// From one term of a block to the next, where each square has that many floats.
   std::int64_t term_stride(std::int64_t floats) const;
+
+  /// A thread's workspace has the terms of the inputs and of the products, and then room that a
+  /// panel's transform and direct sums take in turns.
   std::int64_t slot_floats() const;
+
+  /// The float32 copy of a bfloat16 panel, for direct sums.
+  std::int64_t unpacked_floats() const;
 
   /// Calls `visit(square, index)`, where the index counts from the first of `squares`.
   template <class Visitor>
   void for_each_square(Range squares, const Visitor& visit) const;
 
+  /// Calls `visit(pixels)` for each run of output pixels that the squares have in one row.
+  template <class Visitor>
+  void for_each_line(Range squares, const Visitor& visit) const;
+
   void convolve_block(const Launch& launch, Range squares, Range panels, float* slot) const;
+  void sum_directly(const Launch& launch, Range squares, std::int64_t panel,
+                    const simd::Finish& finish, float* scratch) const;
   void multiply_terms(std::int64_t squares, const float* weights, std::int64_t width,
                       const simd::Terms& inputs, const simd::Terms& products) const;
-  void run_rest(const Launch& launch, Range squares, Range filters) const;
 
   const simd::WinogradRoutines* routines_;
+  simd::PatchRoutine find_patches_;
   PixelWindow window_;
   std::int64_t channels_;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "primitives/matmul.h"
 #include "primitives/pointwise.h"
 #include "primitives/window.h"
 
@@ -31,7 +32,7 @@ struct ConvolutionParameters {
 /// Input: dense float32 [groups, filters of a group, channels of a group, taps...].
 /// Output: the same values as float32 or bfloat16, in the layout that the kernel's `stored_layout`
 /// chooses. Its second size is the number of products in a sum.
-inline constexpr Primitive<NoParameters> pack_filters_primitive{"pack_filters"};
+inline constexpr Primitive<PackParameters> pack_filters_primitive{"pack_filters"};
 
 /// Inputs: float32 pixels; a result of `pack_filters`; optionally one of `transform_filters`; the
 /// dense bias [filters] if there is one. Then the epilogue's operands.
@@ -64,7 +65,7 @@ inline constexpr Primitive<NoParameters> transform_filters_primitive{"transform_
 /// Input: dense float32 [groups, channels of a group, filters of a group, taps...].
 /// Output: the same values, in the layout that the kernel's `stored_layout` chooses. Its second
 /// size is the number of taps times the channels of a group.
-inline constexpr Primitive<NoParameters> pack_transposed_filters_primitive{
+inline constexpr Primitive<PackParameters> pack_transposed_filters_primitive{
     "pack_transposed_filters"};
 
 /// A convolution with a transposed window, and with a result of `pack_transposed_filters`.

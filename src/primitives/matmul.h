@@ -4,13 +4,19 @@
 
 namespace headrace {
 
+struct PackParameters {
+  /// Whether the values are the model's own, and no call's. A subnormal one may then become zero,
+  /// if it shares its sums with a normal one.
+  bool holds_weights = false;
+};
+
 /// Stores matrices the way the device's matmul reads its right operand. For weights, this runs once
 /// at load.
 ///
 /// Input: float32 [batch..., depth, columns], with any strides.
 /// Output: the same values as float32 or bfloat16, in the layout that the kernel's `stored_layout`
 /// chooses. That layout begins with the batch axes, and its `byte_count` includes any padding.
-inline constexpr Primitive<NoParameters> pack_matrix_primitive{"pack_matrix"};
+inline constexpr Primitive<PackParameters> pack_matrix_primitive{"pack_matrix"};
 
 struct MatMulParameters {
   PointwiseProgram epilogue;

@@ -62,8 +62,8 @@ class RunOfTiles {
           results.pass_round();
         }
 
-        Vectors<tile_pixels * vectors> sums;
-        tile.fill(sums, Taps::identity);
+        Vectors<Taps::vectors_per_sum * tile_pixels * vectors> sums;
+        begin<Taps>(tile, sums);
         for_each_line(column * width_.step + channel, tile.last, tap_weights_ == 0 ? 0 : channel,
                       [&](const Line<Count>& line)
                           HWY_ATTR { taps.template add<vectors>(sums, width_, line); });
@@ -104,8 +104,8 @@ class RunOfTiles {
            filter += lanes, input += vector_inputs) {
         const SumTile<tile_pixels, 1> tile{lanes_between(0, channels_ - filter),
                                            run_.columns.count - done};
-        Vectors<tile_pixels> sums;
-        tile.fill(sums, 0);
+        Vectors<Taps::vectors_per_sum * tile_pixels> sums;
+        begin<Taps>(tile, sums);
 
         const Spread spread{lanes_between(0, input_channels - input), first_places};
         for_each_line(column * width_.step + input, spread, filter,
@@ -122,6 +122,14 @@ class RunOfTiles {
   }
 
  private:
+  template <class Taps, std::int64_t vectors, class Count>
+  HWY_INLINE static void begin(const SumTile<tile_pixels, vectors, Count>& tile, Vector* sums) {
+    tile.fill(sums, Taps::identity);
+    for (std::int64_t part = 1; part < Taps::vectors_per_sum; ++part) {
+      tile.fill(sums + part * tile_pixels * vectors, 0);
+    }
+  }
+
   template <class Count, class Visitor>
   HWY_INLINE void for_each_line(std::int64_t input_offset, const Count& part,
                                 std::int64_t weight_offset, const Visitor& visit) const {
@@ -181,15 +189,25 @@ ChannelwiseRoutine sliding(std::int64_t stride) {
                      : combine_channels<SlidingTaps<taps, 2>>;
 }
 
-ChannelwiseRoutine find_channelwise_routine(Combination combination, const WindowAxis& width,
+ChannelwiseRoutine find_channelwise_routine(Combination combination, const PixelWindow& window,
                                             const Group& group) {
+  // As in a block of a product's depth. A sum of as many equal terms is within 1e-5.
+  constexpr std::int64_t most_plain_taps = 512;
+  const bool is_long = window.taps() > most_plain_taps;
+
   if (combination == Combination::sum) {
-    return combine_channels<EachTap<Combination::sum>>;
+    return is_long ? combine_channels<CompensatedTaps<Combination::sum>>
+                   : combine_channels<EachTap<Combination::sum>>;
   }
   if (combination == Combination::maximum) {
     return combine_channels<EachTap<Combination::maximum>>;
   }
+  if (is_long) {
+    return group.filters > 1 ? combine_groups<CompensatedTaps<Combination::weighted_sum>>
+                             : combine_channels<CompensatedTaps<Combination::weighted_sum>>;
+  }
 
+  const WindowAxis& width = window.width;
   const std::int64_t sliding_taps = width.dilation == 1 && width.stride <= 2 ? width.taps : 0;
   if (group.filters > 1 && sliding_taps == 3) {
     return width.stride == 1 ? combine_groups<SlidingTaps<3, 1>>
@@ -240,9 +258,9 @@ namespace headrace::cpu::simd {
 HWY_EXPORT(find_channelwise_routine);
 HWY_EXPORT(find_weighted_rows_routine);
 
-ChannelwiseRoutine channelwise_routine(Combination combination, const WindowAxis& width,
+ChannelwiseRoutine channelwise_routine(Combination combination, const PixelWindow& window,
                                        const Group& group) {
-  return HWY_DYNAMIC_DISPATCH(find_channelwise_routine)(combination, width, group);
+  return HWY_DYNAMIC_DISPATCH(find_channelwise_routine)(combination, window, group);
 }
 
 WeightedRowsRoutine weighted_rows_routine() {

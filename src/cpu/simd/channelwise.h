@@ -48,7 +48,7 @@ struct ChannelwiseRun {
 using ChannelwiseRoutine = void (*)(const PixelWindow& window, const ChannelwiseRun& run);
 
 /// The best of the active instruction set for such a window.
-ChannelwiseRoutine channelwise_routine(Combination combination, const WindowAxis& width,
+ChannelwiseRoutine channelwise_routine(Combination combination, const PixelWindow& window,
                                        const Group& group);
 
 /// Adds to each row of `sums` the product of that of `rows` with `weights`, element by element.

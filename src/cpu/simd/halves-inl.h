@@ -14,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 
-/// Gives the bits of `FloatFormat`, also where subnormal numbers count as zero. Highway's own casts
+/// Gives the bits of `FloatFormat`. Highway's own casts
 /// truncate or lose infinities on some targets.
 template <int fraction_bits>
 class HalfFormat {

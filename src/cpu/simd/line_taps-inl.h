@@ -57,6 +57,9 @@ class EachTap {
   static constexpr float identity = combination == Combination::maximum ? -infinity : 0;
   static constexpr std::int64_t most_vectors = widest_tile(1);
 
+  /// What a tile holds for each of its sums. All but the sums themselves begin as zero.
+  static constexpr std::int64_t vectors_per_sum = 1;
+
   HWY_INLINE EachTap(const PixelWindow::Axis& width, std::int64_t column)
       : column_(column), end_tap_(width.taps) {
     // A window may be far wider than the input.
@@ -69,7 +72,14 @@ class EachTap {
 
   template <std::int64_t vectors, class Count>
   HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
-    for (std::int64_t tap = first_tap_; tap < end_tap_; ++tap) {
+    add_some<vectors>(sums, width, line, Range::between(first_tap_, end_tap_));
+  }
+
+ protected:
+  template <std::int64_t vectors, class Count>
+  HWY_INLINE void add_some(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line,
+                           Range taps) const {
+    for (std::int64_t tap = taps.first; tap < taps.end(); ++tap) {
       Vectors<vectors> weights;
 #pragma GCC unroll 2
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
@@ -99,7 +109,6 @@ class EachTap {
     }
   }
 
- private:
   HWY_INLINE static Vector combined(Vector sum, Vector seen, Vector weight) {
     if constexpr (combination == Combination::weighted_sum) {
       return hn::MulAdd(weight, seen, sum);
@@ -112,12 +121,45 @@ class EachTap {
   std::int64_t end_tap_;
 };
 
+/// For a sum of so many taps that its rounding would add up. They are summed in blocks, and Kahan's
+/// method adds those: after its sums, a tile holds what each has lost so far.
+template <Combination combination>
+class CompensatedTaps : EachTap<combination> {
+ public:
+  static constexpr float identity = 0;
+  static constexpr std::int64_t most_vectors = 1;
+  static constexpr std::int64_t vectors_per_sum = 2;
+
+  HWY_INLINE CompensatedTaps(const PixelWindow::Axis& width, std::int64_t column)
+      : EachTap<combination>(width, column) {}
+
+  template <std::int64_t vectors, class Count>
+  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+    constexpr std::int64_t block_taps = 64;
+    Vector* lost = sums + tile_pixels;
+
+    for (std::int64_t tap = this->first_tap_; tap < this->end_tap_; tap += block_taps) {
+      this->template add_some<vectors>(lost, width, line,
+                                       {tap, std::min(block_taps, this->end_tap_ - tap)});
+
+#pragma GCC unroll 8
+      for (std::int64_t pixel = 0; pixel < tile_pixels; ++pixel) {
+        const Vector total = sums[pixel] + lost[pixel];
+        lost[pixel] = hn::IfThenElseZero(hn::Abs(total) < splat(infinity),
+                                         lost[pixel] - (total - sums[pixel]));
+        sums[pixel] = total;
+      }
+    }
+  }
+};
+
 /// For a weighted sum of neighbouring taps. Each input is loaded once, for all pixels that see it.
 template <std::int64_t taps, std::int64_t stride>
 class SlidingTaps {
  public:
   static constexpr float identity = 0;
   static constexpr std::int64_t most_vectors = widest_tile(taps);
+  static constexpr std::int64_t vectors_per_sum = 1;
 
   HWY_INLINE SlidingTaps(const PixelWindow::Axis& width, std::int64_t column)
       : inside_((~0U << std::clamp<std::int64_t>(-column, 0, seen_pixels)) &

@@ -50,7 +50,8 @@ HWY_INLINE Vector power_of_two(Vector n) {
 }
 
 /// `2^x` for `x <= 0` or NaN. Results below 2^-126 are zero: subnormal numbers would cost the
-/// processor a hundred cycles each, here and wherever they go next.
+/// processor a hundred cycles each, here and wherever they go next. So it is only for a term that
+/// is added to a far larger one.
 HWY_INLINE Vector decay(Vector x) {
   const auto on_unit_interval = [](Vector fraction) HWY_ATTR {
     return polynomial(fraction, 1.0F, 0.693151295F, 0.240164444F, 0.0557999127F, 0.00901702885F,
@@ -66,6 +67,16 @@ HWY_INLINE Vector decay(Vector x) {
   const Vector whole = hn::Floor(x);
   return hn::IfThenZeroElse(x < splat(-126), on_unit_interval(x - whole) * power_of_two(whole));
 #endif
+}
+
+/// The same with subnormal results, for a number that the model sees.
+HWY_INLINE Vector gradual_decay(Vector x) {
+  const auto is_subnormal = hn::And(x<splat(-126), x> splat(-151));
+  if (HWY_LIKELY(hn::AllFalse(Floats(), is_subnormal))) {
+    return decay(x);
+  }
+  return decay(x + hn::IfThenElseZero(is_subnormal, splat(32))) *
+         hn::IfThenElse(is_subnormal, splat(0x1p-32F), splat(1));
 }
 
 /// `e^x` for `x <= 89` or NaN.

@@ -33,6 +33,8 @@ struct RowRoutines {
   /// lowest finite number for the largest of negative infinities.
   void (*softmax_numerators)(Extent extent, const Tile& rows, float* reciprocals);
 
+  bool (*are_finite)(Extent extent, const ConstTile& rows);
+
   void (*normalize)(Extent extent, const ConstTile& input, const Tile& output, float epsilon,
                     bool centered);
 };

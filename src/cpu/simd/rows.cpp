@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "cpu/simd/routines.h"
 
@@ -93,14 +94,18 @@ HWY_INLINE void for_each_row(Extent extent, const Step&... step) {
   }
 }
 
+/// `exp(value - peak)`. A weight that is only ever added to the peak's own may be flushed.
+template <bool is_returned>
 HWY_INLINE Vector weight_of(Vector value, Vector peak) {
-  return decay((value - peak) * splat(log2_e));
+  const Vector exponent = (value - peak) * splat(log2_e);
+  return is_returned ? gradual_decay(exponent) : decay(exponent);
 }
 
 /// Writes `exp(input - peak)` and returns its sum.
+template <bool is_returned>
 HWY_INLINE float exponentiate(const float* input, float* output, std::int64_t length, float peak) {
   return sum(length, [&](std::int64_t first, auto count) HWY_ATTR {
-    const Vector weight = weight_of(load(input + first, count), splat(peak));
+    const Vector weight = weight_of<is_returned>(load(input + first, count), splat(peak));
     store(weight, output + first, count);
     return weight;
   });
@@ -122,8 +127,21 @@ void softmax_numerators(Extent extent, const Tile& rows, float* reciprocals) {
           HWY_ATTR { kept.shift = largest(rows.row<float>(row), extent.columns); },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         auto* values = rows.row<float>(row);
-        reciprocals[row] = 1 / exponentiate(values, values, extent.columns, kept.shift);
+        reciprocals[row] = 1 / exponentiate<false>(values, values, extent.columns, kept.shift);
       });
+}
+
+bool are_finite(Extent extent, const ConstTile& rows) {
+  // Zero times anything else is NaN.
+  Vector probe = splat(0);
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    Vector of_row = splat(0);
+    for_each_vector(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+      of_row = hn::MulAdd(load(rows.row<float>(row) + first, count), splat(0), of_row);
+    });
+    probe = probe + of_row;
+  }
+  return hn::AllTrue(Floats(), probe == splat(0));
 }
 
 void softmax(Extent extent, const ConstTile& input, const Tile& output) {
@@ -132,8 +150,8 @@ void softmax(Extent extent, const ConstTile& input, const Tile& output) {
       [&](std::int64_t row, Kept& kept)
           HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
-        kept.total =
-            exponentiate(input.row<float>(row), output.row<float>(row), extent.columns, kept.shift);
+        kept.total = exponentiate<true>(input.row<float>(row), output.row<float>(row),
+                                        extent.columns, kept.shift);
       },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         const Vector factor = splat(1 / kept.total);
@@ -149,7 +167,7 @@ void log_softmax(Extent extent, const ConstTile& input, const Tile& output) {
           HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         kept.total = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-          return weight_of(load(input.row<float>(row) + first, count), splat(kept.shift));
+          return weight_of<false>(load(input.row<float>(row) + first, count), splat(kept.shift));
         });
       },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
@@ -174,7 +192,7 @@ void softmax_of_columns(Extent extent, const ConstTile& input, const Tile& outpu
 
     Vector total = splat(0);
     for (std::int64_t row = 0; row < extent.rows; ++row) {
-      const Vector weight = weight_of(values[row], peak);
+      const Vector weight = weight_of<!logarithmic>(values[row], peak);
       values[row] = logarithmic ? values[row] - peak : weight;
       total = total + weight;
     }
@@ -184,6 +202,44 @@ void softmax_of_columns(Extent extent, const ConstTile& input, const Tile& outpu
       store(logarithmic ? values[row] - scale : values[row] * scale, output.row<float>(row) + first,
             part);
     }
+  }
+}
+
+/// Whether float32 has lost digits of a row's deviations. The mean is off by a rounding of its own
+/// size, which the division magnifies; and squares can leave the range.
+bool needs_doubles(double mean, double variance, double epsilon) {
+  // The mean of a row of activations is within a few deviations of zero.
+  constexpr double most_deviations = 16;
+  const double spread = variance + epsilon;
+
+  const bool is_in_range = spread > 0x1p-100 && spread < infinity;
+  return !is_in_range || mean * mean > most_deviations * most_deviations * variance;
+}
+
+HWY_NOINLINE void normalize_in_doubles(const float* input, float* output, std::int64_t length,
+                                       float epsilon, bool centered) {
+  // The compiler makes vectors of the chains.
+  const auto mean_of = [&](const auto& term) {
+    std::array<double, 16> chains{};
+    std::int64_t first = 0;
+
+    for (; first + std::ssize(chains) <= length; first += std::ssize(chains)) {
+      for (std::size_t chain = 0; chain < chains.size(); ++chain) {
+        chains[chain] += term(input[first + chain]);
+      }
+    }
+    for (; first < length; ++first) {
+      chains[0] += term(input[first]);
+    }
+    return std::accumulate(chains.begin(), chains.end(), 0.0) / static_cast<double>(length);
+  };
+
+  const double mean = centered ? mean_of([](double x) { return x; }) : 0;
+  const double variance = mean_of([=](double x) { return (x - mean) * (x - mean); });
+  const double factor = 1 / std::sqrt(variance + epsilon);
+
+  for (std::int64_t index = 0; index < length; ++index) {
+    output[index] = static_cast<float>((input[index] - mean) * factor);
   }
 }
 
@@ -208,8 +264,15 @@ void normalize(Extent extent, const ConstTile& input, const Tile& output, float 
         });
       },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const float variance = kept.total / length;
+        if (HWY_UNLIKELY(needs_doubles(kept.shift, variance, epsilon))) {
+          normalize_in_doubles(input.row<float>(row), output.row<float>(row), extent.columns,
+                               epsilon, centered);
+          return;
+        }
+
         const Vector mean = splat(kept.shift);
-        const Vector factor = splat(1 / std::sqrt(kept.total / length + epsilon));
+        const Vector factor = splat(1 / std::sqrt(variance + epsilon));
         map(input.row<float>(row), output.row<float>(row), extent.columns,
             [&](Vector value) HWY_ATTR { return (value - mean) * factor; });
       });
@@ -219,6 +282,7 @@ const RowRoutines* find_routines() {
   static constexpr RowRoutines routines{{softmax, softmax_of_columns<false>},
                                         {log_softmax, softmax_of_columns<true>},
                                         softmax_numerators,
+                                        are_finite,
                                         normalize};
   return &routines;
 }

@@ -1,7 +1,5 @@
 #include "cpu/simd/winograd.h"
 
-#include <cmath>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
@@ -72,6 +70,33 @@ HWY_INLINE void transform_products(Vector* values) {
   values[2 * step] = hn::MulAdd(splat(a * a), even_a, splat(b * b) * even_b);
   values[3 * step] =
       hn::MulAdd(splat(a * a * a), odd_a, hn::MulAdd(splat(b * b * b), odd_b, values[5 * step]));
+}
+
+bool suits_filters(Extent extent, const float* taps) {
+  // Fractions such as those of a binomial blur add up as exactly as whole numbers do.
+  constexpr float steps_per_unit = 256;
+
+  // Among millions of trained weights, a few are zero by chance.
+  const auto depth = static_cast<float>(extent.rows);
+  const float most_zeros = depth / 256;
+
+  for (std::int64_t first = 0; first < extent.columns; first += lanes) {
+    Vector zeros = splat(0);
+    Vector fractions = splat(0);
+
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      const Vector steps = load(taps + row * extent.columns + first) * splat(steps_per_unit);
+      zeros = zeros + hn::IfThenElseZero(steps == splat(0), splat(1));
+      fractions = hn::Or(fractions, hn::Abs(steps - hn::Floor(steps)));
+    }
+
+    // A filter of nothing but zeros gives exact zeros.
+    const auto is_exact = hn::Or(zeros > splat(most_zeros), fractions == splat(0));
+    if (!hn::AllFalse(Floats(), hn::And(is_exact, zeros < splat(depth)))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void transform_filters(const float* taps, std::int64_t count, float* terms) {
@@ -150,45 +175,61 @@ void transform_inputs(const PixelWindow& window, const Square& square, const flo
   });
 }
 
-/// Leaves the square's outputs in the first four rows and columns, and returns whether all are
-/// finite.
-HWY_INLINE bool sum_terms(const float* terms, std::int64_t stride, Vector* values) {
+/// Leaves the square's outputs in the first four rows and columns. Returns the sum of the terms'
+/// sizes, which their rounding errors follow: each is about 2^-25 of it.
+HWY_INLINE Vector sum_terms(const float* terms, std::int64_t stride, Vector* values) {
+  Vector total = splat(0);
+
 #pragma GCC unroll 6
   for (std::int64_t column = 0; column < seen_side; ++column) {
     const float* source = terms + column * stride;
+    Vector of_column = splat(0);
+
 #pragma GCC unroll 6
     for (std::int64_t row = 0; row < seen_side; ++row, source += seen_side * stride) {
       keep_in_register(source);
-      values[row * seen_side + column] = load(source);
+      const Vector term = load(source);
+      values[row * seen_side + column] = term;
+      of_column = row == 0 ? hn::Abs(term) : of_column + hn::Abs(term);
     }
+    total = total + of_column;
     transform_products<seen_side>(values + column);
   }
 
-  // Zero times anything else is NaN.
-  Vector probe = splat(0);
 #pragma GCC unroll 4
   for (std::int64_t row = 0; row < square_side; ++row) {
-    Vector* columns = values + row * seen_side;
-    transform_products<1>(columns);
-    probe = hn::MulAdd(splat(0), (columns[0] + columns[1]) + (columns[2] + columns[3]), probe);
+    transform_products<1>(values + row * seen_side);
   }
-  return hn::AllTrue(Floats(), probe == splat(0));
+  return total;
 }
 
-HWY_NOINLINE Vector without_unbounded(Vector sums, const Square& pixel, Range filters,
-                                      const PlainSum& plain_sum) {
-  std::array<float, lanes> elements;
-  store(sums, elements.data());
+/// Finds the pixels whose windows are much fainter than their square, as zeros beside an edge are,
+/// or ordinary numbers beside an outlier. One filter's result can be small by chance, but not those
+/// of most filters at once.
+class FaintnessTest {
+ public:
+  /// `scale` is what `sum_terms` returns.
+  HWY_INLINE explicit FaintnessTest(Vector scale) {
+    // On Gaussian noise one result in 8 is below this share, and 6 of 8 are in one square of 500.
+    // With twice the share that would be one square of 12.
+    constexpr float faint_share = 0x1p-8F;
 
-  for (std::int64_t lane = 0; lane < std::min(lanes, filters.count); ++lane) {
-    if (!std::isfinite(elements[lane])) {
-      elements[lane] = plain_sum.function(plain_sum.context, pixel, filters.first + lane);
-    }
+    const auto is_live = scale > splat(0);
+    const Vector least_scale = splat(std::numeric_limits<float>::min() / faint_share);
+    bound_ = hn::IfThenElseZero(is_live, hn::Max(scale, least_scale) * splat(faint_share));
+    quorum_ = std::max<std::size_t>((3 * hn::CountTrue(Floats(), is_live) + 3) / 4, 1);
   }
-  return load(elements.data());
-}
 
-void transform_outputs(const PixelWindow& window, const Square& square, const Terms& terms,
+  HWY_INLINE bool is_faint(Vector results) const {
+    return hn::CountTrue(Floats(), hn::Abs(results) < bound_) >= quorum_;
+  }
+
+ private:
+  Vector bound_;
+  std::size_t quorum_;
+};
+
+bool transform_outputs(const PixelWindow& window, const Square& square, const Terms& terms,
                        Range filters, const SquareTarget& target) {
   const std::int64_t width = window.width.output;
   const std::int64_t rows = std::min(square_side, window.height.output - square.row);
@@ -201,18 +242,25 @@ void transform_outputs(const PixelWindow& window, const Square& square, const Te
     const SumTile<square_side, 1> tile{lanes_between(0, part.count), columns};
 
     Vectors<winograd_terms> values;
-    const bool is_finite = sum_terms(terms.data + done, terms.stride, values);
+    const Vector scale = sum_terms(terms.data + done, terms.stride, values);
 
-    for (std::int64_t index = 0; HWY_UNLIKELY(!is_finite) && index < rows * columns; ++index) {
-      const Square pixel{square.sample, square.row + index / columns,
-                         square.column + index % columns};
-      Vector& sums = values[index / columns * seen_side + index % columns];
-      sums = without_unbounded(sums, pixel, part, target.plain_sum);
+    // An output is at most 12 times this, so none has overflowed.
+    if (HWY_UNLIKELY(!hn::AllTrue(Floats(), scale < splat(0x1p124F)))) {
+      return false;
     }
 
+    const FaintnessTest test(scale);
     for (std::int64_t row = 0; row < rows; ++row) {
       const Vector* line = values + row * seen_side;
       Vectors<square_side> sums = {line[0], line[1], line[2], line[3]};
+
+#pragma GCC unroll 4
+      for (std::int64_t column = 0; column < square_side; ++column) {
+        if (HWY_UNLIKELY(test.is_faint(sums[column]) && column < columns)) {
+          return false;
+        }
+      }
+
       const std::int64_t pixel = corner + row * width;
       float* output = target.output + pixel * target.filters + part.first;
 
@@ -226,10 +274,12 @@ void transform_outputs(const PixelWindow& window, const Square& square, const Te
       tile.write(sums, output, target.filters);
     }
   }
+  return true;
 }
 
 const WinogradRoutines* find_winograd_routines() {
-  static constexpr WinogradRoutines found{transform_filters, transform_inputs, transform_outputs};
+  static constexpr WinogradRoutines found{suits_filters, transform_filters, transform_inputs,
+                                          transform_outputs};
   return &found;
 }
 

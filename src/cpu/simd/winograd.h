@@ -4,6 +4,7 @@
 
 #include "cpu/pixel_window.h"
 #include "cpu/simd/finish.h"
+#include "cpu/tile.h"
 
 // The transforms of Winograd's F(4x4, 3x3). The outputs of a sample are cut into *squares* of 4x4
 // pixels, and each sees 6x6 inputs. A vector has a lane for each channel. Strides count floats.
@@ -29,24 +30,19 @@ struct Square {
   std::int64_t column;
 };
 
-/// Computes one output as the plain sum of products.
-struct PlainSum {
-  float (*function)(const void* context, const Square& pixel, std::int64_t filter);
-  const void* context;
-};
-
 /// The dense result of a convolution, and what its sums go through on their way there.
 struct SquareTarget {
   float* output;
   std::int64_t filters;
   Finish finish;
-
-  /// The transforms turn an infinity into NaN and spread it over a square, so each result that is
-  /// not finite is replaced by this.
-  PlainSum plain_sum;
 };
 
 struct WinogradRoutines {
+  /// Whether a panel's filters are like trained ones. The others are made by hand or pruned, and
+  /// their users count on exact results: whole numbers count, and zeros hide what lies under them.
+  /// The rows are dense, and of whole vectors.
+  bool (*suits_filters)(Extent extent, const float* taps);
+
   /// From 9 dense rows of `count` weights, one for each tap, to 36. The count is in whole vectors.
   /// Both may begin at one place.
   void (*transform_filters)(const float* taps, std::int64_t count, float* terms);
@@ -54,8 +50,10 @@ struct WinogradRoutines {
   void (*transform_inputs)(const PixelWindow& window, const Square& square, const float* input,
                            std::int64_t channels, const Terms& terms);
 
-  /// `terms` begins with the first of `filters`.
-  void (*transform_outputs)(const PixelWindow& window, const Square& square, const Terms& terms,
+  /// `terms` begins with the first of `filters`. Returns false, with the square's outputs still to
+  /// be computed, if the transforms would spread the rounding of large inputs to a window that
+  /// does not see them, or if anything is not finite.
+  bool (*transform_outputs)(const PixelWindow& window, const Square& square, const Terms& terms,
                             Range filters, const SquareTarget& target);
 };
 

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "primitives/attention.h"
 
 #include "cuda/kernels/pointwise.h"
@@ -21,6 +23,8 @@ class AttentionKernel {
     problem_.depth = operands.input(AttentionProblem::query).shape.back();
     problem_.width = output.shape.back();
     problem_.scale = parameters.scale;
+    problem_.damping =
+        1 / static_cast<float>(std::bit_ceil(static_cast<std::uint64_t>(problem_.key_count)));
     problem_.zeroes_nan_weights = parameters.zeroes_nan_weights;
     row_count_ = element_count(batch) * problem_.query_count;
 

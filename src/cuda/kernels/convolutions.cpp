@@ -26,7 +26,7 @@ class PackFiltersKernel {
                          {shape[0] * shape[1], element_count({shape.begin() + 2, shape.end()})});
   }
 
-  PackFiltersKernel(NoParameters /*parameters*/, const Operands& operands)
+  PackFiltersKernel(PackParameters /*parameters*/, const Operands& operands)
       : copy_(with_channels_last(operands.input(0)), DataType::float32) {}
 
   void launch(const Launch& launch, GpuStream& stream) const {

@@ -12,7 +12,7 @@ namespace {
 /// cuBLASLt reads dense matrices.
 class PackMatrixKernel {
  public:
-  PackMatrixKernel(NoParameters /*parameters*/, const Operands& operands)
+  PackMatrixKernel(PackParameters /*parameters*/, const Operands& operands)
       : copy_(operands.input(0), operands.output().dtype) {}
 
   void launch(const Launch& launch, GpuStream& stream) const {

@@ -27,6 +27,10 @@ struct AttentionProblem {
   std::int64_t width = 0;
 
   float scale = 1;
+
+  /// A power of two that makes the sum of all weights 1 at most, so that no sum of values
+  /// overflows.
+  float damping = 1;
   bool zeroes_nan_weights = false;
 
   /// Its walk leads to a query's first score, and `key_steps` from there to the others.
@@ -83,7 +87,7 @@ struct Attend : AttentionProblem {
       if (score > mixture.largest) {
         mixture.raise_to(score);
       }
-      mix_in(mixture, std::exp(score - mixture.shift()), own_values, index, columns);
+      mix_in(mixture, std::exp(score - mixture.shift()) * damping, own_values, index, columns);
     }
 
     const float largest = team.combine(mixture.largest, Largest());

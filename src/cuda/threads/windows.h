@@ -79,12 +79,22 @@ struct PoolPixels {
       divisor *= static_cast<float>(counted_taps(axis, position, taps));
     }
 
+    // Kahan's method keeps a long sum from drifting.
     float result = pooling == Pooling::maximum ? minus_infinity : 0;
+    float lost = 0;
+
     for (std::int64_t plane = 0; plane < counts[0]; ++plane) {
       for (std::int64_t row = 0; row < counts[1]; ++row) {
         for (std::int64_t column = 0; column < counts[2]; ++column) {
           const float tap = first[plane * steps[0] + row * steps[1] + column * steps[2]];
-          result = pooling == Pooling::maximum ? scalar::maximum(result, tap) : result + tap;
+          if (pooling == Pooling::maximum) {
+            result = scalar::maximum(result, tap);
+            continue;
+          }
+
+          const float total = result + (tap + lost);
+          lost = std::isfinite(total) ? (tap + lost) - (total - result) : 0;
+          result = total;
         }
       }
     }

@@ -46,17 +46,20 @@ class CumulativeKernel {
   template <std::int64_t count, class T>
   void accumulate(const T* __restrict input, T* __restrict output) const {
     const auto [multiplies, is_exclusive, is_reversed, axis] = parameters_;
-    std::array<T, count> totals;
-    totals.fill(static_cast<T>(multiplies));
+
+    // In float32, a long sum of like terms would round the same way at every step.
+    using Total = std::conditional_t<std::is_same_v<T, float>, double, T>;
+    std::array<Total, count> totals;
+    totals.fill(static_cast<Total>(multiplies));
 
     for (std::int64_t step = 0; step < lines_.length; ++step) {
       const std::int64_t offset = (is_reversed ? lines_.length - 1 - step : step) * lines_.stride;
 
       for (std::int64_t line = 0; line < count; ++line) {
-        const T before = totals[line];
-        totals[line] = multiplies ? wrapping_multiply(before, input[offset + line])
-                                  : wrapping_add(before, input[offset + line]);
-        output[offset + line] = is_exclusive ? before : totals[line];
+        const Total before = totals[line];
+        const Total term = input[offset + line];
+        totals[line] = multiplies ? wrapping_multiply(before, term) : wrapping_add(before, term);
+        output[offset + line] = static_cast<T>(is_exclusive ? before : totals[line]);
       }
     }
   }

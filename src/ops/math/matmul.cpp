@@ -90,6 +90,10 @@ void infer_matrix_product(Inference& rule) {
   rule.prove(right.size() == 2 && left.back() == right[0] && rule.surely_broadcast(2));
 }
 
+PackParameters packing_of(const TensorHandle& operand, Emitter& emit) {
+  return {.holds_weights = emit.graph().infer_stage({.inputs = {operand.data.id}}) == Stage::load};
+}
+
 MatrixOperands as_matrices(const Conversion& node, Emitter& emit) {
   const TensorHandle& left = node.input(0);
   const TensorHandle& right = node.input(1);
@@ -119,7 +123,7 @@ void MatMul::convert(Conversion& node, Emitter& emit) const {
   std::vector<TensorHandle> operands = node.inputs();
   operands[0] = emit.with_dense_rows(left);
   operands[1] = emit.launch(
-      pack_matrix_primitive, {}, {right},
+      pack_matrix_primitive, packing_of(right, emit), {right},
       emit.apply<&packed_shape>("packed_shape", right.shape, emit.constant(emit.precision())));
   node.set_output(
       emit.launch(matmul_primitive, parameters_, operands, node.output_shape(), product));

@@ -34,6 +34,9 @@ Dims matrix_product_shape(const Dims& left, const Dims& right);
 /// The shape rule of ONNX's MatMul, in which a vector counts as a matrix.
 void infer_matrix_product(Inference& rule);
 
+/// How to pack that operand.
+PackParameters packing_of(const TensorHandle& operand, Emitter& emit);
+
 struct MatrixOperands {
   TensorHandle left;
   TensorHandle right;

@@ -1,6 +1,10 @@
+#include <cmath>
+
+#include "base/elements.h"
 #include "ops/neural/channels.h"
 #include "ops/neural/layer_normalization.h"
 #include "ops/registrar.h"
+#include "ops/shape/axes.h"
 
 namespace headrace {
 namespace {
@@ -32,13 +36,26 @@ struct Moments {
 Moments measure_channels(Expansion& node, Value* input) {
   Value* axes = node.apply("Concat", {node.integers({0}), spatial_axes(node, input)},
                            {{"axis", std::int64_t{0}}});
-  const auto average = [&](Value* value) {
-    return node.apply("ReduceMean", {value, axes}, {{"keepdims", std::int64_t{0}}});
-  };
 
-  Value* mean = average(input);
-  Value* centered = apply(node, Function::subtract, {input, along_channels(node, mean, input)});
-  return {mean, average(square(node, centered))};
+  const Term mean = refined_mean({node, input}, axes);
+  Value* centered = apply(node, Function::subtract, {input, mean});
+  return {node.apply("Reshape", {mean, node.integers({-1})}),
+          node.apply("ReduceMean", {square(node, centered), axes}, {{"keepdims", 0}})};
+}
+
+/// Whether the mean can become part of the shift, which saves a step. The result then loses as many
+/// digits as the mean is deviations from zero, and trained layers are within a few.
+bool can_fold_mean(const Expansion& node, double epsilon) {
+  constexpr double most_deviations = 32;
+
+  const Value* means = node.exact_input(3);
+  const Value* variances = node.exact_input(4);
+  return means->is_constant() && variances->is_constant() &&
+         std::ranges::equal(
+             read_numbers(means->facts.elements), read_numbers(variances->facts.elements),
+             [&](double mean, double variance) {
+               return std::abs(mean) <= most_deviations * std::sqrt(variance + epsilon);
+             });
 }
 
 /// Outputs 1 and 2 are inputs 3 and 4, moved toward what the batch measured.
@@ -71,21 +88,27 @@ void expand_batch_normalization(Expansion& node) {
   if (is_training) {
     statistics = measure_channels(node, input);
     update_running_statistics(node, statistics);
+  } else {
+    definition.ignore({"momentum"});
   }
 
-  Value* epsilon = node.scalar(input, definition.number("epsilon", 1e-5F));
-  Value* deviation = apply(node, Function::square_root,
-                           {apply(node, Function::add, {statistics.variance, epsilon})});
-  Value* factor = apply(node, Function::divide, {parameter(node, 1), deviation});
-  Value* shift =
-      apply(node, Function::subtract,
-            {parameter(node, 2), apply(node, Function::multiply, {statistics.mean, factor})});
+  const auto spread = [&](Value* vector) {
+    return is_per_channel ? along_channels(node, vector, input) : vector;
+  };
 
-  if (is_per_channel) {
-    factor = along_channels(node, factor, input);
-    shift = along_channels(node, shift, input);
+  const double epsilon = definition.number("epsilon", 1e-5F);
+  const Term deviation = (Term(node, statistics.variance) + epsilon).then(Function::square_root);
+  const Term factor = Term(node, parameter(node, 1)) / deviation;
+  const Term mean(node, statistics.mean);
+
+  Term x(node, input);
+  Term shift(node, parameter(node, 2));
+  if (!is_training && can_fold_mean(node, epsilon)) {
+    shift = shift - mean * factor;
+  } else {
+    x = x + spread(mean.then(Function::negate));
   }
-  node.set_output(multiply_add(node, input, factor, shift));
+  node.set_output(multiply_add(node, x, spread(factor), spread(shift)));
 }
 
 /// Over all axes after the second.
@@ -103,6 +126,9 @@ void expand_group_normalization(Expansion& node) {
   if (groups < 1) {
     fail<ModelError>("the attribute 'num_groups' must be positive, but is {}", groups);
   }
+
+  // Statistics are computed in float32 at least.
+  node.definition().ignore({"stash_type"});
 
   Value* shape = node.apply("Shape", {node.input(0)});
   const auto sizes = [&](std::int64_t first, std::int64_t end) {
@@ -132,9 +158,13 @@ void expand_local_response_normalization(Expansion& node) {
   }
   Value* input = node.input(0);
 
-  // As [batch, 1, channels, positions], a mean over neighbouring channels is a pool.
-  Value* squares = node.apply("Reshape", {square(node, input), node.integers({0, 0, -1})});
-  Value* means = node.apply("AveragePool", {node.apply("Unsqueeze", {squares, node.integers({1})})},
+  // As [batch, 1, channels, positions], a mean over neighbouring channels is a pool. A Reshape to
+  // -1 could not tell the positions of an empty batch.
+  const Term x(node, input);
+  const Term planes(node, node.apply("Flatten", {input}, {{"axis", 2}}));
+  Value* sizes = size_list(node, {size_along(x, 0), 1, size_along(x, 1), size_along(planes, 1)});
+  Value* squares = node.apply("Reshape", {x * x, sizes}, {{"allowzero", 1}});
+  Value* means = node.apply("AveragePool", {squares},
                             {{"kernel_shape", Integers{size, 1}},
                              {"pads", Integers{(size - 1) / 2, 0, size / 2, 0}},
                              {"count_include_pad", std::int64_t{1}}});
@@ -165,8 +195,7 @@ void expand_mean_variance_normalization(Expansion& node) {
   Value* input = node.input(0);
   Value* axes = node.integers(node.definition().integers("axes").value_or(Integers{0, 2, 3}));
 
-  Value* centered =
-      apply(node, Function::subtract, {input, node.apply("ReduceMean", {input, axes})});
+  Value* centered = apply(node, Function::subtract, {input, refined_mean({node, input}, axes)});
   Value* deviation = apply(node, Function::square_root,
                            {node.apply("ReduceMean", {square(node, centered), axes})});
 

@@ -1,6 +1,7 @@
 #include "ops/neural/convolution.h"
 
 #include "lowering/pixels.h"
+#include "ops/math/matmul.h"
 #include "ops/neural/plain_windows.h"
 #include "ops/registrar.h"
 #include "primitives/precision.h"
@@ -171,11 +172,12 @@ TensorHandle Convolution::pack(const TensorHandle& weights, Emitter& emit) const
   const TensorHandle groups =
       emit.view(dense, emit.apply<&by_groups>("by_groups", dense.layout, emit.constant(groups_)));
   if (geometry_.is_transposed()) {
-    return emit.launch(pack_transposed_filters_primitive, {}, {groups}, groups.shape);
+    return emit.launch(pack_transposed_filters_primitive, packing_of(groups, emit), {groups},
+                       groups.shape);
   }
 
   const Handle<DataType> precision = emit.constant(emit.precision());
-  return emit.launch(pack_filters_primitive, {}, {groups},
+  return emit.launch(pack_filters_primitive, packing_of(groups, emit), {groups},
                      emit.apply<&packed_shape>("packed_shape", groups.shape, precision));
 }
 

@@ -1,5 +1,6 @@
 #include "ops/neural/layer_normalization.h"
 
+#include "base/data_types.h"
 #include "ops/neural/normalize.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
@@ -13,7 +14,13 @@ NormalizeParameters parse(const Definition& definition, bool centered) {
           .centered = centered};
 }
 
+/// The type of the statistics as outputs. They are computed in float32 at least, whatever it is.
+DataType stash_type(const Definition& definition) {
+  return data_type_from_onnx(definition.integer("stash_type", 1));
+}
+
 void expand_layer_normalization(Expansion& node) {
+  const DataType stashed = stash_type(node.definition());
   const NormalizeParameters parameters = parse(node.definition(), /*centered=*/true);
   const Term input(node, node.input(0));
   node.set_output(
@@ -21,14 +28,15 @@ void expand_layer_normalization(Expansion& node) {
 
   if (node.has_output(1)) {
     const Statistics found = statistics_of(input, parameters);
-    node.set_output_as(DataType::float32, found.mean, 1);
+    node.set_output_as(stashed, found.mean, 1);
     if (node.has_output(2)) {
-      node.set_output_as(DataType::float32, found.inverse_deviation, 2);
+      node.set_output_as(stashed, found.inverse_deviation, 2);
     }
   }
 }
 
 void expand_rms_normalization(Expansion& node) {
+  const DataType stashed = stash_type(node.definition());
   const NormalizeParameters parameters = parse(node.definition(), /*centered=*/false);
   const Term input(node, node.input(0));
   const Term gain(node, node.input(1));
@@ -36,7 +44,7 @@ void expand_rms_normalization(Expansion& node) {
                      normalized(input, parameters).to(gain.dtype()) * gain);
 
   if (node.has_output(1)) {
-    node.set_output_as(DataType::float32, statistics_of(input, parameters).inverse_deviation, 1);
+    node.set_output_as(stashed, statistics_of(input, parameters).inverse_deviation, 1);
   }
 }
 
@@ -52,16 +60,20 @@ Term normalized(const Term& input, const NormalizeParameters& parameters) {
   return (input - found.mean) * found.inverse_deviation;
 }
 
+Term refined_mean(const Term& input, Value* axes) {
+  Expansion& node = input.node();
+  const Term rough(node, node.apply("ReduceMean", {input, axes}));
+  return rough + node.apply("ReduceMean", {input - rough, axes});
+}
+
 Statistics statistics_of(const Term& input, const NormalizeParameters& parameters) {
   Expansion& node = input.node();
   Value* axes = axes_from(input, parameters.first_axis);
-  const auto mean_of = [&](const Term& term) {
-    return Term(node, node.apply("ReduceMean", {term, axes}));
-  };
 
-  const Term mean = parameters.centered ? mean_of(input) : input.like(0);
+  const Term mean = parameters.centered ? refined_mean(input, axes) : input.like(0);
   const Term distance = input - mean;
-  const Term variance = mean_of(distance * distance) + parameters.epsilon;
+  const Term variance =
+      Term(node, node.apply("ReduceMean", {distance * distance, axes})) + parameters.epsilon;
   return {parameters.centered ? mean : variance * 0,
           variance.then(Function::square_root).then(Function::reciprocal)};
 }

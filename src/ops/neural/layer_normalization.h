@@ -8,6 +8,10 @@ namespace headrace {
 /// A norm without its gain and shift, of float32 or float64.
 Term normalized(const Term& input, const NormalizeParameters& parameters);
 
+/// The mean over those axes, which it keeps. That of equal numbers is exactly their value, which a
+/// norm needs: it would magnify one rounding to about 1.
+Term refined_mean(const Term& input, Value* axes);
+
 /// These keep the input's rank.
 struct Statistics {
   Term mean;

@@ -1,5 +1,6 @@
 #include <cctype>
 
+#include "ops/math/matmul.h"
 #include "ops/registrar.h"
 #include "primitives/matmul.h"
 #include "primitives/recurrence.h"
@@ -180,7 +181,8 @@ class Recurrent final : public Operation {
   void convert(Conversion& node, Emitter& emit) const {
     const auto pack = [&](const TensorHandle& weights, Handle<Layout> layout) {
       const TensorHandle matrices = emit.view(weights, layout);
-      return emit.launch(pack_matrix_primitive, {}, {matrices}, matrices.shape);
+      return emit.launch(pack_matrix_primitive, packing_of(matrices, emit), {matrices},
+                         matrices.shape);
     };
 
     TensorHandle projection = emit.dense(node.input(input_weights));

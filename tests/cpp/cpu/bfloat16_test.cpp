@@ -59,7 +59,7 @@ Array multiply_with(const simd::Multiplier& multiplier, const Array& left, const
 Array multiply(std::vector<Array> inputs, const PointwiseProgram& epilogue = {}, int threads = 1) {
   const Shape shape = {inputs[0].shape()[0], inputs[1].shape()[1]};
   inputs[1] =
-      run<PackMatrixKernel>(NoParameters(), {inputs[1]}, inputs[1].shape(), threads, bfloat16);
+      run<PackMatrixKernel>(PackParameters(), {inputs[1]}, inputs[1].shape(), threads, bfloat16);
   return run<MatMulKernel>(MatMulParameters{epilogue}, inputs, shape, threads);
 }
 

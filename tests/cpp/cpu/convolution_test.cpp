@@ -79,11 +79,11 @@ class ConvolutionProblem {
     shape[1] /= sizes_.groups;
 
     if (is_transposed_) {
-      return {run<PackTransposedFiltersKernel>(NoParameters(), {weights_.reshape(shape)}, shape)};
+      return {run<PackTransposedFiltersKernel>(PackParameters(), {weights_.reshape(shape)}, shape)};
     }
 
-    const Array packed = run<PackFiltersKernel>(NoParameters(), {weights_.reshape(shape)}, shape, 1,
-                                                sizes_.operands);
+    const Array packed = run<PackFiltersKernel>(PackParameters(), {weights_.reshape(shape)}, shape,
+                                                1, sizes_.operands);
     if (can_transform_filters(window_, sizes_.groups)) {
       return {packed, run<TransformFiltersKernel>(NoParameters(), {packed}, packed.shape())};
     }
@@ -177,24 +177,20 @@ TEST_P(Convolution, IsRightForPointwiseWindows) {
   }
 }
 
-TEST_P(Convolution, TakesSubnormalNumbersForZeroOnEveryThread) {
+TEST_P(Convolution, KeepsFiltersThatAreAllSubnormal) {
   for (const bool is_transposed : {false, true}) {
     for (const Sizes& sizes : {grouped, depthwise, deep}) {
       const ConvolutionProblem problem({three_taps(30), three_taps(30)}, sizes, is_transposed);
-      const auto solve_with_weights = [&](double weight) {
+      const auto solve_with = [&](double weight, double input) {
         for_each_index(problem.weights().shape(),
                        [&](const Shape& index) { problem.weights().set(index, weight); });
         for_each_index(problem.input().shape(),
-                       [&](const Shape& index) { problem.input().set(index, 1e38); });
+                       [&](const Shape& index) { problem.input().set(index, input); });
         return problem.solve(problem.input(), 2);
       };
-      EXPECT_TRUE(same_bits(solve_with_weights(1e-39), solve_with_weights(0)));
+      EXPECT_TRUE(same_bits(solve_with(0x1p-130, 0x1p127), solve_with(1, 0x1p-3)));
     }
   }
-
-  // The caller's own arithmetic is as it was.
-  const volatile float smallest = std::numeric_limits<float>::denorm_min();
-  EXPECT_GT(smallest * 2, 0);
 }
 
 TEST_P(Convolution, IsRightAroundTransposedStretches) {

@@ -13,7 +13,7 @@ SUITE_ON_EACH_TARGET(MatMul);
 /// `inputs` are the left operand, the right one before packing, and the epilogue's.
 Array multiply(std::vector<Array> inputs, const Shape& shape, const PointwiseProgram& epilogue = {},
                int threads = 1) {
-  inputs[1] = run<PackMatrixKernel>(NoParameters(), {inputs[1]}, inputs[1].shape(), threads);
+  inputs[1] = run<PackMatrixKernel>(PackParameters(), {inputs[1]}, inputs[1].shape(), threads);
   return run<MatMulKernel>(MatMulParameters{epilogue}, inputs, shape, threads);
 }
 

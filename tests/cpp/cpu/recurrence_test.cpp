@@ -64,7 +64,7 @@ class RecurrenceProblem {
       return Array::of(view.values<float>()).reshape(view.shape());
     };
     std::vector inputs = {samples_of(projections_),
-                          run<PackMatrixKernel>(NoParameters(), {weights_}, weights_.shape()),
+                          run<PackMatrixKernel>(PackParameters(), {weights_}, weights_.shape()),
                           biases_, lengths_.slice(0, 0, batch), samples_of(first_hidden_)};
     if (is_lstm) {
       inputs.insert(inputs.end(), {samples_of(first_cell_), peepholes_});
