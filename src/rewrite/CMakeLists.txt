@@ -8,6 +8,7 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   formula.cpp
   gelu.cpp
   integer_products.cpp
+  log_softmax.cpp
   lone_pieces.cpp
   match.cpp
   narrow_convolutions.cpp

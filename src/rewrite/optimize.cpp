@@ -58,6 +58,7 @@ class Optimizer final : public Rewriter {
     }
     walk_backward(graph_, fuse_gelu);
     walk_forward(graph_, fuse_normalization);
+    walk_forward(graph_, fuse_log_softmax);
 
     merge_narrow_convolutions(graph_);
     walk_forward(graph_, fuse_pointwise);

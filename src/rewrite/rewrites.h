@@ -51,6 +51,7 @@ void use_integer_product(Graph& graph, Node& node);
 void merge_narrow_convolutions(Graph& graph);
 
 void fuse_gelu(Graph& graph, Node& node);
+void fuse_log_softmax(Graph& graph, Node& node);
 void fuse_normalization(Graph& graph, Node& node);
 void fuse_pointwise(Graph& graph, Node& node);
 void fuse_attention(Graph& graph, Node& node);

@@ -160,19 +160,37 @@ void softmax(Extent extent, const ConstTile& input, const Tile& output) {
       });
 }
 
+// A log-softmax counts the peaks apart from the rest of its sum, which a 1 would round away. That
+// rest is all that a confident row's peak gives.
+
+HWY_INLINE Vector one_at_peak(Vector value, Vector peak) {
+  return hn::IfThenElseZero(value == peak, splat(1));
+}
+
+/// NaN at a peak that is not finite.
+HWY_INLINE Vector weight_below_peak(Vector value, Vector peak) {
+  return hn::IfThenZeroElse(value - peak == splat(0), weight_of<true>(value, peak));
+}
+
 void log_softmax(Extent extent, const ConstTile& input, const Tile& output) {
   for_each_row(
       extent,
       [&](std::int64_t row, Kept& kept)
           HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
-        kept.total = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-          return weight_of<false>(load(input.row<float>(row) + first, count), splat(kept.shift));
+        const auto* values = input.row<float>(row);
+        const Vector peak = splat(kept.shift);
+        const float peaks = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+          return one_at_peak(load(values + first, count), peak);
         });
+        const float rest = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+          return weight_below_peak(load(values + first, count), peak);
+        });
+        kept.total = rest + (peaks - 1);
       },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         const Vector peak = splat(kept.shift);
-        const Vector log_total = splat(std::log(kept.total));
+        const Vector log_total = splat(std::log1p(kept.total));
         map(input.row<float>(row), output.row<float>(row), extent.columns,
             [&](Vector value) HWY_ATTR { return value - peak - log_total; });
       });
@@ -191,13 +209,20 @@ void softmax_of_columns(Extent extent, const ConstTile& input, const Tile& outpu
     }
 
     Vector total = splat(0);
+    Vector peaks = splat(0);
     for (std::int64_t row = 0; row < extent.rows; ++row) {
-      const Vector weight = weight_of<!logarithmic>(values[row], peak);
-      values[row] = logarithmic ? values[row] - peak : weight;
-      total = total + weight;
+      if constexpr (logarithmic) {
+        total = total + weight_below_peak(values[row], peak);
+        peaks = peaks + one_at_peak(values[row], peak);
+        values[row] = values[row] - peak;
+      } else {
+        values[row] = weight_of<true>(values[row], peak);
+        total = total + values[row];
+      }
     }
 
-    const Vector scale = logarithmic ? logarithm(total) : reciprocal(total);
+    const Vector scale =
+        logarithmic ? logarithm_of_one_plus(total + (peaks - splat(1))) : reciprocal(total);
     for (std::int64_t row = 0; row < extent.rows; ++row) {
       store(logarithmic ? values[row] - scale : values[row] * scale, output.row<float>(row) + first,
             part);

@@ -29,13 +29,19 @@ struct SoftmaxLines {
     }
     largest = team.combine(largest, Largest());
 
-    float sum = 0;
+    // The peaks' ones are counted apart, since they would round small terms away.
+    float peaks = 0;
+    float rest = 0;
     for (std::int64_t index = team.lane; index < length; index += team.size) {
-      sum += std::exp(from[index * inner] - largest);
+      const float shifted = from[index * inner] - largest;
+      peaks += shifted == 0 ? 1.0F : 0.0F;
+      rest += shifted == 0 ? 0.0F : std::exp(shifted);
     }
-    sum = team.combine(sum, Sum());
+    peaks = team.combine(peaks, Sum());
+    rest = team.combine(rest, Sum()) + (peaks - 1);
 
-    const float logarithm = std::log(sum);
+    const float sum = 1 + rest;
+    const float logarithm = std::log1p(rest);
     for (std::int64_t index = team.lane; index < length; index += team.size) {
       const float shifted = from[index * inner] - largest;
       to[index * inner] = is_logarithmic ? shifted - logarithm : std::exp(shifted) / sum;

@@ -1,28 +1,54 @@
 #include "ops/neural/softmax.h"
 
+#include <cmath>
+
+#include "ops/math/lines.h"
 #include "ops/registrar.h"
-#include "ops/shape/axes.h"
 
 namespace headrace {
 namespace {
 
-/// Only float32 has a kernel.
-void expand_softmax(Expansion& node) {
-  const Term x(node, node.input(0));
-  if (x.dtype() != DataType::float64) {
-    node.keep_as<Softmax>({x});
-    return;
+/// For float64, which devices have no kernel for.
+class PlainSoftmaxKernel {
+ public:
+  PlainSoftmaxKernel(const SoftmaxParameters& parameters, const Operands& operands)
+      : is_logarithmic_(parameters.logarithmic), lines_(operands.input(0).shape, parameters.axis) {}
+
+  void launch(const Launch& launch) const {
+    if (lines_.length > 0) {
+      lines_.for_each(0, [&](std::int64_t offset, std::int64_t /*other*/) {
+        run_line(launch.input<double>(0) + offset, launch.output<double>() + offset);
+      });
+    }
   }
 
-  const Definition& definition = node.definition();
-  Value* axes = definition.opset < 13 ? axes_from(x, definition.integer("axis", 1))
-                                      : size_list(node, {definition.integer("axis", -1)});
-  const Term shifted = x - node.apply("ReduceMax", {x, axes});
-  const Term powers = shifted.then(Function::exponential);
-  const Term sum(node, node.apply("ReduceSum", {powers, axes}));
-  node.set_output(definition.type == "LogSoftmax" ? shifted - sum.then(Function::logarithm)
-                                                  : powers / sum);
-}
+ private:
+  void run_line(const double* input, double* output) const {
+    const std::int64_t end = lines_.length * lines_.stride;
+    std::int64_t peak = 0;
+    for (std::int64_t at = 0; at < end; at += lines_.stride) {
+      peak = input[at] > input[peak] ? at : peak;
+    }
+
+    // The peak's own 1 stays out of the sum, where it would round small terms away. What is left
+    // of that term is zero, or NaN if the peak is not finite.
+    double rest = 0;
+    for (std::int64_t at = 0; at < end; at += lines_.stride) {
+      const double shifted = input[at] - input[peak];
+      const double weight = std::exp(shifted);
+      output[at] = is_logarithmic_ ? shifted : weight;
+      rest += at == peak ? weight - 1 : weight;
+    }
+
+    const double logarithm = std::log1p(rest);
+    for (std::int64_t at = 0; at < end; at += lines_.stride) {
+      output[at] = is_logarithmic_ ? output[at] - logarithm : output[at] / (1 + rest);
+    }
+  }
+
+  bool is_logarithmic_;
+  Lines lines_;
+};
 
 }  // namespace
 
@@ -36,7 +62,7 @@ bool Softmax::is_plain_over_last_axis(std::size_t rank) const {
 }
 
 void Softmax::infer(Inference& rule) const {
-  rule.require_float32(0);
+  rule.require_type(0, {DataType::float32, DataType::float64});
   rule.set_type(rule.dtype(0));
   if (!rule.has_ranks()) {
     return;
@@ -68,13 +94,19 @@ void Softmax::convert(Conversion& node, Emitter& emit) const {
     input = emit.reshape(input, node.evaluate<&Softmax::as_matrix>("as_matrix"));
     parameters.axis = 1;
   }
+
+  if (node.node().output()->facts.dtype == DataType::float64) {
+    node.set_outputs(emit.launch_on_host<PlainSoftmaxKernel>(
+        "softmax", emit.constant(parameters), {emit.dense(input)}, node.output_shapes()));
+    return;
+  }
   node.set_output(emit.launch(softmax_primitive, parameters, {emit.dense(input)},
                               node.output_shape(), input.shape));
 }
 
 void register_softmax(Registrar& registrar) {
-  registrar.add<Softmax>("Softmax", 1, &expand_softmax);
-  registrar.add<Softmax>("LogSoftmax", 1, &expand_softmax);
+  registrar.add<Softmax>("Softmax", 1);
+  registrar.add<Softmax>("LogSoftmax", 1);
 }
 
 }  // namespace headrace
