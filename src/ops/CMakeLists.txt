@@ -100,5 +100,6 @@ headrace_layer(ops LOAD_TIME SOURCES
   shape/pieces.cpp
   signal/fft.cpp
   transformer/heads.cpp
+  transformer/visible_keys.cpp
   USES kissfft::headers
 )

@@ -122,6 +122,59 @@ def test_group_query_attention(random, is_packed, pairs, attributes):
     check_node("com.microsoft.GroupQueryAttention", calls, outputs=3, **heads, **attributes)
 
 
+def test_the_first_prompt_counts_on_from_its_first_position(random):
+    tables = list(random.floats(2, 32, 16))
+    calls = []
+    for new, capacity, lengths in [(5, 0, [5, 5]), (4, 9, [4, 4]), (1, 5, [6, 3]), (3, 4, [7])]:
+        positions = random.integers(np.int64, len(lengths), new, low=1, high=20)
+        calls.append([*decoder_inputs(random, new, capacity, lengths), *tables, positions])
+
+    attributes = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
+    check_node("com.microsoft.GroupQueryAttention", calls, outputs=3, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("lowest", "attributes"),
+    [
+        (-np.inf, {}),
+        (-1e30, {}),
+        (np.finfo(np.float32).min, {}),
+        (np.finfo(np.float32).min, {"softcap": 1.5}),
+        (np.finfo(np.float32).min, {"local_window_size": 2}),
+    ],
+)
+def test_the_lowest_bias_does_not_reveal_later_keys(random, lowest, attributes):
+    calls = []
+    for new, capacity, lengths in [(5, 0, [5, 5]), (4, 9, [4, 4]), (1, 9, [6, 6])]:
+        bias = random.floats(2, 1, new, max(lengths))
+        bias[0, ..., :2] = lowest
+        calls.append([*decoder_inputs(random, new, capacity, lengths), None, None, None, bias])
+
+    heads = {"num_heads": 4, "kv_num_heads": 2}
+    check_node("com.microsoft.GroupQueryAttention", calls, outputs=3, **heads, **attributes)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"local_window_size": 2}, {"causal": 0}])
+def test_a_prompt_that_is_padded_on_the_right(random, attributes):
+    calls = [decoder_inputs(random, 7, 0, [7, 2, 4])]
+    check_node(
+        "com.microsoft.GroupQueryAttention", calls, num_heads=4, kv_num_heads=2, **attributes
+    )
+
+
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("lowest", [-1e4, np.finfo(np.float32).min])
+def test_multi_head_attention_with_queries_that_see_no_key(random, unidirectional, lowest):
+    visible = np.int32([[0, 0, 1, 1, 1], [0, 0, 0, 0, 0], [1, 1, 1, 0, 0]])
+    bias = np.where(visible, 0, lowest).astype(np.float32)[:, None, None].repeat(5, 2)
+
+    # Multiples of 1/16 are not rounded by the addition of the mask.
+    hidden = np.round(random.floats(3, 3, 5, 12) * 2) / 2
+    attributes = {"num_heads": 3, "unidirectional": unidirectional, "mask_filter_value": lowest}
+    for masks in ([visible], [None, bias], [visible, bias]):
+        check_node("com.microsoft.MultiHeadAttention", [[*hidden, None, *masks]], **attributes)
+
+
 def test_group_query_attention_refuses_a_length_beyond_its_cache(random):
     inputs = decoder_inputs(random, 1, 3, [9])
     with pytest.raises(hr.InputError):

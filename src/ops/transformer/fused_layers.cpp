@@ -35,6 +35,9 @@ void expand_skip_normalization(Expansion& node) {
 }
 
 void expand_embedding(Expansion& node) {
+  // It only tells ONNX Runtime's shape inference whether the lengths are an output.
+  node.definition().ignore({"mask_index_type"});
+
   const Term tokens = expect_shape({node, node.input(0)}, "input_ids", {any_size, any_size});
   const auto look_up = [&](std::size_t table, Value* indices) {
     return take_along({node, node.input(table)}, 0, indices);

@@ -4,6 +4,7 @@
 #include "ops/transformer/heads.h"
 #include "ops/transformer/options.h"
 #include "ops/transformer/rotary.h"
+#include "ops/transformer/visible_keys.h"
 
 // ONNX Runtime's attention for decoders. Each sample has a length of its own, and its new keys
 // and values go right after that many of its old ones.
@@ -28,6 +29,33 @@ enum Input : std::uint8_t {
 Term flat_integers(Expansion& node, Input input) {
   return Term(node, node.apply("Reshape", {node.input(input), node.integers({-1})}))
       .to(DataType::int64);
+}
+
+Term longest_length(Expansion& node) {
+  return expect_shape(flat_integers(node, total_length), "total_sequence_length", {1});
+}
+
+/// For each sample and new token. On the first prompt, ONNX Runtime reads only the first of the
+/// given positions, and counts on from it in every sample.
+Term rotary_positions(const Term& starts, const Term& count) {
+  Expansion& node = starts.node();
+  if (node.optional_input(positions) == nullptr) {
+    return insert_axes(starts, {1}) + count_to(count);
+  }
+
+  const Term given = expect_shape(Term(node, node.input(positions)).to(DataType::int64),
+                                  "position_ids", {any_size, any_size});
+  const Term first = slice_axis(slice_axis(given, 0, 0, 1), 1, 0, 1);
+  return select(longest_length(node).then(Function::equal, count), first + count_to(count), given);
+}
+
+/// A cache may have room for more keys than the bias has columns for. Those keys are hidden anyway.
+Term whole_bias(const Term& given, const Term& key_count) {
+  Expansion& node = given.node();
+  const Term checked =
+      expect_shape(given, "attention_bias", {any_size, any_size, any_size, longest_length(node)});
+  Value* pads = size_list(node, {0, key_count - size_along(checked, 3)});
+  return {node, node.apply("Pad", {checked, pads, nullptr, node.integers({-1})})};
 }
 
 /// The queries, keys and values, which may come side by side in the first input.
@@ -59,8 +87,7 @@ Term append(const Term& past, const Term& added, const Term& starts) {
   const Term heads = size_along(added, 1);
   const Term capacity = size_along(past, 2);
   const Term count = size_along(added, 2);
-  const Term total = expect_shape(flat_integers(node, total_length), "total_sequence_length", {1});
-  const Term length = capacity.then(Function::maximum, total);
+  const Term length = capacity.then(Function::maximum, longest_length(node));
 
   const Term zeros = repeat_to(added.like(0), {batch, heads, 1, size_along(added, 3)});
   const Term joined = join_along(2, {past, added, zeros});
@@ -78,6 +105,23 @@ Term append(const Term& past, const Term& added, const Term& starts) {
   return take_along(merge_axes(merge_axes(joined, 0), 0), 0, first_row + source);
 }
 
+KeyRange range_within_lengths(const Term& starts, const Term& lengths,
+                              const AttentionSteps& steps) {
+  const Definition& definition = starts.node().definition();
+  const Term length = insert_axes(lengths, {1, 2, 3});
+
+  // A query of the padding sees what its sample's last one does.
+  const Term own_end = (insert_axes(starts + 1, {1, 2, 3}) + steps.query_positions())
+                           .then(Function::minimum, length);
+  KeyRange range{.end = definition.flag("causal", /*fallback=*/true) ? own_end : length};
+
+  if (const std::int64_t window = definition.integer("local_window_size", -1); window >= 0) {
+    range.first = own_end - size_list(starts.node(), {window});
+    range.may_be_empty = window == 0;
+  }
+  return range;
+}
+
 void expand_group_query_attention(Expansion& node) {
   refuse_inputs(node, {{11, "head_sink"},
                        {12, "k_scale"},
@@ -89,6 +133,15 @@ void expand_group_query_attention(Expansion& node) {
   refuse_output(node, 3, "output_qk");
 
   const Definition& definition = node.definition();
+  for (const std::string_view name : {"k_quant_type", "v_quant_type"}) {
+    if (definition.find<std::string>(name).value_or("NONE") != "NONE") {
+      fail<UnsupportedError>("the attribute {} is not supported", name);
+    }
+  }
+
+  // These only apply to the norms' weights, which were refused.
+  definition.ignore({"qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"});
+
   std::vector<Term> heads = new_heads(node);
   const Term count = size_along(heads[query], 2);
 
@@ -98,15 +151,12 @@ void expand_group_query_attention(Expansion& node) {
                        1;
   const Term starts = (lengths - count).at_least(0);
 
+  const bool is_interleaved = definition.flag("rotary_interleaved");
   if (definition.flag("do_rotary")) {
-    Term places = insert_axes(starts, {1}) + count_to(count);
-    if (Value* given = node.optional_input(positions)) {
-      places = {node, given};
-    }
+    const Term places = rotary_positions(starts, count);
     for (const Input input : {query, key}) {
       heads[input] = rotate(heads[input], take_along({node, node.input(cosines)}, 0, places),
-                            take_along({node, node.input(sines)}, 0, places),
-                            definition.flag("rotary_interleaved"));
+                            take_along({node, node.input(sines)}, 0, places), is_interleaved);
     }
   }
 
@@ -119,22 +169,25 @@ void expand_group_query_attention(Expansion& node) {
   const float scale = definition.number("scale", 0);
   AttentionSteps steps(heads[query], heads[key], heads[value],
                        scale == 0 ? std::nullopt : std::optional(scale));
-  steps.cap(definition.number("softcap", 0));
+  const float limit = definition.number("softcap", 0);
+  steps.cap(limit);
+
+  std::optional<Term> mask;
   if (Value* given = node.optional_input(bias)) {
-    steps.add(steps.operand({node, given}));
+    mask = whole_bias({node, given}, steps.key_count());
+    steps.add(steps.operand(*mask));
+
+    // Without a cap, ONNX Runtime takes the lowest float to hide a key too.
+    if (limit <= 0) {
+      mask = (*mask <= std::numeric_limits<float>::lowest()).then(Function::logical_not);
+    }
   }
 
-  constexpr float hidden = std::numeric_limits<float>::lowest();
-  const Term position = steps.per_sample(starts) + steps.query_positions();
-  const Term last = steps.per_sample(lengths) - 1;
-  const bool is_causal = definition.flag("causal", /*fallback=*/true);
-  steps.keep(steps.key_positions() <= (is_causal ? position.then(Function::minimum, last) : last),
-             hidden);
+  const KeyRange range = range_within_lengths(starts, lengths, steps);
+  hide_other_keys(steps, range);
 
-  if (const std::int64_t window = definition.integer("local_window_size", -1); window >= 0) {
-    steps.keep(position - size_list(node, {window}) < steps.key_positions(), hidden);
-  }
-  node.set_outputs({merge_heads(steps.result()), heads[key], heads[value]});
+  const Term result = zero_without_key(sees_a_key(mask, range, steps.key_count()), steps.result());
+  node.set_outputs({merge_heads(result), heads[key], heads[value]});
 }
 
 }  // namespace

@@ -22,6 +22,14 @@ Term merge_heads(const Term& heads) {
   return merge_axes(permute_axes(heads, {0, 2, 1, 3}), 2);
 }
 
+Term score_scale(const Term& query, std::optional<float> scale) {
+  if (scale) {
+    return query.like(*scale);
+  }
+  const Term size = size_along(query, 3).to(query.dtype());
+  return size.then(Function::square_root).then(Function::reciprocal);
+}
+
 AttentionSteps::AttentionSteps(const Term& query, const Term& key, const Term& value,
                                std::optional<float> scale)
     : query_heads_(size_along(query, 1)),
@@ -42,10 +50,7 @@ AttentionSteps::AttentionSteps(const Term& query, const Term& key, const Term& v
     value_ = insert_axes(value_, {2});
   }
 
-  const Term factor =
-      scale ? query.like(*scale)
-            : size.to(query.dtype()).then(Function::square_root).then(Function::reciprocal);
-  scores_ = product(scores_, keys) * factor;
+  scores_ = product(scores_, keys) * score_scale(query, scale);
 }
 
 Term AttentionSteps::operand(const Term& term) const {
@@ -56,9 +61,13 @@ Term AttentionSteps::operand(const Term& term) const {
   return is_grouped_ ? split_axis(whole, 1, key_heads_) : whole;
 }
 
+Term AttentionSteps::for_all_heads(const Term& term) const {
+  return is_grouped_ ? insert_axes(term, {1}) : term;
+}
+
 Term AttentionSteps::per_sample(const Term& vector) const {
   const Term checked = expect_shape(vector.to(DataType::int64), "the lengths", {batch_});
-  return is_grouped_ ? insert_axes(checked, {1, 2, 3, 4}) : insert_axes(checked, {1, 2, 3});
+  return for_all_heads(insert_axes(checked, {1, 2, 3}));
 }
 
 Term AttentionSteps::query_positions() const {

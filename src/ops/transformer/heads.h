@@ -10,6 +10,10 @@ Term split_heads(const Term& hidden, const AxisSize& heads);
 /// The way back.
 Term merge_heads(const Term& heads);
 
+/// What the products of queries and keys are multiplied by. The default is one over the root of the
+/// size of a head, which is the query's last axis.
+Term score_scale(const Term& query, std::optional<float> scale);
+
 /// Attention, a step at a time, in the form that `fuse_attention` makes one kernel of: a product,
 /// pointwise steps on the scores, a softmax and a product.
 ///
@@ -17,17 +21,20 @@ Term merge_heads(const Term& heads);
 /// and values broadcast, so they are never repeated.
 class AttentionSteps {
  public:
-  /// All are [batch, heads, length, size]. The default scale is one over the root of the size.
+  /// All are [batch, heads, length, size].
   AttentionSteps(const Term& query, const Term& key, const Term& value, std::optional<float> scale);
 
   const Term& query_count() const { return query_count_; }
 
   const Term& key_count() const { return key_count_; }
 
-  // These four give operands for the steps.
+  // These five give operands for the steps.
 
   /// From one that broadcasts to [batch, heads, queries, keys].
   Term operand(const Term& term) const;
+
+  /// From one with four axes, of which that of the heads is 1.
+  Term for_all_heads(const Term& term) const;
 
   /// From a vector along the batch, as int64.
   Term per_sample(const Term& vector) const;

@@ -38,12 +38,9 @@ void attend(const Term& query, const Term& key, const Term& value, Value* past_l
   const float scale = definition.number("scale", 0);
   AttentionSteps steps(query, key, value, scale == 0 ? std::nullopt : std::optional(scale));
 
-  if (bias != nullptr) {
-    steps.add(steps.operand({node, bias}));
-  }
+  const float filter = definition.number("mask_filter_value", -10000);
   if (mask != nullptr) {
-    steps.add(select(visibility(steps, {node, mask}), query.like(0),
-                     query.like(definition.number("mask_filter_value", -10000))));
+    steps.add(select(visibility(steps, {node, mask}), query.like(0), query.like(filter)));
   }
   if (definition.flag("unidirectional")) {
     // A single query sees every key, whether or not they came as a past.
@@ -52,6 +49,11 @@ void attend(const Term& query, const Term& key, const Term& value, Value* past_l
         select(count <= 1, steps.key_count(), count.like(0)).plus_optional(past_length);
     steps.keep(steps.key_positions() <= steps.query_positions() + offset,
                std::numeric_limits<float>::lowest());
+  }
+
+  // It comes last, as in ONNX Runtime, which matters to a query whose keys it all hides.
+  if (bias != nullptr) {
+    steps.add(steps.operand({node, bias}));
   }
   node.set_output(merge_heads(steps.result()));
 }
@@ -96,6 +98,9 @@ void expand_multi_head_attention(Expansion& node) {
 void expand_projected_attention(Expansion& node) {
   refuse_inputs(node, {{6, "past_sequence_length"}});
   refuse_flags(node, {"do_rotary", "past_present_share_buffer"});
+
+  // It only applies with do_rotary.
+  node.definition().ignore({"rotary_embedding_dim"});
 
   const auto heads = node.definition().required<std::int64_t>("num_heads");
   const Term projected = Term(node, node.apply("MatMul", {node.input(0), node.input(1)}))
