@@ -16,9 +16,11 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   extensions.cpp
   function_routines.cpp
   gather.cpp
+  grouped_matmul.cpp
   integer_convolution.cpp
   integer_matmul.cpp
   joined_functions.cpp
+  linear_attention.cpp
   loop_nest.cpp
   machine.cpp
   matmul.cpp
@@ -48,6 +50,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   simd/pointwise.cpp
   simd/row_product.cpp
   simd/rows.cpp
+  simd/state_update.cpp
   simd/subnormals.cpp
   simd/taps.cpp
   simd/thin_products.cpp

@@ -8,8 +8,10 @@
 #include "cpu/copy.h"
 #include "cpu/dynamic_quantize.h"
 #include "cpu/gather.h"
+#include "cpu/grouped_matmul.h"
 #include "cpu/integer_convolution.h"
 #include "cpu/integer_matmul.h"
+#include "cpu/linear_attention.h"
 #include "cpu/matmul.h"
 #include "cpu/normalize.h"
 #include "cpu/pack_filters.h"
@@ -71,8 +73,10 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<CopyKernel>(name, copy_primitive);
   registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
   registry.add<GatherKernel>(name, gather_primitive);
+  registry.add<GroupedMatMulKernel>(name, grouped_matmul_primitive);
   registry.add<IntegerConvolutionKernel>(name, integer_convolution_primitive);
   registry.add<IntegerMatMulKernel>(name, integer_matmul_primitive);
+  registry.add<LinearAttentionKernel>(name, linear_attention_primitive);
   registry.add<MatMulKernel>(name, matmul_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);
   registry.add<PackBlocksKernel>(name, pack_blocks_primitive);

@@ -24,6 +24,25 @@ std::int64_t matrix_count(const Layout& packed) {
 
 }  // namespace
 
+PackedMatrices::PackedMatrices(const Layout& stored, BlockedProduct& product)
+    : are_dense_(PackMatrixKernel::leaves_dense(matrix_count(stored), product.panels())) {
+  if (are_dense_) {
+    product.reserve_scratch(product.panels().word_count());
+  }
+}
+
+const float* PackedMatrices::panels_at(const float* stored, const Panels& panels,
+                                       const BlockedProduct::Task& task) const {
+  if (!are_dense_) {
+    return stored;
+  }
+
+  const ConstTile matrix{reinterpret_cast<const std::byte*>(stored),
+                         panels.columns().total() * float_bytes, float_bytes};
+  panels.pack(0, matrix, task.scratch);
+  return task.scratch;
+}
+
 MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& operands)
     : matrices_(row_loops(operands)),
       rows_(matrices_.innermost().strides[right] == 0 ? matrices_.take_innermost()
@@ -34,27 +53,14 @@ MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& o
                 .columns = operands.output().shape.back()},
                operands.input(right).dtype, Epilogue(parameters.epilogue, operands),
                operands.threads),
-      packs_right_(
-          PackMatrixKernel::leaves_dense(matrix_count(operands.input(right)), product_.panels())) {
-  if (packs_right_) {
-    product_.reserve_scratch(product_.panels().word_count());
-  }
-}
+      right_(operands.input(right), product_) {}
 
 void MatMulKernel::launch(const Launch& launch) const {
   product_.run(launch, [&](const BlockedProduct::Task& task) {
     const LoopNest::Offsets offsets = matrices_.offsets_at(task.matrix);
     const float* rows = launch.input<float>(left) + offsets[left] / float_bytes;
-    const float* packed = launch.input<float>(right) + offsets[right] / float_bytes;
-
-    if (packs_right_) {
-      const Panels& panels = product_.panels();
-      panels.pack(0,
-                  {reinterpret_cast<const std::byte*>(packed),
-                   panels.columns().total() * float_bytes, float_bytes},
-                  task.scratch);
-      packed = task.scratch;
-    }
+    const float* packed = right_.panels_at(
+        launch.input<float>(right) + offsets[right] / float_bytes, product_.panels(), task);
 
     product_.multiply(task, 0, packed, [&](Range depth) {
       return product_.left_in_place(task, rows, rows_.strides[left] / float_bytes, depth);

@@ -30,6 +30,20 @@ class PackMatrixKernel {
   SharedWork work_;
 };
 
+/// How a product reads the matrices that `PackMatrixKernel` stored.
+class PackedMatrices {
+ public:
+  /// Reserves the product's scratch, if the matrices were left dense.
+  PackedMatrices(const Layout& stored, BlockedProduct& product);
+
+  /// The panels of the matrix that is stored there. They last until the task asks again.
+  const float* panels_at(const float* stored, const Panels& panels,
+                         const BlockedProduct::Task& task) const;
+
+ private:
+  bool are_dense_;
+};
+
 class MatMulKernel {
  public:
   MatMulKernel(const MatMulParameters& parameters, const Operands& operands);
@@ -44,7 +58,7 @@ class MatMulKernel {
   LoopNest::Axis rows_;
 
   BlockedProduct product_;
-  bool packs_right_;
+  PackedMatrices right_;
 };
 
 }  // namespace headrace::cpu

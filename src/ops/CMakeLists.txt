@@ -6,6 +6,7 @@ set(operator_files
   control/loop
   image/col2im
   image/grid
+  image/image_decoder
   image/non_max_suppression
   image/regions
   image/resize
@@ -13,12 +14,15 @@ set(operator_files
   math/determinant
   math/einsum
   math/gemm
+  math/grouped_matmul
+  math/log_cum_sum_exp
   math/matmul
   math/plain_matmul
   math/ranking
   math/reduce
   math/reduce_composed
   neural/attention
+  neural/causal_convolution
   neural/channel_normalization
   neural/channel_range
   neural/convolution
@@ -34,10 +38,13 @@ set(operator_files
   pointwise/activations
   pointwise/arithmetic
   pointwise/cast
+  pointwise/gated
   pointwise/logic
   pointwise/pointwise
   pointwise/unary
+  quantized/bit_packing
   quantized/block_matmul
+  quantized/dequantize_packed
   quantized/integer_convolution
   quantized/integer_matmul
   quantized/integer_products
@@ -65,14 +72,17 @@ set(operator_files
   tensor/gather
   tensor/gather_indexed
   tensor/identity
+  tensor/ngrams
   tensor/nonzero
   tensor/pad
   tensor/patterns
   tensor/range
   tensor/scatter
   tensor/unique
+  transformer/flex_attention
   transformer/fused_layers
   transformer/group_query_attention
+  transformer/linear_attention
   transformer/multi_head_attention
   transformer/rotary
   transformer/standard_attention
@@ -91,15 +101,17 @@ headrace_layer(ops LOAD_TIME SOURCES
   ${CMAKE_CURRENT_BINARY_DIR}/operators.cpp
   control/iteration.cpp
   control/iteration_body.cpp
+  image/codecs.cpp
   image/resize_filter.cpp
   neural/channels.cpp
   neural/plain_windows.cpp
   neural/window.cpp
+  quantized/gguf_formats.cpp
   quantized/integer_result.cpp
   sequence/join.cpp
   shape/pieces.cpp
   signal/fft.cpp
   transformer/heads.cpp
   transformer/visible_keys.cpp
-  USES kissfft::headers
+  USES kissfft::headers ${CMAKE_DL_LIBS}
 )

@@ -1,5 +1,6 @@
 #include "primitives/cost.h"
 
+#include "primitives/linear_attention.h"
 #include "primitives/primitive.h"
 #include "primitives/separable_convolution.h"
 
@@ -45,6 +46,14 @@ Cost cost_of_attention(const Operands& operands) {
   Layout queries = operands.output();
   queries.shape.back() = 1;
   return with_products(operands, queries, keys * (depth + value.shape.back()));
+}
+
+Cost cost_of_linear_attention(const Operands& operands) {
+  // Each query reads a state, and each value is written to one.
+  const std::int64_t depth = operands.input(0).shape.back();
+  Cost cost = with_products(operands, operands.output(), depth);
+  cost.flops += with_products(operands, operands.input(2), depth).flops;
+  return cost;
 }
 
 Cost cost_of_convolution(const Operands& operands) {

@@ -1,7 +1,7 @@
 import pytest
 
 import headrace as hr
-from conformance import CASES, assert_matches, listed_as
+from conformance import CASES, assert_matches, has_values_to_compare, listed_as
 from gpu import on_gpu, on_host
 
 
@@ -16,4 +16,6 @@ def test_node_case(name):
         # The first call launches, the second records, and the third replays.
         for given in (on_gpu(inputs), inputs, inputs, inputs):
             results = list(on_host(engine.run(given)).values())
-            assert_matches(results, case.outputs, case, values=listed_as(name) is None)
+            assert_matches(
+                results, case.outputs, case, values=has_values_to_compare(name, optimize=optimize)
+            )

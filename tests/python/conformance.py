@@ -54,6 +54,10 @@ def listed_as(name):
     return next((kind for kind, pattern in EXCEPTIONS if fnmatch(name, pattern)), None)
 
 
+def has_values_to_compare(name, *, optimize):
+    return listed_as(name) is None or (optimize and listed_as(name) == "fused")
+
+
 def assert_matches(actual, expected, case, *, values):
     if expected is None:
         assert actual is None

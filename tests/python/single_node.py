@@ -2,9 +2,10 @@
 
 import numpy as np
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import headrace as hr
-from reference import check_against_reference
+from reference import assert_close, check_against_reference
 
 
 def type_number(dtype):
@@ -30,6 +31,8 @@ def node_model(op_type, inputs, *, opset=23, outputs=1, constants=(), **attribut
         [numpy_helper.from_array(array, names[i]) for i, array in given if i in constants],
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    if domain not in ("", "com.microsoft"):
+        opsets.append(helper.make_opsetid(domain, 1))
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
@@ -51,6 +54,20 @@ def check_node(op_type, calls, **options):
     """Compares with ONNX Runtime on each list of inputs, in turn, on one loaded model."""
     model = node_model(op_type, calls[0], **options)
     check_against_reference(model, [feeds(call, options.get("constants", ())) for call in calls])
+
+
+def check_by_standard(op_type, calls, *, opset=29, compare=assert_close, **options):
+    """The same against ONNX's reference evaluator, for what ONNX Runtime lacks."""
+    model = node_model(op_type, calls[0], opset=opset, **options)
+    engines = [hr.load(model.SerializeToString(), optimize=optimize) for optimize in (True, False)]
+
+    for call in calls:
+        inputs = feeds(call, options.get("constants", ()))
+        with np.errstate(all="ignore"):
+            expected = ReferenceEvaluator(model).run(None, inputs)
+        for engine in engines:
+            for actual, wanted in zip(engine.run(inputs).values(), expected, strict=True):
+                compare(actual, np.asarray(wanted))
 
 
 class Random:

@@ -12,7 +12,7 @@ from onnx import numpy_helper
 
 import headrace as hr
 import headrace.backend
-from conformance import CASES, EXCEPTIONS, assert_matches, listed_as
+from conformance import CASES, EXCEPTIONS, assert_matches, has_values_to_compare, listed_as
 from placements import check_placement_changes_no_bits
 from support import assert_same_results
 
@@ -27,7 +27,9 @@ def test_node_case(name):
 
     for optimize in (True, False):
         results = headrace.backend.prepare(case.model, optimize=optimize).run(case.inputs)
-        assert_matches(results, case.outputs, case, values=listed_as(name) is None)
+        assert_matches(
+            results, case.outputs, case, values=has_values_to_compare(name, optimize=optimize)
+        )
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if listed_as(name) != "refused"])

@@ -1,29 +1,31 @@
 """The node cases whose expected values are at fault, against their operators' definitions."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import headrace.backend
 from conformance import CASES, assert_matches, listed_as
+from reference import load_reference
 
 
-def quantized_product(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero):
-    real = (a.astype(np.float64) - a_zero) @ (b.astype(np.float64) - b_zero) * a_scale * b_scale
-    return np.clip(np.rint(real / y_scale) + y_zero, -128, 127).astype(np.int8)
+def inverse_transform(case):
+    signal, *axis = case.inputs
+    result = np.fft.ifft(signal.astype(np.float64) @ [1, 1j], axis=int(axis[0]) if axis else 1)
+    return [np.stack([result.real, result.imag], -1).astype(np.float32)]
 
 
-def inverse_transform(signal, axis=1):
-    result = np.fft.ifft(signal.astype(np.float64) @ [1, 1j], axis=int(axis))
-    return np.stack([result.real, result.imag], -1).astype(np.float32)
+def on_onnx_runtime(case):
+    return load_reference(case.model.SerializeToString()).run(None, case.feeds)
 
 
-DEFINITIONS = {"QLinearMatMul": quantized_product, "DFT": inverse_transform}
+DEFINITIONS = {"DFT": inverse_transform, "AveragePool": on_onnx_runtime}
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if listed_as(name) == "faulty"])
 def test_a_faulty_case_follows_the_definition(name):
     case = CASES[name]
-    defined = [DEFINITIONS[case.model.graph.node[0].op_type](*case.inputs)]
+    defined = DEFINITIONS[case.model.graph.node[0].op_type](case)
 
     with pytest.raises(AssertionError):
         assert_matches(case.outputs, defined, case, values=True)
@@ -31,3 +33,14 @@ def test_a_faulty_case_follows_the_definition(name):
     for optimize in (True, False):
         results = headrace.backend.prepare(case.model, optimize=optimize).run(case.inputs)
         assert_matches(results, defined, case, values=True)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if listed_as(name) == "undefined"])
+def test_a_cast_is_right_for_the_numbers_in_range(name):
+    case = CASES[name]
+    limits = ml_dtypes.iinfo(case.outputs[0].dtype)
+    fits = (limits.min <= case.inputs[0]) & (case.inputs[0] <= limits.max)
+    assert 0 < fits.sum() < fits.size
+
+    [result] = headrace.backend.prepare(case.model).run(case.inputs)
+    assert_matches(result[fits], case.outputs[0][fits], case, values=True)

@@ -11,7 +11,8 @@ from support import assert_same
 
 FLOAT8 = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
 INTEGERS = ["int4", "uint4", "int2", "uint2"]
-ALL = [*FLOAT8, "float4_e2m1fn", "float8_e8m0fnu", *INTEGERS]
+FLOAT6 = ["float6_e2m3fn", "float6_e3m2fn"]
+ALL = [*FLOAT8, *FLOAT6, "float4_e2m1fn", "float8_e8m0fnu", *INTEGERS]
 
 
 def every_value(name):
@@ -34,7 +35,7 @@ def test_every_value_widens(name):
     assert_same_numbers(cast(values, np.float64), values.astype(np.float64))
 
 
-@pytest.mark.parametrize("name", [*FLOAT8, "float4_e2m1fn"])
+@pytest.mark.parametrize("name", [*FLOAT8, *FLOAT6, "float4_e2m1fn"])
 def test_floats_round_to_nearest_even_and_saturate_on_request(name):
     # These hold every tie, and numbers on either side of it.
     numbers = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
@@ -68,7 +69,7 @@ def test_integers_wrap(name):
     assert_same(cast(numbers, name), numbers.astype(name))
 
 
-@pytest.mark.parametrize("name", [*INTEGERS, "float4_e2m1fn"])
+@pytest.mark.parametrize("name", [*INTEGERS, *FLOAT6, "float4_e2m1fn"])
 @pytest.mark.parametrize("field", ["raw_data", "int32_data"])
 def test_packed_constants_of_odd_length_are_unpacked(name, field):
     values = np.resize(every_value(name)[::-1], (3, 7))
@@ -76,7 +77,7 @@ def test_packed_constants_of_odd_length_are_unpacked(name, field):
 
     if field == "int32_data":
         tensor = model.graph.initializer[0]
-        tensor.int32_data.extend(tensor.raw_data)
+        tensor.int32_data.extend(values.tobytes() if name in FLOAT6 else tensor.raw_data)
         tensor.ClearField("raw_data")
     assert_same(hr.load(model.SerializeToString()).run({})["y0"], values)
 

@@ -1,9 +1,11 @@
 #include <cmath>
+#include <numeric>
 
 #include "base/data_types.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
+#include "ops/shape/sizes.h"
 
 namespace headrace {
 namespace {
@@ -20,6 +22,44 @@ Value* matrix(Expansion& node, std::size_t index, std::string_view transpose_att
                     {{"perm", is_transposed ? Integers{1, 0} : Integers{0, 1}}});
 }
 
+/// From opset 29, A may have any rank but 0.
+Value* left_operand(Expansion& node) {
+  if (node.definition().opset < 29) {
+    return matrix(node, 0, "transA");
+  }
+
+  const Term left(node, node.input(0));
+  if (!node.definition().flag("transA")) {
+    return left;
+  }
+  if (!left.facts().shape) {
+    fail<UnsupportedError>("transposing A is not supported, since its rank is not known");
+  }
+
+  Integers order(left.facts().shape->size());
+  if (order.size() < 2) {
+    return left;
+  }
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[order.size() - 2], order.back());
+  return permute_axes(left, order);
+}
+
+/// The addend broadcasts to the product, and never the product to the addend.
+Value* in_shape_of_product(const Term& sum, const Term& left, const Term& right) {
+  Expansion& node = sum.node();
+  if (!left.facts().shape) {
+    return reshaped(node, sum, {sizes_of(node, left, 0, -1), size_along(right, 1)});
+  }
+
+  std::vector<AxisSize> sizes;
+  while (sizes.size() + 1 < left.facts().shape->size()) {
+    sizes.emplace_back(size_along(left, std::ssize(sizes)));
+  }
+  sizes.emplace_back(size_along(right, 1));
+  return expect_shape(sum, "the product plus C", sizes);
+}
+
 Value* scaled(Expansion& node, Value* value, float factor) {
   const bool is_small_whole_number =
       factor == std::trunc(factor) && factor >= 0 && factor < 0x1p31F;
@@ -30,7 +70,7 @@ Value* scaled(Expansion& node, Value* value, float factor) {
 }
 
 void expand_gemm(Expansion& node) {
-  const Term left(node, matrix(node, 0, "transA"));
+  const Term left(node, left_operand(node));
   const Term right(node, matrix(node, 1, "transB"));
   Value* product = node.apply("MatMul", {left, right});
   Value* result = scaled(node, product, node.definition().number("alpha", 1));
@@ -41,10 +81,8 @@ void expand_gemm(Expansion& node) {
     result = apply(node, Function::add, {result, scaled(node, addend, beta)});
   }
 
-  // The addend broadcasts to the product, and never the product to the addend.
-  if (result->facts.shape != product->facts.shape) {
-    result = expect_shape({node, result}, "the product plus C",
-                          {size_along(left, 0), size_along(right, 1)});
+  if (!product->facts.shape || result->facts.shape != product->facts.shape) {
+    result = in_shape_of_product({node, result}, left, right);
   }
   node.set_output(result);
 }

@@ -94,6 +94,12 @@ PackParameters packing_of(const TensorHandle& operand, Emitter& emit) {
   return {.holds_weights = emit.graph().infer_stage({.inputs = {operand.data.id}}) == Stage::load};
 }
 
+TensorHandle pack_matrices(Emitter& emit, const TensorHandle& matrices) {
+  return emit.launch(
+      pack_matrix_primitive, packing_of(matrices, emit), {matrices},
+      emit.apply<&packed_shape>("packed_shape", matrices.shape, emit.constant(emit.precision())));
+}
+
 MatrixOperands as_matrices(const Conversion& node, Emitter& emit) {
   const TensorHandle& left = node.input(0);
   const TensorHandle& right = node.input(1);
@@ -122,9 +128,7 @@ void MatMul::convert(Conversion& node, Emitter& emit) const {
 
   std::vector<TensorHandle> operands = node.inputs();
   operands[0] = emit.with_dense_rows(left);
-  operands[1] = emit.launch(
-      pack_matrix_primitive, packing_of(right, emit), {right},
-      emit.apply<&packed_shape>("packed_shape", right.shape, emit.constant(emit.precision())));
+  operands[1] = pack_matrices(emit, right);
   node.set_output(
       emit.launch(matmul_primitive, parameters_, operands, node.output_shape(), product));
 }

@@ -37,6 +37,9 @@ void infer_matrix_product(Inference& rule);
 /// How to pack that operand.
 PackParameters packing_of(const TensorHandle& operand, Emitter& emit);
 
+/// A stack of matrices, stored as the right operand of a product.
+TensorHandle pack_matrices(Emitter& emit, const TensorHandle& matrices);
+
 struct MatrixOperands {
   TensorHandle left;
   TensorHandle right;

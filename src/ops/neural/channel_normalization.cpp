@@ -199,8 +199,9 @@ void expand_mean_variance_normalization(Expansion& node) {
   Value* deviation = apply(node, Function::square_root,
                            {node.apply("ReduceMean", {square(node, centered), axes})});
 
-  // The standard fixes this epsilon.
-  Value* divisor = apply(node, Function::add, {deviation, node.scalar(input, 1e-9)});
+  const Definition& definition = node.definition();
+  const double epsilon = definition.opset < 29 ? 1e-9 : definition.number("epsilon", 1e-9F);
+  Value* divisor = apply(node, Function::add, {deviation, node.scalar(input, epsilon)});
   node.set_output(apply(node, Function::divide, {centered, divisor}));
 }
 

@@ -72,13 +72,18 @@ DataType target_type(const Expansion& node) {
   return data_type_from_onnx(node.definition().required<std::int64_t>("to"));
 }
 
+void cast_input(Expansion& node, DataType dtype) {
+  // They apply to some types only.
+  node.definition().ignore({"saturate", "round_mode"});
+  node.set_output(cast_by_attributes({node, node.exact_input(0)}, dtype));
+}
+
 void expand_cast(Expansion& node) {
-  node.set_output(cast_by_attributes({node, node.exact_input(0)}, target_type(node)));
+  cast_input(node, target_type(node));
 }
 
 void expand_cast_like(Expansion& node) {
-  node.set_output(
-      cast_by_attributes({node, node.exact_input(0)}, node.exact_input(1)->facts.dtype));
+  cast_input(node, node.exact_input(1)->facts.dtype);
 }
 
 void expand_bit_cast(Expansion& node) {

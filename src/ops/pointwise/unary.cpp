@@ -24,9 +24,11 @@ void register_unary(Registrar& registrar) {
   registrar.add_expansion("Cosh", 9, expand_to(Function::cosh));
   registrar.add_expansion("Erf", 9, expand_to(Function::erf));
   registrar.add_expansion("Exp", 6, expand_to(Function::exponential));
+  registrar.add_expansion("Expm1", 29, expand_to(Function::exponential_minus_one));
   registrar.discontinuous().add_expansion("Floor", 6, expand_to(Function::floor));
   registrar.add_expansion("Gelu", 20, &expand_gelu);
   registrar.add_expansion("Log", 6, expand_to(Function::logarithm));
+  registrar.add_expansion("Log1p", 29, expand_to(Function::logarithm_of_one_plus));
   registrar.add_expansion("Neg", 6, expand_to(Function::negate));
   registrar.add_expansion("Reciprocal", 6, expand_to(Function::reciprocal));
   registrar.add_expansion("Relu", 6, expand_to(Function::relu));

@@ -63,6 +63,9 @@ void expand_packed_matmul(Expansion& node) {
   refuse_inputs(node, {{4, "g_idx"}});
   refuse_flags(node, {"weight_prepacked"});
 
+  // It allows narrower activations, and never requires them.
+  node.definition().ignore({"accuracy_level"});
+
   const Packing packing(node.definition());
   const auto depth = node.definition().required<std::int64_t>("K");
   const auto columns = node.definition().required<std::int64_t>("N");

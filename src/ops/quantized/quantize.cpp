@@ -94,6 +94,9 @@ void expand_quantize(Expansion& node) {
   const DataType scale_type = node.exact_input(1)->facts.dtype;
   const Term x = Term(node, node.input(0)).to(DataType::float32);
 
+  // It applies to some types only.
+  definition.ignore({"saturate"});
+
   const Value* zero_point = node.optional_input(2);
   const DataType dtype =
       type_attribute(definition, "output_dtype",

@@ -151,6 +151,9 @@ void expand_dropout(Expansion& node) {
   Value* sizes = sizes_of(node, input);
   Value* is_training = node.optional_input(2);
 
+  // Only training uses these. Before opset 12, where the ratio is an attribute, there is none.
+  node.definition().ignore({node.definition().opset < 12 ? "ratio" : "seed"});
+
   if (is_training == nullptr ||
       (is_training->is_constant() && read_integers(is_training->facts.elements) == Integers{0})) {
     const DataType mask_type = node.definition().opset < 10 ? input.dtype() : DataType::boolean;

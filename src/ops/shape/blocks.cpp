@@ -32,6 +32,8 @@ void expand_depth_to_space(Expansion& node) {
 
 void expand_space_to_depth(Expansion& node) {
   const std::int64_t size = block_size(node);
+  const bool has_channels_last =
+      node.definition().opset < 28 || node.definition().choice("mode", {"DCR", "CRD"}) == 0;
 
   Value* input = node.input(0);
   Value* block = node.integers({size});
@@ -39,7 +41,9 @@ void expand_space_to_depth(Expansion& node) {
   Value* columns = size_along(node, input, 3) / size;
 
   Value* split = reshaped(node, input, {sizes_of(node, input, 0, 2), rows, block, columns, block});
-  Value* moved = node.apply("Transpose", {split}, {{"perm", Integers{0, 3, 5, 1, 2, 4}}});
+  const Integers order =
+      has_channels_last ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4};
+  Value* moved = node.apply("Transpose", {split}, {{"perm", order}});
   Value* channels = size_along(node, input, 1) * (size * size);
   node.set_output(reshaped(node, moved, {size_along(node, input, 0), channels, rows, columns}));
 }

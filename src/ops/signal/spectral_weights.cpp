@@ -42,6 +42,12 @@ Expander expand_cosine_window(const std::array<double, 3>& weights) {
   };
 }
 
+void expand_hamming_window(Expansion& node) {
+  const Definition& definition = node.definition();
+  expand_cosine_window({definition.number("alpha", 0.54F), -definition.number("beta", 0.46F), 0})(
+      node);
+}
+
 /// Inputs, as float64: the transform's length, the sample rate, and the two edges in hertz.
 class MelFiltersKernel {
  public:
@@ -130,6 +136,7 @@ void expand_mel_weight_matrix(Expansion& node) {
 void register_spectral_weights(Registrar& registrar) {
   registrar.add_expansion("HannWindow", 17, expand_cosine_window({0.5, -0.5, 0}));
   registrar.add_expansion("HammingWindow", 17, expand_cosine_window({25.0 / 46, -21.0 / 46, 0}));
+  registrar.add_expansion("HammingWindow", 29, &expand_hamming_window);
   registrar.add_expansion("BlackmanWindow", 17, expand_cosine_window({0.42, -0.5, 0.08}));
 
   registrar.add_internal<MelFilters>();

@@ -32,7 +32,10 @@ class RangeKernel {
 
 class Progression final : public Operation {
  public:
-  explicit Progression(const Definition& /*definition*/) {}
+  explicit Progression(const Definition& definition) {
+    // Each element is computed in float64 and from the start, so no error accumulates.
+    definition.ignore({"stash_type"});
+  }
 
   bool reads_elements(std::size_t /*input*/) const override { return true; }
 

@@ -3,11 +3,12 @@
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 #include "ops/tensor/recorded_addressing.h"
+#include "ops/tensor/scatter_mean.h"
 
 namespace headrace {
 namespace {
 
-enum class Combination : std::uint8_t { replace, add, multiply, maximum, minimum };
+enum class Combination : std::uint8_t { replace, add, multiply, maximum, minimum, mean };
 
 template <class T>
 T combine(Combination combination, T old, T update) {
@@ -96,8 +97,8 @@ class Scatter final : public Operation {
  public:
   explicit Scatter(const Definition& definition)
       : parameters_{Addressing::Parameters::parse(definition),
-                    static_cast<Combination>(
-                        definition.choice("reduction", {"none", "add", "mul", "max", "min"}))} {}
+                    static_cast<Combination>(definition.choice(
+                        "reduction", {"none", "add", "mul", "max", "min", "mean"}))} {}
 
   static void expand(Expansion& node) {
     node.keep_as<Scatter>(
@@ -107,6 +108,10 @@ class Scatter final : public Operation {
   void infer(Inference& rule) const override {
     rule.require_same_type(0, 2);
     combiner_for(parameters_.combination, rule.dtype(0));
+    if (parameters_.combination == Combination::mean && rule.dtype(0) == DataType::boolean) {
+      fail<ModelError>("booleans have no mean");
+    }
+
     rule.set_facts({.dtype = rule.dtype(0), .shape = rule.input(0).shape});
     if (!rule.has_ranks()) {
       return;
@@ -126,19 +131,22 @@ class Scatter final : public Operation {
     // The other combinations must take the updates in order.
     if (!emit.device().is_host() && parameters_.combination == Combination::replace) {
       launch_on_blocks<Addressing>(scatter_blocks_primitive, parameters_.addressing, node, emit);
+    } else if (parameters_.combination == Combination::mean) {
+      launch<ScatterMeanKernel<Addressing>>(emit.constant(parameters_.addressing), node, emit);
     } else if (RecordedAddressing::suits(node, emit)) {
       const auto runs = RecordedAddressing::record<Addressing>(parameters_.addressing, node, emit);
-      launch(emit.apply<&with_runs>("with_runs", runs, emit.constant(parameters_.combination)),
-             node, emit);
+      launch<ScatterKernel<RecordedAddressing>>(
+          emit.apply<&with_runs>("with_runs", runs, emit.constant(parameters_.combination)), node,
+          emit);
     } else {
-      launch(emit.constant(parameters_), node, emit);
+      launch<ScatterKernel<Addressing>>(emit.constant(parameters_), node, emit);
     }
   }
 
  private:
-  template <class Walk>
-  static void launch(Handle<ScatterParameters<Walk>> parameters, Conversion& node, Emitter& emit) {
-    node.set_outputs(emit.launch_on_host<ScatterKernel<Walk>>(
+  template <class Class, class Parameters>
+  static void launch(Handle<Parameters> parameters, Conversion& node, Emitter& emit) {
+    node.set_outputs(emit.launch_on_host<Class>(
         "scatter", parameters,
         {emit.dense(node.input(0)), emit.dense(node.input(1)), emit.dense(node.input(2))},
         node.output_shapes()));
