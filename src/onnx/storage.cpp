@@ -122,14 +122,28 @@ void Storage::copy(const Extent& extent, std::byte* destination) {
     return;
   }
 
+  Checksum* checksum = checksum_for(*extent.file);
   for (std::size_t done = 0; done < extent.size; done += piece_bytes) {
     const std::span piece(destination + done, std::min(piece_bytes, extent.size - done));
     extent.file->read(extent.offset + done, piece.size(), piece.data());
 
-    if (checksum_ != nullptr && extent.file == &*file_) {
-      checksum_->advance_through(*file_, extent.offset + done, piece);
+    if (checksum != nullptr) {
+      checksum->advance_through(*extent.file, extent.offset + done, piece);
     }
   }
+}
+
+Storage::Checksum* Storage::checksum_for(InputFile& file) {
+  if (checksum_ != nullptr && guessed_first_ == nullptr && &file != &*file_) {
+    checksum_->end_file(*file_);
+    guessed_first_ = &file;
+    guessed_checksum_ = std::make_unique<Checksum>(*checksum_);
+  }
+
+  if (guessed_first_ == nullptr) {
+    return checksum_.get();
+  }
+  return &file == guessed_first_ ? guessed_checksum_.get() : nullptr;
 }
 
 void Storage::begin_checksum() {
@@ -143,7 +157,12 @@ std::string Storage::end_checksum() {
     return "";
   }
 
-  checksum_->end_file(*file_);
+  if (guessed_first_ == nullptr) {
+    checksum_->end_file(*file_);
+  } else if (guessed_first_ == &external_files_.begin()->second) {
+    checksum_ = std::move(guessed_checksum_);
+  }
+
   for (auto& [location, file] : external_files_) {
     switch_to(file);
     checksum_->end_file(file);

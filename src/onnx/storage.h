@@ -42,7 +42,7 @@ class Storage {
 
   void copy(const Extent& extent, std::byte* destination);
 
-  /// From now on, `copy` also hashes the main file as far as it gets, while that is in the cache.
+  /// From now on, `copy` also hashes what it can of the files, while that is in the cache.
   void begin_checksum();
 
   /// XXH3-128, in hexadecimal, of the main file and then of each data file that has been used, in
@@ -56,6 +56,9 @@ class Storage {
  private:
   class Checksum;
 
+  /// Null if what is copied from that file cannot be hashed now.
+  Checksum* checksum_for(InputFile& file);
+
   /// A model may have a data file for each tensor, which is more than a process may have open.
   void switch_to(InputFile& data_file);
 
@@ -66,6 +69,11 @@ class Storage {
   std::map<std::string, InputFile> external_files_;
   InputFile* open_data_file_ = nullptr;
   std::unique_ptr<Checksum> checksum_;
+
+  /// Which data file is hashed first is known only at the end, but mostly there is just one. So a
+  /// copy of the checksum goes on with the first that is read.
+  InputFile* guessed_first_ = nullptr;
+  std::unique_ptr<Checksum> guessed_checksum_;
 };
 
 }  // namespace headrace::onnx

@@ -44,5 +44,27 @@ TEST_F(OnnxChecksum, CoversEachByteOnceWhateverIsCopiedOnTheWay) {
   EXPECT_TRUE(bytes_of(source.graph.constants.at(2).second) == large);
 }
 
+TEST_F(OnnxChecksum, TakesDataFilesByTheirNamesInWhateverOrderTheyAreRead) {
+  const std::string first = noise(300'001);
+  const std::string second = noise(200'002);
+  write("a", first);
+  write("b", second);
+
+  const auto part_of = [](const std::string& location, int offset) {
+    return blob(5, tensor_header(DataType::uint8, {10'000}) +
+                       blob(13, blob(1, "location") + blob(2, location)) +
+                       blob(13, blob(1, "offset") + blob(2, std::to_string(offset))) +
+                       integer(14, 1));
+  };
+
+  for (const auto& [early, late] : {std::pair("a", "b"), std::pair("b", "a")}) {
+    const std::string model = model_of_graph(part_of(early, 150'000) + part_of(late, 0) +
+                                             part_of(early, 7) + part_of(early, 170'000));
+    Provenance provenance;
+    read_model(write("model.onnx", model), &provenance);
+    EXPECT_EQ(provenance.checksum, hash_of(fmt::format("{}{}{}", model, first, second)));
+  }
+}
+
 }  // namespace
 }  // namespace headrace::onnx

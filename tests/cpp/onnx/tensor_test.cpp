@@ -70,7 +70,8 @@ TEST(OnnxTensor, RefusesDataThatDoesNotFillTheShape) {
               fails_with("initializer 'w': float32[2] takes 8 bytes, but the data has 3"));
   EXPECT_THAT([&] { parse_tensor(header + real(4, 1)); }, fails_with("the data has 1"));
   EXPECT_THAT([&] { parse_tensor(header + packed(7, {1, 2})); }, fails_with("the data has 0"));
-  EXPECT_THAT([&] { parse_tensor(header + blob(4, "123456789")); }, fails_with("only 1 left"));
+  EXPECT_THAT([&] { parse_tensor(header + blob(4, "123456789")); },
+              fails_with("ends inside a number"));
 }
 
 TEST(OnnxTensor, RefusesImpossibleShapesWithoutAllocating) {
