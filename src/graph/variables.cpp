@@ -6,6 +6,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "base/flat_map.h"
 #include "graph/definition.h"
 #include "graph/source_order.h"
 
@@ -22,19 +23,51 @@ constexpr std::string_view encoder_mark = ".encoder.";
 
 using Default = VariableUse::Default;
 
-bool has(const std::vector<ValueInfo>& values, const std::string& name) {
-  return std::ranges::count(values, name, &ValueInfo::name) > 0;
-}
+/// Takes entries out of a list by name, each in constant time.
+template <class Entry>
+class Withdrawals {
+ public:
+  Withdrawals(std::vector<Entry>& entries, std::string Entry::*name)
+      : entries_(entries), name_(name) {}
 
-std::optional<ValueInfo> take(std::vector<ValueInfo>& values, std::string_view name) {
-  const auto found = std::ranges::find(values, name, &ValueInfo::name);
-  if (found == values.end()) {
-    return std::nullopt;
+  /// Nothing if there is none, or it is taken already.
+  std::optional<Entry> take(std::string_view name) {
+    // Most models have no variables, and need no index.
+    for (; is_taken_.size() < entries_.size(); is_taken_.push_back(false)) {
+      positions_.try_emplace(entries_[is_taken_.size()].*name_, is_taken_.size());
+    }
+
+    const std::size_t* position = positions_.find(name);
+    if (position == nullptr || is_taken_[*position]) {
+      return std::nullopt;
+    }
+    is_taken_[*position] = true;
+    return entries_[*position];
   }
 
-  ValueInfo value = std::move(*found);
-  values.erase(found);
-  return value;
+  /// Until this is called, the list stays as it was. No `take` may follow.
+  void remove_taken() {
+    if (!is_taken_.empty()) {
+      std::erase_if(entries_,
+                    [&](const Entry& entry) { return is_taken_[&entry - entries_.data()]; });
+    }
+  }
+
+ private:
+  std::vector<Entry>& entries_;
+  std::string Entry::*name_;
+  FlatMap<std::string_view, std::size_t> positions_;
+  std::vector<bool> is_taken_;
+};
+
+/// These nodes are gone before the import, which checks the attributes of all others.
+void require_known_attributes(const NodeSource& node,
+                              std::initializer_list<std::string_view> known) {
+  for (const auto& [name, value] : node.attributes) {
+    if (std::ranges::count(known, name) == 0) {
+      fail<ModelError>("it has no attribute '{}'", name);
+    }
+  }
 }
 
 ValueInfo parse_variable(const Definition& definition) {
@@ -54,15 +87,30 @@ ValueInfo parse_variable(const Definition& definition) {
 
 class VariableFinder {
  public:
-  explicit VariableFinder(GraphSource& graph) : graph_(graph) {}
+  explicit VariableFinder(GraphSource& graph)
+      : graph_(graph),
+        inputs_(graph.inputs, &ValueInfo::name),
+        defaults_(graph.defaults, &ValueInfo::name),
+        constants_(graph.constants, &Constant::first) {}
 
-  void add_pair(const std::string& input, const std::string& output) {
-    read_input(input, Default::zeros);
-    if (!has(graph_.outputs, output)) {
-      fail<InputError>("state takes '{}' from '{}', but the model has no such output", input,
-                       output);
+  void add_pairs(const State& state) {
+    FlatSet<std::string_view> outputs;
+    for (const ValueInfo& output : graph_.outputs) {
+      outputs.insert(output.name);
     }
-    assign(input, output);
+
+    for (const auto& [input, output] : state.pairs()) {
+      read_input(input, Default::zeros);
+      if (!outputs.contains(output)) {
+        fail<InputError>("state takes '{}' from '{}', but the model has no such output", input,
+                         output);
+      }
+      assign(input, output);
+    }
+
+    inputs_.remove_taken();
+    defaults_.remove_taken();
+    constants_.remove_taken();
   }
 
   /// A graph for the prompt may have only the outputs, and one for the steps may lack some of them.
@@ -73,7 +121,7 @@ class VariableFinder {
       }
     }
 
-    for (const ValueInfo& input : std::vector(graph_.inputs)) {
+    for (const ValueInfo& input : graph_.inputs) {
       if (input.name.starts_with(past_prefix)) {
         read_input(input.name, found_.contains(input.name) ? Default::empty_past : Default::none);
       }
@@ -83,16 +131,25 @@ class VariableFinder {
       fail<InputError>("state='auto' finds no input '{}*' and no output '{}*' in the model",
                        past_prefix, present_prefix);
     }
-    layout_.cache_switch = take(graph_.inputs, cache_switch_name);
+    layout_.cache_switch = inputs_.take(cache_switch_name);
   }
 
   /// The values that the pairs so far are assigned from are returned only on request.
   void set_aside_state_outputs(const std::vector<std::string>& asked_for) {
-    for (const ValueInfo& output : graph_.outputs) {
-      const bool is_state = std::ranges::any_of(
-          found_, [&](const auto& entry) { return entry.second.assigned == output.name; });
+    FlatSet<std::string_view> assigned;
+    for (const auto& [name, found] : found_) {
+      if (found.assigned) {
+        assigned.insert(*found.assigned);
+      }
+    }
 
-      if (is_state && std::ranges::count(asked_for, output.name) == 0) {
+    FlatSet<std::string_view> wanted;
+    for (const std::string& name : asked_for) {
+      wanted.insert(name);
+    }
+
+    for (const ValueInfo& output : graph_.outputs) {
+      if (assigned.contains(output.name) && !wanted.contains(output.name)) {
         on_request_.push_back(output.name);
       } else if (asked_for.empty()) {
         returned_.push_back(output.name);
@@ -150,6 +207,8 @@ class VariableFinder {
   }
 
  private:
+  using Constant = std::pair<std::string, Tensor>;
+
   struct Found {
     std::optional<ValueInfo> input;
     std::optional<std::string> assigned;
@@ -162,14 +221,11 @@ class VariableFinder {
   }
 
   void read_input(const std::string& name, Default start) {
-    std::optional<ValueInfo> input = take(graph_.inputs, name);
-    const auto constant =
-        std::ranges::find(graph_.constants, name, &std::pair<std::string, Tensor>::first);
+    std::optional<ValueInfo> input = inputs_.take(name);
 
-    if (!input && constant != graph_.constants.end()) {
-      input = take(graph_.defaults, name);
+    if (const auto constant = input ? std::nullopt : constants_.take(name)) {
+      input = defaults_.take(name);
       found_[name].initializer = constant->second;
-      graph_.constants.erase(constant);
     }
     if (!input) {
       fail<InputError>("state names '{}', but the model needs no such input", name);
@@ -192,6 +248,7 @@ class VariableFinder {
     if (!node.inputs.empty() || node.outputs.size() != 1) {
       fail<ModelError>("it must have no input and one output");
     }
+    require_known_attributes(node, {"name", "dtype", "shape"});
 
     const Definition definition{node.domain, node.type, 1, node.attributes};
     const ValueInfo wanted = parse_variable(definition);
@@ -217,12 +274,16 @@ class VariableFinder {
     if (node.inputs.size() != 1 || !node.outputs.empty()) {
       fail<ModelError>("it must have one input and no output");
     }
+    require_known_attributes(node, {"name"});
 
     const Definition definition{node.domain, node.type, 1, node.attributes};
     assign(definition.required<std::string>("name"), node.inputs.front());
   }
 
   GraphSource& graph_;
+  Withdrawals<ValueInfo> inputs_;
+  Withdrawals<ValueInfo> defaults_;
+  Withdrawals<Constant> constants_;
   std::map<std::string, Found> found_;
   std::vector<std::string> returned_;
   std::vector<std::string> on_request_;
@@ -237,9 +298,7 @@ VariableLayout lay_out_variables(GraphSource& graph, const State& state, const s
   if (state.is_auto()) {
     finder.add_cache();
   }
-  for (const auto& [input, output] : state.pairs()) {
-    finder.add_pair(input, output);
-  }
+  finder.add_pairs(state);
 
   finder.set_aside_state_outputs(outputs);
   finder.replace_operators(graph);

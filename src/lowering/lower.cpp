@@ -1,5 +1,6 @@
 #include "lowering/lower.h"
 
+#include <map>
 #include <unordered_map>
 
 #include "lowering/conversion.h"
@@ -26,7 +27,11 @@ class RegionLowering {
       : region_(region),
         target_(target),
         emit_(graph_, target),
-        slicer_(emit_, 0, values_, region.slice_regions, region.nodes) {}
+        slicer_(emit_, 0, values_, region.slice_regions, region.nodes) {
+    for (const Region::Update& update : region.updates) {
+      updates_by_result_.emplace(region.outputs[update.output].value, &update);
+    }
+  }
 
   Program lower() {
     add_inputs();
@@ -140,12 +145,11 @@ class RegionLowering {
       return nullptr;
     }
 
-    const auto found = std::ranges::find_if(region_.updates, [&](const Region::Update& update) {
-      return region_.inputs[update.input] == node.inputs[0] &&
-             region_.outputs[update.output].value == node.output();
+    const auto [first, end] = updates_by_result_.equal_range(node.output());
+    const auto found = std::find_if(first, end, [&](const auto& entry) {
+      return region_.inputs[entry.second->input] == node.inputs[0];
     });
-    return found != region_.updates.end() && stage_of(node.inputs[0]) == Stage::run ? &*found
-                                                                                    : nullptr;
+    return found != end && stage_of(node.inputs[0]) == Stage::run ? found->second : nullptr;
   }
 
   bool has_effect_since(std::size_t first_kernel) const {
@@ -292,6 +296,7 @@ class RegionLowering {
   LoweredValues values_;
   RegionSlicer slicer_;
   FlatSet<const Node*> deferred_nodes_;
+  std::multimap<const Value*, const Region::Update*> updates_by_result_;
 
   /// By the position of the output that extends it.
   std::unordered_map<std::size_t, std::size_t> extended_inputs_;

@@ -32,6 +32,44 @@ struct Position {
   std::size_t offset = 0;
 };
 
+/// Bytes of the arena that are in use for some time.
+struct Occupied {
+  std::size_t offset = 0;
+  std::size_t end = 0;
+  Lifetime* lifetime = nullptr;
+};
+
+/// Each block is placed by a pass over those that are alive. Real models have a few hundred at
+/// most.
+constexpr std::size_t most_occupied = 512;
+
+/// Takes pairs of neighbours for one, which frees the bytes of either only when both have ended. It
+/// joins the narrower half of the pairs, so that little is held for longer than it is needed.
+void join_small_neighbours(std::vector<Occupied>& by_offset) {
+  const auto joined_bytes = [&](std::size_t first) {
+    return std::max(by_offset[first].end, by_offset[first + 1].end) - by_offset[first].offset;
+  };
+
+  std::vector<std::size_t> widths;
+  for (std::size_t first = 0; first + 1 < by_offset.size(); first += 2) {
+    widths.push_back(joined_bytes(first));
+  }
+  const auto median = widths.begin() + std::ssize(widths) / 2;
+  std::ranges::nth_element(widths, median);
+
+  std::vector<Occupied> fewer;
+  for (std::size_t index = 0; index < by_offset.size(); ++index) {
+    Occupied& last = fewer.emplace_back(by_offset[index]);
+
+    if (index % 2 == 0 && index + 1 < by_offset.size() && joined_bytes(index) <= *median) {
+      const Occupied& next = by_offset[++index];
+      last.end = std::max(last.end, next.end);
+      last.lifetime->extend(*next.lifetime);
+    }
+  }
+  by_offset = std::move(fewer);
+}
+
 /// What a kernel needs to write that layout, which may be a part of a larger tensor.
 std::size_t spanned_bytes(const Layout& layout) {
   if (layout.is_dense()) {
@@ -234,32 +272,35 @@ class MemoryPlanner {
       horizons[index] = is_last ? start : Clock::earliest(start, horizons[index + 1]);
     }
 
-    std::vector<const Block*> by_offset;
+    std::vector<Occupied> by_offset;
     std::size_t arena_bytes = 0;
 
     for (std::size_t index = 0; index < roots.size(); ++index) {
-      std::erase_if(by_offset, [&](const Block* placed) {
-        return horizons[index].has_reached(placed->lifetime.end);
+      std::erase_if(by_offset, [&](const Occupied& placed) {
+        return horizons[index].has_reached(placed.lifetime->end);
       });
+      if (by_offset.size() > most_occupied) {
+        join_small_neighbours(by_offset);
+      }
 
       Block& block = *roots[index];
       block.offset = lowest_free_offset(block, by_offset);
-      by_offset.insert(std::ranges::upper_bound(by_offset, block.offset, {}, &Block::offset),
-                       &block);
+      by_offset.insert(std::ranges::upper_bound(by_offset, block.offset, {}, &Occupied::offset),
+                       {block.offset, block.offset + block.bytes, &block.lifetime});
       arena_bytes = std::max(arena_bytes, block.offset + block.bytes);
     }
     return arena_bytes;
   }
 
   static std::size_t lowest_free_offset(const Block& block,
-                                        const std::vector<const Block*>& by_offset) {
+                                        const std::vector<Occupied>& by_offset) {
     std::size_t offset = 0;
-    for (const Block* placed : by_offset) {
-      if (placed->offset >= offset + block.bytes) {
+    for (const Occupied& placed : by_offset) {
+      if (placed.offset >= offset + block.bytes) {
         break;
       }
-      if (!placed->lifetime.ends_before(block.lifetime)) {
-        offset = std::max(offset, round_up(placed->offset + placed->bytes, buffer_alignment));
+      if (!placed.lifetime->ends_before(block.lifetime)) {
+        offset = std::max(offset, round_up(placed.end, buffer_alignment));
       }
     }
     return offset;

@@ -64,6 +64,46 @@ def test_a_node_with_many_inputs():
     assert_same(run_on_a_small_stack(nodes, SQUARE), np.tile(np.hstack([-SQUARE, SQUARE]), 10_000))
 
 
+def model_of_many(count, last_node=None):
+    """The softmax of each of many inputs, or what the last node makes of them all."""
+    sources, results = ([f"{letter}{index}" for index in range(count)] for letter in "xy")
+    nodes = [helper.make_node("Softmax", [x], [y]) for x, y in zip(sources, results, strict=True)]
+    if last_node:
+        nodes.append(helper.make_node(last_node, results, ["all"]))
+
+    inputs, outputs = (
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [2]) for name in names]
+        for names in (sources, ["all"] if last_node else results)
+    )
+    data = helper.make_model(helper.make_graph(nodes, "wide", inputs, outputs)).SerializeToString()
+    return data, sources, results
+
+
+def test_many_inputs_outputs_buffers_and_variables():
+    data, sources, results = model_of_many(30_000)
+    given = np.float32([[0, -np.inf], [-np.inf, 0]] * 15_000)
+    filled = np.zeros_like(given)
+    inputs, buffers = (
+        dict(zip(sources, given, strict=True)),
+        dict(zip(results, filled, strict=True)),
+    )
+
+    model = hr.load(data, state=dict(zip(sources, results, strict=True)))
+    model.run(inputs, results, out=buffers)
+    assert_same(filled, np.exp(given))
+    assert_same(model.session[sources[-1]], filled[-1])
+
+    with pytest.raises(hr.InputError, match="'y7' overlaps input 'x12345'"):
+        model.run(inputs, results, out={**buffers, "y7": given[12_345]})
+
+
+def test_many_values_that_are_all_alive_at_once():
+    data, sources, _ = model_of_many(30_000, "Sum")
+    given = np.float32([[0, -np.inf], [0, 0], [0, 0]] * 10_000)
+    result = hr.load(data).run(dict(zip(sources, given, strict=True)))["all"]
+    assert result.tolist() == [20_000, 10_000]
+
+
 def test_slices_end_early_in_a_long_graph_and_change_no_bits():
     data = model_of(chain(12_000, "Softmax"))
     sliced = hr.load(data, slicing=(1, 2))

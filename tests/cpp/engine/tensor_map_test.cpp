@@ -24,5 +24,25 @@ TEST(TensorMap, FindsEachOfManyNamesAndKeepsTheirOrder) {
   EXPECT_FALSE(copy.contains("-1"));
 }
 
+TEST(TensorMap, CarriesTheInputsAndOutputsOfAWideModel) {
+  constexpr int count = 2000;
+  GraphBuilder graph;
+  TensorMap inputs;
+
+  for (int index = 0; index < count; ++index) {
+    const std::string name = std::to_string(index);
+    graph.output(std::to_string(-1 - index),
+                 graph.apply("Neg", {graph.input(name, DataType::int32, {1})}));
+    inputs.set(name, Tensor::from(std::vector{index}, {1}));
+  }
+
+  const Model model = Model::load(graph);
+  for (const TensorMap& results : {model.run(inputs), model.submit(inputs).result()}) {
+    for (int index = 0; index < count; ++index) {
+      ASSERT_EQ(results.at(std::to_string(-1 - index)).values<int>()[0], -index);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace headrace::testing
