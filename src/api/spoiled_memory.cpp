@@ -14,6 +14,7 @@ namespace {
 /// lie there.
 struct Stretch {
   std::shared_ptr<Task> task;
+  QueueNumber queue = 0;
   const Tensor* buffer = nullptr;
   std::int64_t first = 0;
 };
@@ -117,7 +118,7 @@ void expect(const Task& task) {
   all.pending.emplace(task.queued_at(), std::move(places));
 }
 
-void note(const std::shared_ptr<Task>& task) noexcept {
+void note(const std::shared_ptr<Task>& task, QueueNumber queue) noexcept {
   Record& all = record();
   const std::scoped_lock lock(all.mutex);
   const auto places = all.pending.extract(task->queued_at());
@@ -127,7 +128,7 @@ void note(const std::shared_ptr<Task>& task) noexcept {
     if (written.count > 0 && subtract(all.stretches, written) && task->error() && places) {
       auto place = places.mapped().extract(places.mapped().begin());
       place.key() = written.end();
-      place.mapped() = {task, &buffer, written.first};
+      place.mapped() = {task, queue, &buffer, written.first};
       all.stretches.insert(std::move(place));
     }
   }
@@ -143,6 +144,17 @@ void forget(const Task& task) noexcept {
   Record& all = record();
   const std::scoped_lock lock(all.mutex);
   all.pending.erase(task.queued_at());
+}
+
+void mark_reported(QueueNumber queue, Moment queued_before) {
+  Record& all = record();
+  const std::scoped_lock lock(all.mutex);
+
+  for (const auto& [end, stretch] : all.stretches) {
+    if (stretch.queue == queue && stretch.task->queued_at() < queued_before) {
+      stretch.task->mark_reported();
+    }
+  }
 }
 
 void drop_unreachable(bool (*is_unreachable)(const Tensor& buffer)) {

@@ -42,6 +42,8 @@ void Marker::report_failures() const {
     }
   }
   if (first) {
+    // A queue lists only so many failures.
+    spoiled_memory::mark_reported(queue_number_, task_->queued_at());
     std::rethrow_exception(first);
   }
 }
@@ -82,6 +84,7 @@ void TaskQueue::push(const std::shared_ptr<Task>& task) {
 
 std::shared_ptr<Marker> TaskQueue::record() {
   auto marker = std::make_shared<Marker>();
+  marker->queue_number_ = number_;
   marker->event_ = cpu::make_event();
   marker->task_ = task_for([this, weak = std::weak_ptr(marker)] {
     if (const std::shared_ptr<Marker> wanted = weak.lock()) {
@@ -115,7 +118,7 @@ void TaskQueue::run(std::list<Failure>& failure) noexcept {
   task->run();
   running_queue = nullptr;
 
-  spoiled_memory::note(task);
+  spoiled_memory::note(task, number_);
   if (task->error()) {
     add_failure(failure);
   }
@@ -131,10 +134,15 @@ void TaskQueue::catch_up(Interruption& interruption) {
 }
 
 void TaskQueue::add_failure(std::list<Failure>& failure) noexcept {
-  if (failures_.size() < most_failures &&
-      std::ranges::count(failures_, failure.front().task, &Failure::task) == 0) {
-    failures_.splice(failures_.end(), failure);
+  if (std::ranges::count(failures_, failure.front().task, &Failure::task) > 0) {
+    return;
   }
+
+  // The latest is the one that is least likely to have been seen through its future.
+  if (failures_.size() == most_failures) {
+    failures_.pop_back();
+  }
+  failures_.splice(failures_.end(), failure);
 }
 
 }  // namespace headrace

@@ -30,6 +30,7 @@ class Marker {
   friend class TaskQueue;
 
   std::shared_ptr<Task> task_;
+  std::uint64_t queue_number_ = 0;
   std::unique_ptr<DeviceEvent> event_;
 
   /// The queue's, as they stood at the point.
@@ -65,6 +66,7 @@ class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
   void run(std::list<Failure>& failure) noexcept;
   void add_failure(std::list<Failure>& failure) noexcept;
 
+  const std::uint64_t number_ = next_moment();
   std::atomic<std::size_t> unfinished_ = 0;
   std::shared_ptr<DeviceStream> stream_;
   std::optional<Foreign> foreign_;

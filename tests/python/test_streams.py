@@ -280,3 +280,16 @@ def test_failed_buffers_that_nobody_can_reach_are_freed():
         assert concurrent.futures.wait([future], PATIENCE).done
 
     assert sum(buffer() is not None for buffer in buffers) < 1000
+
+
+def test_a_wait_that_raises_frees_all_failed_buffers_for_new_use(counter):
+    failing, stream = load(LOOKUP), hr.Stream()
+    buffers = np.zeros((200, 1), np.float32)
+    for buffer in buffers:
+        failing.submit(BAD_LOOKUP, out={"y": buffer}, stream=stream)
+    with pytest.raises(hr.InputError):
+        stream.synchronize(PATIENCE)
+
+    buffers[...] = 4
+    for buffer in buffers:
+        assert counter.submit({"trips": 1, "x": buffer}).result(PATIENCE)["y"] == 5
