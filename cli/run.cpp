@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/errors.h"
 #include "base/layout.h"
 #include "commands.h"
 #include "elements.h"
@@ -63,6 +64,11 @@ void run(const Arguments& arguments) {
     }
 
     for (const auto& [name, array] : arrays) {
+      // A graph may list one output twice, which loses nothing.
+      if (!arguments.save_to.empty() && results.contains(name) &&
+          engine.output_index(output) == index) {
+        fail<Error>("two arrays would be saved as '{}'; choose one with --output", name);
+      }
       results.set(name, array);
       rows.push_back(summary_row(name, array));
     }

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from command import headrace
+from command import FAILURE, headrace
 from support import ARITHMETIC, parse
 
 NOBODY = 65534
@@ -116,3 +116,12 @@ def test_outputs_without_an_array_are_saved_as_an_empty_archive(tmp_path):
 
     headrace(f"run {tmp_path}/model.onnx --save {tmp_path}/out.npz")
     assert np.load(tmp_path / "out.npz").files == []
+
+
+def test_two_arrays_of_one_name_are_not_saved_as_one(tmp_path):
+    model = parse("g (float[2] x) => (seq(float) y, z) { y = SequenceConstruct(x) z = Neg(x) }")
+    model.graph.node[1].output[0] = model.graph.output[1].name = "y[0]"
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+
+    line = f"run {tmp_path}/model.onnx --shape x=2 --save {tmp_path}/out.npz"
+    assert "'y[0]'" in headrace(line, FAILURE).stderr
