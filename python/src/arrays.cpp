@@ -52,8 +52,8 @@ PyArrayObject* as_array(nb::handle value) {
   return reinterpret_cast<PyArrayObject*>(value.ptr());
 }
 
-nb::object conversion(const char* function) {
-  return nb::module_::import_("headrace._convert").attr(function);
+PythonCode conversion(const char* function) {
+  return {"headrace._convert", function};
 }
 
 /// From a name such as "ml_dtypes.int4".

@@ -61,19 +61,21 @@ nb::dict to_dict(nb::handle mapping, std::string_view role) {
   return copy;
 }
 
-nb::object record(const char* name) {
-  return nb::module_::import_("headrace._records").attr(name);
+void wait_for_exit() {
+  for (;;) {
+    pause();
+  }
+}
+
+PythonCode record(const char* name) {
+  return {"headrace._records", name};
 }
 
 ReleasedGil::~ReleasedGil() {
   try {
     PyEval_RestoreThread(state_);
   } catch (...) {
-    // The interpreter is exiting, and ends a daemon thread by unwinding it, which in a destructor
-    // aborts the process. Wait for the exit instead, as Python itself does from 3.14.
-    for (;;) {
-      pause();
-    }
+    wait_for_exit();
   }
 }
 

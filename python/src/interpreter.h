@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 // Text, argument checks and the GIL. A `role` is how an error names the argument.
@@ -25,8 +26,34 @@ std::vector<std::string> to_names(nb::handle names, std::string_view role);
 /// A dict itself, or a new one with the items of any other mapping.
 nb::dict to_dict(nb::handle mapping, std::string_view role);
 
+/// An exiting interpreter ends a daemon thread by unwinding it, which would drop references without
+/// the GIL. Such a thread waits here for the exit instead, as in Python itself from 3.14.
+[[noreturn]] void wait_for_exit();
+
+/// A function or class that is written in Python, and so may let go of the GIL.
+class PythonCode {
+ public:
+  PythonCode(const char* module, const char* name) : module_(module), name_(name) {}
+
+  template <class... Arguments>
+  nb::object operator()(Arguments&&... arguments) const {
+    const nb::object callable = nb::module_::import_(module_).attr(name_);
+    try {
+      return callable(std::forward<Arguments>(arguments)...);
+    } catch (const std::exception&) {
+      throw;
+    } catch (...) {
+      wait_for_exit();
+    }
+  }
+
+ private:
+  const char* module_;
+  const char* name_;
+};
+
 /// One of the classes in _records.py.
-nb::object record(const char* name);
+PythonCode record(const char* name);
 
 /// Lets other Python threads run for as long as it lives.
 class ReleasedGil {

@@ -37,7 +37,7 @@ void hand_back(PyObject* object) {
 
 std::shared_ptr<void> lend(nb::handle object) {
   if (!std::exchange(mailbox->has_collector, true)) {
-    nb::module_::import_("headrace._future").attr("start_collector")();
+    PythonCode("headrace._future", "start_collector")();
   }
   return {object.inc_ref().ptr(), &hand_back};
 }

@@ -36,11 +36,11 @@ void set_error(const char* class_name, const Error& error) {
     return;
   }
 
-  const nb::module_ errors = nb::module_::import_("headrace._errors");
   const auto* callback = dynamic_cast<const CallbackError*>(&error);
   const nb::object raised =
-      callback == nullptr ? errors.attr(class_name)(message_of(error))
-                          : errors.attr("caused_by")(callback->exception(), message_of(error));
+      callback == nullptr
+          ? PythonCode("headrace._errors", class_name)(message_of(error))
+          : PythonCode("headrace._errors", "caused_by")(callback->exception(), message_of(error));
   PyErr_SetObject(raised.type().ptr(), raised.ptr());
 }
 
@@ -69,10 +69,11 @@ void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
 template <class Origin>
 PythonModel load(const Origin& origin, const LoadOptions& options) {
   onnx::Provenance provenance;
-  PythonModel model([&] {
+  Interruption interruption(Deadline::max(), &poll_signals);
+  PythonModel model(interruption.watch([&] {
     const ReleasedGil released;
     return Engine::load(origin, options, &provenance);
-  }());
+  }));
   model.provenance = std::move(provenance);
   return model;
 }

@@ -10,8 +10,8 @@ namespace {
 
 using namespace nb::literals;
 
-nb::object record(const char* name) {
-  return nb::module_::import_("headrace._slicing").attr(name);
+PythonCode slicing_record(const char* name) {
+  return {"headrace._slicing", name};
 }
 
 nb::tuple tuple_of(const Shape& sizes) {
@@ -32,26 +32,26 @@ nb::object name_to_python(const std::string& name) {
 }
 
 nb::object operand_to_python(const Plan::Region::Operand& operand) {
-  return record("Operand")(tuple_of(operand.shape), tuple_of(operand.strides));
+  return slicing_record("Operand")(tuple_of(operand.shape), tuple_of(operand.strides));
 }
 
 nb::object node_to_python(const Plan::Region::Node& node) {
-  return record("SlicedNode")(to_python(node.name), list_of(node.inputs, operand_to_python),
-                              list_of(node.outputs, operand_to_python));
+  return slicing_record("SlicedNode")(to_python(node.name), list_of(node.inputs, operand_to_python),
+                                      list_of(node.outputs, operand_to_python));
 }
 
 nb::object slices_to_python(const Plan::Region::Slices& slices) {
-  return record("Slices")(slices.origins, list_of(slices.nodes, node_to_python));
+  return slicing_record("Slices")(slices.origins, list_of(slices.nodes, node_to_python));
 }
 
 nb::object region_to_python(const Plan::Region& region) {
-  return record("Region")("kind"_a = region.kind, "is_inner"_a = region.is_inner,
-                          "nodes"_a = list_of(region.nodes, name_to_python), "axis"_a = region.axis,
-                          "extent"_a = region.extent, "bytes_per_index"_a = region.bytes_per_index,
-                          "shared_bytes"_a = region.shared_bytes,
-                          "slice_size"_a = region.slice_size, "slice_count"_a = region.slice_count,
-                          "window"_a = region.window,
-                          "slices"_a = list_of(region.slices, slices_to_python));
+  return slicing_record("Region")(
+      "kind"_a = region.kind, "is_inner"_a = region.is_inner,
+      "nodes"_a = list_of(region.nodes, name_to_python), "axis"_a = region.axis,
+      "extent"_a = region.extent, "bytes_per_index"_a = region.bytes_per_index,
+      "shared_bytes"_a = region.shared_bytes, "slice_size"_a = region.slice_size,
+      "slice_count"_a = region.slice_count, "window"_a = region.window,
+      "slices"_a = list_of(region.slices, slices_to_python));
 }
 
 }  // namespace

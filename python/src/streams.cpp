@@ -132,8 +132,8 @@ Tensor lent(const Tensor& view, nb::handle array) {
 
 nb::object make_future(const std::shared_ptr<Task>& task,
                        std::function<nb::object(std::span<const CallOutput>)> to_result) {
-  nb::object future = nb::module_::import_("headrace._future")
-                          .attr("Future")(PythonTask{task, std::move(to_result)});
+  nb::object future =
+      PythonCode("headrace._future", "Future")(PythonTask{task, std::move(to_result)});
 
   // The collector settles a future when it comes back.
   task->on_done([loan = lend(future)] {});

@@ -89,7 +89,7 @@ nb::object export_tensor(nb::handle self, nb::handle /*stream*/, nb::handle max_
 }
 
 void copy_to_device(Tensor* self, nb::handle value, std::string_view device) {
-  const nb::object array = nb::module_::import_("headrace._convert").attr("to_variable")(value, "");
+  const nb::object array = PythonCode("headrace._convert", "to_variable")(value, "");
   const Tensor source = view_variable(array, "");
 
   const ReleasedGil released;

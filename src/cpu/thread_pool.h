@@ -77,9 +77,13 @@ class SharedWork {
         threads_(useful_threads(threads, cycles_)) {
     // Long work is cut finer, so that the others can make up for a thread that is late or slow.
     const int rounds = threads_ == 1 ? 1 : useful_threads(4, cycles_ / threads_ / 4);
-    ranges_ =
-        Partition::into(threads_ * std::max<std::int64_t>(rounds, fewest_tasks(cycles_ / threads_)),
-                        items, multiple);
+
+    // An estimate can be far too low, as for a tangent, so the items of a task are bounded too.
+    constexpr std::int64_t most_items_per_task = 1 << 19;
+    const std::int64_t tasks_per_thread =
+        std::max({std::int64_t{rounds}, fewest_tasks(cycles_ / threads_),
+                  items / threads_ / most_items_per_task});
+    ranges_ = Partition::into(threads_ * tasks_per_thread, items, multiple);
   }
 
   int threads() const { return threads_; }

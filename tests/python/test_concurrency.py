@@ -12,6 +12,7 @@ import pytest
 import headrace as hr
 from support import (
     ARITHMETIC,
+    ROOT,
     assert_same,
     check_arithmetic,
     load,
@@ -115,6 +116,33 @@ def test_a_child_works_that_was_forked_while_other_threads_ran(minilm):
 
         for server in servers:
             server.result()
+
+
+def test_python_exits_while_daemon_threads_convert_their_inputs():
+    script = """
+import sys, threading, time
+import headrace as hr
+
+model = hr.load(sys.argv[1])
+started = threading.Semaphore(0)
+
+class Slow:
+    def __array__(self, *_, **__):
+        started.release()
+        while True:
+            time.sleep(0.0001)
+
+class Lingering:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+
+lingering = Lingering()
+for _ in range(3):
+    threading.Thread(target=lambda: model.run({"text": Slow()}), daemon=True).start()
+    started.acquire()
+print("done")
+"""
+    assert run_python("-c", script, ROOT / "examples/languages/model.onnx") == "done\n"
 
 
 @pytest.mark.parametrize("length", [1, 256])

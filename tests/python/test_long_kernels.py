@@ -75,11 +75,13 @@ KERNELS = {
 TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
+def declaration(name, value):
+    sizes = ", ".join("?" * value.ndim)
+    return f"{TYPE_NAMES.get(value.dtype.name, value.dtype.name)}[{sizes}] {name}"
+
+
 def graph_for(nodes, inputs):
-    declared = ", ".join(
-        f"{TYPE_NAMES.get(value.dtype.name, value.dtype.name)}[{', '.join('?' * value.ndim)}] {name}"
-        for name, value in inputs.items()
-    )
+    declared = ", ".join(map(declaration, inputs, inputs.values()))
     return f"g ({declared}) => (y) {{ {nodes} }}"
 
 
@@ -133,3 +135,22 @@ except KeyboardInterrupt:
     print("interrupted")
 """
     assert run_python("-c", code).split() == ["True", "8.0", "interrupted"]
+
+
+def test_a_signal_stops_the_constant_work_of_a_load(tmp_path):
+    model = parse("""g () => (y) <float one = {1}, int64[2] sizes = {8388608, 8388608}> {
+      ones = Expand(one, sizes)
+      y = ReduceSum(ones)
+    }""")
+    (tmp_path / "long.onnx").write_bytes(model.SerializeToString())
+
+    code = f"""
+import signal, headrace as hr
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.3)
+try:
+    hr.load({str(tmp_path / "long.onnx")!r})
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert run_python("-c", code).split() == ["interrupted"]
