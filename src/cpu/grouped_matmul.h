@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cpu/matmul.h"
 #include "primitives/grouped_matmul.h"
 
@@ -8,16 +10,21 @@ namespace headrace::cpu {
 /// The rows are shared out as those of one product, and a task changes matrix where the group does.
 class GroupedMatMulKernel {
  public:
-  GroupedMatMulKernel(const NoParameters& parameters, const Operands& operands);
+  GroupedMatMulKernel(const GroupedMatMulParameters& parameters, const Operands& operands);
 
   std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
  private:
+  /// The panels for rows that are all of one group.
+  const float* panels_for(const BlockedProduct::Task& part) const;
+
   BlockedProduct product_;
-  PackedMatrices matrices_;
-  std::int64_t matrix_words_;
+  Strides matrix_strides_;
+
+  /// Absent if each task packs the panels that it needs.
+  std::optional<PackedMatrices> packed_;
 };
 
 }  // namespace headrace::cpu

@@ -4,12 +4,20 @@
 
 namespace headrace {
 
+struct GroupedMatMulParameters {
+  /// Weights are packed once. Matrices that come with the call are not, since few may be used.
+  bool is_packed = true;
+
+  /// Both operands are rounded to the `operand_type` of this and the depth.
+  DataType precision = DataType::float32;
+};
+
 /// Multiplies each row by the matrix of its group, as `matmul` would.
 ///
-/// Inputs: dense float32 [rows, depth]; a result of `pack_matrix` for [groups, depth, columns];
-/// and dense int64 [rows], each row's group, in ascending order.
-/// Output: float32 [rows, columns].
-inline constexpr Primitive<NoParameters> grouped_matmul_primitive{"grouped_matmul",
-                                                                  &cost_of_matrix_product};
+/// Inputs: dense float32 [rows, depth]; the matrices [groups, depth, columns], as a result of
+/// `pack_matrix` or as float32 with any strides; and dense int64 [rows], each row's group, in
+/// ascending order. Output: float32 [rows, columns].
+inline constexpr Primitive<GroupedMatMulParameters> grouped_matmul_primitive{
+    "grouped_matmul", &cost_of_matrix_product};
 
 }  // namespace headrace

@@ -84,7 +84,7 @@ def test_gated_units(random, op_type, attributes):
 
 
 @pytest.mark.parametrize("constants", [(), (1, 2)])
-@pytest.mark.parametrize(("taps", "dilation"), [(4, 1), (1, 1), (3, 5)])
+@pytest.mark.parametrize(("taps", "dilation"), [(4, 1), (1, 1), (3, 5), (70, 1)])
 @pytest.mark.parametrize("has_past", [False, True])
 def test_causal_convolution(random, constants, taps, dilation, has_past):
     weights = [random.floats(20, 1, taps), random.floats(20)]
@@ -123,21 +123,28 @@ def test_grouped_matmul(random, dtype, transposed):
             ]
         )
     check_by_standard("GroupedMatMul", calls, transB=transposed)
+    for call in calls:
+        check_by_standard("GroupedMatMul", [call], transB=transposed, constants=[1, 3])
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_a_grouped_product_has_the_bits_of_matmul_and_copies_no_weights(random, precision):
-    rows, weights = random.floats(500, 600), random.floats(9, 600, 90)
-    inputs = [rows, weights, random.integers(np.int64, 500, 2, low=0, high=8)]
+@pytest.mark.parametrize("constants", [[], [1]])
+def test_a_grouped_product_has_the_bits_of_matmul_and_copies_no_weights(
+    random, precision, constants
+):
+    rows, weights = random.floats(500, 600), random.floats(39, 600, 90)
+    inputs = [rows, weights, random.integers(np.int64, 500, 2, low=0, high=38)]
 
     def load(op_type, inputs, **options):
         model = node_model(op_type, inputs, opset=29, **options)
         return hr.load(model.SerializeToString(), precision=precision)
 
-    grouped = load("GroupedMatMul", inputs, constants=[1])
+    grouped = load("GroupedMatMul", inputs, constants=constants)
     every = load("MatMul", inputs[:2]).run(feeds(inputs[:2]))["y0"]
-    assert_same(grouped.run(feeds(inputs, [1]))["y0"], every[inputs[2], np.arange(500)[:, None]])
-    assert grouped.plan(feeds(inputs, [1])).arena_bytes < 3 * rows.nbytes
+    assert_same(
+        grouped.run(feeds(inputs, constants))["y0"], every[inputs[2], np.arange(500)[:, None]]
+    )
+    assert grouped.plan(feeds(inputs, constants)).arena_bytes < weights.nbytes / 2
 
 
 @pytest.mark.parametrize("group", [-1, 2])
@@ -158,6 +165,36 @@ def test_gemm_takes_any_rank(random, shape, transposed):
     inputs[2] = random.floats(*[1] * len(shape), 3)
     with pytest.raises(hr.Error, match="plus C"):
         run_node("Gemm", *inputs, opset=29, **attributes)
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(-2.0, 3.0), (0.5, 0.25), (1.0, -1.5)])
+def test_gemm_scales_integers(random, alpha, beta):
+    inputs = [
+        random.integers(np.int32, *shape, low=-99, high=99) for shape in [(3, 4), (4, 5), (5,)]
+    ]
+    check_by_standard("Gemm", [inputs], opset=13, alpha=alpha, beta=beta)
+
+
+def test_an_stft_without_a_window_or_a_length_has_one_frame(random):
+    check_by_standard("STFT", [[random.floats(2, size, 1), np.array(4)] for size in (16, 7)])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("keepdims", [0, 1])
+def test_a_length_is_right_where_its_squares_are_out_of_range(dtype, keepdims):
+    limits = np.finfo(dtype)
+    scales = np.array([limits.max / 16, limits.smallest_subnormal, 1, 0, np.inf, np.nan], dtype)
+    rows = scales[:, None] * np.array([5, -12], dtype)
+    result = run_node("ReduceL2", rows, np.array([1]), keepdims=keepdims)
+    np.testing.assert_allclose(result.ravel(), 13 * scales, rtol=2 * limits.eps)
+
+    directions = run_node("LpNormalization", rows[:3])
+    np.testing.assert_allclose(directions, [[5 / 13, -12 / 13]] * 3, rtol=2 * limits.eps)
+
+
+def test_selu_with_an_infinite_alpha_keeps_its_positive_side():
+    result = run_node("Selu", np.float32([-1, 0, 3]), alpha=np.inf, gamma=2.0)
+    assert result.tolist() == [-np.inf, 0, 6]
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64, np.float32, np.float64])

@@ -248,3 +248,27 @@ def test_gelu(random, name, biases):
 def test_fused_matmul(random, flags):
     calls = [list(random.floats(2, size, size, size, size)) for size in (3, 2)]
     check_node("com.microsoft.FusedMatMul", calls, alpha=0.5, **dict.fromkeys(flags, 1))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [
+        (
+            "GroupQueryAttention",
+            {"kv_num_heads": 2, "rotary_interleaved": 1, "k_quant_type": "NONE"},
+        ),
+        ("GroupQueryAttention", {"kv_num_heads": 2, "qk_norm_epsilon": 0.1, "smooth_softmax": -1}),
+        ("MultiHeadAttention", {"mask_filter_value": -5.0}),
+        ("Attention", {"rotary_embedding_dim": 32, "mask_filter_value": -5.0}),
+    ],
+)
+def test_attributes_that_these_inputs_make_idle_are_accepted(random, op_type, attributes):
+    inputs = {
+        "GroupQueryAttention": decoder_inputs(random, 1, 3, [4]),
+        "MultiHeadAttention": list(random.floats(3, 1, 2, 8)),
+        "Attention": [random.floats(1, 2, 8), random.floats(8, 24), random.floats(24)],
+    }
+    outputs = 3 if op_type == "GroupQueryAttention" else 1
+    check_node(
+        f"com.microsoft.{op_type}", [inputs[op_type]], outputs=outputs, num_heads=4, **attributes
+    )

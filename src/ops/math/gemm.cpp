@@ -60,27 +60,44 @@ Value* in_shape_of_product(const Term& sum, const Term& left, const Term& right)
   return expect_shape(sum, "the product plus C", sizes);
 }
 
-Value* scaled(Expansion& node, Value* value, float factor) {
-  const bool is_small_whole_number =
-      factor == std::trunc(factor) && factor >= 0 && factor < 0x1p31F;
-  if (is_integer(value->facts.dtype) && !is_small_whole_number) {
-    fail<UnsupportedError>("the factor {} is not supported on integers", factor);
+bool is_small_whole_number(float factor) {
+  return factor == std::trunc(factor) && std::abs(factor) < 0x1p31F;
+}
+
+/// A whole factor wraps in an integer type, as the product does.
+Term scaled(const Term& term, float factor) {
+  if (factor == 1 || !is_integer(term.dtype())) {
+    return term.scaled(factor);
   }
-  return factor == 1 ? value : apply(node, Function::multiply, {value, node.scalar(value, factor)});
+  return term * Term(term.node(), term.node().constant(make_scalar(DataType::int64, factor)))
+                    .to(term.dtype());
 }
 
 void expand_gemm(Expansion& node) {
   const Term left(node, left_operand(node));
   const Term right(node, matrix(node, 1, "transB"));
   Value* product = node.apply("MatMul", {left, right});
-  Value* result = scaled(node, product, node.definition().number("alpha", 1));
+  const DataType dtype = product->facts.dtype;
 
   // As in BLAS, a zero factor means that the addend is not read, even if it holds NaN.
+  const float alpha = node.definition().number("alpha", 1);
   const float beta = node.definition().number("beta", 1);
-  if (Value* addend = node.optional_input(2); addend != nullptr && beta != 0) {
-    result = apply(node, Function::add, {result, scaled(node, addend, beta)});
+  Value* addend = beta == 0 ? nullptr : node.optional_input(2);
+
+  // Fractions of integers are added in float64, and the sum is truncated.
+  const bool needs_floats =
+      is_integer(dtype) &&
+      !(is_small_whole_number(alpha) && (addend == nullptr || is_small_whole_number(beta)));
+  const auto operand = [&](Value* value) {
+    return needs_floats ? Term(node, value).to(DataType::float64) : Term(node, value);
+  };
+
+  Term sum = scaled(operand(product), alpha);
+  if (addend != nullptr) {
+    sum = sum + scaled(operand(addend), beta);
   }
 
+  Value* result = sum.to(dtype);
   if (!product->facts.shape || result->facts.shape != product->facts.shape) {
     result = in_shape_of_product({node, result}, left, right);
   }

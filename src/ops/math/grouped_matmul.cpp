@@ -126,9 +126,12 @@ class GroupedProduct final : public Operation {
           "grouped_matmul", emit.constant(NoParameters()),
           {rows, emit.dense(node.input(1)), groups}, node.output_shapes()));
     } else {
-      node.set_output(emit.launch(grouped_matmul_primitive, {},
-                                  {rows, pack_matrices(emit, node.input(1)), groups},
-                                  node.output_shape()));
+      const TensorHandle& matrices = node.input(1);
+      const bool is_packed = packing_of(matrices, emit).holds_weights;
+      node.set_output(
+          emit.launch(grouped_matmul_primitive, {is_packed, emit.precision()},
+                      {rows, is_packed ? pack_matrices(emit, matrices) : matrices, groups},
+                      node.output_shape()));
     }
   }
 };

@@ -1,5 +1,5 @@
 #include "base/data_types.h"
-#include "ops/pointwise/term.h"
+#include "ops/math/magnitudes.h"
 #include "ops/registrar.h"
 
 // Reductions that are a sum between pointwise functions.
@@ -31,7 +31,10 @@ Term sum_of_squares(Expansion& node, const Term& x) {
 }
 
 Term length(Expansion& node, const Term& x) {
-  return sum_of_squares(node, x).then(Function::square_root);
+  const Term peak = reduce(node, "ReduceMax", x.then(Function::absolute), true);
+  const Term scale = scale_for_squares(peak);
+  const Term scaled_length = sum_of_squares(node, x * scale).then(Function::square_root);
+  return scaled_length / (keeps_axes(node) ? scale : reduce(node, "ReduceMax", scale, false));
 }
 
 Term log_sum(Expansion& node, const Term& x) {

@@ -8,20 +8,28 @@ namespace {
 Term convolve_depthwise(const Term& samples, const Term& filters, std::int64_t dilation,
                         const Term& length) {
   Expansion& node = samples.node();
-  const Dim channels = (*filters.facts().shape)[0];
+  const Dim taps = (*filters.facts().shape)[2];
 
-  // Conv must know its groups at load. Without them, each channel's windows are a matrix.
-  if (!channels.is_number() || channels == 0) {
-    const Term taps = count_to(size_along(filters, 2)) * size_list(node, {dilation});
-    const Term windows = take_along(samples, 2, insert_axes(count_to(length), {1}) + taps);
-    return merge_axes({node, node.apply("MatMul", {windows, permute_axes(filters, {0, 2, 1})})}, 2);
+  // A few taps are a pointwise formula over shifted views, which suits either order of the axes in
+  // memory. Conv needs the channels innermost, and its two transposes took most of the time.
+  constexpr std::int64_t most_unrolled_taps = 64;
+  if (taps.is_number() && taps.value() >= 1 && taps.value() <= most_unrolled_taps) {
+    const auto product = [&](std::int64_t tap) {
+      const Term weights = merge_axes(slice_axis(filters, 2, tap, tap + 1), 1);
+      return slice_axis(samples, 2, tap * dilation, length + tap * dilation) * weights;
+    };
+
+    Term sum = product(0);
+    for (std::int64_t tap = 1; tap < taps.value(); ++tap) {
+      sum = sum + product(tap);
+    }
+    return sum;
   }
 
-  // One more position gives an empty input a window too.
-  Value* sums = node.apply(
-      "Conv", {samples, filters},
-      {{"group", channels.value()}, {"dilations", Integers{dilation}}, {"pads", Integers{0, 1}}});
-  return slice_axis({node, sums}, 2, 0, length);
+  // Otherwise each channel's windows are a matrix.
+  const Term offsets = count_to(size_along(filters, 2)) * dilation;
+  const Term windows = take_along(samples, 2, insert_axes(count_to(length), {1}) + offsets);
+  return merge_axes({node, node.apply("MatMul", {windows, permute_axes(filters, {0, 2, 1})})}, 2);
 }
 
 void expand_causal_convolution(Expansion& node) {

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "ops/math/magnitudes.h"
 #include "ops/neural/channels.h"
 #include "ops/neural/layer_normalization.h"
 #include "ops/registrar.h"
@@ -179,8 +180,12 @@ void expand_local_response_normalization(Expansion& node) {
 }
 
 void expand_lp_normalization(Expansion& node) {
-  Value* input = node.input(0);
+  const Term given(node, node.input(0));
   Value* axes = node.integers({node.definition().integer("axis", -1)});
+
+  // The result does not depend on the scale.
+  const Term peak(node, node.apply("ReduceMax", {given.then(Function::absolute), axes}));
+  Value* input = given * scale_for_squares(peak);
   Value* norm = lp_norm(node, input, [&](Value* powers) {
     return node.apply("ReduceSum", {powers, axes});
   });

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "base/data_types.h"
 #include "ops/pointwise/term.h"
 #include "ops/registrar.h"
@@ -19,6 +21,10 @@ Term leaky_relu(const Term& x, const Definition& definition) {
 }
 
 Term exponential_linear(const Term& x, float depth) {
+  // An infinite depth times the zero of the positive side would be NaN.
+  if (std::isinf(depth)) {
+    return select(x < 0, x.like(-depth), x);
+  }
   return relu(x) + x.at_most(0).then(Function::exponential_minus_one).scaled(depth);
 }
 

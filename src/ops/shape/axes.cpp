@@ -35,6 +35,7 @@ class ExpectShape final : public Operation {
     }
 
     rule.set_shape(shape);
+    rule.mark_view();
     if (rule.has_ranks()) {
       rule.link_broadcast_axes(0);
     }

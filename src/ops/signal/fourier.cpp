@@ -270,11 +270,9 @@ class SignalFrames final : public Operation {
 void expand_stft(Expansion& node) {
   Value* window = node.optional_input(2);
   Value* length = node.optional_input(3);
-  if (length == nullptr && window == nullptr) {
-    fail<ModelError>("it needs a window or a frame length");
-  }
   if (length == nullptr) {
-    length = node.apply("Size", {window});
+    length = window != nullptr ? node.apply("Size", {window})
+                               : node.apply("Shape", {node.input(0)}, {{"start", 1}, {"end", 2}});
   }
 
   Value* frames = node.apply(SignalFrames(), {node.input(0), node.input(1), length});
