@@ -101,8 +101,10 @@ headrace_layer(ops LOAD_TIME SOURCES
   ${CMAKE_CURRENT_BINARY_DIR}/operators.cpp
   control/iteration.cpp
   control/iteration_body.cpp
+  image/codec_library.cpp
   image/codecs.cpp
   image/resize_filter.cpp
+  image/tiff.cpp
   neural/channels.cpp
   neural/plain_windows.cpp
   neural/window.cpp

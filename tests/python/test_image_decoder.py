@@ -13,7 +13,7 @@ MODES = {
     "PNG": ["RGB", "RGBA", "L", "LA", "P", "1"],
     "JPEG": ["RGB", "L"],
     "BMP": ["RGB", "L", "P", "1"],
-    "TIFF": ["RGB", "L", "P", "1"],
+    "TIFF": ["RGB", "RGBA", "LA", "L", "P", "1"],
     "WEBP": ["RGB", "RGBA"],
     "JPEG2000": ["RGB", "RGBA", "L"],
     "PPM": ["RGB", "L", "1"],
@@ -44,6 +44,7 @@ def test_files_are_decoded(file_format, mode, pixel_format):
         ("WEBP", {"lossless": True}),
         ("TIFF", {"compression": "tiff_lzw"}),
         ("TIFF", {"compression": "jpeg"}),
+        ("TIFF", {"tiffinfo": {274: 3}}),  # Stored upside down.
         ("JPEG2000", {"no_jp2": True}),
     ],
 )
@@ -54,16 +55,12 @@ def test_kinds_of_compression(file_format, options):
 @pytest.mark.parametrize("file_format", MODES)
 def test_a_file_that_is_cut_short_gives_an_empty_image(file_format):
     whole = encoded(file_format, size=(90, 90))
-    for length in (0, 5, 20, len(whole) // 2):
+    for length in (0, 5, 20, len(whole) // 2, len(whole) - 400):
         assert run_node("ImageDecoder", whole[:length]).shape == (0, 0, 3)
 
 
 def test_other_formats_give_an_empty_image():
     assert run_node("ImageDecoder", encoded("GIF", "P")).shape == (0, 0, 3)
-
-
-def test_a_tiff_with_alpha_is_not_decoded_to_other_colours():
-    assert run_node("ImageDecoder", encoded("TIFF", "RGBA")).shape == (0, 0, 3)
 
 
 def test_a_header_is_held_to_the_memory_limit():

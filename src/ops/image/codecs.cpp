@@ -1,27 +1,40 @@
 #include "ops/image/codecs.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <memory>
 
-#include "base/errors.h"
+#include "ops/image/codec_library.h"
+#include "ops/image/tiff.h"
 
 namespace headrace {
 namespace {
 
-/// A message is all that tells of a TIFF file that ends too soon.
-thread_local bool has_complained = false;
-
 /// The functions that are used, which are all in Leptonica 1.79 and later.
-class Leptonica {
- public:
+struct Leptonica {
   struct Image;
 
   static const Leptonica& instance() {
     static const Leptonica library;
     return library;
+  }
+
+  Leptonica() {
+    find(find_format, "findFileFormatBuffer");
+    find(read_header, "pixReadHeaderMem");
+    find(read, "pixReadMem");
+    find(to_words, "pixConvertTo32");
+    find(dimensions, "pixGetDimensions");
+    find(words, "pixGetData");
+    find(destroy, "pixDestroy");
+
+    using Handler = void (*)(const char*);
+    codec_function<void(Handler)>("leptSetStderrHandler")([](const char* /*message*/) {});
+  }
+
+  template <class Signature>
+  static void find(Signature*& function, const char* name) {
+    function = codec_function<Signature>(name);
   }
 
   int (*find_format)(const std::uint8_t* start, int* format) = nullptr;
@@ -32,46 +45,6 @@ class Leptonica {
   int (*dimensions)(const Image* image, int* width, int* height, int* bits) = nullptr;
   std::uint32_t* (*words)(Image* image) = nullptr;
   void (*destroy)(Image** image) = nullptr;
-
- private:
-  Leptonica() {
-    for (const char* name : {"libleptonica.so.6", "liblept.so.5"}) {
-      handle_ = handle_ != nullptr ? handle_ : dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    }
-    if (handle_ == nullptr) {
-      fail<UnsupportedError>(
-          "decoding images needs the Leptonica library. On Debian or Ubuntu: apt install "
-          "libleptonica-dev");
-    }
-
-    find(find_format, "findFileFormatBuffer");
-    find(read_header, "pixReadHeaderMem");
-    find(read, "pixReadMem");
-    find(to_words, "pixConvertTo32");
-    find(dimensions, "pixGetDimensions");
-    find(words, "pixGetData");
-    find(destroy, "pixDestroy");
-
-    constexpr int no_messages = 6;
-    int (*set_severity)(int) = nullptr;
-    find(set_severity, "setMsgSeverity");
-    set_severity(no_messages);
-
-    // Some messages have no severity.
-    void (*set_handler)(void (*)(const char*)) = nullptr;
-    find(set_handler, "leptSetStderrHandler");
-    set_handler([](const char* /*message*/) { has_complained = true; });
-  }
-
-  template <class Signature>
-  void find(Signature*& function, const char* name) const {
-    function = reinterpret_cast<Signature*>(dlsym(handle_, name));
-    if (function == nullptr) {
-      fail<UnsupportedError>("the installed Leptonica library lacks {}", name);
-    }
-  }
-
-  void* handle_ = nullptr;
 };
 
 struct DestroyImage {
@@ -92,69 +65,36 @@ std::span<const std::uint8_t> long_enough(std::span<const std::uint8_t> file, Sh
   return storage;
 }
 
-// These take Leptonica's numbers for formats.
+/// Leptonica's numbers for the formats, as it tells them from a file's first bytes.
+enum FileFormat : std::uint8_t {
+  bmp = 1,
+  jpeg = 2,
+  png = 3,
+  tiff = 4,
+  pnm = 11,
+  jpeg_2000 = 14,
+  webp = 15
+};
 
-bool is_tiff(int format) {
-  constexpr int tiff_jpeg = 17;
-  return (format >= 4 && format <= 10) || format == tiff_jpeg;
-}
-
-/// 1 to 11 are BMP, JPEG, PNG, the kinds of TIFF, and PNM.
-bool is_standard_format(int format) {
-  constexpr int jpeg_2000 = 14;
-  constexpr int webp = 15;
-  return (format >= 1 && format <= 11) || format == jpeg_2000 || format == webp;
-}
-
-}  // namespace
-
-void require_image_codecs() {
-  Leptonica::instance();
-}
-
-ImageSize read_image_size(std::span<const std::uint8_t> file) {
-  const Leptonica& library = Leptonica::instance();
-  ShortFile storage;
-  file = long_enough(file, storage);
-
+int format_of(std::span<const std::uint8_t> file) {
   int format = 0;
-  int width = 0;
-  int height = 0;
-  int samples = 0;
-  const bool is_image = library.find_format(file.data(), &format) == 0 &&
-                        is_standard_format(format) &&
-                        library.read_header(file.data(), file.size(), &format, &width, &height,
-                                            nullptr, &samples, nullptr) == 0;
-
-  // Leptonica would multiply the colours of such a file by its alpha.
-  if (is_tiff(format) && samples > 3) {
-    return {};
-  }
-  return is_image && width > 0 && height > 0 ? ImageSize{height, width} : ImageSize();
+  Leptonica::instance().find_format(file.data(), &format);
+  return format;
 }
 
-bool decode_image(std::span<const std::uint8_t> file, ImageSize size, PixelFormat format,
+/// Where a word has each colour.
+struct ColourShifts {
+  int red;
+  int green;
+  int blue;
+};
+
+void write_pixels(std::span<const std::uint32_t> words, ColourShifts shifts, PixelFormat format,
                   std::uint8_t* pixels) {
-  const Leptonica& library = Leptonica::instance();
-  ShortFile storage;
-  file = long_enough(file, storage);
-
-  has_complained = false;
-  const OwnedImage stored(library.read(file.data(), file.size()));
-  const OwnedImage image(stored == nullptr ? nullptr : library.to_words(stored.get()));
-  int width = 0;
-  int height = 0;
-  if (image == nullptr || has_complained ||
-      library.dimensions(image.get(), &width, &height, nullptr) != 0 || height != size.height ||
-      width != size.width) {
-    return false;
-  }
-
-  // A word is red, green, blue and alpha, from its high byte down.
-  for (const std::uint32_t word : std::span(library.words(image.get()), size.height * size.width)) {
-    const auto red = static_cast<std::uint8_t>(word >> 24);
-    const auto green = static_cast<std::uint8_t>(word >> 16);
-    const auto blue = static_cast<std::uint8_t>(word >> 8);
+  for (const std::uint32_t word : words) {
+    const auto red = static_cast<std::uint8_t>(word >> shifts.red);
+    const auto green = static_cast<std::uint8_t>(word >> shifts.green);
+    const auto blue = static_cast<std::uint8_t>(word >> shifts.blue);
 
     if (format == PixelFormat::grayscale) {
       // The luma of ITU-R BT.601, in 16 bits of fraction.
@@ -166,6 +106,51 @@ bool decode_image(std::span<const std::uint8_t> file, ImageSize size, PixelForma
       *pixels++ = format == PixelFormat::rgb ? blue : red;
     }
   }
+}
+
+}  // namespace
+
+void require_image_codecs() {
+  Leptonica::instance();
+}
+
+ImageSize read_image_size(std::span<const std::uint8_t> file) {
+  ShortFile storage;
+  file = long_enough(file, storage);
+
+  constexpr std::array<int, 7> standard_formats = {bmp, jpeg, png, tiff, pnm, jpeg_2000, webp};
+  int format = format_of(file);
+  int width = 0;
+  int height = 0;
+  const bool is_image = std::ranges::count(standard_formats, format) > 0 &&
+                        Leptonica::instance().read_header(file.data(), file.size(), &format, &width,
+                                                          &height, nullptr, nullptr, nullptr) == 0;
+  return is_image && width > 0 && height > 0 ? ImageSize{height, width} : ImageSize();
+}
+
+bool decode_image(std::span<const std::uint8_t> file, ImageSize size, PixelFormat format,
+                  std::uint8_t* pixels) {
+  ShortFile storage;
+  file = long_enough(file, storage);
+
+  if (format_of(file) == tiff) {
+    const std::vector<std::uint32_t> words = decode_tiff(file, size);
+    write_pixels(words, {0, 8, 16}, format, pixels);
+    return !words.empty();
+  }
+
+  const Leptonica& library = Leptonica::instance();
+  const OwnedImage stored(library.read(file.data(), file.size()));
+  const OwnedImage image(stored == nullptr ? nullptr : library.to_words(stored.get()));
+  int width = 0;
+  int height = 0;
+  if (image == nullptr || library.dimensions(image.get(), &width, &height, nullptr) != 0 ||
+      height != size.height || width != size.width) {
+    return false;
+  }
+
+  write_pixels(std::span(library.words(image.get()), size.height * size.width), {24, 16, 8}, format,
+               pixels);
   return true;
 }
 
