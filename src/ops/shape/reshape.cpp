@@ -4,11 +4,32 @@
 namespace headrace {
 namespace {
 
+/// Whether the sizes before the target's -1, and those after it, only merge or split the input's
+/// first and last axes.
+bool only_regroups(const Dims& target, const Dims& input) {
+  const auto open = static_cast<std::size_t>(std::ranges::find(target, Dim(-1)) - target.begin());
+  if (open == target.size()) {
+    return true;
+  }
+
+  const Dim before = product(axes_of(target, 0, open));
+  const Dim after = product(axes_of(target, open + 1, target.size()));
+  bool has_before = before.is_number();
+  bool has_after = after.is_number();
+
+  for (std::size_t cut = 0; cut <= input.size(); ++cut) {
+    has_before = has_before || before == product(axes_of(input, 0, cut));
+    has_after = has_after || after == product(axes_of(input, cut, input.size()));
+  }
+  return has_before && has_after;
+}
+
 /// Whether a size that shape arithmetic computes can stand for itself, although at a call where it
 /// is zero ONNX reads it as "keep the input's". Otherwise nothing is known of that axis at load.
 ///
-/// It can if the input's size is then zero too. It also can if the input is then empty and no size
-/// is left open, since ONNX's reading is then an error, unless a second size is zero as well.
+/// It can if the input's size is then zero too. It also can if the input is then empty, and the
+/// target is a regrouping of its axes: fusions need those sizes, and ONNX's reading of such a call
+/// is an error, or a shape that the model's author cannot have meant.
 bool stands_for_itself(const Dims& target, std::size_t axis, const std::optional<Dims>& input) {
   const Dim& size = target[axis];
   if (!input) {
@@ -19,8 +40,8 @@ bool stands_for_itself(const Dims& target, std::size_t axis, const std::optional
   if (axis >= input->size() || is_zero_with((*input)[axis])) {
     return true;
   }
-  return std::ranges::all_of(target, &Dim::is_non_negative) &&
-         (is_zero_with(product(*input)) || std::ranges::any_of(*input, is_zero_with));
+  return (is_zero_with(product(*input)) || std::ranges::any_of(*input, is_zero_with)) &&
+         only_regroups(target, *input);
 }
 
 /// For the sizes that were taken at their word.
