@@ -52,12 +52,13 @@ def test_a_signal_shorter_than_a_frame_is_refused():
         run_node("STFT", Random().floats(1, 19, 1), np.array(1), None, np.array(20))
 
 
-def test_a_bin_that_cancels_has_a_phase_and_no_magnitude():
-    spectrum = run_node("STFT", np.ones((1, 4, 1), np.float32), np.array(1), None, np.array(4))
-    real, imaginary = spectrum[0, 0].T
+@pytest.mark.parametrize("length", [4, 20, 53, 400])
+def test_a_bin_that_cancels_has_a_phase_and_no_magnitude(length):
+    signal = np.ones((1, length, 1), np.float32)
+    real, imaginary = run_node("STFT", signal, np.array(1), None, np.array(length))[0, 0].T
 
-    assert np.arctan(imaginary / real).tolist() == [0, 0, 0]
-    assert np.sqrt(real**2 + imaginary**2).tolist() == [4, 0, 0]
+    assert not np.arctan(imaginary / real).any()
+    assert np.sqrt(real**2 + imaginary**2).tolist() == [length, *[0] * (length // 2)]
 
 
 def exported_phase(spectrum):

@@ -78,26 +78,25 @@ class FourierKernel {
   /// a bin that cancels NaN for 0. The zero at fault becomes a positive number, far below the
   /// transform's own rounding. Silence still gives zeros.
   void settle_phases(const Complex* signal, Complex* spectrum) const {
-    const std::int64_t length = parameters_.length;
-
-    double peak = 0;
-    for (const Complex& sample : std::span(signal, length)) {
-      peak = std::max(peak, std::abs(sample.real()));
+    double total = 0;
+    for (const Complex& sample : std::span(signal, parameters_.length)) {
+      total += std::abs(sample.real());
     }
-    if (peak == 0 || !std::isfinite(peak)) {
+    if (total == 0 || !std::isfinite(total)) {
       return;
     }
 
-    const double tiny = std::max<double>(peak * 0x1p-80, std::numeric_limits<T>::denorm_min());
-    for (std::int64_t index = 0; index < output_.shape[parameters_.axis]; ++index) {
-      Complex& bin = spectrum[index];
+    // A part that is zero comes out as rounding of either sign.
+    const auto is_zero = [rounding = total * 0x1p-49](double part) {
+      return std::abs(part) < rounding || static_cast<T>(part) == 0;
+    };
+    const double tiny = std::max<double>(total * 0x1p-84, std::numeric_limits<T>::denorm_min());
 
-      // The first and the middle bin are real, but for rounding of either sign.
-      if (index == 0 || 2 * index == length || static_cast<T>(bin.imag()) == 0) {
+    for (Complex& bin : std::span(spectrum, output_.shape[parameters_.axis])) {
+      if (is_zero(bin.real())) {
+        bin = is_zero(bin.imag()) ? Complex(tiny, 0) : Complex(0, bin.imag());
+      } else if (is_zero(bin.imag())) {
         bin.imag(bin.real() < 0 ? tiny : 0);
-      }
-      if (static_cast<T>(bin.real()) == 0) {
-        bin.real(bin.imag() == 0 ? tiny : 0);
       }
     }
   }
