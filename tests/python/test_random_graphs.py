@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
+from awkward_data import awkward
 from graphs import random_graph
 from placements import check_placement_changes_no_bits
 from reference import check_against_reference
@@ -15,6 +16,20 @@ SHAPES = [(2, 3), (1, 1), (3, 2), (1, 70), (5, 17), (2, 3)]
 def test_a_random_graph_agrees_with_the_reference(seed):
     graph, model = random_graph(seed)
     check_against_reference(model, [graph.feeds(*shape) for shape in SHAPES])
+
+
+@pytest.mark.parametrize("seed", range(500, 600))
+def test_the_rewrites_keep_a_finite_result_finite(seed):
+    graph, model = random_graph(seed)
+    plain, rewritten = (hr.load(model.SerializeToString(), optimize=on) for on in (False, True))
+
+    for shape in SHAPES:
+        inputs = {
+            name: awkward(graph.random, x.shape, x.dtype) for name, x in graph.feeds(*shape).items()
+        }
+        expected = plain.run(inputs)
+        for name, result in rewritten.run(inputs).items():
+            assert np.isfinite(result)[np.isfinite(expected[name])].all(), name
 
 
 @pytest.mark.parametrize("seed", range(400, 500))

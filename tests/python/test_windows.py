@@ -28,7 +28,8 @@ def random_window(random):
     taps = integers(random, 1, 4, rank)
     window = {"kernel_shape": taps, "strides": integers(random, 1, 3, rank)}
 
-    # ONNX Runtime refuses, or misplaces, a dilated window with automatic padding.
+    # ONNX Runtime strays from the standard where automatic padding meets dilations, or strides
+    # longer than the window. test_differential.py holds those to the standard's text.
     if random.random() < 0.3:
         window["auto_pad"] = str(random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"]))
         window["strides"] = np.minimum(window["strides"], taps).tolist()

@@ -254,10 +254,12 @@ class Resize final : public Operation {
       if (is_given(rule, scales)) {
         axis.scale = static_cast<float>(read_list(rule, scales, axes.size(), "scales")[index]);
         axis.length = axis.scale * static_cast<float>(axis.input);
-      } else {
+      } else if (aspect_ == Aspect::stretch) {
         axis.length = static_cast<float>(axis.output);
-        axis.scale = aspect_ == Aspect::stretch ? axis.length / static_cast<float>(axis.input)
-                                                : common_scale(rule, axes);
+        axis.scale = axis.length / static_cast<float>(axis.input);
+      } else {
+        axis.scale = common_scale(rule, axes);
+        axis.length = axis.scale * static_cast<float>(axis.input);
       }
 
       if (is_given(rule, region)) {

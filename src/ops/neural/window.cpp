@@ -165,8 +165,14 @@ Window WindowGeometry::resolve(const Dims& input, const Dims& taps) const {
                                               entry(output_padding_, index, 0) - axis.output
                                         : (output[index] - 1) * axis.stride + span - axis.input;
 
-      const std::int64_t total = std::max<std::int64_t>(excess.value(), 0);
-      axis.padding_before = padding_ == Padding::same_upper ? total / 2 : total - total / 2;
+      // A transposed window that is shorter than its stride lies in the middle of its outputs. But
+      // what a stated output shape adds goes at the end.
+      const bool is_centered = is_transposed_ && output_sizes_.empty();
+      const std::int64_t total =
+          is_centered ? excess.value() : std::max<std::int64_t>(excess.value(), 0);
+
+      const std::int64_t half = floor_divide(total, 2).value();
+      axis.padding_before = padding_ == Padding::same_upper ? half : total - half;
       axis.padding_after = total - axis.padding_before;
     }
   }
