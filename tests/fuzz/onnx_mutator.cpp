@@ -196,7 +196,7 @@ class Mutator {
 
   void change_size() { change_alike(is_size, below(2) == 0 ? below(4) : telling_integer(random_)); }
 
-  void change_type() { change_alike(is_element_type, below(27)); }
+  void change_type() { change_alike(is_element_type, below(29)); }
 
   void forget_size() {
     if (Tree* type = pick(Kind::tensor_type); type != nullptr && below(4) == 0) {
