@@ -216,7 +216,7 @@ class Mutator {
       node->child(NodeField::op_type).text = type;
     }
     if (Tree* opset = pick(Kind::opset); opset != nullptr && below(2) == 0) {
-      opset->child(OpsetField::version, WireType::varint).bits = 1 + below(25);
+      opset->child(OpsetField::version, WireType::varint).bits = 1 + below(29);
     }
   }
 
