@@ -1,6 +1,7 @@
 #include "cpu/reduce.h"
 
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -92,6 +93,7 @@ ReduceKernel::ReduceKernel(const Reduction& reduction, const Operands& operands)
                               partial_type == DataType::boolean ? DataType::uint8 : partial_type);
   if (reduction == Reduction::mean && (terms > 0 || is_floating(partial_type))) {
     divide_ = function_routine(Function::divide, partial_type);
+    is_float32_mean_ = partial_type == DataType::float32;
   }
 
   visit_native_type(partial_type, [&]<class T>(T /*zero*/) {
@@ -192,6 +194,29 @@ void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
   }
   const ConstTile results = totals.transposed();
   from_partial_({1, outputs}, &results, {output, 0, element_bytes_});
+
+  if (is_float32_mean_) {
+    mend_means(outputs, input, reinterpret_cast<float*>(output));
+  }
+}
+
+void ReduceKernel::mend_means(std::int64_t outputs, const std::byte* input, float* means) const {
+  const std::int64_t term_stride = reduced_.innermost().strides[0];
+
+  for (std::int64_t output = 0; output < outputs; ++output) {
+    if (std::isfinite(means[output])) {
+      continue;
+    }
+
+    const std::byte* first = input + output * kept_.innermost().strides[0];
+    double sum = 0;
+    reduced_.for_each_run({0, reduced_.count()}, [&](Range run, const LoopNest::Offsets& offsets) {
+      for (std::int64_t term = 0; term < run.count; ++term) {
+        sum += *reinterpret_cast<const float*>(first + offsets[0] + term * term_stride);
+      }
+    });
+    means[output] = static_cast<float>(sum / static_cast<double>(reduced_.count()));
+  }
 }
 
 void ReduceKernel::apply(TileRoutine routine, Extent extent, ConstTile first, ConstTile second,

@@ -25,6 +25,9 @@ class ReduceKernel {
   /// Reduces outputs that are neighbours along the innermost kept axis.
   void reduce_group(std::int64_t outputs, const std::byte* input, std::byte* output) const;
 
+  /// Computes again, in float64, each mean whose sum has overflowed.
+  void mend_means(std::int64_t outputs, const std::byte* input, float* means) const;
+
   // These take tiles with a row for each output and a column for each term.
   void apply(TileRoutine routine, Extent extent, ConstTile first, ConstTile second,
              Tile result) const;
@@ -39,6 +42,8 @@ class ReduceKernel {
 
   /// Null unless the reduction is a mean.
   TileRoutine divide_ = nullptr;
+
+  bool is_float32_mean_ = false;
 
   // Each holds the bits of one partial result.
   std::uint64_t identity_ = 0;

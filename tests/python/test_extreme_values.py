@@ -169,6 +169,14 @@ def test_a_large_window_keeps_an_infinity():
     assert result.ravel().tolist() == [np.inf, 1]
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_mean_whose_sum_overflows(axis):
+    x = np.full((300, 300), 3e38, F)
+    x[0, 0], x[1, 1], x[2], x[:, 2] = np.inf, np.nan, -3e38, -3e38
+    actual = run_node("ReduceMean", x, np.array([axis]), keepdims=0)
+    np.testing.assert_allclose(actual, x.mean(axis, float), rtol=1e-6)
+
+
 @pytest.mark.parametrize("queries", [2, 40])
 def test_attention_over_values_whose_sum_overflows(queries):
     random = Random()
