@@ -247,8 +247,9 @@ std::string to_string(const Dim& dim) {
 }
 
 bool SymbolTable::ByContents::operator()(const Expression& left, const Expression& right) const {
-  return std::tie(left.kind, left.value, left.axis, left.terms, left.operands) <
-         std::tie(right.kind, right.value, right.axis, right.terms, right.operands);
+  // The length comes first, since long expressions often begin alike.
+  return std::tie(left.length, left.kind, left.value, left.axis, left.terms, left.operands) <
+         std::tie(right.length, right.kind, right.value, right.axis, right.terms, right.operands);
 }
 
 Dim SymbolTable::symbol(Value& value, std::size_t axis) {

@@ -7,32 +7,34 @@
 namespace headrace {
 
 std::uint32_t SliceRuleBuilder::argument(ValueId value) {
-  const auto found = std::find(arguments_.begin() + 2, arguments_.end(), value);
-  const auto position = static_cast<std::uint32_t>(found - arguments_.begin());
-
-  if (found == arguments_.end()) {
+  const auto [position, is_new] =
+      argument_positions_.try_emplace(value, static_cast<std::uint32_t>(arguments_.size()));
+  if (is_new) {
     arguments_.push_back(value);
   }
   return position;
 }
 
 std::uint32_t SliceRuleBuilder::add_stretch(const SliceRule::Stretch& stretch) {
+  const auto position = static_cast<std::uint32_t>(rule_.stretches.size());
   rule_.stretches.push_back(stretch);
-  return static_cast<std::uint32_t>(rule_.stretches.size() - 1);
+  if (stretch.is_shared_out) {
+    shared_stretches_.try_emplace({stretch.shape, stretch.axis}, position);
+  }
+  return position;
 }
 
 std::uint32_t SliceRuleBuilder::shared_out(Handle<Layout> shape, std::size_t axis,
                                            bool may_broadcast) {
   const std::uint32_t position = argument(shape.id);
-  const auto found = std::ranges::find_if(rule_.stretches, [&](const SliceRule::Stretch& stretch) {
-    return stretch.is_shared_out && stretch.shape == position && stretch.axis == axis;
-  });
-
-  if (found == rule_.stretches.end()) {
+  const auto found = shared_stretches_.find({position, axis});
+  if (found == shared_stretches_.end()) {
     return add_stretch({.shape = position, .axis = axis, .may_broadcast = may_broadcast});
   }
-  found->may_broadcast = found->may_broadcast && may_broadcast;
-  return static_cast<std::uint32_t>(found - rule_.stretches.begin());
+
+  SliceRule::Stretch& stretch = rule_.stretches[found->second];
+  stretch.may_broadcast = stretch.may_broadcast && may_broadcast;
+  return found->second;
 }
 
 std::uint32_t SliceRuleBuilder::held(Handle<Layout> shape, std::size_t axis) {

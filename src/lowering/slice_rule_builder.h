@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/flat_map.h"
 #include "lowering/halo.h"
 
 namespace headrace {
@@ -50,6 +51,10 @@ class SliceRuleBuilder {
 
   /// The rule and the threads come first.
   std::vector<ValueId> arguments_ = std::vector<ValueId>(2);
+  FlatMap<ValueId, std::uint32_t> argument_positions_;
+
+  /// By shape and axis, the first stretch that is shared out.
+  std::map<std::pair<std::uint32_t, std::size_t>, std::uint32_t> shared_stretches_;
 
   /// Per member, the tensors that exist while it runs.
   std::vector<Counts> moments_;
