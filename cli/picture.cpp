@@ -4,7 +4,6 @@
 
 #include <array>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "text.h"
 
@@ -60,14 +59,14 @@ Meaning meaning_of(const Group& group) {
 /// As text in one of Graphviz's HTML-like labels, which must be UTF-8. Of a long name, the end says
 /// more than the start.
 std::string escaped(std::string_view text, std::size_t most_bytes = 40) {
-  const std::string shown = text.size() > most_bytes
-                                ? fmt::format("...{}", text.substr(text.size() - most_bytes))
-                                : std::string(text);
-  const auto repaired =
-      Json::parse(Json(printable(shown)).dump(-1, ' ', false, Json::error_handler_t::replace));
+  std::size_t first = text.size() - std::min(text.size(), most_bytes);
+  while (first > 0 && first < text.size() && (text[first] & 0xc0) == 0x80) {
+    ++first;
+  }
+  const std::string shown = fmt::format("{}{}", first > 0 ? "..." : "", text.substr(first));
 
   std::string result;
-  for (const char letter : repaired.get<std::string>()) {
+  for (const char letter : printable(shown)) {
     const bool is_markup = std::string_view("<>&\"\\[]").find(letter) != std::string_view::npos;
     result += is_markup ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
   }

@@ -200,16 +200,18 @@ void check_variable(std::string_view name, const ValueInfo& declared, const Tens
 void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
                           std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs) {
+  if (std::ranges::none_of(outputs, &Tensor::operator bool, &CallOutput::tensor)) {
+    return;
+  }
+
   // Room for a hundred, so that an ordinary call stays off the heap.
   std::array<std::byte, 4096> room;
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
   std::pmr::vector<Argument> arguments(&memory);
+  arguments.reserve(inputs.size() + outputs.size());
 
   const auto add = [&](const Tensor& tensor, bool is_buffer, std::string_view name) {
     if (const Range addresses = addresses_of(tensor); addresses.count > 0) {
-      if (arguments.empty()) {
-        arguments.reserve(inputs.size() + outputs.size());
-      }
       arguments.push_back({addresses, is_buffer, name});
     }
   };
@@ -234,10 +236,6 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
       refuse("must be contiguous and aligned");
     }
     add(buffer, true, declared[index].name);
-  }
-
-  if (arguments.empty()) {
-    return;
   }
 
   for (std::size_t index = 0; index < inputs.size(); ++index) {

@@ -93,7 +93,7 @@ struct FunctionName {
   std::string type;
   std::string overload{};
 
-  auto operator<=>(const FunctionName&) const = default;
+  auto operator<=>(const FunctionName&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct ModelSource {

@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "graph/shapes.h"
 #include "lowering/conversion.h"
 #include "lowering/flatten.h"
 #include "lowering/listener.h"
@@ -20,6 +21,12 @@ constexpr std::size_t max_nesting = 256;
 /// Each level looks at all the nodes within it, so this bounds the time. A mixture of 60 experts in
 /// 24 layers comes to about a million.
 constexpr std::size_t max_enclosing_nodes = 4'000'000;
+
+/// Sharing a tensor takes about 100 ns longer than copying one of a few elements.
+bool is_quick_to_copy(const Facts& facts) {
+  constexpr std::int64_t most_elements = 256;
+  return facts.has_fixed_shape() && element_count(to_shape(*facts.shape)) <= most_elements;
+}
 
 class RegionLowering {
  public:
@@ -246,7 +253,8 @@ class RegionLowering {
         graph_.add_output(name, std::get<Handle<Tensor>>(lowered(value)).id);
       } else if (extended_inputs_.contains(index)) {
         graph_.add_output(name, tensor->data.id, extended_inputs_.at(index));
-      } else if (target_.passes_values_on && is_passed_on(*tensor)) {
+      } else if (target_.passes_values_on && !is_quick_to_copy(value->facts) &&
+                 is_passed_on(*tensor)) {
         graph_.add_output(name, emit_owned(emit_, *tensor).id);
       } else {
         graph_.add_output(name, emit_.deliver(*tensor, border_place()).id);

@@ -102,7 +102,6 @@ void Frame::run(std::span<const Step> steps, const Call& call, std::size_t lane,
   context.stream = stream;
   Interruption& interruption = *call.interruption;
   const MemoryBudget::Scope charging(call.budget);
-  const StopSource::Scope watching(&interruption);
 
   const auto begin_step = [&](const Step& step) {
     interruption.check();

@@ -22,6 +22,7 @@ void SegmentRunner::run_segment(void* context, std::size_t index) noexcept {
   auto& self = *static_cast<SegmentRunner*>(context);
   const Segment& segment = self.plan_.segments()[index];
   DeviceStream* stream = self.lanes_.stream(segment.lane);
+  const StopSource::Scope watching(self.call_.interruption);
 
   self.failure_.guard([&] {
     if (self.recordings_ != nullptr && stream != nullptr) {

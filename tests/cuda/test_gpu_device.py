@@ -109,6 +109,7 @@ def test_results_are_where_the_inputs_were():
     total = model.run({**inputs, "x": hr.Tensor(inputs["x"])})["sum"]
     assert (total.device, total.shape, total.dtype) == ("cuda:0", (2, 3), np.float32)
     assert total.__dlpack_device__() == (2, 0)
+    assert_same(np.from_dlpack(total, device="cpu"), total.numpy())
     assert_same(total.numpy(), inputs["x"] + inputs["bias"])
 
 

@@ -93,6 +93,13 @@ def test_a_timeout_stops_the_kernel(nodes, make_inputs, threads):
     assert isinstance(future.exception(PATIENCE), hr.DeadlineExceeded)
 
 
+def test_it_stops_kernels_on_every_stream():
+    nodes = "a = ReduceSum(x) b = ReduceMax(x) y = Add(a, b)"
+    inputs = {"x": repeated(1 << 23, 1 << 23)}
+    future = load(graph_for(nodes, inputs), streams=2).submit(inputs, timeout=0.3)
+    assert isinstance(future.exception(PATIENCE), hr.DeadlineExceeded)
+
+
 TOTAL = """g (float[a, b] x, float[1, 1] total) => (next) {
   sum = ReduceSum(x)
   next = Add(total, sum)
