@@ -93,7 +93,7 @@ test-memory: .venv/has-test configure-sanitized
 	$(CTEST) --test-dir build-sanitized
 	LD_PRELOAD="$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) libstdc++.so.6" \
 	  ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(CURDIR)/build-sanitized/python \
-	  .venv/bin/pytest --capture=sys $(SANITIZED_TESTS:%=tests/python/test_%.py)
+	  .venv/bin/pytest --capture=sys $(SANITIZED_TESTS:%=tests/python/standard/test_%.py)
 
 # Entropic scheduling would take four fifths of the time.
 fuzz: build .venv/has-test .venv/has-models configure-sanitized
@@ -123,6 +123,7 @@ lint: configure-cuda lint-packages .venv/has-lint
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
+	.venv/bin/python scripts/check_includes.py
 	@echo clang-tidy; run-clang-tidy -p build-cuda -quiet '^(?!.*/([.]venv|_deps)/|.*[.]cu$$)' \
 	  > build-cuda/tidy.log 2>&1 || { cat build-cuda/tidy.log; false; }
 

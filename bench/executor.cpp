@@ -6,8 +6,8 @@
 
 #include "cpu/device.h"
 #include "headrace/headrace.h"
-#include "lowering/emitter.h"
-#include "lowering/flatten.h"
+#include "lowering/emit/emitter.h"
+#include "lowering/exec_graph/flatten.h"
 
 namespace headrace {
 namespace {

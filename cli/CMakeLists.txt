@@ -1,26 +1,26 @@
 # A fuzzer reads these too.
-add_library(headrace_numpy_files STATIC npy.cpp npz.cpp text.cpp)
+add_library(headrace_numpy_files STATIC numpy/npy.cpp numpy/npz.cpp text/text.cpp)
 target_include_directories(headrace_numpy_files PUBLIC .)
 target_link_libraries(headrace_numpy_files
   PUBLIC headrace headrace_internal PRIVATE libzip::zip nlohmann_json::nlohmann_json)
 
 add_executable(headrace_command
   bench.cpp
-  comparison.cpp
-  elements.cpp
+  checking/comparison.cpp
+  checking/isolation.cpp
+  drawing/graph_painter.cpp
+  drawing/painter.cpp
+  drawing/picture.cpp
+  drawing/program_painter.cpp
   findings_json.cpp
   findings_tables.cpp
-  graph_painter.cpp
   inputs.cpp
   inspect.cpp
-  isolation.cpp
   main.cpp
-  mock_marks.cpp
-  painter.cpp
-  picture.cpp
   profile.cpp
-  program_painter.cpp
   run.cpp
+  text/elements.cpp
+  text/mock_marks.cpp
   verification.cpp
   verify.cpp
 )

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "api/summary.h"
+#include "api/inspection/summary.h"
+#include "drawing/picture.h"
 #include "headrace/model.h"
-#include "picture.h"
-#include "text.h"
+#include "text/text.h"
 
 namespace headrace::cli {
 

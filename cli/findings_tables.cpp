@@ -1,9 +1,9 @@
 #include <fmt/ranges.h>
 
-#include "api/arguments.h"
+#include "api/calls/arguments.h"
 #include "base/layout.h"
 #include "findings.h"
-#include "mock_marks.h"
+#include "text/mock_marks.h"
 
 namespace headrace::cli {
 namespace {

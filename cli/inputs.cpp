@@ -2,13 +2,13 @@
 
 #include <filesystem>
 
-#include "api/arguments.h"
+#include "api/calls/arguments.h"
 #include "base/errors.h"
-#include "elements.h"
-#include "npy.h"
-#include "npz.h"
+#include "numpy/npy.h"
+#include "numpy/npz.h"
 #include "onnx/reader.h"
-#include "text.h"
+#include "text/elements.h"
+#include "text/text.h"
 
 namespace headrace::cli {
 namespace {

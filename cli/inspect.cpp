@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/survey.h"
+#include "api/inspection/survey.h"
 #include "commands.h"
+#include "drawing/painter.h"
 #include "findings.h"
 #include "inputs.h"
-#include "mock_marks.h"
-#include "painter.h"
+#include "text/mock_marks.h"
 
 namespace headrace::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/errors.h"
 #include "commands.h"
-#include "text.h"
+#include "text/text.h"
 
 namespace headrace::cli {
 namespace {

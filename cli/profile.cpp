@@ -4,7 +4,7 @@
 
 #include "commands.h"
 #include "inputs.h"
-#include "mock_marks.h"
+#include "text/mock_marks.h"
 
 namespace headrace::cli {
 namespace {

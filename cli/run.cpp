@@ -3,10 +3,10 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "commands.h"
-#include "elements.h"
 #include "inputs.h"
-#include "mock_marks.h"
-#include "npz.h"
+#include "numpy/npz.h"
+#include "text/elements.h"
+#include "text/mock_marks.h"
 
 namespace headrace::cli {
 namespace {

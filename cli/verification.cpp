@@ -2,16 +2,16 @@
 
 #include <set>
 
-#include "api/survey.h"
+#include "api/inspection/survey.h"
 #include "base/data_types.h"
 #include "base/layout.h"
+#include "checking/isolation.h"
 #include "graph/import.h"
 #include "graph/source_order.h"
 #include "inputs.h"
-#include "isolation.h"
 #include "lowering/listener.h"
 #include "lowering/origins.h"
-#include "mock_marks.h"
+#include "text/mock_marks.h"
 
 // Asking for an inner value keeps it out of any fusion, and so would hide the very faults that are
 // looked for. So the rewritten model is asked only for the values that it computes anyway.

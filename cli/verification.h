@@ -1,8 +1,8 @@
 #pragma once
 
-#include "api/summary.h"
+#include "api/inspection/summary.h"
+#include "checking/comparison.h"
 #include "commands.h"
-#include "comparison.h"
 #include "headrace/observer.h"
 
 namespace headrace::cli {

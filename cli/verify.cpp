@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "mock_marks.h"
+#include "text/mock_marks.h"
 #include "verification.h"
 
 namespace headrace::cli {

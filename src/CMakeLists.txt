@@ -3,6 +3,7 @@ add_library(headrace::headrace ALIAS headrace)
 target_include_directories(headrace PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(headrace PUBLIC cxx_std_20)
 
+add_subdirectory(platform)
 add_subdirectory(base)
 add_subdirectory(primitives)
 add_subdirectory(runtime)

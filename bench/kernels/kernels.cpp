@@ -10,13 +10,13 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "cpu/attention.h"
-#include "cpu/convolution.h"
-#include "cpu/copy.h"
-#include "cpu/matmul.h"
-#include "cpu/normalize.h"
-#include "cpu/pack_filters.h"
-#include "cpu/targets.h"
+#include "cpu/attention/attention.h"
+#include "cpu/conv/convolution.h"
+#include "cpu/conv/pack_filters.h"
+#include "cpu/gemm/matmul.h"
+#include "cpu/movement/copy.h"
+#include "cpu/reduce/normalize.h"
+#include "cpu/simd/targets.h"
 
 namespace headrace::cpu {
 namespace {

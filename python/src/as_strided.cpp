@@ -3,7 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/view_copy.h"
+#include "api/views/view_copy.h"
 #include "arrays.h"
 #include "base/memory.h"
 #include "loans.h"

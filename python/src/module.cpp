@@ -6,12 +6,12 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 
-#include "api/builtins.h"
+#include "api/devices/builtins.h"
 #include "arrays.h"
 #include "as_strided.h"
 #include "base/text.h"
 #include "callbacks.h"
-#include "cpu/targets.h"
+#include "cpu/simd/targets.h"
 #include "headrace/error.h"
 #include "observers.h"
 #include "onnx/reader.h"

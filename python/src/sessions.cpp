@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 
-#include "api/session_data.h"
+#include "api/sessions/session_data.h"
 #include "arrays.h"
 #include "base/errors.h"
 #include "streams.h"

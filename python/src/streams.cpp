@@ -4,7 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <unistd.h>
 
-#include "api/spoiled_memory.h"
+#include "api/calls/poisoned_memory.h"
 #include "arrays.h"
 #include "base/elements.h"
 #include "loans.h"
@@ -121,7 +121,7 @@ bool poll_signals() {
 }
 
 Tensor lent(const Tensor& view, nb::handle array) {
-  spoiled_memory::drop_unreachable([](const Tensor& buffer) {
+  poisoned_memory::drop_unreachable([](const Tensor& buffer) {
     return buffer.owner() != nullptr &&
            is_last_way_to_memory(static_cast<PyObject*>(buffer.owner().get()));
   });

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "api/task_queue.h"
+#include "api/calls/task_queue.h"
 #include "interpreter.h"
 
 namespace headrace::python {

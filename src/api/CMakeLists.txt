@@ -1,24 +1,24 @@
 headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
-  arguments.cpp
-  as_strided.cpp
-  builtins.cpp
+  calls/arguments.cpp
+  calls/poisoned_memory.cpp
+  calls/stream.cpp
+  calls/task.cpp
+  calls/task_queue.cpp
   compiled_model.cpp
+  devices/builtins.cpp
+  devices/tensor_devices.cpp
   engine.cpp
+  inspection/profile.cpp
+  inspection/summarizer.cpp
+  inspection/survey.cpp
+  inspection/timeline.cpp
+  inspection/trace.cpp
   model.cpp
-  profile.cpp
-  safetensors.cpp
-  session.cpp
-  session_file.cpp
+  sessions/safetensors.cpp
+  sessions/session.cpp
+  sessions/session_file.cpp
+  sessions/transaction.cpp
   slicing.cpp
-  spoiled_memory.cpp
-  stream.cpp
-  summarizer.cpp
-  survey.cpp
-  task.cpp
-  task_queue.cpp
-  tensor_devices.cpp
-  timeline.cpp
-  trace.cpp
-  transaction.cpp
-  view_copy.cpp
+  views/as_strided.cpp
+  views/view_copy.cpp
 )

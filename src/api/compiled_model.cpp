@@ -2,13 +2,13 @@
 
 #include <utility>
 
-#include "api/summarizer.h"
+#include "api/inspection/summarizer.h"
 #include "base/elements.h"
 #include "base/pages.h"
 #include "extension/substitution.h"
 #include "graph/import.h"
 #include "rewrite/optimize.h"
-#include "runtime/device_tensors.h"
+#include "runtime/device/device_tensors.h"
 
 namespace headrace {
 namespace {

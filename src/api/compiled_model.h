@@ -2,15 +2,15 @@
 
 #include <mutex>
 
-#include "api/arguments.h"
-#include "api/summary.h"
+#include "api/calls/arguments.h"
+#include "api/inspection/summary.h"
 #include "base/errors.h"
 #include "extension/mock_messages.h"
 #include "graph/source.h"
 #include "headrace/model.h"
 #include "lowering/lower.h"
 #include "runtime/executor.h"
-#include "runtime/idle_pool.h"
+#include "runtime/memory/idle_pool.h"
 
 namespace headrace {
 

@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "api/builtins.h"
 #include "api/compiled_model.h"
-#include "api/session_data.h"
+#include "api/devices/builtins.h"
+#include "api/sessions/session_data.h"
+#include "api/sessions/transaction.h"
 #include "api/slicing.h"
-#include "api/transaction.h"
-#include "cpu/machine.h"
 #include "extension/mock_messages.h"
 #include "graph/functions.h"
+#include "platform/machine.h"
 
 namespace headrace {
 namespace {
@@ -38,7 +38,7 @@ Target make_target(const LoadOptions& options, const Registries& registries, con
   require_positive(options.threads, "threads");
   require_positive(options.streams, "streams");
 
-  const int available = cpu::available_threads();
+  const int available = available_threads();
   return {.registries = registries,
           .device = device,
           .threads = std::min(options.threads.value_or(available), available),

@@ -7,15 +7,15 @@
 #include <string_view>
 #include <vector>
 
-#include "api/arguments.h"
-#include "api/summary.h"
+#include "api/calls/arguments.h"
+#include "api/inspection/summary.h"
 #include "base/memory_budget.h"
 #include "extension/plugins.h"
 #include "graph/variables.h"
 #include "headrace/model.h"
 #include "onnx/reader.h"
-#include "runtime/call.h"
-#include "runtime/idle_pool.h"
+#include "runtime/memory/idle_pool.h"
+#include "runtime/program/call.h"
 
 namespace headrace {
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <memory_resource>
 
+#include "api/calls/task_queue.h"
 #include "api/engine.h"
-#include "api/task_queue.h"
 #include "base/errors.h"
 
 namespace headrace {

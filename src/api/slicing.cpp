@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
+#include "api/devices/builtins.h"
 #include "base/layout.h"
-#include "cpu/machine.h"
-#include "cpu/thread_pool.h"
+#include "platform/machine.h"
 
 namespace headrace {
 namespace {
 
-void run_on_workers(std::int64_t count, int threads, cpu::detail::TaskFunction task,
-                    const void* context) {
-  cpu::parallel_for(count, threads,
-                    [&](std::int64_t index, int slot) { task(context, index, slot); });
+void run_on_workers(std::int64_t count, int threads, Host::Task task, const void* context) {
+  host_device().parallel_for(count, threads, task, context);
 }
 
 std::vector<Plan::Region::Operand> describe_operands(const std::vector<Slot>& slots,
@@ -81,7 +79,7 @@ std::shared_ptr<const SliceSettings> slice_settings(const LoadOptions& options,
     return nullptr;
   }
   return std::make_shared<const SliceSettings>(
-      SliceSettings{cpu::second_level_cache_bytes(), &run_on_workers, options.slicing.tuner});
+      SliceSettings{second_level_cache_bytes(), &run_on_workers, options.slicing.tuner});
 }
 
 std::vector<Plan::Region> describe_regions(const ShapePlan& plan) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "headrace/model.h"
-#include "runtime/shape_plan.h"
+#include "runtime/plans/shape_plan.h"
 
 namespace headrace {
 

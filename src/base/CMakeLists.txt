@@ -2,12 +2,10 @@ headrace_layer(base SOURCES
   checkpoint.cpp
   data_types.cpp
   elements.cpp
-  fork.cpp
   layout.cpp
   memory.cpp
   memory_budget.cpp
   pages.cpp
-  save_file.cpp
   sequence.cpp
   strided_view.cpp
   tensor.cpp

@@ -1,11 +1,7 @@
 #include "base/pages.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
-#include <cstdint>
 #include <new>
 #include <utility>
 
@@ -13,8 +9,6 @@
 
 namespace headrace {
 namespace {
-
-constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
 /// A stock maps this much at a time. What it never touches costs nothing.
 constexpr std::size_t least_mapping_bytes = std::size_t{64} << 20;
@@ -28,46 +22,12 @@ constexpr std::size_t most_idle_bytes = std::size_t{8} << 20;
 constexpr double slow_factor = 1.5;
 constexpr int most_slow_huge_pages = 2;
 
-/// `MADV_POPULATE_WRITE`, which older headers lack.
-constexpr int populate_for_writing = 23;
-
 thread_local PageStock* current_stock = nullptr;
 
-void unmap(Pages pages) noexcept {
-  if (!pages.empty()) {
-    munmap(pages.data(), pages.size());
-  }
-}
-
-/// `bytes` is whole pages.
-Pages map_pages(std::size_t bytes) {
-  // Only whole, aligned huge pages can be huge.
-  const std::size_t huge_bytes = bytes / huge_page_bytes * huge_page_bytes;
-  const std::size_t length = bytes + (huge_bytes > 0 ? huge_page_bytes : 0);
-
-  void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) {
-    throw std::bad_alloc();
-  }
-
-  const Pages mapping(static_cast<std::byte*>(start), length);
-  if (huge_bytes == 0) {
-    return mapping;
-  }
-
-  const auto address = reinterpret_cast<std::uintptr_t>(start);
-  const std::size_t skipped = round_up(address, huge_page_bytes) - address;
-  unmap(mapping.first(skipped));
-  unmap(mapping.subspan(skipped + bytes));
-
-  madvise(&mapping[skipped], huge_bytes, MADV_HUGEPAGE);
-  return mapping.subspan(skipped, bytes);
-}
-
-/// Zero before Linux 5.14, where each page comes with its first use instead.
+/// Zero where the system cannot populate.
 double seconds_to_populate(Pages pages) {
   const auto start = std::chrono::steady_clock::now();
-  if (madvise(pages.data(), pages.size(), populate_for_writing) != 0) {
+  if (!populate(pages)) {
     return 0;
   }
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -76,7 +36,7 @@ double seconds_to_populate(Pages pages) {
 }  // namespace
 
 Pages take_pages(std::size_t bytes) {
-  bytes = round_up(bytes, static_cast<std::size_t>(getpagesize()));
+  bytes = round_up(bytes, page_bytes());
   return current_stock == nullptr ? map_pages(bytes) : current_stock->take(bytes);
 }
 
@@ -152,12 +112,12 @@ void PageStock::populate_small_pages(std::size_t bytes) {
   const Pages pages = mapping_.subspan(populated_bytes_, bytes);
   populated_bytes_ += bytes;
 
-  madvise(pages.data(), bytes, MADV_NOHUGEPAGE);
+  prefer_huge_pages(pages, false);
   small_page_seconds_ += seconds_to_populate(pages);
   small_page_bytes_ += bytes;
 
   // The system may still join them later, at its leisure.
-  madvise(pages.data(), bytes, MADV_HUGEPAGE);
+  prefer_huge_pages(pages, true);
 }
 
 void PageStock::populate_huge_page() {

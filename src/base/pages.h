@@ -2,12 +2,10 @@
 
 #include <cstddef>
 #include <map>
-#include <span>
+
+#include "platform/virtual_memory.h"
 
 namespace headrace {
-
-/// Whole pages of anonymous memory. Any whole pages among them may be given back on their own.
-using Pages = std::span<std::byte>;
 
 /// At least `bytes`, from the calling thread's stock if it has one, and else from the system.
 Pages take_pages(std::size_t bytes);

@@ -1,68 +1,66 @@
 headrace_layer(cpu USES hwy::hwy SOURCES
-  attention.cpp
-  attention_operand.cpp
-  block_matmul.cpp
-  blocked_integer_product.cpp
-  blocked_product.cpp
-  cast_routines.cpp
-  channelwise_window.cpp
-  concatenate.cpp
-  convolution.cpp
-  depthwise_convolution.cpp
+  attention/attention.cpp
+  attention/attention_operand.cpp
+  attention/linear_attention.cpp
+  attention/microkernels/state_update.cpp
+  attention/microkernels/thin_products.cpp
+  conv/channelwise_window.cpp
+  conv/convolution.cpp
+  conv/depthwise_convolution.cpp
+  conv/direct_convolution.cpp
+  conv/integer_convolution.cpp
+  conv/microkernels/channelwise.cpp
+  conv/microkernels/patches.cpp
+  conv/microkernels/pixel_window.cpp
+  conv/microkernels/winograd.cpp
+  conv/pack_filters.cpp
+  conv/pool.cpp
+  conv/separable_convolution.cpp
+  conv/transposed_convolution.cpp
+  conv/winograd_convolution.cpp
   device.cpp
-  direct_convolution.cpp
-  dynamic_quantize.cpp
-  epilogue.cpp
-  extensions.cpp
-  function_routines.cpp
-  gather.cpp
-  grouped_matmul.cpp
-  integer_convolution.cpp
-  integer_matmul.cpp
-  joined_functions.cpp
-  linear_attention.cpp
-  loop_nest.cpp
-  machine.cpp
-  matmul.cpp
-  matrix_unit.cpp
-  normalize.cpp
-  pack_filters.cpp
-  pack_integers.cpp
-  pack_matrix.cpp
-  panels.cpp
-  pixel_window.cpp
-  pointwise.cpp
-  pool.cpp
-  product_tasks.cpp
-  recurrence.cpp
-  reduce.cpp
-  resample.cpp
-  separable_convolution.cpp
-  simd/bfloat16_multiply.cpp
-  simd/block_multiply.cpp
-  simd/cells.cpp
-  simd/channelwise.cpp
-  simd/copy.cpp
-  simd/integer_multiply.cpp
-  simd/interval.cpp
-  simd/multiply.cpp
-  simd/patches.cpp
-  simd/pointwise.cpp
-  simd/row_product.cpp
-  simd/rows.cpp
-  simd/state_update.cpp
-  simd/subnormals.cpp
-  simd/taps.cpp
-  simd/thin_products.cpp
-  simd/winograd.cpp
-  softmax.cpp
-  streams.cpp
-  strided_copy.cpp
-  targets.cpp
-  thread_pool.cpp
-  tile_program.cpp
-  transposed_convolution.cpp
-  winograd_convolution.cpp
+  gemm/blocked_integer_product.cpp
+  gemm/blocked_product.cpp
+  gemm/epilogue.cpp
+  gemm/grouped_matmul.cpp
+  gemm/integer_matmul.cpp
+  gemm/matmul.cpp
+  gemm/microkernels/bfloat16_multiply.cpp
+  gemm/microkernels/integer_multiply.cpp
+  gemm/microkernels/matrix_unit.cpp
+  gemm/microkernels/multiply.cpp
+  gemm/microkernels/nbits_multiply.cpp
+  gemm/microkernels/subnormals.cpp
+  gemm/nbits_matmul.cpp
+  gemm/pack_integers.cpp
+  gemm/pack_matrix.cpp
+  gemm/panels.cpp
+  gemm/product_tasks.cpp
+  movement/concatenate.cpp
+  movement/gather.cpp
+  movement/microkernels/copy.cpp
+  movement/strided_copy.cpp
+  pointwise/cast_routines.cpp
+  pointwise/dynamic_quantize.cpp
+  pointwise/function_routines.cpp
+  pointwise/joined_functions.cpp
+  pointwise/microkernels/interval.cpp
+  pointwise/microkernels/pointwise.cpp
+  pointwise/pointwise.cpp
+  pointwise/tile_program.cpp
+  recurrent/microkernels/cells.cpp
+  recurrent/microkernels/row_product.cpp
+  recurrent/recurrence.cpp
+  reduce/microkernels/rows.cpp
+  reduce/normalize.cpp
+  reduce/reduce.cpp
+  reduce/softmax.cpp
+  resize/microkernels/taps.cpp
+  resize/resample.cpp
+  simd/targets.cpp
+  threads/streams.cpp
+  threads/thread_pool.cpp
+  tiles/loop_nest.cpp
 )
 
 # Only these targets are worth their compile time. The bit after NEON's is the baseline of newer
@@ -74,14 +72,14 @@ target_compile_definitions(headrace_cpu PRIVATE
 set_source_files_properties(device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # These hold hundreds of plain loops, of which -O3 would make several versions each.
-set_source_files_properties(cast_routines.cpp function_routines.cpp
+set_source_files_properties(pointwise/cast_routines.cpp pointwise/function_routines.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # With all checks inline, each of the unrolled loops would take minutes to compile. Their loads and
 # stores are still checked.
 if(HEADRACE_SANITIZE_MEMORY)
   get_target_property(vector_loops headrace_cpu SOURCES)
-  list(FILTER vector_loops INCLUDE REGEX "^simd/")
+  list(FILTER vector_loops INCLUDE REGEX "/microkernels/")
   set(fewer_checks
     -fno-sanitize=undefined -fno-sanitize-address-use-after-scope
     -fsanitize-address-outline-instrumentation -fno-sanitize-coverage=inline-8bit-counters,pc-table)

@@ -1,38 +1,37 @@
 #include "cpu/device.h"
 
 #include "base/memory.h"
-#include "cpu/attention.h"
-#include "cpu/block_matmul.h"
-#include "cpu/concatenate.h"
-#include "cpu/convolution.h"
-#include "cpu/copy.h"
-#include "cpu/dynamic_quantize.h"
-#include "cpu/gather.h"
-#include "cpu/grouped_matmul.h"
-#include "cpu/integer_convolution.h"
-#include "cpu/integer_matmul.h"
-#include "cpu/linear_attention.h"
-#include "cpu/matmul.h"
-#include "cpu/normalize.h"
-#include "cpu/pack_filters.h"
-#include "cpu/pointwise.h"
-#include "cpu/pool.h"
-#include "cpu/recurrence.h"
-#include "cpu/reduce.h"
-#include "cpu/resample.h"
-#include "cpu/separable_convolution.h"
-#include "cpu/softmax.h"
-#include "cpu/streams.h"
-#include "cpu/transposed_convolution.h"
+#include "cpu/attention/attention.h"
+#include "cpu/attention/linear_attention.h"
+#include "cpu/conv/convolution.h"
+#include "cpu/conv/integer_convolution.h"
+#include "cpu/conv/pack_filters.h"
+#include "cpu/conv/pool.h"
+#include "cpu/conv/separable_convolution.h"
+#include "cpu/conv/transposed_convolution.h"
+#include "cpu/gemm/grouped_matmul.h"
+#include "cpu/gemm/integer_matmul.h"
+#include "cpu/gemm/matmul.h"
+#include "cpu/gemm/nbits_matmul.h"
+#include "cpu/movement/concatenate.h"
+#include "cpu/movement/copy.h"
+#include "cpu/movement/gather.h"
+#include "cpu/pointwise/dynamic_quantize.h"
+#include "cpu/pointwise/pointwise.h"
+#include "cpu/recurrent/recurrence.h"
+#include "cpu/reduce/normalize.h"
+#include "cpu/reduce/reduce.h"
+#include "cpu/reduce/softmax.h"
+#include "cpu/resize/resample.h"
+#include "cpu/threads/detached_tasks.h"
+#include "cpu/threads/streams.h"
 
 namespace headrace::cpu {
 namespace {
 
-class CpuDevice final : public Device {
+class CpuDevice final : public Host {
  public:
   std::string_view name() const override { return "cpu"; }
-
-  const Device& host() const override { return *this; }
 
   bool has_fast_integer_products() const override {
     return simd::integer_multipliers()[0].outruns_floats;
@@ -53,11 +52,34 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<DeviceEvent> make_event() const override { return cpu::make_event(); }
+
+  std::shared_ptr<DeviceStream> make_queue() const override { return cpu::make_queue(); }
+
+  void require_worker() const override { cpu::require_worker(); }
+
+  void parallel_for(std::int64_t count, int threads, Task task,
+                    const void* context) const override {
+    cpu::parallel_for(count, threads,
+                      [&](std::int64_t index, int slot) { task(context, index, slot); });
+  }
+
+  Copy prepare_copy(const Shape& shape, const Strides& byte_strides, std::int64_t element_bytes,
+                    int threads) const override {
+    Strides dense = dense_strides(shape);
+    for (std::int64_t& stride : dense) {
+      stride *= element_bytes;
+    }
+
+    const StridedCopy copy(LoopNest(shape, std::array{byte_strides, dense}), element_bytes,
+                           threads);
+    return
+        [copy](const std::byte* source, std::byte* destination) { copy.run(source, destination); };
+  }
 };
 
 }  // namespace
 
-const Device& device() {
+const Host& device() {
   // Never destroyed: a model in a static variable may outlive it otherwise.
   static const auto* const instance = new CpuDevice();
   return *instance;
@@ -67,7 +89,7 @@ void register_kernels(KernelRegistry& registry) {
   const std::string_view name = device().name();
 
   registry.add<AttentionKernel>(name, attention_primitive);
-  registry.add<BlockMatMulKernel>(name, block_matmul_primitive);
+  registry.add<NBitsMatMulKernel>(name, nbits_matmul_primitive);
   registry.add<ConcatenateKernel>(name, concatenate_primitive);
   registry.add<ConvolutionKernel>(name, convolution_primitive);
   registry.add<CopyKernel>(name, copy_primitive);

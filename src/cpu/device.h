@@ -1,11 +1,11 @@
 #pragma once
 
-#include "lowering/kernel_registry.h"
-#include "runtime/device.h"
+#include "lowering/emit/kernel_registry.h"
+#include "runtime/device/host.h"
 
 namespace headrace::cpu {
 
-const Device& device();
+const Host& device();
 
 void register_kernels(KernelRegistry& registry);
 

@@ -17,6 +17,7 @@ headrace_layer(cuda USES cuda::headers SOURCES
   status.cpp
   stream.cpp
 )
+set_target_properties(headrace_cuda PROPERTIES HEADRACE_UNIT_PER_FOLDER ON)
 
 # The tests link the layer above to stand-ins for this and for NVIDIA's libraries.
 add_library(headrace_cuda_grid STATIC grid.cu)

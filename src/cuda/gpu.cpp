@@ -3,7 +3,6 @@
 #include <map>
 
 #include "base/memory_budget.h"
-#include "cpu/device.h"
 
 namespace headrace::cuda {
 namespace {
@@ -32,7 +31,7 @@ void free_after_default_stream(int ordinal, void* start) noexcept {
 
 }  // namespace
 
-const Device& find_gpu(int ordinal) {
+const Device& find_gpu(int ordinal, const Device& host) {
   // Never destroyed: a model in a static variable may outlive them otherwise.
   static auto* const gpus = new std::map<int, Gpu>();
   static std::mutex mutex;
@@ -42,10 +41,10 @@ const Device& find_gpu(int ordinal) {
   }
 
   const std::scoped_lock lock(mutex);
-  return gpus->try_emplace(ordinal, ordinal).first->second;
+  return gpus->try_emplace(ordinal, ordinal, host).first->second;
 }
 
-Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
+Gpu::Gpu(int ordinal, const Device& host) : host_(host), ordinal_(ordinal) {
   const CurrentGpu current(ordinal);
 
   cudaMemPoolProps properties{};
@@ -64,10 +63,6 @@ Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
 
 std::string Gpu::label() const {
   return fmt::format("{}:{}", device_name, ordinal_);
-}
-
-const Device& Gpu::host() const {
-  return cpu::device();
 }
 
 std::shared_ptr<void> Gpu::allocate(std::size_t bytes, Place place) const {

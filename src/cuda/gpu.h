@@ -10,12 +10,13 @@ namespace headrace::cuda {
 /// One for each GPU, for the life of the process.
 class Gpu final : public Device {
  public:
-  explicit Gpu(int ordinal);
+  Gpu(int ordinal, const Device& host);
 
   std::string_view name() const override { return device_name; }
 
   std::string label() const override;
-  const Device& host() const override;
+
+  const Device& host() const override { return host_; }
 
   std::shared_ptr<void> allocate(std::size_t bytes, Place place) const override;
   void copy(Address destination, Address source, std::size_t bytes,
@@ -31,6 +32,7 @@ class Gpu final : public Device {
  private:
   std::shared_ptr<void> allocate_from_pool(std::size_t bytes) const;
 
+  const Device& host_;
   int ordinal_;
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
   Owned<cublasLtHandle_t, cublasLtDestroy> products_;

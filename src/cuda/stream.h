@@ -2,7 +2,7 @@
 
 #include "cuda/grid.h"
 #include "cuda/status.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 namespace headrace::cuda {
 

@@ -1,4 +1,4 @@
-headrace_layer(extension USES ${CMAKE_DL_LIBS} SOURCES
+headrace_layer(extension SOURCES
   external.cpp
   guessed_rule.cpp
   mock_messages.cpp

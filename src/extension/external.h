@@ -5,7 +5,7 @@
 
 #include "graph/import.h"
 #include "headrace/extension.h"
-#include "lowering/registries.h"
+#include "lowering/emit/registries.h"
 
 // A node whose rule or converter is not its built-in operator's: a plugin's, or a stand-in.
 

@@ -2,7 +2,7 @@
 
 #include "base/data_types.h"
 #include "base/errors.h"
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
 
 namespace headrace {
 namespace {

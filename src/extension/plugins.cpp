@@ -1,9 +1,8 @@
 #include "extension/plugins.h"
 
-#include <dlfcn.h>
-
 #include "base/errors.h"
 #include "extension/external.h"
+#include "platform/shared_library.h"
 
 namespace headrace {
 namespace {
@@ -11,16 +10,15 @@ namespace {
 using EntryPoint = std::function<void(extension::Registry&)>;
 
 template <class Function>
-Function* find_symbol(void* library, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(library, name));
+Function* find_symbol(const SharedLibrary& library, const char* name) {
+  return reinterpret_cast<Function*>(library.find(name));
 }
 
-/// The library is never closed, since errors and queued work may outlive the model.
 EntryPoint open_library(const std::filesystem::path& path) {
   // A bare name would be searched for among the system's libraries.
-  void* library = dlopen((std::filesystem::path(".") / path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    fail<InputError>("cannot load the plugin '{}': {}", path.string(), dlerror());
+  const SharedLibrary library(std::filesystem::path(".") / path);
+  if (!library.is_loaded()) {
+    fail<InputError>("cannot load the plugin '{}': {}", path.string(), library.error());
   }
 
   auto* version = find_symbol<const char*()>(library, "headrace_plugin_version");

@@ -5,7 +5,7 @@
 #include "extension/guessed_rule.h"
 #include "extension/plugin_converter.h"
 #include "graph/source_order.h"
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
 
 namespace headrace {
 namespace {

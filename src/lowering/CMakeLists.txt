@@ -1,16 +1,16 @@
 headrace_layer(lowering SOURCES
-  conversion.cpp
-  emitter.cpp
-  exec_graph.cpp
-  flatten.cpp
-  liveness.cpp
+  emit/channels_last.cpp
+  emit/conversion.cpp
+  emit/emitter.cpp
+  emit/nested_call.cpp
+  emit/tensor_kernel.cpp
+  exec_graph/exec_graph.cpp
+  exec_graph/flatten.cpp
+  exec_graph/lifetimes.cpp
+  exec_graph/schedule.cpp
   lower.cpp
-  nested_call.cpp
   origins.cpp
-  pixels.cpp
-  schedule.cpp
-  slice_body.cpp
-  slice_rule_builder.cpp
-  slicing.cpp
-  tensor_kernel.cpp
+  slices/slice_body.cpp
+  slices/slice_rule_builder.cpp
+  slices/slicing.cpp
 )

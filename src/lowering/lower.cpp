@@ -4,12 +4,12 @@
 #include <unordered_map>
 
 #include "graph/shapes.h"
-#include "lowering/conversion.h"
-#include "lowering/flatten.h"
+#include "lowering/emit/conversion.h"
+#include "lowering/emit/nested_call.h"
+#include "lowering/exec_graph/flatten.h"
 #include "lowering/listener.h"
-#include "lowering/nested_call.h"
 #include "lowering/origins.h"
-#include "lowering/slicing.h"
+#include "lowering/slices/slicing.h"
 
 namespace headrace {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "lowering/registries.h"
-#include "runtime/program.h"
+#include "lowering/emit/registries.h"
+#include "runtime/program/program.h"
 
 namespace headrace {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "graph/graph.h"
-#include "runtime/step_origin.h"
+#include "runtime/program/step_origin.h"
 
 namespace headrace {
 

@@ -1,14 +1,13 @@
 headrace_layer(onnx LOAD_TIME
   SOURCES
-    data_location.cpp
-    file_image.cpp
-    graph_reader.cpp
-    input_file.cpp
-    mistakes.cpp
-    reader.cpp
-    sparse_reader.cpp
-    storage.cpp
-    tensor_reader.cpp
-    wire.cpp
+  data_location.cpp
+  file_image.cpp
+  graph_reader.cpp
+  mistakes.cpp
+  reader.cpp
+  sparse_reader.cpp
+  storage.cpp
+  tensor_reader.cpp
+  wire.cpp
   USES protozero::headers xxhash::headers
 )

@@ -1,15 +1,13 @@
 #include "onnx/file_image.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <new>
 #include <optional>
 
 #include "base/memory_budget.h"
 #include "graph/source.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
+#include "platform/virtual_memory.h"
 
 namespace headrace::onnx {
 namespace {
@@ -145,20 +143,12 @@ FileImage::FileImage(InputFile& file, MessageKind kind) : start_(nullptr, Unmap{
     return;
   }
 
-  void* start = mmap(nullptr, file.size(), PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) {
-    throw std::bad_alloc();
-  }
-  start_.reset(static_cast<char*>(start));
-
-  // Huge pages would fill the holes.
-  madvise(start, file.size(), MADV_NOHUGEPAGE);
+  start_.reset(reinterpret_cast<char*>(map_sparse_pages(file.size()).data()));
   ImageFiller(file, start_.get()).fill(bytes(), kind, 0);
 }
 
 void FileImage::Unmap::operator()(char* start) const {
-  munmap(start, size);
+  unmap({reinterpret_cast<std::byte*>(start), size});
 }
 
 }  // namespace headrace::onnx

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "onnx/input_file.h"
+#include "platform/input_file.h"
 
 namespace headrace::onnx {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "onnx/file_image.h"
-#include "onnx/input_file.h"
+#include "platform/input_file.h"
 
 namespace headrace::onnx {
 

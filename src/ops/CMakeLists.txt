@@ -5,6 +5,7 @@ set(operator_files
   control/if
   control/loop
   image/col2im
+  image/deformable_convolution
   image/grid
   image/image_decoder
   image/non_max_suppression
@@ -26,7 +27,7 @@ set(operator_files
   neural/channel_normalization
   neural/channel_range
   neural/convolution
-  neural/deformable_convolution
+  neural/gated
   neural/layer_normalization
   neural/losses
   neural/max_unpool
@@ -38,12 +39,11 @@ set(operator_files
   pointwise/activations
   pointwise/arithmetic
   pointwise/cast
-  pointwise/gated
   pointwise/logic
   pointwise/pointwise
   pointwise/unary
   quantized/bit_packing
-  quantized/block_matmul
+  quantized/nbits_matmul
   quantized/dequantize_packed
   quantized/integer_convolution
   quantized/integer_matmul
@@ -115,5 +115,6 @@ headrace_layer(ops LOAD_TIME SOURCES
   signal/fft.cpp
   transformer/heads.cpp
   transformer/visible_keys.cpp
-  USES kissfft::headers ${CMAKE_DL_LIBS}
+  USES kissfft::headers
 )
+set_target_properties(headrace_ops PROPERTIES HEADRACE_UNIT_PER_FOLDER ON)

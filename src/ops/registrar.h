@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/errors.h"
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
 
 namespace headrace {
 

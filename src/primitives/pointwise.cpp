@@ -2,7 +2,7 @@
 
 #include "base/data_types.h"
 #include "base/errors.h"
-#include "primitives/scalar_math.h"
+#include "primitives/scalar/math.h"
 
 namespace headrace {
 namespace {

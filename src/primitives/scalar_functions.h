@@ -1,7 +1,7 @@
 #pragma once
 
 #include "primitives/pointwise.h"
-#include "primitives/scalar_math.h"
+#include "primitives/scalar/math.h"
 
 // Which function of scalar_math.h each `Function` is, for each type. A visitor is called with that
 // as a `Named`. Where the type has no such function, the result is a default `Visitor::Result`.

@@ -1,25 +1,25 @@
 headrace_layer(rewrite LOAD_TIME SOURCES
-  attention.cpp
-  constant_folding.cpp
-  dead_nodes.cpp
-  duplicates.cpp
-  epilogues.cpp
-  expands.cpp
-  formula.cpp
-  gelu.cpp
-  integer_products.cpp
-  log_softmax.cpp
-  lone_pieces.cpp
-  match.cpp
-  narrow_convolutions.cpp
-  normalization.cpp
+  fusions/attention.cpp
+  fusions/epilogues.cpp
+  fusions/gelu.cpp
+  fusions/log_softmax.cpp
+  fusions/narrow_convolutions.cpp
+  fusions/normalization.cpp
+  fusions/pointwise_chains.cpp
+  fusions/repeated_heads.cpp
+  fusions/separable_convolutions.cpp
+  matching/formula.cpp
+  matching/match.cpp
   optimize.cpp
-  pointwise_chains.cpp
-  powers.cpp
-  repeated_heads.cpp
-  run_of_nodes.cpp
-  separable_convolutions.cpp
-  shape_arithmetic.cpp
-  slice_regions.cpp
-  streams.cpp
+  placement/run_of_nodes.cpp
+  placement/slice_regions.cpp
+  placement/streams.cpp
+  quantization/integer_products.cpp
+  simplify/constant_folding.cpp
+  simplify/dead_nodes.cpp
+  simplify/duplicates.cpp
+  simplify/expands.cpp
+  simplify/lone_pieces.cpp
+  simplify/powers.cpp
+  simplify/shape_arithmetic.cpp
 )

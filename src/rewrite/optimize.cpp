@@ -1,7 +1,7 @@
 #include "rewrite/optimize.h"
 
 #include "base/errors.h"
-#include "rewrite/rewrites.h"
+#include "rewrite/matching/rewrites.h"
 
 namespace headrace {
 namespace {

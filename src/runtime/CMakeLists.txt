@@ -1,24 +1,24 @@
 headrace_layer(runtime
   SOURCES
-    arena.cpp
-    border.cpp
-  device_tensors.cpp
+  device/device_tensors.cpp
+  device/interruption.cpp
   executor.cpp
-    frame.cpp
-    interruption.cpp
-    lanes.cpp
-    loaded_program.cpp
-    memory_plan.cpp
-    observed_steps.cpp
-    plan_cache.cpp
-    replays.cpp
-  segment_runner.cpp
-  shape_plan.cpp
-    shared_weights.cpp
-    slice_plan.cpp
-    slice_runner.cpp
-    slice_tuner.cpp
-    variable.cpp
-    variable_store.cpp
+  memory/arena.cpp
+  memory/io_staging.cpp
+  memory/memory_plan.cpp
+  memory/shared_weights.cpp
+  plans/loaded_program.cpp
+  plans/plan_cache.cpp
+  plans/shape_plan.cpp
+  plans/slice_plan.cpp
+  plans/slice_runner.cpp
+  plans/slice_tuner.cpp
+  program/frame.cpp
+  program/observed_steps.cpp
+  state/variable.cpp
+  state/variable_store.cpp
+  streams/lanes.cpp
+  streams/replays.cpp
+  streams/segment_runner.cpp
   USES xxhash::headers
 )

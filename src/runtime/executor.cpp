@@ -4,8 +4,8 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory_budget.h"
-#include "runtime/device_tensors.h"
-#include "runtime/segment_runner.h"
+#include "runtime/device/device_tensors.h"
+#include "runtime/streams/segment_runner.h"
 
 namespace headrace {
 namespace {
@@ -43,8 +43,8 @@ class EndOfCall {
   std::vector<Buffer*>& sharing_;
 };
 
-struct EndBorder {
-  void operator()(Border* border) const { border->end(); }
+struct EndStaging {
+  void operator()(IoStaging* staging) const { staging->end(); }
 };
 
 }  // namespace
@@ -58,7 +58,7 @@ Executor::Executor(const LoadedProgram& loaded, Role role)
       frame_(program_, Stage::run, loaded.frame().frames()) {
   frame_.create_outputs();
   if (program_.is_resident) {
-    border_.emplace(program_, loaded.device());
+    io_staging_.emplace(program_, loaded.device());
   }
 }
 
@@ -104,7 +104,7 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
   plan(inputs, outputs);
   provide_outputs(outputs);
 
-  if (border_) {
+  if (io_staging_) {
     run_across_border(inputs, outputs, call);
   } else {
     run_plan(inputs, outputs, call);
@@ -113,14 +113,14 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
 
 void Executor::run_across_border(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
                                  const Call& call) {
-  const std::unique_ptr<Border, EndBorder> ending(&*border_);
+  const std::unique_ptr<IoStaging, EndStaging> ending(&*io_staging_);
 
   try {
-    border_->enter(inputs, outputs, replays_.has_seen(*plan_), *call.interruption);
-    run_plan(border_->inputs(), border_->outputs(), call);
-    border_->leave(*call.interruption);
+    io_staging_->enter(inputs, outputs, replays_.has_seen(*plan_), *call.interruption);
+    run_plan(io_staging_->inputs(), io_staging_->outputs(), call);
+    io_staging_->leave(*call.interruption);
   } catch (...) {
-    if (border_->lends_callers_memory()) {
+    if (io_staging_->lends_callers_memory()) {
       Interruption none;
       settle(none);
     }
@@ -129,7 +129,7 @@ void Executor::run_across_border(std::span<const Tensor> inputs, std::span<CallO
 
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     if (program_.outputs[position].is_dynamic) {
-      outputs[position] = border_->outputs()[position];
+      outputs[position] = io_staging_->outputs()[position];
     }
   }
 }
@@ -178,8 +178,8 @@ void Executor::settle(Interruption& interruption) {
     frame_.frames().at<Lanes>(*program_.lanes).settle(interruption);
     abandoned_plan_.reset();
   }
-  if (border_) {
-    border_->settle(interruption);
+  if (io_staging_) {
+    io_staging_->settle(interruption);
   }
 }
 
@@ -214,7 +214,7 @@ void Executor::place_buffers(std::span<const Tensor> inputs, std::span<const Cal
     list_addresses(arenas, inputs, outputs);
   }
 
-  frame_.use_fences(memory.fences, arenas[index_of(Place::host)]);
+  frame_.use_redzones(memory.redzones, arenas[index_of(Place::host)]);
   set_addresses(program_, memory, frame_.frames(), [&](const Placement& placement) {
     switch (placement.home) {
       case ProgramBuffer::Home::input:

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "runtime/arena.h"
-#include "runtime/border.h"
-#include "runtime/loaded_program.h"
-#include "runtime/replays.h"
+#include "runtime/memory/arena.h"
+#include "runtime/memory/io_staging.h"
+#include "runtime/plans/loaded_program.h"
+#include "runtime/streams/replays.h"
 
 namespace headrace {
 
@@ -64,7 +64,7 @@ class Executor {
   std::vector<Buffer*> sharing_buffers_;
 
   /// For a resident program.
-  std::optional<Border> border_;
+  std::optional<IoStaging> io_staging_;
 
   /// On a device other than the host: all addresses that this call's launches depend on.
   std::vector<const void*> addresses_;

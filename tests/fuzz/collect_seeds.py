@@ -80,7 +80,8 @@ def collect_models(folder):
         return model
 
     _core.load_bytes = keep_and_load
-    pytest.main(["-q", "--tb=no", *(str(TESTS / f"test_{name}.py") for name in TEST_FILES)])
+    paths = [str(next(TESTS.glob(f"*/test_{name}.py"))) for name in TEST_FILES]
+    pytest.main(["-q", "--tb=no", *paths])
 
 
 def make_arrays():

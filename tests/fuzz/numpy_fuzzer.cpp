@@ -8,8 +8,8 @@
 #include <string>
 
 #include "base/elements.h"
-#include "npy.h"
-#include "npz.h"
+#include "numpy/npy.h"
+#include "numpy/npz.h"
 
 namespace headrace::fuzzing {
 namespace {

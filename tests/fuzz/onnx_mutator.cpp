@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "api/builtins.h"
+#include "api/devices/builtins.h"
 #include "base/data_types.h"
 #include "extremes.h"
 #include "message_tree.h"

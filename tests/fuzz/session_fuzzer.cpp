@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "api/session_file.h"
+#include "api/sessions/session_file.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer chooses the name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

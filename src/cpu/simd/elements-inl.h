@@ -12,7 +12,7 @@
 #include <type_traits>
 
 #include "cpu/simd/part-inl.h"
-#include "cpu/tile.h"
+#include "cpu/tiles/tile.h"
 
 HWY_BEFORE_NAMESPACE();
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "primitives/scalar_casts.h"
+#include "primitives/scalar/casts.h"
 
 namespace headrace::cuda {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "primitives/host_device.h"
+#include "primitives/scalar/host_device.h"
 
 // This folder holds all that runs on a GPU, as *grid functions*: plain structs that the host fills
 // in, with an `operator()(item, team)` that a *team* of threads calls together for each item.

@@ -1,7 +1,7 @@
 #include "base/elements.h"
 #include "graph/source.h"
+#include "lowering/emit/nested_call.h"
 #include "lowering/lower.h"
-#include "lowering/nested_call.h"
 #include "ops/registrar.h"
 
 namespace headrace {

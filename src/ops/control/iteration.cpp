@@ -2,9 +2,9 @@
 
 #include "base/elements.h"
 #include "base/memory_budget.h"
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
+#include "lowering/emit/nested_call.h"
 #include "lowering/lower.h"
-#include "lowering/nested_call.h"
 #include "ops/sequence/join.h"
 
 namespace headrace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/source.h"
-#include "lowering/registries.h"
+#include "lowering/emit/registries.h"
 
 namespace headrace {
 

@@ -1,17 +1,16 @@
 #include "ops/image/codec_library.h"
 
-#include <dlfcn.h>
-
 #include <initializer_list>
 
 #include "base/errors.h"
+#include "platform/shared_library.h"
 
 namespace headrace {
 namespace {
 
-void* open_leptonica() {
+SharedLibrary open_leptonica() {
   for (const char* name : {"libleptonica.so.6", "liblept.so.5"}) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) {
+    if (SharedLibrary library(name); library.is_loaded()) {
       return library;
     }
   }
@@ -23,9 +22,9 @@ void* open_leptonica() {
 }  // namespace
 
 void* find_codec_symbol(const char* name) {
-  static void* const library = open_leptonica();
+  static const SharedLibrary library = open_leptonica();
 
-  void* symbol = dlsym(library, name);
+  void* symbol = library.find(name);
   if (symbol == nullptr) {
     fail<UnsupportedError>("the installed Leptonica library lacks {}", name);
   }

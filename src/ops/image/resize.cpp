@@ -3,7 +3,7 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
-#include "lowering/pixels.h"
+#include "lowering/emit/channels_last.h"
 #include "ops/image/resize_filter.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"

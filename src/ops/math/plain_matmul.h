@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
 
 namespace headrace {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
 #include "primitives/attention.h"
 
 namespace headrace {

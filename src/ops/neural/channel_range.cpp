@@ -1,6 +1,6 @@
 #include "ops/neural/channel_range.h"
 
-#include "lowering/pixels.h"
+#include "lowering/emit/channels_last.h"
 #include "ops/registrar.h"
 
 namespace headrace {

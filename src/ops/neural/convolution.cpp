@@ -1,6 +1,6 @@
 #include "ops/neural/convolution.h"
 
-#include "lowering/pixels.h"
+#include "lowering/emit/channels_last.h"
 #include "ops/math/matmul.h"
 #include "ops/neural/plain_windows.h"
 #include "ops/registrar.h"

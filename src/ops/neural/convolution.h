@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
 #include "ops/neural/window.h"
 #include "ops/pointwise/pointwise.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
-#include "lowering/pixels.h"
+#include "lowering/emit/channels_last.h"
 #include "ops/neural/channels.h"
 #include "ops/neural/plain_windows.h"
 #include "ops/neural/window.h"

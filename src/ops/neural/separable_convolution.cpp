@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "lowering/pixels.h"
+#include "lowering/emit/channels_last.h"
 #include "ops/registrar.h"
 #include "primitives/separable_convolution.h"
 

@@ -1,7 +1,7 @@
 #include "ops/pointwise/pointwise.h"
 
 #include "base/data_types.h"
-#include "lowering/pixels.h"
+#include "lowering/emit/channels_last.h"
 #include "ops/registrar.h"
 
 namespace headrace {

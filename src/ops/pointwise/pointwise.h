@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/expansion.h"
-#include "lowering/registries.h"
+#include "lowering/emit/registries.h"
 #include "primitives/pointwise.h"
 
 namespace headrace {

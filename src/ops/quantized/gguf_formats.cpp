@@ -8,7 +8,7 @@
 
 #include "base/errors.h"
 #include "ops/quantized/gguf_codebooks.h"
-#include "primitives/narrow_float.h"
+#include "primitives/scalar/narrow_float.h"
 
 // The numbers in a decoder are the byte offsets of a block's fields. The order of each product is
 // part of the format, since it decides the rounding.

@@ -1,6 +1,6 @@
 #include "ops/quantized/integer_convolution.h"
 
-#include "lowering/pixels.h"
+#include "lowering/emit/channels_last.h"
 #include "ops/registrar.h"
 #include "primitives/integer_products.h"
 #include "primitives/precision.h"

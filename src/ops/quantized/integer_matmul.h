@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
 #include "ops/quantized/integer_result.h"
 
 namespace headrace {

@@ -1,5 +1,5 @@
 #include "base/elements.h"
-#include "ops/quantized/block_matmul.h"
+#include "ops/quantized/nbits_matmul.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
 #include "ops/transformer/options.h"

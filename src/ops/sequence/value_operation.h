@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lowering/conversion.h"
-#include "lowering/nested_call.h"
+#include "lowering/emit/conversion.h"
+#include "lowering/emit/nested_call.h"
 
 namespace headrace {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/emitter.h"
+#include "lowering/emit/emitter.h"
 
 namespace headrace {
 

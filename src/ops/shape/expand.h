@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/registries.h"
+#include "lowering/emit/registries.h"
 
 namespace headrace {
 

@@ -1,4 +1,4 @@
-#include "lowering/pixels.h"
+#include "lowering/emit/channels_last.h"
 #include "ops/registrar.h"
 #include "ops/shape/pieces.h"
 #include "primitives/movement.h"

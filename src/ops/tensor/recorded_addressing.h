@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "lowering/conversion.h"
+#include "lowering/emit/conversion.h"
 #include "ops/tensor/addressing.h"
 
 namespace headrace {

@@ -12,7 +12,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/memory.h"
-#include "primitives/narrow_float.h"
+#include "primitives/scalar/narrow_float.h"
 
 namespace headrace::cpu::testing {
 namespace {

@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "api/builtins.h"
+#include "api/devices/builtins.h"
 #include "cpu/device.h"
 #include "graph/import.h"
 #include "headrace/headrace.h"

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <random>
 
-#include "lowering/registries.h"
+#include "lowering/emit/registries.h"
 
 namespace headrace::testing {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "machine.h"
-#include "primitives/narrow_float.h"
+#include "primitives/scalar/narrow_float.h"
 
 namespace {
 

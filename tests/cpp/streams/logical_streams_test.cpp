@@ -1,8 +1,8 @@
 #include <set>
 #include <thread>
 
-#include "cpu/machine.h"
 #include "models.h"
+#include "platform/machine.h"
 
 namespace headrace::testing {
 namespace {
@@ -25,7 +25,7 @@ TEST(LogicalStreams, BranchesSpreadOverAsManyAsAreAskedFor) {
 }
 
 TEST(LogicalStreams, ByDefaultOnlyBranchesThatPayMove) {
-  EXPECT_EQ(Model::load(chains(2, 400)).stream_count(), std::min(2, cpu::available_threads()));
+  EXPECT_EQ(Model::load(chains(2, 400)).stream_count(), std::min(2, available_threads()));
   EXPECT_EQ(Model::load(chains(2, 400), {.threads = 1}).stream_count(), 1);
   EXPECT_EQ(Model::load(chains(2, 2)).stream_count(), 1);
   EXPECT_EQ(Model::load(transformer_layer()).stream_count(), 1);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "../engine/graphs.h"
+#include "api/calls/task_queue.h"
 #include "api/engine.h"
-#include "api/task_queue.h"
 #include "base/elements.h"
 
 namespace headrace::testing {

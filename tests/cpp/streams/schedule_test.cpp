@@ -1,4 +1,4 @@
-#include "lowering/flatten.h"
+#include "lowering/exec_graph/flatten.h"
 #include "models.h"
 #include "runtime/executor.h"
 

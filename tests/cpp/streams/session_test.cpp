@@ -1,7 +1,7 @@
 #include <numeric>
 #include <thread>
 
-#include "api/session_data.h"
+#include "api/sessions/session_data.h"
 #include "models.h"
 
 namespace headrace::testing {

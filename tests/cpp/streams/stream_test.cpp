@@ -112,16 +112,16 @@ TEST_F(StreamTest, AFailureThatAFutureReportedIsNotReportedAgain) {
 
 TEST_F(StreamTest, WorkThatReadsAFailedCallsBufferFailsToo) {
   const auto empty = [] { return Tensor::empty(DataType::float32, {2, 32}); };
-  const Tensor spoiled = empty();
+  const Tensor poisoned = empty();
   const Tensor derived = empty();
 
-  finder.submit(lookup_of(5), {.out = {{"y", spoiled}}, .stream = stream});
-  increment(spoiled, derived, stream);
+  finder.submit(lookup_of(5), {.out = {{"y", poisoned}}, .stream = stream});
+  increment(poisoned, derived, stream);
   other.wait(stream.record());
   const Future reader = increment(derived, empty(), other);
 
-  finder.submit(lookup_of(1), {.out = {{"y", spoiled}}, .stream = stream});
-  const Future after_repair = increment(spoiled, empty(), stream);
+  finder.submit(lookup_of(1), {.out = {{"y", poisoned}}, .stream = stream});
+  const Future after_repair = increment(poisoned, empty(), stream);
 
   EXPECT_THAT([&] { reader.result(patience); }, fails_with<InputError>("'find'"));
   EXPECT_NO_THROW(after_repair.result(patience));
@@ -142,9 +142,9 @@ TEST_F(StreamTest, JustWhatIsWrittenAgainIsRepairedOnAnyStream) {
   stream.wait(other.record());
 
   const Future repaired = read(top);
-  const Future spoiled = read(bottom);
+  const Future poisoned = read(bottom);
   EXPECT_NO_THROW(repaired.result(patience));
-  EXPECT_THROW(spoiled.result(patience), InputError);
+  EXPECT_THROW(poisoned.result(patience), InputError);
   EXPECT_THROW(stream.synchronize(patience), InputError);
 }
 

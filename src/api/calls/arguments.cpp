@@ -1,0 +1,265 @@
+#include "api/calls/arguments.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <memory_resource>
+
+#include "base/elements.h"
+#include "base/errors.h"
+#include "base/layout.h"
+
+namespace headrace {
+namespace {
+
+/// A decoder has dozens of inputs, and the first few tell the story.
+constexpr std::size_t most_inputs_described = 8;
+
+std::string describe(const Dimension& dimension) {
+  if (const auto* size = std::get_if<std::int64_t>(&dimension)) {
+    return std::to_string(*size);
+  }
+  const auto* name = std::get_if<std::string>(&dimension);
+  return name == nullptr ? "?" : *name;
+}
+
+std::string describe(const Tensor& tensor) {
+  if (!tensor.is_array()) {
+    return tensor.is_sequence() ? fmt::format("a sequence of {}", tensor.dtype()) : "none";
+  }
+  return fmt::format("{}{}", tensor.dtype(), to_string(tensor.shape()));
+}
+
+bool fits(const std::vector<Dimension>& declared, const Shape& shape) {
+  if (declared.empty() && shape.size() == 1) {
+    return shape[0] == 1;
+  }
+
+  return std::ranges::equal(declared, shape, [](const Dimension& dimension, std::int64_t size) {
+    const auto* fixed = std::get_if<std::int64_t>(&dimension);
+    return fixed == nullptr || *fixed < 0 || *fixed == size;
+  });
+}
+
+bool fits(const ValueInfo& declared, const Tensor& input) {
+  if (input.is_none()) {
+    return declared.is_optional;
+  }
+  return input.dtype() == declared.dtype && input.is_sequence() == declared.is_sequence &&
+         (input.is_sequence() || !declared.shape || fits(*declared.shape, input.shape()));
+}
+
+bool is_aligned(const Tensor& tensor) {
+  if (tensor.is_sequence()) {
+    return std::ranges::all_of(tensor.items(), is_aligned);
+  }
+  return (reinterpret_cast<std::uintptr_t>(tensor.data()) & (size_of(tensor.dtype()) - 1)) == 0;
+}
+
+/// An input or a buffer for an output.
+struct Argument {
+  Range addresses;
+  bool is_buffer = false;
+  std::string_view name;
+};
+
+/// Inputs may overlap each other, and nothing else may.
+void check_apart(std::span<Argument> arguments) {
+  std::ranges::sort(arguments, {}, [](const Argument& argument) {
+    return std::pair(argument.addresses.first, argument.name.data());
+  });
+
+  // Of those so far, the input and the buffer that end last.
+  std::array<const Argument*, 2> furthest{};
+
+  for (const Argument& argument : arguments) {
+    for (const Argument* earlier : furthest) {
+      if (earlier != nullptr && (earlier->is_buffer || argument.is_buffer) &&
+          earlier->addresses.end() > argument.addresses.first) {
+        const Argument& buffer = argument.is_buffer ? argument : *earlier;
+        const Argument& other = argument.is_buffer ? *earlier : argument;
+        fail<InputError>("the buffer for output '{}' overlaps {} '{}'", buffer.name,
+                         other.is_buffer ? "the buffer for output" : "input", other.name);
+      }
+    }
+
+    const Argument*& last = furthest[argument.is_buffer ? 1 : 0];
+    if (last == nullptr || argument.addresses.end() > last->addresses.end()) {
+      last = &argument;
+    }
+  }
+}
+
+std::string find_disagreement(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
+  std::map<std::string_view, std::pair<std::string_view, std::int64_t>> first_uses;
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const ValueInfo& input = declared[index];
+
+    for (std::size_t axis = 0;
+         input.shape && inputs[index].is_array() && axis < input.shape->size(); ++axis) {
+      const auto* name = std::get_if<std::string>(&(*input.shape)[axis]);
+      if (name == nullptr) {
+        continue;
+      }
+
+      const std::int64_t size = inputs[index].shape()[axis];
+      const auto [other, expected] = first_uses.try_emplace(*name, input.name, size).first->second;
+      if (size != expected && other != input.name) {
+        return fmt::format("; input '{}' has {} = {}, but '{}' has {}", input.name, *name, size,
+                           other, expected);
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string describe(const ValueInfo& value) {
+  if (value.is_sequence) {
+    return fmt::format("a sequence of {}", value.dtype);
+  }
+  if (!value.shape) {
+    return fmt::format("{} of any shape", value.dtype);
+  }
+
+  std::vector<std::string> sizes;
+  for (const Dimension& dimension : *value.shape) {
+    sizes.push_back(describe(dimension));
+  }
+  return fmt::format("{}[{}]", value.dtype, fmt::join(sizes, ", "));
+}
+
+NameIndex::NameIndex(std::span<const ValueInfo> values, std::string_view kind)
+    : values_(values), kind_(kind) {
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    positions_.try_emplace(values[index].name, index);
+  }
+}
+
+std::size_t NameIndex::at(std::string_view name) const {
+  if (const std::size_t* position = positions_.find(name)) {
+    return *position;
+  }
+
+  std::vector<std::string> names;
+  for (const ValueInfo& value : values_) {
+    names.push_back(fmt::format("'{}'", value.name));
+  }
+  fail<InputError>("the model has no {0} named '{1}'; its {0}s are {2}", kind_, name,
+                   names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
+}
+
+Range addresses_of(const Tensor& tensor) {
+  const Range reach = tensor.is_array() ? reach_of(tensor) : Range();
+  return {reinterpret_cast<std::intptr_t>(tensor.data()) + reach.first, reach.count};
+}
+
+bool may_overlap(const Tensor& left, const Tensor& right) {
+  const Range first = addresses_of(left);
+  const Range second = addresses_of(right);
+  return std::max(first.first, second.first) < std::min(first.end(), second.end());
+}
+
+void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const ValueInfo& expected = declared[index];
+    const Tensor& input = inputs[index];
+
+    if (!input) {
+      fail<InputError>("input '{}' is missing; expected {}", expected.name, describe(expected));
+    }
+    if (!fits(expected, input)) {
+      fail<InputError>("input '{}': expected {}, but got {}", expected.name, describe(expected),
+                       describe(input));
+    }
+    if (!is_aligned(input)) {
+      fail<InputError>("input '{}' is not aligned to the size of its elements", expected.name);
+    }
+  }
+}
+
+void check_device(const Device& device, const Tensor& tensor, std::string_view role,
+                  const ValueInfo& declared) {
+  if (!tensor.is_on_host() && device_of(tensor) != &device) {
+    fail<InputError>("{} '{}' is on {}, but the model runs on {}", role, declared.name,
+                     tensor.device(), device.label());
+  }
+}
+
+void check_variable(std::string_view name, const ValueInfo& declared, const Tensor& value) {
+  if (!fits(declared, value)) {
+    fail<InputError>("variable '{}': expected {}, but the session has {}", name, describe(declared),
+                     describe(value));
+  }
+}
+
+void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                          std::span<const ValueInfo> declared_inputs,
+                          std::span<const Tensor> inputs) {
+  if (std::ranges::none_of(outputs, &Tensor::operator bool, &CallOutput::tensor)) {
+    return;
+  }
+
+  // Room for a hundred, so that an ordinary call stays off the heap.
+  std::array<std::byte, 4096> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<Argument> arguments(&memory);
+  arguments.reserve(inputs.size() + outputs.size());
+
+  const auto add = [&](const Tensor& tensor, bool is_buffer, std::string_view name) {
+    if (const Range addresses = addresses_of(tensor); addresses.count > 0) {
+      arguments.push_back({addresses, is_buffer, name});
+    }
+  };
+
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    const Tensor& buffer = outputs[index].tensor;
+    if (!buffer) {
+      continue;
+    }
+
+    const auto refuse = [&](std::string_view fault) {
+      fail<InputError>("the buffer for output '{}' {}", declared[index].name, fault);
+    };
+
+    if (!outputs[index].requested) {
+      refuse("is given, but that output is not requested");
+    }
+    if (declared[index].is_sequence || declared[index].is_optional) {
+      refuse("is given, but that output is not a plain tensor");
+    }
+    if (!buffer.is_array() || !buffer.is_contiguous() || !is_aligned(buffer)) {
+      refuse("must be contiguous and aligned");
+    }
+    add(buffer, true, declared[index].name);
+  }
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    add(inputs[index], false, declared_inputs[index].name);
+    if (inputs[index].is_sequence()) {
+      for (const Tensor& item : inputs[index].items()) {
+        add(item, false, declared_inputs[index].name);
+      }
+    }
+  }
+  check_apart(arguments);
+}
+
+std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
+  std::vector<std::string> parts;
+  for (std::size_t index = 0; index < std::min(inputs.size(), most_inputs_described); ++index) {
+    parts.push_back(fmt::format("'{}' {}", declared[index].name, describe(inputs[index])));
+  }
+  if (inputs.size() > most_inputs_described) {
+    parts.push_back(fmt::format("and {} more", inputs.size() - most_inputs_described));
+  }
+
+  return fmt::format("the inputs were {}{}", fmt::join(parts, ", "),
+                     find_disagreement(declared, inputs));
+}
+
+}  // namespace headrace

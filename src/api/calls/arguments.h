@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/flat_map.h"
+#include "base/range.h"
+#include "headrace/value_info.h"
+#include "runtime/program/call.h"
+
+// Checks on what a caller passes. Each throws an `InputError` that names the argument.
+
+namespace headrace {
+
+/// Such as "int64[batch, 128]".
+std::string describe(const ValueInfo& value);
+
+/// Finds a model's inputs or outputs by name. They must outlive it.
+class NameIndex {
+ public:
+  NameIndex() = default;
+
+  /// `kind` is "input" or "output".
+  NameIndex(std::span<const ValueInfo> values, std::string_view kind);
+
+  std::size_t at(std::string_view name) const;
+
+ private:
+  std::span<const ValueInfo> values_;
+  std::string_view kind_;
+  FlatMap<std::string_view, std::size_t> positions_;
+};
+
+/// The addresses from an array's lowest byte to just past its highest. Empty for any other value.
+Range addresses_of(const Tensor& tensor);
+
+/// Whether the two arrays' ranges of addresses meet.
+bool may_overlap(const Tensor& left, const Tensor& right);
+
+void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
+
+void check_variable(std::string_view name, const ValueInfo& declared, const Tensor& value);
+
+/// Their types and shapes are checked against the plan, by the executor.
+void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                          std::span<const ValueInfo> declared_inputs,
+                          std::span<const Tensor> inputs);
+
+/// For an error that some node finds in shapes that passed `check_inputs`: what the inputs were,
+/// and which of them disagree on a size that the model gives one name.
+std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
+
+/// A tensor from the caller must be on the host or on the model's device.
+void check_device(const Device& device, const Tensor& tensor, std::string_view role,
+                  const ValueInfo& declared);
+
+}  // namespace headrace

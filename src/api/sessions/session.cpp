@@ -1,0 +1,152 @@
+#include "headrace/session.h"
+
+#include "api/sessions/session_data.h"
+#include "api/sessions/session_file.h"
+#include "base/data_types.h"
+#include "base/elements.h"
+#include "base/errors.h"
+#include "runtime/device/device_tensors.h"
+
+namespace headrace {
+namespace {
+
+using Access = VariableStore::Access;
+using Turn = VariableStore::Turn;
+
+/// Null if it has no value.
+Variable* find(const Turn& turn, std::string_view name) {
+  const auto found = turn.variables().find(name);
+  return found != turn.variables().end() && found->second.value() ? &found->second : nullptr;
+}
+
+Snapshots take_snapshots(SessionData& session) {
+  const Turn turn = session.take_turn(Access::read);
+
+  Snapshots snapshots;
+  for (const auto& [name, variable] : turn.variables()) {
+    if (variable.value()) {
+      snapshots.emplace(name, variable.snapshot());
+    }
+  }
+  return snapshots;
+}
+
+Session session_of(const Snapshots& snapshots) {
+  Session session;
+  const Turn turn = data_of(session).take_turn(Access::write);
+
+  for (const auto& [name, snapshot] : snapshots) {
+    turn.variables().emplace(name, Variable(snapshot));
+  }
+  return session;
+}
+
+}  // namespace
+
+Turn SessionData::take_turn(Access access, Interruption& interruption) {
+  try {
+    // The queued calls would be waiting for a turn that this thread has.
+    if (!store.is_held_by_this_thread()) {
+      queue->catch_up(interruption);
+    }
+    return {store, access, interruption};
+  } catch (const Interruption::Stopped&) {
+    interruption.throw_reason();
+  }
+}
+
+Turn SessionData::take_turn(Access access) {
+  Interruption interruption(Deadline::max(), poll_while_waiting);
+  return take_turn(access, interruption);
+}
+
+Session::Session() : data_(std::make_shared<SessionData>()) {}
+
+SessionData& data_of(const Session& session) {
+  return *session.data_;
+}
+
+Session Session::load(const std::filesystem::path& path) {
+  return session_of(read_session_file(path));
+}
+
+void Session::save(const std::filesystem::path& path) const {
+  write_session_file(path, take_snapshots(*data_));
+}
+
+Session session_from_bytes(std::string_view bytes) {
+  return session_of(read_session_bytes(bytes));
+}
+
+std::string session_to_bytes(const Session& session) {
+  return write_session_bytes(take_snapshots(data_of(session)));
+}
+
+std::vector<std::string> Session::names() const {
+  const Turn turn = data_->take_turn(Access::read);
+
+  std::vector<std::string> names;
+  for (const auto& [name, variable] : turn.variables()) {
+    if (variable.value()) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+bool Session::contains(std::string_view name) const {
+  return find(data_->take_turn(Access::read), name) != nullptr;
+}
+
+Tensor Session::get(std::string_view name) const {
+  const Turn turn = data_->take_turn(Access::read);
+
+  const Variable* variable = find(turn, name);
+  if (variable == nullptr) {
+    fail<InputError>("the session has no variable '{}'", name);
+  }
+  return variable->snapshot().value;
+}
+
+void Session::set(const std::string& name, const Tensor& value) const {
+  if (!value.is_array()) {
+    fail<InputError>("variable '{}' must be an array", name);
+  }
+  refuse_complex(value.dtype());
+
+  Variable variable = Variable::starting_at(deep_copy(to_host(value)), /*is_default=*/false);
+  const Turn turn = data_->take_turn(Access::write);
+  const auto lock = turn.hold_off_forks();
+  turn.variables()[name] = std::move(variable);
+}
+
+bool Session::erase(std::string_view name) const {
+  const Turn turn = data_->take_turn(Access::write);
+  const auto lock = turn.hold_off_forks();
+
+  Variable* variable = find(turn, name);
+  if (variable != nullptr) {
+    *variable = {};
+  }
+  return variable != nullptr;
+}
+
+void Session::reset() const {
+  const Turn turn = data_->take_turn(Access::write);
+  const auto lock = turn.hold_off_forks();
+  for (auto& [name, variable] : turn.variables()) {
+    variable.reset();
+  }
+}
+
+Session Session::copy() const {
+  return session_of(take_snapshots(*data_));
+}
+
+State::State(const char* mode) : is_auto_(true) {
+  if (std::string_view(mode) != "auto") {
+    fail<InputError>("state must be 'auto' or map inputs to outputs, but is '{}'", mode);
+  }
+}
+
+}  // namespace headrace

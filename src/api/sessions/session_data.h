@@ -1,0 +1,33 @@
+#pragma once
+
+#include "api/calls/task_queue.h"
+#include "headrace/session.h"
+#include "runtime/state/variable_store.h"
+
+namespace headrace {
+
+struct SessionData {
+  VariableStore store;
+
+  /// For calls that are submitted with no stream. So they are in order within a session, and side
+  /// by side between sessions.
+  std::shared_ptr<TaskQueue> queue = std::make_shared<TaskQueue>();
+
+  /// Waits for the calls in that queue, and then for the store. Throws the interruption's error if
+  /// that comes first.
+  VariableStore::Turn take_turn(VariableStore::Access access, Interruption& interruption);
+
+  /// The same outside of a call, which only `poll_while_waiting` can stop.
+  VariableStore::Turn take_turn(VariableStore::Access access);
+};
+
+/// Python sets this, so that Ctrl-C ends a wait for a session.
+inline std::atomic<Interruption::Poll> poll_while_waiting = nullptr;
+
+SessionData& data_of(const Session& session);
+
+/// `Session::load` and `Session::save` for a file in memory, which is what a pickle holds.
+Session session_from_bytes(std::string_view bytes);
+std::string session_to_bytes(const Session& session);
+
+}  // namespace headrace

@@ -1,0 +1,119 @@
+#include "headrace/as_strided.h"
+
+#include "api/calls/task_queue.h"
+#include "api/views/view_copy.h"
+#include "base/elements.h"
+#include "base/errors.h"
+#include "base/memory.h"
+
+namespace headrace {
+namespace {
+
+Layout layout_of(const Tensor& tensor, std::string_view role) {
+  if (!tensor.is_array()) {
+    fail<InputError>("{} must be an array", role);
+  }
+  return {tensor.dtype(), tensor.shape(), tensor.strides()};
+}
+
+/// Strides that select nothing are zero, so that two tensors laid out alike compare equal.
+Layout source_layout(const Tensor& tensor) {
+  Layout layout = layout_of(tensor, "the source");
+  for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.shape[axis] == 1 || tensor.element_count() == 0) {
+      layout.strides[axis] = 0;
+    }
+  }
+  return layout;
+}
+
+ViewCopy::Source in_bytes(const Layout& source) {
+  ViewCopy::Source result{static_cast<std::int64_t>(size_of(source.dtype)), source.shape, {}};
+  for (std::size_t axis = 0; axis < source.rank(); ++axis) {
+    result.byte_strides.push_back(
+        source.shape[axis] == 1 ? 0 : source.strides[axis] * result.element_bytes);
+  }
+  return result;
+}
+
+}  // namespace
+
+class AsStrided::Prepared {
+ public:
+  Prepared(const Tensor& source, const StridedView& view, const AsStridedOptions& options)
+      : source_(source_layout(source)),
+        copy_(in_bytes(source_), view, options.threads),
+        result_(Layout::dense(source_.dtype, view.shape)) {}
+
+  const ViewCopy& copy() const { return copy_; }
+
+  /// All the checks of a launch. The copy cannot fail on the addresses that this returns.
+  ViewCopy::Addresses check(const Tensor& source, const Tensor& out,
+                            std::span<std::byte> workspace) const {
+    require_on_host(source);
+    require_on_host(out);
+
+    if (const Layout given = source_layout(source); given != source_) {
+      fail<InputError>("the source was prepared as {} with strides {}, but is {} with strides {}",
+                       to_string(source_), to_string(source_.strides), to_string(given),
+                       to_string(given.strides));
+    }
+
+    const Layout target = layout_of(out, "out");
+    if (target.dtype != result_.dtype || target.shape != result_.shape) {
+      fail<InputError>("out must be {}, but is {}", to_string(result_), to_string(target));
+    }
+    if (!target.is_dense()) {
+      fail<InputError>("out must be contiguous");
+    }
+
+    const ViewCopy::Addresses addresses{static_cast<const std::byte*>(source.data()),
+                                        static_cast<std::byte*>(out.data()), workspace};
+    copy_.check(addresses);
+    return addresses;
+  }
+
+ private:
+  Layout source_;
+  ViewCopy copy_;
+  Layout result_;
+};
+
+AsStrided::AsStrided(const Tensor& source, const Shape& shape, const Strides& strides,
+                     std::int64_t offset, const AsStridedOptions& options)
+    : prepared_(
+          std::make_shared<const Prepared>(source, StridedView{shape, strides, offset}, options)) {}
+
+std::size_t AsStrided::workspace_bytes() const {
+  return prepared_->copy().workspace_bytes();
+}
+
+void AsStrided::launch(const Tensor& source, const Tensor& out,
+                       std::span<std::byte> workspace) const {
+  const ViewCopy::Addresses addresses = prepared_->check(source, out, workspace);
+  prepared_->copy().run(addresses);
+}
+
+void AsStrided::launch(const Tensor& source, const Tensor& out, std::span<std::byte> workspace,
+                       const Stream& stream) const {
+  const ViewCopy::Addresses addresses = prepared_->check(source, out, workspace);
+  const auto body = [prepared = prepared_, addresses](auto&&... /*call*/) {
+    prepared->copy().run(addresses);
+  };
+
+  queue_of(stream)->push(
+      std::make_shared<Task>(body, std::vector{source}, std::vector{CallOutput{.tensor = out}}));
+}
+
+Tensor as_strided(const Tensor& source, const Shape& shape, const Strides& strides,
+                  std::int64_t offset, const AsStridedOptions& options) {
+  const AsStrided copy(source, shape, strides, offset, options);
+  const std::size_t bytes = copy.workspace_bytes();
+  const std::shared_ptr<void> workspace = bytes == 0 ? nullptr : allocate_heap(bytes);
+
+  Tensor out = Tensor::empty(source.dtype(), shape);
+  copy.launch(source, out, {static_cast<std::byte*>(workspace.get()), bytes});
+  return out;
+}
+
+}  // namespace headrace

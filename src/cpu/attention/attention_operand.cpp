@@ -1,0 +1,68 @@
+#include "cpu/attention/attention_operand.h"
+
+namespace headrace::cpu {
+namespace {
+
+/// With 1,000 keys on a Zen 5 core, the two ways take equally long at about this many rows.
+constexpr std::int64_t most_rows_in_place = 16;
+
+}  // namespace
+
+AttentionOperand::AttentionOperand(Extent extent, std::int64_t row_stride,
+                                   std::int64_t column_stride, std::int64_t rows, DataType operands)
+    : panels_(extent.rows, extent.columns, simd::multiplier_for(operands)),
+      row_stride_(row_stride),
+      column_stride_(column_stride) {
+  if (rows > most_rows_in_place || operands != DataType::float32) {
+    return;
+  }
+
+  if (column_stride == float_bytes) {
+    in_place_ = simd::thin_multiplier().by_dense_rows;
+    line_stride_ = row_stride / float_bytes;
+  } else if (row_stride == float_bytes) {
+    in_place_ = simd::thin_multiplier().by_dense_columns;
+    line_stride_ = column_stride / float_bytes;
+  }
+}
+
+const float* AttentionOperand::prepare(const std::byte* start, float* scratch) const {
+  if (in_place_ != nullptr) {
+    return reinterpret_cast<const float*>(start);
+  }
+
+  for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
+    panels_.pack(panel, {start, row_stride_, column_stride_}, scratch);
+  }
+  return scratch;
+}
+
+void AttentionOperand::multiply(std::int64_t rows, const ConstTile& left, const float* prepared,
+                                const Tile& result, float* scratch) const {
+  if (in_place_ != nullptr) {
+    in_place_({.extent = {rows, columns()},
+               .depth = depth(),
+               .left = left.row<float>(0),
+               .left_stride = left.row_stride / float_bytes,
+               .right = prepared,
+               .right_stride = line_stride_,
+               .result = result.row<float>(0),
+               .result_stride = result.row_stride / float_bytes});
+    return;
+  }
+
+  LeftRows words{left.row<float>(0), left.row_stride / float_bytes};
+  panels_.prepare_left({rows, depth()}, words, scratch);
+
+  for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
+    const Range columns = panels_.columns()[panel];
+    panels_.multiplier().multiply({.extent = {rows, columns.count},
+                                   .depth = panels_.rows_for(depth()),
+                                   .left = words,
+                                   .panel = prepared + panels_.offset(panel),
+                                   .result = &result.at<float>(0, columns.first),
+                                   .result_stride = result.row_stride / float_bytes});
+  }
+}
+
+}  // namespace headrace::cpu

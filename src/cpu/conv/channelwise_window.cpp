@@ -1,0 +1,82 @@
+#include "cpu/conv/channelwise_window.h"
+
+namespace headrace::cpu {
+namespace {
+
+/// What follows a run finds its results in the first-level cache.
+constexpr std::int64_t run_floats = 4096;
+
+/// Runs and threads' shares are cut between whole tiles.
+constexpr std::int64_t pixel_multiple = 8;
+
+/// These fill whole vectors, however many channels they have.
+constexpr std::int64_t joined_pixels = line_floats;
+
+simd::ChannelwiseRun with_columns(simd::ChannelwiseRun job, Range columns) {
+  job.run.pixel += columns.first - job.run.columns.first;
+  job.run.columns = columns;
+  return job;
+}
+
+}  // namespace
+
+ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window& window,
+                                     const Operands& operands, double extra_cycles_per_element,
+                                     const simd::Group& group)
+    : window_(window, operands.input(0)),
+      group_(group),
+      channels_(operands.input(0).shape.back() / group.channels * group.filters),
+      most_run_pixels_(next_multiple(run_floats / (channels_ + 1) + 1, pixel_multiple)),
+      routine_(simd::channelwise_routine(combination, window_, group)),
+      prefetches_(operands.input(0).element_count() * float_bytes > second_level_cache_bytes()),
+      joins_pixels_(combination != simd::Combination::weighted_sum && channels_ < line_floats &&
+                    window_.width.stride == 1 && window_.width.step == channels_) {
+  // About a cycle for each tap of a vector.
+  const double vectors =
+      static_cast<double>(joins_pixels_ ? channels_ : whole_lines(channels_)) / line_floats;
+  const double cycles_per_pixel =
+      vectors * static_cast<double>(window_.taps() * group.channels + 2) +
+      static_cast<double>(channels_) * extra_cycles_per_element;
+
+  const std::int64_t width = window_.width.output;
+  const bool has_brief_rows =
+      width <= most_run_pixels_ && fewest_tasks(static_cast<double>(width) * cycles_per_pixel) == 1;
+  work_ = SharedWork(channels_ == 0 ? 0 : window_.output_pixels(), cycles_per_pixel,
+                     operands.threads, width > 0 && has_brief_rows ? width : pixel_multiple);
+}
+
+void ChannelwiseWindow::combine_run(const simd::ChannelwiseRun& job) const {
+  const WindowAxis& width = window_.width;
+  const Range columns = job.run.columns;
+
+  const std::int64_t first = std::max(columns.first, width.padding_before);
+  const std::int64_t end =
+      std::min(columns.end(), width.padding_before + width.input - width.reach());
+  if (!joins_pixels_ || end - first < joined_pixels) {
+    routine_(window_, job);
+    return;
+  }
+
+  const Range joined{first, (end - first) / joined_pixels * joined_pixels};
+  routine_(window_, with_columns(job, Range::between(columns.first, first)));
+  combine_joined(with_columns(job, joined));
+  routine_(window_, with_columns(job, Range::between(joined.end(), columns.end())));
+}
+
+void ChannelwiseWindow::combine_joined(simd::ChannelwiseRun job) const {
+  PixelWindow window = window_;
+  window.width.stride = joined_pixels;
+  window.width.padding_before -= job.run.columns.first;
+
+  // A tile may overhang the run, and reads any pixel that begins before this.
+  window.width.input -= joined_pixels - 1;
+
+  job.output += job.run.pixel * channels_;
+  job.run.pixel = 0;
+  job.run.columns = {0, job.run.columns.count / joined_pixels};
+  job.channels = joined_pixels * channels_;
+  job.upcoming = nullptr;
+  routine_(window, job);
+}
+
+}  // namespace headrace::cpu

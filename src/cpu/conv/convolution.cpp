@@ -1,0 +1,28 @@
+#include "cpu/conv/convolution.h"
+
+namespace headrace::cpu {
+
+ConvolutionKernel::ConvolutionKernel(const ConvolutionParameters& parameters,
+                                     const Operands& operands)
+    : method_(choose(parameters, operands)) {}
+
+ConvolutionKernel::Method ConvolutionKernel::choose(const ConvolutionParameters& parameters,
+                                                    const Operands& operands) {
+  if (DepthwiseConvolution::suits(parameters, operands)) {
+    return DepthwiseConvolution(parameters, operands);
+  }
+  if (WinogradConvolution::suits(parameters, operands)) {
+    return WinogradConvolution(parameters, operands);
+  }
+  return DirectConvolution(parameters, operands);
+}
+
+std::size_t ConvolutionKernel::workspace_bytes() const {
+  return std::visit([](const auto& method) { return method.workspace_bytes(); }, method_);
+}
+
+void ConvolutionKernel::launch(const Launch& launch) const {
+  std::visit([&](const auto& method) { method.launch(launch); }, method_);
+}
+
+}  // namespace headrace::cpu

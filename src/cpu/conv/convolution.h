@@ -1,0 +1,29 @@
+#pragma once
+
+#include <variant>
+
+#include "cpu/conv/depthwise_convolution.h"
+#include "cpu/conv/direct_convolution.h"
+#include "cpu/conv/winograd_convolution.h"
+
+namespace headrace::cpu {
+
+/// Picks a method from the weights and the spatial sizes, and never from the batch or the
+/// threads, since each method has its own order of sums.
+class ConvolutionKernel {
+ public:
+  ConvolutionKernel(const ConvolutionParameters& parameters, const Operands& operands);
+
+  std::size_t workspace_bytes() const;
+
+  void launch(const Launch& launch) const;
+
+ private:
+  using Method = std::variant<DepthwiseConvolution, DirectConvolution, WinogradConvolution>;
+
+  static Method choose(const ConvolutionParameters& parameters, const Operands& operands);
+
+  Method method_;
+};
+
+}  // namespace headrace::cpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/conv/microkernels/pixel_window.h"
+#include "cpu/gemm/microkernels/finish.h"
+#include "cpu/tiles/tile.h"
+
+namespace headrace::cpu::simd {
+
+/// What a window that keeps channels apart makes of the taps that lie in the input.
+enum class Combination : std::uint8_t { weighted_sum, sum, maximum };
+
+/// Of a weighted sum: so many neighbouring channels of the input give so many of the output.
+struct Group {
+  std::int64_t channels = 1;
+  std::int64_t filters = 1;
+
+  /// Whether each vector of outputs is whole groups, whose inputs are one vector too.
+  bool fits(std::int64_t lanes) const {
+    return channels > 0 && channels <= filters && lanes % filters == 0;
+  }
+};
+
+struct ChannelwiseRun {
+  PixelWindow::Run run;
+
+  /// Of the output.
+  std::int64_t channels = 0;
+  Group group;
+
+  /// The first pixel of the batch.
+  const float* input = nullptr;
+  float* output = nullptr;
+
+  /// For a weighted sum: a row for each tap and each channel of a group, in whole vectors.
+  const float* weights = nullptr;
+
+  /// For the whole output.
+  Finish finish;
+
+  /// Unless null, the new input of the next run. As much of it is asked for as this run reads,
+  /// and so is the output.
+  const std::byte* upcoming = nullptr;
+};
+
+/// All outputs meet their taps in one order.
+using ChannelwiseRoutine = void (*)(const PixelWindow& window, const ChannelwiseRun& run);
+
+/// The best of the active instruction set for such a window.
+ChannelwiseRoutine channelwise_routine(Combination combination, const PixelWindow& window,
+                                       const Group& group);
+
+/// Adds to each row of `sums` the product of that of `rows` with `weights`, element by element.
+using WeightedRowsRoutine = void (*)(Extent extent, const ConstTile& rows, const float* weights,
+                                     const Tile& sums);
+
+WeightedRowsRoutine weighted_rows_routine();
+
+}  // namespace headrace::cpu::simd

@@ -1,0 +1,224 @@
+// How one line of the input adds to a tile of a window that keeps channels apart.
+
+// Highway includes this file once for each target, so its guard flips.
+#if defined(HEADRACE_CPU_SIMD_LINE_TAPS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADRACE_CPU_SIMD_LINE_TAPS_INL_H
+#undef HEADRACE_CPU_SIMD_LINE_TAPS_INL_H
+#else
+#define HEADRACE_CPU_SIMD_LINE_TAPS_INL_H
+#endif
+
+#include "cpu/conv/microkernels/channelwise.h"
+#include "cpu/gemm/microkernels/finish-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+
+/// A tile is one or two vectors of channels for this many neighbouring pixels: enough chains to
+/// keep the multiply-add units busy, and few enough for 16 registers.
+inline constexpr std::int64_t tile_pixels = 8;
+
+/// A second vector shares the counting of the first, which takes more instructions than its sums.
+constexpr std::int64_t widest_tile(std::int64_t weights_per_vector) {
+  return 2 * (tile_pixels + weights_per_vector + 1) <= vector_registers - 2 ? 2 : 1;
+}
+
+/// Gives each lane one channel of its group.
+struct Spread {
+  Part part;
+  hn::Vec<Integers> places;
+};
+
+/// What one row of the input gives to a tile.
+template <class Count>
+struct Line {
+  /// Under the first tap of the tile's first pixel. It may lie outside the row.
+  const float* source;
+  Count part;
+
+  const float* weights;
+  std::int64_t weight_stride;
+
+  HWY_INLINE Vector read(const float* pixel) const {
+    if constexpr (std::is_same_v<Count, Spread>) {
+      return hn::TableLookupLanes(load(pixel, part.part),
+                                  hn::IndicesFromVec(Floats(), part.places));
+    } else {
+      return load(pixel, part);
+    }
+  }
+};
+
+/// For any window.
+template <Combination combination>
+class EachTap {
+ public:
+  static constexpr float identity = combination == Combination::maximum ? -infinity : 0;
+  static constexpr std::int64_t most_vectors = widest_tile(1);
+
+  /// What a tile holds for each of its sums. All but the sums themselves begin as zero.
+  static constexpr std::int64_t vectors_per_sum = 1;
+
+  HWY_INLINE EachTap(const PixelWindow::Axis& width, std::int64_t column)
+      : column_(column), end_tap_(width.taps) {
+    // A window may be far wider than the input.
+    if (HWY_UNLIKELY(width.taps > width.input)) {
+      const std::int64_t last_column = column + (tile_pixels - 1) * width.stride;
+      first_tap_ = std::max<std::int64_t>(-last_column / width.dilation, 0);
+      end_tap_ = std::min((width.input - column) / width.dilation + 1, width.taps);
+    }
+  }
+
+  template <std::int64_t vectors, class Count>
+  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+    add_some<vectors>(sums, width, line, Range::between(first_tap_, end_tap_));
+  }
+
+ protected:
+  template <std::int64_t vectors, class Count>
+  HWY_INLINE void add_some(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line,
+                           Range taps) const {
+    for (std::int64_t tap = taps.first; tap < taps.end(); ++tap) {
+      Vectors<vectors> weights;
+#pragma GCC unroll 2
+      for (std::int64_t vector = 0; vector < vectors; ++vector) {
+        weights[vector] = combination == Combination::weighted_sum
+                              ? load(line.weights + tap * line.weight_stride + vector * lanes)
+                              : splat(0);
+      }
+
+      const float* source = line.source + tap * width.dilation * width.step;
+      std::int64_t column = column_ + tap * width.dilation;
+
+#pragma GCC unroll 8
+      for (std::int64_t pixel = 0; pixel < tile_pixels; ++pixel) {
+        keep_in_register(source);
+        keep_in_register(column);
+        if (HWY_LIKELY(static_cast<std::uint64_t>(column) <
+                       static_cast<std::uint64_t>(width.input))) {
+#pragma GCC unroll 2
+          for (std::int64_t vector = 0; vector < vectors; ++vector) {
+            Vector& sum = sums[pixel * vectors + vector];
+            sum = combined(sum, in_register(line.read(source + vector * lanes)), weights[vector]);
+          }
+        }
+        source += width.stride * width.step;
+        column += width.stride;
+      }
+    }
+  }
+
+  HWY_INLINE static Vector combined(Vector sum, Vector seen, Vector weight) {
+    if constexpr (combination == Combination::weighted_sum) {
+      return hn::MulAdd(weight, seen, sum);
+    }
+    return combination == Combination::sum ? sum + seen : maximum(sum, seen);
+  }
+
+  std::int64_t column_;
+  std::int64_t first_tap_ = 0;
+  std::int64_t end_tap_;
+};
+
+/// For a sum of so many taps that its rounding would add up. They are summed in blocks, and Kahan's
+/// method adds those: after its sums, a tile holds what each has lost so far.
+template <Combination combination>
+class CompensatedTaps : EachTap<combination> {
+ public:
+  static constexpr float identity = 0;
+  static constexpr std::int64_t most_vectors = 1;
+  static constexpr std::int64_t vectors_per_sum = 2;
+
+  HWY_INLINE CompensatedTaps(const PixelWindow::Axis& width, std::int64_t column)
+      : EachTap<combination>(width, column) {}
+
+  template <std::int64_t vectors, class Count>
+  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+    constexpr std::int64_t block_taps = 64;
+    Vector* lost = sums + tile_pixels;
+
+    for (std::int64_t tap = this->first_tap_; tap < this->end_tap_; tap += block_taps) {
+      this->template add_some<vectors>(lost, width, line,
+                                       {tap, std::min(block_taps, this->end_tap_ - tap)});
+
+#pragma GCC unroll 8
+      for (std::int64_t pixel = 0; pixel < tile_pixels; ++pixel) {
+        const Vector total = sums[pixel] + lost[pixel];
+        lost[pixel] = hn::IfThenElseZero(hn::Abs(total) < splat(infinity),
+                                         lost[pixel] - (total - sums[pixel]));
+        sums[pixel] = total;
+      }
+    }
+  }
+};
+
+/// For a weighted sum of neighbouring taps. Each input is loaded once, for all pixels that see it.
+template <std::int64_t taps, std::int64_t stride>
+class SlidingTaps {
+ public:
+  static constexpr float identity = 0;
+  static constexpr std::int64_t most_vectors = widest_tile(taps);
+  static constexpr std::int64_t vectors_per_sum = 1;
+
+  HWY_INLINE SlidingTaps(const PixelWindow::Axis& width, std::int64_t column)
+      : inside_((~0U << std::clamp<std::int64_t>(-column, 0, seen_pixels)) &
+                ~(~0U << std::clamp<std::int64_t>(width.input - column, 0, seen_pixels))) {}
+
+  template <std::int64_t vectors, class Count>
+  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+    if (!std::is_same_v<Count, Part> && inside_ == (1U << seen_pixels) - 1) {
+      add_inside<vectors, false>(sums, width, line);
+    } else {
+      add_inside<vectors, true>(sums, width, line);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t seen_pixels = (tile_pixels - 1) * stride + taps;
+
+  template <std::int64_t vectors, bool is_at_edge, class Count>
+  HWY_INLINE void add_inside(Vector* sums, const PixelWindow::Axis& width,
+                             const Line<Count>& line) const {
+    Vectors<taps * vectors> weights;
+#pragma GCC unroll 16
+    for (std::int64_t index = 0; index < taps * vectors; ++index) {
+      weights[index] =
+          load(line.weights + index / vectors * line.weight_stride + index % vectors * lanes);
+    }
+
+    const float* source = line.source;
+    std::uint32_t inside = inside_;
+
+#pragma GCC unroll 24
+    for (std::int64_t place = 0; place < seen_pixels; ++place, source += width.step) {
+      keep_in_register(source);
+      keep_in_register(inside);
+      if (is_at_edge && HWY_UNLIKELY((inside >> place & 1U) == 0)) {
+        continue;
+      }
+
+#pragma GCC unroll 2
+      for (std::int64_t vector = 0; vector < vectors; ++vector) {
+        const Vector seen = in_register(line.read(source + vector * lanes));
+#pragma GCC unroll 8
+        for (std::int64_t tap = 0; tap < taps; ++tap) {
+          const std::int64_t pixel = (place - tap) / stride;
+          if (place >= tap && (place - tap) % stride == 0 && pixel < tile_pixels) {
+            Vector& sum = sums[pixel * vectors + vector];
+            sum = accumulate(sum, weights[tap * vectors + vector], seen);
+          }
+        }
+      }
+    }
+  }
+
+  /// A bit for each of the pixels that the tile sees.
+  std::uint32_t inside_;
+};
+
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "base/layout.h"
+#include "cpu/tiles/prefetch.h"
+#include "primitives/taps.h"
+
+namespace headrace::cpu {
+
+/// A window over pixels [batch, spatial..., channels], always with three axes. Output pixels are
+/// numbered in row-major order through the batch, and so are taps. Strides count floats.
+struct PixelWindow {
+  struct Axis : WindowAxis {
+    /// From one input pixel to the next.
+    std::int64_t step = 0;
+  };
+
+  /// Neighbouring output pixels along the width.
+  struct Run {
+    /// The number of the first.
+    std::int64_t pixel;
+
+    std::int64_t sample;
+    std::int64_t layer;
+    std::int64_t row;
+    Range columns;
+  };
+
+  /// An idle axis has one input, tap and output. Without those, runs are as long as they can be.
+  enum class IdleAxes : std::uint8_t { dropped, kept };
+
+  PixelWindow(const Window& window, const Layout& input, IdleAxes idle_axes = IdleAxes::dropped);
+
+  std::int64_t taps() const { return depth.taps * height.taps * width.taps; }
+
+  std::int64_t output_pixels() const { return batch * depth.output * height.output * width.output; }
+
+  /// An empty run that begins with that pixel.
+  Run run_at(std::int64_t pixel) const;
+
+  /// The input that as many pixels after these will be the first to read, or the most of it that
+  /// lies together.
+  simd::Prefetch inputs_after(Range pixels, const float* input) const;
+
+  /// Cuts the pixels into runs, and calls `visit` with each.
+  template <class Visitor>
+  void for_each_run(Range pixels, const Visitor& visit) const {
+    for (Run run = run_at(pixels.first); run.pixel < pixels.end(); advance(run)) {
+      run.columns.count = std::min(width.output - run.columns.first, pixels.end() - run.pixel);
+      visit(run);
+    }
+  }
+
+  Axis depth;
+  Axis height;
+  Axis width;
+
+  std::int64_t batch;
+  std::int64_t sample_step;
+
+ private:
+  void advance(Run& run) const {
+    run.pixel += run.columns.count;
+    run.columns.first = 0;
+
+    if (++run.row == height.output) {
+      run.row = 0;
+      if (++run.layer == depth.output) {
+        run.layer = 0;
+        ++run.sample;
+      }
+    }
+  }
+};
+
+}  // namespace headrace::cpu

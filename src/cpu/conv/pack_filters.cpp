@@ -1,0 +1,130 @@
+#include "cpu/conv/pack_filters.h"
+
+#include <array>
+
+#include "cpu/gemm/microkernels/subnormals.h"
+#include "cpu/tiles/loop_nest.h"
+#include "cpu/tiles/tile_routines.h"
+
+namespace headrace::cpu {
+namespace {
+
+enum Axis : std::uint8_t { group_axis, filter_axis, channel_axis, first_tap_axis };
+
+constexpr std::int64_t block_side = simd::most_panel_columns;
+
+bool is_joined(const Shape& shape, DataType dtype) {
+  return PackFiltersKernel::joins_groups(shape[group_axis],
+                                         {shape[channel_axis], shape[filter_axis]}, dtype);
+}
+
+std::int64_t taps_of(const Shape& shape) {
+  return element_count(axes_between(shape, first_tap_axis, shape.size()));
+}
+
+Panels panels_of(const Shape& shape, DataType dtype) {
+  return {taps_of(shape) * shape[channel_axis],
+          shape[filter_axis] * (is_joined(shape, dtype) ? shape[group_axis] : 1),
+          simd::multiplier_for(dtype)};
+}
+
+}  // namespace
+
+bool PackFiltersKernel::joins_groups(std::int64_t groups, const simd::Group& group,
+                                     DataType dtype) {
+  return dtype == DataType::float32 && (groups > 1 || group.filters == 1) &&
+         group.fits(simd::multiplier().lanes);
+}
+
+Layout PackFiltersKernel::stored_layout(const Layout& dense) {
+  const Panels panels = panels_of(dense.shape, dense.dtype);
+  const std::int64_t elements = panels.word_count() * elements_per_word(dense.dtype);
+  const std::int64_t columns = panels.depth() == 0 ? 0 : divide_up(elements, panels.depth());
+
+  return Layout::dense(
+      dense.dtype,
+      {is_joined(dense.shape, dense.dtype) ? 1 : dense.shape[group_axis], panels.depth(), columns});
+}
+
+std::int64_t PackFiltersKernel::packed_columns(const Layout& stored) {
+  const std::int64_t depth = stored.shape[1];
+  const Panels panels(depth, 0, simd::multiplier_for(stored.dtype));
+  return depth == 0
+             ? 0
+             : stored.shape[2] * depth / (panels.rows_for(depth) * elements_per_word(stored.dtype));
+}
+
+PackFiltersKernel::PackFiltersKernel(const PackParameters& parameters, const Operands& operands)
+    : holds_weights_(parameters.holds_weights),
+      joins_groups_(is_joined(operands.input(0).shape, operands.output().dtype)),
+      channels_(operands.input(0).shape[channel_axis]),
+      taps_(taps_of(operands.input(0).shape)),
+      panels_(panels_of(operands.input(0).shape, operands.output().dtype)),
+      copy_(copy_routine(float_bytes)),
+      work_(operands.output().shape[0] * panels_.count(),
+            0.5 * static_cast<double>(panels_.depth() * panels_.width(0)), operands.threads) {}
+
+std::int64_t PackFiltersKernel::slot_floats() const {
+  return panels_.multiplier().rounding == nullptr ? 0 : panels_.depth() * panels_.width(0);
+}
+
+void PackFiltersKernel::launch(const Launch& launch) const {
+  work_.run([&](Range items, int slot) {
+    for (std::int64_t item = items.first; item < items.end(); ++item) {
+      const std::int64_t matrix = item / panels_.count();
+      pack_panel(launch.input<float>(0) + matrix * panels_.columns().total() * panels_.depth(),
+                 item % panels_.count(), launch.output<float>() + matrix * panels_.word_count(),
+                 reinterpret_cast<float*>(launch.workspace) + slot * slot_floats());
+    }
+  });
+}
+
+void PackFiltersKernel::pack_panel(const float* filters, std::int64_t panel, float* matrix,
+                                   float* scratch) const {
+  const std::int64_t first_column = panels_.columns()[panel].first;
+  const std::int64_t width = panels_.width(panel);
+
+  if (joins_groups_) {
+    reorder(filters, panel, matrix + first_column,
+            next_multiple(panels_.columns().total(), panels_.multiplier().lanes));
+  } else if (panels_.multiplier().rounding == nullptr) {
+    reorder(filters, panel, matrix + panels_.offset(panel), width);
+  } else {
+    reorder(filters, panel, scratch, width);
+    panels_.pack(panel, float_tile(scratch, width).from(0, -first_column), matrix);
+  }
+}
+
+void PackFiltersKernel::reorder(const float* filters, std::int64_t panel, float* target,
+                                std::int64_t stride) const {
+  const Range columns = panels_.columns()[panel];
+  const std::int64_t depth = panels_.depth();
+  const std::int64_t width = panels_.width(panel);
+  const ConstTile transposed{reinterpret_cast<const std::byte*>(filters + columns.first * depth),
+                             float_bytes, depth * float_bytes};
+
+  // A block is transposed with vectors, and then its rows go from the order [channel, tap] to their
+  // places. The columns past the last filter stay zero.
+  alignas(cache_line_bytes) std::array<float, block_side * block_side> block{};
+  std::int64_t channel = 0;
+  std::int64_t tap = 0;
+
+  for (std::int64_t first = 0; first < depth; first += block_side) {
+    const std::int64_t rows = std::min(block_side, depth - first);
+    copy_({rows, columns.count}, transposed.from(first, 0), float_tile(block.data(), width));
+
+    for (std::int64_t row = 0; row < rows; ++row) {
+      std::copy_n(block.data() + row * width, width, target + (tap * channels_ + channel) * stride);
+      if (++tap == taps_) {
+        tap = 0;
+        ++channel;
+      }
+    }
+  }
+
+  if (holds_weights_) {
+    simd::flush_negligible_weights({depth, width}, float_tile(target, stride));
+  }
+}
+
+}  // namespace headrace::cpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "cpu/conv/channelwise_window.h"
+#include "cpu/gemm/blocked_product.h"
+#include "primitives/separable_convolution.h"
+
+namespace headrace::cpu {
+
+/// A product whose rows are a depthwise convolution's results. A block of them is computed just
+/// before it is used, so it never leaves the cache, and the product prefetches what the next needs.
+class SeparableConvolutionKernel {
+ public:
+  SeparableConvolutionKernel(const SeparableParameters& parameters, const Operands& operands);
+
+  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+
+  void launch(const Launch& launch) const;
+
+ private:
+  void convolve_depthwise(const BlockedProduct::Task& task, const simd::Finish& finish) const;
+
+  /// Of the inputs, those up to the last that the depthwise convolution reads.
+  std::size_t depthwise_inputs_;
+
+  ChannelwiseWindow depthwise_;
+  Epilogue depthwise_epilogue_;
+  BlockedProduct product_;
+};
+
+}  // namespace headrace::cpu

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "cpu/conv/microkernels/patches.h"
+#include "cpu/conv/microkernels/winograd.h"
+#include "cpu/gemm/epilogue.h"
+#include "cpu/gemm/panels.h"
+#include "cpu/threads/thread_pool.h"
+#include "primitives/convolution.h"
+
+namespace headrace::cpu {
+
+/// Stores Winograd's transform of the filters as `Panels` of the depth [term, channel]. It stores
+/// nothing for sizes that would not repay it, or would take too much memory. A panel that does not
+/// suit the method is all NaN.
+class TransformFiltersKernel {
+ public:
+  static Layout stored_layout(const Layout& packed);
+
+  TransformFiltersKernel(const NoParameters& parameters, const Operands& operands);
+
+  void launch(const Launch& launch) const;
+
+ private:
+  const simd::WinogradRoutines* routines_;
+  Panels taps_;
+  Panels terms_;
+  SharedWork work_;
+};
+
+/// Winograd's F(4x4, 3x3), which needs a quarter of the products. A thread transforms a block of
+/// squares, multiplies each of the 36 terms with that of a panel of filters, and transforms back.
+///
+/// Where that would be inexact, for a panel's filters or for one square's inputs, the outputs are
+/// direct sums instead. Nothing else has a say, so they have the same bits in any company.
+class WinogradConvolution {
+ public:
+  static bool suits(const ConvolutionParameters& parameters, const Operands& operands);
+
+  WinogradConvolution(const ConvolutionParameters& parameters, const Operands& operands);
+
+  std::size_t workspace_bytes() const { return work_.threads() * slot_floats() * float_bytes; }
+
+  void launch(const Launch& launch) const;
+
+ private:
+  /// From one term of a block to the next, where each square has that many floats.
+  std::int64_t term_stride(std::int64_t floats) const;
+
+  /// A thread's workspace has the terms of the inputs and of the products, and then room that a
+  /// panel's transform and direct sums take in turns.
+  std::int64_t slot_floats() const;
+
+  /// The float32 copy of a bfloat16 panel, for direct sums.
+  std::int64_t unpacked_floats() const;
+
+  /// Calls `visit(square, index)`, where the index counts from the first of `squares`.
+  template <class Visitor>
+  void for_each_square(Range squares, const Visitor& visit) const;
+
+  /// Calls `visit(pixels)` for each run of output pixels that the squares have in one row.
+  template <class Visitor>
+  void for_each_line(Range squares, const Visitor& visit) const;
+
+  void convolve_block(const Launch& launch, Range squares, Range panels, float* slot) const;
+  void sum_directly(const Launch& launch, Range squares, std::int64_t panel,
+                    const simd::Finish& finish, float* scratch) const;
+  void multiply_terms(std::int64_t squares, const float* weights, std::int64_t width,
+                      const simd::Terms& inputs, const simd::Terms& products) const;
+
+  const simd::WinogradRoutines* routines_;
+  simd::PatchRoutine find_patches_;
+  PixelWindow window_;
+  std::int64_t channels_;
+
+  /// The same in whole vectors.
+  std::int64_t padded_channels_;
+
+  /// Of the filters, before and after their transform.
+  Panels taps_;
+  Panels terms_;
+
+  /// Whether the filters' transform was not stored.
+  bool transforms_panels_;
+
+  /// Of the squares, which are numbered in row-major order through the batch.
+  Partition blocks_;
+  Partition panel_groups_;
+
+  Epilogue epilogue_;
+  SharedWork work_;
+};
+
+}  // namespace headrace::cpu

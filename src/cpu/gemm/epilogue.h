@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "cpu/gemm/microkernels/finish.h"
+#include "cpu/pointwise/tile_program.h"
+
+namespace headrace::cpu {
+
+/// What follows the sums of a product or a convolution, whose dense result is taken as a matrix: a
+/// bias if there is one, then a pointwise program. As much as can be becomes steps that the kernel
+/// takes in registers, and the rest is a `TileProgram`. The bits are the same wherever the cut
+/// falls.
+class Epilogue {
+ public:
+  /// Room for the bias, and a step for each instruction.
+  using Steps = std::array<simd::FinishStep, PointwiseProgram::max_instructions + 1>;
+
+  /// The kernel's inputs end with the bias, if it has one, and the program's operands.
+  Epilogue(const PointwiseProgram& program, const Operands& operands, bool has_bias = false);
+
+  /// The steps for the whole result, kept in `storage`.
+  simd::Finish steps(const Launch& launch, Steps& storage) const;
+
+  bool has_rest() const { return rest_by_blocks_.has_value(); }
+
+  /// Does what the steps leave to a block, in place in the launch's output.
+  void run_rest(const Launch& launch, Range rows, Range columns) const;
+
+  /// The same from a block that lies elsewhere. The output may then have any type.
+  void run_rest(const Launch& launch, Range rows, Range columns, const ConstTile& sums) const;
+
+  double cycles_per_element() const {
+    return 0.1 + (rest_by_blocks_ ? rest_by_blocks_->cycles_per_element() : 0);
+  }
+
+ private:
+  /// A step before it has an address.
+  struct PlannedStep {
+    simd::FinishStep::Kind kind;
+
+    /// Of the launch. Without one, the operand is zero.
+    std::optional<std::size_t> input;
+    std::int64_t row_stride = 0;
+  };
+
+  /// Plans the steps, and returns what they leave of the program.
+  PointwiseProgram plan_steps(const PointwiseProgram& program, const Operands& operands,
+                              bool has_bias);
+
+  static std::optional<PlannedStep> plan_step(Function function, const Operands& operands,
+                                              std::size_t input);
+
+  std::size_t first_operand_;
+  std::int64_t columns_;
+  std::int64_t element_bytes_;
+  std::vector<PlannedStep> steps_;
+
+  /// Empty if the steps leave nothing. Whole rows run as one range, so that short ones still fill
+  /// vectors.
+  std::optional<TileProgram> rest_by_blocks_;
+  std::optional<TileProgram> rest_by_ranges_;
+};
+
+}  // namespace headrace::cpu

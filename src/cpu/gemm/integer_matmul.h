@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cpu/gemm/blocked_integer_product.h"
+
+namespace headrace::cpu {
+
+class IntegerMatMulKernel {
+ public:
+  IntegerMatMulKernel(const MatMulParameters& parameters, const Operands& operands,
+                      const simd::IntegerMultiplier& multiplier = simd::integer_multipliers()[0]);
+
+  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+
+  void launch(const Launch& launch) const;
+
+ private:
+  /// Batch axes along which the right operand stays the same count as rows, where strides allow.
+  struct Loops {
+    explicit Loops(const Operands& operands);
+
+    LoopNest matrices;
+    LoopNest::Axis rows;
+
+    /// Between the zero points of neighbouring columns.
+    std::int64_t zero_point_stride;
+  };
+
+  Loops loops_;
+  BlockedIntegerProduct product_;
+};
+
+}  // namespace headrace::cpu

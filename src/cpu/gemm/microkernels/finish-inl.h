@@ -1,0 +1,193 @@
+// Highway includes this file once for each target, so its guard flips.
+#if defined(HEADRACE_CPU_SIMD_FINISH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADRACE_CPU_SIMD_FINISH_INL_H
+#undef HEADRACE_CPU_SIMD_FINISH_INL_H
+#else
+#define HEADRACE_CPU_SIMD_FINISH_INL_H
+#endif
+
+#include "cpu/gemm/microkernels/finish.h"
+#include "cpu/simd/math-inl.h"
+#include "cpu/simd/part-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+
+/// Makes the compiler forget what it knows of a value. Otherwise it works out every row's address
+/// and test ahead of the loops, and then has to fetch them from the stack.
+template <class T>
+HWY_INLINE void keep_in_register(T& value) {
+  // A copy, since an array whose element is an operand here would have to lie in memory.
+  T copy = value;
+  asm volatile("" : "+r"(copy));
+  value = copy;
+}
+
+/// The same for a vector. Otherwise GCC moves sums from register to register between steps, and
+/// loads a vector again for each of its uses.
+HWY_INLINE Vector in_register(Vector value) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  auto raw = value.raw;
+  asm volatile("" : "+v"(raw));
+  return Vector{raw};
+#else
+  return value;
+#endif
+}
+
+/// `sum + x * y`, in the register of `sum`. With only 16 registers, GCC overwrites a factor that is
+/// no longer needed, and then spills sums to put them back. That cost an eighth of AVX2's speed.
+HWY_INLINE Vector accumulate(Vector sum, Vector x, Vector y) {
+#if HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(x.raw), "x"(y.raw));
+  return Vector{raw};
+#else
+  return in_register(hn::MulAdd(x, y, sum));
+#endif
+}
+
+// The maximum and minimum with a bound that is not NaN.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+
+HWY_INLINE Vector at_least(Vector x, Vector bound) {
+  return hn::Max(bound, x);
+}
+
+HWY_INLINE Vector at_most(Vector x, Vector bound) {
+  return hn::Min(bound, x);
+}
+
+#else
+
+HWY_INLINE Vector at_least(Vector x, Vector bound) {
+  return hn::IfThenElse(bound > x, bound, x);
+}
+
+HWY_INLINE Vector at_most(Vector x, Vector bound) {
+  return hn::IfThenElse(bound < x, bound, x);
+}
+
+#endif
+
+/// A rectangle of sums in registers, row by row. Only the first `present` rows exist in memory, and
+/// only `last` of each row's last vector, which is a `Part` or `Whole`.
+template <std::int64_t rows, std::int64_t vectors, class Last = Part>
+struct SumTile {
+  Last last;
+  std::int64_t present = rows;
+
+  HWY_INLINE static void fill(Vector* sums, float value) {
+#pragma GCC unroll 24
+    for (std::int64_t index = 0; index < rows * vectors; ++index) {
+      sums[index] = splat(value);
+    }
+  }
+
+  template <auto function>
+  HWY_INLINE void combine_rows(Vector* sums, const float* operand, std::int64_t stride) const {
+#pragma GCC unroll 8
+    for (std::int64_t row = 0; row < rows; ++row) {
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector < vectors; ++vector) {
+        const float* source = operand + vector * lanes;
+        Vector& sum = sums[row * vectors + vector];
+        sum = function(sum, vector + 1 < vectors ? load(source) : load(source, last));
+      }
+      operand += row + 1 < present ? stride : 0;
+      keep_in_register(operand);
+    }
+  }
+
+  /// The same where one row may serve for all, and is then loaded once.
+  template <auto function>
+  HWY_INLINE void combine(Vector* sums, const float* operand, std::int64_t stride) const {
+    if (stride != 0) {
+      combine_rows<function>(sums, operand, stride);
+      return;
+    }
+
+#pragma GCC unroll 4
+    for (std::int64_t vector = 0; vector < vectors; ++vector) {
+      const float* source = operand + vector * lanes;
+      const Vector shared = vector + 1 < vectors ? load(source) : load(source, last);
+#pragma GCC unroll 8
+      for (std::int64_t row = 0; row < rows; ++row) {
+        sums[row * vectors + vector] = function(sums[row * vectors + vector], shared);
+      }
+    }
+  }
+
+  template <auto function>
+  HWY_INLINE static void combine(Vector* sums, float number) {
+#pragma GCC unroll 24
+    for (std::int64_t index = 0; index < rows * vectors; ++index) {
+      sums[index] = function(sums[index], splat(number));
+    }
+  }
+
+  HWY_INLINE void finish(Vector* sums, const Finish& finish) const {
+    using Kind = FinishStep::Kind;
+
+    for (const auto& [kind, operand, stride] : finish.steps) {
+      switch (kind) {
+        case Kind::add:
+          combine<add>(sums, operand + finish.row * stride + finish.column, stride);
+          break;
+        case Kind::multiply:
+          combine<multiply>(sums, operand + finish.row * stride + finish.column, stride);
+          break;
+        case Kind::add_number:
+          combine<add>(sums, *operand);
+          break;
+        case Kind::multiply_number:
+          combine<multiply>(sums, *operand);
+          break;
+        case Kind::minimum:
+          combine<at_most>(sums, *operand);
+          break;
+        case Kind::maximum:
+          combine<at_least>(sums, *operand);
+          break;
+      }
+    }
+  }
+
+  HWY_INLINE void write(const Vector* sums, float* target, std::int64_t stride) const {
+#pragma GCC unroll 8
+    for (std::int64_t row = 0; row < rows; ++row, target += stride) {
+      if (HWY_UNLIKELY(row == present)) {
+        return;
+      }
+      keep_in_register(target);
+
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector + 1 < vectors; ++vector) {
+        store(sums[row * vectors + vector], target + vector * lanes);
+      }
+      store(sums[row * vectors + vectors - 1], target + (vectors - 1) * lanes, last);
+    }
+  }
+};
+
+/// Calls `body(first, part)` for each vector of `length` elements. The part of a full one is
+/// `Whole`, since even AVX-512's masked loads take a turn from the multiply-adds.
+template <class Body>
+HWY_INLINE void for_each_part(std::int64_t length, const Body& body) {
+  std::int64_t first = 0;
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  for (; first + lanes <= length; first += lanes) {
+    body(first, Whole());
+  }
+#endif
+  for (; first < length; first += lanes) {
+    body(first, lanes_between(0, length - first));
+  }
+}
+
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,173 @@
+#include "cpu/gemm/microkernels/nbits_multiply.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/nbits_multiply.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/gemm/microkernels/finish-inl.h"
+#include "cpu/simd/elements-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// As in `multiply.cpp`, whose panels these become.
+constexpr std::int64_t panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr std::int64_t panel_columns = panel_vectors * lanes;
+constexpr std::int64_t row_bytes = panel_columns * float_bytes;
+
+/// More sums than those of this many rows would push the scales out of the registers.
+constexpr std::int64_t most_rows = 4;
+
+/// How far ahead the weights are prefetched: a page, at whose end the processor stops by itself.
+constexpr std::int64_t stream_distance_bytes = 4 << 10;
+
+/// Reads the number at one place of each word as a float, without shifting or converting it. Its
+/// bits stay in the fraction, under an exponent that gives the lowest of them the value 1.
+struct Place {
+  HWY_INLINE Place(std::int64_t bits, std::int64_t lowest_bit)
+      : mask(hn::BitCast(Floats(), hn::Set(Integers(), ((1 << bits) - 1) << lowest_bit))),
+        base(splat(static_cast<float>(1 << (23 - lowest_bit)))) {}
+
+  /// The number plus `base`.
+  HWY_INLINE Vector read(IntegerVector words) const {
+    return hn::OrAnd(base, mask, hn::BitCast(Floats(), words));
+  }
+
+  Vector mask;
+  Vector base;
+};
+
+/// Calls `visit(step, vector, weights)` for each vector of each of a panel's first `depth` rows.
+template <class Visitor>
+HWY_INLINE void for_each_weight(const BlockPanel& panel, std::int64_t depth, const Visitor& visit) {
+  const BlockFormat format = panel.format;
+  const std::int64_t numbers_per_word = format.numbers_per_word();
+  const Place even(format.bits, 0);
+  const Place odd(format.bits, format.bits);
+  const IntegerVector pair_bits = hn::Set(Integers(), static_cast<std::int32_t>(2 * format.bits));
+  const std::byte* next = panel.blocks;
+
+  for (std::int64_t step = 0; step < depth;) {
+    Vectors<panel_vectors> scales;
+    Vectors<panel_vectors> even_zeros;
+    Vectors<panel_vectors> odd_zeros;
+#pragma GCC unroll 4
+    for (std::int64_t vector = 0; vector < panel_vectors; ++vector) {
+      const auto* zero_points = reinterpret_cast<const std::uint8_t*>(next + row_bytes);
+      const Vector zeros = hn::ConvertTo(Floats(), load_elements(zero_points + vector * lanes));
+
+      scales[vector] = load(reinterpret_cast<const float*>(next) + vector * lanes);
+      even_zeros[vector] = zeros + even.base;
+      odd_zeros[vector] = zeros + odd.base;
+    }
+    for (std::int64_t line = 0; line < row_bytes + panel_columns; line += cache_line_bytes) {
+      __builtin_prefetch(next + line + stream_distance_bytes);
+    }
+    next += row_bytes + panel_columns;
+
+    for (const std::int64_t block_end = std::min(step + format.block_size, depth);
+         step < block_end;) {
+      IntegerVectors<panel_vectors> words;
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector < panel_vectors; ++vector) {
+        words[vector] = load_elements(reinterpret_cast<const std::int32_t*>(next) + vector * lanes);
+      }
+      for (std::int64_t line = 0; line < row_bytes; line += cache_line_bytes) {
+        __builtin_prefetch(next + line + stream_distance_bytes);
+      }
+      next += row_bytes;
+
+      for (const std::int64_t word_end = std::min(step + numbers_per_word, depth); step < word_end;
+           step += 2) {
+#pragma GCC unroll 4
+        for (std::int64_t vector = 0; vector < panel_vectors; ++vector) {
+          visit(step, vector, (even.read(words[vector]) - even_zeros[vector]) * scales[vector]);
+        }
+        if (step + 1 == depth) {
+          return;
+        }
+
+#pragma GCC unroll 4
+        for (std::int64_t vector = 0; vector < panel_vectors; ++vector) {
+          visit(step + 1, vector, (odd.read(words[vector]) - odd_zeros[vector]) * scales[vector]);
+          words[vector] = words[vector] >> pair_bits;
+        }
+      }
+    }
+  }
+}
+
+void dequantize(const BlockPanel& panel, Extent extent, float* floats) {
+  const std::int64_t width = next_multiple(extent.columns, lanes);
+
+  for_each_weight(panel, extent.rows,
+                  [=](std::int64_t step, std::int64_t vector, Vector weights) HWY_ATTR {
+                    if (vector * lanes < width) {
+                      store(weights, floats + step * width + vector * lanes);
+                    }
+                  });
+}
+
+template <std::int64_t rows>
+void multiply_rows(const BlockPanel& panel, const PanelProduct& product) {
+  const float* left = product.left.words;
+  const std::int64_t left_stride = product.left.stride;
+
+  const SumTile<rows, panel_vectors, Whole> tile{};
+  Vectors<rows * panel_vectors> sums;
+  tile.fill(sums, 0);
+
+  Vector* const first_sum = sums;
+  for_each_weight(panel, product.depth,
+                  [=](std::int64_t step, std::int64_t vector, Vector weights) HWY_ATTR {
+#pragma GCC unroll 4
+                    for (std::int64_t row = 0; row < rows; ++row) {
+                      Vector& sum = first_sum[row * panel_vectors + vector];
+                      sum = hn::MulAdd(splat(left[row * left_stride + step]), weights, sum);
+                    }
+                  });
+
+  for (const ConstTile& addend : product.addends) {
+    tile.template combine<add>(sums, addend.row<float>(0), addend.row_stride / float_bytes);
+  }
+  tile.finish(sums, product.finish);
+  tile.write(sums, product.result, product.result_stride);
+}
+
+template <std::size_t... index>
+constexpr auto list_heights(std::index_sequence<index...> /*unused*/) {
+  return std::array{multiply_rows<index + 1>...};
+}
+
+void multiply(const BlockPanel& panel, const PanelProduct& product) {
+  static constexpr auto heights = list_heights(std::make_index_sequence<most_rows>());
+  heights[product.extent.rows - 1](panel, product);
+}
+
+const NBitsMultiplier* find_nbits_multiplier() {
+  static constexpr NBitsMultiplier found{dequantize, most_rows, multiply};
+  return &found;
+}
+
+}  // namespace
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu::simd {
+
+HWY_EXPORT(find_nbits_multiplier);
+
+const NBitsMultiplier& nbits_multiplier() {
+  return *HWY_DYNAMIC_DISPATCH(find_nbits_multiplier)();
+}
+
+}  // namespace headrace::cpu::simd
+#endif

@@ -1,0 +1,59 @@
+// What all multipliers do around their sums.
+
+// Highway includes this file once for each target, so its guard flips.
+#if defined(HEADRACE_CPU_SIMD_PANEL_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADRACE_CPU_SIMD_PANEL_PRODUCT_INL_H
+#undef HEADRACE_CPU_SIMD_PANEL_PRODUCT_INL_H
+#else
+#define HEADRACE_CPU_SIMD_PANEL_PRODUCT_INL_H
+#endif
+
+#include "cpu/gemm/microkernels/finish-inl.h"
+#include "cpu/gemm/microkernels/multiply.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+
+template <std::int64_t rows, std::int64_t vectors>
+HWY_INLINE void prefetch_tile(const float* first, std::int64_t stride) {
+#pragma GCC unroll 1
+  for (std::int64_t row = 0; row < rows; ++row, first += stride) {
+#pragma GCC unroll 4
+    for (std::int64_t column = 0; column < vectors * lanes;
+         column += cache_line_bytes / float_bytes) {
+      __builtin_prefetch(first + column, 0, 2);
+    }
+  }
+}
+
+/// Asks for the part of the result that begins at a row, and for its steps' operands.
+template <std::int64_t rows, std::int64_t vectors>
+HWY_INLINE void prefetch_result(const PanelProduct& product, std::int64_t row) {
+  prefetch_tile<rows, vectors>(product.result + row * product.result_stride, product.result_stride);
+
+  const Finish finish = product.finish.from(row, 0);
+  for (const FinishStep& step : finish.steps) {
+    if (step.row_stride != 0) {
+      prefetch_tile<rows, vectors>(step.operand + finish.row * step.row_stride + finish.column,
+                                   step.row_stride);
+    }
+  }
+}
+
+/// Takes the sums that begin at a row through the addends and the steps, and stores them.
+template <class Tile>
+HWY_INLINE void complete(const Tile& tile, Vector* sums, const PanelProduct& product,
+                         std::int64_t row) {
+  for (const ConstTile& addend : product.addends) {
+    tile.template combine_rows<add>(sums, addend.row<float>(row), addend.row_stride / float_bytes);
+  }
+  tile.finish(sums, product.finish.from(row, 0));
+  tile.write(sums, product.result + row * product.result_stride, product.result_stride);
+}
+
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#endif

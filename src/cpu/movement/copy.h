@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cpu/movement/strided_copy.h"
+#include "primitives/movement.h"
+
+namespace headrace::cpu {
+
+class CopyKernel {
+ public:
+  CopyKernel(const NoParameters& /*parameters*/, const Operands& operands)
+      : copy_(operands.input(0), dense_strides(operands.input(0).shape), operands.threads) {}
+
+  void launch(const Launch& launch) const {
+    if (launch.input(0) != launch.output()) {
+      copy_.run(launch.input(0), launch.output());
+    }
+  }
+
+ private:
+  StridedCopy copy_;
+};
+
+}  // namespace headrace::cpu

@@ -1,0 +1,108 @@
+#include "cpu/movement/gather.h"
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "base/errors.h"
+
+namespace headrace::cpu {
+namespace {
+
+enum Operand : std::uint8_t { data, index };
+
+/// One instruction, where `memcpy` of a size that is not known is a call.
+template <std::size_t bytes>
+struct FixedCopy {
+  void operator()(const std::byte* source, std::byte* destination) const {
+    std::memcpy(destination, source, bytes);
+  }
+};
+
+}  // namespace
+
+GatherKernel::GatherKernel(const AxisParameters& parameters, const Operands& operands)
+    : index_type_(operands.input(index).dtype),
+      index_count_(operands.input(index).element_count()) {
+  const Layout& input = operands.input(data);
+  const std::size_t axis = resolve_axis(parameters.axis, input.rank());
+  const Layout slice{input.dtype, axes_between(input.shape, axis + 1, input.rank()),
+                     axes_between(input.strides, axis + 1, input.rank())};
+
+  slice_bytes_ = static_cast<std::int64_t>(slice.byte_count());
+  if (!slice.is_dense()) {
+    slice_copy_.emplace(slice, dense_strides(slice.shape), 1);
+  }
+
+  std::array<Strides, 2> strides = {byte_strides(input, input.rank())};
+  axis_size_ = input.shape[axis];
+  axis_stride_ = std::exchange(strides[data][axis], 0);
+  strides[index].resize(axis, 0);
+  strides[index].push_back(static_cast<std::int64_t>(size_of(index_type_)));
+
+  Shape shape = axes_between(input.shape, 0, axis);
+  shape.push_back(index_count_);
+  slices_ = LoopNest(shape, strides);
+  const double cycles_per_slice = slice_bytes_ <= 8 ? 2 : 10;
+  work_ = SharedWork(slice_bytes_ == 0 ? 0 : slices_.count(),
+                     cycles_per_slice + 0.2 * static_cast<double>(slice_bytes_), operands.threads);
+}
+
+void GatherKernel::launch(const Launch& launch) const {
+  if (index_type_ == DataType::int32) {
+    gather<std::int32_t>(launch);
+  } else {
+    gather<std::int64_t>(launch);
+  }
+}
+
+template <class Index>
+void GatherKernel::gather(const Launch& launch) const {
+  // Checked first, so that the error does not depend on which thread meets one.
+  for (const Index position : std::span(launch.input<Index>(index), index_count_)) {
+    if (position < -axis_size_ || position >= axis_size_) {
+      fail<InputError>("the index {} is outside the range [{}, {}]", position, -axis_size_,
+                       axis_size_ - 1);
+    }
+  }
+
+  if (slice_copy_) {
+    copy_slices<Index>(launch, [&](const std::byte* source, std::byte* destination) {
+      slice_copy_->run(source, destination);
+    });
+  } else if (slice_bytes_ == sizeof(float)) {
+    copy_slices<Index>(launch, FixedCopy<sizeof(float)>());
+  } else if (slice_bytes_ == sizeof(std::int64_t)) {
+    copy_slices<Index>(launch, FixedCopy<sizeof(std::int64_t)>());
+  } else {
+    copy_slices<Index>(launch, [&](const std::byte* source, std::byte* destination) {
+      std::memcpy(destination, source, slice_bytes_);
+    });
+  }
+}
+
+template <class Index, class Copy>
+void GatherKernel::copy_slices(const Launch& launch, const Copy& copy) const {
+  const auto copy_run = [&](Range run, const LoopNest::Offsets& offsets) {
+    // Locals, since a store of bytes could change any member for all that the compiler knows.
+    const std::int64_t data_step = slices_.innermost().strides[data];
+    const std::int64_t index_step = slices_.innermost().strides[index];
+    const std::int64_t axis_size = axis_size_;
+    const std::int64_t axis_stride = axis_stride_;
+    const std::int64_t slice_bytes = slice_bytes_;
+
+    const std::byte* source = launch.input(data) + offsets[data];
+    const std::byte* indices = launch.input(index) + offsets[index];
+    std::byte* destination = launch.output() + run.first * slice_bytes;
+
+    for (std::int64_t slice = 0; slice < run.count; ++slice) {
+      const Index position = *reinterpret_cast<const Index*>(indices + slice * index_step);
+      const std::int64_t from_start = position < 0 ? position + axis_size : position;
+      copy(source + slice * data_step + from_start * axis_stride,
+           destination + slice * slice_bytes);
+    }
+  };
+  work_.run([&](Range range, int /*slot*/) { slices_.for_each_run(range, copy_run); });
+}
+
+}  // namespace headrace::cpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "cpu/movement/strided_copy.h"
+#include "primitives/movement.h"
+
+namespace headrace::cpu {
+
+/// Copies one *slice*, the part of the data after the axis, for each index and each position
+/// before the axis.
+class GatherKernel {
+ public:
+  GatherKernel(const AxisParameters& parameters, const Operands& operands);
+
+  void launch(const Launch& launch) const;
+
+ private:
+  template <class Index>
+  void gather(const Launch& launch) const;
+
+  template <class Index, class Copy>
+  void copy_slices(const Launch& launch, const Copy& copy) const;
+
+  DataType index_type_;
+  std::int64_t index_count_;
+  std::int64_t axis_size_;
+  std::int64_t axis_stride_;
+  std::int64_t slice_bytes_;
+
+  /// Empty when slices are dense.
+  std::optional<StridedCopy> slice_copy_;
+
+  /// The axes before the gathered one, then the indices.
+  LoopNest slices_;
+  SharedWork work_;
+};
+
+}  // namespace headrace::cpu

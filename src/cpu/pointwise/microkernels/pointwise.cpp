@@ -1,0 +1,311 @@
+#include "cpu/pointwise/microkernels/pointwise.h"
+
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/pointwise/microkernels/pointwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/elements-inl.h"
+#include "cpu/simd/halves-inl.h"
+#include "cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+HWY_INLINE bool is_dense_or_constant(const ConstTile& tile) {
+  return tile.column_stride == sizeof(T) || tile.column_stride == 0;
+}
+
+/// A whole vector from such a tile.
+template <class T>
+HWY_INLINE VectorOf<T> load_whole(const ConstTile& from, std::int64_t row, std::int64_t column) {
+  const auto* first = from.row<T>(row);
+  return from.column_stride == 0 ? hn::Set(Widened<T>(), *first) : load_elements(first + column);
+}
+
+template <auto function, class Result, class... Operand, std::size_t... index>
+HWY_INLINE void loop_over_tile(Extent extent, const ConstTile* operands, const Tile& result_tile,
+                               std::index_sequence<index...> /*unused*/) {
+  // Copies, because the compiler must assume that a vector store can change anything else.
+  const std::array tiles = {operands[index]...};
+  const Tile result = result_tile;
+
+  // Rows with no gaps between them are one, which has only one partial vector.
+  if (result.row_stride == extent.columns * std::int64_t{sizeof(Result)} &&
+      ((tiles[index].row_stride == extent.columns * tiles[index].column_stride) && ...)) {
+    extent = {1, extent.rows * extent.columns};
+  }
+
+  const bool is_fast = (is_dense_or_constant<Operand>(tiles[index]) && ...);
+  const std::int64_t fast_columns = is_fast ? extent.columns / lanes * lanes : 0;
+
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    auto* results = result.row<Result>(row);
+    for (std::int64_t column = 0; column < fast_columns; column += lanes) {
+      store_elements(function(load_whole<Operand>(tiles[index], row, column)...), results + column);
+    }
+  }
+
+  // Rows are innermost, so that they share what follows from the count.
+  for (std::int64_t column = fast_columns; column < extent.columns; column += lanes) {
+    const std::int64_t count = std::min(lanes, extent.columns - column);
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      store_elements(function(load_elements<Operand>(tiles[index].from(row, column), count)...),
+                     result.row<Result>(row) + column, count);
+    }
+  }
+}
+
+/// The `TileRoutine` that calls `function` on a vector of each operand at a time.
+template <auto function, class Result, class... Operand>
+void vector_loop(Extent extent, const ConstTile* operands, const Tile& result) {
+  loop_over_tile<function, Result, Operand...>(extent, operands, result,
+                                               std::index_sequence_for<Operand...>());
+}
+
+template <auto function>
+constexpr TileRoutine unary = vector_loop<function, float, float>;
+
+template <auto function, class T = float>
+constexpr TileRoutine binary = vector_loop<function, T, T, T>;
+
+template <class Mask>
+HWY_INLINE IntegerVector to_booleans(Mask mask) {
+  return hn::IfThenElseZero(hn::RebindMask(Integers(), mask), hn::Set(Integers(), 1));
+}
+
+// clang-format off
+template <class V> HWY_INLINE IntegerVector equal(V x, V y) { return to_booleans(x == y); }
+template <class V> HWY_INLINE IntegerVector less(V x, V y) { return to_booleans(x < y); }
+
+HWY_INLINE IntegerVector add_integers(IntegerVector x, IntegerVector y) { return x + y; }
+HWY_INLINE IntegerVector subtract_integers(IntegerVector x, IntegerVector y) { return x - y; }
+HWY_INLINE IntegerVector multiply_integers(IntegerVector x, IntegerVector y) { return x * y; }
+
+HWY_INLINE IntegerVector is_nan(Vector x) { return to_booleans(hn::IsNaN(x)); }
+HWY_INLINE IntegerVector logical_not(IntegerVector x) { return x ^ hn::Set(Integers(), 1); }
+HWY_INLINE IntegerVector logical_and(IntegerVector x, IntegerVector y) { return x & y; }
+HWY_INLINE IntegerVector logical_or(IntegerVector x, IntegerVector y) { return x | y; }
+
+// clang-format on
+
+template <class V>
+HWY_INLINE IntegerVector less_or_equal(V x, V y) {
+  return to_booleans(hn::Or(x < y, x == y));
+}
+
+HWY_INLINE Vector select(IntegerVector condition, Vector if_true, Vector if_false) {
+  return hn::IfThenElse(hn::RebindMask(Floats(), condition == hn::Zero(Integers())), if_false,
+                        if_true);
+}
+
+/// For numbers that fit int32. On x86-64, Highway spends four more instructions on saturating.
+HWY_INLINE IntegerVector truncate(Vector x) {
+#if HWY_TARGET == HWY_AVX3
+  return IntegerVector{_mm512_cvttps_epi32(x.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return IntegerVector{_mm256_cvttps_epi32(x.raw)};
+#else
+  return hn::ConvertTo(Integers(), x);
+#endif
+}
+
+template <class From, class To>
+HWY_INLINE VectorOf<To> cast(VectorOf<From> x) {
+  if constexpr (std::same_as<To, bool>) {
+    return to_booleans(hn::Not(x == hn::Zero(Widened<From>())));
+  } else if constexpr (std::same_as<From, float> == std::same_as<To, float>) {
+    return x;
+  } else if constexpr (std::same_as<To, float>) {
+    return hn::ConvertTo(Floats(), x);
+  } else if constexpr (std::same_as<To, std::int32_t>) {
+    return hn::ConvertTo(Integers(), hn::IfThenZeroElse(hn::IsNaN(x), x));
+  } else {
+    const Vector lowest = splat(std::numeric_limits<To>::min());
+    const Vector highest = splat(std::numeric_limits<To>::max());
+    return truncate(std::is_signed_v<To>
+                        ? hn::IfThenZeroElse(hn::IsNaN(x), hn::Clamp(x, lowest, highest))
+                        : hn::IfThenElseZero(x > lowest, hn::Min(x, highest)));
+  }
+}
+
+template <class Byte>
+HWY_INLINE IntegerVector quantize(Vector x, Vector scale, Vector zero_point) {
+  return cast<float, Byte>(round(x / scale) + zero_point);
+}
+
+template <class Byte>
+HWY_INLINE Vector dequantize(IntegerVector x, Vector zero_point, Vector scale) {
+  return (cast<Byte, float>(x) - zero_point) * scale;
+}
+
+template <class Byte>
+TileRoutine quantization_routine(bool quantizes) {
+  return quantizes ? vector_loop<quantize<Byte>, Byte, float, float, float>
+                   : vector_loop<dequantize<Byte>, float, Byte, float, float>;
+}
+
+TileRoutine find_quantization_routine(DataType dtype, bool quantizes) {
+  if (dtype == DataType::int8) {
+    return quantization_routine<std::int8_t>(quantizes);
+  }
+  return dtype == DataType::uint8 ? quantization_routine<std::uint8_t>(quantizes) : nullptr;
+}
+
+template <class T>
+TileRoutine comparison_routine(Function function) {
+  using V = VectorOf<T>;
+
+  // clang-format off
+  switch (function) {
+    case Function::equal:         return vector_loop<equal<V>, bool, T, T>;
+    case Function::less:          return vector_loop<less<V>, bool, T, T>;
+    case Function::less_or_equal: return vector_loop<less_or_equal<V>, bool, T, T>;
+    default:                      return nullptr;
+  }
+  // clang-format on
+}
+
+TileRoutine integer_routine(Function function) {
+  // clang-format off
+  switch (function) {
+    case Function::add:      return binary<add_integers, std::int32_t>;
+    case Function::subtract: return binary<subtract_integers, std::int32_t>;
+    case Function::multiply: return binary<multiply_integers, std::int32_t>;
+    default:                 return comparison_routine<std::int32_t>(function);
+  }
+  // clang-format on
+}
+
+TileRoutine boolean_routine(Function function) {
+  // clang-format off
+  switch (function) {
+    case Function::logical_not: return vector_loop<logical_not, bool, bool>;
+    case Function::logical_and: return binary<logical_and, bool>;
+    case Function::logical_or:  return binary<logical_or, bool>;
+    default:                    return nullptr;
+  }
+  // clang-format on
+}
+
+TileRoutine float_routine(Function function) {
+  // clang-format off
+  switch (function) {
+    case Function::negate:                return unary<negate>;
+    case Function::absolute:              return unary<absolute>;
+    case Function::reciprocal:            return unary<reciprocal>;
+    case Function::square_root:           return unary<square_root>;
+    case Function::exponential:           return unary<exponential>;
+    case Function::exponential_minus_one: return unary<exponential_minus_one>;
+    case Function::logarithm:             return unary<logarithm>;
+    case Function::logarithm_of_one_plus: return unary<logarithm_of_one_plus>;
+    case Function::sine:                  return unary<sine>;
+    case Function::cosine:                return unary<cosine>;
+    case Function::is_nan:                return vector_loop<is_nan, bool, float>;
+    case Function::tanh:                  return unary<tanh>;
+    case Function::erf:                   return unary<erf>;
+    case Function::sigmoid:               return unary<sigmoid>;
+    case Function::relu:                  return unary<relu>;
+    case Function::gelu:                  return unary<gelu>;
+    case Function::gelu_tanh:             return unary<gelu_tanh>;
+    case Function::floor:                 return unary<floor>;
+    case Function::ceil:                  return unary<ceil>;
+    case Function::round:                 return unary<round>;
+    case Function::add:                   return binary<add>;
+    case Function::subtract:              return binary<subtract>;
+    case Function::multiply:              return binary<multiply>;
+    case Function::divide:                return binary<divide>;
+    case Function::minimum:               return binary<minimum>;
+    case Function::maximum:               return binary<maximum>;
+    case Function::select:                return vector_loop<select, float, bool, float, float>;
+    default:                              return comparison_routine<float>(function);
+  }
+  // clang-format on
+}
+
+TileRoutine find_function_routine(Function function, DataType dtype) {
+  if (dtype == DataType::float32) {
+    return float_routine(function);
+  }
+  if (dtype == DataType::boolean) {
+    return boolean_routine(function);
+  }
+  return dtype == DataType::int32 ? integer_routine(function) : nullptr;
+}
+
+/// Between `Wide` and any of `Others`, in either direction.
+template <class Wide, class... Others>
+TileRoutine cast_routine_among(DataType from, DataType to) {
+  struct Entry {
+    DataType from;
+    DataType to;
+    TileRoutine routine;
+  };
+
+  constexpr DataType wide = data_type_of<Wide>;
+  for (const Entry& entry :
+       {Entry{wide, data_type_of<Others>, vector_loop<cast<Wide, Others>, Others, Wide>}...,
+        Entry{data_type_of<Others>, wide, vector_loop<cast<Others, Wide>, Wide, Others>}...}) {
+    if (entry.from == from && entry.to == to) {
+      return entry.routine;
+    }
+  }
+  return nullptr;
+}
+
+template <int fraction_bits>
+TileRoutine half_cast_routine(bool widens) {
+  using Format = HalfFormat<fraction_bits>;
+  return widens ? vector_loop<Format::widen, float, std::uint16_t>
+                : vector_loop<Format::narrow, std::uint16_t, float>;
+}
+
+TileRoutine find_cast_routine(DataType from, DataType to) {
+  const bool widens = to == DataType::float32;
+  if (widens || from == DataType::float32) {
+    const DataType other = widens ? from : to;
+    if (other == DataType::float16 || other == DataType::bfloat16) {
+      return other == DataType::float16 ? half_cast_routine<10>(widens)
+                                        : half_cast_routine<7>(widens);
+    }
+    return cast_routine_among<float, bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
+                              std::int32_t>(from, to);
+  }
+  return cast_routine_among<std::int32_t, bool, std::int8_t, std::uint8_t>(from, to);
+}
+
+}  // namespace
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu::simd {
+
+HWY_EXPORT(find_function_routine);
+HWY_EXPORT(find_cast_routine);
+HWY_EXPORT(find_quantization_routine);
+
+TileRoutine function_routine(Function function, DataType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_function_routine)(function, dtype);
+}
+
+TileRoutine cast_routine(DataType from, DataType to) {
+  return HWY_DYNAMIC_DISPATCH(find_cast_routine)(from, to);
+}
+
+TileRoutine quantize_routine(DataType to) {
+  return HWY_DYNAMIC_DISPATCH(find_quantization_routine)(to, /*quantizes=*/true);
+}
+
+TileRoutine dequantize_routine(DataType from) {
+  return HWY_DYNAMIC_DISPATCH(find_quantization_routine)(from, /*quantizes=*/false);
+}
+
+}  // namespace headrace::cpu::simd
+#endif

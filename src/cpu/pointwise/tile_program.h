@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cpu/tiles/loop_nest.h"
+#include "cpu/tiles/tile.h"
+#include "primitives/pointwise.h"
+
+namespace headrace::cpu {
+
+/// A pointwise program prepared for a result's shape and its operands' layouts. It runs one
+/// instruction at a time over tiles small enough that the registers stay in the first-level cache,
+/// and reads the operands where they lie.
+///
+/// Given one operand fewer than the program has inputs, it is an epilogue: register 0 is what the
+/// result held before.
+class TileProgram {
+ public:
+  /// The address of each operand's first element.
+  using Addresses = std::span<const std::byte* const>;
+
+  /// The parts of the result that the program will be asked for.
+  enum class Parts : std::uint8_t { ranges, blocks };
+
+  TileProgram(const PointwiseProgram& program, std::span<const Layout* const> operands,
+              const Shape& shape, Parts parts);
+
+  /// Computes a range of the elements of a dense result, which begins at `result`.
+  void run_range(Range elements, Addresses operands, std::byte* result) const;
+
+  /// Computes a block of the result, taken as a matrix whose columns are its last axis. `block`
+  /// holds just those elements.
+  void run_block(Range rows, Range columns, Addresses operands, const Tile& block) const {
+    run_block(rows, columns, operands, block, block);
+  }
+
+  /// The same for an epilogue whose register 0 lies elsewhere, in `sums`.
+  void run_block(Range rows, Range columns, Addresses operands, const ConstTile& sums,
+                 const Tile& block) const;
+
+  bool empty() const { return steps_.empty(); }
+
+  /// A rough cost.
+  double cycles_per_element() const { return 0.25 * static_cast<double>(steps_.size()); }
+
+ private:
+  struct Step {
+    TileRoutine routine = nullptr;
+    std::array<std::uint8_t, 3> operands{};
+    std::uint8_t arity = 0;
+    std::uint8_t result = 0;
+    std::uint8_t element_bytes = 0;
+
+    /// The part of the scratch memory that holds the result, unless this is the last step.
+    std::uint8_t slot = 0;
+  };
+
+  using Registers =
+      std::array<ConstTile, PointwiseProgram::max_inputs + PointwiseProgram::max_instructions>;
+
+  static Step step_at(const PointwiseProgram& program, std::size_t index,
+                      std::span<const DataType> types);
+
+  void assign_slots();
+  void run_tile(Extent extent, Registers& registers, const Tile& result) const;
+
+  std::vector<Step> steps_;
+  std::size_t input_count_;
+  std::int64_t slot_bytes_ = 0;
+  std::int64_t tile_elements_ = 0;
+
+  LoopNest rows_;
+  LoopNest::Axis columns_;
+};
+
+}  // namespace headrace::cpu

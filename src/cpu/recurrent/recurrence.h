@@ -1,0 +1,54 @@
+#pragma once
+
+#include "cpu/gemm/panels.h"
+#include "cpu/recurrent/microkernels/cells.h"
+#include "cpu/recurrent/microkernels/row_product.h"
+#include "primitives/recurrence.h"
+
+namespace headrace::cpu {
+
+/// A task takes a block of samples through all steps of one direction, so threads do not meet
+/// between steps. Only where tasks are fewer than threads do the spare ones share each product.
+class RecurrenceKernel {
+ public:
+  RecurrenceKernel(const RecurrenceParameters& parameters, const Operands& operands);
+
+  std::size_t workspace_bytes() const { return threads_ * slot_floats() * float_bytes; }
+
+  void launch(const Launch& launch) const;
+
+ private:
+  class Task;
+
+  /// The panels that hold some of the gates, cut into a share for each thread of a product.
+  struct Shares {
+    std::int64_t first_panel = 0;
+    Partition panels;
+    double cycles = 0;
+  };
+
+  /// A sample has two states and two rows of products in the workspace, each in whole cache lines.
+  std::int64_t state_floats() const;
+  std::int64_t product_floats() const;
+  std::int64_t slot_floats() const;
+
+  RecurrenceParameters parameters_;
+  std::int64_t steps_;
+  std::int64_t batch_;
+  std::int64_t directions_;
+  std::int64_t hidden_;
+
+  Panels panels_;
+  simd::RowMultiplier row_multiplier_;
+  simd::CellRoutines cell_;
+
+  Partition samples_;
+  double cycles_ = 0;
+  int threads_ = 1;
+
+  /// What the hidden state is multiplied by, and then a GRU's reset state, if it has one.
+  Shares state_shares_;
+  Shares reset_shares_;
+};
+
+}  // namespace headrace::cpu

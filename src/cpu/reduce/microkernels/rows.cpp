@@ -1,0 +1,330 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "cpu/reduce/microkernels/rows.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/reduce/microkernels/rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/math-inl.h"
+#include "cpu/simd/part-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// Combines `term(first, count)` over a row, in an order that depends on its length alone. Four
+/// chains hide the latency of `combine`.
+template <auto combine, class Term>
+HWY_INLINE Vector fold(std::int64_t length, float identity, const Term& term) {
+  Vectors<4> chains = {splat(identity), splat(identity), splat(identity), splat(identity)};
+
+  std::int64_t first = 0;
+  for (; first + 4 * lanes <= length; first += 4 * lanes) {
+#pragma GCC unroll 4
+    for (std::int64_t chain = 0; chain < 4; ++chain) {
+      chains[chain] = combine(chains[chain], term(first + chain * lanes, Whole()));
+    }
+  }
+
+  Vector result = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+  for_each_vector(length - first, [&](std::int64_t rest, auto count) HWY_ATTR {
+    result = combine(result, padded(term(first + rest, count), count, identity));
+  });
+  return result;
+}
+
+/// Long rows are summed in parts, so that their rounding error does not grow with their length.
+template <class Term>
+HWY_INLINE float sum(std::int64_t length, const Term& term) {
+  constexpr std::int64_t part_length = 256 * lanes;
+
+  double total = 0;
+  for (std::int64_t start = 0; start < length; start += part_length) {
+    const Vector part = fold<add>(std::min(part_length, length - start), 0,
+                                  [&](std::int64_t first, auto count)
+                                      HWY_ATTR { return term(start + first, count); });
+    total += hn::GetLane(hn::SumOfLanes(Floats(), part));
+  }
+  return static_cast<float>(total);
+}
+
+HWY_INLINE Vector larger(Vector x, Vector y) {
+  return hn::Max(x, y);
+}
+
+/// It may miss a NaN, which still reaches the row's sum and so all its results.
+HWY_INLINE float largest(const float* row, std::int64_t length) {
+  const Vector peaks = fold<larger>(length, -infinity,
+                                    [&](std::int64_t first, auto count)
+                                        HWY_ATTR { return load(row + first, count); });
+  return hn::GetLane(hn::MaxOfLanes(Floats(), peaks));
+}
+
+/// What one of a row's steps leaves to the next.
+struct Kept {
+  /// Its peak or its mean.
+  float shift;
+  float total;
+};
+
+/// Calls `step(row, kept)` for each row and each step in turn.
+///
+/// A step ends in a long chain of dependent instructions, which the next would wait for. So each
+/// goes over as many rows as the first-level cache holds, and their chains overlap.
+template <class... Step>
+HWY_INLINE void for_each_row(Extent extent, const Step&... step) {
+  constexpr std::int64_t most_rows = 16;
+  constexpr std::int64_t block_floats = 2048;
+  const Partition blocks(extent.rows, std::min(block_floats / (extent.columns + 1), most_rows));
+  std::array<Kept, most_rows> kept;
+
+  for (std::int64_t block = 0; block < blocks.count(); ++block) {
+    const Range rows = blocks[block];
+    const auto pass = [&](const auto& one_step) HWY_ATTR {
+      for (std::int64_t row = 0; row < rows.count; ++row) {
+        one_step(rows.first + row, kept[row]);
+      }
+    };
+    (pass(step), ...);
+  }
+}
+
+/// `exp(value - peak)`. A weight that is only ever added to the peak's own may be flushed.
+template <bool is_returned>
+HWY_INLINE Vector weight_of(Vector value, Vector peak) {
+  const Vector exponent = (value - peak) * splat(log2_e);
+  return is_returned ? gradual_decay(exponent) : decay(exponent);
+}
+
+/// Writes `exp(input - peak)` and returns its sum.
+template <bool is_returned>
+HWY_INLINE float exponentiate(const float* input, float* output, std::int64_t length, float peak) {
+  return sum(length, [&](std::int64_t first, auto count) HWY_ATTR {
+    const Vector weight = weight_of<is_returned>(load(input + first, count), splat(peak));
+    store(weight, output + first, count);
+    return weight;
+  });
+}
+
+/// Writes `function` of each vector of a row.
+template <class Function>
+HWY_INLINE void map(const float* input, float* output, std::int64_t length,
+                    const Function& function) {
+  for_each_vector(length, [&](std::int64_t first, auto count) HWY_ATTR {
+    store(function(load(input + first, count)), output + first, count);
+  });
+}
+
+void softmax_numerators(Extent extent, const Tile& rows, float* reciprocals) {
+  for_each_row(
+      extent,
+      [&](std::int64_t row, Kept& kept)
+          HWY_ATTR { kept.shift = largest(rows.row<float>(row), extent.columns); },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        auto* values = rows.row<float>(row);
+        reciprocals[row] = 1 / exponentiate<false>(values, values, extent.columns, kept.shift);
+      });
+}
+
+bool are_finite(Extent extent, const ConstTile& rows) {
+  // Zero times anything else is NaN.
+  Vector probe = splat(0);
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    Vector of_row = splat(0);
+    for_each_vector(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+      of_row = hn::MulAdd(load(rows.row<float>(row) + first, count), splat(0), of_row);
+    });
+    probe = probe + of_row;
+  }
+  return hn::AllTrue(Floats(), probe == splat(0));
+}
+
+void softmax(Extent extent, const ConstTile& input, const Tile& output) {
+  for_each_row(
+      extent,
+      [&](std::int64_t row, Kept& kept)
+          HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        kept.total = exponentiate<true>(input.row<float>(row), output.row<float>(row),
+                                        extent.columns, kept.shift);
+      },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const Vector factor = splat(1 / kept.total);
+        map(output.row<float>(row), output.row<float>(row), extent.columns,
+            [&](Vector weight) HWY_ATTR { return weight * factor; });
+      });
+}
+
+// A log-softmax counts the peaks apart from the rest of its sum, which a 1 would round away. That
+// rest is all that a confident row's peak gives.
+
+HWY_INLINE Vector one_at_peak(Vector value, Vector peak) {
+  return hn::IfThenElseZero(value == peak, splat(1));
+}
+
+/// NaN at a peak that is not finite.
+HWY_INLINE Vector weight_below_peak(Vector value, Vector peak) {
+  return hn::IfThenZeroElse(value - peak == splat(0), weight_of<true>(value, peak));
+}
+
+void log_softmax(Extent extent, const ConstTile& input, const Tile& output) {
+  for_each_row(
+      extent,
+      [&](std::int64_t row, Kept& kept)
+          HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const auto* values = input.row<float>(row);
+        const Vector peak = splat(kept.shift);
+        const float peaks = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+          return one_at_peak(load(values + first, count), peak);
+        });
+        const float rest = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+          return weight_below_peak(load(values + first, count), peak);
+        });
+        kept.total = rest + (peaks - 1);
+      },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const Vector peak = splat(kept.shift);
+        const Vector log_total = splat(std::log1p(kept.total));
+        map(input.row<float>(row), output.row<float>(row), extent.columns,
+            [&](Vector value) HWY_ATTR { return value - peak - log_total; });
+      });
+}
+
+template <bool logarithmic>
+void softmax_of_columns(Extent extent, const ConstTile& input, const Tile& output) {
+  for (std::int64_t first = 0; first < extent.columns; first += lanes) {
+    const Part part = lanes_between(0, extent.columns - first);
+    Vectors<longest_softmax_column> values;
+
+    Vector peak = splat(-infinity);
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      values[row] = load(input.row<float>(row) + first, part);
+      peak = larger(peak, values[row]);
+    }
+
+    Vector total = splat(0);
+    Vector peaks = splat(0);
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      if constexpr (logarithmic) {
+        total = total + weight_below_peak(values[row], peak);
+        peaks = peaks + one_at_peak(values[row], peak);
+        values[row] = values[row] - peak;
+      } else {
+        values[row] = weight_of<true>(values[row], peak);
+        total = total + values[row];
+      }
+    }
+
+    const Vector scale =
+        logarithmic ? logarithm_of_one_plus(total + (peaks - splat(1))) : reciprocal(total);
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      store(logarithmic ? values[row] - scale : values[row] * scale, output.row<float>(row) + first,
+            part);
+    }
+  }
+}
+
+/// Whether float32 has lost digits of a row's deviations. The mean is off by a rounding of its own
+/// size, which the division magnifies; and squares can leave the range.
+bool needs_doubles(double mean, double variance, double epsilon) {
+  // The mean of a row of activations is within a few deviations of zero.
+  constexpr double most_deviations = 16;
+  const double spread = variance + epsilon;
+
+  const bool is_in_range = spread > 0x1p-100 && spread < infinity;
+  return !is_in_range || mean * mean > most_deviations * most_deviations * variance;
+}
+
+HWY_NOINLINE void normalize_in_doubles(const float* input, float* output, std::int64_t length,
+                                       float epsilon, bool centered) {
+  // The compiler makes vectors of the chains.
+  const auto mean_of = [&](const auto& term) {
+    std::array<double, 16> chains{};
+    std::int64_t first = 0;
+
+    for (; first + std::ssize(chains) <= length; first += std::ssize(chains)) {
+      for (std::size_t chain = 0; chain < chains.size(); ++chain) {
+        chains[chain] += term(input[first + chain]);
+      }
+    }
+    for (; first < length; ++first) {
+      chains[0] += term(input[first]);
+    }
+    return std::accumulate(chains.begin(), chains.end(), 0.0) / static_cast<double>(length);
+  };
+
+  const double mean = centered ? mean_of([](double x) { return x; }) : 0;
+  const double variance = mean_of([=](double x) { return (x - mean) * (x - mean); });
+  const double factor = 1 / std::sqrt(variance + epsilon);
+
+  for (std::int64_t index = 0; index < length; ++index) {
+    output[index] = static_cast<float>((input[index] - mean) * factor);
+  }
+}
+
+void normalize(Extent extent, const ConstTile& input, const Tile& output, float epsilon,
+               bool centered) {
+  const auto length = static_cast<float>(extent.columns);
+
+  for_each_row(
+      extent,
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const auto* values = input.row<float>(row);
+        const auto value = [&](std::int64_t first, auto count)
+                               HWY_ATTR { return load(values + first, count); };
+        kept.shift = centered ? sum(extent.columns, value) / length : 0;
+      },
+      // A second pass, since the mean of squares less the squared mean would cancel.
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const auto* values = input.row<float>(row);
+        kept.total = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+          const Vector deviation = load(values + first, count) - splat(kept.shift);
+          return deviation * deviation;
+        });
+      },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const float variance = kept.total / length;
+        if (HWY_UNLIKELY(needs_doubles(kept.shift, variance, epsilon))) {
+          normalize_in_doubles(input.row<float>(row), output.row<float>(row), extent.columns,
+                               epsilon, centered);
+          return;
+        }
+
+        const Vector mean = splat(kept.shift);
+        const Vector factor = splat(1 / std::sqrt(variance + epsilon));
+        map(input.row<float>(row), output.row<float>(row), extent.columns,
+            [&](Vector value) HWY_ATTR { return (value - mean) * factor; });
+      });
+}
+
+const RowRoutines* find_routines() {
+  static constexpr RowRoutines routines{{softmax, softmax_of_columns<false>},
+                                        {log_softmax, softmax_of_columns<true>},
+                                        softmax_numerators,
+                                        are_finite,
+                                        normalize};
+  return &routines;
+}
+
+}  // namespace
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu::simd {
+
+HWY_EXPORT(find_routines);
+
+const RowRoutines& row_routines() {
+  return *HWY_DYNAMIC_DISPATCH(find_routines)();
+}
+
+}  // namespace headrace::cpu::simd
+#endif

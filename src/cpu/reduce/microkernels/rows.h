@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/tiles/tile.h"
+
+namespace headrace::cpu::simd {
+
+/// Past this length, a softmax of rows is as fast as one of columns with its two transposes.
+inline constexpr std::int64_t longest_softmax_column = 32;
+
+/// These work on several dense rows. The output may be the input.
+struct RowRoutines {
+  using Routine = void (*)(Extent extent, const ConstTile& input, const Tile& output);
+
+  /// The two add in different orders.
+  struct Softmax {
+    Routine of_rows;
+    Routine of_columns;
+  };
+
+  Softmax softmax;
+  Softmax log_softmax;
+
+  /// A softmax in place that stops before the division, and gives the reciprocal of each sum.
+  /// That of a row whose softmax is NaN is not finite: NaN, or infinity where Highway takes the
+  /// lowest finite number for the largest of negative infinities.
+  void (*softmax_numerators)(Extent extent, const Tile& rows, float* reciprocals);
+
+  bool (*are_finite)(Extent extent, const ConstTile& rows);
+
+  void (*normalize)(Extent extent, const ConstTile& input, const Tile& output, float epsilon,
+                    bool centered);
+};
+
+/// Those of the active instruction set.
+const RowRoutines& row_routines();
+
+}  // namespace headrace::cpu::simd

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/threads/thread_pool.h"
+#include "cpu/tiles/loop_nest.h"
+#include "cpu/tiles/tile.h"
+#include "primitives/reduce.h"
+
+namespace headrace::cpu {
+
+/// Reduces with the pointwise routines. An output's terms are dealt in turn to a fixed number of
+/// partial results, which are then folded in halves. That order is the same whether vectors run
+/// along the terms or across the outputs, so it does not depend on the sizes of the kept axes.
+class ReduceKernel {
+ public:
+  ReduceKernel(const Reduction& reduction, const Operands& operands);
+
+  void launch(const Launch& launch) const;
+
+ private:
+  /// The most outputs whose partial results fit the first-level cache.
+  std::int64_t group_size() const;
+
+  /// Reduces outputs that are neighbours along the innermost kept axis.
+  void reduce_group(std::int64_t outputs, const std::byte* input, std::byte* output) const;
+
+  /// Computes again, in float64, each mean whose sum has overflowed.
+  void mend_means(std::int64_t outputs, const std::byte* input, float* means) const;
+
+  // These take tiles with a row for each output and a column for each term.
+  void apply(TileRoutine routine, Extent extent, ConstTile first, ConstTile second,
+             Tile result) const;
+  void combine(Extent extent, const Tile& partials, const ConstTile& terms) const;
+
+  /// Partial results have the input's type, except that a mean of integers sums in 64 bits.
+  std::int64_t element_bytes_;
+  std::int64_t partial_bytes_;
+  TileRoutine to_partial_;
+  TileRoutine from_partial_;
+  TileRoutine combine_;
+
+  /// Null unless the reduction is a mean.
+  TileRoutine divide_ = nullptr;
+
+  bool is_float32_mean_ = false;
+
+  // Each holds the bits of one partial result.
+  std::uint64_t identity_ = 0;
+  std::uint64_t divisor_ = 0;
+
+  LoopNest kept_;
+  LoopNest reduced_;
+  bool runs_along_terms_;
+
+  /// Null unless terms that lie side by side must become rows of outputs.
+  CopyRoutine transpose_ = nullptr;
+
+  SharedWork outputs_;
+};
+
+}  // namespace headrace::cpu

@@ -1,0 +1,232 @@
+#include "cpu/resize/resample.h"
+
+#include <cstring>
+
+#include "cpu/tiles/tile_routines.h"
+
+namespace headrace::cpu {
+namespace {
+
+template <std::int64_t bytes>
+void select_elements(std::span<const std::int32_t> indices, const std::byte* source,
+                     std::byte* target) {
+  for (const std::int32_t index : indices) {
+    std::memcpy(target, source + index * bytes, bytes);
+    target += bytes;
+  }
+}
+
+bool skips_inputs(const ResampleAxis& axis, std::int64_t outputs) {
+  const auto jumps = [](std::int32_t from, std::int32_t to) { return to < from || to > from + 1; };
+
+  for (std::int64_t tap = 0; tap < axis.taps; ++tap) {
+    const std::span indices = std::span(axis.indices).subspan(tap * outputs, outputs);
+    if (std::ranges::adjacent_find(indices, jumps) != indices.end()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Shape position_of(std::int64_t row, Shape sizes) {
+  for (std::size_t axis = sizes.size(); axis-- > 0;) {
+    const std::int64_t size = sizes[axis];
+    sizes[axis] = row % size;
+    row /= size;
+  }
+  return sizes;
+}
+
+void advance(Shape& position, const Shape& sizes) {
+  for (std::size_t axis = sizes.size(); axis-- > 0 && ++position[axis] == sizes[axis];) {
+    position[axis] = 0;
+  }
+}
+
+}  // namespace
+
+ResampleKernel::ResampleKernel(const ResampleParameters& parameters, const Operands& operands)
+    : routines_(&simd::tap_routines()),
+      element_bytes_(static_cast<std::int64_t>(size_of(operands.output().dtype))),
+      copy_(copy_routine(element_bytes_)),
+      interpolates_(parameters.interpolates),
+      axes_(parameters.axes),
+      sizes_(operands.output().shape),
+      strides_(operands.input(0).strides) {
+  if (parameters.has_pixels && axes_[axes_.size() - 2].taps > 0) {
+    channels_ = sizes_.back();
+    axes_.pop_back();
+  }
+
+  if (!axes_.empty() && axes_.back().taps > 0) {
+    take_columns(operands.input(0).shape);
+  } else {
+    const auto joins_row = [&](std::size_t axis) {
+      return axes_[axis].taps == 0 && (sizes_[axis] == 1 || strides_[axis] == output_width_);
+    };
+    for (; !axes_.empty() && joins_row(axes_.size() - 1); axes_.pop_back()) {
+      output_width_ *= sizes_[axes_.size() - 1];
+    }
+    input_width_ = columns_.end_inside = output_width_;
+  }
+  sizes_.resize(axes_.size());
+
+  double blended_rows = 1;
+  for (const ResampleAxis& axis : axes_) {
+    blended_rows *= static_cast<double>(std::max<std::int64_t>(axis.taps, 1));
+  }
+  const double cycles =
+      30 + 0.25 * blended_rows * static_cast<double>(input_width_ * channels_) +
+      static_cast<double>(columns_.taps * output_width_ * divide_up(channels_, 8));
+  rows_ = SharedWork(operands.output().element_count() == 0 ? 0 : element_count(sizes_), cycles,
+                     operands.threads);
+}
+
+void ResampleKernel::take_columns(const Shape& input) {
+  const std::size_t axis = axes_.size() - 1;
+  columns_ = std::move(axes_[axis]);
+  axes_.pop_back();
+
+  input_width_ = input[axis];
+  output_width_ = sizes_[axis];
+  column_stride_ = input_width_ == 1 ? channels_ : strides_[axis];
+  reads_neighbours_ = column_stride_ == 1 && channels_ == 1 && element_bytes_ == float_bytes &&
+                      !skips_inputs(columns_, output_width_);
+}
+
+std::int64_t ResampleKernel::scratch_floats() const {
+  return interpolates_ && columns_.taps > 0 ? whole_lines(input_width_ * channels_) + line_floats
+                                            : 0;
+}
+
+std::size_t ResampleKernel::workspace_bytes() const {
+  return rows_.threads() * scratch_floats() * float_bytes;
+}
+
+void ResampleKernel::launch(const Launch& launch) const {
+  const std::int64_t row_bytes = output_width_ * channels_ * element_bytes_;
+
+  rows_.run([&](Range rows, int slot) {
+    Shape position = position_of(rows.first, sizes_);
+    const std::byte* last_source = nullptr;
+
+    for (std::int64_t row = rows.first; row < rows.end(); ++row, advance(position, sizes_)) {
+      std::byte* target = launch.output() + row * row_bytes;
+      const auto fill = [&](std::int64_t first, std::int64_t end) {
+        if (first < end) {
+          copy_({1, (end - first) * channels_}, {launch.input(1), 0, 0},
+                {target + first * channels_ * element_bytes_, row_bytes, element_bytes_});
+        }
+      };
+
+      if (!is_inside(position)) {
+        fill(0, output_width_);
+        last_source = nullptr;
+        continue;
+      }
+
+      if (interpolates_) {
+        interpolate_row(launch.input<float>(0), position,
+                        reinterpret_cast<float*>(launch.workspace) + slot * scratch_floats(),
+                        reinterpret_cast<float*>(target));
+      } else if (const std::byte* source = nearest_row(launch.input(0), position);
+                 source == last_source) {
+        std::memcpy(target, target - row_bytes, row_bytes);
+      } else {
+        select_row(source, target);
+        last_source = source;
+      }
+
+      fill(0, columns_.first_inside);
+      fill(columns_.end_inside, output_width_);
+    }
+  });
+}
+
+bool ResampleKernel::is_inside(const Shape& position) const {
+  for (std::size_t index = 0; index < axes_.size(); ++index) {
+    const ResampleAxis& axis = axes_[index];
+    if (axis.taps > 0 &&
+        (position[index] < axis.first_inside || position[index] >= axis.end_inside)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+const std::byte* ResampleKernel::nearest_row(const std::byte* input, const Shape& position) const {
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+    const std::int64_t index =
+        axes_[axis].taps == 0 ? position[axis] : axes_[axis].indices[position[axis]];
+    input += index * strides_[axis] * element_bytes_;
+  }
+  return input;
+}
+
+void ResampleKernel::select_row(const std::byte* source, std::byte* target) const {
+  if (columns_.taps == 0) {
+    std::memcpy(target, source, output_width_ * element_bytes_);
+  } else if (channels_ > 1 || column_stride_ != 1) {
+    const std::int64_t pixel_bytes = channels_ * element_bytes_;
+    for (const std::int32_t index : columns_.indices) {
+      std::memcpy(target, source + index * column_stride_ * element_bytes_, pixel_bytes);
+      target += pixel_bytes;
+    }
+  } else if (reads_neighbours_) {
+    routines_->repeat(columns_.indices, reinterpret_cast<const float*>(source),
+                      reinterpret_cast<float*>(target));
+  } else if (element_bytes_ == 1) {
+    select_elements<1>(columns_.indices, source, target);
+  } else if (element_bytes_ == 2) {
+    select_elements<2>(columns_.indices, source, target);
+  } else if (element_bytes_ == 4) {
+    select_elements<4>(columns_.indices, source, target);
+  } else {
+    select_elements<8>(columns_.indices, source, target);
+  }
+}
+
+void ResampleKernel::interpolate_row(const float* input, const Shape& position, float* scratch,
+                                     float* target) const {
+  float* sums = columns_.taps > 0 ? scratch : target;
+  std::fill_n(sums, input_width_ * channels_, 0.0F);
+  blend_rows(input, position, 0, 1, sums);
+
+  if (columns_.taps == 0) {
+    return;
+  }
+
+  const simd::TapTables tables{columns_.taps, output_width_, columns_.indices.data(),
+                               columns_.weights.data()};
+  if (channels_ > 1) {
+    routines_->interpolate_pixels(tables, channels_, sums, target);
+  } else if (reads_neighbours_) {
+    routines_->interpolate_neighbours(tables, sums, target);
+  } else {
+    routines_->interpolate(tables, sums, target);
+  }
+}
+
+void ResampleKernel::blend_rows(const float* input, const Shape& position, std::size_t axis,
+                                float weight, float* sums) const {
+  if (axis == axes_.size()) {
+    const std::int64_t run = column_stride_ == channels_ ? input_width_ : 1;
+    for (std::int64_t column = 0; column < input_width_; column += run) {
+      routines_->multiply_add(run * channels_, weight, input + column * column_stride_,
+                              sums + column * channels_);
+    }
+    return;
+  }
+
+  const ResampleAxis& table = axes_[axis];
+  if (table.taps == 0) {
+    blend_rows(input + position[axis] * strides_[axis], position, axis + 1, weight, sums);
+  }
+  for (std::int64_t tap = 0; tap < table.taps; ++tap) {
+    const std::int64_t entry = tap * sizes_[axis] + position[axis];
+    blend_rows(input + table.indices[entry] * strides_[axis], position, axis + 1,
+               weight * table.weights[entry], sums);
+  }
+}
+
+}  // namespace headrace::cpu

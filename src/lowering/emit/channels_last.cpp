@@ -1,0 +1,119 @@
+#include "lowering/emit/channels_last.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace headrace {
+namespace {
+
+/// Whether the channels lie side by side, and the other axes around them in their order.
+bool has_pixels(const Layout& layout) {
+  if (layout.rank() <= 2 || layout.shape[channel_axis] == 1 || layout.strides[channel_axis] != 1 ||
+      layout.is_dense()) {
+    return false;
+  }
+
+  const Layout view = channels_last(layout);
+  std::int64_t inner_stride = 0;
+  for (std::size_t axis = view.rank(); axis-- > 0;) {
+    if (view.shape[axis] > 1 &&
+        std::exchange(inner_stride, view.strides[axis]) > view.strides[axis]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Layout dense_pixels(const Layout& shape) {
+  return Layout::dense(shape.dtype, channels_last(shape).shape);
+}
+
+/// What `dense_pixels` stores, with its axes in the order of `shape`.
+Layout stored_as_pixels(const Layout& shape) {
+  Layout layout = shape;
+  layout.strides = dense_pixels(shape).strides;
+  std::rotate(layout.strides.begin() + channel_axis, layout.strides.end() - 1,
+              layout.strides.end());
+  return layout;
+}
+
+/// Inputs: the shape, then the inputs' layouts.
+void choose_like_largest(const KernelContext& context) {
+  const auto& shape = context.input<Layout>(0);
+
+  // Pixels win a tie, since they come from a convolution and tend to go on to another.
+  std::pair<std::int64_t, bool> largest{0, false};
+  for (std::size_t index = 1; index < context.input_count; ++index) {
+    const auto& input = context.input<Layout>(index);
+    largest = std::max(largest,
+                       {input.element_count(), input.rank() == shape.rank() && has_pixels(input)});
+  }
+  context.output<Layout>(0) = largest.second ? stored_as_pixels(shape) : shape;
+}
+
+std::size_t rank_of(const Layout& layout) {
+  return layout.rank();
+}
+
+Layout operand_as_pixels(const Layout& operand, const std::size_t& rank) {
+  // The rule refuses a higher rank, but perhaps only in a later stage.
+  if (operand.rank() > rank) {
+    return operand;
+  }
+
+  Shape shape;
+  shape.resize(rank - operand.rank(), 1);
+  for (const std::int64_t size : operand.shape) {
+    shape.push_back(size);
+  }
+  return channels_last(broadcast_to(operand, shape));
+}
+
+}  // namespace
+
+Handle<Layout> layout_like(Emitter& emit, Handle<Layout> shape,
+                           std::span<const TensorHandle> inputs) {
+  const auto is_dense = [](const TensorHandle& input) { return input.layout == input.shape; };
+  if (std::ranges::all_of(inputs, is_dense)) {
+    return shape;
+  }
+
+  KernelCall call{.kernel = {"layout_like", &choose_like_largest},
+                  .inputs = {shape.id},
+                  .results = {Result::of<Layout>()}};
+  for (const TensorHandle& input : inputs) {
+    call.inputs.push_back(input.layout.id);
+  }
+  return emit.graph().result<Layout>(emit.graph().emit(std::move(call)));
+}
+
+Layout channels_last(const Layout& layout) {
+  Layout view = layout;
+  if (layout.rank() > channel_axis) {
+    std::rotate(view.shape.begin() + channel_axis, view.shape.begin() + channel_axis + 1,
+                view.shape.end());
+    std::rotate(view.strides.begin() + channel_axis, view.strides.begin() + channel_axis + 1,
+                view.strides.end());
+  }
+  return view;
+}
+
+TensorHandle as_pixels(Emitter& emit, const TensorHandle& tensor) {
+  return emit.with_dense_rows({emit.apply<&dense_pixels>("dense_pixels", tensor.shape),
+                               emit.apply<&channels_last>("channels_last", tensor.layout),
+                               tensor.data});
+}
+
+TensorHandle as_pixel_operand(Emitter& emit, const TensorHandle& operand, Handle<Layout> weights) {
+  const Handle<std::size_t> rank = emit.apply<&rank_of>("rank", weights);
+  return emit.view(operand, emit.apply<&operand_as_pixels>("channels_last", operand.layout, rank));
+}
+
+TensorHandle launch_into_pixels(Emitter& emit, const TensorKernel& kernel, ValueId parameters,
+                                const std::vector<TensorHandle>& inputs, Handle<Layout> shape) {
+  const Handle<Layout> pixels = emit.apply<&dense_pixels>("dense_pixels", shape);
+  return {shape, emit.apply<&stored_as_pixels>("stored_as_pixels", shape),
+          emit.launch(kernel, parameters, inputs, {{shape, pixels}}).front().data};
+}
+
+}  // namespace headrace

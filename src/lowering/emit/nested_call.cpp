@@ -1,0 +1,129 @@
+#include "lowering/emit/nested_call.h"
+
+#include <utility>
+
+#include "base/elements.h"
+
+namespace headrace {
+namespace {
+
+NestedProgram load(const std::shared_ptr<Program>& program, const Device* const& device) {
+  return {std::make_unique<LoadedProgram>(std::move(*program), *device)};
+}
+
+Tensor box(const Layout& layout, const Buffer& buffer) {
+  return {layout.dtype, layout.shape, layout.strides, buffer.address + layout.byte_offset,
+          layout.byte_count() < buffer.owned_bytes ? nullptr : buffer.owner};
+}
+
+void own_box(const KernelContext& context) {
+  context.output<Tensor>(0) = owned(context.input<Tensor>(0));
+}
+
+void call_program(const KernelContext& context) {
+  auto& caller = context.output<Caller>(0);
+
+  for (std::size_t index = 0; index < caller.inputs().size(); ++index) {
+    caller.inputs()[index] = context.input<Tensor>(1 + index);
+  }
+  caller.call(context);
+
+  for (std::size_t index = 0; index < caller.outputs().size(); ++index) {
+    context.output<Tensor>(1 + index) = caller.take_output(index);
+  }
+}
+
+bool has_effect(const Program& program) {
+  return std::ranges::any_of(program.stage(Stage::run).details,
+                             [](const StepDetails& step) { return step.kernel.has_effect; });
+}
+
+}  // namespace
+
+Caller::Caller(const NestedProgram& program)
+    : executor_(std::make_unique<Executor>(*program.loaded, Executor::Role::nested)),
+      inputs_(program.loaded->program().inputs.size()),
+      outputs_(program.loaded->program().outputs.size()) {}
+
+void Caller::call(const KernelContext& context) {
+  try {
+    executor_->run(
+        inputs_, outputs_,
+        {.interruption = context.call->interruption, .observer = context.call->observer});
+  } catch (...) {
+    std::ranges::fill(inputs_, Tensor());
+    std::ranges::fill(outputs_, CallOutput());
+    throw;
+  }
+  std::ranges::fill(inputs_, Tensor());
+}
+
+Tensor Caller::take_output(std::size_t index) {
+  return std::exchange(outputs_[index].tensor, {});
+}
+
+Handle<NestedProgram> emit_load(Emitter& emit, Program program) {
+  return emit.apply<&load>("load_program",
+                           emit.constant(std::make_shared<Program>(std::move(program))),
+                           emit.constant(&emit.target().device));
+}
+
+Handle<Tensor> emit_box(Emitter& emit, const LoweredValue& value) {
+  if (const auto* tensor = std::get_if<TensorHandle>(&value)) {
+    const TensorHandle source = emit.bring_to(Place::host, *tensor);
+    return emit.apply<&box>("box", source.layout, source.data);
+  }
+  const auto* dynamic = std::get_if<Handle<Tensor>>(&value);
+  return dynamic == nullptr ? emit.constant(Tensor()) : *dynamic;
+}
+
+Handle<Tensor> emit_owned(Emitter& emit, const TensorHandle& tensor) {
+  return std::get<Handle<Tensor>>(
+      emit_dynamic(emit, {.kernel = {"pass_on", &own_box}}, {tensor}, 1).front());
+}
+
+KernelId emit_with_boxes(Emitter& emit, KernelCall call,
+                         const std::vector<LoweredValue>& arguments) {
+  for (const LoweredValue& argument : arguments) {
+    call.inputs.push_back(emit_box(emit, argument).id);
+  }
+
+  // A box only points into a buffer, so the kernel must be seen to use the buffer as well.
+  for (const LoweredValue& argument : arguments) {
+    if (const auto* tensor = std::get_if<TensorHandle>(&argument)) {
+      call.inputs.push_back(emit.bring_to(Place::host, *tensor).data.id);
+    }
+  }
+
+  call.earliest_stage = Stage::run;
+  return emit.graph().emit(std::move(call));
+}
+
+std::vector<LoweredValue> emit_dynamic(Emitter& emit, KernelCall call,
+                                       const std::vector<LoweredValue>& arguments,
+                                       std::size_t output_count) {
+  const std::size_t first = call.results.size();
+  call.results.resize(first + output_count, Result::of<Tensor>());
+  const KernelId kernel = emit_with_boxes(emit, std::move(call), arguments);
+
+  std::vector<LoweredValue> outputs;
+  for (std::size_t index = 0; index < output_count; ++index) {
+    outputs.emplace_back(emit.graph().result<Tensor>(kernel, first + index));
+  }
+  return outputs;
+}
+
+std::vector<LoweredValue> emit_nested_call(Emitter& emit, Program program,
+                                           const std::vector<LoweredValue>& arguments) {
+  const std::size_t output_count = program.outputs.size();
+  const Kernel kernel{"call_program", &call_program, &create_callers<1>, nullptr,
+                      has_effect(program)};
+
+  return emit_dynamic(emit,
+                      {.kernel = kernel,
+                       .inputs = {emit_load(emit, std::move(program)).id},
+                       .results = {Result::of<Caller>()}},
+                      arguments, output_count);
+}
+
+}  // namespace headrace

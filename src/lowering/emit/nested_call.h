@@ -1,0 +1,74 @@
+#pragma once
+
+#include "lowering/emit/emitter.h"
+#include "runtime/executor.h"
+
+// A nested program has a plan cache and an arena of its own, and is planned only when it is
+// entered. A branch, a loop's body and whatever follows a data-dependent shape are all this.
+
+namespace headrace {
+
+struct NestedProgram {
+  std::unique_ptr<LoadedProgram> loaded;
+
+  std::size_t held_bytes() const { return loaded->frame().held_bytes(); }
+};
+
+/// Emits the kernel that runs its load stage.
+Handle<NestedProgram> emit_load(Emitter& emit, Program program);
+
+/// What one executor of the outer program needs to call a nested one.
+class Caller {
+ public:
+  Caller() = default;
+  explicit Caller(const NestedProgram& program);
+
+  std::span<Tensor> inputs() { return inputs_; }
+
+  /// Before a call, a tensor here is a buffer for that output. After it, each is a result.
+  std::span<CallOutput> outputs() { return outputs_; }
+
+  /// Runs as a part of the kernel's own call. Lets go of the inputs, and if it fails, of the
+  /// outputs too.
+  void call(const KernelContext& context);
+
+  Tensor take_output(std::size_t index);
+
+ private:
+  std::unique_ptr<Executor> executor_;
+  std::vector<Tensor> inputs_;
+  std::vector<CallOutput> outputs_;
+};
+
+/// The creator of a kernel whose first `Count` inputs are `NestedProgram`s, and whose first `Count`
+/// outputs are their `Caller`s.
+template <std::size_t Count>
+void create_callers(const KernelContext& context) {
+  for (std::size_t index = 0; index < Count; ++index) {
+    context.output<Caller>(index) = Caller(context.input<NestedProgram>(index));
+  }
+}
+
+/// The value as a `Tensor` on the host, which has no owner if it lies in the arena or in the
+/// caller's memory, or is a part that should not keep the whole alive. A value that is left out is
+/// no tensor.
+Handle<Tensor> emit_box(Emitter& emit, const LoweredValue& value);
+
+/// The same as a `Tensor` that owns its memory, which is a copy only if the box has no owner.
+Handle<Tensor> emit_owned(Emitter& emit, const TensorHandle& tensor);
+
+/// Emits a kernel of the run stage. After the inputs that `call` has, it gets a `Tensor` for each
+/// argument, and then inputs that it ignores. After the results that `call` has, it makes
+/// `output_count` `Tensor`s, which are returned. They must not borrow from the arguments.
+std::vector<LoweredValue> emit_dynamic(Emitter& emit, KernelCall call,
+                                       const std::vector<LoweredValue>& arguments,
+                                       std::size_t output_count);
+
+/// The same with no `Tensor`s for results.
+KernelId emit_with_boxes(Emitter& emit, KernelCall call,
+                         const std::vector<LoweredValue>& arguments);
+
+std::vector<LoweredValue> emit_nested_call(Emitter& emit, Program program,
+                                           const std::vector<LoweredValue>& arguments);
+
+}  // namespace headrace

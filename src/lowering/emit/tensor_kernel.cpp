@@ -1,0 +1,135 @@
+#include "lowering/emit/tensor_kernel.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/memory_budget.h"
+#include "runtime/program/value_type.h"
+
+namespace headrace::detail {
+namespace {
+
+/// Finds the operands among the arguments of `TensorKernel::launch`.
+class LaunchArguments {
+ public:
+  LaunchArguments(const KernelContext& context, bool has_workspace)
+      : context_(context),
+        output_count_(context.output_count - (has_workspace ? 1 : 0)),
+        input_count_((context.input_count - 1 - output_count_) / 2) {}
+
+  std::size_t input_count() const { return input_count_; }
+
+  std::size_t output_count() const { return output_count_; }
+
+  const Layout& input_layout(std::size_t index) const {
+    return context_.input<Layout>(1 + 2 * index);
+  }
+
+  const Buffer& input_buffer(std::size_t index) const {
+    return context_.input<Buffer>(2 + 2 * index);
+  }
+
+  const Layout& output_layout(std::size_t index) const {
+    return context_.input<Layout>(1 + 2 * input_count_ + index);
+  }
+
+ private:
+  const KernelContext& context_;
+  std::size_t output_count_;
+  std::size_t input_count_;
+};
+
+/// Generous, since attention reads masks and shared heads as very large views.
+constexpr std::int64_t repeated_elements_per_byte = 64;
+
+/// An empty tensor takes no memory, and a view that repeats elements takes little. So nothing else
+/// bounds their sizes, and with them a kernel's loops and tables.
+void bound_sizes(const Layout& layout) {
+  const std::int64_t count = layout.element_count();
+
+  if (count == 0) {
+    std::int64_t count_without_zeros = 1;
+    for (const std::int64_t size : layout.shape) {
+      count_without_zeros *= std::max<std::int64_t>(size, 1);
+    }
+    MemoryBudget::require_room(count_without_zeros, 1);
+  } else if (count > layout.spanned_elements()) {
+    MemoryBudget::require_room(count / repeated_elements_per_byte, 1);
+  }
+}
+
+}  // namespace
+
+Operands gather_operands(const KernelContext& context, std::vector<const Layout*>& storage) {
+  storage.reserve(context.input_count);
+  for (std::size_t index = 2; index < context.input_count; ++index) {
+    storage.push_back(&context.input<Layout>(index));
+    bound_sizes(*storage.back());
+  }
+
+  const auto& setup = context.input<TensorKernelSetup>(1);
+  const std::span layouts(storage);
+  return {layouts.first(setup.input_count), layouts.subspan(setup.input_count), setup.threads,
+          setup.allows_tf32 != 0, setup.device};
+}
+
+Launch gather_launch(const KernelContext& context, bool has_workspace) {
+  const LaunchArguments arguments(context, has_workspace);
+  const std::span inputs(context.addresses, arguments.input_count());
+  const std::span outputs(context.addresses + inputs.size(), arguments.output_count());
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    inputs[index] =
+        arguments.input_buffer(index).address + arguments.input_layout(index).byte_offset;
+  }
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index] =
+        context.output<Buffer>(index).address + arguments.output_layout(index).byte_offset;
+  }
+
+  return {inputs, outputs, has_workspace ? context.output<Buffer>(outputs.size()).address : nullptr,
+          context.stream};
+}
+
+std::string trace_launch(const KernelContext& context, bool has_workspace) {
+  const LaunchArguments arguments(context, has_workspace);
+
+  std::vector<std::string> inputs;
+  for (std::size_t index = 0; index < arguments.input_count(); ++index) {
+    inputs.push_back(to_string(arguments.input_layout(index)));
+  }
+
+  std::vector<std::string> outputs;
+  for (std::size_t index = 0; index < arguments.output_count(); ++index) {
+    outputs.push_back(to_string(arguments.output_layout(index)));
+  }
+  return fmt::format("{} -> {}", fmt::join(inputs, ", "), fmt::join(outputs, ", "));
+}
+
+Cost cost_of_launch(const KernelContext& context, bool has_workspace) {
+  const LaunchArguments arguments(context, has_workspace);
+  const Launch launch = gather_launch(context, has_workspace);
+
+  std::vector<const Layout*> inputs;
+  for (std::size_t index = 0; index < arguments.input_count(); ++index) {
+    inputs.push_back(&arguments.input_layout(index));
+  }
+
+  std::vector<const Layout*> outputs;
+  for (std::size_t index = 0; index < arguments.output_count(); ++index) {
+    outputs.push_back(&arguments.output_layout(index));
+  }
+  Cost cost = context.input<PreparedKernel>(0).cost({inputs, outputs});
+
+  // What the plan has put into the output already is neither read nor written.
+  for (std::size_t index = 0; index < inputs.size() && !outputs.empty(); ++index) {
+    const std::byte* address = launch.input(index);
+    if (address >= launch.output() && address < launch.output() + outputs[0]->byte_count()) {
+      cost.bytes = std::max(0.0, cost.bytes - 2 * distinct_bytes(*inputs[index]));
+    }
+  }
+  return cost;
+}
+
+}  // namespace headrace::detail

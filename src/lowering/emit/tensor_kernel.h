@@ -1,0 +1,108 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "primitives/primitive.h"
+#include "runtime/device/device.h"
+#include "runtime/program/kernel.h"
+
+namespace headrace {
+
+/// A class with the two phases that `primitives/primitive.h` describes, as a pair of kernels.
+struct TensorKernel {
+  /// Inputs: the parameters, a `TensorKernelSetup`, then the layouts of the inputs and outputs.
+  /// Outputs: a `PreparedKernel`, then the workspace's layout if there is one.
+  Kernel prepare;
+
+  /// Inputs: the `PreparedKernel`, each input's layout and buffer, then each output's layout.
+  /// Outputs: each output's buffer, then the workspace if there is one.
+  Kernel launch;
+
+  /// Optional. From the first output's dense layout to its stored one.
+  Kernel store;
+
+  bool has_workspace = false;
+  CostRule cost = &cost_of_pass;
+
+  /// Where it runs, and so where it wants its operands.
+  Place place = Place::host;
+};
+
+struct TensorKernelSetup {
+  int threads = 1;
+  int input_count = 0;
+  CostRule cost = &cost_of_pass;
+
+  /// As in `Operands`. It is this wide to leave no padding, since equal bytes merge constants.
+  std::int64_t allows_tf32 = 0;
+
+  const Device* device = nullptr;
+};
+
+struct PreparedKernel {
+  std::shared_ptr<const void> object;
+  std::size_t object_bytes = 0;
+  CostRule cost = &cost_of_pass;
+
+  std::size_t held_bytes() const { return object_bytes; }
+};
+
+namespace detail {
+
+Operands gather_operands(const KernelContext& context, std::vector<const Layout*>& storage);
+Launch gather_launch(const KernelContext& context, bool has_workspace);
+std::string trace_launch(const KernelContext& context, bool has_workspace);
+Cost cost_of_launch(const KernelContext& context, bool has_workspace);
+
+template <class Class>
+concept HasWorkspace = requires(const Class& kernel) {
+  kernel.workspace_bytes();
+};
+
+template <class Class, class Parameters>
+void prepare(const KernelContext& context) {
+  std::vector<const Layout*> layouts;
+  auto kernel = std::make_shared<const Class>(context.input<Parameters>(0),
+                                              gather_operands(context, layouts));
+
+  if constexpr (HasWorkspace<Class>) {
+    const auto bytes = static_cast<std::int64_t>(kernel->workspace_bytes());
+    context.output<Layout>(1) = Layout::dense(DataType::uint8, {bytes});
+  }
+  context.output<PreparedKernel>(0) = {std::move(kernel), sizeof(Class),
+                                       context.input<TensorKernelSetup>(1).cost};
+}
+
+template <class Class>
+void launch(const KernelContext& context) {
+  const auto* kernel = static_cast<const Class*>(context.input<PreparedKernel>(0).object.get());
+  kernel->launch(gather_launch(context, HasWorkspace<Class>));
+}
+
+}  // namespace detail
+
+template <class Class, class Parameters>
+TensorKernel make_tensor_kernel(std::string_view name) {
+  TensorKernel kernel{
+      .prepare = {"prepare", &detail::prepare<Class, Parameters>},
+      .launch = {name, &detail::launch<Class>},
+      .has_workspace = detail::HasWorkspace<Class>,
+  };
+
+  kernel.launch.trace = [](const KernelContext& context) {
+    return detail::trace_launch(context, detail::HasWorkspace<Class>);
+  };
+  kernel.launch.cost = [](const KernelContext& context) {
+    return detail::cost_of_launch(context, detail::HasWorkspace<Class>);
+  };
+
+  if constexpr (requires { Class::stored_layout(Layout()); }) {
+    kernel.store = {"stored_layout", [](const KernelContext& context) {
+                      context.output<Layout>(0) = Class::stored_layout(context.input<Layout>(0));
+                    }};
+  }
+  return kernel;
+}
+
+}  // namespace headrace

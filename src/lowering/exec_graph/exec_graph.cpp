@@ -1,0 +1,156 @@
+#include "lowering/exec_graph/exec_graph.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace headrace {
+namespace {
+
+/// A kernel without an effect is a function of its inputs, so two such calls give the same results.
+/// That is how the layers of a network come to share their shape kernels.
+bool are_equal(const KernelCall& left, const KernelCall& right) {
+  const auto are_alike = [](const Result& first, const Result& second) {
+    return first.size == second.size && first.place == second.place;
+  };
+
+  return left.kernel.run == right.kernel.run && left.kernel.name == right.kernel.name &&
+         left.inputs == right.inputs && left.after == right.after &&
+         std::ranges::equal(left.results, right.results, are_alike);
+}
+
+std::uint64_t hash_of(const KernelCall& call, Stage stage, std::uint8_t lane) {
+  std::uint64_t hash = std::hash<std::string_view>()(call.kernel.name);
+  hash = mix_hash(hash, reinterpret_cast<std::uintptr_t>(call.kernel.run));
+  hash = mix_hash(mix_hash(hash, index_of(stage)), lane);
+
+  for (const Result& result : call.results) {
+    hash = mix_hash(hash, result.size.value_or(Handle<Layout>()).id);
+    hash = mix_hash(hash, index_of(result.place));
+  }
+  hash = std::accumulate(call.inputs.begin(), call.inputs.end(), hash, mix_hash);
+  return std::accumulate(call.after.begin(), call.after.end(), hash, mix_hash);
+}
+
+}  // namespace
+
+ValueId ExecGraph::add_value(Value value) {
+  values_.push_back(std::move(value));
+  return static_cast<ValueId>(values_.size() - 1);
+}
+
+Stage ExecGraph::infer_stage(const KernelCall& call) const {
+  Stage stage = call.kernel.has_effect ? Stage::run : call.earliest_stage;
+
+  for (const ValueId input : call.inputs) {
+    stage = std::max(stage, stage_of(input));
+  }
+  for (const Result& result : call.results) {
+    stage = result.size ? std::max(stage, stage_of(result.size->id)) : stage;
+  }
+  for (const KernelId predecessor : call.after) {
+    stage = std::max(stage, nodes_[predecessor].stage);
+  }
+  return stage;
+}
+
+ScopeId ExecGraph::infer_scope(const KernelCall& call) const {
+  // The scopes that one kernel sees lie within each other, and an inner one is added later.
+  ScopeId scope = 0;
+
+  for (const ValueId input : call.inputs) {
+    scope = std::max(scope, scope_of(input));
+  }
+  for (const Result& result : call.results) {
+    scope = result.size ? std::max(scope, scope_of(result.size->id)) : scope;
+  }
+  return scope;
+}
+
+ScopeId ExecGraph::add_body(ScopeId outer, const ValueType& slice) {
+  const auto scope = static_cast<ScopeId>(bodies_.size());
+  bodies_.push_back({.depth = bodies_[outer].depth + 1,
+                     .slice = add_value({.type = &slice, .stage = Stage::shape, .scope = scope})});
+  return scope;
+}
+
+Handle<Buffer> ExecGraph::add_body_input(ScopeId scope) {
+  const ValueId value =
+      add_value({.type = &value_type_of<Buffer>, .stage = Stage::run, .scope = scope});
+  return bodies_[scope].inputs.emplace_back(Handle<Buffer>{value});
+}
+
+KernelId ExecGraph::emit(KernelCall call) {
+  if (call.kernel.has_effect && origin_ != nullptr && origin_->is_shadow) {
+    call.kernel.has_effect = false;
+    call.earliest_stage = Stage::run;
+    call.is_distinct = true;
+  }
+
+  const Stage stage = infer_stage(call);
+  const ScopeId scope = infer_scope(call);
+  const std::uint8_t lane = stage == Stage::run && scope == 0 ? call.lane.value_or(lane_) : 0;
+  const auto id = static_cast<KernelId>(nodes_.size());
+
+  // What holds for the whole tensors needs no check in their slices.
+  call.is_check = call.is_check && scope == 0;
+
+  if (!call.kernel.has_effect && !call.is_distinct) {
+    const KernelId first = first_by_hash_.try_emplace(hash_of(call, stage, lane), id).first;
+
+    if (first != id && nodes_[first].stage == stage && nodes_[first].lane == lane &&
+        are_equal(nodes_[first].call, call)) {
+      nodes_[first].call.is_check |= call.is_check;
+      return first;
+    }
+  }
+
+  // Its lists, its values, and what scheduling keeps for it take about as much again.
+  reservation_.add(2 * sizeof(Node) + call.inputs.size() * sizeof(ValueId));
+
+  std::vector<ValueId> outputs;
+  outputs.reserve(call.results.size());
+  for (const Result& result : call.results) {
+    outputs.push_back(add_value({.type = result.type,
+                                 .stage = stage,
+                                 .scope = scope,
+                                 .place = result.place,
+                                 .producer = id}));
+  }
+
+  nodes_.push_back({std::move(call), stage, scope, lane, std::move(outputs), origin_});
+  return id;
+}
+
+void ExecGraph::release(const Kernel& kernel, ValueId value) {
+  // A kernel that was merged with an equal one is released once.
+  const bool is_new = std::ranges::none_of(releases_, [&](const Release& release) {
+    return release.value == value && release.kernel.run == kernel.run;
+  });
+
+  if (is_new) {
+    releases_.push_back({kernel, value});
+  }
+}
+
+const ExecGraph::Input& ExecGraph::add_input(bool is_key, bool is_scalar, Place place) {
+  const Stage data_stage = is_key ? Stage::shape : Stage::run;
+
+  return inputs_.emplace_back(Input{
+      .layout = {add_value({.type = &value_type_of<Layout>, .stage = Stage::shape})},
+      .data = {add_value({.type = &value_type_of<Buffer>, .stage = data_stage, .place = place})},
+      .is_scalar = is_scalar,
+  });
+}
+
+Handle<Tensor> ExecGraph::add_dynamic_input() {
+  const Handle<Tensor> whole{add_value({.type = &value_type_of<Tensor>, .stage = Stage::run})};
+  inputs_.push_back({.whole = whole});
+  return whole;
+}
+
+void ExecGraph::add_output(std::string name, ValueId value,
+                           std::optional<std::size_t> extended_input) {
+  outputs_.push_back({std::move(name), value, extended_input});
+}
+
+}  // namespace headrace

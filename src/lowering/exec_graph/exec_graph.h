@@ -1,0 +1,309 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/flat_map.h"
+#include "base/layout.h"
+#include "base/memory_budget.h"
+#include "headrace/tensor.h"
+#include "runtime/device/device.h"
+#include "runtime/program/kernel.h"
+#include "runtime/program/step_origin.h"
+#include "runtime/program/value_type.h"
+
+namespace headrace {
+
+using ValueId = std::uint32_t;
+using KernelId = std::uint32_t;
+
+/// 0 is the program itself, and any other the body of a sliced region.
+using ScopeId = std::uint32_t;
+
+/// A value's bytes, for use in keys. Padding can only make two equal values look different.
+template <class T>
+std::string bytes_of(const T& value) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): of a pointer, its own bytes are meant
+  return {reinterpret_cast<const char*>(&value), std::is_empty_v<T> ? 0 : sizeof(T)};
+}
+
+/// Stands for a `T` that will exist when the program runs.
+template <class T>
+struct Handle {
+  using Type = T;
+
+  ValueId id = std::numeric_limits<ValueId>::max();
+
+  friend bool operator==(Handle, Handle) = default;
+};
+
+/// Stands for a tensor. Shape and data are separate values, so they can be of different stages.
+struct TensorHandle {
+  /// The type and the logical shape, as a dense layout.
+  Handle<Layout> shape;
+
+  /// How it is stored: other strides for a view, and another shape too for a packed form.
+  Handle<Layout> layout;
+
+  Handle<Buffer> data;
+};
+
+/// A value of the graph, lowered: left out, planned, or *dynamic*. A dynamic value is a `Tensor`
+/// that a kernel of the run stage makes, and may be a sequence or absent. Only a nested program can
+/// plan with its shape.
+using LoweredValue = std::variant<std::monostate, TensorHandle, Handle<Tensor>>;
+
+/// One result of a kernel.
+struct Result {
+  const ValueType* type = nullptr;
+
+  /// For a buffer that is provided to the kernel to fill: the layout that gives its size.
+  std::optional<Handle<Layout>> size{};
+  Place place = Place::host;
+
+  template <class T>
+  static Result of() {
+    return {&value_type_of<T>};
+  }
+
+  static Result buffer(Handle<Layout> size, Place place = Place::host) {
+    return {&value_type_of<Buffer>, size, place};
+  }
+};
+
+/// A kernel applied to values.
+struct KernelCall {
+  /// The call is a copy that a plan may skip, by giving its result the address of `source`.
+  struct View {
+    Handle<Buffer> source;
+    Handle<bool> is_view;
+
+    /// The call then still has to write what follows the source.
+    bool is_extended = false;
+  };
+
+  /// The call copies `source` to `place` in its first result, unless a plan puts it there already.
+  struct Move {
+    TensorHandle source;
+    Handle<Layout> place;
+  };
+
+  Kernel kernel;
+  std::vector<ValueId> inputs{};
+  std::vector<Result> results{};
+
+  /// Kernels that must run first, although it reads nothing of theirs.
+  std::vector<KernelId> after{};
+
+  /// It runs in this stage or in the latest of its inputs', whichever comes later.
+  Stage earliest_stage = Stage::load;
+
+  /// By default, the one that the graph was last set to.
+  std::optional<std::uint8_t> lane{};
+
+  /// A check is there for the error that it may throw, so it stays when nothing reads its results.
+  bool is_check = false;
+
+  /// Whether it stays apart from an equal call.
+  bool is_distinct = false;
+
+  std::optional<View> view{};
+  std::vector<Move> moves{};
+
+  /// For the call that runs a region's slices.
+  std::optional<ScopeId> body{};
+
+  /// The call is never run. Its inputs are a buffer of the plain path, the same tensor's buffer
+  /// from the slices, and whether there are slices. Its result has the address of the one in use.
+  bool is_choice = false;
+};
+
+/// Kernels and the values between them. A kernel's stage and scope are inferred, and an equal
+/// kernel found, as it is added. So what a body does to whole tensors, such as packing weights,
+/// lands outside it and merges with what the plain path does.
+class ExecGraph {
+ public:
+  struct Value {
+    const ValueType* type = nullptr;
+    Stage stage = Stage::load;
+    ScopeId scope = 0;
+
+    /// For a buffer.
+    Place place = Place::host;
+
+    /// Constants and the program's inputs have none.
+    std::optional<KernelId> producer{};
+
+    /// For a constant: moves it into its slot.
+    std::function<void(void* place)> hand_over{};
+  };
+
+  struct Node {
+    KernelCall call;
+    Stage stage = Stage::load;
+    ScopeId scope = 0;
+
+    /// Only the program's own run stage has more than one.
+    std::uint8_t lane = 0;
+
+    std::vector<ValueId> outputs;
+    std::shared_ptr<const StepOrigin> origin;
+  };
+
+  struct Release {
+    Kernel kernel;
+    ValueId value = 0;
+  };
+
+  struct Input {
+    Handle<Layout> layout;
+    Handle<Buffer> data;
+    bool is_scalar = false;
+
+    /// For a dynamic input, in place of the rest.
+    std::optional<Handle<Tensor>> whole{};
+  };
+
+  struct Output {
+    std::string name{};
+
+    /// A `Buffer` that a kernel of the run stage fills, or a `Tensor` that one makes.
+    ValueId value = 0;
+
+    /// If the buffer is that of an input, which the caller has left room in: which one.
+    std::optional<std::size_t> extended_input{};
+  };
+
+  struct Body {
+    /// A node of the graph, with the layouts that it has here.
+    struct Member {
+      std::string name;
+      std::vector<Handle<Layout>> inputs;
+      std::vector<Handle<Layout>> outputs;
+    };
+
+    std::size_t depth = 0;
+
+    /// The `Slice` that it is given, and the threads that this allows.
+    ValueId slice = 0;
+    Handle<int> threads{};
+
+    /// The parts of the tensors that are cut.
+    std::vector<Handle<Buffer>> inputs{};
+    std::vector<Handle<Buffer>> outputs{};
+
+    /// For reports, as in `SliceRegion`.
+    std::string_view kind{};
+    std::vector<Member> members{};
+  };
+
+  /// Constants of a plain type are one value if their bytes are equal.
+  template <class T>
+  Handle<T> constant(T value) {
+    const auto add = [&] {
+      return Handle<T>{add_value(
+          {.type = &value_type_of<T>, .hand_over = [held = std::move(value)](void* place) mutable {
+             *static_cast<T*>(place) = std::move(held);
+           }})};
+    };
+
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      return once<T>(bytes_of(value), add);
+    } else {
+      return add();
+    }
+  }
+
+  /// The `T` that `make` gave the first time that this key was asked for.
+  template <class T, class Make>
+  Handle<T> once(const std::string& key, const Make& make) {
+    if (const ValueId* found = made_once_[&value_type_of<T>].find(key)) {
+      return {*found};
+    }
+
+    const ValueId made = make().id;
+    return {made_once_[&value_type_of<T>].try_emplace(key, made).first};
+  }
+
+  KernelId emit(KernelCall call);
+
+  /// The stage that `call` would be in.
+  Stage infer_stage(const KernelCall& call) const;
+
+  /// The deepest of its inputs' scopes.
+  ScopeId infer_scope(const KernelCall& call) const;
+
+  /// A body within `outer`, whose `slice` is a value of that type.
+  ScopeId add_body(ScopeId outer, const ValueType& slice);
+
+  Handle<Buffer> add_body_input(ScopeId scope);
+
+  Body& body(ScopeId scope) { return bodies_[scope]; }
+
+  const Body& body(ScopeId scope) const { return bodies_[scope]; }
+
+  std::size_t scope_count() const { return bodies_.size(); }
+
+  template <class T>
+  Handle<T> result(KernelId kernel, std::size_t index = 0) const {
+    return {nodes_[kernel].outputs[index]};
+  }
+
+  /// Has `kernel` called on a kernel's result when that result's stage ends: at unload, when the
+  /// plan is dropped, or at the end of the call, also one that failed. It must not throw.
+  void release(const Kernel& kernel, ValueId value);
+
+  /// The data of a key input is a value of the shape stage.
+  const Input& add_input(bool is_key, bool is_scalar, Place place = Place::host);
+
+  Handle<Tensor> add_dynamic_input();
+
+  void add_output(std::string name, ValueId value, std::optional<std::size_t> extended_input = {});
+
+  /// Names the node that the next kernels come from.
+  void set_origin(std::shared_ptr<const StepOrigin> origin) { origin_ = std::move(origin); }
+
+  void set_lane(std::uint8_t lane) { lane_ = lane; }
+
+  Stage stage_of(ValueId value) const { return values_[value].stage; }
+
+  ScopeId scope_of(ValueId value) const { return values_[value].scope; }
+
+  Place place_of(Handle<Buffer> data) const { return values_[data.id].place; }
+
+  std::vector<Value>& values() { return values_; }
+
+  const std::vector<Value>& values() const { return values_; }
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+
+  const std::vector<Release>& releases() const { return releases_; }
+
+  const std::vector<Input>& inputs() const { return inputs_; }
+
+  const std::vector<Output>& outputs() const { return outputs_; }
+
+ private:
+  ValueId add_value(Value value);
+
+  std::vector<Value> values_;
+  std::vector<Node> nodes_;
+  std::vector<Release> releases_;
+  std::vector<Input> inputs_;
+  std::vector<Output> outputs_;
+
+  /// The first stands for the program, and is empty.
+  std::vector<Body> bodies_ = std::vector<Body>(1);
+
+  std::shared_ptr<const StepOrigin> origin_;
+  std::uint8_t lane_ = 0;
+  FlatMap<std::uint64_t, KernelId> first_by_hash_;
+  FlatMap<const ValueType*, FlatMap<std::string, ValueId>> made_once_;
+  MemoryBudget::Reservation reservation_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,74 @@
+#include "lowering/exec_graph/lifetimes.h"
+
+#include <algorithm>
+#include <set>
+
+namespace headrace {
+namespace {
+
+/// Its outputs, and what reports read.
+std::vector<ValueId> results_of(const ExecGraph::Body& body) {
+  std::vector<ValueId> values;
+  std::ranges::transform(body.outputs, std::back_inserter(values), &Handle<Buffer>::id);
+
+  for (const ExecGraph::Body::Member& member : body.members) {
+    std::ranges::transform(member.inputs, std::back_inserter(values), &Handle<Layout>::id);
+    std::ranges::transform(member.outputs, std::back_inserter(values), &Handle<Layout>::id);
+  }
+  return values;
+}
+
+}  // namespace
+
+std::vector<ValueId> find_outer_reads(const ExecGraph& graph, ScopeId scope) {
+  std::set<ValueId> seen;
+  std::vector<ValueId> pending = results_of(graph.body(scope));
+  std::vector<ValueId> reads;
+
+  while (!pending.empty()) {
+    const ValueId id = pending.back();
+    pending.pop_back();
+
+    const ExecGraph::Value& value = graph.values()[id];
+    if (value.stage != Stage::run || !seen.insert(id).second) {
+      continue;
+    }
+
+    if (value.scope != scope) {
+      reads.push_back(id);
+    } else if (value.producer) {
+      const std::vector<ValueId>& inputs = graph.nodes()[*value.producer].call.inputs;
+      pending.insert(pending.end(), inputs.begin(), inputs.end());
+    }
+  }
+  return reads;
+}
+
+std::vector<bool> find_live_kernels(const ExecGraph& graph) {
+  std::vector<bool> is_live(graph.nodes().size());
+
+  const auto keep = [&](ValueId value) {
+    if (const std::optional<KernelId> producer = graph.values()[value].producer) {
+      is_live[*producer] = true;
+    }
+  };
+
+  for (const ExecGraph::Output& output : graph.outputs()) {
+    keep(output.value);
+  }
+
+  for (std::size_t id = is_live.size(); id-- > 0;) {
+    const ExecGraph::Node& node = graph.nodes()[id];
+
+    if (is_live[id] || node.call.is_check || node.call.kernel.has_effect) {
+      is_live[id] = true;
+      for_each_predecessor(graph, node, [&](KernelId predecessor) { is_live[predecessor] = true; });
+      if (node.call.body) {
+        std::ranges::for_each(results_of(graph.body(*node.call.body)), keep);
+      }
+    }
+  }
+  return is_live;
+}
+
+}  // namespace headrace

@@ -1,0 +1,18 @@
+#pragma once
+
+namespace headrace {
+
+/// The extensions of x86-64 that Highway's targets do not imply. Other processors have none.
+struct Extensions {
+  bool avx_vnni = false;
+  bool avx512_vnni = false;
+  bool avx512_bfloat16 = false;
+  bool amx_bfloat16 = false;
+};
+
+const Extensions& extensions();
+
+/// Asks the system to let the process use AMX's tile registers, and returns whether it may.
+bool request_tile_registers();
+
+}  // namespace headrace

@@ -1,0 +1,168 @@
+#include "ops/neural/attention.h"
+
+#include <cmath>
+
+#include "ops/math/matmul.h"
+#include "ops/neural/softmax.h"
+#include "rewrite/fusions/repeated_heads.h"
+#include "rewrite/matching/formula.h"
+#include "rewrite/matching/match.h"
+#include "rewrite/matching/rewrites.h"
+
+// Finds MatMul -> any pointwise program -> Softmax -> MatMul. Scales and masks of every kind are
+// just that program, so there is no list of mask patterns to keep up.
+
+namespace headrace {
+namespace {
+
+bool is_private_product(const Value* value, const Node& user) {
+  return value->producer != nullptr && MatMul::is_plain_product(*value->producer) &&
+         value->is_used_only_by(user);
+}
+
+/// Whether the value's size grows with the product of two lengths.
+bool is_quadratic(const Value* value) {
+  const std::optional<Dims>& shape = value->facts.shape;
+  return shape && shape->size() >= 2 && !shape->back().is_number() &&
+         !(*shape)[shape->size() - 2].is_number();
+}
+
+/// A mask that is made from vectors, such as a causal one from two ranges, is computed by tile,
+/// even if every layer then does so again.
+bool is_made_from_vectors(const Value* value, int depth = 4) {
+  const Node* producer = value->producer;
+  if (!is_quadratic(value) || depth == 0 || producer == nullptr ||
+      producer->as<Pointwise>() == nullptr) {
+    return false;
+  }
+
+  return std::ranges::all_of(producer->inputs, [&](const Value* input) {
+    return !is_quadratic(input) || is_made_from_vectors(input, depth - 1);
+  });
+}
+
+Formula::Compiled compile_with_masks(Formula formula, Value* product) {
+  Formula::Compiled compiled = formula.compile(product).value();
+
+  while (true) {
+    const auto mask = std::ranges::find_if(
+        compiled.inputs, [](const Value* input) { return is_made_from_vectors(input); });
+    if (mask == compiled.inputs.end()) {
+      return compiled;
+    }
+
+    formula.absorb_producer(*mask);
+    std::optional<Formula::Compiled> larger = formula.compile(product);
+    if (!larger) {
+      return compiled;
+    }
+    compiled = std::move(*larger);
+  }
+}
+
+/// Takes a constant factor off the query or the key, and puts it on `scale`.
+Value* without_factor(Value* operand, double& scale) {
+  const std::optional<ValueAndNumber> product = with_number(operand, Function::multiply);
+  if (!product || !same_shape(product->value, operand) ||
+      !std::isnormal(static_cast<float>(scale * product->number))) {
+    return operand;
+  }
+
+  scale *= product->number;
+  return product->value;
+}
+
+/// The product of queries and keys behind the softmax's input, or null.
+Value* find_product(Value* scores, const Node& softmax) {
+  if (is_private_product(scores, softmax)) {
+    return scores;
+  }
+
+  const Node* program = scores->producer;
+  if (program == nullptr || program->as<Pointwise>() == nullptr ||
+      !scores->is_used_only_by(softmax)) {
+    return nullptr;
+  }
+
+  const auto found = std::ranges::find_if(
+      program->inputs, [&](const Value* input) { return is_private_product(input, *program); });
+  return found == program->inputs.end() ? nullptr : *found;
+}
+
+/// If `value` is `select(is_nan(weights), 0, weights)`, that is `weights`. Else it is null.
+Value* find_guarded_weights(const Value* value) {
+  const Node* node = value->producer;
+  const auto* pointwise = node == nullptr ? nullptr : node->as<Pointwise>();
+  if (pointwise == nullptr || pointwise->program().instruction_count != 2 ||
+      node->inputs.size() != 2) {
+    return nullptr;
+  }
+
+  const Instruction& test = pointwise->program().instructions()[0];
+  const Instruction& choice = pointwise->program().instructions()[1];
+  const auto [condition, if_true, if_false] = choice.operands;
+
+  // The inputs are registers 0 and 1, and the test is register 2.
+  const bool is_guard = test.function == Function::is_nan && choice.function == Function::select &&
+                        condition == 2 && if_false == test.operands[0] &&
+                        number_of(node->inputs[if_true]) == 0 &&
+                        same_shape(node->inputs[if_false], value);
+  return is_guard ? node->inputs[if_false] : nullptr;
+}
+
+/// Whether the value goes to that one input of a node, and nowhere else.
+bool has_one_reader(const Value* value) {
+  return value->users.size() == 1 && !value->is_output;
+}
+
+/// If the key and the value both have repeated heads, adds their sources to the inputs.
+std::optional<FusedAttention::Groups> add_group_sources(std::vector<Value*>& inputs) {
+  const std::optional<RepeatedHeads> key = find_repeated_heads(inputs[1]);
+  const std::optional<RepeatedHeads> value = find_repeated_heads(inputs[2]);
+  if (!key || !value) {
+    return std::nullopt;
+  }
+
+  inputs.insert(inputs.end(), {key->expanded, value->expanded});
+  return FusedAttention::Groups{key->is_transposed, value->is_transposed};
+}
+
+}  // namespace
+
+void fuse_attention(Graph& graph, Node& node) {
+  if (!MatMul::is_plain_product(node)) {
+    return;
+  }
+
+  const Value* guarded = find_guarded_weights(node.inputs[0]);
+  const Value* weights = guarded == nullptr ? node.inputs[0] : guarded;
+  const auto* softmax = weights->producer == nullptr ? nullptr : weights->producer->as<Softmax>();
+  if (softmax == nullptr || !softmax->is_plain_over_last_axis(weights->facts.shape->size()) ||
+      !has_one_reader(weights) || !has_one_reader(node.inputs[0])) {
+    return;
+  }
+
+  Value* scores = weights->producer->inputs[0];
+  Value* product = find_product(scores, *weights->producer);
+  if (product == nullptr) {
+    return;
+  }
+
+  Formula formula = product == scores ? Formula(product) : Formula(*scores->producer);
+  double scale = formula.extract_factor(product);
+  const Formula::Compiled program = compile_with_masks(formula, product);
+
+  std::vector<Value*> inputs = {without_factor(product->producer->inputs[0], scale),
+                                without_factor(product->producer->inputs[1], scale),
+                                node.inputs[1]};
+  inputs.insert(inputs.end(), program.inputs.begin() + 1, program.inputs.end());
+
+  const std::optional<FusedAttention::Groups> groups = add_group_sources(inputs);
+  const FusedAttention attention({.scale = static_cast<float>(scale),
+                                  .scores = program.program,
+                                  .zeroes_nan_weights = guarded != nullptr},
+                                 groups);
+  graph.redefine(node, graph.intern(attention), std::move(inputs));
+}
+
+}  // namespace headrace

@@ -1,0 +1,104 @@
+#include <map>
+#include <tuple>
+
+#include "base/elements.h"
+#include "ops/neural/channel_range.h"
+#include "ops/neural/convolution.h"
+#include "rewrite/matching/rewrites.h"
+
+namespace headrace {
+namespace {
+
+using Siblings = std::vector<Node*>;
+
+/// A convolution takes as long for one filter as for a vector of them. This is the widest vector.
+constexpr std::int64_t filters_per_vector = 16;
+
+/// More would waste too few lanes to pay for losing their epilogue.
+constexpr std::int64_t most_narrow_filters = 2 * filters_per_vector - 1;
+
+std::int64_t filters_of(const Node* convolution) {
+  return convolution->inputs[1]->facts.elements.shape()[0];
+}
+
+/// Its weights must be its own, so that merging them takes no more memory.
+bool is_narrow_convolution(const Node& node) {
+  const auto* convolution = node.as<Convolution>();
+  return convolution != nullptr && convolution->groups() == 1 &&
+         !convolution->geometry().is_transposed() && node.inputs[0]->facts.shape &&
+         std::ranges::all_of(std::span(node.inputs).subspan(1), &Value::is_constant) &&
+         node.inputs[1]->is_used_only_by(node) && filters_of(&node) <= most_narrow_filters;
+}
+
+/// Those that differ in their filters alone, in the graph's order.
+std::vector<Siblings> find_siblings(Graph& graph) {
+  std::map<std::tuple<const Operator*, const Value*, std::string, std::size_t, bool>, std::size_t>
+      places;
+  std::vector<Siblings> families;
+
+  for (Node& node : graph.nodes()) {
+    if (is_narrow_convolution(node)) {
+      const Dims& weights = *node.inputs[1]->facts.shape;
+      const auto [place, is_new] = places.try_emplace(
+          {node.op, node.inputs[0], to_string(axes_of(weights, 1, weights.size())), node.stream,
+           node.is_shadow()},
+          families.size());
+
+      (is_new ? families.emplace_back() : families[place->second]).push_back(&node);
+    }
+  }
+  return families;
+}
+
+/// One of the siblings' constant inputs, joined along its first axis.
+Tensor join_inputs(const Siblings& siblings, std::size_t input, std::int64_t filters) {
+  const Tensor& first = siblings.front()->inputs[input]->facts.elements;
+  Shape shape = first.shape();
+  shape[0] = filters;
+
+  Tensor joined = Tensor::empty(first.dtype(), shape);
+  auto* next = static_cast<std::byte*>(joined.data());
+
+  for (const Node* sibling : siblings) {
+    const Tensor& part = sibling->inputs[input]->facts.elements;
+    copy_elements(part, next);
+    next += part.element_count() * size_of(part.dtype());
+  }
+  return joined;
+}
+
+void merge(Graph& graph, const Siblings& siblings, std::int64_t filters) {
+  Node& first = *siblings.front();
+  std::vector<Value*> inputs = first.inputs;
+  for (std::size_t input = 1; input < inputs.size(); ++input) {
+    inputs[input] = graph.add_constant(join_inputs(siblings, input, filters));
+  }
+
+  Node& merged = graph.insert(&first, first.op, std::move(inputs), first.origins);
+  Range channels;
+
+  for (Node* sibling : siblings) {
+    channels = {channels.end(), filters_of(sibling)};
+    merged.add_origins(*sibling);
+    graph.redefine(*sibling, graph.intern(ChannelRange(channels)), {merged.output()});
+  }
+}
+
+}  // namespace
+
+void merge_narrow_convolutions(Graph& graph) {
+  for (const Siblings& siblings : find_siblings(graph)) {
+    std::int64_t filters = 0;
+    std::int64_t vectors = 0;
+
+    for (const Node* sibling : siblings) {
+      filters += filters_of(sibling);
+      vectors += divide_up(filters_of(sibling), filters_per_vector);
+    }
+    if (divide_up(filters, filters_per_vector) < vectors) {
+      merge(graph, siblings, filters);
+    }
+  }
+}
+
+}  // namespace headrace

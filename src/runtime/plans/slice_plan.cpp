@@ -1,0 +1,248 @@
+#include "runtime/plans/slice_plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/data_types.h"
+#include "base/errors.h"
+#include "base/layout.h"
+#include "base/memory_budget.h"
+#include "runtime/plans/shape_plan.h"
+#include "runtime/plans/slice_tuner.h"
+
+namespace headrace {
+namespace {
+
+using Spans = std::vector<Range>;
+
+Range hull(Range left, Range right) {
+  if (left.count == 0) {
+    return right;
+  }
+  return Range::between(std::min(left.first, right.first), std::max(left.end(), right.end()));
+}
+
+/// A rule with the shapes of one call.
+class SlicePlanner {
+ public:
+  explicit SlicePlanner(const KernelContext& context)
+      : context_(context),
+        rule_(context.input<SliceRule>(0)),
+        threads_(context.input<int>(1)),
+        extent_(find_extent()) {}
+
+  SlicePlan plan() const {
+    SlicePlan plain{.rule = &rule_,
+                    .extent = extent_,
+                    .bytes_per_index = rule_.bytes_per_index.value_or(
+                        divide_up(most_held_bytes(), std::max<std::int64_t>(extent_, 1))),
+                    .shared_bytes = rule_.shared_bytes.value_or(bytes_of(rule_.shared)),
+                    .size = extent_};
+    if (extent_ <= 1) {
+      return plain;
+    }
+
+    const auto [size, window] = tune(plain);
+    if (size >= extent_) {
+      return plain;
+    }
+
+    SlicePlan sliced = plain;
+    sliced.size = size;
+    sliced.count = divide_up(extent_, size);
+    sliced.window = static_cast<int>(std::min<std::int64_t>({window, threads_, sliced.count}));
+    return add_slices(sliced) ? sliced : plain;
+  }
+
+ private:
+  const Layout& layout(std::uint32_t argument) const { return context_.input<Layout>(argument); }
+
+  const void* parameters(const SliceRule::Read& read) const {
+    return &context_.input<std::byte>(read.parameters);
+  }
+
+  std::int64_t size_of_stretch(std::size_t index) const {
+    const SliceRule::Stretch& stretch = rule_.stretches[index];
+    return layout(stretch.shape).shape[stretch.axis];
+  }
+
+  std::int64_t bytes_of(const SliceRule::Tally& tally) const {
+    std::int64_t bytes = 0;
+    for (const auto& [shape, count] : tally) {
+      bytes += count * static_cast<std::int64_t>(layout(shape).byte_count());
+    }
+    return bytes;
+  }
+
+  std::int64_t most_held_bytes() const {
+    std::int64_t bytes = 0;
+    for (const SliceRule::Tally& moment : rule_.moments) {
+      bytes = std::max(bytes, bytes_of(moment));
+    }
+    return bytes;
+  }
+
+  /// The most shares that every axis can be cut into, or 0 if a tensor is empty. Without halos,
+  /// nothing makes up for a share that is not whole.
+  std::int64_t find_extent() const {
+    std::int64_t extent = 0;
+
+    for (std::size_t index = 0; index < rule_.stretches.size(); ++index) {
+      const SliceRule::Stretch& stretch = rule_.stretches[index];
+      const std::int64_t size = size_of_stretch(index);
+      if (layout(stretch.shape).element_count() == 0) {
+        return 0;
+      }
+
+      if (stretch.is_shared_out && (size > 1 || !stretch.may_broadcast)) {
+        extent =
+            extent == 0 || rule_.reads.empty() ? std::gcd(extent, size) : std::min(extent, size);
+      }
+    }
+    return extent;
+  }
+
+  std::pair<std::int64_t, int> tune(const SlicePlan& plain) const {
+    if (!rule_.settings->tuner) {
+      return tune_slices({.extent = extent_,
+                          .bytes_per_index = plain.bytes_per_index,
+                          .shared_bytes = plain.shared_bytes,
+                          .written_bytes = bytes_of(rule_.written),
+                          .halo = rule_.reads.empty() ? std::nullopt : std::optional(halo())},
+                         rule_.settings->cache_bytes, threads_);
+    }
+
+    const auto [size, window] =
+        rule_.settings->tuner(plain.bytes_per_index, plain.shared_bytes, extent_);
+    require_slices(size, window);
+    return {size, window};
+  }
+
+  /// How many indices' worth a slice in the middle holds beyond its share, on average.
+  double halo() const {
+    const Range share{extent_ / 2 / usual_rows * usual_rows, std::min(usual_rows, extent_ / 2)};
+    Spans spans;
+    find_spans(share, spans);
+
+    double held_bytes = 0;
+    double whole_bytes = 0;
+    for (const SliceRule::Read& read : rule_.reads) {
+      const auto bytes =
+          static_cast<double>(layout(rule_.stretches[read.reader].shape).byte_count());
+      whole_bytes += bytes;
+      held_bytes += bytes * static_cast<double>(spans[read.reader].count) /
+                    static_cast<double>(size_of_stretch(read.reader));
+    }
+    return held_bytes / whole_bytes * static_cast<double>(extent_) -
+           static_cast<double>(share.count);
+  }
+
+  /// Returns false if a node would read nothing, as one does whose rows all lie in padding.
+  bool find_spans(Range share, Spans& spans) const {
+    spans.assign(rule_.stretches.size(), Range());
+
+    for (std::size_t index = 0; index < spans.size(); ++index) {
+      const std::int64_t size = size_of_stretch(index);
+      const auto scaled = [&](std::int64_t position) {
+        return position * (size / extent_) + position * (size % extent_) / extent_;
+      };
+
+      if (size == 1) {
+        spans[index] = {0, 1};
+      } else if (rule_.stretches[index].is_shared_out) {
+        spans[index] = Range::between(scaled(share.first), scaled(share.end()));
+      }
+    }
+
+    for (const SliceRule::Read& read : rule_.reads) {
+      Range& computed = spans[read.reader];
+      Range& wanted = spans[read.wanted];
+      if (computed.count == 0) {
+        return false;
+      }
+
+      if (read.halo != nullptr) {
+        computed = read.halo->computed(parameters(read), computed);
+        wanted = read.halo->needed(parameters(read), computed);
+      } else if (size_of_stretch(read.wanted) > 1) {
+        wanted = computed;
+      }
+
+      if (wanted.count <= 0) {
+        return false;
+      }
+      spans[read.held] = hull(spans[read.held], wanted);
+    }
+    return true;
+  }
+
+  bool are_alike(const Spans& left, const Spans& right) const {
+    const auto reads_alike = [&](const SliceRule::Read& read) {
+      return left[read.wanted].first - left[read.held].first ==
+                 right[read.wanted].first - right[read.held].first &&
+             (read.halo == nullptr ||
+              read.halo->are_alike(parameters(read), left[read.reader], right[read.reader]));
+    };
+
+    return std::ranges::equal(left, right, {}, &Range::count, &Range::count) &&
+           std::ranges::all_of(rule_.reads, reads_alike);
+  }
+
+  bool add_slices(SlicePlan& plan) const {
+    MemoryBudget::require_room(extent_ / plan.size,
+                               (rule_.operands.size() + 1) * sizeof(std::int64_t));
+    Spans spans;
+
+    for (std::int64_t origin = 0; origin < extent_; origin += plan.size) {
+      if (!find_spans({origin, std::min(plan.size, extent_ - origin)}, spans)) {
+        return false;
+      }
+
+      const auto kind = std::ranges::find_if(plan.kinds, [&](const SlicePlan::Kind& known) {
+        return are_alike(known.first.spans, spans);
+      });
+      plan.kind_of_slice.push_back(static_cast<std::uint32_t>(kind - plan.kinds.begin()));
+      if (kind == plan.kinds.end()) {
+        plan.kinds.push_back({{spans, threads_ / plan.window}});
+      }
+
+      for (const SliceRule::Operand& operand : rule_.operands) {
+        const Layout& whole = layout(operand.layout);
+        plan.byte_offsets.push_back(spans[operand.stretch].first * whole.strides[operand.axis] *
+                                    static_cast<std::int64_t>(size_of(whole.dtype)));
+      }
+    }
+    return true;
+  }
+
+  const KernelContext& context_;
+  const SliceRule& rule_;
+  int threads_;
+  std::int64_t extent_;
+};
+
+void choose_slices(const KernelContext& context) {
+  const SlicePlan& plan = context.output<SlicePlan>(0) = SlicePlanner(context).plan();
+  context.output<bool>(1) = plan.count > 1;
+}
+
+}  // namespace
+
+void require_slices(std::int64_t size, int window) {
+  if (size < 1 || window < 1) {
+    fail<InputError>("the size of a slice and the window must be at least 1, but are {} and {}",
+                     size, window);
+  }
+}
+
+std::size_t SlicePlan::held_bytes() const {
+  std::size_t bytes = std::span(kind_of_slice).size_bytes() + std::span(byte_offsets).size_bytes();
+  for (const Kind& kind : kinds) {
+    bytes += kind.first.held_bytes() + (kind.plan == nullptr ? 0 : kind.plan->held_bytes());
+  }
+  return bytes;
+}
+
+const Kernel choose_slices_kernel{"choose_slices", &choose_slices};
+
+}  // namespace headrace

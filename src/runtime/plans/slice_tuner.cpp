@@ -1,0 +1,57 @@
+#include "runtime/plans/slice_tuner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/range.h"
+
+namespace headrace {
+namespace {
+
+/// For all slices in flight. It is about a large last-level cache, past which nothing is gained.
+constexpr std::int64_t most_held_bytes = std::int64_t{64} << 20;
+
+/// A working set up to this size stays in the last-level cache, from which kernels prefetch at full
+/// speed. Slicing ResNet-50, MobileNetV2 and MiniLM below it lost 1 to 3% on Zen 3 and Zen 5.
+constexpr std::int64_t most_whole_bytes = std::int64_t{16} << 20;
+
+/// Holds what is computed twice to about 3%. With 16, the OCR detector lost more than it gained.
+constexpr double indices_per_halo = 32;
+
+}  // namespace
+
+std::pair<std::int64_t, int> tune_slices(const Footprint& footprint, std::int64_t cache_bytes,
+                                         int threads) {
+  const std::int64_t extent = footprint.extent;
+  const std::int64_t bytes_per_index = std::max<std::int64_t>(footprint.bytes_per_index, 1);
+
+  if (bytes_per_index <= most_whole_bytes / extent) {
+    return {extent, 1};
+  }
+
+  // A slice is as small as fits the cache, but not so small that reading the weights once more
+  // moves more bytes than its own values do.
+  const std::int64_t written_per_index = divide_up(footprint.written_bytes + 1, extent);
+  std::int64_t wanted =
+      std::max(cache_bytes / bytes_per_index, divide_up(footprint.shared_bytes, written_per_index));
+  if (footprint.halo) {
+    wanted = std::max(
+        {wanted, 2 * usual_rows, static_cast<std::int64_t>(*footprint.halo * indices_per_halo)});
+  }
+  const std::int64_t affordable = most_held_bytes / bytes_per_index / threads;
+
+  // Equal slices, in whole rounds of the threads where there are enough for one.
+  std::int64_t count = divide_up(extent, std::max<std::int64_t>(std::min(wanted, affordable), 1));
+  if (count > threads) {
+    count = next_multiple(count, threads);
+  }
+
+  std::int64_t size = divide_up(extent, count);
+  if (footprint.halo && size > usual_rows) {
+    size = next_multiple(size, usual_rows);
+  }
+  return {size, static_cast<int>(std::clamp<std::int64_t>(most_held_bytes / bytes_per_index / size,
+                                                          1, threads))};
+}
+
+}  // namespace headrace

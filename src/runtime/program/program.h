@@ -1,0 +1,244 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/memory_budget.h"
+#include "runtime/device/device.h"
+#include "runtime/program/kernel.h"
+#include "runtime/program/lifetime.h"
+#include "runtime/program/step_origin.h"
+#include "runtime/program/value_type.h"
+
+namespace headrace {
+
+/// A kernel with its arguments: all that the executor's loop reads.
+struct Step {
+  KernelFunction run = nullptr;
+  std::uint32_t first_slot = 0;
+  std::uint32_t input_count = 0;
+  std::uint32_t output_count = 0;
+
+  /// Its position among the stage's steps, which it keeps when a plan leaves some out.
+  std::uint32_t index = 0;
+};
+
+/// What else is known of a step, kept out of the loop's way.
+struct StepDetails {
+  Kernel kernel;
+
+  /// Null for the runtime's own steps.
+  std::shared_ptr<const StepOrigin> origin;
+
+  /// The steps of the same stage that it depends on.
+  std::vector<std::uint32_t> predecessors;
+
+  /// Whether it runs even if no requested output depends on it.
+  bool is_required = false;
+
+  std::uint8_t lane = 0;
+
+  /// The step stands for an output of a sliced region, and is never run. It depends on the step
+  /// that runs the slices if the plan has any, and else on its predecessors.
+  struct Choice {
+    /// A `bool`.
+    Slot is_sliced;
+    std::uint32_t slices_step = 0;
+  };
+
+  std::optional<Choice> choice{};
+};
+
+/// Undoes a step. It runs when the stage's frame is done with, provided that step finished.
+struct Release {
+  Step step;
+  std::uint32_t acquiring_step = 0;
+};
+
+struct FrameValue {
+  std::uint32_t offset = 0;
+  const ValueType* type = nullptr;
+};
+
+struct StageProgram {
+  std::vector<Step> steps;
+  std::vector<StepDetails> details;
+  std::vector<Release> releases;
+
+  /// The arguments of all steps and releases.
+  std::vector<Slot> slots;
+  std::size_t most_slots_per_step = 0;
+  std::size_t lane_count = 1;
+
+  std::vector<FrameValue> values;
+  std::size_t frame_bytes = 0;
+};
+
+/// A buffer of the run stage.
+struct ProgramBuffer {
+  enum class Home : std::uint8_t { arena, input, output };
+
+  Slot slot;
+  Home home = Home::arena;
+
+  /// Each place has an arena of its own.
+  Place place = Place::host;
+
+  /// Which input or output, for a buffer that is the caller's.
+  std::uint32_t position = 0;
+
+  /// The rest is for buffers that a step writes. The layout gives the size.
+  Slot layout;
+  std::uint32_t writing_step = 0;
+  Lifetime lifetime;
+};
+
+/// A copy that is not needed when the plan finds that its result can be a view of its source.
+struct PossibleView {
+  std::uint32_t buffer = 0;
+  std::uint32_t source_buffer = 0;
+
+  /// It is a view if this `bool` has that value.
+  Slot condition;
+  bool value = true;
+
+  /// Whether the step writes more elements next to the source's, and so must still run.
+  bool is_extended = false;
+};
+
+/// A copy that is not needed when the source's producer can write straight into the target.
+struct PossibleMove {
+  std::uint32_t source_buffer = 0;
+  Slot source_layout;
+  std::uint32_t target_buffer = 0;
+  Slot target_layout;
+};
+
+struct ProgramInput {
+  Slot layout;
+  Slot buffer;
+
+  /// Whether its values decide a shape. Then they are part of a plan's key, and the plan keeps
+  /// them.
+  bool is_key = false;
+
+  /// Whether a vector of one element passes for it.
+  bool is_scalar = false;
+
+  /// Where the steps expect its elements.
+  Place place = Place::host;
+
+  /// Whether an output extends it. Then its strides matter even while it is empty.
+  bool is_extended = false;
+
+  /// For a sequence or an optional value, in place of the rest: a `Tensor` of the run stage.
+  std::optional<Slot> whole{};
+};
+
+struct ProgramOutput {
+  std::string name;
+
+  /// Whether its shape depends on data. Then `slot` is a `Tensor` that the run stage makes, and
+  /// otherwise the dense `Layout` of the buffer that the executor provides.
+  bool is_dynamic = false;
+  Slot slot;
+
+  /// Whether it takes no buffer, since it is some input with more elements written next to it. The
+  /// caller must see to it that the input's memory and strides have room for the planned shape.
+  bool extends_input = false;
+
+  /// None for a dynamic input that is passed on as it is.
+  std::optional<std::uint32_t> final_step{};
+};
+
+struct Program;
+
+/// Nodes that a plan may run in slices, in place of their ordinary steps.
+struct ProgramRegion {
+  struct Output {
+    std::uint32_t buffer = 0;
+
+    /// None if nothing reads it.
+    std::optional<std::uint32_t> choice_step{};
+
+    bool is_needed(const std::vector<bool>& active_steps) const {
+      return choice_step && active_steps[*choice_step];
+    }
+  };
+
+  /// A node, for reports: the `Layout`s that it has in a slice.
+  struct Member {
+    std::string name;
+    std::vector<Slot> inputs;
+    std::vector<Slot> outputs;
+  };
+
+  /// What one slice runs. Its inputs and outputs are the parts of those that are cut, and all else
+  /// it reads from the frames around it.
+  std::shared_ptr<const Program> body;
+
+  /// The `Slice` that the body's shape stage is given.
+  Slot slice;
+
+  /// A `SlicePlan`.
+  Slot plan;
+
+  /// The step that runs the slices, and its buffer that holds the window's arenas.
+  std::uint32_t step = 0;
+  std::uint32_t workspace = 0;
+
+  /// The buffers that slices read. Their lifetimes leave that out, so the plain path loses nothing.
+  std::vector<std::uint32_t> read_buffers{};
+  std::vector<Output> outputs{};
+
+  /// For reports, as in `SliceRule`.
+  std::string_view kind{};
+  std::vector<Member> members{};
+};
+
+/// A lowered graph: per stage, a flat array of steps. It knows no operator and no device.
+struct Program {
+  struct Constant {
+    Slot slot;
+
+    /// Moves the value into its slot, so the program does not hold weights a second time.
+    std::function<void(void* place)> hand_over;
+  };
+
+  std::array<StageProgram, stage_count> stages;
+  std::vector<Constant> constants;
+
+  std::vector<ProgramInput> inputs;
+  std::vector<ProgramOutput> outputs;
+
+  /// The inputs' buffers, then the others in the order that they are written.
+  std::vector<ProgramBuffer> buffers;
+  std::vector<PossibleView> views;
+  std::vector<PossibleMove> moves;
+
+  /// The `Tensor`s of the run stage. They are emptied after each call, to free what they hold.
+  std::vector<Slot> dynamic_values;
+
+  /// If the run stage has more than one lane: the `Lanes` that its first step sets up.
+  std::optional<Slot> lanes{};
+  std::size_t stream_count = 1;
+
+  /// In the order of their steps.
+  std::vector<ProgramRegion> regions;
+
+  /// Whether its inputs and outputs are in a device's memory, but for keys and dynamic values.
+  bool is_resident = false;
+
+  /// 0 unless it is the body of a region.
+  std::size_t depth = 0;
+
+  /// For its steps, and those of its bodies.
+  MemoryBudget::Reservation reservation;
+
+  const StageProgram& stage(Stage stage) const { return stages[index_of(stage)]; }
+};
+
+}  // namespace headrace

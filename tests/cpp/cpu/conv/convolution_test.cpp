@@ -1,0 +1,412 @@
+#include "cpu/conv/convolution.h"
+
+#include "conv/windows.h"
+#include "cpu/conv/pack_filters.h"
+#include "cpu/conv/transposed_convolution.h"
+#include "cpu/pointwise/pointwise.h"
+#include "harness.h"
+
+namespace headrace::cpu::testing {
+namespace {
+
+SUITE_ON_EACH_TARGET(Convolution);
+
+/// Channels and filters are those of one group.
+struct Sizes {
+  std::int64_t batch = 2;
+  std::int64_t groups = 1;
+  std::int64_t channels = 1;
+  std::int64_t filters = 1;
+
+  /// What the filters are packed as.
+  DataType operands = DataType::float32;
+};
+
+/// Random operands for one convolution.
+class ConvolutionProblem {
+ public:
+  ConvolutionProblem(const Window& window, const Sizes& sizes, bool is_transposed)
+      : window_(sliding(window, is_transposed)), sizes_(sizes), is_transposed_(is_transposed) {
+    const auto [batch, groups, channels, filters, operands] = sizes;
+    const Shape taps = sizes_of(window_, &WindowAxis::taps);
+
+    input_ = random_pixels(joined(batch, groups * channels, sizes_of(window_, &WindowAxis::input)));
+    weights_ = Array::random(is_transposed ? joined(groups * channels, filters, taps)
+                                           : joined(groups * filters, channels, taps));
+    bias_ = Array::random({groups * filters});
+  }
+
+  const Array& input() const { return input_; }
+
+  const Array& weights() const { return weights_; }
+
+  Array solve(const Array& input, int threads = 1, const PointwiseProgram& epilogue = {},
+              const std::vector<Array>& operands = {}) const {
+    Array output = blank_pixels(
+        joined(input.shape()[0], bias_.shape()[0], sizes_of(window_, &WindowAxis::output)));
+
+    std::vector<Array> inputs = pack();
+    inputs.insert(inputs.begin(), channels_last(input));
+    inputs.push_back(bias_);
+    for (const Array& operand : operands) {
+      inputs.push_back(operand.shape().empty() ? operand
+                                               : channels_last(operand.expand(output.shape())));
+    }
+
+    const ConvolutionParameters parameters{window_, sizes_.groups, true, epilogue};
+    if (is_transposed_) {
+      run_into<TransposedConvolutionKernel>(channels_last(output), parameters, inputs, threads);
+    } else {
+      run_into<ConvolutionKernel>(channels_last(output), parameters, inputs, threads);
+    }
+    return output;
+  }
+
+  ::testing::AssertionResult is_right() const {
+    // The terms are below 1. Their roundings add up as a random walk, on sums that grow as one.
+    const std::int64_t terms =
+        sizes_.channels * element_count(sizes_of(window_, &WindowAxis::taps)) + 1;
+    return matches(solve(input_), [&](const Shape& index) { return reference(index); },
+                   {epsilon, epsilon * static_cast<double>(terms)});
+  }
+
+ private:
+  std::vector<Array> pack() const {
+    Shape shape = {sizes_.groups};
+    for (const std::int64_t size : weights_.shape()) {
+      shape.push_back(size);
+    }
+    shape[1] /= sizes_.groups;
+
+    if (is_transposed_) {
+      return {run<PackTransposedFiltersKernel>(PackParameters(), {weights_.reshape(shape)}, shape)};
+    }
+
+    const Array packed = run<PackFiltersKernel>(PackParameters(), {weights_.reshape(shape)}, shape,
+                                                1, sizes_.operands);
+    if (can_transform_filters(window_, sizes_.groups)) {
+      return {packed, run<TransformFiltersKernel>(NoParameters(), {packed}, packed.shape())};
+    }
+    return {packed};
+  }
+
+  double reference(const Shape& index) const {
+    const std::int64_t filter = index[1];
+    const std::int64_t first_channel = filter / sizes_.filters * sizes_.channels;
+    double sum = bias_.at({filter});
+
+    for_each_tap(window_, is_transposed_, index, [&](const Shape& tap, const Shape& place) {
+      for (std::int64_t channel = 0; channel < sizes_.channels; ++channel) {
+        const Shape weight = is_transposed_
+                                 ? joined(first_channel + channel, filter % sizes_.filters, tap)
+                                 : joined(filter, channel, tap);
+        sum +=
+            rounded(weights_.at(weight), sizes_.operands) *
+            rounded(input_.at(joined(index[0], first_channel + channel, place)), sizes_.operands);
+      }
+    });
+    return sum;
+  }
+
+  Window window_;
+  Sizes sizes_;
+  bool is_transposed_;
+
+  Array input_;
+  Array weights_;
+  Array bias_;
+};
+
+constexpr Sizes grouped{.groups = 2, .channels = 2, .filters = 3};
+constexpr Sizes depthwise{.groups = 17};
+constexpr Sizes narrow{.groups = 5, .channels = 3, .filters = 4};
+
+/// Enough for Winograd's method, on planes that are not too small.
+constexpr Sizes deep{.channels = 16, .filters = 25};
+
+TEST_P(Convolution, IsRightForEachKindOfWindow) {
+  for (const bool is_transposed : {false, true}) {
+    for (const Window& window : varied_windows()) {
+      for (const Sizes& sizes : {grouped, depthwise, narrow, Sizes{.channels = 3, .filters = 2}}) {
+        ASSERT_TRUE(ConvolutionProblem(window, sizes, is_transposed).is_right());
+      }
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightWithRoundedOperands) {
+  constexpr DataType bfloat16 = DataType::bfloat16;
+
+  for (const Window& window : varied_windows()) {
+    const Sizes sizes{.groups = 2, .channels = 3, .filters = 2, .operands = bfloat16};
+    ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
+  }
+  for (const std::int64_t channels : {16, 32, 64, 352, 353}) {
+    const Sizes sizes{.batch = 1, .channels = channels, .filters = 3, .operands = bfloat16};
+    for (const Window& window :
+         {Window{three_taps(2)}, Window{three_taps(5), three_taps(9, 2)}, Window{{.input = 37}}}) {
+      ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightAroundItsTileAndItsPasses) {
+  for (const bool is_transposed : {false, true}) {
+    for (const std::int64_t filters : {0, 1, 15, 16, 17, 48, 65}) {
+      for (const std::int64_t channels : {0, 1, 5, 17}) {
+        const Sizes sizes{.batch = 1, .channels = channels, .filters = filters};
+        ASSERT_TRUE(ConvolutionProblem({three_taps(19)}, sizes, is_transposed).is_right());
+      }
+    }
+    for (const std::int64_t channels : {170, 171, 350}) {
+      for (const std::int64_t pixels : {2, 19}) {
+        const Sizes sizes{.batch = 1, .channels = channels, .filters = 3};
+        ASSERT_TRUE(ConvolutionProblem({three_taps(pixels)}, sizes, is_transposed).is_right());
+      }
+    }
+    EXPECT_TRUE(ConvolutionProblem({three_taps(19)}, {.batch = 0}, is_transposed).is_right());
+  }
+}
+
+TEST_P(Convolution, IsRightForPointwiseWindows) {
+  for (const std::int64_t positions : {1, 15, 16, 17, 48, 49, 64, 65, 196}) {
+    for (const Sizes& sizes : {grouped, Sizes{.channels = 17, .filters = 16}, deep,
+                               Sizes{.batch = 1, .channels = 513, .filters = 2}}) {
+      ASSERT_TRUE(ConvolutionProblem({{.input = positions}}, sizes, false).is_right());
+    }
+  }
+}
+
+TEST_P(Convolution, KeepsFiltersThatAreAllSubnormal) {
+  for (const bool is_transposed : {false, true}) {
+    for (const Sizes& sizes : {grouped, depthwise, deep}) {
+      const ConvolutionProblem problem({three_taps(30), three_taps(30)}, sizes, is_transposed);
+      const auto solve_with = [&](double weight, double input) {
+        for_each_index(problem.weights().shape(),
+                       [&](const Shape& index) { problem.weights().set(index, weight); });
+        for_each_index(problem.input().shape(),
+                       [&](const Shape& index) { problem.input().set(index, input); });
+        return problem.solve(problem.input(), 2);
+      };
+      EXPECT_TRUE(same_bits(solve_with(0x1p-130, 0x1p127), solve_with(1, 0x1p-3)));
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightAroundTransposedStretches) {
+  for (const std::int64_t width : {1, 2, 23, 24, 25, 49}) {
+    const WindowAxis doubling{.input = width, .taps = 2, .stride = 2};
+    const WindowAxis overlapping{
+        .input = width, .taps = 4, .stride = 2, .padding_before = 1, .padding_after = 1};
+
+    const WindowAxis cropped{.input = width, .taps = 3, .stride = 3, .padding_before = 2};
+    const WindowAxis extended{.input = width, .taps = 2, .stride = 2, .padding_after = -1};
+
+    // With this many filters, a stretch has the fewest inputs.
+    for (const WindowAxis& axis : {doubling, overlapping, cropped, extended}) {
+      ASSERT_TRUE(
+          ConvolutionProblem({axis}, {.batch = 1, .channels = 2, .filters = 90}, true).is_right());
+      ASSERT_TRUE(ConvolutionProblem({axis}, {.batch = 1, .groups = 90}, true).is_right());
+    }
+
+    for (const Window& window : {Window{doubling}, Window{three_taps(3, 2), overlapping},
+                                 Window{{.input = 3, .taps = 2, .stride = 2}, doubling},
+                                 Window{three_taps(3), doubling}}) {
+      ASSERT_TRUE(ConvolutionProblem(window, grouped, true).is_right());
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
+  const auto axis = [](std::int64_t input, std::int64_t taps, std::int64_t stride) {
+    return WindowAxis{.input = input,
+                      .taps = taps,
+                      .stride = stride,
+                      .padding_before = taps / 2,
+                      .padding_after = taps / 2};
+  };
+  const Sizes sizes{.batch = 1, .groups = 17};
+
+  for (const std::int64_t taps : {3, 5, 7}) {
+    for (const std::int64_t stride : {1, 2}) {
+      for (const auto [height, width] : {Extent{1, 1}, {7, 7}, {2, 8}, {3, 9}, {4, 16}, {3, 17}}) {
+        ASSERT_TRUE(ConvolutionProblem({axis(height, taps, stride), axis(width, taps, stride)},
+                                       sizes, false)
+                        .is_right());
+      }
+
+      // Padding that holds whole tiles, and a window that is neither square nor dense.
+      const Window odd = {{.input = 9, .taps = taps, .stride = stride, .padding_before = 40},
+                          {.input = 20,
+                           .taps = 2,
+                           .stride = stride,
+                           .dilation = 3,
+                           .padding_before = 37,
+                           .padding_after = 35}};
+      ASSERT_TRUE(ConvolutionProblem(odd, sizes, false).is_right());
+    }
+  }
+  EXPECT_TRUE(ConvolutionProblem({three_taps(3), three_taps(270)}, sizes, false).is_right());
+}
+
+TEST_P(Convolution, IsRightWhereGroupsShareVectors) {
+  for (const auto [channels, filters] : {Extent{1, 2}, {2, 2}, {3, 4}, {4, 4}, {8, 8}, {5, 16}}) {
+    for (const std::int64_t groups : {2, 9}) {
+      const Sizes sizes{.batch = 1, .groups = groups, .channels = channels, .filters = filters};
+      for (const Window& window : {Window{three_taps(3), three_taps(19)}, Window{three_taps(19, 2)},
+                                   Window{{.input = 9}}}) {
+        ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
+      }
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightWhereItsBlocksCutThePiecesOfAPatch) {
+  // A window of 16 taps is one piece of a patch, but with 64 channels each tap is.
+  const WindowAxis wide{.input = 30, .taps = 16, .padding_before = 9, .padding_after = 4};
+  const WindowAxis brief{.input = 15, .taps = 16, .padding_before = 2};
+
+  for (const DataType operands : {DataType::float32, DataType::bfloat16}) {
+    for (const std::int64_t channels : {33, 63, 64, 75}) {
+      const Sizes sizes{.batch = 1, .channels = channels, .filters = 2, .operands = operands};
+      for (const Window& window : {Window{wide}, Window{brief}, Window{three_taps(2), brief}}) {
+        ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
+      }
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightAroundWinogradsSquares) {
+  Sizes sizes = deep;
+  sizes.batch = 1;
+
+  for (const auto [height, width] :
+       {Extent{3, 3}, {14, 14}, {16, 16}, {13, 27}, {4, 131}, {62, 3}}) {
+    ASSERT_TRUE(
+        ConvolutionProblem({three_taps(height), three_taps(width)}, sizes, false).is_right());
+  }
+
+  const Window uneven = {{.input = 17, .taps = 3},
+                         {.input = 6, .taps = 3, .padding_before = 7, .padding_after = 5}};
+  EXPECT_TRUE(ConvolutionProblem(uneven, {.channels = 19, .filters = 16}, false).is_right());
+  EXPECT_TRUE(
+      ConvolutionProblem({three_taps(32), three_taps(32)}, {.channels = 8, .filters = 1}, false)
+          .is_right());
+  EXPECT_TRUE(ConvolutionProblem({three_taps(13), three_taps(13)},
+                                 {.batch = 1, .channels = 8, .filters = 65}, false)
+                  .is_right());
+}
+
+TEST_P(Convolution, KeepsInfinitiesThroughWinogradsTransforms) {
+  const ConvolutionProblem problem({three_taps(14), three_taps(15)}, deep, false);
+  problem.input().set({0, 0, 0, 14}, infinity);
+  problem.input().set({0, 3, 6, 4}, -infinity);
+  problem.input().set({1, 1, 13, 0}, not_a_number);
+  EXPECT_TRUE(problem.is_right());
+}
+
+TEST_P(Convolution, SpreadsInfinitiesAndNanNoFurtherThanItsWindow) {
+  for (const bool is_transposed : {false, true}) {
+    for (const Sizes& sizes : {grouped, depthwise, narrow}) {
+      for (const auto [down, across] : {Extent{1, 1}, {1, 2}, {2, 2}}) {
+        const ConvolutionProblem problem({three_taps(5, down), three_taps(35, across)}, sizes,
+                                         is_transposed);
+        problem.input().set({0, 0, 0, 34}, infinity);
+        problem.input().set({0, 3, 2, 16}, -infinity);
+        problem.input().set({1, 1, 4, 0}, not_a_number);
+        EXPECT_TRUE(problem.is_right());
+      }
+    }
+  }
+}
+
+/// With one operand. Some run whole in registers, some in part, and some not at all.
+std::vector<PointwiseProgram> varied_epilogues() {
+  const auto step = [](Function function, std::uint8_t first, std::uint8_t second = 0) {
+    return Instruction{function, DataType::float32, {first, second}};
+  };
+  using enum Function;
+
+  return {
+      program_of(2, {step(multiply, 0, 1), step(relu, 2)}),
+      program_of(2, {step(add, 1, 0), step(maximum, 2, 1), step(tanh, 3), step(add, 4, 3)}),
+      program_of(2, {step(divide, 1, 0), step(relu, 2)}),
+
+      // Gates, which read an earlier value again.
+      program_of(2, {step(add, 0, 1), step(relu, 2), step(multiply, 0, 3), step(divide, 4, 1)}),
+      program_of(2, {step(add, 0, 1), step(minimum, 2, 1), step(add, 3, 2), step(multiply, 4, 4)}),
+      program_of(2, {step(add, 0, 1), step(relu, 2), step(multiply, 3, 2), step(subtract, 4, 0)}),
+  };
+}
+
+TEST_P(Convolution, GivesAnEpilogueTheBitsOfASeparateKernel) {
+  for (const bool is_transposed : {false, true}) {
+    for (const Sizes& sizes : {grouped, depthwise, deep}) {
+      const ConvolutionProblem problem({three_taps(11), three_taps(38)}, sizes, is_transposed);
+      const Array plain = problem.solve(problem.input());
+      const Shape& shape = plain.shape();
+
+      for (const Shape& varying : {Shape{}, Shape{38}, Shape{11, 1}, Shape{11, 38},
+                                   Shape{shape[1], 1, 1}, Shape{2, shape[1], 1, 1}, shape}) {
+        const Array operand =
+            varying.size() == shape.size() ? random_pixels(varying) : Array::random(varying);
+        for (const PointwiseProgram& epilogue : varied_epilogues()) {
+          ASSERT_TRUE(same_bits(problem.solve(problem.input(), 1, epilogue, {operand}),
+                                run<PointwiseKernel>(epilogue, {plain, operand}, shape)));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Convolution, MakesEveryResultNanUnderABoundThatIsNan) {
+  const ConvolutionProblem problem({three_taps(9)}, grouped, false);
+  const Array bound = Array::blank({});
+
+  for (const Function function : {Function::minimum, Function::maximum}) {
+    const PointwiseProgram epilogue = program_of(2, {{function, DataType::float32, {0, 1}}});
+    EXPECT_TRUE(matches(problem.solve(problem.input(), 1, epilogue, {bound}),
+                        [](const Shape& /*index*/) { return not_a_number; }));
+  }
+}
+
+TEST_P(Convolution, ReadsPixelsThatLieApart) {
+  const std::vector<Window> windows = {{three_taps(12), three_taps(20)},
+                                       {{.input = 9}, {.input = 8}},
+                                       {three_taps(5, 3), three_taps(19, 2)},
+                                       {{.input = 9, .taps = 2, .stride = 2}}};
+
+  for (const bool is_transposed : {false, true}) {
+    for (const Sizes& sizes : {grouped, depthwise, deep}) {
+      for (const Window& window : windows) {
+        const ConvolutionProblem problem(window, sizes, is_transposed);
+        problem.input().set(joined(1, 1, sizes_of(window, &WindowAxis::stride)), infinity);
+
+        ASSERT_TRUE(same_bits(problem.solve(within_larger(problem.input())),
+                              problem.solve(problem.input())));
+      }
+    }
+  }
+}
+
+TEST_P(Convolution, GivesASampleTheSameBitsInAnyCompany) {
+  for (const bool is_transposed : {false, true}) {
+    for (const Sizes& sizes :
+         {Sizes{.batch = 3, .channels = 50, .filters = 77}, Sizes{.batch = 3, .groups = 300}}) {
+      for (const std::int64_t stride : {1, 2}) {
+        const ConvolutionProblem problem({three_taps(16), three_taps(19, stride)}, sizes,
+                                         is_transposed);
+        const Array whole = problem.solve(problem.input());
+
+        for (const int threads : {1, 2, 3}) {
+          EXPECT_TRUE(same_bits(problem.solve(problem.input(), threads), whole));
+          EXPECT_TRUE(same_bits(problem.solve(problem.input().slice(0, 1, 1), threads),
+                                whole.slice(0, 1, 1)));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace headrace::cpu::testing

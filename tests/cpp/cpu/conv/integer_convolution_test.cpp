@@ -1,0 +1,120 @@
+#include "cpu/conv/integer_convolution.h"
+
+#include "conv/windows.h"
+#include "cpu/pointwise/pointwise.h"
+#include "harness.h"
+
+namespace headrace::cpu::testing {
+namespace {
+
+SUITE_ON_EACH_TARGET(IntegerConvolution);
+
+/// Random operands for two samples. Channels and filters are those of one group.
+class IntegerProblem {
+ public:
+  IntegerProblem(const Window& window, std::int64_t groups, std::int64_t channels,
+                 std::int64_t filters)
+      : window_(sliding(window)),
+        groups_(groups),
+        input_(stored_as_pixels(
+            joined(2, groups * channels, sizes_of(window_, &WindowAxis::input)),
+            [](const Shape& stored) { return Array::random(stored, 256, DataType::uint8); })),
+        input_zero_point_(Array::random({}, 256, DataType::uint8)),
+        weights_(Array::random(
+            {groups, channels * element_count(sizes_of(window_, &WindowAxis::taps)), filters}, 127,
+            DataType::int8)),
+        zero_points_(Array::random({groups, 1, filters}, 127, DataType::int8)),
+        bias_(Array::random({groups * filters}, 1e6, DataType::int32)) {}
+
+  /// Gives pixels.
+  Array solve(int threads = 1, DataType dtype = DataType::int32,
+              const PointwiseProgram& epilogue = {},
+              const std::vector<Array>& operands = {}) const {
+    std::vector<Array> inputs = {
+        channels_last(input_),
+        run<PackIntegersKernel>(NoParameters(), {weights_}, weights_.shape()), input_zero_point_,
+        zero_points_.expand(weights_.shape()), bias_};
+    inputs.insert(inputs.end(), operands.begin(), operands.end());
+
+    Shape shape = {2};
+    for (const WindowAxis& axis : window_) {
+      shape.push_back(axis.output);
+    }
+    shape.push_back(bias_.shape()[0]);
+
+    const ConvolutionParameters parameters{window_, groups_, true, epilogue};
+    return run<IntegerConvolutionKernel>(parameters, inputs, shape, threads, dtype);
+  }
+
+  ::testing::AssertionResult is_right(int threads = 1) const {
+    return matches(solve(threads), [&](Shape index) {
+      std::rotate(index.begin() + 1, index.end() - 1, index.end());
+      return reference(index);
+    });
+  }
+
+ private:
+  double reference(const Shape& index) const {
+    const std::int64_t channels = input_.shape()[1] / groups_;
+    const std::int64_t group = index[1] / weights_.shape().back();
+    const std::int64_t filter = index[1] % weights_.shape().back();
+    const Strides tap_strides = dense_strides(sizes_of(window_, &WindowAxis::taps));
+    double sum = bias_.at({index[1]});
+
+    for_each_tap(window_, false, index, [&](const Shape& tap, const Shape& place) {
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        const Shape weight = {group, offset_of(tap, tap_strides) * channels + channel, filter};
+        const Shape seen = joined(index[0], group * channels + channel, place);
+        sum += (weights_.at(weight) - zero_points_.at(weight)) *
+               (input_.at(seen) - input_zero_point_.at({}));
+      }
+    });
+    return sum;
+  }
+
+  Window window_;
+  std::int64_t groups_;
+  Array input_;
+  Array input_zero_point_;
+  Array weights_;
+  Array zero_points_;
+  Array bias_;
+};
+
+TEST_P(IntegerConvolution, IsExactForAnyWindow) {
+  for (const Window& window : varied_windows()) {
+    EXPECT_TRUE(IntegerProblem(window, 1, 3, 2).is_right());
+    EXPECT_TRUE(IntegerProblem(window, 2, 1, 1).is_right());
+  }
+}
+
+TEST_P(IntegerConvolution, SeesOnlyPaddingWhereAWindowMissesTheInput) {
+  const Window window = {{.input = 2, .padding_before = 3, .padding_after = 2},
+                         {.input = 3, .padding_before = 2}};
+  EXPECT_TRUE(IntegerProblem(window, 1, 5, 3).is_right());
+}
+
+TEST_P(IntegerConvolution, SharesRowsOrPanelsAmongThreads) {
+  EXPECT_TRUE(IntegerProblem({three_taps(400)}, 2, 6, 17).is_right(2));
+  EXPECT_TRUE(IntegerProblem({three_taps(3)}, 2, 200, 130).is_right(2));
+}
+
+TEST_P(IntegerConvolution, GivesTheBytesOfASeparateEpilogue) {
+  const IntegerProblem problem({three_taps(5), three_taps(6)}, 2, 4, 67);
+  const Array sums = problem.solve(1, float32);
+
+  const PointwiseProgram epilogue = program_of(3, {{Function::multiply, float32, {0, 1}},
+                                                   {Function::cast, float32, {2}},
+                                                   {Function::add, float32, {3, 4}},
+                                                   {Function::round, float32, {5}},
+                                                   {Function::cast, DataType::int8, {6}}});
+  const Array scales = Array::random({sums.shape().back()}, 1e-4);
+  const Array residual = Array::random(sums.shape(), 50, DataType::int8);
+
+  EXPECT_TRUE(same_bits(
+      problem.solve(1, DataType::int8, epilogue, {scales, residual}),
+      run<PointwiseKernel>(epilogue, {sums, scales, residual}, sums.shape(), 1, DataType::int8)));
+}
+
+}  // namespace
+}  // namespace headrace::cpu::testing

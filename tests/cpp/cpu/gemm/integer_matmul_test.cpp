@@ -1,0 +1,204 @@
+#include "cpu/gemm/integer_matmul.h"
+
+#include "cpu/pointwise/pointwise.h"
+#include "harness.h"
+
+namespace headrace::cpu::testing {
+namespace {
+
+constexpr DataType int8 = DataType::int8;
+constexpr DataType uint8 = DataType::uint8;
+
+SUITE_ON_EACH_TARGET(IntegerMatMul);
+
+struct Choice {
+  const simd::IntegerMultiplier* multiplier;
+  DataType dtype = DataType::int32;
+  MatMulParameters parameters{};
+};
+
+struct ChosenKernel : IntegerMatMulKernel {
+  ChosenKernel(const Choice& choice, const Operands& operands)
+      : IntegerMatMulKernel(choice.parameters, operands, *choice.multiplier) {}
+};
+
+/// `inputs` are the primitive's, but with the right operand before packing.
+Array multiply(const Choice& choice, std::vector<Array> inputs, const Shape& shape, int threads) {
+  inputs[1] = run<PackIntegersKernel>(NoParameters(), {inputs[1]}, inputs[1].shape(), threads);
+  return run<ChosenKernel>(choice, inputs, shape, threads, choice.dtype);
+}
+
+/// With every multiplier that this processor can run.
+void check_product(const std::vector<Array>& inputs, const Shape& shape, int threads = 1) {
+  const Array& left = inputs[0];
+  const Array& right = inputs[1];
+
+  const auto reference = [&](const Shape& index) {
+    const double left_zero = inputs[2].at(index);
+    const double right_zero = inputs[3].at(index);
+    double sum = 0;
+    for (std::int64_t step = 0; step < left.shape().back(); ++step) {
+      sum += (left.at(with_last(index, index[index.size() - 2], step)) - left_zero) *
+             (right.at(with_last(index, step, index.back())) - right_zero);
+    }
+    return static_cast<double>(static_cast<std::int32_t>(static_cast<std::int64_t>(sum)));
+  };
+
+  const std::span multipliers = simd::integer_multipliers();
+  const Array plain = multiply({&multipliers.back()}, inputs, shape, 1);
+  EXPECT_TRUE(matches(plain, reference))
+      << to_string(left.layout) << " times " << to_string(right.layout);
+
+  for (const simd::IntegerMultiplier& multiplier : multipliers) {
+    EXPECT_TRUE(same_bits(multiply({&multiplier}, inputs, shape, threads), plain))
+        << multiplier.name << ": " << to_string(left.layout) << " times "
+        << to_string(right.layout);
+  }
+}
+
+/// Uniform over all of the type.
+Array bytes_of(const Shape& shape, DataType dtype) {
+  Array bytes = Array::random(shape, 256, uint8);
+  bytes.layout.dtype = dtype;
+  return bytes;
+}
+
+Array filled(const Shape& shape, DataType dtype, double value) {
+  const Array one = Array::blank({}, dtype);
+  one.set({}, value);
+  return one.expand(shape);
+}
+
+TEST_P(IntegerMatMul, IsExactAtEveryEdgeOfATile) {
+  // Rows of the lower limit are small.
+  for (const double limit : {30, 256}) {
+    for (const std::int64_t rows : {0, 1, 2, 3, 4, 5, 6, 7}) {
+      for (const std::int64_t depth : {0, 1, 4, 7, 9}) {
+        for (const std::int64_t columns : {0, 1, 16, 17, 64, 65}) {
+          check_product(
+              {Array::random({rows, depth}, limit, uint8), bytes_of({depth, columns}, int8),
+               Array::random({rows, 1}, limit, uint8), bytes_of({columns}, int8)},
+              {rows, columns});
+        }
+      }
+    }
+  }
+}
+
+TEST_P(IntegerMatMul, TakesEitherTypeOnEitherSide) {
+  for (const DataType left : {int8, uint8}) {
+    for (const DataType right : {int8, uint8}) {
+      for (const std::int64_t depth : {63, 64, 133}) {
+        for (const double limit : {30, 127}) {
+          check_product({Array::random({5, depth}, limit, left), bytes_of({depth, 3}, right),
+                         filled({}, left, 9), bytes_of({}, right)},
+                        {5, 3});
+        }
+      }
+    }
+  }
+}
+
+TEST_P(IntegerMatMul, IsExactForOutliersOfAnyDensity) {
+  constexpr std::int64_t rows = 40;
+  constexpr std::int64_t depth = 150;
+
+  // Each row has more outliers than the last, but for a few between them that have none.
+  const Array left = Array::random({rows, depth}, 20, int8);
+  const Array outliers = bytes_of({rows, depth}, int8);
+  const Array chances = Array::random({rows, depth}, rows, uint8);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t step = 0; step < depth && row % 7 != 0; ++step) {
+      if (chances.at({row, step}) < static_cast<double>(row)) {
+        left.set({row, step}, outliers.at({row, step}));
+      }
+    }
+  }
+
+  for (const double zero_point : {0, -20}) {
+    check_product(
+        {left, bytes_of({depth, 18}, uint8), filled({}, int8, zero_point), bytes_of({18}, uint8)},
+        {rows, 18});
+  }
+}
+
+TEST_P(IntegerMatMul, DoesNotSaturateOnTheLargestProducts) {
+  // Each row has two numbers within one turn of small sums, at every two places.
+  for (const double zero_point : {0, 255}) {
+    for (const double distance : {63, 64, 65, 128, 255}) {
+      const Array left = Array::of(std::vector<std::uint8_t>(std::size_t{64} * 72,
+                                                             static_cast<std::uint8_t>(zero_point)))
+                             .reshape({64, 72});
+      for (std::int64_t row = 0; row < 64; ++row) {
+        left.set({row, 8 + row / 8}, std::abs(zero_point - distance));
+        left.set({row, 8 + row % 8}, std::abs(zero_point - distance));
+      }
+      check_product(
+          {left, filled({72, 1}, uint8, 255), filled({}, uint8, zero_point), filled({}, uint8, 0)},
+          {64, 1});
+    }
+  }
+}
+
+TEST_P(IntegerMatMul, WrapsWhereASumOutgrowsItsType) {
+  constexpr std::int64_t depth = 40'000;
+  const Array left = Array::of(std::vector<std::uint8_t>(depth, 255)).reshape({1, depth});
+  check_product({left, filled({depth, 1}, int8, -128), filled({}, uint8, 0), filled({}, int8, 127)},
+                {1, 1});
+}
+
+TEST_P(IntegerMatMul, BroadcastsBatchesAndReadsStridedOperands) {
+  check_product({bytes_of({2, 1, 3, 5}, uint8), bytes_of({4, 6, 5}, int8).permute({0, 2, 1}),
+                 bytes_of({2, 1, 3, 1}, uint8), bytes_of({4, 1, 12}, int8).slice(2, 0, 6, 2)},
+                {2, 4, 3, 6});
+  check_product({bytes_of({3, 1, 5}, uint8), bytes_of({5, 6}, int8), bytes_of({}, uint8),
+                 bytes_of({3, 1, 6}, int8)},
+                {3, 1, 6});
+}
+
+TEST_P(IntegerMatMul, SharesRowsOrPanelsAmongThreads) {
+  check_product({bytes_of({3, 45, 130}, uint8), bytes_of({130, 20}, int8),
+                 bytes_of({3, 45, 1}, uint8), bytes_of({20}, int8)},
+                {3, 45, 20}, 2);
+  check_product({bytes_of({2, 900}, uint8), bytes_of({900, 600}, int8), bytes_of({}, uint8),
+                 bytes_of({600}, int8)},
+                {2, 600}, 2);
+}
+
+TEST_P(IntegerMatMul, GivesTheBitsOfASeparateEpilogue) {
+  const Shape shape = {2, 27, 70};
+  const std::vector<Array> own = {Array::random({2, 27, 9}, 100, uint8), bytes_of({9, 70}, int8),
+                                  filled({}, uint8, 20), bytes_of({70}, int8)};
+
+  const std::vector<PointwiseProgram> epilogues = {
+      program_of(4, {{Function::multiply, float32, {0, 1}},
+                     {Function::add, float32, {2, 4}},
+                     {Function::add, float32, {5, 3}},
+                     {Function::gelu, float32, {6}}}),
+      program_of(4, {{Function::multiply, float32, {1, 0}}, {Function::add, float32, {4, 0}}}),
+      program_of(4, {{Function::add, float32, {0, 3}}}),
+  };
+
+  for (const Shape& scale_shape : {Shape{}, Shape{70}, Shape{27, 1}, shape}) {
+    const std::vector<Array> operands = {Array::random(scale_shape, 1e-4), Array::random({70}),
+                                         Array::random(shape)};
+    std::vector<Array> fused = own;
+    fused.insert(fused.end(), operands.begin(), operands.end());
+
+    for (const simd::IntegerMultiplier& multiplier : simd::integer_multipliers()) {
+      std::vector<Array> separate = operands;
+      separate.insert(separate.begin(), multiply({&multiplier, float32}, own, shape, 1));
+
+      const Array sums = multiply({&multiplier}, own, shape, 1);
+      EXPECT_TRUE(matches(separate[0], [&](const Shape& index) { return sums.at(index); }));
+
+      for (const PointwiseProgram& epilogue : epilogues) {
+        EXPECT_TRUE(same_bits(multiply({&multiplier, float32, {epilogue}}, fused, shape, 1),
+                              run<PointwiseKernel>(epilogue, separate, shape)));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace headrace::cpu::testing
