@@ -143,7 +143,7 @@ class Inliner {
     }
 
     for (const auto& [name, value] : call.attributes) {
-      if (!known.contains(name) && !name.starts_with("headrace.")) {
+      if (!known.contains(name) && !name.starts_with("headrace.") && !name.starts_with("__")) {
         fail<ModelError>("the function '{}' has no attribute '{}'", call.type, name);
       }
     }

@@ -50,6 +50,6 @@ def test_a_call_with_an_attribute_that_the_function_lacks_is_refused():
         model.functions.append(function("", leaky, attributes=["slope", "unused"]))
         return hr.load(model.SerializeToString())
 
-    assert load("slope = 0.5, unused = 1").run({"x": X})["y"].tolist() == [-1, 3]
+    assert load("slope = 0.5, unused = 1, __line = 3").run({"x": X})["y"].tolist() == [-1, 3]
     with pytest.raises(hr.ModelError, match="'slpoe'"):
         load("slpoe = 0.5")
