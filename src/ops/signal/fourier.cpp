@@ -5,6 +5,7 @@
 #include "base/memory_budget.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
+#include "ops/shape/sizes.h"
 #include "ops/signal/fft.h"
 
 namespace headrace {
@@ -204,13 +205,37 @@ class Fourier final : public Operation {
   bool is_one_sided_;
 };
 
+/// In float16, the positive imaginary parts that `settle_phases` leaves would round to zero. So a
+/// real signal's are at least the type's smallest number. `parts` is 1 for such a signal.
+Value* keeping_phases(Value* spectrum, const Term& parts) {
+  Expansion& node = parts.node();
+  if (node.exact_input(0)->facts.dtype != DataType::float16) {
+    return spectrum;
+  }
+
+  const Term bins(node, spectrum);
+  const Term least = parts.then(Function::equal, 1).to(DataType::float32) *
+                     node.constant(Tensor::from(std::vector{0.0F, 0x1p-24F}, {2}));
+  return select(bins.like(0) < bins, bins.then(Function::maximum, least), bins);
+}
+
 void expand_dft(Expansion& node) {
   const Definition& definition = node.definition();
   Value* axis = node.optional_input(2);
   if (axis == nullptr) {
     axis = node.integers({definition.opset >= 20 ? -2 : definition.integer("axis", 1)});
   }
-  node.keep_as<Fourier>({node.input(0), node.optional_input(1), axis});
+
+  Value* signals = node.input(0);
+  if (signals == node.exact_input(0) || definition.flag("inverse")) {
+    node.keep_as<Fourier>({signals, node.optional_input(1), axis});
+    return;
+  }
+
+  // They have been widened from 16 bits.
+  Value* spectrum = node.apply("DFT", {signals, node.optional_input(1), axis},
+                               {{"onesided", definition.integer("onesided", 0)}});
+  node.set_output(keeping_phases(spectrum, size_along(node, signals, -1)));
 }
 
 /// A view [batch, frames, length, parts], whose frames may overlap.
@@ -280,8 +305,9 @@ void expand_stft(Expansion& node) {
     frames = apply(node, Function::multiply, {frames, column});
   }
 
-  node.set_output(
-      node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}}));
+  Value* spectrum =
+      node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}});
+  node.set_output(keeping_phases(spectrum, size_along(node, frames, -1)));
 }
 
 }  // namespace

@@ -80,6 +80,22 @@ def test_a_negative_real_bin_has_the_phase_plus_pi(length, size):
         np.testing.assert_allclose(exported_phase(spectrum), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("length", [20, 53])
+def test_a_negative_real_bin_keeps_its_phase_in_float16(length):
+    signal = Random().floats(40, length, 1, dtype=np.float16)
+    signal[0] = 0
+    expected = np.fft.rfft(joined(signal.astype(np.float64)))
+    is_negative = expected[:, 0].real < 0
+    assert is_negative.sum() > 10
+
+    frames = run_node("STFT", signal, np.array(1), None, np.array(length))
+    for spectrum in (frames[:, 0], run_node("DFT", signal, onesided=1)):
+        assert spectrum.dtype == np.float16
+        assert not spectrum[0].any()
+        assert (spectrum[:, 0, 1] == is_negative * 2.0**-24).all()
+        np.testing.assert_allclose(spectrum, parts(expected), rtol=1e-3, atol=1e-7)
+
+
 def test_a_long_transform_of_prime_length():
     signal = Random().floats(1, 200_003, 2, dtype=np.float64)
     expected = parts(np.fft.fft(joined(signal)), np.float64)
