@@ -75,6 +75,14 @@ DataType target_type(const Expansion& node) {
 void cast_input(Expansion& node, DataType dtype) {
   // They apply to some types only.
   node.definition().ignore({"saturate", "round_mode"});
+
+  // A cast to its own type still rounds a value that a chain of operators has kept in float32.
+  if (const Value* input = node.exact_input(0);
+      input->facts.dtype == dtype && input->widened != nullptr) {
+    node.round_inputs();
+    node.set_output(node.input(0));
+    return;
+  }
   node.set_output(cast_by_attributes({node, node.exact_input(0)}, dtype));
 }
 

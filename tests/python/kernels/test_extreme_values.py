@@ -228,6 +228,14 @@ def test_the_overflow_guard_after_a_float16_product():
         assert y.tolist() == [[64000], [600]]
 
 
+@pytest.mark.parametrize("cast", ["Cast<to = 10>(square)", "CastLike(square, x)"])
+def test_a_cast_to_the_same_type_rounds(cast):
+    graph = f"""(float16[N] x) => (float16[] y) {{
+        square = Mul(x, x)  same = {cast}  y = Sqrt(same) }}"""
+    for y in results(graph, {"x": np.float16([1e-5, 2, 300])}):
+        assert y.tolist() == [0, 2, np.inf]
+
+
 def test_a_bfloat16_is_compared_with_its_own_precision():
     graph = "(bfloat16[1] x) => (bool[] y) { sum = Add(x, small)  y = Equal(sum, x) }"
     one, small = np.array([[1], [2**-10]], ml_dtypes.bfloat16)
