@@ -290,9 +290,11 @@ class Einsum {
     const Labels rows = filter(left.labels, shared, false);
     const Labels columns = filter(right.labels, shared, false);
 
-    Value* product = node_.apply(
-        "MatMul", {as_matrices(repeated_like(left, right, depth), batch, rows, depth),
-                   as_matrices(repeated_like(right, left, depth), batch, depth, columns)});
+    // With nothing to sum, a stack of tiny matrices would take a hundred times as long.
+    Value* product =
+        node_.apply(depth.empty() ? "Mul" : "MatMul",
+                    {as_matrices(repeated_like(left, right, depth), batch, rows, depth),
+                     as_matrices(repeated_like(right, left, depth), batch, depth, columns)});
     return {reshaped(node_, product,
                      {sizes_of(node_, product, 0, -2), sizes(left, rows), sizes(right, columns)}),
             batch + rows + columns};
