@@ -1,3 +1,5 @@
+#include "ops/math/gemm.h"
+
 #include <cmath>
 #include <numeric>
 
@@ -29,20 +31,7 @@ Value* left_operand(Expansion& node) {
   }
 
   const Term left(node, node.input(0));
-  if (!node.definition().flag("transA")) {
-    return left;
-  }
-  if (!left.facts().shape) {
-    fail<UnsupportedError>("transposing A is not supported, since its rank is not known");
-  }
-
-  Integers order(left.facts().shape->size());
-  if (order.size() < 2) {
-    return left;
-  }
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[order.size() - 2], order.back());
-  return permute_axes(left, order);
+  return node.definition().flag("transA") ? transposed_matrices(left) : left;
 }
 
 /// The addend broadcasts to the product, and never the product to the addend.
@@ -105,6 +94,28 @@ void expand_gemm(Expansion& node) {
 }
 
 }  // namespace
+
+Term transposed_matrices(const Term& matrices) {
+  if (const std::optional<Dims>& shape = matrices.facts().shape) {
+    Integers order(shape->size());
+    if (order.size() < 2) {
+      return matrices;
+    }
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order[order.size() - 2], order.back());
+    return permute_axes(matrices, order);
+  }
+
+  // The lists for the stack and the rows may be empty, and then count as 1.
+  Expansion& node = matrices.node();
+  Value* stack = sizes_of(node, matrices, 0, -2);
+  Value* rows = sizes_of(node, matrices, -2, -1);
+  Value* columns = size_along(node, matrices, -1);
+  const auto count = [&](Value* sizes) { return node.apply("ReduceProd", {sizes}); };
+
+  const Term flat = reshaped(node, matrices, {count(stack), count(rows), columns});
+  return reshaped(node, permute_axes(flat, {0, 2, 1}), {stack, columns, rows});
+}
 
 void register_gemm(Registrar& registrar) {
   registrar.add_expansion("Gemm", 7, &expand_gemm);

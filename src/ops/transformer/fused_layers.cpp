@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "ops/math/gemm.h"
 #include "ops/neural/layer_normalization.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
@@ -72,8 +73,8 @@ Term matrices(Expansion& node, std::size_t index, std::string_view name) {
   const Term term(node, node.input(index));
   const bool swaps = node.definition().flag(fmt::format("trans{}", name));
   const bool has_rows_first = node.definition().flag(fmt::format("transBatch{}", name));
-  if (!swaps && !has_rows_first) {
-    return term;
+  if (!has_rows_first) {
+    return swaps ? transposed_matrices(term) : term;
   }
   if (!term.facts().shape) {
     fail<UnsupportedError>("transposing {} is not supported, since its rank is not known", name);
@@ -85,9 +86,7 @@ Term matrices(Expansion& node, std::size_t index, std::string_view name) {
   }
 
   std::iota(order.begin(), order.end(), 0);
-  if (has_rows_first) {
-    std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
-  }
+  std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
   if (swaps) {
     std::swap(order[order.size() - 2], order.back());
   }

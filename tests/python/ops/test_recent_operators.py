@@ -167,6 +167,20 @@ def test_gemm_takes_any_rank(random, shape, transposed):
         run_node("Gemm", *inputs, opset=29, **attributes)
 
 
+@pytest.mark.parametrize("operator", ["Gemm", "com.microsoft.FusedMatMul"])
+def test_an_operand_of_open_rank_is_transposed(random, operator):
+    right = random.floats(4, 3)
+    model = node_model(operator, [right, right], opset=29, transA=1)
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    engine = hr.load(model.SerializeToString())
+
+    for shape in [(4,), (4, 5), (2, 3, 4, 5), (0, 4, 5), (4, 0)]:
+        left = random.floats(*shape)
+        expected = (left.swapaxes(-1, -2) if left.ndim > 1 else left) @ right
+        result = engine.run(feeds([left, right]))["y0"]
+        np.testing.assert_allclose(result, expected, atol=1e-5, strict=True)
+
+
 @pytest.mark.parametrize(("alpha", "beta"), [(-2.0, 3.0), (0.5, 0.25), (1.0, -1.5)])
 def test_gemm_scales_integers(random, alpha, beta):
     inputs = [
