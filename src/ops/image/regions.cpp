@@ -83,6 +83,8 @@ class RoiAlignKernel {
   RoiAlignKernel(const RoiAlignParameters& parameters, const Operands& operands)
       : parameters_(parameters), images_(operands.input(0)), output_(operands.output()) {}
 
+  std::size_t workspace_bytes() const { return output_.shape[1] * sizeof(double); }
+
   void launch(const Launch& launch) const {
     const Shape& shape = output_.shape;
 
@@ -93,7 +95,9 @@ class RoiAlignKernel {
       pool_bin(launch.input<float>(0) + images_.plane_offset(sample, 0),
                samples_of(corners[1], corners[3], bin[2], shape[2]),
                samples_of(corners[0], corners[2], bin[3], shape[3]),
-               launch.output<float>() + offset_of(bin, output_.strides));
+               launch.output<float>() + offset_of(bin, output_.strides),
+               {reinterpret_cast<double*>(launch.workspace),
+                static_cast<std::size_t>(output_.shape[1])});
     });
   }
 
@@ -142,12 +146,12 @@ class RoiAlignKernel {
     return greatest;
   }
 
-  void pool_bin(const float* image, const Samples& rows, const Samples& columns,
-                float* output) const {
+  /// `results` is scratch for each channel. In float32, the mean of a large bin would drift.
+  void pool_bin(const float* image, const Samples& rows, const Samples& columns, float* output,
+                std::span<double> results) const {
     const std::int64_t count = element_count({rows.count, columns.count});
-    for (std::int64_t channel = 0; channel < output_.shape[1]; ++channel) {
-      output[channel * output_.strides[1]] = 0;
-    }
+    const double share = 1 / static_cast<double>(std::max<std::int64_t>(count, 1));
+    std::ranges::fill(results, 0);
 
     Pacer pacer;
     for (std::int64_t sample = 0; sample < count; ++sample) {
@@ -158,15 +162,19 @@ class RoiAlignKernel {
 
       for (std::int64_t channel = 0; channel < output_.shape[1]; ++channel) {
         const float* plane = image + channel * images_.height() * images_.width();
-        float& result = output[channel * output_.strides[1]];
+        double& result = results[channel];
 
         if (parameters_.takes_maximum) {
-          const float term = greatest_term(stencil, plane);
+          const double term = greatest_term(stencil, plane);
           result = sample == 0 ? term : std::max(result, term);
         } else {
-          result += stencil.apply(plane) / static_cast<float>(count);
+          result += stencil.apply(plane) * share;
         }
       }
+    }
+
+    for (std::int64_t channel = 0; channel < output_.shape[1]; ++channel) {
+      output[channel * output_.strides[1]] = static_cast<float>(results[channel]);
     }
   }
 

@@ -162,6 +162,12 @@ def test_a_large_window_does_not_drift(window):
     )
 
 
+def test_a_large_region_does_not_drift():
+    x = F([0.1, -0.7]).reshape(1, 2, 1, 1) * np.ones((600, 600), F)
+    result = run_node("RoiAlign", x, F([[1, 1, 599, 599]]), np.array([0]))
+    np.testing.assert_allclose(result, x[..., :1, :1], rtol=1e-6)
+
+
 def test_a_large_window_keeps_an_infinity():
     x = np.ones((1, 1, 2000), F)
     x[..., 100] = np.inf
