@@ -72,13 +72,23 @@ DataType target_type(const Expansion& node) {
   return data_type_from_onnx(node.definition().required<std::int64_t>("to"));
 }
 
+/// Whether a chain of operators has kept this 16-bit value in float32, where it may have outgrown
+/// its type. A softmax's results cannot, and rounding them would keep attention from being fused.
+bool may_be_out_of_range(const Value& value) {
+  if (value.widened == nullptr) {
+    return false;
+  }
+  const Node* producer = value.widened->producer;
+  return producer == nullptr || producer->op->type != "Softmax";
+}
+
 void cast_input(Expansion& node, DataType dtype) {
   // They apply to some types only.
   node.definition().ignore({"saturate", "round_mode"});
 
-  // A cast to its own type still rounds a value that a chain of operators has kept in float32.
+  // A cast to a value's own type still gives it the range of that type.
   if (const Value* input = node.exact_input(0);
-      input->facts.dtype == dtype && input->widened != nullptr) {
+      input->facts.dtype == dtype && may_be_out_of_range(*input)) {
     node.round_inputs();
     node.set_output(node.input(0));
     return;

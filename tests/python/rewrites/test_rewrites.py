@@ -83,6 +83,17 @@ def test_attention_takes_memory_linear_in_length(mask):
     assert arena_bytes(16384) <= 9 * arena_bytes(2048)
 
 
+def test_casts_of_float16_to_itself_leave_attention_fused():
+    engine = load("""g (float16[N, 8] q, float16[8, N] k) => (float16[N, 8] y) {
+        product = MatMul(q, k)  scores = Cast<to = 10>(product)
+        softmax = Softmax(scores)  weights = Cast<to = 10>(softmax)  y = MatMul(weights, q) }""")
+
+    def arena_bytes(length):
+        return engine.plan({"q": (length, 8), "k": (8, length)}).arena_bytes
+
+    assert arena_bytes(16384) <= 9 * arena_bytes(2048)
+
+
 def test_a_bias_an_activation_and_a_residual_are_one_epilogue(operators):
     def block(graph, x):
         return graph.node("Add", graphs.gelu(graph, graphs.dense(graph, x, 8)), x)
