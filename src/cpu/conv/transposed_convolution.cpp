@@ -113,7 +113,7 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
   const std::int64_t length = width.output + stretch_shift_;
   stretches_ = Partition(length, std::min((inputs - shared) * width.stride, length));
 
-  product_floats_ = whole_lines(std::min(inputs, width.input) * columns);
+  product_floats_ = is_depthwise_ ? 0 : whole_lines(std::min(inputs, width.input) * columns);
   sum_floats_ = whole_lines((stretches_.piece_size() + 2 * width.reach()) * filters_);
 
   const std::int64_t vectors = groups_ * divide_up(columns, panels_.multiplier().lanes);
@@ -228,12 +228,14 @@ void TransposedConvolutionKernel::for_each_line(const Launch& launch, const Run&
 void TransposedConvolutionKernel::add_depthwise(const Launch& launch, const Run& run, Range inputs,
                                                 float* sums) const {
   const PixelWindow::Axis& width = window_.width;
+  Pacer pacer;
 
   for_each_line(launch, run, inputs, 0, [&](const float* line, const float* weights) {
     const ConstTile rows{reinterpret_cast<const std::byte*>(line), width.step * float_bytes,
                          float_bytes};
 
     for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+      pacer.advance(inputs.count * filters_);
       add_weighted_({inputs.count, filters_}, rows, weights + tap * filters_,
                     float_tile(sums + tap * width.dilation * filters_, width.stride * filters_));
     }
@@ -244,12 +246,14 @@ bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run,
                                            std::int64_t group, float* products) const {
   const std::int64_t columns = panels_.columns().total();
   std::size_t earlier_lines = 0;
+  Pacer pacer;
 
   for_each_line(launch, run, inputs, group, [&](const float* line, const float* weights) {
     for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
       const Range part = panels_.columns()[panel];
       const ConstTile earlier = float_tile(products + part.first, columns);
       const std::int64_t floats = panels_.depth() * panels_.width(panel);
+      pacer.advance(inputs.count * panels_.depth());
 
       panels_.multiplier().multiply({
           .extent = {inputs.count, part.count},
@@ -274,6 +278,7 @@ void TransposedConvolutionKernel::add_products(float* products, std::int64_t inp
 
   // Up to a stride of neighbouring taps fall side by side, and on none of the next input's.
   const std::int64_t most_taps = width.dilation == 1 ? width.stride : 1;
+  Pacer pacer;
 
   for (std::int64_t tap = 0; tap < width.taps; tap += most_taps) {
     const std::int64_t floats = std::min(most_taps, width.taps - tap) * filters_;
@@ -281,6 +286,7 @@ void TransposedConvolutionKernel::add_products(float* products, std::int64_t inp
     const std::array<ConstTile, 2> operands = {
         target, float_tile(products + tap * filters_, width.taps * filters_)};
 
+    pacer.advance(inputs * floats);
     add_({inputs, floats}, operands.data(), target);
   }
 }

@@ -44,6 +44,10 @@ KERNELS = {
         "y = ConvTranspose(x, w)",
         lambda: {"x": ones(1, 1, 2000, 2000), "w": ones(1, 1, 1000, 1000)},
     ),
+    "one transposed row": (
+        "y = ConvTranspose(x, w)",
+        lambda: {"x": ones(1, 1, 1_000_000), "w": ones(1, 1, 1_000_000)},
+    ),
     "plain convolution": (
         "y = Conv(x, x2)",
         lambda: {"x": ones(1, 1, 1000, 1000, dtype="f8"), "x2": ones(1, 1, 500, 500, dtype="f8")},
