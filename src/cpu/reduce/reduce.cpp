@@ -93,7 +93,7 @@ ReduceKernel::ReduceKernel(const Reduction& reduction, const Operands& operands)
                               partial_type == DataType::boolean ? DataType::uint8 : partial_type);
   if (reduction == Reduction::mean && (terms > 0 || is_floating(partial_type))) {
     divide_ = function_routine(Function::divide, partial_type);
-    is_float32_mean_ = partial_type == DataType::float32;
+    is_float32_mean_ = partial_type == DataType::float32 && terms > 0;
   }
 
   visit_native_type(partial_type, [&]<class T>(T /*zero*/) {
@@ -204,11 +204,15 @@ void ReduceKernel::mend_means(std::int64_t outputs, const std::byte* input, floa
   const std::int64_t term_stride = reduced_.innermost().strides[0];
 
   for (std::int64_t output = 0; output < outputs; ++output) {
-    if (std::isfinite(means[output])) {
+    const std::byte* first = input + output * kept_.innermost().strides[0];
+    const float mean = means[output];
+
+    // A level's 256 additions keep the mean of equal terms this close to them.
+    const float distance = std::abs(mean - *reinterpret_cast<const float*>(first));
+    if (std::isfinite(mean) && (distance == 0 || distance > std::abs(mean) * 0x1p-15F)) {
       continue;
     }
 
-    const std::byte* first = input + output * kept_.innermost().strides[0];
     double sum = 0;
     reduced_.for_each_run({0, reduced_.count()}, [&](Range run, const LoopNest::Offsets& offsets) {
       for (std::int64_t term = 0; term < run.count; ++term) {

@@ -25,7 +25,8 @@ class ReduceKernel {
   /// Reduces outputs that are neighbours along the innermost kept axis.
   void reduce_group(std::int64_t outputs, const std::byte* input, std::byte* output) const;
 
-  /// Computes again, in float64, each mean whose sum has overflowed.
+  /// Computes again, in float64, each mean whose sum has overflowed, or whose terms may all be
+  /// equal. A norm that is spelled out would magnify the rounding of the latter to about 1.
   void mend_means(std::int64_t outputs, const std::byte* input, float* means) const;
 
   // These take tiles with a row for each output and a column for each term.

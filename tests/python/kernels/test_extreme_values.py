@@ -123,6 +123,17 @@ def test_so_it_has_in_the_norms_that_are_formulas(level, dtype):
     ).any()
 
 
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("shape", [(2, 96, 5, 7), (3, 768, 1, 1), (1, 40_000, 1, 2)])
+def test_so_it_has_in_a_norm_that_no_rewrite_matches(level, shape):
+    graph = """(float[N, C, H, W] x) => (float[] y) {
+        mean = ReduceMean(x, axis)  d = Sub(x, mean)  squares = Mul(d, d)
+        variance = ReduceMean(squares, axis)  deviation = Sqrt(variance)
+        divisor = Add(deviation, epsilon)  y = Div(d, divisor) }"""
+    for y in results(graph, {"x": np.full(shape, level, F)}, axis=[1], epsilon=F(1e-12)):
+        assert not y.any()
+
+
 @pytest.mark.parametrize(("offset", "spread"), [(1e4, 1e-2), (10.1, 1e-6), (0, 1e25), (0, 1e-25)])
 @pytest.mark.parametrize("operator", ["LayerNormalization", "RMSNormalization"])
 def test_a_norm_keeps_its_digits_at_any_offset_and_scale(operator, offset, spread):
