@@ -14,7 +14,7 @@ FOLDERS = """
 
     cpu  cpu/resize  cpu/resize/microkernels  cpu/recurrent  cpu/recurrent/microkernels
     cpu/attention  cpu/attention/microkernels  cpu/conv  cpu/conv/microkernels
-    cpu/gemm  cpu/gemm/microkernels  cpu/reduce  cpu/reduce/microkernels
+    cpu/gemm  cpu/gemm/formats  cpu/gemm/microkernels  cpu/reduce  cpu/reduce/microkernels
     cpu/pointwise  cpu/pointwise/microkernels  cpu/movement  cpu/movement/microkernels
     cpu/simd  cpu/threads  cpu/tiles
 

@@ -3,7 +3,7 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   attention/attention_operand.cpp
   attention/linear_attention.cpp
   attention/microkernels/state_update.cpp
-  attention/microkernels/thin_products.cpp
+  attention/microkernels/gemv.cpp
   conv/channelwise_window.cpp
   conv/convolution.cpp
   conv/depthwise_convolution.cpp
@@ -19,9 +19,10 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   conv/transposed_convolution.cpp
   conv/winograd_convolution.cpp
   device.cpp
-  gemm/blocked_integer_product.cpp
-  gemm/blocked_product.cpp
   gemm/epilogue.cpp
+  gemm/formats/bytes.cpp
+  gemm/formats/nbits.cpp
+  gemm/formats/panels.cpp
   gemm/grouped_matmul.cpp
   gemm/integer_matmul.cpp
   gemm/matmul.cpp
@@ -32,10 +33,8 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   gemm/microkernels/nbits_multiply.cpp
   gemm/microkernels/subnormals.cpp
   gemm/nbits_matmul.cpp
-  gemm/pack_integers.cpp
   gemm/pack_matrix.cpp
-  gemm/panels.cpp
-  gemm/product_tasks.cpp
+  gemm/tasks.cpp
   movement/concatenate.cpp
   movement/gather.cpp
   movement/microkernels/copy.cpp

@@ -34,7 +34,7 @@ class CpuDevice final : public Host {
   std::string_view name() const override { return "cpu"; }
 
   bool has_fast_integer_products() const override {
-    return simd::integer_multipliers()[0].outruns_floats;
+    return simd::integer_micro_kernels()[0].outruns_floats;
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes, Place /*place*/) const override {

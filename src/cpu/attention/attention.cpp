@@ -102,22 +102,22 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
 }
 
 void AttentionKernel::choose_blocks(std::int64_t rows_per_head, int threads) {
-  const simd::Multiplier& multiplier = keys_.panels().multiplier();
+  const simd::MicroKernel& micro_kernel = keys_.panels().micro_kernel();
   const std::int64_t cached_tiles = second_level_cache_bytes() / score_blocks_in_cache /
-                                    (score_stride_ * float_bytes * multiplier.tile_rows);
+                                    (score_stride_ * float_bytes * micro_kernel.tile_rows);
   const std::int64_t block_rows =
-      std::clamp(cached_tiles, divide_up(least_block_rows, multiplier.tile_rows),
-                 most_block_rows / multiplier.tile_rows) *
-      multiplier.tile_rows;
+      std::clamp(cached_tiles, divide_up(least_block_rows, micro_kernel.tile_rows),
+                 most_block_rows / micro_kernel.tile_rows) *
+      micro_kernel.tile_rows;
   row_blocks_ = Partition::into(divide_up(rows_per_head, block_rows), rows_per_head,
-                                rows_per_head > block_rows ? multiplier.tile_rows : 1);
+                                rows_per_head > block_rows ? micro_kernel.tile_rows : 1);
 
   // A score costs two dot products, and its exponential about 24 more multiply-adds. A row's
   // reductions and calls take about 150 cycles, however short it is. Fetching a head takes as long
   // as using it for 16 rows.
   const double cycles_per_row = static_cast<double>(keys_.columns()) *
                                 static_cast<double>(keys_.depth() + values_.columns() + 24) /
-                                static_cast<double>(2 * multiplier.lanes);
+                                static_cast<double>(2 * micro_kernel.lanes);
   const double cycles_per_block =
       static_cast<double>(row_blocks_.piece_size()) * (150 + cycles_per_row) +
       16 * cycles_per_row / static_cast<double>(row_blocks_.count());
@@ -171,7 +171,7 @@ AttentionKernel::Head AttentionKernel::prepare_head(const Launch& launch, std::i
 void AttentionKernel::launch(const Launch& launch) const {
   work_.run([&](Range blocks, int slot) {
     const Scratch scratch = scratch_of(launch, slot);
-    const MatrixUnit matrix_unit(keys_.panels().multiplier().uses_matrix_unit);
+    const MatrixUnit matrix_unit(keys_.panels().micro_kernel().uses_matrix_unit);
 
     for (std::int64_t block = blocks.first; block < blocks.end();) {
       const std::int64_t index = block / row_blocks_.count();

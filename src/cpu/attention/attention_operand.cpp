@@ -10,7 +10,7 @@ constexpr std::int64_t most_rows_in_place = 16;
 
 AttentionOperand::AttentionOperand(Extent extent, std::int64_t row_stride,
                                    std::int64_t column_stride, std::int64_t rows, DataType operands)
-    : panels_(extent.rows, extent.columns, simd::multiplier_for(operands)),
+    : panels_(extent.rows, extent.columns, simd::micro_kernel_for(operands)),
       row_stride_(row_stride),
       column_stride_(column_stride) {
   if (rows > most_rows_in_place || operands != DataType::float32) {
@@ -18,10 +18,10 @@ AttentionOperand::AttentionOperand(Extent extent, std::int64_t row_stride,
   }
 
   if (column_stride == float_bytes) {
-    in_place_ = simd::thin_multiplier().by_dense_rows;
+    in_place_ = simd::gemv_micro_kernel().by_dense_rows;
     line_stride_ = row_stride / float_bytes;
   } else if (row_stride == float_bytes) {
-    in_place_ = simd::thin_multiplier().by_dense_columns;
+    in_place_ = simd::gemv_micro_kernel().by_dense_columns;
     line_stride_ = column_stride / float_bytes;
   }
 }
@@ -56,12 +56,12 @@ void AttentionOperand::multiply(std::int64_t rows, const ConstTile& left, const 
 
   for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
     const Range columns = panels_.columns()[panel];
-    panels_.multiplier().multiply({.extent = {rows, columns.count},
-                                   .depth = panels_.rows_for(depth()),
-                                   .left = words,
-                                   .panel = prepared + panels_.offset(panel),
-                                   .result = &result.at<float>(0, columns.first),
-                                   .result_stride = result.row_stride / float_bytes});
+    panels_.micro_kernel().multiply({.extent = {rows, columns.count},
+                                     .depth = panels_.rows_for(depth()),
+                                     .left = words,
+                                     .panel = prepared + panels_.offset(panel),
+                                     .result = &result.at<float>(0, columns.first),
+                                     .result_stride = result.row_stride / float_bytes});
   }
 }
 

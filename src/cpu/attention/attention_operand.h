@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "cpu/attention/microkernels/thin_products.h"
-#include "cpu/gemm/panels.h"
+#include "cpu/attention/microkernels/gemv.h"
+#include "cpu/gemm/formats/panels.h"
 
 namespace headrace::cpu {
 
@@ -39,7 +39,7 @@ class AttentionOperand {
   std::int64_t column_stride_ = 0;
 
   /// Null if the operand is packed.
-  void (*in_place_)(const simd::ThinProduct& product) = nullptr;
+  void (*in_place_)(const simd::Gemv& product) = nullptr;
   std::int64_t line_stride_ = 0;
 };
 

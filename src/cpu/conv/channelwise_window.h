@@ -26,8 +26,8 @@ class ChannelwiseWindow {
 
   /// Computes those pixels of the output, and calls `follow(run)` after each few.
   template <class Follow>
-  void combine(const Launch& launch, Range pixels, const float* weights, const simd::Finish& finish,
-               const Follow& follow) const {
+  void combine(const Launch& launch, Range pixels, const float* weights,
+               const simd::PostOps& post_ops, const Follow& follow) const {
     window_.for_each_run(pixels, [&](const PixelWindow::Run& whole) {
       for (std::int64_t done = 0; done < whole.columns.count; done += most_run_pixels_) {
         PixelWindow::Run run = whole;
@@ -40,7 +40,7 @@ class ChannelwiseWindow {
             prefetches_ ? window_.inputs_after({run.pixel, run.columns.count}, input).start
                         : nullptr;
         combine_run(
-            {run, channels_, group_, input, launch.output<float>(), weights, finish, upcoming});
+            {run, channels_, group_, input, launch.output<float>(), weights, post_ops, upcoming});
         follow(run);
       }
     });

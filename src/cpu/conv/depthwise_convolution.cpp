@@ -26,10 +26,10 @@ DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& paramete
 
 void DepthwiseConvolution::launch(const Launch& launch) const {
   sums_.share([&](Range pixels) {
-    Epilogue::Steps storage;
+    Epilogue::PostOpStorage storage;
 
     sums_.combine(
-        launch, pixels, launch.input<float>(1), epilogue_.steps(launch, storage),
+        launch, pixels, launch.input<float>(1), epilogue_.post_ops(launch, storage),
         [&](const PixelWindow::Run& run) {
           epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, sums_.channels()});
         });

@@ -26,32 +26,31 @@ DirectConvolution::DirectConvolution(const ConvolutionParameters& parameters,
       channels_(operands.input(0).shape.back() / groups_),
       pixel_stride_(stride_in_place(parameters.window, operands.input(0))),
       find_patches_(simd::patch_routine()),
-      product_({.rows = window_.output_pixels(),
-                .depth = window_.taps() * channels_,
-                .columns = operands.output().shape.back() / groups_,
-                .groups = groups_},
-               operands.input(1).dtype,
-               Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
+      gemm_({window_.taps() * channels_, operands.output().shape.back() / groups_,
+             operands.input(1).dtype},
+            {.rows = window_.output_pixels(), .groups = groups_},
+            Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
   if (!pixel_stride_) {
     const std::int64_t piece_length = simd::patch_piece_length(window_, channels_);
-    product_.reserve_scratch(product_.most_for_left(
-        [&](Extent patches) { return simd::patch_scratch_floats(patches, piece_length); }));
+    gemm_.reserve_scratch(float_bytes * gemm_.most_for_left([&](Extent patches) {
+      return simd::patch_scratch_floats(patches, piece_length);
+    }));
   }
 }
 
 void DirectConvolution::launch(const Launch& launch) const {
-  product_.run(launch, [&](const BlockedProduct::Task& task) {
+  gemm_.run(launch, [&](const GemmTask& task) {
     for (std::int64_t group = 0; group < groups_; ++group) {
       const float* input = launch.input<float>(0) + group * channels_;
-      const float* filters = launch.input<float>(1) + group * product_.panels().word_count();
+      const float* filters = launch.input<float>(1) + group * gemm_.format().panels().word_count();
 
-      product_.multiply(task, group, filters, [&](Range depth) -> BlockedProduct::Left {
+      gemm_.multiply(task, group, filters, [&](Range depth) -> GemmRows<LeftRows> {
         if (pixel_stride_) {
-          return product_.left_in_place(task, input, *pixel_stride_, depth);
+          return gemm_.rows_in_place(task, input, *pixel_stride_, depth);
         }
 
         return {
-            find_patches_(window_, {input, channels_, task.rows, depth, task.scratch}),
+            find_patches_(window_, {input, channels_, task.rows, depth, task.scratch()}),
             group + depth.first == 0 ? window_.inputs_after(task.rows, input) : simd::Prefetch()};
       });
     }

@@ -3,7 +3,8 @@
 #include <optional>
 
 #include "cpu/conv/microkernels/patches.h"
-#include "cpu/gemm/blocked_product.h"
+#include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/gemm.h"
 #include "primitives/convolution.h"
 
 namespace headrace::cpu {
@@ -14,7 +15,7 @@ class DirectConvolution {
  public:
   DirectConvolution(const ConvolutionParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+  std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
@@ -29,7 +30,7 @@ class DirectConvolution {
   std::optional<std::int64_t> pixel_stride_;
 
   simd::PatchRoutine find_patches_;
-  BlockedProduct product_;
+  Gemm<FloatGemmFormat> gemm_;
 };
 
 }  // namespace headrace::cpu

@@ -10,17 +10,31 @@ IntegerConvolutionKernel::IntegerConvolutionKernel(const ConvolutionParameters& 
       groups_(parameters.groups),
       has_bias_(parameters.has_bias),
       channels_(operands.input(0).shape.back() / groups_),
-      group_stride_(operands.input(BlockedIntegerProduct::right_zero_points).strides[0]),
-      filter_stride_(operands.input(BlockedIntegerProduct::right_zero_points).strides[2]),
-      product_({.rows = window_.output_pixels(),
-                .depth = window_.taps() * channels_,
-                .columns = operands.output().shape.back() / groups_,
-                .groups = groups_},
-               parameters.epilogue, operands, simd::integer_multipliers()[0]) {}
+      group_stride_(operands.input(ByteGemmFormat::right_zero_points).strides[0]),
+      filter_stride_(operands.input(ByteGemmFormat::right_zero_points).strides[2]),
+      gemm_({IntegerPanels(window_.taps() * channels_, operands.output().shape.back() / groups_),
+             parameters.epilogue, operands, simd::integer_micro_kernels()[0]},
+            {.rows = window_.output_pixels(), .groups = groups_},
+            Epilogue(parameters.epilogue, operands), operands.threads) {
+  gemm_.reserve_scratch(gemm_.format().panels().depth);
+}
+
+template <class Visitor>
+void IntegerConvolutionKernel::for_each_patch(const GemmTask& task, std::int64_t group,
+                                              const Visitor& visit) const {
+  const auto* input = task.launch.input<std::uint8_t>(0) + group * channels_;
+  const auto zero_point = *task.launch.input<std::uint8_t>(ByteGemmFormat::left_zero_points);
+
+  window_.for_each_run(task.rows, [&](const PixelWindow::Run& run) {
+    for (std::int64_t column = run.columns.first; column < run.columns.end(); ++column) {
+      visit({find_patch(run, column, input, zero_point, task.scratch<std::uint8_t>()), zero_point});
+    }
+  });
+}
 
 void IntegerConvolutionKernel::launch(const Launch& launch) const {
-  using Operand = BlockedIntegerProduct::Operand;
-  const IntegerPanels& panels = product_.panels();
+  using Operand = ByteGemmFormat::Operand;
+  const IntegerPanels& panels = gemm_.format().panels();
 
   const auto* packed = launch.input<std::int32_t>(Operand::right);
   const ConstTile zero_points{launch.input(Operand::right_zero_points), group_stride_,
@@ -28,26 +42,13 @@ void IntegerConvolutionKernel::launch(const Launch& launch) const {
   const auto* bias =
       has_bias_ ? launch.input<std::int32_t>(Operand::right_zero_points + 1) : nullptr;
 
-  product_.run(launch, [&](const BlockedIntegerProduct::Task& task) {
+  gemm_.run(launch, [&](const GemmTask& task) {
     for (std::int64_t group = 0; group < groups_; ++group) {
-      set_rows(task, group);
-      product_.multiply(task, group,
-                        {packed + group * panels.word_count(), zero_points.from(group, 0),
-                         has_bias_ ? bias + group * panels.columns.total() : nullptr});
-    }
-  });
-}
-
-void IntegerConvolutionKernel::set_rows(const BlockedIntegerProduct::Task& task,
-                                        std::int64_t group) const {
-  const auto* input = task.launch.input<std::uint8_t>(0) + group * channels_;
-  const auto zero_point = *task.launch.input<std::uint8_t>(BlockedIntegerProduct::left_zero_points);
-  std::int64_t row = 0;
-
-  window_.for_each_run(task.rows, [&](const PixelWindow::Run& run) {
-    for (std::int64_t column = run.columns.first; column < run.columns.end(); ++column) {
-      product_.set_row(task, row++, find_patch(run, column, input, zero_point, task.scratch),
-                       zero_point);
+      const auto patches = [&](const auto& visit) { for_each_patch(task, group, visit); };
+      gemm_.multiply(task, group,
+                     {packed + group * panels.word_count(), zero_points.from(group, 0),
+                      has_bias_ ? bias + group * panels.columns.total() : nullptr},
+                     [&](Range /*depth*/) { return GemmRows<decltype(patches)>{patches}; });
     }
   });
 }
@@ -71,7 +72,7 @@ const std::uint8_t* IntegerConvolutionKernel::find_patch(const PixelWindow::Run&
   };
 
   if (layers.count * rows.count * taps.count < window_.taps()) {
-    std::fill_n(scratch, product_.panels().depth, padding);
+    std::fill_n(scratch, gemm_.format().panels().depth, padding);
   } else if (window_.taps() == 1) {
     return pixel_at(0, 0, 0);
   }

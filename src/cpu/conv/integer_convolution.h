@@ -1,7 +1,8 @@
 #pragma once
 
 #include "cpu/conv/microkernels/pixel_window.h"
-#include "cpu/gemm/blocked_integer_product.h"
+#include "cpu/gemm/formats/bytes.h"
+#include "cpu/gemm/gemm.h"
 
 namespace headrace::cpu {
 
@@ -10,12 +11,14 @@ class IntegerConvolutionKernel {
  public:
   IntegerConvolutionKernel(const ConvolutionParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+  std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
  private:
-  void set_rows(const BlockedIntegerProduct::Task& task, std::int64_t group) const;
+  /// Calls `visit` with the `ByteGemmFormat::Row` of each of the task's pixels.
+  template <class Visitor>
+  void for_each_patch(const GemmTask& task, std::int64_t group, const Visitor& visit) const;
 
   /// What one of a run's pixels sees of the group that begins at `input`. It is copied to `scratch`
   /// unless it is a single tap.
@@ -34,7 +37,7 @@ class IntegerConvolutionKernel {
   std::int64_t group_stride_;
   std::int64_t filter_stride_;
 
-  BlockedIntegerProduct product_;
+  Gemm<ByteGemmFormat> gemm_;
 };
 
 }  // namespace headrace::cpu

@@ -25,7 +25,7 @@ std::int64_t taps_of(const Shape& shape) {
 Panels panels_of(const Shape& shape, DataType dtype) {
   return {taps_of(shape) * shape[channel_axis],
           shape[filter_axis] * (is_joined(shape, dtype) ? shape[group_axis] : 1),
-          simd::multiplier_for(dtype)};
+          simd::micro_kernel_for(dtype)};
 }
 
 }  // namespace
@@ -33,7 +33,7 @@ Panels panels_of(const Shape& shape, DataType dtype) {
 bool PackFiltersKernel::joins_groups(std::int64_t groups, const simd::Group& group,
                                      DataType dtype) {
   return dtype == DataType::float32 && (groups > 1 || group.filters == 1) &&
-         group.fits(simd::multiplier().lanes);
+         group.fits(simd::micro_kernel().lanes);
 }
 
 Layout PackFiltersKernel::stored_layout(const Layout& dense) {
@@ -48,7 +48,7 @@ Layout PackFiltersKernel::stored_layout(const Layout& dense) {
 
 std::int64_t PackFiltersKernel::packed_columns(const Layout& stored) {
   const std::int64_t depth = stored.shape[1];
-  const Panels panels(depth, 0, simd::multiplier_for(stored.dtype));
+  const Panels panels(depth, 0, simd::micro_kernel_for(stored.dtype));
   return depth == 0
              ? 0
              : stored.shape[2] * depth / (panels.rows_for(depth) * elements_per_word(stored.dtype));
@@ -65,7 +65,7 @@ PackFiltersKernel::PackFiltersKernel(const PackParameters& parameters, const Ope
             0.5 * static_cast<double>(panels_.depth() * panels_.width(0)), operands.threads) {}
 
 std::int64_t PackFiltersKernel::slot_floats() const {
-  return panels_.multiplier().rounding == nullptr ? 0 : panels_.depth() * panels_.width(0);
+  return panels_.micro_kernel().rounding == nullptr ? 0 : panels_.depth() * panels_.width(0);
 }
 
 void PackFiltersKernel::launch(const Launch& launch) const {
@@ -86,8 +86,8 @@ void PackFiltersKernel::pack_panel(const float* filters, std::int64_t panel, flo
 
   if (joins_groups_) {
     reorder(filters, panel, matrix + first_column,
-            next_multiple(panels_.columns().total(), panels_.multiplier().lanes));
-  } else if (panels_.multiplier().rounding == nullptr) {
+            next_multiple(panels_.columns().total(), panels_.micro_kernel().lanes));
+  } else if (panels_.micro_kernel().rounding == nullptr) {
     reorder(filters, panel, matrix + panels_.offset(panel), width);
   } else {
     reorder(filters, panel, scratch, width);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cpu/conv/microkernels/channelwise.h"
-#include "cpu/gemm/panels.h"
+#include "cpu/gemm/formats/panels.h"
 #include "cpu/threads/thread_pool.h"
 #include "primitives/convolution.h"
 

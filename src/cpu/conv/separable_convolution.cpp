@@ -24,37 +24,36 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
                         parameters.depthwise.epilogue.input_count - 1),
       depthwise_(simd::Combination::weighted_sum, parameters.depthwise.window, operands),
       depthwise_epilogue_(epilogue_between(parameters.depthwise, operands, depthwise_inputs_)),
-      product_({.rows = depthwise_.window().output_pixels(),
-                .depth = depthwise_.channels(),
-                .columns = operands.output().shape.back()},
-               operands.input(pointwise_filters).dtype,
-               Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
+      gemm_({depthwise_.channels(), operands.output().shape.back(),
+             operands.input(pointwise_filters).dtype},
+            {.rows = depthwise_.window().output_pixels()},
+            Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
   depthwise_.leave_prefetching_to_caller();
-  product_.reserve_scratch(product_.most_rows() * depthwise_.channels());
+  gemm_.reserve_scratch(gemm_.most_rows() * depthwise_.channels() * float_bytes);
 }
 
 void SeparableConvolutionKernel::launch(const Launch& launch) const {
-  Epilogue::Steps storage;
-  const simd::Finish finish = depthwise_epilogue_.steps(launch, storage);
+  Epilogue::PostOpStorage storage;
+  const simd::PostOps post_ops = depthwise_epilogue_.post_ops(launch, storage);
 
-  product_.run(launch, [&](const BlockedProduct::Task& task) {
-    convolve_depthwise(task, finish);
+  gemm_.run(launch, [&](const GemmTask& task) {
+    convolve_depthwise(task, post_ops);
     const auto next = depthwise_.window().inputs_after(task.rows, launch.input<float>(input));
 
-    product_.multiply(task, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
-      return BlockedProduct::Left{{task.scratch + depth.first, depthwise_.channels()}, next};
+    gemm_.multiply(task, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
+      return GemmRows<LeftRows>{{task.scratch() + depth.first, depthwise_.channels()}, next};
     });
   });
 }
 
-void SeparableConvolutionKernel::convolve_depthwise(const BlockedProduct::Task& task,
-                                                    const simd::Finish& finish) const {
+void SeparableConvolutionKernel::convolve_depthwise(const GemmTask& task,
+                                                    const simd::PostOps& post_ops) const {
   // Where the whole result would have to begin, for these pixels to lie in the scratch.
   auto* whole =
-      reinterpret_cast<std::byte*>(task.scratch - task.rows.first * depthwise_.channels());
+      reinterpret_cast<std::byte*>(task.scratch() - task.rows.first * depthwise_.channels());
   const Launch part{task.launch.inputs.first(depthwise_inputs_), {&whole, 1}};
 
-  depthwise_.combine(part, task.rows, part.input<float>(depthwise_filters), finish,
+  depthwise_.combine(part, task.rows, part.input<float>(depthwise_filters), post_ops,
                      [](const PixelWindow::Run&) {});
   depthwise_epilogue_.run_rest(part, task.rows, {0, depthwise_.channels()});
 }

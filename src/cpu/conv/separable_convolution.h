@@ -1,7 +1,8 @@
 #pragma once
 
 #include "cpu/conv/channelwise_window.h"
-#include "cpu/gemm/blocked_product.h"
+#include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/gemm.h"
 #include "primitives/separable_convolution.h"
 
 namespace headrace::cpu {
@@ -12,19 +13,19 @@ class SeparableConvolutionKernel {
  public:
   SeparableConvolutionKernel(const SeparableParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+  std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
  private:
-  void convolve_depthwise(const BlockedProduct::Task& task, const simd::Finish& finish) const;
+  void convolve_depthwise(const GemmTask& task, const simd::PostOps& post_ops) const;
 
   /// Of the inputs, those up to the last that the depthwise convolution reads.
   std::size_t depthwise_inputs_;
 
   ChannelwiseWindow depthwise_;
   Epilogue depthwise_epilogue_;
-  BlockedProduct product_;
+  Gemm<FloatGemmFormat> gemm_;
 };
 
 }  // namespace headrace::cpu

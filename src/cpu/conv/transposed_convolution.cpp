@@ -42,7 +42,7 @@ Layout PackTransposedFiltersKernel::stored_layout(const Layout& dense) {
   const Shape shape = with_depthwise_joined(dense.shape);
   return Layout::dense(DataType::float32,
                        {shape[group_axis], taps_of(shape) * shape[channel_axis],
-                        next_multiple(shape[filter_axis], simd::multiplier().lanes)});
+                        next_multiple(shape[filter_axis], simd::micro_kernel().lanes)});
 }
 
 PackTransposedFiltersKernel::PackTransposedFiltersKernel(const PackParameters& parameters,
@@ -116,7 +116,7 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
   product_floats_ = is_depthwise_ ? 0 : whole_lines(std::min(inputs, width.input) * columns);
   sum_floats_ = whole_lines((stretches_.piece_size() + 2 * width.reach()) * filters_);
 
-  const std::int64_t vectors = groups_ * divide_up(columns, panels_.multiplier().lanes);
+  const std::int64_t vectors = groups_ * divide_up(columns, panels_.micro_kernel().lanes);
   const std::int64_t depth =
       panels_.depth() * divide_up(window_.height.taps, window_.height.stride);
   work_ = SharedWork(window_.output_pixels() / width.output * stretches_.count(),
@@ -189,22 +189,23 @@ float* TransposedConvolutionKernel::sum(const Launch& launch, const Run& run, st
 
 void TransposedConvolutionKernel::write(const Launch& launch, const Run& run, std::int64_t group,
                                         float* sums) const {
-  Epilogue::Steps storage;
-  const simd::Finish finish = epilogue_.steps(launch, storage).from(run.pixel, group * filters_);
+  Epilogue::PostOpStorage storage;
+  const simd::PostOps post_ops =
+      epilogue_.post_ops(launch, storage).from(run.pixel, group * filters_);
   const std::int64_t channels = groups_ * filters_;
   float* output = launch.output<float>() + run.pixel * channels + group * filters_;
 
   // A product with no depth leaves just its addend.
-  const Partition panels(filters_, panels_.multiplier().panel_columns);
+  const Partition panels(filters_, panels_.micro_kernel().panel_columns);
   for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
     const Range columns = panels[panel];
     const ConstTile addend = float_tile(sums + columns.first, filters_);
 
-    panels_.multiplier().multiply({.extent = {run.columns.count, columns.count},
-                                   .result = output + columns.first,
-                                   .result_stride = channels,
-                                   .addends = {&addend, 1},
-                                   .finish = finish.from(0, columns.first)});
+    panels_.micro_kernel().multiply({.extent = {run.columns.count, columns.count},
+                                     .result = output + columns.first,
+                                     .result_stride = channels,
+                                     .addends = {&addend, 1},
+                                     .post_ops = post_ops.from(0, columns.first)});
   }
 }
 
@@ -255,7 +256,7 @@ bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run,
       const std::int64_t floats = panels_.depth() * panels_.width(panel);
       pacer.advance(inputs.count * panels_.depth());
 
-      panels_.multiplier().multiply({
+      panels_.micro_kernel().multiply({
           .extent = {inputs.count, part.count},
           .depth = panels_.depth(),
           .left = {line, window_.width.step},

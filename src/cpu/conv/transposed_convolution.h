@@ -3,7 +3,7 @@
 #include "cpu/conv/microkernels/channelwise.h"
 #include "cpu/conv/microkernels/pixel_window.h"
 #include "cpu/gemm/epilogue.h"
-#include "cpu/gemm/panels.h"
+#include "cpu/gemm/formats/panels.h"
 #include "cpu/threads/thread_pool.h"
 #include "primitives/convolution.h"
 

@@ -43,7 +43,7 @@ constexpr std::int64_t direct_pixels = 24;
 bool can_repay(const Layout& packed) {
   const std::int64_t channels = packed.shape[1] / window_taps;
   return channels >= least_channels && channels <= most_channels &&
-         !simd::multiplier_for(packed.dtype).uses_matrix_unit;
+         !simd::micro_kernel_for(packed.dtype).uses_matrix_unit;
 }
 
 std::int64_t count_squares(std::int64_t height, std::int64_t width) {
@@ -76,7 +76,7 @@ TransformFiltersKernel::TransformFiltersKernel(const NoParameters& /*parameters*
                                                const Operands& operands)
     : routines_(&simd::winograd_routines()),
       taps_(operands.input(0).shape[1], operands.output().shape[1],
-            simd::multiplier_for(operands.input(0).dtype)),
+            simd::micro_kernel_for(operands.input(0).dtype)),
       terms_(operands.output().shape[0], operands.output().shape[1]),
       work_(terms_.count(), static_cast<double>(terms_.depth() * terms_.width(0)),
             operands.threads) {}
@@ -112,9 +112,9 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
       find_patches_(simd::patch_routine()),
       window_(parameters.window, operands.input(pixels)),
       channels_(operands.input(pixels).shape.back()),
-      padded_channels_(next_multiple(channels_, simd::multiplier().lanes)),
+      padded_channels_(next_multiple(channels_, simd::micro_kernel().lanes)),
       taps_(window_taps * channels_, operands.output().shape.back(),
-            simd::multiplier_for(operands.input(packed).dtype)),
+            simd::micro_kernel_for(operands.input(packed).dtype)),
       terms_(winograd_terms * channels_, operands.output().shape.back()),
       transforms_panels_(operands.input(transformed).element_count() == 0),
       epilogue_(parameters.epilogue, operands, parameters.has_bias) {
@@ -130,7 +130,7 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
   panel_groups_ = Partition::into(divide_up(operands.threads, blocks_.count()), terms_.count());
 
   const std::int64_t vectors =
-      panel_groups_.piece_size() * terms_.width(0) / terms_.multiplier().lanes;
+      panel_groups_.piece_size() * terms_.width(0) / terms_.micro_kernel().lanes;
   work_ = SharedWork(blocks_.count() * panel_groups_.count(),
                      static_cast<double>(blocks_.piece_size() * terms_.depth() * vectors) / 2,
                      operands.threads);
@@ -141,7 +141,7 @@ std::int64_t WinogradConvolution::term_stride(std::int64_t floats) const {
 }
 
 std::int64_t WinogradConvolution::unpacked_floats() const {
-  return taps_.multiplier().rounding == nullptr ? 0 : taps_.depth() * taps_.width(0);
+  return taps_.micro_kernel().rounding == nullptr ? 0 : taps_.depth() * taps_.width(0);
 }
 
 std::int64_t WinogradConvolution::slot_floats() const {
@@ -214,9 +214,9 @@ void WinogradConvolution::convolve_block(const Launch& launch, Range squares, Ra
                                 {inputs.data + index * padded_channels_, inputs.stride});
   });
 
-  Epilogue::Steps storage;
+  Epilogue::PostOpStorage storage;
   const simd::SquareTarget target{launch.output<float>(), terms_.columns().total(),
-                                  epilogue_.steps(launch, storage)};
+                                  epilogue_.post_ops(launch, storage)};
   float* scratch = products.data + winograd_terms * products.stride;
 
   for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
@@ -225,7 +225,7 @@ void WinogradConvolution::convolve_block(const Launch& launch, Range squares, Ra
             ? transform_panel(*routines_, taps_, panel, launch.input<float>(packed), scratch)
             : launch.input<float>(transformed) + terms_.offset(panel);
     if (std::isnan(weights[0])) {
-      sum_directly(launch, squares, panel, target.finish, scratch);
+      sum_directly(launch, squares, panel, target.post_ops, scratch);
       continue;
     }
     multiply_terms(squares.count, weights, terms_.width(panel), inputs, products);
@@ -235,13 +235,13 @@ void WinogradConvolution::convolve_block(const Launch& launch, Range squares, Ra
     for_each_square(squares, [&](const simd::Square& square, std::int64_t index) {
       const simd::Terms own{products.data + index * terms_.width(panel), products.stride};
       if (routines_->transform_outputs(window_, square, own, terms_.columns()[panel], target)) {
-        sum_directly(launch, inexact, panel, target.finish, scratch);
+        sum_directly(launch, inexact, panel, target.post_ops, scratch);
         inexact = {squares.first + index + 1, 0};
       } else {
         ++inexact.count;
       }
     });
-    sum_directly(launch, inexact, panel, target.finish, scratch);
+    sum_directly(launch, inexact, panel, target.post_ops, scratch);
   }
 
   if (epilogue_.has_rest()) {
@@ -252,7 +252,7 @@ void WinogradConvolution::convolve_block(const Launch& launch, Range squares, Ra
 }
 
 void WinogradConvolution::sum_directly(const Launch& launch, Range squares, std::int64_t panel,
-                                       const simd::Finish& finish, float* scratch) const {
+                                       const simd::PostOps& post_ops, float* scratch) const {
   if (squares.count == 0) {
     return;
   }
@@ -267,14 +267,14 @@ void WinogradConvolution::sum_directly(const Launch& launch, Range squares, std:
       const simd::Patches patches{launch.input<float>(pixels), channels_, some,
                                   Range{0, taps_.depth()}, scratch + unpacked_floats()};
 
-      terms_.multiplier().multiply({
+      terms_.micro_kernel().multiply({
           .extent = {some.count, filters.count},
           .depth = taps_.depth(),
           .left = find_patches_(window_, patches),
           .panel = weights,
           .result = launch.output<float>() + first * stride + filters.first,
           .result_stride = stride,
-          .finish = finish.from(first, filters.first),
+          .post_ops = post_ops.from(first, filters.first),
       });
     }
   });
@@ -284,7 +284,7 @@ void WinogradConvolution::multiply_terms(std::int64_t squares, const float* weig
                                          std::int64_t width, const simd::Terms& inputs,
                                          const simd::Terms& products) const {
   for (std::int64_t term = 0; term < winograd_terms; ++term, weights += channels_ * width) {
-    terms_.multiplier().multiply({
+    terms_.micro_kernel().multiply({
         .extent = {squares, width},
         .depth = channels_,
         .left = {inputs.data + term * inputs.stride, padded_channels_},

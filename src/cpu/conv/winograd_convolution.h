@@ -3,7 +3,7 @@
 #include "cpu/conv/microkernels/patches.h"
 #include "cpu/conv/microkernels/winograd.h"
 #include "cpu/gemm/epilogue.h"
-#include "cpu/gemm/panels.h"
+#include "cpu/gemm/formats/panels.h"
 #include "cpu/threads/thread_pool.h"
 #include "primitives/convolution.h"
 
@@ -63,7 +63,7 @@ class WinogradConvolution {
 
   void convolve_block(const Launch& launch, Range squares, Range panels, float* slot) const;
   void sum_directly(const Launch& launch, Range squares, std::int64_t panel,
-                    const simd::Finish& finish, float* scratch) const;
+                    const simd::PostOps& post_ops, float* scratch) const;
   void multiply_terms(std::int64_t squares, const float* weights, std::int64_t width,
                       const simd::Terms& inputs, const simd::Terms& products) const;
 

@@ -6,7 +6,7 @@
 namespace headrace::cpu {
 namespace {
 
-using Kind = simd::FinishStep::Kind;
+using Kind = simd::PostOp::Kind;
 
 /// The register that holds the sums once `count` instructions have worked on them.
 std::uint8_t sums_after(const PointwiseProgram& program, std::size_t count) {
@@ -87,12 +87,13 @@ auto layouts_read_by(const PointwiseProgram& program, std::span<const Layout* co
 Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands, bool has_bias)
     : first_operand_(operands.inputs.size() + 1 - program.input_count),
       columns_(operands.output().shape.back()),
-      element_bytes_(static_cast<std::int64_t>(size_of(operands.output().dtype))) {
+      dtype_(operands.output().dtype),
+      element_bytes_(static_cast<std::int64_t>(size_of(dtype_))) {
   if (operands.output().element_count() == 0) {
     return;
   }
 
-  const PointwiseProgram rest = plan_steps(program, operands, has_bias);
+  const PointwiseProgram rest = plan_post_ops(program, operands, has_bias);
   if (rest.instruction_count > 0) {
     const auto storage = layouts_read_by(rest, operands.inputs.subspan(first_operand_));
     const std::span layouts(storage.data(), rest.input_count - 1U);
@@ -101,49 +102,49 @@ Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands, bo
   }
 }
 
-PointwiseProgram Epilogue::plan_steps(const PointwiseProgram& program, const Operands& operands,
-                                      bool has_bias) {
+PointwiseProgram Epilogue::plan_post_ops(const PointwiseProgram& program, const Operands& operands,
+                                         bool has_bias) {
   if (has_bias) {
-    steps_.push_back({Kind::add, first_operand_ - 1});
+    post_ops_.push_back({Kind::add, first_operand_ - 1});
   }
 
   std::size_t count = 0;
   for (const Instruction& instruction : program.instructions()) {
     const std::uint8_t sums = sums_after(program, count);
     const std::optional other = other_operand(instruction, sums);
-    std::optional<PlannedStep> step;
+    std::optional<PlannedPostOp> post_op;
 
     if (instruction.function == Function::relu && instruction.operands[0] == sums) {
-      step = {Kind::maximum, std::nullopt};
+      post_op = {Kind::maximum, std::nullopt};
     } else if (other && *other != 0 && *other < program.input_count) {
-      step = plan_step(instruction.function, operands, first_operand_ + *other - 1);
+      post_op = plan_post_op(instruction.function, operands, first_operand_ + *other - 1);
     }
 
-    if (!step) {
+    if (!post_op) {
       break;
     }
-    steps_.push_back(*step);
+    post_ops_.push_back(*post_op);
     ++count;
   }
 
   // With no instruction taken, the rest is the whole, so this ends.
   while (!rest_after(program, count)) {
     --count;
-    steps_.pop_back();
+    post_ops_.pop_back();
   }
   return rest_after(program, count).value();
 }
 
-std::optional<Epilogue::PlannedStep> Epilogue::plan_step(Function function,
-                                                         const Operands& operands,
-                                                         std::size_t input) {
+std::optional<Epilogue::PlannedPostOp> Epilogue::plan_post_op(Function function,
+                                                              const Operands& operands,
+                                                              std::size_t input) {
   const Layout& operand = operands.input(input);
   const std::optional kind = kind_of(function, operand.element_count() == 1);
   if (!kind) {
     return std::nullopt;
   }
   if (operand.element_count() == 1) {
-    return PlannedStep{*kind, input};
+    return PlannedPostOp{*kind, input};
   }
 
   const Layout& result = operands.output();
@@ -153,21 +154,21 @@ std::optional<Epilogue::PlannedStep> Epilogue::plan_step(Function function,
   if (!matrix || (columns > 1 && matrix->strides[1] != 1)) {
     return std::nullopt;
   }
-  return PlannedStep{*kind, input, matrix->strides[0]};
+  return PlannedPostOp{*kind, input, matrix->strides[0]};
 }
 
-simd::Finish Epilogue::steps(const Launch& launch, Steps& storage) const {
+simd::PostOps Epilogue::post_ops(const Launch& launch, PostOpStorage& storage) const {
   static constexpr float zero = 0;
 
-  std::ranges::transform(steps_, storage.begin(), [&](const PlannedStep& step) {
-    const float* operand = step.input ? launch.input<float>(*step.input) : &zero;
+  std::ranges::transform(post_ops_, storage.begin(), [&](const PlannedPostOp& post_op) {
+    const float* operand = post_op.input ? launch.input<float>(*post_op.input) : &zero;
 
     // A bound that is NaN makes every result NaN, as adding it does.
-    const bool is_bound = step.kind == Kind::minimum || step.kind == Kind::maximum;
-    const Kind kind = is_bound && std::isnan(*operand) ? Kind::add_number : step.kind;
-    return simd::FinishStep{kind, operand, step.row_stride};
+    const bool is_bound = post_op.kind == Kind::minimum || post_op.kind == Kind::maximum;
+    const Kind kind = is_bound && std::isnan(*operand) ? Kind::add_number : post_op.kind;
+    return simd::PostOp{kind, operand, post_op.row_stride};
   });
-  return {{storage.data(), steps_.size()}};
+  return {{storage.data(), post_ops_.size()}};
 }
 
 void Epilogue::run_rest(const Launch& launch, Range rows, Range columns) const {

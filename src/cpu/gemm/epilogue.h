@@ -4,29 +4,32 @@
 #include <optional>
 #include <vector>
 
-#include "cpu/gemm/microkernels/finish.h"
+#include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/pointwise/tile_program.h"
 
 namespace headrace::cpu {
 
 /// What follows the sums of a product or a convolution, whose dense result is taken as a matrix: a
-/// bias if there is one, then a pointwise program. As much as can be becomes steps that the kernel
-/// takes in registers, and the rest is a `TileProgram`. The bits are the same wherever the cut
-/// falls.
+/// bias if there is one, then a pointwise program. As much as can be becomes post-ops that the
+/// kernel takes in registers, and the rest is a `TileProgram`. The bits are the same wherever the
+/// cut falls.
 class Epilogue {
  public:
-  /// Room for the bias, and a step for each instruction.
-  using Steps = std::array<simd::FinishStep, PointwiseProgram::max_instructions + 1>;
+  /// Room for the bias, and a post-op for each instruction.
+  using PostOpStorage = std::array<simd::PostOp, PointwiseProgram::max_instructions + 1>;
 
   /// The kernel's inputs end with the bias, if it has one, and the program's operands.
   Epilogue(const PointwiseProgram& program, const Operands& operands, bool has_bias = false);
 
-  /// The steps for the whole result, kept in `storage`.
-  simd::Finish steps(const Launch& launch, Steps& storage) const;
+  /// The post-ops for the whole result, kept in `storage`.
+  simd::PostOps post_ops(const Launch& launch, PostOpStorage& storage) const;
 
   bool has_rest() const { return rest_by_blocks_.has_value(); }
 
-  /// Does what the steps leave to a block, in place in the launch's output.
+  /// Whether the output is float32, and so can hold the sums until the rest has run.
+  bool works_in_place() const { return dtype_ == DataType::float32; }
+
+  /// Does what the post-ops leave to a block, in place in the launch's output.
   void run_rest(const Launch& launch, Range rows, Range columns) const;
 
   /// The same from a block that lies elsewhere. The output may then have any type.
@@ -37,29 +40,30 @@ class Epilogue {
   }
 
  private:
-  /// A step before it has an address.
-  struct PlannedStep {
-    simd::FinishStep::Kind kind;
+  /// A post-op before it has an address.
+  struct PlannedPostOp {
+    simd::PostOp::Kind kind;
 
     /// Of the launch. Without one, the operand is zero.
     std::optional<std::size_t> input;
     std::int64_t row_stride = 0;
   };
 
-  /// Plans the steps, and returns what they leave of the program.
-  PointwiseProgram plan_steps(const PointwiseProgram& program, const Operands& operands,
-                              bool has_bias);
+  /// Plans the post-ops, and returns what they leave of the program.
+  PointwiseProgram plan_post_ops(const PointwiseProgram& program, const Operands& operands,
+                                 bool has_bias);
 
-  static std::optional<PlannedStep> plan_step(Function function, const Operands& operands,
-                                              std::size_t input);
+  static std::optional<PlannedPostOp> plan_post_op(Function function, const Operands& operands,
+                                                   std::size_t input);
 
   std::size_t first_operand_;
   std::int64_t columns_;
+  DataType dtype_;
   std::int64_t element_bytes_;
-  std::vector<PlannedStep> steps_;
+  std::vector<PlannedPostOp> post_ops_;
 
-  /// Empty if the steps leave nothing. Whole rows run as one range, so that short ones still fill
-  /// vectors.
+  /// Empty if the post-ops leave nothing. Whole rows run as one range, so that short ones still
+  /// fill vectors.
   std::optional<TileProgram> rest_by_blocks_;
   std::optional<TileProgram> rest_by_ranges_;
 };

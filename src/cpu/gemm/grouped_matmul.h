@@ -12,15 +12,15 @@ class GroupedMatMulKernel {
  public:
   GroupedMatMulKernel(const GroupedMatMulParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+  std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
  private:
   /// The panels for rows that are all of one group.
-  const float* panels_for(const BlockedProduct::Task& part) const;
+  const float* panels_for(const GemmTask& part) const;
 
-  BlockedProduct product_;
+  Gemm<FloatGemmFormat> gemm_;
   Strides matrix_strides_;
 
   /// Absent if each task packs the panels that it needs.

@@ -5,7 +5,7 @@
 namespace headrace::cpu {
 
 IntegerMatMulKernel::Loops::Loops(const Operands& operands) {
-  using Operand = BlockedIntegerProduct::Operand;
+  using Operand = ByteGemmFormat::Operand;
   const Layout& output = operands.output();
   const std::size_t batch_rank = output.rank() - 2;
 
@@ -25,18 +25,17 @@ IntegerMatMulKernel::Loops::Loops(const Operands& operands) {
 
 IntegerMatMulKernel::IntegerMatMulKernel(const MatMulParameters& parameters,
                                          const Operands& operands,
-                                         const simd::IntegerMultiplier& multiplier)
+                                         const simd::IntegerMicroKernel& micro_kernel)
     : loops_(operands),
-      product_({.matrices = loops_.matrices.count(),
-                .rows = loops_.rows.size,
-                .depth = operands.input(0).shape.back(),
-                .columns = operands.output().shape.back()},
-               parameters.epilogue, operands, multiplier) {}
+      gemm_({IntegerPanels(operands.input(0).shape.back(), operands.output().shape.back()),
+             parameters.epilogue, operands, micro_kernel},
+            {.matrices = loops_.matrices.count(), .rows = loops_.rows.size},
+            Epilogue(parameters.epilogue, operands), operands.threads) {}
 
 void IntegerMatMulKernel::launch(const Launch& launch) const {
-  using Operand = BlockedIntegerProduct::Operand;
+  using Operand = ByteGemmFormat::Operand;
 
-  product_.run(launch, [&](const BlockedIntegerProduct::Task& task) {
+  gemm_.run(launch, [&](const GemmTask& task) {
     const LoopNest::Offsets offsets = loops_.matrices.offsets_at(task.matrix);
     const auto tile_of = [&](Operand operand, std::int64_t column_stride = 0) {
       return ConstTile{launch.input(operand) + offsets[operand], loops_.rows.strides[operand],
@@ -44,13 +43,16 @@ void IntegerMatMulKernel::launch(const Launch& launch) const {
           .from(task.rows.first, 0);
     };
 
-    for (std::int64_t row = 0; row < task.rows.count; ++row) {
-      product_.set_row(task, row, tile_of(Operand::left).row<std::uint8_t>(row),
-                       *tile_of(Operand::left_zero_points).row<std::uint8_t>(row));
-    }
-    product_.multiply(task, 0,
-                      {tile_of(Operand::right).row<std::int32_t>(0),
-                       tile_of(Operand::right_zero_points, loops_.zero_point_stride)});
+    const auto for_each_row = [&](const auto& visit) {
+      for (std::int64_t row = 0; row < task.rows.count; ++row) {
+        visit({tile_of(Operand::left).row<std::uint8_t>(row),
+               *tile_of(Operand::left_zero_points).row<std::uint8_t>(row)});
+      }
+    };
+    gemm_.multiply(task, 0,
+                   {tile_of(Operand::right).row<std::int32_t>(0),
+                    tile_of(Operand::right_zero_points, loops_.zero_point_stride)},
+                   [&](Range /*depth*/) { return GemmRows<decltype(for_each_row)>{for_each_row}; });
   });
 }
 

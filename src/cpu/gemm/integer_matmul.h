@@ -1,15 +1,17 @@
 #pragma once
 
-#include "cpu/gemm/blocked_integer_product.h"
+#include "cpu/gemm/formats/bytes.h"
+#include "cpu/gemm/gemm.h"
 
 namespace headrace::cpu {
 
 class IntegerMatMulKernel {
  public:
-  IntegerMatMulKernel(const MatMulParameters& parameters, const Operands& operands,
-                      const simd::IntegerMultiplier& multiplier = simd::integer_multipliers()[0]);
+  IntegerMatMulKernel(
+      const MatMulParameters& parameters, const Operands& operands,
+      const simd::IntegerMicroKernel& micro_kernel = simd::integer_micro_kernels()[0]);
 
-  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+  std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
@@ -26,7 +28,7 @@ class IntegerMatMulKernel {
   };
 
   Loops loops_;
-  BlockedIntegerProduct product_;
+  Gemm<ByteGemmFormat> gemm_;
 };
 
 }  // namespace headrace::cpu

@@ -24,46 +24,44 @@ std::int64_t matrix_count(const Layout& packed) {
 
 }  // namespace
 
-PackedMatrices::PackedMatrices(const Layout& stored, BlockedProduct& product)
-    : are_dense_(PackMatrixKernel::leaves_dense(matrix_count(stored), product.panels())) {
+PackedMatrices::PackedMatrices(const Layout& stored, Gemm<FloatGemmFormat>& gemm)
+    : are_dense_(PackMatrixKernel::leaves_dense(matrix_count(stored), gemm.format().panels())) {
   if (are_dense_) {
-    product.reserve_scratch(product.panels().word_count());
+    gemm.reserve_scratch(gemm.format().panels().word_count() * float_bytes);
   }
 }
 
 const float* PackedMatrices::panels_at(const float* stored, const Panels& panels,
-                                       const BlockedProduct::Task& task) const {
+                                       const GemmTask& task) const {
   if (!are_dense_) {
     return stored;
   }
 
   const ConstTile matrix{reinterpret_cast<const std::byte*>(stored),
                          panels.columns().total() * float_bytes, float_bytes};
-  panels.pack(0, matrix, task.scratch);
-  return task.scratch;
+  panels.pack(0, matrix, task.scratch());
+  return task.scratch();
 }
 
 MatMulKernel::MatMulKernel(const MatMulParameters& parameters, const Operands& operands)
     : matrices_(row_loops(operands)),
       rows_(matrices_.innermost().strides[right] == 0 ? matrices_.take_innermost()
                                                       : LoopNest::Axis()),
-      product_({.matrices = matrices_.count(),
-                .rows = rows_.size,
-                .depth = operands.input(left).shape.back(),
-                .columns = operands.output().shape.back()},
-               operands.input(right).dtype, Epilogue(parameters.epilogue, operands),
-               operands.threads),
-      right_(operands.input(right), product_) {}
+      gemm_({operands.input(left).shape.back(), operands.output().shape.back(),
+             operands.input(right).dtype},
+            {.matrices = matrices_.count(), .rows = rows_.size},
+            Epilogue(parameters.epilogue, operands), operands.threads),
+      right_(operands.input(right), gemm_) {}
 
 void MatMulKernel::launch(const Launch& launch) const {
-  product_.run(launch, [&](const BlockedProduct::Task& task) {
+  gemm_.run(launch, [&](const GemmTask& task) {
     const LoopNest::Offsets offsets = matrices_.offsets_at(task.matrix);
     const float* rows = launch.input<float>(left) + offsets[left] / float_bytes;
     const float* packed = right_.panels_at(
-        launch.input<float>(right) + offsets[right] / float_bytes, product_.panels(), task);
+        launch.input<float>(right) + offsets[right] / float_bytes, gemm_.format().panels(), task);
 
-    product_.multiply(task, 0, packed, [&](Range depth) {
-      return product_.left_in_place(task, rows, rows_.strides[left] / float_bytes, depth);
+    gemm_.multiply(task, 0, packed, [&](Range depth) {
+      return gemm_.rows_in_place(task, rows, rows_.strides[left] / float_bytes, depth);
     });
   });
 }

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-#include "cpu/gemm/blocked_product.h"
+#include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/gemm.h"
 #include "cpu/tiles/loop_nest.h"
 #include "primitives/matmul.h"
 
@@ -34,11 +35,10 @@ class PackMatrixKernel {
 class PackedMatrices {
  public:
   /// Reserves the product's scratch, if the matrices were left dense.
-  PackedMatrices(const Layout& stored, BlockedProduct& product);
+  PackedMatrices(const Layout& stored, Gemm<FloatGemmFormat>& gemm);
 
   /// The panels of the matrix that is stored there. They last until the task asks again.
-  const float* panels_at(const float* stored, const Panels& panels,
-                         const BlockedProduct::Task& task) const;
+  const float* panels_at(const float* stored, const Panels& panels, const GemmTask& task) const;
 
  private:
   bool are_dense_;
@@ -48,7 +48,7 @@ class MatMulKernel {
  public:
   MatMulKernel(const MatMulParameters& parameters, const Operands& operands);
 
-  std::size_t workspace_bytes() const { return product_.workspace_bytes(); }
+  std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
   void launch(const Launch& launch) const;
 
@@ -57,7 +57,7 @@ class MatMulKernel {
   LoopNest matrices_;
   LoopNest::Axis rows_;
 
-  BlockedProduct product_;
+  Gemm<FloatGemmFormat> gemm_;
   PackedMatrices right_;
 };
 

@@ -7,7 +7,7 @@ namespace headrace::cpu {
 namespace {
 
 Panels panels_of(const Shape& shape, DataType dtype) {
-  return {shape[shape.size() - 2], shape.back(), simd::multiplier_for(dtype)};
+  return {shape[shape.size() - 2], shape.back(), simd::micro_kernel_for(dtype)};
 }
 
 }  // namespace
@@ -15,7 +15,7 @@ Panels panels_of(const Shape& shape, DataType dtype) {
 bool PackMatrixKernel::leaves_dense(std::int64_t matrices, const Panels& panels) {
   // Up to 1 MiB, the padding costs less than packing again would.
   constexpr std::int64_t most_padded_words = 1 << 18;
-  return matrices > 2 && 2 * panels.columns().total() <= panels.multiplier().lanes &&
+  return matrices > 2 && 2 * panels.columns().total() <= panels.micro_kernel().lanes &&
          matrices * panels.word_count() > most_padded_words;
 }
 

@@ -162,7 +162,7 @@ class RecurrenceKernel::Task {
   /// Every other step takes the panels from the last to the first. It then begins with those that
   /// are still cached, where one order would evict each panel just before its turn.
   void multiply_share(const float* states, Range share, float* products) const {
-    const std::int64_t band_size = kernel_.row_multiplier_.panel_count;
+    const std::int64_t band_size = kernel_.row_micro_kernel_.panel_count;
     const bool is_descending = step_ % 2 == 1;
 
     for (std::int64_t done = 0; done < share.count; done += band_size) {
@@ -175,23 +175,23 @@ class RecurrenceKernel::Task {
 
   void multiply_band(const float* states, Range band, float* products) const {
     const Panels& panels = kernel_.panels_;
-    const simd::RowMultiplier& row_multiplier = kernel_.row_multiplier_;
+    const simd::RowMicroKernel& row_micro_kernel = kernel_.row_micro_kernel_;
 
-    if (samples_.count == 1 && band.count == row_multiplier.panel_count &&
+    if (samples_.count == 1 && band.count == row_micro_kernel.panel_count &&
         panels.width(band.end() - 1) == panels.columns().piece_size()) {
-      row_multiplier.multiply(states, units_, weights_ + panels.offset(band.first),
-                              products + panels.columns()[band.first].first);
+      row_micro_kernel.multiply(states, units_, weights_ + panels.offset(band.first),
+                                products + panels.columns()[band.first].first);
       return;
     }
 
     // The rows have room for a panel's padding, and whole vectors are quicker to store.
     for (std::int64_t panel = band.first; panel < band.end(); ++panel) {
-      panels.multiplier().multiply({.extent = {samples_.count, panels.width(panel)},
-                                    .depth = units_,
-                                    .left = {states, state_stride_},
-                                    .panel = weights_ + panels.offset(panel),
-                                    .result = products + panels.columns()[panel].first,
-                                    .result_stride = product_stride_});
+      panels.micro_kernel().multiply({.extent = {samples_.count, panels.width(panel)},
+                                      .depth = units_,
+                                      .left = {states, state_stride_},
+                                      .panel = weights_ + panels.offset(panel),
+                                      .result = products + panels.columns()[panel].first,
+                                      .result_stride = product_stride_});
     }
   }
 
@@ -226,12 +226,12 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
       directions_(operands.output().shape[parameters.is_batch_first ? 2 : 1]),
       hidden_(operands.output().shape[3]),
       panels_(hidden_, gate_count(parameters.cell) * hidden_),
-      row_multiplier_(simd::row_multiplier()),
+      row_micro_kernel_(simd::row_micro_kernel()),
       cell_(simd::cell_routines(parameters.cell)) {
   // Two vector multiply-adds a cycle, and about a cycle for each activation.
   const double cycles_per_step =
       static_cast<double>(gate_count(parameters.cell) * hidden_) *
-      (1 + static_cast<double>(hidden_) / static_cast<double>(2 * panels_.multiplier().lanes));
+      (1 + static_cast<double>(hidden_) / static_cast<double>(2 * panels_.micro_kernel().lanes));
   cycles_ = static_cast<double>(steps_ * batch_ * directions_) * cycles_per_step;
   threads_ = useful_threads(operands.threads, cycles_);
 
@@ -250,7 +250,7 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
     return {first,
             Partition::into(useful_threads(operands.threads / tasks, cycles),
                             divide_up(gates.end() * hidden_, width) - first,
-                            row_multiplier_.panel_count),
+                            row_micro_kernel_.panel_count),
             cycles};
   };
 

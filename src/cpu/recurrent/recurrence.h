@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/gemm/panels.h"
+#include "cpu/gemm/formats/panels.h"
 #include "cpu/recurrent/microkernels/cells.h"
 #include "cpu/recurrent/microkernels/row_product.h"
 #include "primitives/recurrence.h"
@@ -39,7 +39,7 @@ class RecurrenceKernel {
   std::int64_t hidden_;
 
   Panels panels_;
-  simd::RowMultiplier row_multiplier_;
+  simd::RowMicroKernel row_micro_kernel_;
   simd::CellRoutines cell_;
 
   Partition samples_;

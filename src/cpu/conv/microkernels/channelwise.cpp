@@ -150,7 +150,7 @@ class RunOfTiles {
   template <class Tile>
   HWY_INLINE void write(const Tile& tile, Vector* sums, std::int64_t done,
                         std::int64_t channel) const {
-    tile.finish(sums, job_.finish.from(run_.pixel + done, channel));
+    tile.apply(sums, job_.post_ops.from(run_.pixel + done, channel));
     tile.write(sums, job_.output + (run_.pixel + done) * channels_ + channel, channels_);
   }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "cpu/conv/microkernels/pixel_window.h"
-#include "cpu/gemm/microkernels/finish.h"
+#include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/tiles/tile.h"
 
 namespace headrace::cpu::simd {
@@ -37,7 +37,7 @@ struct ChannelwiseRun {
   const float* weights = nullptr;
 
   /// For the whole output.
-  Finish finish;
+  PostOps post_ops;
 
   /// Unless null, the new input of the next run. As much of it is asked for as this run reads,
   /// and so is the output.

@@ -9,7 +9,7 @@
 #endif
 
 #include "cpu/conv/microkernels/channelwise.h"
-#include "cpu/gemm/microkernels/finish-inl.h"
+#include "cpu/gemm/microkernels/post_ops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 

@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "cpu/conv/microkernels/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/gemm/microkernels/finish-inl.h"
+#include "cpu/gemm/microkernels/post_ops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -270,7 +270,7 @@ bool transform_outputs(const PixelWindow& window, const Square& square, const Te
         __builtin_prefetch(output + column * target.filters, 0, 2);
       }
 
-      tile.finish(sums, target.finish.from(pixel, part.first));
+      tile.apply(sums, target.post_ops.from(pixel, part.first));
       tile.write(sums, output, target.filters);
     }
   }

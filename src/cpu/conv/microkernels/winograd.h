@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "cpu/conv/microkernels/pixel_window.h"
-#include "cpu/gemm/microkernels/finish.h"
+#include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/tiles/tile.h"
 
 // The transforms of Winograd's F(4x4, 3x3). The outputs of a sample are cut into *squares* of 4x4
@@ -34,7 +34,7 @@ struct Square {
 struct SquareTarget {
   float* output;
   std::int64_t filters;
-  Finish finish;
+  PostOps post_ops;
 };
 
 struct WinogradRoutines {

@@ -127,8 +127,8 @@ void round_rows_in_pairs(Extent extent, const LeftRows& rows, float* words,
 
 #endif
 
-std::vector<Multiplier> list_multipliers() {
-  std::vector<Multiplier> found;
+std::vector<MicroKernel> list_micro_kernels() {
+  std::vector<MicroKernel> found;
 
 #if HWY_TARGET == HWY_AVX3
   static constexpr Rounding for_tiles{2 * matrix_tiles::side, 2, round_rows_in_pairs, pair_steps};
@@ -153,9 +153,9 @@ std::vector<Multiplier> list_multipliers() {
   return found;
 }
 
-std::span<const Multiplier> find_multipliers() {
+std::span<const MicroKernel> find_micro_kernels() {
   // Never destroyed: a model in a static variable may outlive it otherwise.
-  static const auto* const found = new std::vector(list_multipliers());
+  static const auto* const found = new std::vector(list_micro_kernels());
   return *found;
 }
 
@@ -167,10 +167,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_multipliers);
+HWY_EXPORT(find_micro_kernels);
 
-std::span<const Multiplier> bfloat16_multipliers() {
-  return HWY_DYNAMIC_DISPATCH(find_multipliers)();
+std::span<const MicroKernel> bfloat16_micro_kernels() {
+  return HWY_DYNAMIC_DISPATCH(find_micro_kernels)();
 }
 
 }  // namespace headrace::cpu::simd

@@ -9,7 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/gemm/microkernels/byte_rows-inl.h"
-#include "cpu/gemm/microkernels/finish-inl.h"
+#include "cpu/gemm/microkernels/post_ops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -105,7 +105,7 @@ HWY_INLINE void finish_sums(const IntegerProduct& product, const std::int32_t* s
   }
 
   const SumTile<rows, vectors, Last> tile{last};
-  tile.finish(results, product.finish.from(row, column));
+  tile.apply(results, product.post_ops.from(row, column));
   tile.write(results, product.result + row * product.result_stride + column, product.result_stride);
 }
 
@@ -169,7 +169,7 @@ void multiply(const IntegerProduct& product) {
 }
 
 template <class Products>
-constexpr IntegerMultiplier by_words(std::string_view name) {
+constexpr IntegerMicroKernel by_words(std::string_view name) {
   return {name,
           panel_columns,
           row_words<Products>,
@@ -201,16 +201,16 @@ void multiply_small_or_widened(const IntegerProduct& product) {
     run.extent.rows = end - first;
     run.left += first * product.left_stride;
     run.result += first * product.result_stride;
-    run.finish = product.finish.from(first, 0);
+    run.post_ops = product.post_ops.from(first, 0);
     (is_small(first) ? multiply<BySmallSums> : multiply<ByWords<WidenedProducts>>)(run);
   }
 }
 
-std::span<const IntegerMultiplier> find_integer_multipliers() {
+std::span<const IntegerMicroKernel> find_integer_micro_kernels() {
   static constexpr std::array all = {
       by_words<VnniProducts>("VNNI"),
-      IntegerMultiplier{"small sums", panel_columns, row_words<WidenedProducts>,
-                        prepare_small_or_widened, multiply_small_or_widened},
+      IntegerMicroKernel{"small sums", panel_columns, row_words<WidenedProducts>,
+                         prepare_small_or_widened, multiply_small_or_widened},
       by_words<PlainProducts>("plain"),
   };
   static const bool has_vnni = VnniProducts::is_available();
@@ -219,7 +219,7 @@ std::span<const IntegerMultiplier> find_integer_multipliers() {
 
 #else
 
-std::span<const IntegerMultiplier> find_integer_multipliers() {
+std::span<const IntegerMicroKernel> find_integer_micro_kernels() {
   static constexpr std::array all = {by_words<PlainProducts>("plain")};
   return all;
 }
@@ -234,10 +234,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_integer_multipliers);
+HWY_EXPORT(find_integer_micro_kernels);
 
-std::span<const IntegerMultiplier> integer_multipliers() {
-  return HWY_DYNAMIC_DISPATCH(find_integer_multipliers)();
+std::span<const IntegerMicroKernel> integer_micro_kernels() {
+  return HWY_DYNAMIC_DISPATCH(find_integer_micro_kernels)();
 }
 
 }  // namespace headrace::cpu::simd

@@ -58,13 +58,13 @@ struct IntegerProduct {
   float* result = nullptr;
   std::int64_t result_stride = 0;
   bool gives_floats = false;
-  Finish finish;
+  PostOps post_ops;
 
   Prefetch upcoming;
 };
 
 /// One way to multiply. All those of an instruction set read the same panels.
-struct IntegerMultiplier {
+struct IntegerMicroKernel {
   std::string_view name;
   std::int64_t panel_columns;
 
@@ -79,6 +79,6 @@ struct IntegerMultiplier {
 };
 
 /// Those that this processor can run with the active instruction set, the fastest first.
-std::span<const IntegerMultiplier> integer_multipliers();
+std::span<const IntegerMicroKernel> integer_micro_kernels();
 
 }  // namespace headrace::cpu::simd

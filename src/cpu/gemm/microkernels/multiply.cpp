@@ -21,8 +21,8 @@ struct FloatProducts {
   }
 };
 
-const Multiplier* find_multiplier() {
-  static constexpr Multiplier found = in_registers<FloatProducts>("float32");
+const MicroKernel* find_micro_kernel() {
+  static constexpr MicroKernel found = in_registers<FloatProducts>("float32");
   return &found;
 }
 
@@ -34,10 +34,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_multiplier);
+HWY_EXPORT(find_micro_kernel);
 
-const Multiplier& multiplier() {
-  return *HWY_DYNAMIC_DISPATCH(find_multiplier)();
+const MicroKernel& micro_kernel() {
+  return *HWY_DYNAMIC_DISPATCH(find_micro_kernel)();
 }
 
 }  // namespace headrace::cpu::simd

@@ -5,8 +5,8 @@
 #include <span>
 #include <string_view>
 
-#include "cpu/gemm/microkernels/finish.h"
 #include "cpu/gemm/microkernels/left_rows.h"
+#include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/tiles/prefetch.h"
 #include "cpu/tiles/tile.h"
 #include "headrace/data_type.h"
@@ -24,7 +24,7 @@ struct PanelProduct {
   /// The rows of the panel.
   std::int64_t depth = 0;
 
-  /// Float32 rows, or what the multiplier's `Rounding` has made of them.
+  /// Float32 rows, or what the micro-kernel's `Rounding` has made of them.
   LeftRows left;
 
   /// Dense rows, each of the columns rounded up to whole vectors.
@@ -37,7 +37,7 @@ struct PanelProduct {
   std::span<const ConstTile> addends;
 
   /// Follows the addends.
-  Finish finish;
+  PostOps post_ops;
 
   Prefetch upcoming;
 
@@ -63,11 +63,11 @@ struct Rounding {
   void (*pair_steps)(Extent extent, const float* steps, float* words);
 };
 
-/// Of any multiplier.
+/// Of any micro-kernel.
 inline constexpr std::int64_t most_panel_columns = 64;
 
 /// One way to multiply. An element's sum has one order, wherever the element lies.
-struct Multiplier {
+struct MicroKernel {
   std::string_view name;
   std::int64_t lanes;
 
@@ -85,14 +85,14 @@ struct Multiplier {
 };
 
 /// The one for float32.
-const Multiplier& multiplier();
+const MicroKernel& micro_kernel();
 
 /// Those for bfloat16 that this processor can run with the active instruction set, the fastest
 /// first.
-std::span<const Multiplier> bfloat16_multipliers();
+std::span<const MicroKernel> bfloat16_micro_kernels();
 
-inline const Multiplier& multiplier_for(DataType operands) {
-  return operands == DataType::bfloat16 ? bfloat16_multipliers().front() : multiplier();
+inline const MicroKernel& micro_kernel_for(DataType operands) {
+  return operands == DataType::bfloat16 ? bfloat16_micro_kernels().front() : micro_kernel();
 }
 
 }  // namespace headrace::cpu::simd

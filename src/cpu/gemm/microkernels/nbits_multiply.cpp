@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/nbits_multiply.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/gemm/microkernels/finish-inl.h"
+#include "cpu/gemm/microkernels/post_ops-inl.h"
 #include "cpu/simd/elements-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -136,7 +136,7 @@ void multiply_rows(const BlockPanel& panel, const PanelProduct& product) {
   for (const ConstTile& addend : product.addends) {
     tile.template combine<add>(sums, addend.row<float>(0), addend.row_stride / float_bytes);
   }
-  tile.finish(sums, product.finish);
+  tile.apply(sums, product.post_ops);
   tile.write(sums, product.result, product.result_stride);
 }
 
@@ -150,8 +150,8 @@ void multiply(const BlockPanel& panel, const PanelProduct& product) {
   heights[product.extent.rows - 1](panel, product);
 }
 
-const NBitsMultiplier* find_nbits_multiplier() {
-  static constexpr NBitsMultiplier found{dequantize, most_rows, multiply};
+const NBitsMicroKernel* find_nbits_micro_kernel() {
+  static constexpr NBitsMicroKernel found{dequantize, most_rows, multiply};
   return &found;
 }
 
@@ -163,10 +163,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_nbits_multiplier);
+HWY_EXPORT(find_nbits_micro_kernel);
 
-const NBitsMultiplier& nbits_multiplier() {
-  return *HWY_DYNAMIC_DISPATCH(find_nbits_multiplier)();
+const NBitsMicroKernel& nbits_micro_kernel() {
+  return *HWY_DYNAMIC_DISPATCH(find_nbits_micro_kernel)();
 }
 
 }  // namespace headrace::cpu::simd

@@ -7,7 +7,7 @@
 
 namespace headrace::cpu::simd {
 
-/// Weights that are quantized in blocks, as wide as a panel of the `Multiplier`.
+/// Weights that are quantized in blocks, as wide as a panel of the `MicroKernel`.
 ///
 /// A block is a row of scales, a row of zero points with a byte each, and then rows of words, each
 /// of which holds a column's next numbers from the low bits up. Zeros fill every row to the panel's
@@ -19,18 +19,18 @@ struct BlockPanel {
   const std::byte* blocks = nullptr;
 };
 
-struct NBitsMultiplier {
+struct NBitsMicroKernel {
   /// Writes the floats of a `PanelProduct::panel`. The extent's rows are steps of the depth.
   void (*dequantize)(const BlockPanel& panel, Extent extent, float* floats);
 
   /// For a panel's full width and up to this many rows, `multiply` gives the bits of `dequantize`
-  /// and the `Multiplier` without storing a weight. It ignores the product's own panel and what is
+  /// and the `MicroKernel` without storing a weight. It ignores the product's own panel and what is
   /// upcoming.
   std::int64_t most_rows;
   void (*multiply)(const BlockPanel& panel, const PanelProduct& product);
 };
 
 /// That of the active instruction set.
-const NBitsMultiplier& nbits_multiplier();
+const NBitsMicroKernel& nbits_micro_kernel();
 
 }  // namespace headrace::cpu::simd

@@ -1,4 +1,4 @@
-// What all multipliers do around their sums.
+// What all micro-kernels do around their sums.
 
 // Highway includes this file once for each target, so its guard flips.
 #if defined(HEADRACE_CPU_SIMD_PANEL_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -8,8 +8,8 @@
 #define HEADRACE_CPU_SIMD_PANEL_PRODUCT_INL_H
 #endif
 
-#include "cpu/gemm/microkernels/finish-inl.h"
 #include "cpu/gemm/microkernels/multiply.h"
+#include "cpu/gemm/microkernels/post_ops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -27,28 +27,29 @@ HWY_INLINE void prefetch_tile(const float* first, std::int64_t stride) {
   }
 }
 
-/// Asks for the part of the result that begins at a row, and for its steps' operands.
+/// Asks for the part of the result that begins at a row, and for its post-ops' operands.
 template <std::int64_t rows, std::int64_t vectors>
 HWY_INLINE void prefetch_result(const PanelProduct& product, std::int64_t row) {
   prefetch_tile<rows, vectors>(product.result + row * product.result_stride, product.result_stride);
 
-  const Finish finish = product.finish.from(row, 0);
-  for (const FinishStep& step : finish.steps) {
-    if (step.row_stride != 0) {
-      prefetch_tile<rows, vectors>(step.operand + finish.row * step.row_stride + finish.column,
-                                   step.row_stride);
+  const PostOps post_ops = product.post_ops.from(row, 0);
+  for (const PostOp& post_op : post_ops.list) {
+    if (post_op.row_stride != 0) {
+      prefetch_tile<rows, vectors>(
+          post_op.operand + post_ops.row * post_op.row_stride + post_ops.column,
+          post_op.row_stride);
     }
   }
 }
 
-/// Takes the sums that begin at a row through the addends and the steps, and stores them.
+/// Takes the sums that begin at a row through the addends and the post-ops, and stores them.
 template <class Tile>
 HWY_INLINE void complete(const Tile& tile, Vector* sums, const PanelProduct& product,
                          std::int64_t row) {
   for (const ConstTile& addend : product.addends) {
     tile.template combine_rows<add>(sums, addend.row<float>(row), addend.row_stride / float_bytes);
   }
-  tile.finish(sums, product.finish.from(row, 0));
+  tile.apply(sums, product.post_ops.from(row, 0));
   tile.write(sums, product.result + row * product.result_stride, product.result_stride);
 }
 

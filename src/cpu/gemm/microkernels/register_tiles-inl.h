@@ -191,7 +191,7 @@ void multiply_panel(const PanelProduct& product) {
 }
 
 template <class Products>
-constexpr Multiplier in_registers(std::string_view name, const Rounding* rounding = nullptr) {
+constexpr MicroKernel in_registers(std::string_view name, const Rounding* rounding = nullptr) {
   return {.name = name,
           .lanes = lanes,
           .tile_rows = tile_rows,

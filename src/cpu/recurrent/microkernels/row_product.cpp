@@ -41,8 +41,8 @@ void multiply_row(const float* row, std::int64_t depth, const float* panels, flo
   }
 }
 
-RowMultiplier find_row_multiplier() {
-  const std::int64_t panel_vectors = multiplier().panel_columns / lanes;
+RowMicroKernel find_row_micro_kernel() {
+  const std::int64_t panel_vectors = micro_kernel().panel_columns / lanes;
   return {sum_count / panel_vectors, panel_vectors == 4 ? multiply_row<4> : multiply_row<2>};
 }
 
@@ -54,10 +54,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_row_multiplier);
+HWY_EXPORT(find_row_micro_kernel);
 
-RowMultiplier row_multiplier() {
-  return HWY_DYNAMIC_DISPATCH(find_row_multiplier)();
+RowMicroKernel row_micro_kernel() {
+  return HWY_DYNAMIC_DISPATCH(find_row_micro_kernel)();
 }
 
 }  // namespace headrace::cpu::simd

@@ -5,8 +5,8 @@
 namespace headrace::cpu::simd {
 
 /// Multiplies one row by several whole panels at once. With a single panel, a row has too few sums
-/// to keep the multiply-add units busy, and waits for each. The bits are those of `Multiplier`.
-struct RowMultiplier {
+/// to keep the multiply-add units busy, and waits for each. The bits are those of `MicroKernel`.
+struct RowMicroKernel {
   std::int64_t panel_count;
 
   /// The panels lie one after another, and each has `depth` rows.
@@ -14,6 +14,6 @@ struct RowMultiplier {
 };
 
 /// That of the active instruction set.
-RowMultiplier row_multiplier();
+RowMicroKernel row_micro_kernel();
 
 }  // namespace headrace::cpu::simd

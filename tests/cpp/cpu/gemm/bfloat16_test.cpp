@@ -29,10 +29,10 @@ SUITE_ON_EACH_TARGET(RoundedProducts);
   return matches(result, dot, {epsilon, epsilon * static_cast<double>(depth)});
 }
 
-Array multiply_with(const simd::Multiplier& multiplier, const Array& left, const Array& right) {
+Array multiply_with(const simd::MicroKernel& micro_kernel, const Array& left, const Array& right) {
   const Extent extent{left.shape()[0], left.shape()[1]};
   const std::int64_t columns = right.shape()[1];
-  const Panels panels(extent.columns, columns, multiplier);
+  const Panels panels(extent.columns, columns, micro_kernel);
 
   const auto floats_of = [](const Array& array) { return reinterpret_cast<float*>(array.data()); };
   const Array packed = Array::blank({panels.word_count()});
@@ -41,16 +41,16 @@ Array multiply_with(const simd::Multiplier& multiplier, const Array& left, const
 
   LeftRows rows{floats_of(left), extent.columns};
   panels.prepare_left(extent, rows, floats_of(scratch));
-  const MatrixUnit matrix_unit(multiplier.uses_matrix_unit);
+  const MatrixUnit matrix_unit(micro_kernel.uses_matrix_unit);
 
   for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
     panels.pack(panel, float_tile(floats_of(right), columns), floats_of(packed));
-    multiplier.multiply({.extent = {extent.rows, panels.columns()[panel].count},
-                         .depth = panels.rows_for(extent.columns),
-                         .left = rows,
-                         .panel = floats_of(packed) + panels.offset(panel),
-                         .result = floats_of(result) + panels.columns()[panel].first,
-                         .result_stride = columns});
+    micro_kernel.multiply({.extent = {extent.rows, panels.columns()[panel].count},
+                           .depth = panels.rows_for(extent.columns),
+                           .left = rows,
+                           .panel = floats_of(packed) + panels.offset(panel),
+                           .result = floats_of(result) + panels.columns()[panel].first,
+                           .result_stride = columns});
   }
   return result;
 }
@@ -63,22 +63,22 @@ Array multiply(std::vector<Array> inputs, const PointwiseProgram& epilogue = {},
   return run<MatMulKernel>(MatMulParameters{epilogue}, inputs, shape, threads);
 }
 
-TEST_P(RoundedProducts, EachMultiplierIsRightAroundItsTile) {
-  for (const simd::Multiplier& multiplier : simd::bfloat16_multipliers()) {
+TEST_P(RoundedProducts, EachMicroKernelIsRightAroundItsTile) {
+  for (const simd::MicroKernel& micro_kernel : simd::bfloat16_micro_kernels()) {
     for (const std::int64_t rows : {1, 5, 7, 16, 17, 33, 49}) {
       for (const std::int64_t columns : {1, 16, 17, 33, 67}) {
         for (const std::int64_t depth : {1, 2, 32, 33, 67}) {
           const Array left = Array::random({rows, depth});
           const Array right = Array::random({depth, columns});
-          ASSERT_TRUE(is_product(multiply_with(multiplier, left, right), left, right))
-              << multiplier.name;
+          ASSERT_TRUE(is_product(multiply_with(micro_kernel, left, right), left, right))
+              << micro_kernel.name;
         }
       }
     }
   }
 }
 
-TEST_P(RoundedProducts, EachMultiplierRoundsToNearestEven) {
+TEST_P(RoundedProducts, EachMicroKernelRoundsToNearestEven) {
   constexpr float unit = 0x1p-7F;
   const std::vector<float> given = {1 + unit / 2, 1 + 3 * unit / 2, -1 - unit * 0.51F, 2 - unit / 4,
                                     std::numeric_limits<float>::max()};
@@ -86,14 +86,14 @@ TEST_P(RoundedProducts, EachMultiplierRoundsToNearestEven) {
                                       std::numeric_limits<float>::infinity()};
   const Array one = Array::of<float>({1}).reshape({1, 1});
 
-  for (const simd::Multiplier& multiplier : simd::bfloat16_multipliers()) {
+  for (const simd::MicroKernel& micro_kernel : simd::bfloat16_micro_kernels()) {
     const Array numbers = Array::of(given);
-    EXPECT_EQ(multiply_with(multiplier, numbers.reshape({5, 1}), one).values<float>(), nearest);
-    EXPECT_EQ(multiply_with(multiplier, one, numbers.reshape({1, 5})).values<float>(), nearest);
+    EXPECT_EQ(multiply_with(micro_kernel, numbers.reshape({5, 1}), one).values<float>(), nearest);
+    EXPECT_EQ(multiply_with(micro_kernel, one, numbers.reshape({1, 5})).values<float>(), nearest);
   }
 }
 
-TEST_P(RoundedProducts, EachMultiplierKeepsInfinitiesAndNanInTheirRowsAndColumns) {
+TEST_P(RoundedProducts, EachMicroKernelKeepsInfinitiesAndNanInTheirRowsAndColumns) {
   const Array left = Array::random({8, 35});
   const Array right = Array::random({35, 21});
   left.set({1, 34}, infinity);
@@ -102,8 +102,9 @@ TEST_P(RoundedProducts, EachMultiplierKeepsInfinitiesAndNanInTheirRowsAndColumns
   right.set({4, 20}, -infinity);
   right.set({34, 2}, not_a_number);
 
-  for (const simd::Multiplier& multiplier : simd::bfloat16_multipliers()) {
-    EXPECT_TRUE(is_product(multiply_with(multiplier, left, right), left, right)) << multiplier.name;
+  for (const simd::MicroKernel& micro_kernel : simd::bfloat16_micro_kernels()) {
+    EXPECT_TRUE(is_product(multiply_with(micro_kernel, left, right), left, right))
+        << micro_kernel.name;
   }
 }
 

@@ -12,14 +12,14 @@ constexpr DataType uint8 = DataType::uint8;
 SUITE_ON_EACH_TARGET(IntegerMatMul);
 
 struct Choice {
-  const simd::IntegerMultiplier* multiplier;
+  const simd::IntegerMicroKernel* micro_kernel;
   DataType dtype = DataType::int32;
   MatMulParameters parameters{};
 };
 
 struct ChosenKernel : IntegerMatMulKernel {
   ChosenKernel(const Choice& choice, const Operands& operands)
-      : IntegerMatMulKernel(choice.parameters, operands, *choice.multiplier) {}
+      : IntegerMatMulKernel(choice.parameters, operands, *choice.micro_kernel) {}
 };
 
 /// `inputs` are the primitive's, but with the right operand before packing.
@@ -28,7 +28,7 @@ Array multiply(const Choice& choice, std::vector<Array> inputs, const Shape& sha
   return run<ChosenKernel>(choice, inputs, shape, threads, choice.dtype);
 }
 
-/// With every multiplier that this processor can run.
+/// With every micro-kernel that this processor can run.
 void check_product(const std::vector<Array>& inputs, const Shape& shape, int threads = 1) {
   const Array& left = inputs[0];
   const Array& right = inputs[1];
@@ -44,14 +44,14 @@ void check_product(const std::vector<Array>& inputs, const Shape& shape, int thr
     return static_cast<double>(static_cast<std::int32_t>(static_cast<std::int64_t>(sum)));
   };
 
-  const std::span multipliers = simd::integer_multipliers();
-  const Array plain = multiply({&multipliers.back()}, inputs, shape, 1);
+  const std::span micro_kernels = simd::integer_micro_kernels();
+  const Array plain = multiply({&micro_kernels.back()}, inputs, shape, 1);
   EXPECT_TRUE(matches(plain, reference))
       << to_string(left.layout) << " times " << to_string(right.layout);
 
-  for (const simd::IntegerMultiplier& multiplier : multipliers) {
-    EXPECT_TRUE(same_bits(multiply({&multiplier}, inputs, shape, threads), plain))
-        << multiplier.name << ": " << to_string(left.layout) << " times "
+  for (const simd::IntegerMicroKernel& micro_kernel : micro_kernels) {
+    EXPECT_TRUE(same_bits(multiply({&micro_kernel}, inputs, shape, threads), plain))
+        << micro_kernel.name << ": " << to_string(left.layout) << " times "
         << to_string(right.layout);
   }
 }
@@ -185,15 +185,15 @@ TEST_P(IntegerMatMul, GivesTheBitsOfASeparateEpilogue) {
     std::vector<Array> fused = own;
     fused.insert(fused.end(), operands.begin(), operands.end());
 
-    for (const simd::IntegerMultiplier& multiplier : simd::integer_multipliers()) {
+    for (const simd::IntegerMicroKernel& micro_kernel : simd::integer_micro_kernels()) {
       std::vector<Array> separate = operands;
-      separate.insert(separate.begin(), multiply({&multiplier, float32}, own, shape, 1));
+      separate.insert(separate.begin(), multiply({&micro_kernel, float32}, own, shape, 1));
 
-      const Array sums = multiply({&multiplier}, own, shape, 1);
+      const Array sums = multiply({&micro_kernel}, own, shape, 1);
       EXPECT_TRUE(matches(separate[0], [&](const Shape& index) { return sums.at(index); }));
 
       for (const PointwiseProgram& epilogue : epilogues) {
-        EXPECT_TRUE(same_bits(multiply({&multiplier, float32, {epilogue}}, fused, shape, 1),
+        EXPECT_TRUE(same_bits(multiply({&micro_kernel, float32, {epilogue}}, fused, shape, 1),
                               run<PointwiseKernel>(epilogue, separate, shape)));
       }
     }

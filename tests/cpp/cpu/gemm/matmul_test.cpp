@@ -57,6 +57,50 @@ TEST_P(MatMul, IsRightAroundItsBlocks) {
   EXPECT_TRUE(multiplies(Array::random({1201, 520}), Array::random({520, 3}), {1201, 3}));
 }
 
+/// Planned for all rows of its left operand, and launched on the first few.
+class PartialMatMulKernel {
+ public:
+  PartialMatMulKernel(std::int64_t rows, const Operands& operands)
+      : rows_(rows),
+        depth_(operands.input(0).shape[1]),
+        gemm_({depth_, operands.output().shape[1], operands.input(1).dtype},
+              {.rows = operands.output().shape[0]}, Epilogue({}, operands), operands.threads) {}
+
+  std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
+
+  void launch(const Launch& launch) const {
+    gemm_.run(launch, rows_, [&](const GemmTask& task) {
+      gemm_.multiply(task, 0, launch.input<float>(1), [&](Range depth) {
+        return gemm_.rows_in_place(task, launch.input<float>(0), depth_, depth);
+      });
+    });
+  }
+
+ private:
+  std::int64_t rows_;
+  std::int64_t depth_;
+  Gemm<FloatGemmFormat> gemm_;
+};
+
+TEST_P(MatMul, TakesItsRowCountAtLaunch) {
+  const Shape shape = {200, 33};
+  const Array left = Array::random({200, 520});
+  const Array right = Array::random({520, 33});
+
+  // Rounding to bfloat16 uses the workspace, which was sized for all rows.
+  for (const DataType dtype : {float32, DataType::bfloat16}) {
+    const Array packed = run<PackMatrixKernel>(PackParameters(), {right}, right.shape(), 1, dtype);
+    const Array whole = run<MatMulKernel>(MatMulParameters(), {left, packed}, shape);
+
+    for (const std::int64_t rows : {0, 1, 6, 47, 95, 199}) {
+      const Array part = run<PartialMatMulKernel>(rows, {left, packed}, shape, 3);
+      EXPECT_TRUE(matches(part, [&](const Shape& index) {
+        return index[0] < rows ? whole.at(index) : not_a_number;
+      }));
+    }
+  }
+}
+
 TEST_P(MatMul, BroadcastsBatchesAndReadsViews) {
   const std::vector lefts = {Array::random({2, 3, 5, 19}),
                              Array::random({5, 19}),

@@ -1,4 +1,4 @@
-#include "cpu/gemm/panels.h"
+#include "cpu/gemm/formats/panels.h"
 
 #include <algorithm>
 #include <array>
@@ -17,12 +17,12 @@ float step_of_pair(float pair, std::int64_t step) {
 
 }  // namespace
 
-Panels::Panels(std::int64_t depth, std::int64_t columns, const simd::Multiplier& multiplier)
-    : multiplier_(&multiplier),
-      rounding_(multiplier.rounding),
+Panels::Panels(std::int64_t depth, std::int64_t columns, const simd::MicroKernel& micro_kernel)
+    : micro_kernel_(&micro_kernel),
+      rounding_(micro_kernel.rounding),
       copy_(copy_routine(float_bytes)),
       depth_(depth),
-      columns_(columns, multiplier.panel_columns) {}
+      columns_(columns, micro_kernel.panel_columns) {}
 
 void Panels::pack(std::int64_t panel, const ConstTile& matrix, float* packed) const {
   const Range columns = columns_[panel];
@@ -84,7 +84,7 @@ std::int64_t Panels::left_words(Extent extent) const {
   if (rounding_ == nullptr) {
     return 0;
   }
-  const std::int64_t row_multiple = multiplier_->uses_matrix_unit ? multiplier_->tile_rows : 1;
+  const std::int64_t row_multiple = micro_kernel_->uses_matrix_unit ? micro_kernel_->tile_rows : 1;
   return next_multiple(extent.rows, row_multiple) * left_stride(extent.columns);
 }
 

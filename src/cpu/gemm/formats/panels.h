@@ -18,9 +18,9 @@ constexpr std::int64_t elements_per_word(DataType dtype) {
 class Panels {
  public:
   Panels(std::int64_t depth, std::int64_t columns,
-         const simd::Multiplier& multiplier = simd::multiplier());
+         const simd::MicroKernel& micro_kernel = simd::micro_kernel());
 
-  const simd::Multiplier& multiplier() const { return *multiplier_; }
+  const simd::MicroKernel& micro_kernel() const { return *micro_kernel_; }
 
   std::int64_t depth() const { return depth_; }
 
@@ -39,7 +39,7 @@ class Panels {
 
   /// The words in one row of a panel.
   std::int64_t width(std::int64_t panel) const {
-    return round_up(columns_[panel].count, multiplier_->lanes);
+    return round_up(columns_[panel].count, micro_kernel_->lanes);
   }
 
   /// In words, to a step of a panel.
@@ -66,7 +66,7 @@ class Panels {
   /// The words of scratch that `prepare_left` needs.
   std::int64_t left_words(Extent extent) const;
 
-  /// Puts float32 rows in the form that the multiplier reads, which may be as they are.
+  /// Puts float32 rows in the form that the micro-kernel reads, which may be as they are.
   void prepare_left(Extent extent, LeftRows& rows, float* scratch) const {
     if (rounding_ != nullptr) {
       const std::int64_t stride = left_stride(extent.columns);
@@ -87,7 +87,7 @@ class Panels {
 
   void pack_rounded(std::int64_t panel, const ConstTile& steps, float* start) const;
 
-  const simd::Multiplier* multiplier_;
+  const simd::MicroKernel* micro_kernel_;
   const simd::Rounding* rounding_;
   CopyRoutine copy_;
   std::int64_t depth_;

@@ -1,11 +1,11 @@
-#include "cpu/attention/microkernels/thin_products.h"
+#include "cpu/attention/microkernels/gemv.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/attention/microkernels/thin_products.cpp"
+#define HWY_TARGET_INCLUDE "cpu/attention/microkernels/gemv.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/transpose-inl.h"
@@ -19,7 +19,7 @@ namespace {
 constexpr std::int64_t lines_ahead = 32;
 
 /// Computes a tile of the result from its first row and column.
-using TileFunction = void (*)(const ThinProduct& product, std::int64_t row, std::int64_t column);
+using TileFunction = void (*)(const Gemv& product, std::int64_t row, std::int64_t column);
 
 // With dense rows, a row of the result is a weighted sum of the right operand's.
 
@@ -27,7 +27,7 @@ constexpr std::int64_t sum_rows = 4;
 constexpr std::int64_t sum_vectors = 4;
 
 template <std::int64_t rows, std::int64_t vectors>
-void sum_tile(const ThinProduct& product, std::int64_t first_row, std::int64_t first_column) {
+void sum_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_column) {
   const std::int64_t left_stride = product.left_stride;
   const std::int64_t right_stride = product.right_stride;
   const float* left = product.left + first_row * left_stride;
@@ -74,7 +74,7 @@ constexpr auto list_sum_tiles(std::index_sequence<index...> /*unused*/) {
       sum_tile<index / sum_vectors + 1, index % sum_vectors + 1>...};
 }
 
-void by_dense_rows(const ThinProduct& product) {
+void by_dense_rows(const Gemv& product) {
   static constexpr auto tiles = list_sum_tiles(std::make_index_sequence<sum_rows * sum_vectors>());
   const auto [rows, columns] = product.extent;
 
@@ -95,7 +95,7 @@ void by_dense_rows(const ThinProduct& product) {
 constexpr std::int64_t dot_rows = 8;
 
 template <std::int64_t rows>
-void dot_tile(const ThinProduct& product, std::int64_t first_row, std::int64_t first_column) {
+void dot_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_column) {
   const std::int64_t left_stride = product.left_stride;
   const std::int64_t right_stride = product.right_stride;
   const float* left = product.left + first_row * left_stride;
@@ -145,7 +145,7 @@ constexpr auto list_dot_tiles(std::index_sequence<index...> /*unused*/) {
   return std::array<TileFunction, sizeof...(index)>{dot_tile<index + 1>...};
 }
 
-void by_dense_columns(const ThinProduct& product) {
+void by_dense_columns(const Gemv& product) {
   static constexpr auto tiles = list_dot_tiles(std::make_index_sequence<dot_rows>());
   const auto [rows, columns] = product.extent;
 
@@ -156,8 +156,8 @@ void by_dense_columns(const ThinProduct& product) {
   }
 }
 
-const ThinMultiplier* find_thin_multiplier() {
-  static constexpr ThinMultiplier found{by_dense_rows, by_dense_columns};
+const GemvMicroKernel* find_gemv_micro_kernel() {
+  static constexpr GemvMicroKernel found{by_dense_rows, by_dense_columns};
   return &found;
 }
 
@@ -169,10 +169,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_thin_multiplier);
+HWY_EXPORT(find_gemv_micro_kernel);
 
-const ThinMultiplier& thin_multiplier() {
-  return *HWY_DYNAMIC_DISPATCH(find_thin_multiplier)();
+const GemvMicroKernel& gemv_micro_kernel() {
+  return *HWY_DYNAMIC_DISPATCH(find_gemv_micro_kernel)();
 }
 
 }  // namespace headrace::cpu::simd

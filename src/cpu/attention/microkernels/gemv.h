@@ -8,7 +8,7 @@ namespace headrace::cpu::simd {
 
 /// `result = left * right`, for so few rows that packing the right operand would cost more than the
 /// product. Strides count floats.
-struct ThinProduct {
+struct Gemv {
   Extent extent;
   std::int64_t depth = 0;
 
@@ -23,13 +23,13 @@ struct ThinProduct {
   std::int64_t result_stride = 0;
 };
 
-/// Both read the right operand where it lies, and give the very bits of `Multiplier::multiply`.
-struct ThinMultiplier {
-  void (*by_dense_rows)(const ThinProduct& product);
-  void (*by_dense_columns)(const ThinProduct& product);
+/// Both read the right operand where it lies, and give the very bits of `MicroKernel::multiply`.
+struct GemvMicroKernel {
+  void (*by_dense_rows)(const Gemv& product);
+  void (*by_dense_columns)(const Gemv& product);
 };
 
 /// That of the active instruction set.
-const ThinMultiplier& thin_multiplier();
+const GemvMicroKernel& gemv_micro_kernel();
 
 }  // namespace headrace::cpu::simd

@@ -7,7 +7,7 @@ namespace headrace::cpu::simd {
 
 /// One thing that a kernel does to a matrix of sums while they are still in registers. Each gives
 /// the bits of the pointwise function of the same name.
-struct FinishStep {
+struct PostOp {
   enum class Kind : std::uint8_t {
     /// The operand is a matrix with dense rows.
     add,
@@ -27,16 +27,16 @@ struct FinishStep {
   std::int64_t row_stride;
 };
 
-/// The steps for a part of the matrix.
-struct Finish {
-  std::span<const FinishStep> steps;
+/// The post-ops for a part of the matrix.
+struct PostOps {
+  std::span<const PostOp> list;
 
   /// Where the part begins.
   std::int64_t row = 0;
   std::int64_t column = 0;
 
-  Finish from(std::int64_t rows, std::int64_t columns) const {
-    return {steps, row + rows, column + columns};
+  PostOps from(std::int64_t rows, std::int64_t columns) const {
+    return {list, row + rows, column + columns};
   }
 };
 

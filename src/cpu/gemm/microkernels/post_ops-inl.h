@@ -1,12 +1,12 @@
 // Highway includes this file once for each target, so its guard flips.
-#if defined(HEADRACE_CPU_SIMD_FINISH_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef HEADRACE_CPU_SIMD_FINISH_INL_H
-#undef HEADRACE_CPU_SIMD_FINISH_INL_H
+#if defined(HEADRACE_CPU_SIMD_POST_OPS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADRACE_CPU_SIMD_POST_OPS_INL_H
+#undef HEADRACE_CPU_SIMD_POST_OPS_INL_H
 #else
-#define HEADRACE_CPU_SIMD_FINISH_INL_H
+#define HEADRACE_CPU_SIMD_POST_OPS_INL_H
 #endif
 
-#include "cpu/gemm/microkernels/finish.h"
+#include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/simd/math-inl.h"
 #include "cpu/simd/part-inl.h"
 
@@ -127,16 +127,16 @@ struct SumTile {
     }
   }
 
-  HWY_INLINE void finish(Vector* sums, const Finish& finish) const {
-    using Kind = FinishStep::Kind;
+  HWY_INLINE void apply(Vector* sums, const PostOps& post_ops) const {
+    using Kind = PostOp::Kind;
 
-    for (const auto& [kind, operand, stride] : finish.steps) {
+    for (const auto& [kind, operand, stride] : post_ops.list) {
       switch (kind) {
         case Kind::add:
-          combine<add>(sums, operand + finish.row * stride + finish.column, stride);
+          combine<add>(sums, operand + post_ops.row * stride + post_ops.column, stride);
           break;
         case Kind::multiply:
-          combine<multiply>(sums, operand + finish.row * stride + finish.column, stride);
+          combine<multiply>(sums, operand + post_ops.row * stride + post_ops.column, stride);
           break;
         case Kind::add_number:
           combine<add>(sums, *operand);

@@ -2,17 +2,16 @@
 
 #include <cstdint>
 
+#include "cpu/gemm/formats/format.h"
 #include "cpu/gemm/microkernels/matrix_unit.h"
 #include "cpu/threads/thread_pool.h"
 
 namespace headrace::cpu {
 
-struct ProductSizes {
+struct GemmSizes {
   /// How many products there are, each with `rows` rows of the output.
   std::int64_t matrices = 1;
   std::int64_t rows = 0;
-  std::int64_t depth = 0;
-  std::int64_t columns = 0;
 
   /// How many times each task multiplies, each time into other columns of the output.
   std::int64_t groups = 1;
@@ -20,32 +19,15 @@ struct ProductSizes {
 
 /// Shares products of matrices among threads. A task is a block of one matrix's rows times a group
 /// of its panels.
-class ProductTasks {
+class GemmTasks {
  public:
-  struct Work {
-    std::int64_t matrices = 1;
-    std::int64_t rows = 0;
-    std::int64_t panels = 0;
-
-    /// What one thread would take for all of it.
-    double cycles = 0;
-
-    /// What must stay in the second-level cache for each row of a block, while the panels pass.
-    std::int64_t row_bytes = 0;
-
-    /// Threads share panels where they would get fewer rows than this.
-    std::int64_t least_block_rows = 0;
-
-    /// Unless zero, the weights stay in the cache, and blocks have about this many rows instead.
-    std::int64_t small_block_rows = 0;
-
-    bool uses_matrix_unit = false;
-  };
-
   struct Task {
     std::int64_t matrix;
     Range rows;
     Range panels;
+
+    /// How many of the matrix's rows come after these.
+    std::int64_t later_rows;
 
     /// Whether its thread has just done another with the same weights.
     bool follows_another;
@@ -53,18 +35,16 @@ class ProductTasks {
 
   /// A multiple of the height of every tile in vector registers, or else that of the matrix unit's.
   /// An epilogue follows after this many rows of a panel: with 6, its calls cost 5% more time.
-  static constexpr std::int64_t strip_rows(bool uses_matrix_unit = false) {
+  static constexpr std::int64_t strip_rows(bool uses_matrix_unit) {
     return uses_matrix_unit ? 2 * MatrixUnit::register_side : 24;
   }
 
-  ProductTasks() = default;
-
-  ProductTasks(const Work& work, int threads);
+  /// `blocking.small_block_rows` is zero unless the weights do stay in the cache. No block gets
+  /// more than `most_rows`.
+  GemmTasks(const GemmBlocking& blocking, const GemmSizes& sizes, int threads,
+            std::int64_t most_rows);
 
   int threads() const { return threads_; }
-
-  /// Of one matrix.
-  const Partition& row_blocks() const { return row_blocks_; }
 
   std::int64_t most_rows() const { return row_blocks_.piece_size(); }
 

@@ -1,9 +1,7 @@
-#include "cpu/gemm/pack_integers.h"
+#include "cpu/gemm/formats/bytes.h"
 
 #include <algorithm>
 #include <array>
-
-#include "cpu/gemm/microkernels/integer_multiply.h"
 
 namespace headrace::cpu {
 namespace {
@@ -16,8 +14,48 @@ IntegerPanels panels_of(const Layout& matrices) {
 
 IntegerPanels::IntegerPanels(std::int64_t depth, std::int64_t column_count)
     : depth(depth),
-      columns(column_count, simd::integer_multipliers()[0].panel_columns),
+      columns(column_count, simd::integer_micro_kernels()[0].panel_columns),
       words_per_panel((1 + simd::panel_word_rows(depth)) * columns.piece_size()) {}
+
+ByteGemmFormat::ByteGemmFormat(const IntegerPanels& panels, const PointwiseProgram& epilogue,
+                               const Operands& operands,
+                               const simd::IntegerMicroKernel& micro_kernel)
+    : micro_kernel_(&micro_kernel),
+      left_is_signed_(operands.input(left).dtype == DataType::int8),
+      right_is_signed_(operands.input(right_zero_points).dtype == DataType::int8),
+      gives_floats_(operands.output().dtype != DataType::int32 || epilogue.instruction_count > 0),
+      panels_(panels),
+      row_words_(micro_kernel.row_words(panels.depth)) {}
+
+GemmBlocking ByteGemmFormat::blocking() const {
+  // A row takes two to four cycles for each row of a panel.
+  return {.panels = panels_.columns,
+          .passes = Partition(panels_.depth, panels_.depth),
+          .row_bytes = row_words_ * word_bytes,
+          .least_block_rows = 24,
+          .small_block_rows = 48,
+          .packed_bytes = panels_.word_count() * word_bytes,
+          .cycles_per_row = 3.0 * static_cast<double>(panels_.columns.count() * row_words_),
+          .fetching_rows = 4};
+}
+
+void ByteGemmFormat::multiply(Left rows, const Right& panel, const GemmStrip& strip) const {
+  micro_kernel_->multiply({
+      .extent = strip.extent,
+      .depth = strip.depth,
+      .left = rows + strip.left_row * row_words_,
+      .left_stride = row_words_,
+      .panel = panel.words,
+      .right_zero_points = panel.zero_points,
+      .right_is_signed = right_is_signed_,
+      .bias = panel.bias,
+      .result = strip.result.row<float>(0),
+      .result_stride = strip.result.row_stride / float_bytes,
+      .gives_floats = gives_floats_,
+      .post_ops = strip.post_ops,
+      .upcoming = strip.upcoming,
+  });
+}
 
 Layout PackIntegersKernel::stored_layout(const Layout& dense) {
   Shape shape = axes_between(dense.shape, 0, dense.rank() - 2);

@@ -1,0 +1,125 @@
+#include "cpu/gemm/formats/nbits.h"
+
+#include <algorithm>
+
+#include "cpu/tiles/loop_nest.h"
+#include "cpu/tiles/tile_routines.h"
+
+namespace headrace::cpu {
+namespace {
+
+enum PackOperand : std::uint8_t { numbers, scales, zero_points };
+
+constexpr std::int64_t most_pass_depth = 512;
+
+/// Each block of rows dequantizes the weights anew, which costs as much as this many more rows.
+constexpr std::int64_t dequantizing_rows = 5;
+
+Partition panels_of(std::int64_t columns) {
+  return {columns, simd::micro_kernel().panel_columns};
+}
+
+}  // namespace
+
+NBitsGemmFormat::NBitsGemmFormat(const BlockFormat& format, std::int64_t depth,
+                                 std::int64_t columns, const Layout& stored)
+    : micro_kernel_(&simd::micro_kernel()),
+      nbits_micro_kernel_(&simd::nbits_micro_kernel()),
+      format_(format),
+      panels_(panels_of(columns)),
+      passes_(Partition::into(divide_up(depth, most_pass_depth), depth, format.block_size)),
+      panel_bytes_(stored.shape[1]) {}
+
+GemmBlocking NBitsGemmFormat::blocking() const {
+  // Two vector operations a cycle.
+  return {.panels = panels_,
+          .passes = passes_,
+          .most_gemv_rows = nbits_micro_kernel_->most_rows,
+          .row_bytes = passes_.piece_size() * float_bytes,
+          .least_block_rows = 32 * dequantizing_rows,
+          .cycles_per_row = static_cast<double>(panels_.total() * (passes_.total() + 1)) /
+                            static_cast<double>(2 * micro_kernel_->lanes),
+          .fetching_rows = dequantizing_rows};
+}
+
+simd::Prefetch NBitsGemmFormat::memory_of(Right right, std::int64_t panel, Range depth) const {
+  const std::int64_t block_bytes = panels_.piece_size() * format_.bytes_per_block();
+  return {right + panel * panel_bytes_ + depth.first / format_.block_size * block_bytes,
+          divide_up(depth.count, format_.block_size) * block_bytes};
+}
+
+NBitsGemmFormat::Panel NBitsGemmFormat::open_panel(Right right, std::int64_t panel, Range depth,
+                                                   std::int64_t rows, std::byte* scratch) const {
+  const simd::BlockPanel blocks{format_, memory_of(right, panel, depth).start};
+  const std::int64_t columns = panels_[panel].count;
+  if (rows <= nbits_micro_kernel_->most_rows && columns == panels_.piece_size()) {
+    return {blocks, nullptr};
+  }
+
+  auto* floats = reinterpret_cast<float*>(scratch);
+  nbits_micro_kernel_->dequantize(blocks, {depth.count, columns}, floats);
+  return {blocks, floats};
+}
+
+void NBitsGemmFormat::multiply(const Left& left, const Panel& panel, const GemmStrip& strip) const {
+  const auto multiply = [&](const simd::PanelProduct& product) {
+    if (panel.floats == nullptr) {
+      nbits_micro_kernel_->multiply(panel.blocks, product);
+    } else {
+      micro_kernel_->multiply(product);
+    }
+  };
+  multiply_floats(multiply, left.from(strip.left_row, strip.left_step), panel.floats, strip.depth,
+                  strip);
+}
+
+Layout PackBlocksKernel::stored_layout(const Layout& dense) {
+  const Partition panels = panels_of(dense.shape[0]);
+  return Layout::dense(DataType::uint8, {panels.count(), panels.piece_size() * dense.shape[1]});
+}
+
+PackBlocksKernel::PackBlocksKernel(const BlockFormat& format, const Operands& operands)
+    : format_(format),
+      blocks_(operands.input(scales).shape[1]),
+      panels_(panels_of(operands.input(scales).shape[0])),
+      scale_strides_(byte_strides(operands.input(scales), 2)),
+      zero_point_strides_(byte_strides(operands.input(zero_points), 2)),
+      work_(panels_.count(), static_cast<double>(operands.output().shape[1]), operands.threads) {}
+
+void PackBlocksKernel::launch(const Launch& launch) const {
+  const std::int64_t width = panels_.piece_size();
+  const std::int64_t block_bytes = width * format_.bytes_per_block();
+  const std::int64_t words = format_.words_per_block();
+  const CopyRoutine copy_words = copy_routine(float_bytes);
+  const CopyRoutine copy_bytes = copy_routine(1);
+
+  // These have a column for each of the matrix's, as the panels do.
+  const ConstTile all_words{launch.input(numbers), float_bytes, blocks_ * words * float_bytes};
+  const ConstTile all_scales{launch.input(scales), scale_strides_[1], scale_strides_[0]};
+  const ConstTile all_zero_points{launch.input(zero_points), zero_point_strides_[1],
+                                  zero_point_strides_[0]};
+
+  work_.run([&](Range range, int /*slot*/) {
+    for (std::int64_t panel = range.first; panel < range.end(); ++panel) {
+      const Range columns = panels_[panel];
+      std::byte* scale_row = launch.output() + panel * blocks_ * block_bytes;
+      std::byte* zero_point_row = scale_row + width * float_bytes;
+      std::byte* word_rows = zero_point_row + width;
+
+      if (columns.count < width) {
+        std::fill_n(scale_row, blocks_ * block_bytes, std::byte{0});
+      }
+      copy_words({blocks_, columns.count}, all_scales.from(0, columns.first),
+                 {scale_row, block_bytes, float_bytes});
+      copy_bytes({blocks_, columns.count}, all_zero_points.from(0, columns.first),
+                 {zero_point_row, block_bytes, 1});
+
+      for (std::int64_t block = 0; block < blocks_; ++block) {
+        copy_words({words, columns.count}, all_words.from(block * words, columns.first),
+                   {word_rows + block * block_bytes, width * float_bytes, float_bytes});
+      }
+    }
+  });
+}
+
+}  // namespace headrace::cpu
