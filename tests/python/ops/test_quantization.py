@@ -191,7 +191,7 @@ def test_minilm_in_4_bits_agrees():
     for shape in MINILM_SHAPES:
         comparison.run(minilm_inputs(*shape))
 
-    assert len(launches_of("block_matmul", model.SerializeToString())) == 36
+    assert len(launches_of("nbits_matmul", model.SerializeToString())) == 36
 
 
 # In int8, an activation that lies halfway between two steps may round either way, and the layers
