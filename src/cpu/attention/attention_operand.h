@@ -34,6 +34,9 @@ class AttentionOperand {
                 float* scratch) const;
 
  private:
+  void multiply_pass(std::int64_t rows, Range steps, const LeftRows& left, const float* prepared,
+                     const Tile& result) const;
+
   Panels panels_{0, 0};
   std::int64_t row_stride_ = 0;
   std::int64_t column_stride_ = 0;

@@ -206,6 +206,21 @@ def test_attention_over_values_whose_sum_overflows(queries):
     np.testing.assert_array_equal(result[:, 1:], alone)
 
 
+def test_attention_over_many_keys_does_not_drift():
+    random = Random()
+    queries, keys = random.floats(1, 1, 20, 4), np.zeros((1, 1, 400_000, 4), F)
+    values = np.full((1, 1, 400_000, 19), 0.1, F)
+    values[..., 1] = random.floats(400_000)
+
+    many = run_node("Attention", queries, keys, values)
+    np.testing.assert_allclose(many[0, 0, 0], values[0, 0].mean(0, float), rtol=3e-5, atol=1e-7)
+
+    # A few queries read the values in place, whichever axis is dense.
+    for stored in (values, np.asfortranarray(values)):
+        few = run_node("Attention", queries[:, :, :2], keys, stored)
+        np.testing.assert_array_equal(few, many[:, :, :2])
+
+
 # Sixteen-bit floats
 
 

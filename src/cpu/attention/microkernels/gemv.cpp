@@ -21,6 +21,10 @@ constexpr std::int64_t lines_ahead = 32;
 /// Computes a tile of the result from its first row and column.
 using TileFunction = void (*)(const Gemv& product, std::int64_t row, std::int64_t column);
 
+HWY_INLINE void store_sums(Vector sums, float* result, std::int64_t count, bool accumulates) {
+  store(accumulates ? sums + load(result, count) : sums, result, count);
+}
+
 // With dense rows, a row of the result is a weighted sum of the right operand's.
 
 constexpr std::int64_t sum_rows = 4;
@@ -63,8 +67,8 @@ void sum_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_co
 #pragma GCC unroll 16
   for (std::int64_t index = 0; index < rows * vectors; ++index) {
     const std::int64_t vector = index % vectors;
-    store(sums[index], result + index / vectors * product.result_stride + vector * lanes,
-          vector + 1 < vectors ? lanes : last_count);
+    store_sums(sums[index], result + index / vectors * product.result_stride + vector * lanes,
+               vector + 1 < vectors ? lanes : last_count, product.accumulates);
   }
 }
 
@@ -135,8 +139,8 @@ void dot_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_co
 
 #pragma GCC unroll 8
   for (std::int64_t row = 0; row < rows; ++row) {
-    store(sums[row], product.result + (first_row + row) * product.result_stride + first_column,
-          column_count);
+    store_sums(sums[row], product.result + (first_row + row) * product.result_stride + first_column,
+               column_count, product.accumulates);
   }
 }
 

@@ -21,6 +21,9 @@ struct Gemv {
 
   float* result = nullptr;
   std::int64_t result_stride = 0;
+
+  /// Whether the product is added to what the result holds.
+  bool accumulates = false;
 };
 
 /// Both read the right operand where it lies, and give the very bits of `MicroKernel::multiply`.
