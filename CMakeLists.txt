@@ -3,7 +3,7 @@ project(headrace VERSION 0.1.0 LANGUAGES NONE)
 include(cmake/compiler.cmake)
 
 option(HEADRACE_BUILD_CLI "Build the headrace command" ${PROJECT_IS_TOP_LEVEL})
-option(HEADRACE_BUILD_SHARED "Build and install the shared library" ${PROJECT_IS_TOP_LEVEL})
+option(HEADRACE_BUILD_SHARED "Build the shared library, and install its CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_BUILD_PYTHON "Build the Python module" OFF)
 option(HEADRACE_BUILD_TESTS "Build the tests, benchmarks and examples" OFF)
 option(HEADRACE_CUDA "Build the CUDA device; needs the toolkit and cuDNN" OFF)
@@ -23,6 +23,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
@@ -34,7 +35,11 @@ endif()
 
 add_subdirectory(src)
 
-if(HEADRACE_BUILD_SHARED)
+if(HEADRACE_BUILD_SHARED OR HEADRACE_BUILD_CLI OR HEADRACE_BUILD_PYTHON)
+  include(cmake/shared_library.cmake)
+endif()
+
+if(HEADRACE_BUILD_SHARED AND NOT SKBUILD)
   include(cmake/package.cmake)
 endif()
 

@@ -18,7 +18,7 @@ SPOKEN_SENTENCES = 6
 
 FILES = {
     "python": "bench/real_models.py",
-    "cpp": "cli/numpy/npy.cpp",
+    "cpp": "src/tools/arrays/files.cpp",
     "markdown": "docs/cpu.md",
     "toml": "pyproject.toml",
     "makefile": "Makefile",

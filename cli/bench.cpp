@@ -18,20 +18,18 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-double time_call(const Engine& engine, const std::vector<Tensor>& inputs) {
-  std::vector<CallOutput> outputs(engine.outputs().size());
+double time_call(const Model& model, const TensorMap& inputs) {
   const Clock::time_point start = Clock::now();
-  engine.run(inputs, outputs);
+  const TensorMap results = model.run(inputs);
   return seconds_since(start);
 }
 
 /// Sorted from fast to slow.
-std::vector<double> time_calls(const Engine& engine, const std::vector<Tensor>& inputs,
-                               double seconds) {
+std::vector<double> time_calls(const Model& model, const TensorMap& inputs, double seconds) {
   std::vector<double> times;
   const Clock::time_point start = Clock::now();
   while (times.size() < fewest_calls || seconds_since(start) < seconds) {
-    times.push_back(time_call(engine, inputs));
+    times.push_back(time_call(model, inputs));
   }
 
   std::ranges::sort(times);
@@ -42,29 +40,29 @@ std::vector<double> time_calls(const Engine& engine, const std::vector<Tensor>& 
 
 void bench(const Arguments& arguments) {
   const Clock::time_point start = Clock::now();
-  const Engine engine(read_model(arguments), arguments.load);
+  const Model model = Model::load(arguments.model, arguments.load);
   const double load = seconds_since(start);
-  print_warnings(engine);
+  print_warnings(model);
 
-  const std::vector<Tensor> inputs = make_inputs(arguments, engine);
-  const double first = time_call(engine, inputs);
-  const std::vector<double> times = time_calls(engine, inputs, arguments.seconds);
+  const TensorMap inputs = make_inputs(arguments, model);
+  const double first = time_call(model, inputs);
+  const std::vector<double> times = time_calls(model, inputs, arguments.seconds);
   const double median = times[times.size() / 2];
   const double ninetieth = times[times.size() * 9 / 10];
 
   if (arguments.json) {
-    print_marked_json(engine.summary(), {{"threads", engine.summary().threads},
-                                         {"load_seconds", load},
-                                         {"first_call_seconds", first},
-                                         {"calls", times.size()},
-                                         {"fastest_seconds", times.front()},
-                                         {"median_seconds", median},
-                                         {"p90_seconds", ninetieth}});
+    print_marked_json(model.summary(), {{"threads", model.summary().threads},
+                                        {"load_seconds", load},
+                                        {"first_call_seconds", first},
+                                        {"calls", times.size()},
+                                        {"fastest_seconds", times.front()},
+                                        {"median_seconds", median},
+                                        {"p90_seconds", ninetieth}});
     return;
   }
 
-  print_mock_mark(engine.summary());
-  print_table({{"threads", std::to_string(engine.summary().threads)},
+  print_mock_mark(model.summary());
+  print_table({{"threads", std::to_string(model.summary().threads)},
                {"load", format_seconds(load)},
                {"first call", format_seconds(first)},
                {"further calls", std::to_string(times.size())},

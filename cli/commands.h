@@ -7,7 +7,6 @@
 
 #include "headrace/model.h"
 #include "headrace/profile.h"
-#include "onnx/reader.h"
 
 namespace headrace::cli {
 
@@ -38,10 +37,6 @@ struct Arguments {
 
   std::optional<double> tolerance;
 };
-
-inline ModelSource read_model(const Arguments& arguments) {
-  return onnx::read_model(arguments.model, nullptr, arguments.load.memory_limit);
-}
 
 /// What `verify` ends with if it has found something.
 class FailedVerification : public std::runtime_error {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "api/inspection/summary.h"
-#include "drawing/picture.h"
-#include "headrace/model.h"
+#include "headrace/inspection.h"
 #include "text/text.h"
 
 namespace headrace::cli {
@@ -14,7 +12,7 @@ struct Findings {
   std::map<std::string, std::string> metadata;
   std::optional<Summary> summary;
   std::optional<Plan> plan;
-  std::optional<Picture> picture;
+  std::optional<Drawing> drawing;
 
   Summary::Counts unsupported;
 

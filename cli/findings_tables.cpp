@@ -1,14 +1,12 @@
 #include <fmt/ranges.h>
 
-#include "api/calls/arguments.h"
-#include "base/layout.h"
 #include "findings.h"
 #include "text/mock_marks.h"
 
 namespace headrace::cli {
 namespace {
 
-void print_section(std::string_view title, std::vector<Row> rows) {
+void print_section(std::string_view title, std::vector<TableRow> rows) {
   if (!rows.empty()) {
     fmt::print("{}\n", title);
     print_table(std::move(rows), "  ");
@@ -16,20 +14,20 @@ void print_section(std::string_view title, std::vector<Row> rows) {
   }
 }
 
-std::vector<Row> value_rows(const std::vector<ValueInfo>& values) {
-  std::vector<Row> rows;
+std::vector<TableRow> value_rows(const std::vector<ValueInfo>& values) {
+  std::vector<TableRow> rows;
   rows.reserve(values.size());
   for (const ValueInfo& value : values) {
-    rows.push_back({value.name, describe(value)});
+    rows.push_back({value.name, format_type(value)});
   }
   return rows;
 }
 
-std::vector<Row> metadata_rows(const std::map<std::string, std::string>& metadata) {
+std::vector<TableRow> metadata_rows(const std::map<std::string, std::string>& metadata) {
   // Some models keep a whole vocabulary here. The JSON has all of it.
   constexpr std::size_t longest_value = 72;
 
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   rows.reserve(metadata.size());
   for (const auto& [key, value] : metadata) {
     rows.push_back({key, fmt::format("{:.{}}{}", value, longest_value,
@@ -47,17 +45,17 @@ std::string total(const Summary::Counts& counts) {
 }
 
 /// A row for each name in either.
-std::vector<Row> side_by_side(const Summary::Counts& left, const Summary::Counts& right,
-                              const std::string& indent = "") {
-  std::map<std::string, Row> by_name;
+std::vector<TableRow> side_by_side(const Summary::Counts& left, const Summary::Counts& right,
+                                   const std::string& indent = "") {
+  std::map<std::string, TableRow> by_name;
   for (const auto& [column, counts] : {std::pair(1, &left), std::pair(2, &right)}) {
     for (const auto& [name, count] : *counts) {
-      Row& row = by_name.try_emplace(name, Row{indent + name, "-", "-"}).first->second;
+      TableRow& row = by_name.try_emplace(name, TableRow{indent + name, "-", "-"}).first->second;
       row[column] = std::to_string(count);
     }
   }
 
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   rows.reserve(by_name.size());
   for (const auto& [name, row] : by_name) {
     rows.push_back(row);
@@ -65,28 +63,28 @@ std::vector<Row> side_by_side(const Summary::Counts& left, const Summary::Counts
   return rows;
 }
 
-std::vector<Row> operator_rows(const Summary& summary) {
-  std::vector<Row> rows = side_by_side(summary.source_operators, summary.rewritten_operators);
+std::vector<TableRow> operator_rows(const Summary& summary) {
+  std::vector<TableRow> rows = side_by_side(summary.source_operators, summary.rewritten_operators);
   rows.insert(rows.begin(), {"", "in the file", "after rewrites"});
   rows.push_back({"total", total(summary.source_operators), total(summary.rewritten_operators)});
   return rows;
 }
 
-std::vector<Row> unsupported_rows(const Summary::Counts& unsupported) {
-  std::vector<Row> rows;
+std::vector<TableRow> unsupported_rows(const Summary::Counts& unsupported) {
+  std::vector<TableRow> rows;
   for (const auto& [name, count] : unsupported) {
     rows.push_back({name, count_of(count, "node")});
   }
   return rows;
 }
 
-std::vector<Row> stand_in_rows(const Summary& summary) {
+std::vector<TableRow> stand_in_rows(const Summary& summary) {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> names;
   for (const MockedNode& node : summary.mocked) {
     names[{node.type, node.shaped_by}].push_back(node.name);
   }
 
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   rows.reserve(names.size());
   for (const auto& [kind, nodes] : names) {
     const std::string more = nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "";
@@ -95,8 +93,8 @@ std::vector<Row> stand_in_rows(const Summary& summary) {
   return rows;
 }
 
-std::vector<Row> fusion_rows(const Summary& summary) {
-  std::vector<Row> rows;
+std::vector<TableRow> fusion_rows(const Summary& summary) {
+  std::vector<TableRow> rows;
   for (const auto& [fusion, count] : summary.fusions) {
     rows.push_back({fmt::format("{} x", count), fusion.operator_type,
                     fmt::format("from {}", fmt::join(fusion.source_types, ", "))});
@@ -104,8 +102,8 @@ std::vector<Row> fusion_rows(const Summary& summary) {
   return rows;
 }
 
-std::vector<Row> host_rows(const Summary& summary) {
-  std::vector<Row> rows;
+std::vector<TableRow> host_rows(const Summary& summary) {
+  std::vector<TableRow> rows;
   rows.reserve(summary.host_operators.size());
   for (const auto& [type, count] : summary.host_operators) {
     rows.push_back({type, count_of(count, "node")});
@@ -113,8 +111,8 @@ std::vector<Row> host_rows(const Summary& summary) {
   return rows;
 }
 
-std::vector<Row> stream_rows(const Summary& summary) {
-  std::vector<Row> rows;
+std::vector<TableRow> stream_rows(const Summary& summary) {
+  std::vector<TableRow> rows;
   rows.reserve(summary.lane_kernels.size());
   for (const std::size_t count : summary.lane_kernels) {
     rows.push_back({fmt::format("stream {}", rows.size()), count_of(count, "kernel")});
@@ -122,8 +120,8 @@ std::vector<Row> stream_rows(const Summary& summary) {
   return rows;
 }
 
-std::vector<Row> kernel_rows(const Summary& summary) {
-  std::vector<Row> rows = {{"", "on whole tensors", "in slices"}};
+std::vector<TableRow> kernel_rows(const Summary& summary) {
+  std::vector<TableRow> rows = {{"", "on whole tensors", "in slices"}};
   for (const Summary::Stage& stage : summary.stages) {
     rows.push_back({stage.name + " stage", total(stage.kernels), total(stage.kernels_in_slices)});
     std::ranges::move(side_by_side(stage.kernels, stage.kernels_in_slices, "  "),
@@ -132,7 +130,7 @@ std::vector<Row> kernel_rows(const Summary& summary) {
 
   if (summary.regions.empty()) {
     rows.erase(rows.begin());
-    for (Row& row : rows) {
+    for (TableRow& row : rows) {
       row.pop_back();
     }
   }
@@ -149,8 +147,8 @@ std::string abridge(const std::vector<Item>& items) {
              : fmt::format("{}, ..., {} ({})", items.front(), items.back(), items.size());
 }
 
-std::vector<Row> region_rows(const Plan& plan) {
-  std::vector<Row> rows = {
+std::vector<TableRow> region_rows(const Plan& plan) {
+  std::vector<TableRow> rows = {
       {"", "kind", "axis", "extent", "k", "b", "slices", "size", "window", "nodes"}};
 
   for (const Plan::Region& region : plan.regions) {
@@ -160,26 +158,26 @@ std::vector<Row> region_rows(const Plan& plan) {
                     std::to_string(region.slice_count), std::to_string(region.slice_size),
                     std::to_string(region.window), abridge(region.nodes)});
   }
-  return plan.regions.empty() ? std::vector<Row>() : rows;
+  return plan.regions.empty() ? std::vector<TableRow>() : rows;
 }
 
-std::vector<Row> slice_rows(const Plan& plan) {
-  std::vector<Row> rows = {{"region", "first node's result", "last node's result", "starting at"}};
+std::vector<TableRow> slice_rows(const Plan& plan) {
+  std::vector<TableRow> rows = {
+      {"region", "first node's result", "last node's result", "starting at"}};
 
   for (std::size_t index = 0; index < plan.regions.size(); ++index) {
     for (const Plan::Region::Slices& slices : plan.regions[index].slices) {
-      rows.push_back({std::to_string(index + 1),
-                      headrace::to_string(slices.nodes.front().outputs.front().shape),
-                      headrace::to_string(slices.nodes.back().outputs.front().shape),
-                      abridge(slices.origins)});
+      rows.push_back(
+          {std::to_string(index + 1), format_shape(slices.nodes.front().outputs.front().shape),
+           format_shape(slices.nodes.back().outputs.front().shape), abridge(slices.origins)});
     }
   }
-  return rows.size() == 1 ? std::vector<Row>() : rows;
+  return rows.size() == 1 ? std::vector<TableRow>() : rows;
 }
 
 /// Those that no plan has told of: all without one, and else those of nested programs.
-std::vector<Row> unplanned_region_rows(const Summary& summary, const Plan& plan) {
-  std::vector<Row> rows;
+std::vector<TableRow> unplanned_region_rows(const Summary& summary, const Plan& plan) {
+  std::vector<TableRow> rows;
   for (const Summary::Region& region : summary.regions) {
     if (std::ranges::count(plan.regions, region.nodes, &Plan::Region::nodes) == 0) {
       rows.push_back({region.kind, abridge(region.nodes)});
@@ -203,11 +201,11 @@ void print_regions(const Summary& summary, const std::optional<Plan>& plan) {
 }  // namespace
 
 void print_tables(const Findings& findings) {
-  std::vector<Row> outputs = value_rows(findings.outputs);
+  std::vector<TableRow> outputs = value_rows(findings.outputs);
   if (findings.plan) {
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       const std::optional<Shape>& shape = findings.plan->outputs[index].shape;
-      outputs[index].push_back(shape ? "-> " + headrace::to_string(*shape) : "-> depends on data");
+      outputs[index].push_back(shape ? "-> " + format_shape(*shape) : "-> depends on data");
     }
   }
 

@@ -1,13 +1,12 @@
 #include "inputs.h"
 
+#include <fmt/format.h>
+
 #include <filesystem>
 
-#include "api/calls/arguments.h"
-#include "base/errors.h"
-#include "numpy/npy.h"
-#include "numpy/npz.h"
-#include "onnx/reader.h"
-#include "text/elements.h"
+#include "headrace/elements.h"
+#include "headrace/files.h"
+#include "npz.h"
 #include "text/text.h"
 
 namespace headrace::cli {
@@ -19,8 +18,7 @@ namespace fs = std::filesystem;
 TensorMap read_arrays(const fs::path& path) {
   try {
     if (path.extension() == ".pb") {
-      auto [name, tensor] = onnx::read_tensor(path);
-      return {{name, tensor}};
+      return {read_onnx_tensor(path)};
     }
     if (path.extension() == ".npy") {
       return {{"", read_npy(path)}};
@@ -28,24 +26,25 @@ TensorMap read_arrays(const fs::path& path) {
     if (path.extension() == ".npz") {
       return read_npz(path);
     }
-    fail<InputError>("an input must be a .npy, .npz or ONNX .pb file");
+    throw InputError("an input must be a .npy, .npz or ONNX .pb file");
   } catch (const ModelError& error) {
     // The reader's errors name the file already. Here it is an input that is at fault.
     throw InputError(error.what());
   } catch (const Error& error) {
-    fail<InputError>("cannot read '{}': {}", path.string(), error.what());
+    throw InputError(fmt::format("cannot read '{}': {}", path.string(), error.what()));
   }
 }
 
 /// The arrays of one argument, under the names of the inputs that they are for.
-TensorMap read_argument(const std::string& argument, const Engine& engine) {
+TensorMap read_argument(const std::string& argument, const Model& model) {
   const std::size_t equals = argument.find('=');
   std::error_code ignored;
 
   if (equals != std::string::npos && !fs::exists(argument, ignored)) {
     const TensorMap arrays = read_arrays(argument.substr(equals + 1));
     if (arrays.size() != 1) {
-      fail<InputError>("'{}' names one input, but the file has {} arrays", argument, arrays.size());
+      throw InputError(
+          fmt::format("'{}' names one input, but the file has {} arrays", argument, arrays.size()));
     }
     return {{argument.substr(0, equals), arrays.begin()->second}};
   }
@@ -55,74 +54,85 @@ TensorMap read_argument(const std::string& argument, const Engine& engine) {
     return arrays;
   }
 
-  const bool has_one_input = engine.inputs().size() == 1;
+  const bool has_one_input = model.inputs().size() == 1;
   const std::string name =
-      has_one_input ? engine.inputs()[0].name : fs::path(argument).stem().string();
+      has_one_input ? model.inputs()[0].name : fs::path(argument).stem().string();
   return {{name, arrays.at("")}};
 }
 
 template <class Value>
 void set_once(Value& slot, const Value& value, std::string_view name) {
   if (slot) {
-    fail<InputError>("input '{}' is given twice", name);
+    throw InputError(fmt::format("input '{}' is given twice", name));
   }
   slot = value;
 }
 
-std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments, const Engine& engine) {
-  std::vector<Tensor> inputs(engine.accepted_inputs().size());
+std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments, const Model& model) {
+  std::vector<Tensor> inputs(model.accepted_inputs().size());
   for (const std::string& argument : arguments) {
-    for (const auto& [name, tensor] : read_argument(argument, engine)) {
+    for (const auto& [name, tensor] : read_argument(argument, model)) {
       try {
-        set_once(inputs[engine.input_index(name)], tensor, name);
-      } catch (InputError& error) {
-        add_context(error, argument);
-        throw;
+        set_once(inputs[model.input_index(name)], tensor, name);
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: {}", argument, error.what()));
       }
     }
   }
   return inputs;
 }
 
+/// Leaves out the inputs that are no tensor.
+TensorMap by_name(const std::vector<Tensor>& inputs, const Model& model) {
+  TensorMap named;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index]) {
+      named.set(model.accepted_inputs()[index].name, inputs[index]);
+    }
+  }
+  return named;
+}
+
 }  // namespace
 
 std::vector<std::optional<Shape>> parse_shapes(const std::vector<std::string>& arguments,
-                                               const Engine& engine) {
-  std::vector<std::optional<Shape>> shapes(engine.accepted_inputs().size());
+                                               const Model& model) {
+  std::vector<std::optional<Shape>> shapes(model.accepted_inputs().size());
   for (const std::string_view argument : arguments) {
     const std::size_t equals = argument.rfind('=');
     if (equals == std::string_view::npos) {
-      fail<InputError>("--shape takes NAME=SIZES, as in x=8,128, but got '{}'", argument);
+      throw InputError(
+          fmt::format("--shape takes NAME=SIZES, as in x=8,128, but got '{}'", argument));
     }
 
     const std::string_view name = argument.substr(0, equals);
-    set_once(shapes[engine.input_index(name)], {parse_shape(argument.substr(equals + 1))}, name);
+    set_once(shapes[model.input_index(name)], {parse_shape(argument.substr(equals + 1))}, name);
   }
   return shapes;
 }
 
-std::vector<Tensor> gather_inputs(const Arguments& arguments, const Engine& engine) {
-  std::vector<Tensor> inputs = read_inputs(arguments.inputs, engine);
-  const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, engine);
+TensorMap gather_inputs(const Arguments& arguments, const Model& model) {
+  std::vector<Tensor> inputs = read_inputs(arguments.inputs, model);
+  const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, model);
 
   for (std::size_t index = 0; index < inputs.size(); ++index) {
-    const ValueInfo& input = engine.accepted_inputs()[index];
+    const ValueInfo& input = model.accepted_inputs()[index];
     if (inputs[index] && shapes[index]) {
-      fail<InputError>("input '{}' has both a file and a --shape", input.name);
+      throw InputError(fmt::format("input '{}' has both a file and a --shape", input.name));
     }
     if (shapes[index]) {
       inputs[index] = sample_tensor(input.dtype, *shapes[index]);
     }
   }
-  return inputs;
+  return by_name(inputs, model);
 }
 
-std::vector<Tensor> make_inputs(const Arguments& arguments, const Engine& engine) {
-  std::vector<Tensor> inputs = gather_inputs(arguments, engine);
+TensorMap make_inputs(const Arguments& arguments, const Model& model) {
+  TensorMap inputs = gather_inputs(arguments, model);
 
-  for (std::size_t index = 0; index < engine.inputs().size(); ++index) {
-    if (const ValueInfo& input = engine.inputs()[index]; !inputs[index]) {
-      inputs[index] = sample_tensor(input.dtype, fixed_shape(input));
+  for (const ValueInfo& input : model.inputs()) {
+    if (!inputs.contains(input.name)) {
+      inputs.set(input.name, sample_tensor(input.dtype, fixed_shape(input)));
     }
   }
   return inputs;
@@ -130,16 +140,16 @@ std::vector<Tensor> make_inputs(const Arguments& arguments, const Engine& engine
 
 Shape fixed_shape(const ValueInfo& input) {
   if (input.is_sequence) {
-    fail<InputError>("input '{}' is {}, which the command cannot give", input.name,
-                     describe(input));
+    throw InputError(fmt::format("input '{}' is {}, which the command cannot give", input.name,
+                                 format_type(input)));
   }
 
   const auto is_fixed = [](const Dimension& size) {
     return std::holds_alternative<std::int64_t>(size);
   };
   if (!input.shape || !std::ranges::all_of(*input.shape, is_fixed)) {
-    fail<InputError>("input '{0}' is {1}, so it needs --shape {0}=SIZES", input.name,
-                     describe(input));
+    throw InputError(fmt::format("input '{0}' is {1}, so it needs --shape {0}=SIZES", input.name,
+                                 format_type(input)));
   }
 
   Shape shape;

@@ -2,9 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/inspection/survey.h"
 #include "commands.h"
-#include "drawing/painter.h"
 #include "findings.h"
 #include "inputs.h"
 #include "text/mock_marks.h"
@@ -12,52 +10,50 @@
 namespace headrace::cli {
 namespace {
 
-Plan make_plan(const Arguments& arguments, const Engine& engine) {
-  const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, engine);
+Plan make_plan(const Arguments& arguments, const Model& model) {
+  const std::vector<std::optional<Shape>> shapes = parse_shapes(arguments.shapes, model);
   std::map<std::string, PlanInput> inputs;
 
   for (std::size_t index = 0; index < shapes.size(); ++index) {
-    const ValueInfo& input = engine.accepted_inputs()[index];
-    if (shapes[index] || index < engine.inputs().size()) {
+    const ValueInfo& input = model.accepted_inputs()[index];
+    if (shapes[index] || index < model.inputs().size()) {
       inputs.emplace(input.name, shapes[index] ? *shapes[index] : fixed_shape(input));
     }
   }
-  return engine.plan(inputs);
+  return model.plan(inputs);
 }
 
-std::unique_ptr<Painter> choose_painter(const Arguments& arguments) {
+std::optional<Drawing> choose_drawing(const Arguments& arguments) {
   if (arguments.draw.empty()) {
-    return nullptr;
+    return std::nullopt;
   }
-  return arguments.draw == "graph" ? make_graph_painter() : make_program_painter();
+  return Drawing(arguments.draw == "graph" ? Drawing::Kind::graph : Drawing::Kind::program);
 }
 
-void load_and_plan(const Arguments& arguments, const ModelSource& source, Findings& findings) {
-  const std::unique_ptr<Painter> painter = choose_painter(arguments);
-  const Engine engine(source, arguments.load, painter.get());
-  print_warnings(engine);
+void load_and_plan(const Arguments& arguments, const ModelFile& file, Findings& findings) {
+  std::optional<Drawing> drawing = choose_drawing(arguments);
+  const Model model = file.load(arguments.load, drawing ? &*drawing : nullptr);
+  print_warnings(model);
 
-  findings.inputs = engine.inputs();
-  findings.outputs = engine.outputs();
-  findings.summary = engine.summary();
+  findings.inputs = model.inputs();
+  findings.outputs = model.outputs();
+  findings.summary = model.summary();
+  findings.drawing = drawing;
 
-  if (painter != nullptr) {
-    findings.picture = painter->finish();
-  }
   if (!arguments.shapes.empty()) {
-    findings.plan = make_plan(arguments, engine);
+    findings.plan = make_plan(arguments, model);
   }
 }
 
 /// Stand-ins show how the rest of an unsupported model would run. The refusal stays the verdict.
-void retry_with_stand_ins(Arguments arguments, const ModelSource& source, Findings& findings) {
+void retry_with_stand_ins(Arguments arguments, const ModelFile& file, Findings& findings) {
   if (std::holds_alternative<Mock>(arguments.load.mock)) {
     return;
   }
 
   try {
     arguments.load.mock = true;
-    load_and_plan(arguments, source, findings);
+    load_and_plan(arguments, file, findings);
   } catch (const UnsupportedError&) {
     // It lacks more than operators, which the refusal says already.
   } catch (const Error& error) {
@@ -66,28 +62,27 @@ void retry_with_stand_ins(Arguments arguments, const ModelSource& source, Findin
 }
 
 Findings examine(const Arguments& arguments) {
-  const ModelSource source = read_model(arguments);
+  const ModelFile file(arguments.model, arguments.load);
   Findings findings = {
-      .inputs = source.graph.inputs, .outputs = source.graph.outputs, .metadata = source.metadata};
+      .inputs = file.inputs(), .outputs = file.outputs(), .metadata = file.metadata()};
 
   try {
-    findings.unsupported = count_unsupported_operators(source, arguments.load);
-    load_and_plan(arguments, source, findings);
+    findings.unsupported = file.unsupported_operators(arguments.load);
+    load_and_plan(arguments, file, findings);
   } catch (const UnsupportedError& error) {
     findings.refusal = error.what();
-    retry_with_stand_ins(arguments, source, findings);
+    retry_with_stand_ins(arguments, file, findings);
   }
   return findings;
 }
 
 void print_picture(const Arguments& arguments, const Findings& findings) {
-  if (findings.picture) {
-    Picture picture = *findings.picture;
-    picture.title = std::filesystem::path(arguments.model).filename();
+  if (findings.drawing) {
+    std::string title = std::filesystem::path(arguments.model).filename();
     if (!findings.summary->mocked.empty()) {
-      picture.title += fmt::format(" ({})", mock_mark(*findings.summary));
+      title += fmt::format(" ({})", mock_mark(*findings.summary));
     }
-    fmt::print("{}", to_dot(picture));
+    fmt::print("{}", findings.drawing->to_dot(title));
   }
 }
 

@@ -2,9 +2,10 @@
 #include <cstdio>
 #include <limits>
 
-#include "base/errors.h"
 #include "commands.h"
 #include "text/text.h"
+
+#include <fmt/format.h>
 
 namespace headrace::cli {
 namespace {
@@ -186,7 +187,7 @@ ExitCode execute(int count, char** words) {
       return ExitCode::usage;
     }
     if (std::fflush(stdout) != 0) {
-      fail<Error>("cannot write to standard output");
+      throw Error("cannot write to standard output");
     }
     return ExitCode::success;
   } catch (const CLI::ParseError& error) {

@@ -25,41 +25,36 @@ Json to_json(const std::vector<Profile::Entry>& entries) {
   return list;
 }
 
-void call(const Engine& engine, const std::vector<Tensor>& inputs, Observer* observer) {
-  std::vector<CallOutput> outputs(engine.outputs().size());
-  engine.run(inputs, outputs, {.observer = observer});
-}
-
 }  // namespace
 
 void profile(const Arguments& arguments) {
-  const Engine engine(read_model(arguments), arguments.load);
-  print_warnings(engine);
-  const std::vector<Tensor> inputs = make_inputs(arguments, engine);
+  const Model model = Model::load(arguments.model, arguments.load);
+  print_warnings(model);
+  const TensorMap inputs = make_inputs(arguments, model);
 
   // The first call plans, and touches its memory for the first time.
-  call(engine, inputs, nullptr);
+  model.run(inputs);
 
-  Profile profile;
+  const auto profile = std::make_shared<Profile>();
   for (std::size_t count = 0; count < arguments.calls; ++count) {
-    call(engine, inputs, &profile);
+    model.run(inputs, {.observer = profile});
   }
 
   if (!arguments.timeline.empty()) {
-    profile.save_timeline(arguments.timeline);
+    profile->save_timeline(arguments.timeline);
   }
 
   if (arguments.json) {
-    print_marked_json(engine.summary(), {{"threads", engine.summary().threads},
-                                         {"calls", profile.calls()},
-                                         {"seconds", profile.seconds()},
-                                         {"operators", to_json(profile.operators())},
-                                         {"nodes", to_json(profile.nodes())}});
+    print_marked_json(model.summary(), {{"threads", model.summary().threads},
+                                        {"calls", profile->calls()},
+                                        {"seconds", profile->seconds()},
+                                        {"operators", to_json(profile->operators())},
+                                        {"nodes", to_json(profile->nodes())}});
     return;
   }
 
-  print_mock_mark(engine.summary());
-  fmt::print("{}", profile.table(arguments.most_nodes));
+  print_mock_mark(model.summary());
+  fmt::print("{}", profile->table(arguments.most_nodes));
 }
 
 }  // namespace headrace::cli

@@ -1,11 +1,9 @@
 #include <fmt/format.h>
 
-#include "base/errors.h"
-#include "base/layout.h"
 #include "commands.h"
+#include "headrace/elements.h"
 #include "inputs.h"
-#include "numpy/npz.h"
-#include "text/elements.h"
+#include "npz.h"
 #include "text/mock_marks.h"
 
 namespace headrace::cli {
@@ -31,33 +29,32 @@ TensorMap arrays_in(const std::string& name, const Tensor& value) {
   return arrays;
 }
 
-Row summary_row(const std::string& name, const Tensor& array) {
-  Row row = summarize(array);
-  row.insert(row.begin(), {name, to_string(Layout::dense(array.dtype(), array.shape()))});
+TableRow summary_row(const std::string& name, const Tensor& array) {
+  TableRow row = summarize_elements(array);
+  row.insert(row.begin(), {name, format_type(array)});
   return row;
 }
 
 }  // namespace
 
 void run(const Arguments& arguments) {
-  const Engine engine(read_model(arguments), arguments.load);
-  print_warnings(engine);
-  const std::vector<Tensor> inputs = gather_inputs(arguments, engine);
-  print_mock_mark(engine.summary());
+  const Model model = Model::load(arguments.model, arguments.load);
+  print_warnings(model);
+  const TensorMap inputs = gather_inputs(arguments, model);
+  print_mock_mark(model.summary());
 
-  Tracer tracer;
-  std::vector<CallOutput> outputs(engine.outputs().size());
-  engine.run(inputs, outputs, {.observer = arguments.trace ? &tracer : nullptr});
+  const TensorMap outputs =
+      model.run(inputs, {.observer = arguments.trace ? std::make_shared<Tracer>() : nullptr});
   if (arguments.trace) {
     fmt::print("\n");
   }
 
   TensorMap results;
-  std::vector<Row> rows = {{"output", "type", "min", "mean", "max", "first values"}};
+  std::vector<TableRow> rows = {{"output", "type", "min", "mean", "max", "first values"}};
 
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    const std::string& output = engine.outputs()[index].name;
-    const Tensor& value = outputs[index].tensor;
+  for (std::size_t index = 0; index < model.outputs().size(); ++index) {
+    const std::string& output = model.outputs()[index].name;
+    const Tensor& value = outputs.at(output);
     const TensorMap arrays = arrays_in(output, value);
     if (arrays.size() == 0) {
       rows.push_back({output, value.is_none() ? "none" : "an empty sequence"});
@@ -66,8 +63,9 @@ void run(const Arguments& arguments) {
     for (const auto& [name, array] : arrays) {
       // A graph may list one output twice, which loses nothing.
       if (!arguments.save_to.empty() && results.contains(name) &&
-          engine.output_index(output) == index) {
-        fail<Error>("two arrays would be saved as '{}'; choose one with --output", name);
+          model.output_index(output) == index) {
+        throw Error(
+            fmt::format("two arrays would be saved as '{}'; choose one with --output", name));
       }
       results.set(name, array);
       rows.push_back(summary_row(name, array));

@@ -2,8 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "commands.h"
+#include "headrace/verification.h"
+#include "inputs.h"
 #include "text/mock_marks.h"
-#include "verification.h"
 
 namespace headrace::cli {
 namespace {
@@ -59,9 +61,10 @@ std::string describe(const NodeName& node) {
 }
 
 void print_culprit(std::string_view title, const Culprit& culprit) {
-  std::vector<Row> rows = {{"node", culprit.node.name.empty() ? "none: it is an input or a weight"
-                                                              : describe(culprit.node)},
-                           {"value", fmt::format("'{}': {}", culprit.value, culprit.description)}};
+  std::vector<TableRow> rows = {
+      {"node",
+       culprit.node.name.empty() ? "none: it is an input or a weight" : describe(culprit.node)},
+      {"value", fmt::format("'{}': {}", culprit.value, culprit.description)}};
 
   for (const NodeName& node : culprit.fused_nodes) {
     rows.push_back({&node == culprit.fused_nodes.data() ? "fused with" : "", describe(node)});
@@ -72,7 +75,7 @@ void print_culprit(std::string_view title, const Culprit& culprit) {
 }
 
 void print_tables(const Verification& found) {
-  std::vector<Row> rows = {{"output", "error", "with rewrites"}};
+  std::vector<TableRow> rows = {{"output", "error", "with rewrites"}};
   for (const Output& output : found.outputs) {
     rows.push_back({output.name, fmt::format("{:.2g}", output.difference.error),
                     output.difference.is_tolerated ? "agrees" : "DIFFERS",
@@ -122,7 +125,13 @@ std::string state_verdict(const Verification& found) {
 }  // namespace
 
 void verify(const Arguments& arguments) {
-  const Verification found = run_verification(arguments);
+  const auto warn_and_make_inputs = [&](const Model& model) {
+    print_warnings(model);
+    return make_inputs(arguments, model);
+  };
+  const Verification found =
+      headrace::verify(arguments.model, arguments.load, warn_and_make_inputs, arguments.tolerance);
+
   if (arguments.json) {
     print_marked_json(found.summary, to_json(found));
   } else {

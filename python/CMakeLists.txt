@@ -1,6 +1,6 @@
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS src/module.cpp)
 
-# The tests build a second module from these.
+# The tests build other modules from these, each with an engine of its own.
 add_library(headrace_bindings OBJECT
   src/arrays.cpp
   src/as_strided.cpp
@@ -16,14 +16,17 @@ add_library(headrace_bindings OBJECT
   src/tensors.cpp
 )
 target_include_directories(headrace_bindings PUBLIC src)
-target_link_libraries(headrace_bindings
-  PUBLIC headrace headrace_internal Python::NumPy nanobind-static)
+target_link_libraries(headrace_bindings PUBLIC headrace_options Python::NumPy nanobind-static)
 
-target_link_libraries(_core PRIVATE headrace_bindings)
+# A call from Python enters the library some twenty times, and this saves a jump for each.
+target_compile_options(headrace_bindings PRIVATE -fno-plt)
+
+target_link_libraries(_core PRIVATE headrace_bindings headrace_shared)
 target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 headrace_export_only(_core ${CMAKE_CURRENT_SOURCE_DIR}/core.map)
 
 if(SKBUILD)
+  set_property(TARGET _core APPEND PROPERTY INSTALL_RPATH "$ORIGIN/lib")
   install(TARGETS _core LIBRARY DESTINATION headrace)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION headrace)
 endif()

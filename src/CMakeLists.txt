@@ -16,10 +16,11 @@ add_subdirectory(cpu)
 add_subdirectory(cuda)
 add_subdirectory(onnx)
 add_subdirectory(api)
+add_subdirectory(tools)
 
 # These layers define what include/headrace declares. The linker can hide a symbol but not bring one
 # out, so they leave the choice to cmake/headrace.map. The second flag lets them inline all the same.
-foreach(layer headrace_api headrace_base headrace_graph)
+foreach(layer headrace_api headrace_base headrace_graph headrace_platform headrace_tools)
   set_target_properties(${layer} PROPERTIES CXX_VISIBILITY_PRESET default)
   target_compile_options(${layer} PRIVATE -fno-semantic-interposition)
 endforeach()

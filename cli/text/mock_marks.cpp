@@ -12,8 +12,8 @@ std::string mock_mark(const Summary& summary) {
              : fmt::format("MOCKED: stand-ins replace {}", count_of(summary.mocked.size(), "node"));
 }
 
-void print_warnings(const Engine& engine) {
-  for (const std::string& warning : engine.warnings()) {
+void print_warnings(const Model& model) {
+  for (const std::string& warning : model.warnings()) {
     fmt::print(stderr, "headrace: warning: {}\n", printable(warning));
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/engine.h"
+#include "headrace/model.h"
 #include "text/text.h"
 
 // Nothing that the command says of a mocked model may pass for real.
@@ -11,7 +11,7 @@ namespace headrace::cli {
 std::string mock_mark(const Summary& summary);
 
 /// Prints the warnings to standard error.
-void print_warnings(const Engine& engine);
+void print_warnings(const Model& model);
 
 /// Goes before a command's tables.
 void print_mock_mark(const Summary& summary);

@@ -11,6 +11,8 @@
 
 namespace headrace {
 
+class ViewCopy;
+
 struct AsStridedOptions {
   /// The most threads that a copy may use, the caller's included. By default, as many as the
   /// process may run at once.
@@ -60,5 +62,34 @@ class AsStrided {
 /// Prepares and launches at once, into a new tensor.
 Tensor as_strided(const Tensor& source, const Shape& shape, const Strides& strides,
                   std::int64_t offset = 0, const AsStridedOptions& options = {});
+
+/// `AsStrided` for elements of any size that no `DataType` describes, such as NumPy's records. It
+/// allocates its own workspace, and nothing needs any alignment.
+class UntypedAsStrided {
+ public:
+  struct Source {
+    /// Of the first element.
+    const void* data = nullptr;
+    std::int64_t element_bytes = 0;
+    Shape shape;
+    Strides byte_strides;
+  };
+
+  /// The view's strides and offset count elements. Throws as `AsStrided` does.
+  UntypedAsStrided(const Source& source, const Shape& shape, const Strides& strides,
+                   std::int64_t offset = 0, const AsStridedOptions& options = {});
+
+  /// `out` has room for the view's elements. Throws `InputError` if it overlaps those that are
+  /// read.
+  void launch(void* out) const;
+
+  /// Checks at once, and queues the copy. It holds on to the owners of the two arrays.
+  void launch(void* out, const Stream& stream, std::shared_ptr<void> source_owner,
+              std::shared_ptr<void> out_owner) const;
+
+ private:
+  Source source_;
+  std::shared_ptr<const ViewCopy> copy_;
+};
 
 }  // namespace headrace

@@ -7,15 +7,19 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
 #include "headrace/extension.h"
 #include "headrace/mock.h"
 #include "headrace/observer.h"
+#include "headrace/provenance.h"
 #include "headrace/session.h"
 #include "headrace/stream.h"
+#include "headrace/summary.h"
 #include "headrace/tensor.h"
 #include "headrace/value_info.h"
 
@@ -84,6 +88,13 @@ struct LoadOptions {
   /// The most bytes that the model may take at once: its graph, its weights, and all that its calls
   /// compute, until they return it. A load or a call that needs more throws `OutOfMemory`.
   std::optional<std::int64_t> memory_limit{};
+
+  /// The contents of external data files, by the location that the model gives. They are used in
+  /// place of those files, and need only last until the load returns.
+  std::map<std::string, std::span<const std::byte>> external_data{};
+
+  /// Whether to fill in `Provenance::checksum`, which hashes the files as they are read.
+  bool checksum = false;
 };
 
 struct RunOptions {
@@ -110,6 +121,10 @@ struct RunOptions {
 
   /// Is told of each kernel that the call runs.
   std::shared_ptr<Observer> observer{};
+
+  /// A request to stop, from any thread, ends the call with `Cancelled` and leaves its variables as
+  /// they were. One that comes too late for that has no effect.
+  std::stop_token stop_token{};
 };
 
 /// An input's shape, or the input itself where its values decide a shape.
@@ -186,16 +201,31 @@ class Model {
   /// Loads an ONNX file. Once this returns, the model no longer depends on any file.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
-  /// Loads the bytes of an ONNX file that has no external data.
+  /// Loads the bytes of an ONNX file. Any external data must be in the options.
   static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
   static Model load(const GraphBuilder& graph, const LoadOptions& options = {});
 
-  /// The inputs that a call must give. It may also override an initializer that the file lists as
-  /// an input; the first call that does so lowers the model a second time.
+  /// The inputs that a call must give.
   const std::vector<ValueInfo>& inputs() const;
 
   const std::vector<ValueInfo>& outputs() const;
+
+  /// All that a call may give: `inputs`, then the variables, then the initializers that the file
+  /// lists as inputs. The first call that overrides an initializer lowers the model a second time.
+  const std::vector<ValueInfo>& accepted_inputs() const;
+
+  /// All that a call may request: `outputs`, then those that `LoadOptions::state` has paired.
+  const std::vector<ValueInfo>& accepted_outputs() const;
+
+  /// Positions in those two lists. They throw an `InputError` that lists the names there are.
+  std::size_t input_index(std::string_view name) const;
+  std::size_t output_index(std::string_view name) const;
+
+  /// Empty for a model from a `GraphBuilder`.
+  const Provenance& provenance() const;
+
+  const Summary& summary() const;
 
   /// The file's key-value pairs.
   const std::map<std::string, std::string>& metadata() const;
@@ -222,6 +252,9 @@ class Model {
             const std::optional<Session>& session = {}) const;
 
  private:
+  friend class BoundCall;
+  friend Model model_of(std::shared_ptr<const Engine> engine);
+
   explicit Model(std::shared_ptr<const Engine> engine);
 
   std::shared_ptr<const Engine> engine_;

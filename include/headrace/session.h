@@ -29,6 +29,10 @@ class Session {
   /// until the new ones are complete.
   void save(const std::filesystem::path& path) const;
 
+  /// `load` and `save` for a file in memory.
+  static Session from_bytes(std::string_view bytes);
+  std::string to_bytes() const;
+
   /// In alphabetical order.
   std::vector<std::string> names() const;
 

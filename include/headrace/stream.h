@@ -70,11 +70,18 @@ class Future {
   /// throws `Timeout` and leaves the call running.
   TensorMap result(std::optional<Seconds> timeout = {}) const;
 
+  /// Waits as `result` does, but throws no error of the call's own. That still counts as reported,
+  /// so no `synchronize` throws it.
+  void wait(std::optional<Seconds> timeout = {}) const;
+
+  /// As `result`, but without waiting, and an error that it throws does not count as reported. It
+  /// is for code that passes the outcome on to someone who may never look. Nothing until `done`.
+  std::optional<TensorMap> peek() const;
+
   /// Whether the call has ended, and so no longer touches its inputs and buffers.
   bool done() const;
 
-  /// Stops the call, so that it ends with `Cancelled`. Returns false if it
-  /// is too late for that.
+  /// Stops the call, so that it ends with `Cancelled`. Returns false if it is too late for that.
   bool cancel() const;
 
   /// Has `callback` called once the call has ended, by the thread that ends it, or now if it has.
@@ -82,7 +89,7 @@ class Future {
   void on_done(std::function<void()> callback) const;
 
  private:
-  friend class Model;
+  friend class BoundCall;
 
   Future(std::shared_ptr<Task> task, std::vector<std::string> output_names)
       : task_(std::move(task)), output_names_(std::move(output_names)) {}

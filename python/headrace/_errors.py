@@ -13,6 +13,18 @@ class ModelError(Error):
     __module__ = "headrace"
 
 
+class NoSuchFile(ModelError):  # noqa: N818
+    """The model's file, or one of its data files, is not there."""
+
+    __module__ = "headrace"
+
+
+class NotOnnx(ModelError):  # noqa: N818
+    """The bytes are of another format, or only the start of an ONNX file."""
+
+    __module__ = "headrace"
+
+
 class UnsupportedError(Error):
     """The model is valid, but needs an operator, type or feature that Headrace lacks."""
 

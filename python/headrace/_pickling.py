@@ -63,7 +63,7 @@ def load_again(path_or_bytes: str | bytes, options: dict[str, Any], checksum: st
     try:
         model = headrace.load(path_or_bytes, **options)
     except ModelError as error:
-        raise ModelError(f"cannot unpickle the model: {error}") from None
+        raise type(error)(f"cannot unpickle the model: {error}") from None
 
     if model._provenance["checksum"] != checksum:
         raise ModelError(

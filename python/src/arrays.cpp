@@ -1,5 +1,7 @@
 #include "arrays.h"
 
+#include <fmt/format.h>
+
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
@@ -9,9 +11,7 @@
 #include <optional>
 #include <tuple>
 
-#include "base/data_types.h"
-#include "base/elements.h"
-#include "base/errors.h"
+#include "headrace/text.h"
 
 namespace headrace::python {
 namespace {
@@ -45,7 +45,6 @@ constexpr auto spellings = std::to_array<Spelling>({
     {DataType::bfloat16, NPY_USERDEF, 'V', DlpackCode::Bfloat},
 });
 
-static_assert(spellings.size() == all_data_types.size() + 2, "and the two complex types");
 static_assert(std::is_same_v<npy_intp, std::int64_t>, "shapes pass to NumPy as they are");
 
 PyArrayObject* as_array(nb::handle value) {
@@ -56,16 +55,16 @@ PythonCode conversion(const char* function) {
   return {"headrace._convert", function};
 }
 
+/// Whether NumPy has the type only through the package ml_dtypes.
+bool is_extension_type(DataType dtype) {
+  const auto* spelling = std::ranges::find(spellings, dtype, &Spelling::dtype);
+  return spelling == spellings.end() || spelling->number == NPY_USERDEF;
+}
+
 /// From a name such as "ml_dtypes.int4".
 std::optional<DataType> find_extension_type(std::string_view name) {
-  name.remove_prefix(name.rfind('.') + 1);
-  if (name == name_of(DataType::bfloat16)) {
-    return DataType::bfloat16;
-  }
-
-  const auto* found =
-      std::ranges::find(narrow_data_types, name, [](DataType dtype) { return name_of(dtype); });
-  return found == narrow_data_types.end() ? std::nullopt : std::optional(*found);
+  const std::optional<DataType> dtype = parse_data_type(name.substr(name.rfind('.') + 1));
+  return dtype && is_extension_type(*dtype) ? dtype : std::nullopt;
 }
 
 std::optional<DataType> find_type(PyArrayObject* array) {
@@ -101,13 +100,15 @@ Tensor view(nb::handle value, std::string_view role, const ValueInfo& info) {
   PyArrayObject* array = as_array(value);
   const auto rank = static_cast<std::size_t>(PyArray_NDIM(array));
   if (rank > max_rank) {
-    fail<InputError>("{} '{}' has {} axes, but the limit is {}", role, info.name, rank, max_rank);
+    throw InputError(
+        fmt::format("{} '{}' has {} axes, but the limit is {}", role, info.name, rank, max_rank));
   }
 
   const std::optional<DataType> dtype = find_type(array);
   if (!dtype) {
-    fail<InputError>("{} '{}' must be {}, but is {}", role, info.name, info.dtype,
-                     nb::str(nb::handle(value.attr("dtype"))).c_str());
+    throw InputError(fmt::format("{} '{}' must be {}, but is {}", role, info.name,
+                                 name_of(info.dtype),
+                                 nb::str(nb::handle(value.attr("dtype"))).c_str()));
   }
 
   const Shape shape(PyArray_DIMS(array), PyArray_DIMS(array) + rank);
@@ -118,17 +119,14 @@ Tensor view(nb::handle value, std::string_view role, const ValueInfo& info) {
 
   try {
     return {*dtype, shape, strides, PyArray_DATA(array)};
-  } catch (InputError& error) {
-    add_context(error, fmt::format("{} '{}'", role, info.name));
-    throw;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{} '{}': {}", role, info.name, error.what()));
   }
 }
 
 /// Without its owner, which only a thread with the GIL may let go of.
 Tensor view_on_gpu(nb::handle value) {
-  const auto& tensor = nb::cast<const Tensor&>(value);
-  return on_device(device_of(tensor),
-                   {tensor.dtype(), tensor.shape(), tensor.strides(), tensor.data()});
+  return with_owner(nb::cast<const Tensor&>(value), nullptr);
 }
 
 nb::object wrap(const Tensor& tensor, int flags) {
@@ -164,7 +162,7 @@ void import_numpy() {
 }
 
 nb::object to_numpy(DataType dtype) {
-  if (dtype == DataType::bfloat16 || is_narrow(dtype)) {
+  if (is_extension_type(dtype)) {
     return conversion("extension_type")(std::string(name_of(dtype)).c_str());
   }
 
@@ -176,7 +174,7 @@ DataType to_data_type(nb::handle dtype) {
   const nb::object array = nb::module_::import_("numpy").attr("empty")(0, dtype);
   const std::optional<DataType> found = find_type(as_array(array));
   if (!found) {
-    fail<UnsupportedError>("the type {} is not supported", nb::str(dtype).c_str());
+    throw UnsupportedError(fmt::format("the type {} is not supported", nb::str(dtype).c_str()));
   }
   return *found;
 }
@@ -220,6 +218,11 @@ nb::object from_dlpack(const nb::ndarray<nb::ro>& source) {
   }
 }
 
+Tensor with_owner(const Tensor& array, std::shared_ptr<void> owner) {
+  Tensor view(array.dtype(), array.shape(), array.strides(), array.data(), std::move(owner));
+  return array.is_on_host() ? std::move(view) : view.located_on(array.device());
+}
+
 Tensor view_input(nb::object& value, const ValueInfo& input) {
   if (!PyArray_Check(value.ptr()) || !PyArray_ISBEHAVED_RO(as_array(value))) {
     value = conversion("to_array")(value, to_python(input.name), to_numpy(input.dtype));
@@ -239,17 +242,17 @@ Tensor view_buffer(nb::handle value, const ValueInfo& output) {
   }
 
   if (!PyArray_Check(value.ptr()) || !PyArray_ISBEHAVED(as_array(value))) {
-    fail<InputError>(
+    throw InputError(fmt::format(
         "the buffer for output '{}' must be a writable, aligned NumPy array in native byte order",
-        output.name);
+        output.name));
   }
   return view(value, "the buffer for output", output);
 }
 
 Tensor view_variable(nb::handle array, const std::string& name) {
   if (!find_type(as_array(array))) {
-    fail<InputError>("variable '{}' cannot have the type {}", name,
-                     nb::str(nb::handle(array.attr("dtype"))).c_str());
+    throw InputError(fmt::format("variable '{}' cannot have the type {}", name,
+                                 nb::str(nb::handle(array.attr("dtype"))).c_str()));
   }
   return view(array, "variable", {.name = name});
 }

@@ -28,6 +28,9 @@ nb::object to_numpy(const Tensor& tensor);
 /// A read-only array that keeps the producer's memory alive, or on a GPU such a `Tensor`.
 nb::object from_dlpack(const nb::ndarray<nb::ro>& source);
 
+/// The same view, on the same device, with another owner.
+Tensor with_owner(const Tensor& array, std::shared_ptr<void> owner);
+
 /// A view of anything that a caller may give for an input. If that takes a conversion, `value`
 /// becomes the converted array. The view is valid while `value` lives.
 Tensor view_input(nb::object& value, const ValueInfo& input);

@@ -1,13 +1,12 @@
 #include "as_strided.h"
 
+#include <fmt/format.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/views/view_copy.h"
 #include "arrays.h"
-#include "base/memory.h"
+#include "headrace/as_strided.h"
 #include "loans.h"
-#include "streams.h"
 
 namespace headrace::python {
 namespace {
@@ -15,16 +14,12 @@ namespace {
 using namespace nb::literals;
 using Integers = std::vector<std::int64_t>;
 
-/// The stretch of memory that an array of any type lies in, as a tensor that keeps it alive.
-Tensor lent_bytes(nb::handle value) {
-  const RawArray array = raw_array(value);
-  const Reach reach =
-      StridedView{to_axes(array.shape, "x"), to_axes(array.byte_strides, "x")}.reach();
-
-  // The reach ends one byte into the last element.
-  const std::int64_t bytes =
-      reach.is_empty() ? 0 : reach.end - reach.first + array.element_bytes - 1;
-  return {DataType::uint8, {bytes}, {1}, array.data + reach.first, lend(value)};
+Shape to_axes(std::span<const std::int64_t> numbers, std::string_view role) {
+  if (numbers.size() > max_rank) {
+    throw InputError(fmt::format("there are {} axes in {}, but the limit is {}", numbers.size(),
+                                 role, max_rank));
+  }
+  return {numbers.begin(), numbers.end()};
 }
 
 /// `x` is a NumPy array. `out` is None, or a writable, contiguous one of its type and that shape.
@@ -32,26 +27,20 @@ nb::object as_strided(nb::handle x, const Integers& shape, const Integers& strid
                       std::int64_t offset, nb::handle out, const Stream* stream,
                       std::optional<int> threads) {
   const RawArray source = raw_array(x);
-  const StridedView view{to_axes(shape, "the shape"), to_axes(strides, "the strides"), offset};
-  const ViewCopy copy(
-      {source.element_bytes, to_axes(source.shape, "x"), to_axes(source.byte_strides, "x")}, view,
-      threads);
+  const Shape sizes = to_axes(shape, "the shape");
+  const Strides steps = to_axes(strides, "the strides");
+  const UntypedAsStrided copy({source.data, source.element_bytes, to_axes(source.shape, "x"),
+                               to_axes(source.byte_strides, "x")},
+                              sizes, steps, offset, {.threads = threads});
 
-  const std::size_t bytes = copy.workspace_bytes();
-  const std::shared_ptr<void> workspace = bytes == 0 ? nullptr : allocate_heap(bytes);
-  nb::object result = out.is_none() ? empty_like(x, view.shape) : nb::borrow(out);
-
-  const ViewCopy::Addresses addresses{
-      source.data, raw_array(result).data, {static_cast<std::byte*>(workspace.get()), bytes}};
-  copy.check(addresses);
+  nb::object result = out.is_none() ? empty_like(x, sizes) : nb::borrow(out);
+  std::byte* target = raw_array(result).data;
 
   if (stream == nullptr) {
     const ReleasedGil released;
-    copy.run(addresses);
+    copy.launch(target);
   } else {
-    const auto body = [copy, addresses, workspace](auto&&... /*call*/) { copy.run(addresses); };
-    queue_of(*stream)->push(std::make_shared<Task>(
-        body, std::vector{lent_bytes(x)}, std::vector{CallOutput{.tensor = lent_bytes(result)}}));
+    copy.launch(target, *stream, lend(x), lend(result));
   }
   return result;
 }

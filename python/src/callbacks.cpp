@@ -1,8 +1,5 @@
 #include "callbacks.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <thread>
 
@@ -57,7 +54,7 @@ HeldGil::~HeldGil() {
 
 void throw_for_engine(nb::python_error& error) {
   // Ctrl-C stays what it is, as it does between kernels.
-  if (error.matches(PyExc_KeyboardInterrupt) && gettid() == getpid()) {
+  if (error.matches(PyExc_KeyboardInterrupt) && is_main_thread()) {
     error.restore();
     throw Cancelled("the call was interrupted");
   }
@@ -72,7 +69,7 @@ void prepare_callbacks() {
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(&finish_callbacks));
 
   // A forked child lacks the threads that were running them.
-  pthread_atfork(nullptr, nullptr, [] { running_callbacks = 0; });
+  on_fork_in_child([] { running_callbacks = 0; });
 }
 
 }  // namespace headrace::python

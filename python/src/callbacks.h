@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/checkpoint.h"
+#include "headrace/embedding.h"
 #include "headrace/error.h"
 #include "interpreter.h"
 
@@ -54,7 +54,7 @@ class HeldGil {
 template <class Action>
 auto call_back(const Action& action) {
   const HeldGil held;
-  const StopSource::Scope unwatched(nullptr);
+  const CallbackScope apart;
   try {
     return action();
   } catch (nb::python_error& error) {

@@ -1,11 +1,17 @@
 #include "interpreter.h"
 
-#include <unistd.h>
+#include <fmt/format.h>
 
-#include "base/errors.h"
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "headrace/error.h"
 
 namespace headrace::python {
 namespace {
+
+std::atomic<unsigned long> main_thread = 0;
 
 std::string_view class_of(nb::handle value) {
   return Py_TYPE(value.ptr())->tp_name;
@@ -26,7 +32,7 @@ nb::object to_python(std::string_view text) {
 
 std::string to_name(nb::handle name) {
   if (!nb::isinstance<nb::str>(name)) {
-    fail<InputError>("a name must be a string, but got {}", nb::repr(name).c_str());
+    throw InputError(fmt::format("a name must be a string, but got {}", nb::repr(name).c_str()));
   }
 
   const nb::bytes bytes(checked(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "surrogateescape")));
@@ -38,7 +44,7 @@ std::vector<std::string> to_names(nb::handle names, std::string_view role) {
     return {};
   }
   if (nb::isinstance<nb::str>(names) || !nb::isinstance<nb::iterable>(names)) {
-    fail<InputError>("{} must be a list of names, but got {}", role, class_of(names));
+    throw InputError(fmt::format("{} must be a list of names, but got {}", role, class_of(names)));
   }
 
   std::vector<std::string> result;
@@ -53,7 +59,8 @@ nb::dict to_dict(nb::handle mapping, std::string_view role) {
     return nb::borrow<nb::dict>(mapping);
   }
   if (!nb::hasattr(mapping, "keys")) {
-    fail<InputError>("{} must be a mapping by name, but got {}", role, class_of(mapping));
+    throw InputError(
+        fmt::format("{} must be a mapping by name, but got {}", role, class_of(mapping)));
   }
 
   nb::dict copy;
@@ -63,8 +70,30 @@ nb::dict to_dict(nb::handle mapping, std::string_view role) {
 
 void wait_for_exit() {
   for (;;) {
-    pause();
+    std::this_thread::sleep_for(std::chrono::hours(1));
   }
+}
+
+void note_main_thread() {
+  const nb::object thread = nb::module_::import_("threading").attr("main_thread")();
+  main_thread = nb::cast<unsigned long>(thread.attr("ident"));
+
+  // Whichever thread forks is the child's main one.
+  on_fork_in_child([] { main_thread = PyThread_get_thread_ident(); });
+}
+
+bool is_main_thread() {
+  return PyThread_get_thread_ident() == main_thread;
+}
+
+bool poll_signals() {
+  // Other threads need not wait for the GIL.
+  if (!is_main_thread()) {
+    return false;
+  }
+
+  const nb::gil_scoped_acquire acquired;
+  return PyErr_CheckSignals() != 0;
 }
 
 PythonCode record(const char* name) {

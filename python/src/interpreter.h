@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
-// Text, argument checks and the GIL. A `role` is how an error names the argument.
+#include "headrace/embedding.h"
+
+// Text, argument checks, signals and the GIL. A `role` is how an error names the argument.
 
 namespace headrace::python {
 
@@ -67,5 +69,28 @@ class ReleasedGil {
  private:
   PyThreadState* state_;
 };
+
+/// Must be called once, at import.
+void note_main_thread();
+
+/// Python runs its signal handlers only there.
+bool is_main_thread();
+
+/// Runs the handlers of pending signals. If it returns true, one of them has raised an exception,
+/// which is then the current Python error.
+bool poll_signals();
+
+/// Lets other Python threads run, and Ctrl-C stop what this one asks of the engine.
+class Interruptible {
+  PollScope polling_{&poll_signals};
+  ReleasedGil released_;
+};
+
+/// Runs `action` within such a scope.
+template <class Action>
+auto interruptibly(const Action& action) {
+  const Interruptible scope;
+  return action();
+}
 
 }  // namespace headrace::python

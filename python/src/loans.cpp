@@ -1,12 +1,8 @@
 #include "loans.h"
 
-#include <pthread.h>
-
 #include <condition_variable>
 #include <mutex>
 #include <utility>
-
-#include "streams.h"
 
 namespace headrace::python {
 namespace {
@@ -24,9 +20,6 @@ struct Mailbox {
 /// lacks the collecting thread and the mutex may be held.
 Mailbox* mailbox = new Mailbox();
 
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { mailbox = new Mailbox(); });
-
 void hand_back(PyObject* object) {
   const std::scoped_lock lock(mailbox->mutex);
   mailbox->objects.push_back(object);
@@ -42,13 +35,27 @@ std::shared_ptr<void> lend(nb::handle object) {
   return {object.inc_ref().ptr(), &hand_back};
 }
 
+nb::handle lent_object(const std::shared_ptr<void>& owner) {
+  const auto* deleter = std::get_deleter<decltype(&hand_back)>(owner);
+  return deleter != nullptr && *deleter == &hand_back ? static_cast<PyObject*>(owner.get())
+                                                      : nullptr;
+}
+
+void prepare_loans() {
+  on_fork_in_child([] { mailbox = new Mailbox(); });
+}
+
 nb::list collect_returned(std::optional<double> timeout) {
   std::vector<PyObject*> objects;
   {
     const ReleasedGil released;
     std::unique_lock lock(mailbox->mutex);
-    mailbox->filled.wait_until(lock, to_deadline(timeout),
-                               [] { return !mailbox->objects.empty(); });
+    const auto is_filled = [] { return !mailbox->objects.empty(); };
+    if (timeout) {
+      mailbox->filled.wait_for(lock, std::chrono::duration<double>(*timeout), is_filled);
+    } else {
+      mailbox->filled.wait(lock, is_filled);
+    }
     objects.swap(mailbox->objects);
   }
 

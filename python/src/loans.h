@@ -13,6 +13,12 @@ namespace headrace::python {
 /// Keeps the object alive. Any thread may drop the result, with or without the GIL.
 std::shared_ptr<void> lend(nb::handle object);
 
+/// What `lend` was given, or an invalid handle for any other owner.
+nb::handle lent_object(const std::shared_ptr<void>& owner);
+
+/// Must be called once, at import.
+void prepare_loans();
+
 /// Waits for objects whose loans have ended, for at most `timeout` seconds.
 nb::list collect_returned(std::optional<double> timeout);
 

@@ -6,15 +6,14 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 
-#include "api/devices/builtins.h"
 #include "arrays.h"
 #include "as_strided.h"
-#include "base/text.h"
 #include "callbacks.h"
-#include "cpu/simd/targets.h"
-#include "headrace/error.h"
+#include "headrace/capabilities.h"
+#include "headrace/error_code.h"
+#include "headrace/text.h"
+#include "loans.h"
 #include "observers.h"
-#include "onnx/reader.h"
 #include "plugins.h"
 #include "python_model.h"
 #include "sessions.h"
@@ -30,7 +29,34 @@ nb::object message_of(const Error& error) {
   return to_python(printable(error.what(), Lines::many));
 }
 
-void set_error(const char* class_name, const Error& error) {
+/// In _errors.py.
+const char* class_name_of(const Error& error) {
+  switch (code_of(error)) {
+    case ErrorCode::failure:
+      break;
+    case ErrorCode::model_error:
+      return "ModelError";
+    case ErrorCode::no_such_file:
+      return "NoSuchFile";
+    case ErrorCode::not_onnx:
+      return "NotOnnx";
+    case ErrorCode::unsupported:
+      return "UnsupportedError";
+    case ErrorCode::input_error:
+      return "InputError";
+    case ErrorCode::out_of_memory:
+      return "OutOfMemory";
+    case ErrorCode::timeout:
+      return "Timeout";
+    case ErrorCode::cancelled:
+      return "Cancelled";
+    case ErrorCode::deadline_exceeded:
+      return "DeadlineExceeded";
+  }
+  return "Error";
+}
+
+void set_error(const Error& error) {
   // A signal's handler has stopped the work, as Ctrl-C's does with KeyboardInterrupt.
   if (PyErr_Occurred() != nullptr) {
     return;
@@ -39,7 +65,7 @@ void set_error(const char* class_name, const Error& error) {
   const auto* callback = dynamic_cast<const CallbackError*>(&error);
   const nb::object raised =
       callback == nullptr
-          ? PythonCode("headrace._errors", class_name)(message_of(error))
+          ? PythonCode("headrace._errors", class_name_of(error))(message_of(error))
           : PythonCode("headrace._errors", "caused_by")(callback->exception(), message_of(error));
   PyErr_SetObject(raised.type().ptr(), raised.ptr());
 }
@@ -47,35 +73,14 @@ void set_error(const char* class_name, const Error& error) {
 void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
-  } catch (const InputError& error) {
-    set_error("InputError", error);
-  } catch (const ModelError& error) {
-    set_error("ModelError", error);
-  } catch (const UnsupportedError& error) {
-    set_error("UnsupportedError", error);
-  } catch (const OutOfMemory& error) {
-    set_error("OutOfMemory", error);
-  } catch (const Timeout& error) {
-    set_error("Timeout", error);
-  } catch (const DeadlineExceeded& error) {
-    set_error("DeadlineExceeded", error);
-  } catch (const Cancelled& error) {
-    set_error("Cancelled", error);
   } catch (const Error& error) {
-    set_error("Error", error);
+    set_error(error);
   }
 }
 
 template <class Origin>
 PythonModel load(const Origin& origin, const LoadOptions& options) {
-  onnx::Provenance provenance;
-  Interruption interruption(Deadline::max(), &poll_signals);
-  PythonModel model(interruption.watch([&] {
-    const ReleasedGil released;
-    return Engine::load(origin, options, &provenance);
-  }));
-  model.provenance = std::move(provenance);
-  return model;
+  return PythonModel(interruptibly([&] { return Model::load(origin, options); }));
 }
 
 PythonModel load_bytes(const nb::bytes& data, const LoadOptions& options) {
@@ -112,7 +117,8 @@ void define_loading(nb::module_& module) {
                            .state_prefix = to_name(state_prefix),
                            .mock = to_mock(mock),
                            .plugins = to_plugins(plugins),
-                           .memory_limit = memory_limit};
+                           .memory_limit = memory_limit,
+                           .checksum = true};
   };
 
   nb::class_<LoadOptions>(module, "LoadOptions")
@@ -149,6 +155,8 @@ void define_model(nb::module_& module) {
 
 void define_module(nb::module_& module) {
   import_numpy();
+  note_main_thread();
+  prepare_loans();
   prepare_callbacks();
   nb::register_exception_translator(translate_error);
 
@@ -169,16 +177,15 @@ void define_module(nb::module_& module) {
   // For the page of operators.
   module.def("operators", [] {
     nb::list rows;
-    for (const auto& [name, versions] : builtin_registries().operators.entries()) {
-      rows.append(
-          nb::make_tuple(to_python(name.first), to_python(name.second), versions.begin()->first));
+    for (const auto& [domain, type, since_version] : builtin_operators()) {
+      rows.append(nb::make_tuple(to_python(domain), to_python(type), since_version));
     }
     return rows;
   });
 
   // For the benchmarks.
-  module.def("active_target", &cpu::active_target);
-  module.def("measure_peak_flops", &cpu::measure_peak_flops);
+  module.def("active_target", &instruction_set);
+  module.def("measure_peak_flops", &peak_flops);
 }
 
 }  // namespace

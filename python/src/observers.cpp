@@ -1,10 +1,10 @@
 #include "observers.h"
 
+#include <fmt/format.h>
 #include <nanobind/stl/filesystem.h>
 
 #include <functional>
 
-#include "base/errors.h"
 #include "callbacks.h"
 #include "headrace/profile.h"
 
@@ -76,8 +76,8 @@ std::shared_ptr<Observer> to_observer(nb::handle observer) {
     return nb::cast<const PythonProfile&>(observer).profile;
   }
   if (!nb::isinstance<nb::callable>(observer)) {
-    fail<InputError>("observer must be a Profile or a function, but is {}",
-                     nb::inst_name(observer).c_str());
+    throw InputError(fmt::format("observer must be a Profile or a function, but is {}",
+                                 nb::inst_name(observer).c_str()));
   }
   return std::make_shared<FunctionObserver>(observer);
 }

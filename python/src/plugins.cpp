@@ -1,11 +1,11 @@
 #include "plugins.h"
 
+#include <fmt/format.h>
 #include <nanobind/stl/filesystem.h>
 
 #include "arrays.h"
-#include "base/elements.h"
-#include "base/errors.h"
 #include "callbacks.h"
+#include "headrace/elements.h"
 
 // The other half of a Python operator is in _operator.py.
 
@@ -19,7 +19,7 @@ nb::object item_to_python(const std::string& text) {
 }
 
 nb::object item_to_python(const Tensor& tensor) {
-  return to_numpy(deep_copy(tensor));
+  return to_numpy(clone(tensor));
 }
 
 nb::object item_to_python(Size size) {
@@ -108,8 +108,11 @@ void compute(nb::handle definition, const extension::Launch& launch) {
   for (std::size_t index = 0; index < launch.output_count(); ++index) {
     const extension::Array output = launch.output(index);
     nb::object result = results[index];
-    copy_elements(view_input(result, {.dtype = output.dtype}),
-                  static_cast<std::byte*>(output.data));
+    const Tensor view = view_input(result, {.dtype = output.dtype});
+    const Tensor dense = view.is_on_host() && view.is_contiguous() ? view : clone(view);
+    std::copy_n(static_cast<const std::byte*>(dense.data()),
+                dense.element_count() * size_of(dense.dtype()),
+                static_cast<std::byte*>(output.data));
   }
 }
 
@@ -151,7 +154,8 @@ std::variant<bool, Mock> to_mock(nb::handle mock) {
     return nb::cast<bool>(mock);
   }
   if (!is_a(mock, "Mock")) {
-    fail<InputError>("mock must be True, False or a Mock, but is {}", nb::repr(mock).c_str());
+    throw InputError(
+        fmt::format("mock must be True, False or a Mock, but is {}", nb::repr(mock).c_str()));
   }
 
   return Mock{.override = static_cast<bool>(nb::bool_(mock.attr("override"))),
@@ -161,7 +165,7 @@ std::variant<bool, Mock> to_mock(nb::handle mock) {
 
 std::vector<Plugin> to_plugins(nb::handle plugins) {
   if (nb::isinstance<nb::str>(plugins) || !nb::isinstance<nb::iterable>(plugins)) {
-    fail<InputError>("plugins must be a list, but is {}", nb::repr(plugins).c_str());
+    throw InputError(fmt::format("plugins must be a list, but is {}", nb::repr(plugins).c_str()));
   }
 
   std::vector<Plugin> result;
@@ -171,8 +175,9 @@ std::vector<Plugin> to_plugins(nb::handle plugins) {
     } else if (is_a(plugin, "Operator")) {
       result.push_back(to_plugin(plugin));
     } else {
-      fail<InputError>("a plugin must be a library's path or made by headrace.operator, but is {}",
-                       nb::repr(plugin).c_str());
+      throw InputError(
+          fmt::format("a plugin must be a library's path or made by headrace.operator, but is {}",
+                      nb::repr(plugin).c_str()));
     }
   }
   return result;

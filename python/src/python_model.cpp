@@ -1,11 +1,13 @@
 #include "python_model.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <memory_resource>
 
 #include "arrays.h"
-#include "base/errors.h"
-#include "base/text.h"
+#include "headrace/bound_call.h"
+#include "headrace/text.h"
 #include "loans.h"
 #include "observers.h"
 #include "regions.h"
@@ -17,8 +19,8 @@ namespace {
 
 using namespace nb::literals;
 
-/// Stack room for the arguments of a call: about 30 inputs and outputs. More go to the heap.
-constexpr std::size_t call_room_bytes = 8192;
+/// Stack room for references to a call's arrays: 128 of them. More go to the heap.
+constexpr std::size_t call_room_bytes = 1024;
 
 std::vector<nb::object> interned_names(const std::vector<ValueInfo>& values) {
   std::vector<nb::object> names;
@@ -71,8 +73,8 @@ Shape to_shape(nb::handle sizes, const ValueInfo& input) {
   for (const nb::handle item : sizes) {
     std::int64_t size = 0;
     if (shape.size() == max_rank || PyIndex_Check(item.ptr()) == 0 || !nb::try_cast(item, size)) {
-      fail<InputError>("the shape of input '{}' must be up to {} integers, but is {}", input.name,
-                       max_rank, nb::repr(sizes).c_str());
+      throw InputError(fmt::format("the shape of input '{}' must be up to {} integers, but is {}",
+                                   input.name, max_rank, nb::repr(sizes).c_str()));
     }
     shape.push_back(size);
   }
@@ -88,7 +90,8 @@ Tensor view_value(nb::object& value, const ValueInfo& input) {
     return view_input(value, input);
   }
   if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) {
-    fail<InputError>("input '{}' is a sequence, and must be a list of arrays", input.name);
+    throw InputError(
+        fmt::format("input '{}' is a sequence, and must be a list of arrays", input.name));
   }
 
   nb::list arrays;
@@ -99,8 +102,9 @@ Tensor view_value(nb::object& value, const ValueInfo& input) {
     arrays.append(array);
 
     if (items.back().dtype() != input.dtype) {
-      fail<InputError>("input '{}': expected a sequence of {}, but it holds {}", input.name,
-                       input.dtype, items.back().dtype());
+      throw InputError(fmt::format("input '{}': expected a sequence of {}, but it holds {}",
+                                   input.name, name_of(input.dtype),
+                                   name_of(items.back().dtype())));
     }
   }
   value = arrays;
@@ -122,50 +126,39 @@ nb::object value_to_python(const Tensor& tensor) {
   return arrays;
 }
 
-nb::dict results_to_python(std::span<const nb::object> names, std::span<const CallOutput> outputs,
-                           std::span<const nb::object> buffers) {
-  nb::dict results;
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    if (outputs[index].requested) {
-      results[names[index]] =
-          buffers[index].is_valid() ? buffers[index] : value_to_python(outputs[index].tensor);
-    }
-  }
-  return results;
-}
-
 }  // namespace
 
+/// A call, and the arrays that its tensors are views of. Without the GIL, another thread may empty
+/// the caller's dicts, so it holds them itself.
 struct PythonModel::Arguments {
-  Arguments() {}  // NOLINT(modernize-use-equals-default): that would fill the room with zeros
+  explicit Arguments(const Model& model) : call(model) {}
+
+  BoundCall call;
 
   std::array<std::byte, call_room_bytes> room;
   std::pmr::monotonic_buffer_resource memory{room.data(), room.size()};
-
-  std::pmr::vector<Tensor> inputs{&memory};
-  std::pmr::vector<CallOutput> outputs{&memory};
-
-  /// Without the GIL, another thread may empty the caller's dicts, so the call holds its arrays.
   std::pmr::vector<nb::object> input_arrays{&memory};
+
+  /// Empty, or one for each accepted output. It is invalid where the caller gave no buffer.
   std::pmr::vector<nb::object> buffers{&memory};
 };
 
-PythonModel::PythonModel(std::shared_ptr<const Engine> engine)
-    : engine_(std::move(engine)),
-      input_names_(interned_names(engine_->accepted_inputs())),
-      output_names_(interned_names(engine_->accepted_outputs())) {}
+PythonModel::PythonModel(Model model)
+    : model_(std::move(model)),
+      input_names_(interned_names(model_.accepted_inputs())),
+      output_names_(interned_names(model_.accepted_outputs())) {}
 
 nb::list PythonModel::inputs() const {
-  return describe(engine_->inputs());
+  return describe(model_.inputs());
 }
 
 nb::list PythonModel::outputs() const {
-  return describe(engine_->outputs());
+  return describe(model_.outputs());
 }
 
 nb::dict PythonModel::metadata() const {
   nb::dict metadata;
-  for (const auto& [key, value] : engine_->metadata()) {
+  for (const auto& [key, value] : model_.metadata()) {
     metadata[to_python(key)] = to_python(value);
   }
   return metadata;
@@ -173,17 +166,19 @@ nb::dict PythonModel::metadata() const {
 
 nb::list PythonModel::warnings() const {
   nb::list warnings;
-  for (const std::string& warning : engine_->warnings()) {
+  for (const std::string& warning : model_.warnings()) {
     warnings.append(to_python(printable(warning)));
   }
   return warnings;
 }
 
 nb::list PythonModel::accepted_inputs() const {
-  return describe(engine_->accepted_inputs());
+  return describe(model_.accepted_inputs());
 }
 
 nb::dict PythonModel::describe_provenance() const {
+  const Provenance& provenance = model_.provenance();
+
   nb::dict fields;
   fields["producer_name"] = to_python(provenance.producer_name);
   fields["domain"] = to_python(provenance.domain);
@@ -197,58 +192,65 @@ nb::dict PythonModel::describe_provenance() const {
 
 nb::object PythonModel::session() {
   if (!session_.is_valid()) {
-    session_ = session_to_python(engine_->session());
+    session_ = session_to_python(model_.session());
   }
   return session_;
 }
 
 nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                           std::optional<double> timeout, nb::handle observer) const {
-  Interruption interruption(to_deadline(timeout), &poll_signals);
-  Arguments arguments;
-  view_arguments(inputs, outputs, out, arguments);
+  Arguments arguments(model_);
+  view_arguments(inputs, outputs, out, /*is_queued=*/false, arguments);
 
-  const Session* chosen = to_session(session);
-  const std::shared_ptr<Observer> watching = to_observer(observer);
-  {
-    const ReleasedGil released;
-    engine_->run(arguments.inputs, arguments.outputs,
-                 {.interruption = &interruption, .observer = watching.get()}, chosen);
+  const RunOptions options{.session = to_session(session),
+                           .timeout = to_timeout(timeout),
+                           .observer = to_observer(observer)};
+  interruptibly([&] { arguments.call.run(options); });
+
+  nb::dict results;
+  for (std::size_t index = 0; index < output_names_.size(); ++index) {
+    if (const Tensor* result = arguments.call.result(index)) {
+      const bool has_buffer = !arguments.buffers.empty() && arguments.buffers[index].is_valid();
+      results[output_names_[index]] =
+          has_buffer ? arguments.buffers[index] : value_to_python(*result);
+    }
   }
-  return results_to_python(output_names_, arguments.outputs, arguments.buffers);
+  return results;
 }
 
 nb::object PythonModel::submit(nb::handle inputs, nb::handle outputs, nb::handle out,
                                nb::handle session, std::optional<double> timeout,
                                const Stream* stream, nb::handle observer) const {
-  const Deadline deadline = to_deadline(timeout);
-  Arguments arguments;
-  view_arguments(inputs, outputs, out, arguments);
+  Arguments arguments(model_);
+  view_arguments(inputs, outputs, out, /*is_queued=*/true, arguments);
 
   nb::list arrays;
   for (const nb::object& array : arguments.input_arrays) {
-    arrays.append(array.is_valid() ? array : nb::none());
+    arrays.append(array);
   }
   std::shared_ptr<void> input_loan = lend(arrays);
 
-  std::vector<CallOutput> wanted(arguments.outputs.begin(), arguments.outputs.end());
-  for (std::size_t index = 0; index < wanted.size(); ++index) {
-    if (wanted[index].tensor) {
-      wanted[index].tensor = lent(wanted[index].tensor, arguments.buffers[index]);
+  nb::dict buffers;
+  for (std::size_t index = 0; index < arguments.buffers.size(); ++index) {
+    if (arguments.buffers[index].is_valid()) {
+      buffers[output_names_[index]] = arguments.buffers[index];
     }
   }
 
-  const std::shared_ptr<Task> task = engine_->submit(
-      {arguments.inputs.begin(), arguments.inputs.end()}, std::move(wanted), deadline,
-      stream == nullptr ? std::span<const std::shared_ptr<TaskQueue>>()
-                        : std::span(&queue_of(*stream), 1),
-      to_session(session), to_observer(observer));
-  task->on_done([loan = std::move(input_loan)] {});
+  const Future future =
+      arguments.call.submit({.session = to_session(session),
+                             .timeout = to_timeout(timeout),
+                             .stream = stream == nullptr ? std::nullopt : std::optional(*stream),
+                             .observer = to_observer(observer)});
+  future.on_done([loan = std::move(input_loan)] {});
 
-  return make_future(task, [names = output_names_, buffers = std::vector(arguments.buffers.begin(),
-                                                                         arguments.buffers.end())](
-                               std::span<const CallOutput> results) {
-    return results_to_python(names, results, buffers);
+  return make_future(future, timeout.has_value(), [buffers](const TensorMap& tensors) {
+    nb::dict results;
+    for (const auto& [name, tensor] : tensors) {
+      const nb::object key = to_python(name);
+      results[key] = buffers.contains(key) ? nb::object(buffers[key]) : value_to_python(tensor);
+    }
+    return results;
   });
 }
 
@@ -257,7 +259,7 @@ nb::object PythonModel::plan(nb::handle inputs, nb::handle session) const {
   std::vector<nb::object> arrays;
 
   for (const auto& [name, value] : to_dict(inputs, "inputs")) {
-    const ValueInfo& input = engine_->accepted_inputs()[engine_->input_index(to_name(name))];
+    const ValueInfo& input = model_.accepted_inputs()[model_.input_index(to_name(name))];
     if (!input.is_sequence &&
         (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value))) {
       plan_inputs.emplace(input.name, to_shape(value, input));
@@ -266,10 +268,8 @@ nb::object PythonModel::plan(nb::handle inputs, nb::handle session) const {
     }
   }
 
-  const Plan plan = [&, chosen = to_session(session)] {
-    const ReleasedGil released;
-    return engine_->plan(plan_inputs, chosen);
-  }();
+  const Plan plan =
+      interruptibly([&, chosen = to_session(session)] { return model_.plan(plan_inputs, chosen); });
 
   nb::dict shapes;
   for (const Plan::Output& output : plan.outputs) {
@@ -286,62 +286,46 @@ nb::object PythonModel::plan(nb::handle inputs, nb::handle session) const {
 }
 
 void PythonModel::view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out,
-                                 Arguments& arguments) const {
-  // Most calls override no default, and a model may have hundreds.
-  const nb::dict given = to_dict(inputs, "inputs");
-  const std::size_t input_count =
-      given.size() > engine_->inputs().size() ? input_names_.size() : engine_->inputs().size();
+                                 bool is_queued, Arguments& arguments) const {
+  view_inputs(to_dict(inputs, "inputs"), arguments);
 
-  arguments.inputs.resize(input_count);
-  arguments.input_arrays.resize(input_count);
-  view_inputs(given, arguments.inputs, arguments.input_arrays);
+  for (const std::string& name : to_names(outputs, "outputs")) {
+    arguments.call.request(model_.output_index(name));
+  }
+  if (out.is_none()) {
+    return;
+  }
 
-  const std::size_t output_count =
-      outputs.is_none() && out.is_none() ? engine_->outputs().size() : output_names_.size();
+  arguments.buffers.resize(output_names_.size());
+  for (const auto& [name, array] : to_dict(out, "out")) {
+    const std::size_t index = model_.output_index(to_name(name));
+    arguments.buffers[index] = nb::borrow(array);
 
-  arguments.outputs.resize(output_count);
-  arguments.buffers.resize(output_count);
-  select_outputs(outputs, arguments.outputs);
-  if (!out.is_none()) {
-    view_buffers(to_dict(out, "out"), arguments.outputs, arguments.buffers);
+    const ValueInfo& output = model_.accepted_outputs()[index];
+    arguments.call.set_buffer(
+        index, is_queued ? lent(view_buffer(array, output), array) : view_buffer(array, output));
   }
 }
 
-void PythonModel::view_inputs(const nb::dict& given, std::span<Tensor> tensors,
-                              std::span<nb::object> arrays) const {
-  std::size_t found = 0;
-  for (std::size_t index = 0; index < tensors.size(); ++index) {
-    arrays[index] = nb::borrow(PyDict_GetItem(given.ptr(), input_names_[index].ptr()));
-    if (arrays[index].is_valid()) {
-      tensors[index] = view_value(arrays[index], engine_->accepted_inputs()[index]);
-      ++found;
+/// It looks up the model's names in the dict, which is quicker than decoding the dict's own.
+void PythonModel::view_inputs(const nb::dict& given, Arguments& arguments) const {
+  const std::vector<ValueInfo>& accepted = model_.accepted_inputs();
+  const std::size_t count = given.size();
+  std::pmr::vector<nb::object>& arrays = arguments.input_arrays;
+  arrays.reserve(count);
+
+  for (std::size_t index = 0; index < accepted.size() && arrays.size() < count; ++index) {
+    if (PyObject* value = PyDict_GetItem(given.ptr(), input_names_[index].ptr())) {
+      arguments.call.set_input(index,
+                               view_value(arrays.emplace_back(nb::borrow(value)), accepted[index]));
     }
   }
 
-  // The engine reports the name that it does not know.
-  if (found < given.size()) {
+  // The model reports the name that it does not know.
+  if (arrays.size() < count) {
     for (const auto& [name, value] : given) {
-      engine_->input_index(to_name(name));
+      model_.input_index(to_name(name));
     }
-  }
-}
-
-void PythonModel::select_outputs(nb::handle names, std::span<CallOutput> outputs) const {
-  const std::vector<std::string> selected = to_names(names, "outputs");
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    outputs[index].requested = selected.empty() && index < engine_->outputs().size();
-  }
-  for (const std::string& name : selected) {
-    outputs[engine_->output_index(name)].requested = true;
-  }
-}
-
-void PythonModel::view_buffers(const nb::dict& given, std::span<CallOutput> outputs,
-                               std::span<nb::object> arrays) const {
-  for (const auto& [name, value] : given) {
-    const std::size_t index = engine_->output_index(to_name(name));
-    arrays[index] = nb::borrow(value);
-    outputs[index].tensor = view_buffer(value, engine_->accepted_outputs()[index]);
   }
 }
 

@@ -1,20 +1,17 @@
 #pragma once
 
-#include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
-#include "api/engine.h"
+#include "headrace/model.h"
 #include "interpreter.h"
-#include "onnx/provenance.h"
 
 namespace headrace::python {
 
-/// `headrace.Model`: an `Engine` that takes and gives Python objects by name.
+/// `headrace.Model`: a `Model` that takes and gives Python objects by name.
 class PythonModel {
  public:
-  explicit PythonModel(std::shared_ptr<const Engine> engine);
+  explicit PythonModel(Model model);
 
   nb::list inputs() const;
   nb::list outputs() const;
@@ -31,20 +28,15 @@ class PythonModel {
   /// For pickling and `headrace.onnxruntime`.
   nb::list accepted_inputs() const;
   nb::dict describe_provenance() const;
-  onnx::Provenance provenance;
 
  private:
   struct Arguments;
 
-  void view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out,
+  void view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out, bool is_queued,
                       Arguments& arguments) const;
-  void view_inputs(const nb::dict& given, std::span<Tensor> tensors,
-                   std::span<nb::object> arrays) const;
-  void select_outputs(nb::handle names, std::span<CallOutput> outputs) const;
-  void view_buffers(const nb::dict& given, std::span<CallOutput> outputs,
-                    std::span<nb::object> arrays) const;
+  void view_inputs(const nb::dict& given, Arguments& arguments) const;
 
-  std::shared_ptr<const Engine> engine_;
+  Model model_;
 
   /// Interned, so that a dict whose keys are literals finds them by address.
   std::vector<nb::object> input_names_;

@@ -1,55 +1,48 @@
 #include "sessions.h"
 
+#include <fmt/format.h>
 #include <nanobind/stl/filesystem.h>
 
-#include "api/sessions/session_data.h"
 #include "arrays.h"
-#include "base/errors.h"
-#include "streams.h"
 
 namespace headrace::python {
 namespace {
 
-/// A session's methods wait for its call to end, and that call may need the GIL to look for
-/// signals.
-template <class Action>
-auto without_gil(const Action& action) {
-  const ReleasedGil released;
-  return action();
-}
+// A session's methods wait for its call to end, and that call may need the GIL to look for signals.
+// So each lets go of it.
 
 nb::list variable_names(const Session& session) {
   nb::list names;
-  for (const std::string& name : without_gil([&] { return session.names(); })) {
+  for (const std::string& name : interruptibly([&] { return session.names(); })) {
     names.append(to_python(name));
   }
   return names;
 }
 
 bool contains(const Session& session, nb::handle key) {
-  return without_gil([&, name = to_name(key)] { return session.contains(name); });
+  return interruptibly([&, name = to_name(key)] { return session.contains(name); });
 }
 
 nb::object get(const Session& session, nb::handle key) {
-  return to_numpy(without_gil([&, name = to_name(key)] { return session.get(name); }));
+  return to_numpy(interruptibly([&, name = to_name(key)] { return session.get(name); }));
 }
 
 void set(const Session& session, nb::handle key, nb::handle array) {
   const std::string name = to_name(key);
-  without_gil([&, value = view_variable(array, name)] { session.set(name, value); });
+  interruptibly([&, value = view_variable(array, name)] { session.set(name, value); });
 }
 
 bool erase(const Session& session, nb::handle key) {
-  return without_gil([&, name = to_name(key)] { return session.erase(name); });
+  return interruptibly([&, name = to_name(key)] { return session.erase(name); });
 }
 
 Session from_bytes(const nb::bytes& bytes) {
   const std::string_view file(bytes.c_str(), bytes.size());
-  return without_gil([&] { return session_from_bytes(file); });
+  return interruptibly([&] { return Session::from_bytes(file); });
 }
 
 nb::bytes to_bytes(const Session& session) {
-  const std::string file = without_gil([&] { return session_to_bytes(session); });
+  const std::string file = interruptibly([&] { return session.to_bytes(); });
   return nb::bytes(file.data(), file.size());
 }
 
@@ -61,17 +54,18 @@ nb::object session_to_python(const Session& session) {
       .attr("_of")(nb::cast(session, nb::rv_policy::copy));
 }
 
-const Session* to_session(nb::handle session) {
+std::optional<Session> to_session(nb::handle session) {
   if (session.is_none()) {
-    return nullptr;
+    return std::nullopt;
   }
 
   static PyObject* const attribute = PyUnicode_InternFromString("_variables");
   const nb::object variables = nb::getattr(session, nb::handle(attribute), nb::none());
   if (!nb::isinstance<Session>(variables)) {
-    fail<InputError>("session must be a Session, but is {}", nb::inst_name(session).c_str());
+    throw InputError(
+        fmt::format("session must be a Session, but is {}", nb::inst_name(session).c_str()));
   }
-  return nb::inst_ptr<Session>(variables);
+  return *nb::inst_ptr<Session>(variables);
 }
 
 State to_state(nb::handle state) {
@@ -90,8 +84,7 @@ State to_state(nb::handle state) {
 }
 
 void define_sessions(nb::module_& module) {
-  poll_while_waiting = &poll_signals;
-  const nb::call_guard<ReleasedGil> released;
+  const nb::call_guard<Interruptible> released;
 
   nb::class_<Session>(module, "Variables")
       .def(nb::init<>())

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "headrace/session.h"
 #include "interpreter.h"
 
@@ -8,8 +10,8 @@ namespace headrace::python {
 /// A `headrace.Session` that is this one.
 nb::object session_to_python(const Session& session);
 
-/// Null for None. It is valid while the object lives.
-const Session* to_session(nb::handle session);
+/// Nothing for None.
+std::optional<Session> to_session(nb::handle session);
 
 /// From None, "auto" or a mapping.
 State to_state(nb::handle state);

@@ -1,5 +1,6 @@
 #include "tensors.h"
 
+#include <fmt/format.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -7,8 +8,8 @@
 #include <array>
 
 #include "arrays.h"
-#include "base/elements.h"
-#include "base/errors.h"
+#include "headrace/elements.h"
+#include "headrace/text.h"
 
 namespace headrace::python {
 namespace {
@@ -46,7 +47,7 @@ void mark_as_copy(nb::handle capsule) {
 
 Tensor copy_for_export(const Tensor& tensor, DlpackDevice target) {
   const ReleasedGil released;
-  const Tensor on_host = tensor.is_on_host() ? deep_copy(tensor) : tensor.to("cpu");
+  const Tensor on_host = tensor.is_on_host() ? clone(tensor) : tensor.to("cpu");
   return target.first == nb::device::cpu::value ? on_host
                                                 : on_host.to(fmt::format("cuda:{}", target.second));
 }
@@ -93,13 +94,14 @@ void copy_to_device(Tensor* self, nb::handle value, std::string_view device) {
   const Tensor source = view_variable(array, "");
 
   const ReleasedGil released;
-  new (self) Tensor(owned(source.to(device)));
+  const Tensor moved = source.to(device);
+  new (self) Tensor(moved.owner() == nullptr ? clone(moved) : moved);
 }
 
 nb::object copy_to_numpy(const Tensor& tensor) {
   return to_numpy([&] {
     const ReleasedGil released;
-    return tensor.is_on_host() ? deep_copy(tensor) : tensor.to("cpu");
+    return tensor.is_on_host() ? clone(tensor) : tensor.to("cpu");
   }());
 }
 
@@ -127,8 +129,7 @@ void define_tensors(nb::module_& module) {
       .def("__dlpack_device__", &dlpack_device_of)
       .def("__repr__",
            [](const Tensor& self) {
-             return fmt::format("<headrace.Tensor {}{} on {}>", name_of(self.dtype()),
-                                to_string(self.shape()), self.device());
+             return fmt::format("<headrace.Tensor {} on {}>", format_type(self), self.device());
            })
       .attr("__module__") = "headrace";
 }

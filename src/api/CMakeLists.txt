@@ -1,16 +1,19 @@
 headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
+  bound_call.cpp
   calls/arguments.cpp
+  calls/embedding.cpp
   calls/poisoned_memory.cpp
   calls/stream.cpp
   calls/task.cpp
   calls/task_queue.cpp
   compiled_model.cpp
   devices/builtins.cpp
+  devices/capabilities.cpp
   devices/tensor_devices.cpp
   engine.cpp
+  error_code.cpp
   inspection/profile.cpp
   inspection/summarizer.cpp
-  inspection/survey.cpp
   inspection/timeline.cpp
   inspection/trace.cpp
   model.cpp

@@ -3,11 +3,11 @@
 #include <mutex>
 
 #include "api/calls/arguments.h"
-#include "api/inspection/summary.h"
 #include "base/errors.h"
 #include "extension/mock_messages.h"
 #include "graph/source.h"
 #include "headrace/model.h"
+#include "headrace/summary.h"
 #include "lowering/lower.h"
 #include "runtime/executor.h"
 #include "runtime/memory/idle_pool.h"

@@ -115,9 +115,18 @@ Tensor stand_in(const ValueInfo& input, const Shape& shape) {
 
 }  // namespace
 
-Engine::Engine(ModelSource source, const LoadOptions& options, LoweringListener* listener)
+onnx::ReadOptions read_options(const LoadOptions& options) {
+  return {.memory_limit = options.memory_limit,
+          .external_data = &options.external_data,
+          .checksum = options.checksum};
+}
+
+Engine::Engine(ModelSource source, const LoadOptions& options, LoweringListener* listener,
+               Provenance provenance)
     : Engine(std::move(source), options, builtin_registries(), find_device(options.device),
-             listener) {}
+             listener) {
+  provenance_ = std::move(provenance);
+}
 
 Engine::Engine(ModelSource source, const LoadOptions& options, const Registries& registries,
                const Device& device, LoweringListener* listener)
@@ -300,15 +309,15 @@ void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOu
 std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
                                      Deadline deadline,
                                      std::span<const std::shared_ptr<TaskQueue>> queues,
-                                     const Session* session,
-                                     std::shared_ptr<Observer> observer) const {
+                                     const Session* session, std::shared_ptr<Observer> observer,
+                                     const std::stop_token& stop_token) const {
   const Session& chosen = session == nullptr ? session_ : *session;
   TaskQueue& first = queues.empty() ? *data_of(chosen).queue : *queues.front();
   const auto further = queues.subspan(std::min<std::size_t>(1, queues.size()));
 
-  // The call issues its work only when it runs, and by then the further queues may hold later
-  // work. So it takes its place in them now, and each place is a physical stream to it.
-  // Another device's streams cannot wait for the host's, so there the whole call does.
+  // Each further logical stream must start after the work that its queue holds now, not after what
+  // it holds when the call runs. So each gets a stream of the device that waits for a marker
+  // recorded now. A GPU's streams cannot wait for the host's, so there the whole call waits.
   DeviceStreams streams;
   if (!device_.is_host()) {
     for (const std::shared_ptr<TaskQueue>& queue : further) {
@@ -331,6 +340,7 @@ std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<Cal
   };
   auto task =
       std::make_shared<Task>(std::move(body), std::move(inputs), std::move(outputs), deadline);
+  task->cancel_on(stop_token);
   first.push(task);
 
   if (!further.empty()) {

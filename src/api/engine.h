@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "api/calls/arguments.h"
-#include "api/inspection/summary.h"
 #include "base/memory_budget.h"
 #include "extension/plugins.h"
 #include "graph/variables.h"
 #include "headrace/model.h"
+#include "headrace/summary.h"
 #include "onnx/reader.h"
 #include "runtime/memory/idle_pool.h"
 #include "runtime/program/call.h"
@@ -24,28 +24,19 @@ class LoweringListener;
 class Transaction;
 struct Registries;
 
-/// A loaded model, with inputs and outputs by position. `Model`, the Python package and the command
-/// are thin fronts on it. Every method is safe from many threads.
+/// A loaded model, with inputs and outputs by position. `Model` and `BoundCall` are its public
+/// faces. Every method is safe from many threads.
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
   /// `listener` follows the lowering; for a merged decoder, that of the graph with a past.
-  Engine(ModelSource source, const LoadOptions& options, LoweringListener* listener = nullptr);
+  Engine(ModelSource source, const LoadOptions& options, LoweringListener* listener = nullptr,
+         Provenance provenance = {});
 
   /// The same with other registries and any device, both of which must outlive it.
   Engine(ModelSource source, const LoadOptions& options, const Registries& registries,
          const Device& device, LoweringListener* listener = nullptr);
 
   ~Engine();
-
-  /// Reads a file, or the bytes of one, within the options' memory limit.
-  template <class Origin>
-  static std::shared_ptr<const Engine> load(const Origin& origin, const LoadOptions& options,
-                                            onnx::Provenance* provenance = nullptr) {
-    return reporting_lack_of_memory([&] {
-      return std::make_shared<const Engine>(
-          onnx::read_model(origin, provenance, options.memory_limit), options);
-    });
-  }
 
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
 
@@ -58,6 +49,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const std::vector<ValueInfo>& accepted_outputs() const { return accepted_outputs_; }
 
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
+
+  const Provenance& provenance() const { return provenance_; }
 
   const Summary& summary() const { return summary_; }
 
@@ -82,7 +75,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
                                Deadline deadline,
                                std::span<const std::shared_ptr<TaskQueue>> queues,
                                const Session* session = nullptr,
-                               std::shared_ptr<Observer> observer = {}) const;
+                               std::shared_ptr<Observer> observer = {},
+                               const std::stop_token& stop_token = {}) const;
 
   /// Variables that `inputs` lacks are as the session has them.
   Plan plan(const std::map<std::string, PlanInput>& inputs, const Session* session = nullptr) const;
@@ -117,6 +111,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   NameIndex input_names_;
   NameIndex output_names_;
   std::map<std::string, std::string> metadata_;
+  Provenance provenance_;
   Summary summary_;
   std::vector<std::string> warnings_;
 
@@ -125,5 +120,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   mutable IdlePool<Transaction> transactions_;
 };
+
+Model model_of(std::shared_ptr<const Engine> engine);
+
+/// The options that bear on reading the file. The result refers to `options`.
+onnx::ReadOptions read_options(const LoadOptions& options);
 
 }  // namespace headrace

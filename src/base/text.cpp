@@ -1,11 +1,16 @@
-#include "base/text.h"
+#include "headrace/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
 #include <cstdint>
+
+#include "base/data_types.h"
+#include "base/errors.h"
+#include "base/layout.h"
 
 namespace headrace {
 
@@ -48,6 +53,14 @@ bool is_control(char32_t code) {
          code == 0x200f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x206f);
 }
 
+std::string format_dimension(const Dimension& dimension) {
+  if (const auto* size = std::get_if<std::int64_t>(&dimension)) {
+    return std::to_string(*size);
+  }
+  const auto* name = std::get_if<std::string>(&dimension);
+  return name == nullptr ? "?" : *name;
+}
+
 }  // namespace
 
 std::string printable(std::string_view text, Lines lines) {
@@ -65,6 +78,63 @@ std::string printable(std::string_view text, Lines lines) {
     text.remove_prefix(std::max<std::size_t>(bytes, 1));
   }
   return result;
+}
+
+std::string format_shape(const Shape& shape) {
+  return to_string(shape);
+}
+
+std::string format_type(const Tensor& tensor) {
+  if (!tensor.is_array()) {
+    return tensor.is_sequence() ? fmt::format("a sequence of {}", tensor.dtype()) : "none";
+  }
+  return fmt::format("{}{}", tensor.dtype(), to_string(tensor.shape()));
+}
+
+std::string format_type(const ValueInfo& value) {
+  if (value.is_sequence) {
+    return fmt::format("a sequence of {}", value.dtype);
+  }
+  if (!value.shape) {
+    return fmt::format("{} of any shape", value.dtype);
+  }
+
+  std::vector<std::string> sizes;
+  for (const Dimension& dimension : *value.shape) {
+    sizes.push_back(format_dimension(dimension));
+  }
+  return fmt::format("{}[{}]", value.dtype, fmt::join(sizes, ", "));
+}
+
+Shape parse_shape(std::string_view text) {
+  Shape shape;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view digits = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(digits.size() + 1, rest.size()));
+
+    std::int64_t size = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), size);
+    if (error != std::errc() || end != digits.data() + digits.size() || size < 0) {
+      fail<InputError>("'{}' is not a shape, such as 8,128", text);
+    }
+    if (shape.size() == max_rank) {
+      fail<InputError>("the shape '{}' has more than {} axes", text, max_rank);
+    }
+    shape.push_back(size);
+  }
+  return shape;
+}
+
+std::optional<DataType> parse_data_type(std::string_view name) {
+  for (const auto types :
+       {std::span<const DataType>(all_data_types), std::span<const DataType>(narrow_data_types)}) {
+    for (const DataType dtype : types) {
+      if (name_of(dtype) == name) {
+        return dtype;
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 std::string format_bytes(std::size_t bytes) {
@@ -87,10 +157,10 @@ std::string format_seconds(double seconds) {
   return seconds < 1 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
 }
 
-std::string format_table(std::vector<Row> rows, std::string_view indent,
+std::string format_table(std::vector<TableRow> rows, std::string_view indent,
                          std::size_t figure_columns) {
   std::vector<std::size_t> widths;
-  for (Row& row : rows) {
+  for (TableRow& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (std::size_t column = 0; column < row.size(); ++column) {
       row[column] = printable(row[column]);
@@ -99,7 +169,7 @@ std::string format_table(std::vector<Row> rows, std::string_view indent,
   }
 
   std::string table;
-  for (const Row& row : rows) {
+  for (const TableRow& row : rows) {
     std::string line(indent);
     for (std::size_t column = 0; column < row.size(); ++column) {
       line += column < figure_columns ? fmt::format("{:>{}}  ", row[column], widths[column])

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/simd/targets.h"
 #include "lowering/emit/kernel_registry.h"
 #include "runtime/device/host.h"
 

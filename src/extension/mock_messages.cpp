@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/errors.h"
-#include "base/text.h"
+#include "headrace/text.h"
 
 namespace headrace {
 namespace {

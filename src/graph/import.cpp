@@ -4,9 +4,9 @@
 
 #include "base/errors.h"
 #include "base/flat_map.h"
-#include "base/text.h"
 #include "graph/functions.h"
 #include "graph/source_order.h"
+#include "headrace/text.h"
 
 namespace headrace {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/memory_budget.h"
 #include "base/pages.h"
+#include "headrace/error_code.h"
 #include "onnx/graph_reader.h"
 #include "onnx/mistakes.h"
 #include "onnx/schema.h"
@@ -84,16 +85,16 @@ Outline recognize_model(std::string_view bytes, std::string_view origin) {
     return read_outline(bytes);
   } catch (const ModelError& error) {
     if (const auto mistake = name_mistake(bytes)) {
-      fail<ModelError>("{} is not an ONNX model: {}", origin, *mistake);
+      fail<NotOnnx>("{} is not an ONNX model: {}", origin, *mistake);
     }
     if (bytes.front() == model_first_byte &&
         dynamic_cast<const TruncatedError*>(&error) != nullptr) {
-      fail<ModelError>(
+      fail<NotOnnx>(
           "{} is not an ONNX model: it starts like one but is truncated, as by a download that "
           "stopped ({})",
           origin, error.what());
     }
-    fail<ModelError>("{} is not an ONNX model ({})", origin, error.what());
+    fail<NotOnnx>("{} is not an ONNX model ({})", origin, error.what());
   }
 }
 
@@ -127,16 +128,17 @@ Provenance read_provenance(Storage& storage, std::string_view graph) {
 
 template <class OpenStorage>
 ModelSource read_model(const OpenStorage& open_storage, std::string_view origin,
-                       Provenance* provenance, std::optional<std::int64_t> memory_limit) {
-  const std::shared_ptr<MemoryBudget> budget = MemoryBudget::of(memory_limit);
+                       Provenance* provenance, const ReadOptions& options) {
+  const std::shared_ptr<MemoryBudget> budget = MemoryBudget::of(options.memory_limit);
   const MemoryBudget::Scope charging(budget.get());
 
   Storage storage = open_storage();
+  storage.use_external_data(options.external_data);
   Outline outline = recognize_model(storage.bytes(), origin);
   GraphReader reader(storage);
   const PageStock stock;
 
-  if (provenance != nullptr) {
+  if (provenance != nullptr && options.checksum) {
     storage.begin_checksum();
   }
 
@@ -161,26 +163,27 @@ ModelSource read_model(const OpenStorage& open_storage, std::string_view origin,
     storage.close();
     model.unsupported = reader.unsupported();
     return model;
-  } catch (const ModelError& error) {
-    fail<ModelError>("cannot load {}: {}", origin, error.what());
+  } catch (ModelError& error) {
+    add_context(error, fmt::format("cannot load {}", origin));
+    throw;
   }
 }
 
 }  // namespace
 
 ModelSource read_model(const std::filesystem::path& path, Provenance* provenance,
-                       std::optional<std::int64_t> memory_limit) {
+                       const ReadOptions& options) {
   return reporting_lack_of_memory([&] {
     const auto open_storage = [&] { return Storage(path, MessageKind::model); };
-    return read_model(open_storage, fmt::format("'{}'", path.string()), provenance, memory_limit);
+    return read_model(open_storage, fmt::format("'{}'", path.string()), provenance, options);
   });
 }
 
 ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance,
-                       std::optional<std::int64_t> memory_limit) {
+                       const ReadOptions& options) {
   return reporting_lack_of_memory([&] {
     const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    return read_model([&] { return Storage(text); }, "the buffer", provenance, memory_limit);
+    return read_model([&] { return Storage(text); }, "the buffer", provenance, options);
   });
 }
 

@@ -2,24 +2,33 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <span>
 
 #include "graph/source.h"
-#include "onnx/provenance.h"
+#include "headrace/provenance.h"
 
 // These throw `ModelError` for bytes that are not what they should be. Their results own all their
 // memory, and keep no file open.
 
 namespace headrace::onnx {
 
-/// Reads a `ModelProto`, and the external data files beside it. Asking for the provenance costs
-/// one more pass over the files. The limit is that of `LoadOptions`.
-ModelSource read_model(const std::filesystem::path& path, Provenance* provenance = nullptr,
-                       std::optional<std::int64_t> memory_limit = {});
+/// As the fields of `LoadOptions`.
+struct ReadOptions {
+  std::optional<std::int64_t> memory_limit{};
+  const std::map<std::string, std::span<const std::byte>>* external_data = nullptr;
 
-/// Reads a `ModelProto` that has no external data.
+  /// Only if the provenance is asked for.
+  bool checksum = true;
+};
+
+/// Reads a `ModelProto`, and the external data files beside it.
+ModelSource read_model(const std::filesystem::path& path, Provenance* provenance = nullptr,
+                       const ReadOptions& options = {});
+
+/// Reads a `ModelProto` whose external data, if any, is in the options.
 ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance = nullptr,
-                       std::optional<std::int64_t> memory_limit = {});
+                       const ReadOptions& options = {});
 
 struct NamedTensor {
   /// May be empty.

@@ -23,6 +23,15 @@ std::string first_bytes_of(InputFile& file) {
   return start;
 }
 
+void check_range(const std::string& location, std::size_t offset, std::size_t length,
+                 std::size_t size) {
+  if (offset > size || length > size - offset) {
+    fail<ModelError>(
+        "it needs {} bytes at offset {} of '{}', which has only {}; that file may be truncated",
+        length, offset, location, size);
+  }
+}
+
 }  // namespace
 
 class Storage::Checksum {
@@ -85,6 +94,11 @@ Extent Storage::inside(std::string_view field) {
 }
 
 Extent Storage::external(const std::string& location, std::size_t offset, std::size_t length) {
+  if (external_data_ != nullptr && external_data_->contains(location)) {
+    const std::span<const std::byte> contents = external_data_->at(location);
+    check_range(location, offset, length, contents.size());
+    return {nullptr, offset, length, contents.data()};
+  }
   if (!file_) {
     fail<ModelError>("its data is in the file '{}', so load the model by its path, not its bytes",
                      location);
@@ -100,11 +114,7 @@ Extent Storage::external(const std::string& location, std::size_t offset, std::s
 
   InputFile& file = found->second;
   switch_to(file);
-  if (offset > file.size() || length > file.size() - offset) {
-    fail<ModelError>(
-        "it needs {} bytes at offset {} of '{}', which has only {}; that file may be truncated",
-        length, offset, location, file.size());
-  }
+  check_range(location, offset, length, file.size());
   return {&file, offset, length};
 }
 
@@ -117,7 +127,8 @@ void Storage::switch_to(InputFile& data_file) {
 
 void Storage::copy(const Extent& extent, std::byte* destination) {
   if (extent.file == nullptr) {
-    std::copy_n(reinterpret_cast<const std::byte*>(bytes_.data()) + extent.offset, extent.size,
+    const auto* own = reinterpret_cast<const std::byte*>(bytes_.data());
+    std::copy_n((extent.memory == nullptr ? own : extent.memory) + extent.offset, extent.size,
                 destination);
     return;
   }

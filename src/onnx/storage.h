@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -15,11 +16,14 @@ namespace headrace::onnx {
 
 /// Where the elements of a tensor are.
 struct Extent {
-  /// Null when they are in `Storage::bytes()`.
+  /// Null when they are in memory.
   InputFile* file = nullptr;
 
   std::size_t offset = 0;
   std::size_t size = 0;
+
+  /// What the offset counts from without a file. By default, `Storage::bytes()`.
+  const std::byte* memory = nullptr;
 };
 
 /// Where a message's bytes come from: a file and the external data beside it, or memory.
@@ -36,6 +40,11 @@ class Storage {
 
   /// `field` is all of one of those three, and lies in `bytes()`.
   Extent inside(std::string_view field);
+
+  /// Contents by location, which `external` takes in place of files. May be null.
+  void use_external_data(const std::map<std::string, std::span<const std::byte>>* contents) {
+    external_data_ = contents;
+  }
 
   /// A range of an external data file, which must belong to the main one.
   Extent external(const std::string& location, std::size_t offset, std::size_t length);
@@ -66,6 +75,7 @@ class Storage {
   std::optional<InputFile> file_;
   std::optional<FileImage> image_;
   std::string_view bytes_;
+  const std::map<std::string, std::span<const std::byte>>* external_data_ = nullptr;
   std::map<std::string, InputFile> external_files_;
   InputFile* open_data_file_ = nullptr;
   std::unique_ptr<Checksum> checksum_;

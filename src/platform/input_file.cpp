@@ -9,17 +9,14 @@
 #include <system_error>
 #include <utility>
 
-#include "headrace/error.h"
+#include "headrace/error_code.h"
 
 namespace headrace {
 namespace {
 
+template <class ErrorType = ModelError>
 [[noreturn]] void fail_to_read(const std::filesystem::path& path, std::string_view cause) {
-  throw ModelError(fmt::format("cannot read '{}': {}", path.string(), cause));
-}
-
-std::string describe_error(int number) {
-  return number == ENOENT ? "there is no such file" : std::generic_category().message(number);
+  throw ErrorType(fmt::format("cannot read '{}': {}", path.string(), cause));
 }
 
 template <class Version>
@@ -41,8 +38,11 @@ InputFile::~InputFile() {
 InputFile::Version InputFile::open() {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const int descriptor = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0 && errno == ENOENT) {
+    fail_to_read<NoSuchFile>(path_, "there is no such file");
+  }
   if (descriptor < 0) {
-    fail_to_read(path_, describe_error(errno));
+    fail_to_read(path_, std::generic_category().message(errno));
   }
 
   struct stat status = {};
@@ -67,7 +67,7 @@ void InputFile::read(std::size_t offset, std::size_t count, void* destination) {
       refuse_change();
     }
     if (got < 0 && errno != EINTR) {
-      fail_to_read(path_, describe_error(errno));
+      fail_to_read(path_, std::generic_category().message(errno));
     }
     done += got < 0 ? 0 : got;
   }

@@ -1,4 +1,4 @@
-#include "platform/save_file.h"
+#include "headrace/files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -6,7 +6,7 @@ set(fuzzers onnx session)
 
 if(HEADRACE_BUILD_CLI)
   add_library(numpy_fuzzer_objects OBJECT numpy_fuzzer.cpp)
-  target_link_libraries(numpy_fuzzer_objects PUBLIC headrace_numpy_files)
+  target_link_libraries(numpy_fuzzer_objects PUBLIC headrace_npz)
   list(APPEND fuzzers numpy)
 endif()
 

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "base/elements.h"
-#include "numpy/npy.h"
-#include "numpy/npz.h"
+#include "headrace/files.h"
+#include "npz.h"
 
 namespace headrace::fuzzing {
 namespace {
@@ -24,7 +24,7 @@ std::string path_of_file_with(std::string_view bytes) {
 
 void read(std::string_view bytes) {
   if (!bytes.starts_with("PK")) {
-    deep_copy(cli::decode_npy(bytes));
+    deep_copy(decode_npy(bytes));
     return;
   }
 

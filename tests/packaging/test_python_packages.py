@@ -109,11 +109,17 @@ def test_the_wheel_is_small_and_needs_only_numpy():
 
 
 def test_the_wheel_brings_its_own_libraries_and_their_licences(with_wheel):
-    binaries = [*with_wheel.rglob("headrace/_core.*.so"), *with_wheel.rglob("*.scripts/headrace")]
+    binaries = [
+        *with_wheel.rglob("headrace/_core.*.so"),
+        *with_wheel.rglob("headrace/bin/headrace"),
+    ]
     assert len(binaries) == 2
+    (engine,) = {path.resolve() for path in with_wheel.rglob("libheadrace*")}
 
     for binary in binaries:
-        for library in map(Path, re.findall(r"=> (\S+)", run("ldd", binary))):
+        libraries = [Path(path) for path in re.findall(r"=> (\S+)", run("ldd", binary))]
+        assert engine in map(Path.resolve, libraries)
+        for library in libraries:
             assert library.is_relative_to(with_wheel) or SYSTEM_LIBRARY.fullmatch(library.name)
 
     licences = {path.name for path in with_wheel.rglob("headrace-*.dist-info/licenses/*")}

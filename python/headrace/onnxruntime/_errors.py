@@ -1,7 +1,8 @@
 # ruff: noqa: N818
 """ONNX Runtime's exceptions. Each is also a `headrace.Error`."""
 
-from headrace._errors import Error, InputError, ModelError, UnsupportedError
+from headrace import _errors
+from headrace._errors import Error
 
 
 class Fail(Error):
@@ -48,20 +49,17 @@ class RuntimeException(Error):
     """Never raised here."""
 
 
+# A subclass comes before its base.
+_COUNTERPARTS: list[tuple[type[Error], type[Error]]] = [
+    (_errors.InputError, InvalidArgument),
+    (_errors.UnsupportedError, NotImplemented),
+    (_errors.NoSuchFile, NoSuchFile),
+    (_errors.NotOnnx, InvalidProtobuf),
+    (_errors.ModelError, InvalidGraph),
+]
+
+
 def translated(error: Error) -> Error:
     """What ONNX Runtime would raise in place of one of Headrace's errors."""
-    message = str(error)
-
-    if isinstance(error, InputError):
-        return InvalidArgument(message)
-    if isinstance(error, UnsupportedError):
-        return NotImplemented(message)
-    if not isinstance(error, ModelError):
-        return Fail(message)
-
-    # Headrace has one class for these three.
-    if message.endswith("there is no such file"):
-        return NoSuchFile(message)
-    if "is not an ONNX model" in message:
-        return InvalidProtobuf(message)
-    return InvalidGraph(message)
+    kind = next((theirs for ours, theirs in _COUNTERPARTS if isinstance(error, ours)), Fail)
+    return kind(str(error))

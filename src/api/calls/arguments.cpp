@@ -10,27 +10,13 @@
 #include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
+#include "headrace/text.h"
 
 namespace headrace {
 namespace {
 
 /// A decoder has dozens of inputs, and the first few tell the story.
 constexpr std::size_t most_inputs_described = 8;
-
-std::string describe(const Dimension& dimension) {
-  if (const auto* size = std::get_if<std::int64_t>(&dimension)) {
-    return std::to_string(*size);
-  }
-  const auto* name = std::get_if<std::string>(&dimension);
-  return name == nullptr ? "?" : *name;
-}
-
-std::string describe(const Tensor& tensor) {
-  if (!tensor.is_array()) {
-    return tensor.is_sequence() ? fmt::format("a sequence of {}", tensor.dtype()) : "none";
-  }
-  return fmt::format("{}{}", tensor.dtype(), to_string(tensor.shape()));
-}
 
 bool fits(const std::vector<Dimension>& declared, const Shape& shape) {
   if (declared.empty() && shape.size() == 1) {
@@ -118,21 +104,6 @@ std::string find_disagreement(std::span<const ValueInfo> declared, std::span<con
 
 }  // namespace
 
-std::string describe(const ValueInfo& value) {
-  if (value.is_sequence) {
-    return fmt::format("a sequence of {}", value.dtype);
-  }
-  if (!value.shape) {
-    return fmt::format("{} of any shape", value.dtype);
-  }
-
-  std::vector<std::string> sizes;
-  for (const Dimension& dimension : *value.shape) {
-    sizes.push_back(describe(dimension));
-  }
-  return fmt::format("{}[{}]", value.dtype, fmt::join(sizes, ", "));
-}
-
 NameIndex::NameIndex(std::span<const ValueInfo> values, std::string_view kind)
     : values_(values), kind_(kind) {
   for (std::size_t index = 0; index < values.size(); ++index) {
@@ -170,11 +141,11 @@ void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> i
     const Tensor& input = inputs[index];
 
     if (!input) {
-      fail<InputError>("input '{}' is missing; expected {}", expected.name, describe(expected));
+      fail<InputError>("input '{}' is missing; expected {}", expected.name, format_type(expected));
     }
     if (!fits(expected, input)) {
-      fail<InputError>("input '{}': expected {}, but got {}", expected.name, describe(expected),
-                       describe(input));
+      fail<InputError>("input '{}': expected {}, but got {}", expected.name, format_type(expected),
+                       format_type(input));
     }
     if (!is_aligned(input)) {
       fail<InputError>("input '{}' is not aligned to the size of its elements", expected.name);
@@ -192,8 +163,8 @@ void check_device(const Device& device, const Tensor& tensor, std::string_view r
 
 void check_variable(std::string_view name, const ValueInfo& declared, const Tensor& value) {
   if (!fits(declared, value)) {
-    fail<InputError>("variable '{}': expected {}, but the session has {}", name, describe(declared),
-                     describe(value));
+    fail<InputError>("variable '{}': expected {}, but the session has {}", name,
+                     format_type(declared), format_type(value));
   }
 }
 
@@ -252,7 +223,7 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
 std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
   std::vector<std::string> parts;
   for (std::size_t index = 0; index < std::min(inputs.size(), most_inputs_described); ++index) {
-    parts.push_back(fmt::format("'{}' {}", declared[index].name, describe(inputs[index])));
+    parts.push_back(fmt::format("'{}' {}", declared[index].name, format_type(inputs[index])));
   }
   if (inputs.size() > most_inputs_described) {
     parts.push_back(fmt::format("and {} more", inputs.size() - most_inputs_described));

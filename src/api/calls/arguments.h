@@ -13,9 +13,6 @@
 
 namespace headrace {
 
-/// Such as "int64[batch, 128]".
-std::string describe(const ValueInfo& value);
-
 /// Finds a model's inputs or outputs by name. They must outlive it.
 class NameIndex {
  public:

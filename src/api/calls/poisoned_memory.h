@@ -8,16 +8,17 @@
 
 namespace headrace::poisoned_memory {
 
-/// No two queues ever have the same.
+/// Identifies a `TaskQueue`, and is never reused.
 using QueueNumber = std::uint64_t;
 
-/// Each task that is expected must be noted once, when its stream has passed it, or forgotten if it
+/// `expect` is called before a task is queued, and reserves memory. Exactly one of the others must
+/// follow: `note` when its turn is over, which poisons or clears its buffers, or `forget` if it
 /// could not be queued.
 void expect(const Task& task);
 void note(const std::shared_ptr<Task>& task, QueueNumber queue) noexcept;
 void forget(const Task& task) noexcept;
 
-/// A wait on the queue has thrown on account of the tasks that it was given before that moment.
+/// Records that a `synchronize` has reported the failures of the queue's tasks up to that moment.
 void mark_reported(QueueNumber queue, Moment queued_before);
 
 /// A failed task's buffer is kept alive until someone has seen the error, which may be never. Now

@@ -4,17 +4,44 @@
 #include "api/devices/builtins.h"
 #include "base/errors.h"
 #include "base/memory_budget.h"
+#include "headrace/embedding.h"
 
 namespace headrace {
+namespace {
+
+/// Waits for a `Task` or a `Marker`, and meanwhile calls the thread's poll function if it has one.
+template <class Waited>
+void wait_for(Waited& waited, std::optional<Seconds> timeout) {
+  // How long a wait may take to notice Ctrl-C.
+  constexpr std::chrono::milliseconds time_between_polls(50);
+
+  const Deadline deadline = deadline_after(timeout);
+  const PollScope::Poll poll = PollScope::current();
+
+  while (true) {
+    const Deadline next = poll == nullptr
+                              ? deadline
+                              : std::min(deadline, Deadline::clock::now() + time_between_polls);
+    if (waited.wait_until(next)) {
+      return;
+    }
+    if (poll != nullptr && poll()) {
+      fail<Cancelled>("the wait was interrupted, and the work goes on");
+    }
+    if (next == deadline) {
+      fail<Timeout>("the work has not ended after {} s, and goes on", timeout->count());
+    }
+  }
+}
+
+}  // namespace
 
 bool Event::done() const {
   return marker_->wait_until(Deadline::clock::now());
 }
 
 void Event::synchronize(std::optional<Seconds> timeout) const {
-  if (!marker_->wait_until(deadline_after(timeout))) {
-    give_up(*timeout);
-  }
+  wait_for(*marker_, timeout);
   marker_->report_failures();
 }
 
@@ -47,10 +74,19 @@ void Stream::wait(const Event& event) const {
 }
 
 TensorMap Future::result(std::optional<Seconds> timeout) const {
-  if (!task_->wait_until(deadline_after(timeout))) {
-    give_up(*timeout);
-  }
+  wait(timeout);
+  return *peek();
+}
+
+void Future::wait(std::optional<Seconds> timeout) const {
+  wait_for(*task_, timeout);
   task_->mark_seen();
+}
+
+std::optional<TensorMap> Future::peek() const {
+  if (!done()) {
+    return std::nullopt;
+  }
 
   return reporting_lack_of_memory([&] {
     TensorMap results;

@@ -28,10 +28,6 @@ Moment next_moment() {
   return ++last;
 }
 
-void give_up(std::chrono::duration<double> timeout) {
-  fail<Timeout>("the work has not ended after {} s, and goes on", timeout.count());
-}
-
 Task::Task(Body body, std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
            Deadline deadline)
     : fork_count_(fork_count()),
@@ -43,6 +39,16 @@ Task::Task(Body body, std::vector<Tensor> inputs, std::vector<CallOutput> output
     if (output.tensor) {
       buffers_.push_back(output.tensor);
     }
+  }
+}
+
+void Task::cancel_on(const std::stop_token& token) {
+  if (token.stop_possible()) {
+    stop_callback_.emplace(token, [weak = weak_from_this()] {
+      if (const std::shared_ptr<Task> task = weak.lock()) {
+        task->cancel();
+      }
+    });
   }
 }
 
@@ -117,7 +123,7 @@ bool Task::wait_until(Deadline deadline) {
   spin_until([&] { return is_done() || Deadline::clock::now() >= deadline; });
   std::unique_lock lock(mutex_);
 
-  // A running task sees its own deadline. Nothing but its waiters looks at one that is queued.
+  // A running task checks its own deadline. No thread watches a queued one, so its waiter does.
   const Deadline expiry = interruption_.deadline();
   if (expiry != Deadline::max() && expiry <= deadline &&
       !ended_.wait_until(lock, expiry, is_done) && state_ == State::queued) {
@@ -147,7 +153,8 @@ const std::vector<CallOutput>& Task::outputs() const {
   return outputs_;
 }
 
-/// The mutex may be held by a thread that the child lacks, so this does without it.
+/// A forked child lacks the thread that would run the task, so there it ends as cancelled. That
+/// thread may have held the mutex at the fork, so this does not take it.
 void Task::end_if_forked() {
   if (fork_count_.exchange(fork_count()) != fork_count() && state_ != State::done) {
     error_ = std::make_exception_ptr(

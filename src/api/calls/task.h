@@ -4,25 +4,25 @@
 #include <exception>
 #include <functional>
 #include <mutex>
+#include <optional>
+#include <stop_token>
 #include <vector>
 
 #include "runtime/program/call.h"
 
 namespace headrace {
 
-/// Orders what users do to tasks, across all threads.
+/// A logical timestamp from one counter for the whole process. It tells whether a task was queued
+/// before or after the user learned of another's failure.
 using Moment = std::uint64_t;
 
 inline constexpr Moment never = std::numeric_limits<Moment>::max();
 
 Moment next_moment();
 
-/// Throws the `Timeout` of a wait.
-[[noreturn]] void give_up(std::chrono::duration<double> timeout);
-
 /// One piece of work for a user's stream, from when it is queued until its outcome is read. Every
 /// method is safe from many threads.
-class Task {
+class Task : public std::enable_shared_from_this<Task> {
  public:
   using Body = std::function<void(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
                                   Interruption& interruption)>;
@@ -32,12 +32,12 @@ class Task {
 
   Moment queued_at() const { return queued_at_; }
 
-  /// When a user learned from the task itself how it ended, or cancelled it.
+  /// When the user first waited for its future or cancelled it, or else `never`.
   Moment seen_at() const { return seen_at_; }
 
   void mark_seen() { seen_at_ = std::min(seen_at_.load(), next_moment()); }
 
-  /// The same, or when a wait on some stream threw on its account.
+  /// When the user first knew its outcome: `seen_at`, or when a `synchronize` reported its error.
   Moment known_at() const { return std::min(seen_at_.load(), reported_at_.load()); }
 
   void mark_reported() { reported_at_ = std::min(reported_at_.load(), next_moment()); }
@@ -50,7 +50,11 @@ class Task {
   /// Ends the task, unless it has ended already.
   void run() noexcept;
 
+  /// Returns false if it is too late. The caller knows how the task ends, so it counts as seen.
   bool cancel();
+
+  /// Has a request to stop call `cancel`. Only before the task is queued.
+  void cancel_on(const std::stop_token& token);
 
   /// Returns whether it has ended. One whose deadline passes while it is still queued ends here.
   bool wait_until(Deadline deadline);
@@ -87,6 +91,7 @@ class Task {
   std::atomic<State> state_ = State::queued;
   std::exception_ptr error_;
   std::vector<std::function<void()>> callbacks_;
+  std::optional<std::stop_callback<std::function<void()>>> stop_callback_;
 };
 
 }  // namespace headrace

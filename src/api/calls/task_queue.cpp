@@ -41,7 +41,7 @@ void Marker::report_failures() const {
     }
   }
   if (first) {
-    // A queue lists only so many failures.
+    // This also covers the failed tasks that did not fit in the list of `most_failures`.
     poisoned_memory::mark_reported(queue_number_, task_->queued_at());
     std::rethrow_exception(first);
   }
@@ -137,7 +137,8 @@ void TaskQueue::add_failure(std::list<Failure>& failure) noexcept {
     return;
   }
 
-  // The latest is the one that is least likely to have been seen through its future.
+  // A full list keeps its oldest entries, since `synchronize` throws the first, and the newest,
+  // which the user is least likely to have seen through its future.
   if (failures_.size() == most_failures) {
     failures_.pop_back();
   }

@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "api/inspection/timeline.h"
-#include "base/text.h"
+#include "headrace/text.h"
 
 namespace headrace {
 namespace {
@@ -54,11 +54,11 @@ class RowMaker {
 
   static constexpr std::size_t figure_columns = 5;
 
-  static Row heading(const Row& names) {
+  static TableRow heading(const TableRow& names) {
     return joined({"time", "share", "GFLOP/s", "GB/s", "launches"}, names);
   }
 
-  Row row(const Entry& entry, const Row& names) const {
+  TableRow row(const Entry& entry, const TableRow& names) const {
     const auto rate = [](double per_second) {
       return per_second > 0 ? fmt::format("{:.1f}", per_second / 1e9) : "-";
     };
@@ -70,7 +70,7 @@ class RowMaker {
   }
 
  private:
-  static Row joined(Row figures, const Row& names) {
+  static TableRow joined(TableRow figures, const TableRow& names) {
     figures.insert(figures.end(), names.begin(), names.end());
     return figures;
   }
@@ -150,13 +150,13 @@ std::string Profile::table(std::size_t most_nodes) const {
   const std::size_t call_count = calls();
   const RowMaker maker(call_count, entries);
 
-  std::vector<Row> operator_rows = {RowMaker::heading({"operator"})};
+  std::vector<TableRow> operator_rows = {RowMaker::heading({"operator"})};
   for (const Entry& entry : sum_by_operator(entries)) {
     operator_rows.push_back(maker.row(entry, {entry.name}));
   }
 
   const std::size_t shown = std::min(most_nodes, entries.size());
-  std::vector<Row> node_rows = {RowMaker::heading({"operator", "node"})};
+  std::vector<TableRow> node_rows = {RowMaker::heading({"operator", "node"})};
   for (const Entry& entry : std::span(entries).first(shown)) {
     const std::string others =
         entry.nodes.size() > 1 ? fmt::format(" +{} fused", entry.nodes.size() - 1) : "";

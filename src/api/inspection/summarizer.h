@@ -1,7 +1,7 @@
 #pragma once
 
-#include "api/inspection/summary.h"
 #include "base/flat_map.h"
+#include "headrace/summary.h"
 #include "lowering/listener.h"
 
 namespace headrace {

@@ -7,7 +7,7 @@
 #include <system_error>
 
 #include "base/errors.h"
-#include "platform/save_file.h"
+#include "headrace/files.h"
 
 namespace headrace {
 namespace {

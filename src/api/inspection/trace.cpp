@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "base/text.h"
 #include "headrace/observer.h"
+#include "headrace/text.h"
 
 namespace headrace {
 

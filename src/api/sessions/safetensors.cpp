@@ -11,7 +11,7 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory.h"
-#include "platform/save_file.h"
+#include "headrace/files.h"
 
 namespace headrace {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "headrace/embedding.h"
 #include "runtime/device/device_tensors.h"
 
 namespace headrace {
@@ -56,7 +57,7 @@ Turn SessionData::take_turn(Access access, Interruption& interruption) {
 }
 
 Turn SessionData::take_turn(Access access) {
-  Interruption interruption(Deadline::max(), poll_while_waiting);
+  Interruption interruption(Deadline::max(), PollScope::current());
   return take_turn(access, interruption);
 }
 
@@ -74,12 +75,12 @@ void Session::save(const std::filesystem::path& path) const {
   write_session_file(path, take_snapshots(*data_));
 }
 
-Session session_from_bytes(std::string_view bytes) {
+Session Session::from_bytes(std::string_view bytes) {
   return session_of(read_session_bytes(bytes));
 }
 
-std::string session_to_bytes(const Session& session) {
-  return write_session_bytes(take_snapshots(data_of(session)));
+std::string Session::to_bytes() const {
+  return write_session_bytes(take_snapshots(*data_));
 }
 
 std::vector<std::string> Session::names() const {

@@ -17,17 +17,10 @@ struct SessionData {
   /// that comes first.
   VariableStore::Turn take_turn(VariableStore::Access access, Interruption& interruption);
 
-  /// The same outside of a call, which only `poll_while_waiting` can stop.
+  /// The same outside of a call, which only the thread's `PollScope` can stop.
   VariableStore::Turn take_turn(VariableStore::Access access);
 };
 
-/// Python sets this, so that Ctrl-C ends a wait for a session.
-inline std::atomic<Interruption::Poll> poll_while_waiting = nullptr;
-
 SessionData& data_of(const Session& session);
-
-/// `Session::load` and `Session::save` for a file in memory, which is what a pickle holds.
-Session session_from_bytes(std::string_view bytes);
-std::string session_to_bytes(const Session& session);
 
 }  // namespace headrace

@@ -6,6 +6,7 @@
 #include "api/calls/arguments.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "headrace/text.h"
 #include "runtime/device/device_tensors.h"
 
 namespace headrace {
@@ -78,7 +79,7 @@ void Transaction::read(const VariableUse& use, Entry& entry) {
       entry.restart = Variable::starting_at(start, /*is_default=*/true);
     } else if (!entry.slot->value()) {
       fail<InputError>("variable '{0}' is not set; set session['{0}'] to its first value, {1}",
-                       use.name, describe(declared));
+                       use.name, format_type(declared));
     }
   }
 

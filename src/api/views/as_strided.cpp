@@ -36,6 +36,30 @@ ViewCopy::Source in_bytes(const Layout& source) {
   return result;
 }
 
+std::shared_ptr<void> allocate_workspace(std::size_t bytes) {
+  return bytes == 0 ? nullptr : allocate_heap(bytes);
+}
+
+ViewCopy::Addresses checked_addresses(const ViewCopy& copy, const void* source, void* out,
+                                      void* workspace) {
+  const ViewCopy::Addresses addresses{static_cast<const std::byte*>(source),
+                                      static_cast<std::byte*>(out),
+                                      {static_cast<std::byte*>(workspace), copy.workspace_bytes()}};
+  copy.check(addresses);
+  return addresses;
+}
+
+/// All the memory that the array lies in, by which a stream knows what a task reads.
+Tensor spanned_bytes(const UntypedAsStrided::Source& array, std::shared_ptr<void> owner) {
+  const Reach reach = StridedView{array.shape, array.byte_strides}.reach();
+
+  // The reach ends one byte into the last element.
+  const std::int64_t bytes =
+      reach.is_empty() ? 0 : reach.end - reach.first + array.element_bytes - 1;
+  auto* start = static_cast<std::byte*>(const_cast<void*>(array.data)) + reach.first;
+  return {DataType::uint8, {bytes}, {1}, start, std::move(owner)};
+}
+
 }  // namespace
 
 class AsStrided::Prepared {
@@ -109,11 +133,39 @@ Tensor as_strided(const Tensor& source, const Shape& shape, const Strides& strid
                   std::int64_t offset, const AsStridedOptions& options) {
   const AsStrided copy(source, shape, strides, offset, options);
   const std::size_t bytes = copy.workspace_bytes();
-  const std::shared_ptr<void> workspace = bytes == 0 ? nullptr : allocate_heap(bytes);
+  const std::shared_ptr<void> workspace = allocate_workspace(bytes);
 
   Tensor out = Tensor::empty(source.dtype(), shape);
   copy.launch(source, out, {static_cast<std::byte*>(workspace.get()), bytes});
   return out;
+}
+
+UntypedAsStrided::UntypedAsStrided(const Source& source, const Shape& shape, const Strides& strides,
+                                   std::int64_t offset, const AsStridedOptions& options)
+    : source_(source),
+      copy_(std::make_shared<const ViewCopy>(
+          ViewCopy::Source{source.element_bytes, source.shape, source.byte_strides},
+          StridedView{shape, strides, offset}, options.threads)) {}
+
+void UntypedAsStrided::launch(void* out) const {
+  const std::shared_ptr<void> workspace = allocate_workspace(copy_->workspace_bytes());
+  copy_->run(checked_addresses(*copy_, source_.data, out, workspace.get()));
+}
+
+void UntypedAsStrided::launch(void* out, const Stream& stream, std::shared_ptr<void> source_owner,
+                              std::shared_ptr<void> out_owner) const {
+  const std::shared_ptr<void> workspace = allocate_workspace(copy_->workspace_bytes());
+  const ViewCopy::Addresses addresses =
+      checked_addresses(*copy_, source_.data, out, workspace.get());
+  const auto body = [copy = copy_, addresses, workspace](auto&&... /*call*/) {
+    copy->run(addresses);
+  };
+
+  const Tensor written(DataType::uint8, {static_cast<std::int64_t>(copy_->out_bytes())}, {1}, out,
+                       std::move(out_owner));
+  queue_of(stream)->push(
+      std::make_shared<Task>(body, std::vector{spanned_bytes(source_, std::move(source_owner))},
+                             std::vector{CallOutput{.tensor = written}}));
 }
 
 }  // namespace headrace

@@ -31,6 +31,8 @@ class ViewCopy {
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
+  std::size_t out_bytes() const { return out_bytes_; }
+
   /// Throws `InputError` for a workspace that is too small, and for overlaps.
   void check(const Addresses& addresses) const;
 

@@ -1,5 +1,6 @@
 // Lets the Python tests run their models on the late device.
 
+#include "api/engine.h"
 #include "arrays.h"
 #include "late_device.h"
 #include "onnx/reader.h"
@@ -14,9 +15,9 @@ class LateModel {
  public:
   LateModel(const nb::bytes& data, int streams, bool optimize, unsigned seed)
       : device_(seed),
-        model_(std::make_shared<const Engine>(
+        model_(model_of(std::make_shared<const Engine>(
             onnx::read_model(std::as_bytes(std::span(data.c_str(), data.size()))),
-            LoadOptions{.optimize = optimize, .streams = streams}, late_registries(), device_)) {}
+            LoadOptions{.optimize = optimize, .streams = streams}, late_registries(), device_))) {}
 
   nb::dict run(nb::handle inputs) const {
     return model_.run(inputs, nb::none(), nb::none(), nb::none(), {}, nb::none());

@@ -32,6 +32,24 @@ TEST_F(OnnxExternalData, ReadsARangeOfAFile) {
   EXPECT_EQ(read(entry("offset", "3") + entry("length", "4")), "3456");
 }
 
+TEST_F(OnnxExternalData, TakesContentsFromMemoryInPlaceOfAFile) {
+  const std::string_view contents = "abcdefghij";
+  const std::map<std::string, std::span<const std::byte>> given = {
+      {"data", std::as_bytes(std::span(contents))}};
+  const auto read = [&](const auto& origin) {
+    const ModelSource source = read_model(origin, nullptr, {.external_data = &given});
+    return bytes_of(source.graph.constants.at(0).second);
+  };
+
+  write("data", "0123456789");
+  const std::string model = model_with_data_in("data", entry("offset", "6"));
+  EXPECT_EQ(read(write("model.onnx", model)), "ghij");
+  EXPECT_EQ(read(std::as_bytes(std::span(model))), "ghij");
+
+  const std::string beyond = model_with_data_in("data", entry("offset", "7"));
+  EXPECT_THAT([&] { read(std::as_bytes(std::span(beyond))); }, fails_with("which has only 10"));
+}
+
 TEST_F(OnnxExternalData, RefusesARangeOutsideTheFile) {
   write("data", "0123456789");
   const auto read = [&](const std::string& entries) {

@@ -1,5 +1,6 @@
 # These also run under ThreadSanitizer, so they are a program of their own.
 add_executable(stream_tests
+  front_end_test.cpp
   logical_streams_test.cpp
   observer_test.cpp
   placement_test.cpp

@@ -16,7 +16,11 @@ HEADERS = "".join(
 # clang-format starts what a namespace declares at the left margin.
 CLASSES = set(re.findall(r"^(?:class|struct) (\w+)[^;{]*\{", HEADERS, re.MULTILINE))
 FUNCTIONS = set(
-    re.findall(r"^(?!inline|using)[\w[][^(=\n]* (\w+)\((?:[^{;]|\{\})*\);$", HEADERS, re.MULTILINE)
+    re.findall(
+        r"^(?!inline|using)[\w[][^(=\n]* (\w+)\((?:[^{;]|\{\})*\)(?: noexcept)?;$",
+        HEADERS,
+        re.MULTILINE,
+    )
 )
 
 
@@ -46,3 +50,9 @@ def test_the_library_exports_what_the_headers_declare():
 
 def test_the_python_module_exports_only_its_entry_point():
     assert list(symbols(hr._core.__file__, "--dynamic")) == ["PyInit__core"]
+
+
+def test_the_front_ends_take_the_engine_from_the_shared_library():
+    for binary in (hr._core.__file__, PROGRAMS / "headrace"):
+        listing = subprocess.check_output(["nm", "--dynamic", "--demangle", binary], text=True)
+        assert " U headrace::Model::load(" in listing

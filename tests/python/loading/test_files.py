@@ -70,11 +70,11 @@ def test_names_a_missing_file(tmp_path):
     path = save(tmp_path, **LAYOUTS["one data file"])
 
     (tmp_path / "weights.bin").unlink()
-    with pytest.raises(hr.ModelError, match=r"weights\.bin.*no such file"):
+    with pytest.raises(hr.NoSuchFile, match=r"weights\.bin.*no such file"):
         hr.load(path)
 
     path.unlink()
-    with pytest.raises(hr.ModelError, match=r"model\.onnx.*no such file"):
+    with pytest.raises(hr.NoSuchFile, match=r"model\.onnx.*no such file"):
         hr.load(path)
 
 

@@ -70,7 +70,7 @@ def test_magika_names_file_types():
     settings = json.loads(model_path("magika").with_name("config.min.json").read_bytes())
     files = {
         "python": "bench/real_models.py",
-        "cpp": "cli/numpy/npy.cpp",
+        "cpp": "src/tools/arrays/files.cpp",
         "markdown": "docs/cpu.md",
     }
 

@@ -1,4 +1,4 @@
-#include "checking/isolation.h"
+#include "tools/verification/isolation.h"
 
 #include <algorithm>
 #include <set>
@@ -6,7 +6,7 @@
 #include "graph/import.h"
 #include "graph/source_order.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 namespace {
 
 /// Searches back from the nodes that make the wanted values, and stops at each available one.
@@ -63,4 +63,4 @@ Isolation isolate(ModelSource source, std::span<const std::string> wanted,
   return isolation;
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

@@ -1,17 +1,18 @@
-#include "verification.h"
+#include "headrace/verification.h"
 
 #include <set>
 
-#include "api/inspection/survey.h"
+#include "api/engine.h"
 #include "base/data_types.h"
 #include "base/layout.h"
-#include "checking/isolation.h"
 #include "graph/import.h"
 #include "graph/source_order.h"
-#include "inputs.h"
 #include "lowering/listener.h"
 #include "lowering/origins.h"
-#include "text/mock_marks.h"
+#include "tools/arrays/elements.h"
+#include "tools/survey.h"
+#include "tools/verification/comparison.h"
+#include "tools/verification/isolation.h"
 
 // Asking for an inner value keeps it out of any fusion, and so would hide the very faults that are
 // looked for. So the rewritten model is asked only for the values that it computes anyway.
@@ -19,7 +20,7 @@
 // Rounding grows from node to node, and a quantizer makes whole steps of it. So a value that
 // differs is computed once more as written, from the rewritten model's own values just before it.
 
-namespace headrace::cli {
+namespace headrace::tools {
 namespace {
 
 /// How much of the inner values one call is asked for. A model with more is called several times.
@@ -42,44 +43,36 @@ class Survivors final : public LoweringListener {
 };
 
 /// The named outputs of a call. Each call has a session of its own, and so starts alike.
-TensorMap compute(const Engine& engine, const std::vector<Tensor>& inputs,
-                  std::span<const std::string> names) {
-  std::vector<CallOutput> outputs(engine.outputs().size(), {.requested = false});
-  for (const std::string& name : names) {
-    outputs[engine.output_index(name)].requested = true;
+TensorMap compute(const Model& model, const TensorMap& inputs,
+                  const std::vector<std::string>& names) {
+  // A call that names no outputs would compute all of them.
+  if (names.empty()) {
+    return {};
   }
 
-  const Session session;
-  engine.run(inputs, outputs, {}, &session);
-
+  const TensorMap computed = model.run(inputs, {.outputs = names, .session = Session()});
   TensorMap results;
   for (const std::string& name : names) {
-    results.set(name, outputs[engine.output_index(name)].tensor);
+    results.set(name, computed.at(name));
   }
   return results;
 }
 
-/// Cuts the engine's outputs into stretches of about `bytes_per_call`.
-std::vector<std::vector<std::string>> split_outputs(const Engine& engine,
-                                                    const std::vector<Tensor>& inputs) {
-  std::map<std::string, PlanInput> given;
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    if (inputs[index]) {
-      given.emplace(engine.accepted_inputs()[index].name, inputs[index]);
-    }
-  }
+/// Cuts the model's outputs into stretches of about `bytes_per_call`.
+std::vector<std::vector<std::string>> split_outputs(const Model& model, const TensorMap& inputs) {
+  const std::map<std::string, PlanInput> given(inputs.begin(), inputs.end());
 
   std::vector<std::vector<std::string>> stretches;
   std::size_t bytes = bytes_per_call;
 
-  for (const auto& [name, shape] : engine.plan(given).outputs) {
+  for (const auto& [name, shape] : model.plan(given).outputs) {
     if (bytes >= bytes_per_call) {
       stretches.emplace_back();
       bytes = 0;
     }
     stretches.back().push_back(name);
 
-    const DataType dtype = engine.outputs()[engine.output_index(name)].dtype;
+    const DataType dtype = model.outputs()[model.output_index(name)].dtype;
     bytes += shape ? Layout::dense(dtype, *shape).byte_count() : 0;
   }
   return stretches;
@@ -101,13 +94,15 @@ std::vector<ValueInfo> floating_arrays(std::vector<ValueInfo> values) {
 
 class Verifier {
  public:
-  explicit Verifier(const Arguments& arguments)
-      : arguments_(arguments), source_(without_functions(read_model(arguments), arguments.load)) {}
+  Verifier(ModelSource source, const LoadOptions& options, std::optional<double> tolerance)
+      : options_(options),
+        tolerance_(tolerance),
+        source_(without_functions(std::move(source), options)) {}
 
-  Verification verify() {
-    compare_outputs();
+  Verification verify(const InputMaker& make_inputs) {
+    compare_outputs(make_inputs);
 
-    nodes_ = list_needed_nodes(source_, arguments_.load);
+    nodes_ = list_needed_nodes(source_, options_);
     std::vector<std::string> names;
     for (const NodeSource& node : nodes_) {
       for (const std::string& name : node.outputs) {
@@ -124,23 +119,23 @@ class Verifier {
   }
 
  private:
-  Engine load(const ModelSource& source, bool optimize, std::vector<std::string> outputs,
-              LoweringListener* listener = nullptr) const {
-    LoadOptions options = arguments_.load;
+  Model load(const ModelSource& source, bool optimize, std::vector<std::string> outputs,
+             LoweringListener* listener = nullptr) const {
+    LoadOptions options = options_;
     options.optimize = optimize;
     options.outputs = std::move(outputs);
-    return {source, options, listener};
+    return model_of(std::make_shared<const Engine>(source, options, listener));
   }
 
-  void compare_outputs() {
-    const Engine rewritten = load(source_, /*optimize=*/true, arguments_.load.outputs, &survivors_);
-    const Engine written = load(source_, /*optimize=*/false, arguments_.load.outputs);
-    print_warnings(rewritten);
+  void compare_outputs(const InputMaker& make_inputs) {
+    const Model rewritten = load(source_, /*optimize=*/true, options_.outputs, &survivors_);
+    const Model written = load(source_, /*optimize=*/false, options_.outputs);
     result_.summary = rewritten.summary();
 
-    inputs_ = make_inputs(arguments_, rewritten);
-    for (std::size_t index = 0; index < inputs_.size(); ++index) {
-      note_nans(rewritten.accepted_inputs()[index].name, inputs_[index]);
+    // Comparisons need contiguous arrays on the host, and inputs there bring results there.
+    for (const auto& [name, given] : make_inputs(rewritten)) {
+      inputs_.set(name, given.is_array() ? contiguous(given.to("cpu")) : given);
+      note_nans(name, inputs_.at(name));
     }
     for (const auto& [name, weights] : source_.graph.constants) {
       note_nans(name, weights);
@@ -151,8 +146,8 @@ class Verifier {
     const TensorMap actual = compute(rewritten, inputs_, names);
 
     for (const auto& [name, expected] : compute(written, inputs_, names)) {
-      result_.outputs.push_back({name, compare(actual.at(name), expected, arguments_.tolerance),
-                                 find_nans(expected).has_value()});
+      result_.outputs.push_back(
+          {name, compare(actual.at(name), expected, tolerance_), find_nans(expected).has_value()});
     }
   }
 
@@ -170,8 +165,8 @@ class Verifier {
       return;
     }
 
-    const Engine rewritten = load(source_, /*optimize=*/true, surviving(names));
-    const Engine written = load(source_, /*optimize=*/false, names);
+    const Model rewritten = load(source_, /*optimize=*/true, surviving(names));
+    const Model written = load(source_, /*optimize=*/false, names);
 
     for (const std::vector<std::string>& stretch : split_outputs(written, inputs_)) {
       const TensorMap actual = compute(rewritten, inputs_, surviving(stretch));
@@ -195,7 +190,7 @@ class Verifier {
   }
 
   bool agrees(const std::string& name, const Tensor& actual, const Tensor& expected) {
-    const Difference difference = compare(actual, expected, arguments_.tolerance);
+    const Difference difference = compare(actual, expected, tolerance_);
     ++result_.compared_count;
     result_.largest_error = std::max(result_.largest_error, difference.error);
 
@@ -205,25 +200,27 @@ class Verifier {
     return difference.is_tolerated;
   }
 
-  void compare_in_isolation(const std::vector<std::string>& suspects, const Engine& rewritten,
+  void compare_in_isolation(const std::vector<std::string>& suspects, const Model& rewritten,
                             const TensorMap& actual) {
     const Isolation isolation = isolate(source_, suspects, floating_arrays(rewritten.outputs()));
-    const Engine written = load(isolation.source, /*optimize=*/false, isolation.results);
+    const Model written = load(isolation.source, /*optimize=*/false, isolation.results);
 
     TensorMap given = compute(rewritten, inputs_, isolation.given);
-    for (std::size_t index = 0; index < inputs_.size(); ++index) {
-      given.set(rewritten.accepted_inputs()[index].name, inputs_[index]);
+    for (const auto& [name, input] : inputs_) {
+      given.set(name, input);
     }
 
-    std::vector<Tensor> inputs;
+    TensorMap inputs;
     for (const ValueInfo& input : written.accepted_inputs()) {
-      inputs.push_back(given.contains(input.name) ? given.at(input.name) : Tensor());
+      if (given.contains(input.name)) {
+        inputs.set(input.name, given.at(input.name));
+      }
     }
     const TensorMap expected = compute(written, inputs, isolation.results);
 
     for (std::size_t index = 0; index < suspects.size(); ++index) {
-      const Difference difference = compare(
-          actual.at(suspects[index]), expected.at(isolation.results[index]), arguments_.tolerance);
+      const Difference difference =
+          compare(actual.at(suspects[index]), expected.at(isolation.results[index]), tolerance_);
       if (!difference.is_tolerated) {
         result_.first_difference = blame_with_fused(suspects[index], difference);
         return;
@@ -278,9 +275,10 @@ class Verifier {
     }
   }
 
-  const Arguments& arguments_;
+  const LoadOptions& options_;
+  const std::optional<double> tolerance_;
   const ModelSource source_;
-  std::vector<Tensor> inputs_;
+  TensorMap inputs_;
   Survivors survivors_;
 
   std::vector<NodeSource> nodes_;
@@ -293,8 +291,17 @@ class Verifier {
 
 }  // namespace
 
-Verification run_verification(const Arguments& arguments) {
-  return Verifier(arguments).verify();
+}  // namespace headrace::tools
+
+namespace headrace {
+
+Verification verify(const std::filesystem::path& path, const LoadOptions& options,
+                    const InputMaker& make_inputs, std::optional<double> tolerance) {
+  return reporting_lack_of_memory([&] {
+    return tools::Verifier(onnx::read_model(path, nullptr, read_options(options)), options,
+                           tolerance)
+        .verify(make_inputs);
+  });
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace

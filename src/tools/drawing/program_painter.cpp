@@ -3,11 +3,11 @@
 #include <map>
 #include <set>
 
-#include "drawing/painter.h"
 #include "extension/stand_in.h"
 #include "runtime/plans/slice_runner.h"
+#include "tools/drawing/painter.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 namespace {
 
 /// These come with every launch or buffer, or say no more than the arrows and the colours do.
@@ -230,4 +230,4 @@ std::unique_ptr<Painter> make_program_painter() {
   return std::make_unique<ProgramPainter>();
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

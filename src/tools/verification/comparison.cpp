@@ -1,4 +1,4 @@
-#include "checking/comparison.h"
+#include "tools/verification/comparison.h"
 
 #include <fmt/format.h>
 
@@ -9,9 +9,10 @@
 
 #include "base/data_types.h"
 #include "base/layout.h"
-#include "text/elements.h"
+#include "headrace/text.h"
+#include "tools/arrays/elements.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -153,4 +154,4 @@ std::optional<std::string> find_nans(const Tensor& value) {
                      position_of(first - numbers.begin(), value.shape()));
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace headrace::onnx {
+namespace headrace {
 
 /// Where a model came from. None of it bears on what the model computes.
 struct Provenance {
@@ -15,8 +15,9 @@ struct Provenance {
   std::string graph_description;
   std::optional<std::int64_t> version;
 
-  /// As `Storage::end_checksum` gives it.
+  /// With `LoadOptions::checksum`, a hash of the model's file and of the data files that were read,
+  /// which every release computes alike. Bytes in memory are not hashed.
   std::string checksum;
 };
 
-}  // namespace headrace::onnx
+}  // namespace headrace

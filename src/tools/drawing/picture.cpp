@@ -1,13 +1,13 @@
-#include "drawing/picture.h"
+#include "tools/drawing/picture.h"
 
 #include <fmt/format.h>
 
 #include <array>
 #include <map>
 
-#include "text/text.h"
+#include "headrace/text.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 namespace {
 
 using Box = Picture::Box;
@@ -192,4 +192,4 @@ std::string to_dot(const Picture& picture) {
   return DotWriter(picture).write();
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

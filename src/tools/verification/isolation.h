@@ -4,7 +4,7 @@
 
 #include "graph/source.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 
 /// A model in which some values are computed from the nearest others that a caller can give.
 struct Isolation {
@@ -21,4 +21,4 @@ struct Isolation {
 Isolation isolate(ModelSource source, std::span<const std::string> wanted,
                   std::span<const ValueInfo> available);
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

@@ -4,11 +4,11 @@
 #include <unordered_map>
 
 #include "base/errors.h"
-#include "drawing/painter.h"
 #include "extension/stand_in.h"
 #include "lowering/origins.h"
+#include "tools/drawing/painter.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 namespace {
 
 /// Such as "float32[?, 384]". The formulas of open sizes would crowd the picture.
@@ -126,4 +126,4 @@ std::unique_ptr<Painter> make_graph_painter() {
   return std::make_unique<GraphPainter>();
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

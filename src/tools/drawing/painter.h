@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "drawing/picture.h"
 #include "lowering/listener.h"
+#include "tools/drawing/picture.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 
 /// Follows the lowering of a model, and makes a picture with a group for each nested program and
 /// each sliced region.
@@ -67,4 +67,4 @@ std::unique_ptr<Painter> make_graph_painter();
 /// Draws a box for each kernel.
 std::unique_ptr<Painter> make_program_painter();
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

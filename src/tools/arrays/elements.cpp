@@ -1,4 +1,4 @@
-#include "text/elements.h"
+#include "tools/arrays/elements.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,9 +9,12 @@
 #include <span>
 
 #include "base/data_types.h"
+#include "base/elements.h"
+#include "base/errors.h"
+#include "headrace/text.h"
 #include "primitives/scalar/narrow_float.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 namespace {
 
 constexpr std::size_t shown_element_count = 6;
@@ -45,7 +48,7 @@ std::string format_element(T element) {
 }
 
 template <class T>
-Row summarize_elements(std::span<T> elements) {
+TableRow summarize(std::span<T> elements) {
   if (elements.empty()) {
     return {};
   }
@@ -67,7 +70,7 @@ Row summarize_elements(std::span<T> elements) {
     sum += value;
   }
 
-  Row first;
+  TableRow first;
   for (const T element : elements.first(std::min(elements.size(), shown_element_count))) {
     first.push_back(format_element(element));
   }
@@ -80,19 +83,6 @@ Row summarize_elements(std::span<T> elements) {
 }
 
 }  // namespace
-
-Tensor sample_tensor(DataType dtype, const Shape& shape) {
-  Tensor tensor = Tensor::empty(dtype, shape);
-  std::mt19937 random(0);
-  std::uniform_real_distribution<double> noise;
-
-  visit_elements(tensor, [&]<class T>(std::span<T> elements) {
-    for (T& element : elements) {
-      element = static_cast<T>(std::is_integral_v<T> ? 1 : noise(random));
-    }
-  });
-  return tensor;
-}
 
 std::vector<double> to_numbers(const Tensor& tensor) {
   return visit_elements(tensor, [](auto elements) {
@@ -110,8 +100,38 @@ std::string format_exactly(const Tensor& tensor, std::size_t offset) {
   });
 }
 
-Row summarize(const Tensor& tensor) {
-  return visit_elements(tensor, [](auto elements) { return summarize_elements(elements); });
+Tensor contiguous(const Tensor& array) {
+  if (!array.is_array()) {
+    fail<InputError>("expected an array, but got {}", format_type(array));
+  }
+  require_on_host(array);
+  return array.is_contiguous() ? array : deep_copy(array);
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools
+
+namespace headrace {
+
+Tensor clone(const Tensor& tensor) {
+  return deep_copy(tensor);
+}
+
+Tensor sample_tensor(DataType dtype, const Shape& shape) {
+  Tensor tensor = Tensor::empty(dtype, shape);
+  std::mt19937 random(0);
+  std::uniform_real_distribution<double> noise;
+
+  tools::visit_elements(tensor, [&]<class T>(std::span<T> elements) {
+    for (T& element : elements) {
+      element = static_cast<T>(std::is_integral_v<T> ? 1 : noise(random));
+    }
+  });
+  return tensor;
+}
+
+std::vector<std::string> summarize_elements(const Tensor& tensor) {
+  return tools::visit_elements(tools::contiguous(tensor),
+                               [](auto elements) { return tools::summarize(elements); });
+}
+
+}  // namespace headrace

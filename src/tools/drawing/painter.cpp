@@ -1,8 +1,8 @@
-#include "drawing/painter.h"
+#include "tools/drawing/painter.h"
 
 #include <fmt/format.h>
 
-namespace headrace::cli {
+namespace headrace::tools {
 
 void Painter::begin_program(const Region& region) {
   if (levels_.empty()) {
@@ -46,4 +46,4 @@ std::size_t Painter::add_group(const ProgramRegion& region, std::optional<std::s
   return picture_.groups.size() - 1;
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

@@ -1,4 +1,4 @@
-#include "api/inspection/survey.h"
+#include "tools/survey.h"
 
 #include <set>
 

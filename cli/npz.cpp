@@ -1,4 +1,6 @@
-#include "numpy/npz.h"
+#include "npz.h"
+
+#include <fmt/format.h>
 
 #include <zip.h>
 
@@ -8,9 +10,7 @@
 #include <memory>
 #include <tuple>
 
-#include "base/errors.h"
-#include "numpy/npy.h"
-#include "platform/save_file.h"
+#include "headrace/files.h"
 
 namespace headrace::cli {
 namespace {
@@ -98,9 +98,8 @@ TensorMap read_npz(const std::filesystem::path& path) {
 
     try {
       tensors.set(name, decode_npy(read_member(archive.get(), index)));
-    } catch (InputError& error) {
-      add_context(error, fmt::format("array '{}'", name));
-      throw;
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("array '{}': {}", name, error.what()));
     }
   }
   return tensors;
@@ -110,7 +109,7 @@ void write_npz(const std::filesystem::path& path, const TensorMap& tensors) {
   try {
     save_file(path, [&](const std::filesystem::path& draft) { write_archive(draft, tensors); });
   } catch (const std::runtime_error& error) {
-    fail<Error>("cannot write '{}': {}", path.string(), error.what());
+    throw Error(fmt::format("cannot write '{}': {}", path.string(), error.what()));
   }
 }
 

@@ -7,7 +7,7 @@
 
 #include "runtime/program/kernel.h"
 
-namespace headrace::cli {
+namespace headrace::tools {
 
 /// Boxes in nested groups, and arrows between them. Each is known by its position in its list.
 struct Picture {
@@ -55,4 +55,4 @@ struct Picture {
 /// The picture in Graphviz's language, with a legend of the colours that it uses.
 std::string to_dot(const Picture& picture);
 
-}  // namespace headrace::cli
+}  // namespace headrace::tools

@@ -1,5 +1,3 @@
-#include "numpy/npy.h"
-
 #include <algorithm>
 #include <cstring>
 #include <functional>
@@ -11,10 +9,13 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory.h"
+#include "headrace/files.h"
+#include "headrace/text.h"
+#include "onnx/reader.h"
 #include "platform/input_file.h"
-#include "text/text.h"
+#include "tools/arrays/elements.h"
 
-namespace headrace::cli {
+namespace headrace {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
@@ -172,7 +173,14 @@ Tensor read_npy(const std::filesystem::path& path) {
   return tensor;
 }
 
+TensorMap::Entry read_onnx_tensor(const std::filesystem::path& path) {
+  onnx::NamedTensor read = onnx::read_tensor(path);
+  return {std::move(read.name), std::move(read.tensor)};
+}
+
 std::string encode_npy(const Tensor& tensor) {
+  const Tensor array = tools::contiguous(tensor);
+
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) {
     sizes += fmt::format("{},", size);
@@ -187,9 +195,9 @@ std::string encode_npy(const Tensor& tensor) {
   std::string bytes(magic);
   bytes += {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
   bytes += header;
-  bytes.append(static_cast<const char*>(tensor.data()),
+  bytes.append(static_cast<const char*>(array.data()),
                Layout::dense(tensor.dtype(), tensor.shape()).byte_count());
   return bytes;
 }
 
-}  // namespace headrace::cli
+}  // namespace headrace

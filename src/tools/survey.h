@@ -1,8 +1,8 @@
 #pragma once
 
-#include "api/inspection/summary.h"
 #include "graph/source.h"
 #include "headrace/model.h"
+#include "headrace/summary.h"
 
 // What can be told of a model without loading it, and so of one that does not load.
 
