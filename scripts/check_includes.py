@@ -10,6 +10,8 @@ ROOT = Path(__file__).parents[1]
 
 # A folder of src/ may include its own headers, the public ones, and those of the folders after it.
 FOLDERS = """
+    tools/verification  tools  tools/drawing  tools/arrays
+
     api  api/views  api/inspection  api/sessions  api/calls  api/devices
 
     cpu  cpu/resize  cpu/resize/microkernels  cpu/recurrent  cpu/recurrent/microkernels
@@ -46,20 +48,27 @@ LIBRARY_HEADER = re.compile(
     r"(CLI|fmt|hwy|nanobind|nlohmann|numpy|protozero|sanitizer)/|cuda_|cublas|cudnn|kissfft|xxhash|zip"
 )
 
+# Each may include its own headers, the public ones and the libraries'. The public headers may
+# include only each other and the standard's.
+FRONT_ENDS = ("cli", "python/src")
+
 INCLUDE = re.compile(r'^#include (["<])([^">]+)', re.MULTILINE)
 SOURCE_SUFFIXES = (".h", ".cpp", ".cu")
+
+SYSTEM_FAULT = "is the system's, for src/platform alone"
 
 MOST_FILES = 30
 COUNTED_FOLDERS = ("bench", "cli", "include", "python", "src", "tests")
 
 
+def is_systems(header: str) -> bool:
+    return "." in header and not LIBRARY_HEADER.match(header)
+
+
 def fault_of(folder: str, header: str, is_own: bool) -> str | None:
     """What is wrong with an include in that folder of src/, if anything."""
     if not is_own:
-        is_systems = "." in header and not LIBRARY_HEADER.match(header)
-        return (
-            "is the system's, for platform/ alone" if is_systems and folder != "platform" else None
-        )
+        return SYSTEM_FAULT if is_systems(header) and folder != "platform" else None
 
     target = str(Path(header).parent)
     if target == "headrace":
@@ -89,6 +98,29 @@ def include_faults(root: Path) -> Iterator[str]:
                 yield f"{name}: {header} {fault}"
 
 
+def outside_fault_of(root: Path, top: str, header: str, is_own: bool) -> str | None:
+    """What is wrong with an include in a front end or a public header, if anything."""
+    if not is_own:
+        if is_systems(header):
+            return SYSTEM_FAULT
+        return "is a library's" if top == "include" and "." in header else None
+
+    path = Path(header)
+    is_found = any((root / folder / path).is_file() for folder in (top, "include"))
+    return None if is_found and ".." not in path.parts else "is not public"
+
+
+def outside_faults(root: Path) -> Iterator[str]:
+    for top in (*FRONT_ENDS, "include"):
+        for path in sorted((root / top).rglob("*")):
+            if path.suffix not in SOURCE_SUFFIXES:
+                continue
+
+            for quote, header in INCLUDE.findall(path.read_text()):
+                if fault := outside_fault_of(root, top, header, quote == '"'):
+                    yield f"{path.relative_to(root)}: {header} {fault}"
+
+
 def crowded_folders(root: Path) -> Iterator[str]:
     counts = Counter(
         path.parent.relative_to(root)
@@ -102,7 +134,7 @@ def crowded_folders(root: Path) -> Iterator[str]:
 
 
 def main() -> int:
-    faults = [*include_faults(ROOT), *crowded_folders(ROOT)]
+    faults = [*include_faults(ROOT), *outside_faults(ROOT), *crowded_folders(ROOT)]
     for fault in faults:
         print(fault)
     return 1 if faults else 0
