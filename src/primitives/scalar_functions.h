@@ -3,7 +3,7 @@
 #include "primitives/pointwise.h"
 #include "primitives/scalar/math.h"
 
-// Which function of scalar_math.h each `Function` is, for each type. A visitor is called with that
+// Which function of scalar/math.h each `Function` is, for each type. A visitor is called with that
 // as a `Named`. Where the type has no such function, the result is a default `Visitor::Result`.
 
 namespace headrace::scalar {

@@ -1,7 +1,5 @@
 #include "runtime/device/interruption.h"
 
-#include <cfenv>
-
 #include "base/errors.h"
 #include "platform/clock.h"
 
@@ -66,13 +64,7 @@ void Interruption::check_closely() {
 /// in.
 bool Interruption::poll() const {
   const Scope unwatched(nullptr);
-
-  std::fenv_t kernels_mode{};
-  std::fegetenv(&kernels_mode);
-  std::fesetenv(FE_DFL_ENV);
-  const bool cancels = poll_();
-  std::fesetenv(&kernels_mode);
-  return cancels;
+  return poll_();
 }
 
 void Interruption::wait(DeviceEvent& event) {
