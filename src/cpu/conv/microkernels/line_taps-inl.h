@@ -72,10 +72,12 @@ class EachTap {
 
   template <std::int64_t vectors, class Count>
   HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
-    add_some<vectors>(sums, width, line, Range::between(first_tap_, end_tap_));
+    add_some<vectors>(sums, width, line, near_taps());
   }
 
- protected:
+  /// Those that may lie in the input for any of the tile's pixels.
+  HWY_INLINE Range near_taps() const { return Range::between(first_tap_, end_tap_); }
+
   template <std::int64_t vectors, class Count>
   HWY_INLINE void add_some(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line,
                            Range taps) const {
@@ -109,6 +111,7 @@ class EachTap {
     }
   }
 
+ private:
   HWY_INLINE static Vector combined(Vector sum, Vector seen, Vector weight) {
     if constexpr (combination == Combination::weighted_sum) {
       return hn::MulAdd(weight, seen, sum);
@@ -124,23 +127,24 @@ class EachTap {
 /// For a sum of so many taps that its rounding would add up. They are summed in blocks, and Kahan's
 /// method adds those: after its sums, a tile holds what each has lost so far.
 template <Combination combination>
-class CompensatedTaps : EachTap<combination> {
+class CompensatedTaps {
  public:
   static constexpr float identity = 0;
   static constexpr std::int64_t most_vectors = 1;
   static constexpr std::int64_t vectors_per_sum = 2;
 
   HWY_INLINE CompensatedTaps(const PixelWindow::Axis& width, std::int64_t column)
-      : EachTap<combination>(width, column) {}
+      : plain_(width, column) {}
 
   template <std::int64_t vectors, class Count>
   HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
     constexpr std::int64_t block_taps = 64;
     Vector* lost = sums + tile_pixels;
+    const Range taps = plain_.near_taps();
 
-    for (std::int64_t tap = this->first_tap_; tap < this->end_tap_; tap += block_taps) {
-      this->template add_some<vectors>(lost, width, line,
-                                       {tap, std::min(block_taps, this->end_tap_ - tap)});
+    for (std::int64_t tap = taps.first; tap < taps.end(); tap += block_taps) {
+      plain_.template add_some<vectors>(lost, width, line,
+                                        {tap, std::min(block_taps, taps.end() - tap)});
 
 #pragma GCC unroll 8
       for (std::int64_t pixel = 0; pixel < tile_pixels; ++pixel) {
@@ -151,6 +155,9 @@ class CompensatedTaps : EachTap<combination> {
       }
     }
   }
+
+ private:
+  EachTap<combination> plain_;
 };
 
 /// For a weighted sum of neighbouring taps. Each input is loaded once, for all pixels that see it.
