@@ -25,29 +25,31 @@ constexpr double least_waking_cycles = 300'000;
 
 }  // namespace
 
-/// One call of `parallel_for`. It lives on the caller's stack.
-struct Job {
+/// One call of `parallel_for`. It lives on the caller's stack. All that a worker reads is in its
+/// first cache line, since fetching one from another core can take a tenth of a brief job.
+struct alignas(cache_line_bytes) Job {
   detail::TaskFunction function;
   const void* context;
   std::int64_t count;
-  double cycles;
   Team* team;
   StopSource* stop_source;
+
+  std::atomic<std::int64_t> next_index = 0;
+  std::atomic<int> workers_inside = 0;
 
   // Guarded by the pool's mutex.
   int free_slots;
   Job* next_open = nullptr;
 
-  std::atomic<std::int64_t> next_index = 0;
-  std::atomic<int> workers_inside = 0;
-
+  double cycles;
   std::atomic<bool> failed = false;
   std::exception_ptr error;
 
   void run_tasks(int slot) noexcept {
     try {
       for (std::int64_t index = next_index++; index < count; index = next_index++) {
-        if (index > 0) {
+        // When the caller stops, the workers find no more tasks.
+        if (slot == 0 && index > 0) {
           checkpoint();
         }
         function(context, index, slot);
@@ -381,10 +383,10 @@ void detail::run_on_pool(std::int64_t count, int threads, double cycles, TaskFun
   Job job{.function = function,
           .context = context,
           .count = count,
-          .cycles = cycles,
           .team = Team::current(),
           .stop_source = StopSource::current(),
-          .free_slots = helpers};
+          .free_slots = helpers,
+          .cycles = cycles};
   pool().run(job);
 
   if (job.error) {

@@ -28,8 +28,8 @@ void run_on_pool(std::int64_t count, int threads, double cycles, TaskFunction fu
 ///
 /// Many threads may call it at once, and so may a task. The caller runs every task that no worker
 /// has taken, so it only ever waits for tasks that are running. If a task throws, those not yet
-/// begun are dropped, and the first exception is thrown here. The caller's checkpoint comes between
-/// tasks, on every thread.
+/// begun are dropped, and the first exception is thrown here. The caller has a checkpoint between
+/// its tasks, and those within a task are the caller's on every thread.
 ///
 /// `cycles` is about what all tasks take on one thread. Brief work does not wake a worker.
 template <class Task>
