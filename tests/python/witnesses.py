@@ -97,11 +97,20 @@ def gelu(model, attributes, x):
     return [x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2]
 
 
+def hamming_window(model, attributes, size):
+    """From opset 29 on, the evaluator's is float32 whatever its type, and ONNX Runtime has none."""
+    assert model.opset_import[0].version >= 29
+    angles = 2 * np.pi * np.arange(size) / (size - 1 + attributes.get("periodic", 1))
+    alpha, beta = np.float32([attributes.get("alpha", 0.54), attributes.get("beta", 0.46)])
+    return [alpha - beta * np.cos(angles)]
+
+
 TEXTS = {
     **dict.fromkeys(["AveragePool", "LpPool", "MaxPool"], pool),
     "ConvTranspose": transposed_convolution,
     "Gelu": gelu,
     "GroupNormalization": group_normalization,
+    "HammingWindow": hamming_window,
 }
 
 
