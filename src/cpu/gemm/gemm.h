@@ -77,6 +77,11 @@ class Gemm {
   /// For a float32 matrix that is read where it lies.
   GemmRows<simd::LeftRows> rows_in_place(const GemmTask& task, const float* matrix,
                                          std::int64_t stride, Range depth) const {
+    // An empty matrix may have no address.
+    if (depth.count == 0) {
+      return {};
+    }
+
     // Asking for memory that is not mapped is slow, since each request walks the page tables.
     const std::int64_t next_rows = std::min(task.rows.count, task.later_rows);
     const bool is_worthwhile = depth.first == 0 && stride <= 2 * blocking_.passes.total();
@@ -110,16 +115,20 @@ class Gemm {
       return format_.pack_left({task.rows.count, depth.count}, rows.source, block.scratch);
     };
 
-    if (task.rows.count <= blocking_.most_gemv_rows) {
+    if (task.rows.count <= blocking_.most_gemv_rows && epilogue_.works_in_place()) {
       const Range depth{0, blocking_.passes.total()};
       multiply_as_gemv(block, pack(find_rows(depth), depth));
-    } else {
-      for (std::int64_t pass = 0; pass < pass_count(); ++pass) {
-        const auto rows = find_rows(blocking_.passes[pass]);
-        multiply_pass(block, pass, pack(rows, blocking_.passes[pass]), rows.upcoming);
-      }
+      finish_block(block);
+      return;
     }
-    finish_block(block);
+
+    for (std::int64_t pass = 0; pass < pass_count(); ++pass) {
+      const auto rows = find_rows(blocking_.passes[pass]);
+      multiply_pass(block, pass, pack(rows, blocking_.passes[pass]), rows.upcoming);
+    }
+    if (!finishes_strips()) {
+      finish_block(block);
+    }
   }
 
  private:
@@ -164,6 +173,10 @@ class Gemm {
 
   std::int64_t slot_bytes() const { return scratch_bytes_ + format_bytes_; }
 
+  Tile output_of(const GemmTask& task) const {
+    return float_tile(task.launch.output<float>(), sizes_.groups * blocking_.panels.total());
+  }
+
   template <class Work>
   void run_tasks(const GemmTasks& tasks, const Launch& launch, const Work& work) const {
     Epilogue::PostOpStorage storage;
@@ -177,10 +190,8 @@ class Gemm {
   void multiply_as_gemv(const Block& block, const Left& left) const;
   void multiply_pass(const Block& block, std::int64_t pass, const Left& left,
                      simd::Prefetch next_rows) const;
-
-  /// `left_step` is where the depth begins in `left`.
   void multiply_panel(const Block& block, std::int64_t panel, Range depth, const Left& left,
-                      std::int64_t left_step, simd::Prefetch next) const;
+                      simd::Prefetch next) const;
   void finish_block(const Block& block) const;
 
   Format format_;
@@ -198,14 +209,29 @@ template <class Format>
 void Gemm<Format>::multiply_as_gemv(const Block& block, const Left& left) const {
   // Reading 400 MB on a Zen 5 core, this distance gave 33 GB/s, 2 KiB gave 31, and none 29.
   constexpr std::int64_t prefetch_distance_bytes = 8 << 10;
-  const Range panels = block.task.panels;
+  const GemmTask& task = block.task;
+  const Tile output = output_of(task).from(block.row, block.column);
 
-  for (std::int64_t panel = panels.first; panel < panels.end(); ++panel) {
+  for (std::int64_t panel = task.panels.first; panel < task.panels.end(); ++panel) {
+    const Range columns = blocking_.panels[panel];
+
     for (std::int64_t pass = 0; pass < pass_count(); ++pass) {
       const Range depth = blocking_.passes[pass];
-      simd::Prefetch ahead = format_.memory_of(block.right, panel, depth);
-      ahead.start += prefetch_distance_bytes;
-      multiply_panel(block, panel, depth, left, depth.first, ahead);
+      const simd::Prefetch weights = format_.memory_of(block.right, panel, depth);
+
+      format_.multiply(
+          left, format_.open_panel(block.right, panel, depth, task.rows.count, block.scratch),
+          {.extent = {task.rows.count, columns.count},
+           .depth = depth.count,
+           .left_row = 0,
+           .left_step = depth.first,
+           .result = output.from(0, columns.first),
+           .accumulates = pass > 0,
+           .post_ops = pass + 1 == pass_count()
+                           ? task.post_ops.from(block.row, block.column + columns.first)
+                           : simd::PostOps(),
+           .upcoming = {weights.start + prefetch_distance_bytes, weights.bytes},
+           .result_lead = 0});
     }
   }
 }
@@ -230,14 +256,13 @@ void Gemm<Format>::multiply_pass(const Block& block, std::int64_t pass, const Le
     } else if (pass + 1 < pass_count()) {
       next = format_.memory_of(block.right, panels.first, blocking_.passes[pass + 1]);
     }
-    multiply_panel(block, panel, depth, left, 0, next);
+    multiply_panel(block, panel, depth, left, next);
   }
 }
 
 template <class Format>
 void Gemm<Format>::multiply_panel(const Block& block, std::int64_t panel, Range depth,
-                                  const Left& left, std::int64_t left_step,
-                                  simd::Prefetch next) const {
+                                  const Left& left, simd::Prefetch next) const {
   const GemmTask& task = block.task;
   const Range columns = blocking_.panels[panel];
   const std::int64_t rows = task.rows.count;
@@ -253,8 +278,7 @@ void Gemm<Format>::multiply_panel(const Block& block, std::int64_t panel, Range 
       std::array<float, GemmTasks::strip_rows(true) * simd::most_panel_columns>
           staged;
   const bool is_staged = has_strips && !epilogue_.works_in_place();
-  const Tile output =
-      float_tile(task.launch.output<float>(), sizes_.groups * blocking_.panels.total());
+  const Tile output = output_of(task);
 
   // The tiles of a small block are too brief for memory to answer in time.
   const std::int64_t lead = keeps_weights() && task.later_rows >= rows ? rows : 0;
@@ -271,7 +295,7 @@ void Gemm<Format>::multiply_panel(const Block& block, std::int64_t panel, Range 
         {.extent = {count, columns.count},
          .depth = depth.count,
          .left_row = first,
-         .left_step = left_step,
+         .left_step = 0,
          .result = sums,
          .accumulates = depth.first > 0,
          .post_ops = is_last_pass ? post_ops : simd::PostOps(),
@@ -289,7 +313,7 @@ void Gemm<Format>::multiply_panel(const Block& block, std::int64_t panel, Range 
 
 template <class Format>
 void Gemm<Format>::finish_block(const Block& block) const {
-  if (epilogue_.has_rest() && !finishes_strips()) {
+  if (epilogue_.has_rest()) {
     const Range panels = block.task.panels;
     const std::int64_t first = blocking_.panels[panels.first].first;
     const std::int64_t end = blocking_.panels[panels.end() - 1].end();
