@@ -87,8 +87,7 @@ auto layouts_read_by(const PointwiseProgram& program, std::span<const Layout* co
 Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands, bool has_bias)
     : first_operand_(operands.inputs.size() + 1 - program.input_count),
       columns_(operands.output().shape.back()),
-      dtype_(operands.output().dtype),
-      element_bytes_(static_cast<std::int64_t>(size_of(dtype_))) {
+      element_bytes_(static_cast<std::int64_t>(size_of(operands.output().dtype))) {
   if (operands.output().element_count() == 0) {
     return;
   }

@@ -26,9 +26,6 @@ class Epilogue {
 
   bool has_rest() const { return rest_by_blocks_.has_value(); }
 
-  /// Whether the output is float32, and so can hold the sums until the rest has run.
-  bool works_in_place() const { return dtype_ == DataType::float32; }
-
   /// Does what the post-ops leave to a block, in place in the launch's output.
   void run_rest(const Launch& launch, Range rows, Range columns) const;
 
@@ -58,7 +55,6 @@ class Epilogue {
 
   std::size_t first_operand_;
   std::int64_t columns_;
-  DataType dtype_;
   std::int64_t element_bytes_;
   std::vector<PlannedPostOp> post_ops_;
 

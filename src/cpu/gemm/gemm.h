@@ -115,7 +115,7 @@ class Gemm {
       return format_.pack_left({task.rows.count, depth.count}, rows.source, block.scratch);
     };
 
-    if (task.rows.count <= blocking_.most_gemv_rows && epilogue_.works_in_place()) {
+    if (task.rows.count <= blocking_.most_gemv_rows) {
       const Range depth{0, blocking_.passes.total()};
       multiply_as_gemv(block, pack(find_rows(depth), depth));
       finish_block(block);
@@ -165,7 +165,7 @@ class Gemm {
 
   /// Whether the rest of the epilogue follows each strip, or else the whole of a small block.
   bool finishes_strips() const {
-    return epilogue_.has_rest() && (!keeps_weights() || !epilogue_.works_in_place());
+    return epilogue_.has_rest() && (!keeps_weights() || blocking_.stages_sums);
   }
 
   /// A depth of zero still takes one, which writes zeros.
@@ -273,11 +273,10 @@ void Gemm<Format>::multiply_panel(const Block& block, std::int64_t panel, Range 
   const std::int64_t strip = has_strips ? GemmTasks::strip_rows(blocking_.uses_matrix_unit) : rows;
   const std::int64_t strip_bytes = has_strips ? divide_up(next.bytes, rows) * strip : next.bytes;
 
-  // An output of another type has no room for the sums. Only a format of one pass may have one.
   alignas(cache_line_bytes)
       std::array<float, GemmTasks::strip_rows(true) * simd::most_panel_columns>
           staged;
-  const bool is_staged = has_strips && !epilogue_.works_in_place();
+  const bool is_staged = has_strips && blocking_.stages_sums;
   const Tile output = output_of(task);
 
   // The tiles of a small block are too brief for memory to answer in time.

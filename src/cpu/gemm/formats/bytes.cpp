@@ -36,7 +36,8 @@ GemmBlocking ByteGemmFormat::blocking() const {
           .small_block_rows = 48,
           .packed_bytes = panels_.word_count() * word_bytes,
           .cycles_per_row = 3.0 * static_cast<double>(panels_.columns.count() * row_words_),
-          .fetching_rows = 4};
+          .fetching_rows = 4,
+          .stages_sums = true};
 }
 
 void ByteGemmFormat::multiply(Left rows, const Right& panel, const GemmStrip& strip) const {

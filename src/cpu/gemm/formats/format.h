@@ -60,6 +60,11 @@ struct GemmBlocking {
   double cycles_per_row = 0;
   double fetching_rows = 0;
 
+  /// Whether a strip's sums wait in a buffer for the rest of an epilogue, so that the output is
+  /// written once and may have any type. That needs one pass, and no GEMV order. Otherwise the rest
+  /// works in place, in a float32 output.
+  bool stages_sums = false;
+
   bool uses_matrix_unit = false;
 };
 
