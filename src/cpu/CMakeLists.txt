@@ -42,7 +42,6 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   pointwise/cast_routines.cpp
   pointwise/dynamic_quantize.cpp
   pointwise/function_routines.cpp
-  pointwise/joined_functions.cpp
   pointwise/microkernels/interval.cpp
   pointwise/microkernels/pointwise.cpp
   pointwise/pointwise.cpp

@@ -7,7 +7,7 @@
 namespace headrace {
 namespace {
 
-enum class Domain { any, floats, integers, numbers, numbers_and_booleans, booleans };
+enum class Domain { any, floats, integers, quantized, numbers, numbers_and_booleans, booleans };
 
 struct FunctionFacts {
   Function function;
@@ -71,6 +71,8 @@ constexpr std::array<FunctionFacts, function_count> function_facts = {{
     {Function::bitwise_xor, "bitwise_xor", 2, Domain::integers},
     {Function::shift_left, "shift_left", 2, Domain::integers},
     {Function::shift_right, "shift_right", 2, Domain::integers},
+    {Function::quantize, "quantize", 3, Domain::quantized},
+    {Function::dequantize, "dequantize", 3, Domain::quantized},
     {Function::select, "select", 3, Domain::any},
 }};
 
@@ -113,6 +115,8 @@ bool is_defined_for(Function function, DataType dtype) {
       return is_float;
     case Domain::integers:
       return is_integer(dtype);
+    case Domain::quantized:
+      return dtype == DataType::int32 || (is_integer(dtype) && size_of(dtype) <= 2);
     case Domain::numbers:
       return is_float || is_integer(dtype);
     case Domain::numbers_and_booleans:
@@ -124,7 +128,13 @@ bool is_defined_for(Function function, DataType dtype) {
 }
 
 DataType result_type(Function function, DataType dtype) {
-  return facts_of(function).is_predicate ? DataType::boolean : dtype;
+  const DataType number = function == Function::dequantize ? DataType::float32 : dtype;
+  return facts_of(function).is_predicate ? DataType::boolean : number;
+}
+
+DataType Instruction::overload(std::span<const DataType> types) const {
+  const std::size_t deciding = function == Function::dequantize ? 0 : arity_of(function) - 1;
+  return function == Function::quantize ? dtype : types[operands[deciding]];
 }
 
 }  // namespace headrace

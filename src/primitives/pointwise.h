@@ -99,6 +99,13 @@ enum class Function : std::uint8_t {
   shift_left,
   shift_right,
 
+  /// `round(x / scale) + zero_point`, of float32 operands in that order, cast to the instruction's
+  /// integer type.
+  quantize,
+
+  /// `(x - zero_point) * scale` in float32. The operands are integers, a scale and a zero point.
+  dequantize,
+
   /// `condition ? second : third`.
   select,
 };
@@ -109,7 +116,8 @@ std::string_view name_of(Function function);
 std::size_t arity_of(Function function);
 
 /// Whether devices implement `function` on operands of `dtype`. A function's operands all have one
-/// type, except for `select`'s condition, which is boolean.
+/// type, except for `select`'s condition, which is boolean. For `quantize` and `dequantize`,
+/// `dtype` is that of the integers.
 bool is_defined_for(Function function, DataType dtype);
 
 /// The result's type for operands of `dtype`, for every function but `cast`.
@@ -123,6 +131,9 @@ struct Instruction {
 
   /// The registers read; only the first `arity_of(function)` count.
   std::array<std::uint8_t, 3> operands{};
+
+  /// The type for which `is_defined_for` is asked, given those of the registers.
+  DataType overload(std::span<const DataType> types) const;
 
   friend bool operator==(const Instruction&, const Instruction&) = default;
 };

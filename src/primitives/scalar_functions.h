@@ -99,7 +99,7 @@ visit_float_function(Function function, const Visitor& visit) {
 
 // clang-format on
 
-/// For all but `cast` and `select`.
+/// For all of one or two operands but `cast`.
 template <class T, class Visitor>
 HOST_DEVICE typename Visitor::Result visit_function(Function function, const Visitor& visit) {
   if constexpr (std::same_as<T, bool>) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/pointwise/microkernels/pointwise.h"
+#include "cpu/tiles/tile_routines.h"
 
 namespace headrace::cpu {
 namespace {
@@ -22,7 +22,7 @@ std::span<const float> numbers_in(const Launch& launch, Range range) {
 DynamicQuantizeKernel::DynamicQuantizeKernel(const NoParameters& /*parameters*/,
                                              const Operands& operands)
     : widen_(simd::widen_routine()),
-      quantize_(simd::quantize_routine(DataType::uint8)),
+      quantize_(function_routine(Function::quantize, DataType::uint8)),
       elements_(operands.input(0).element_count(), cycles_per_element, operands.threads,
                 cache_line_bytes) {}
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "cpu/pointwise/joined_functions.h"
 #include "cpu/tiles/tile_routines.h"
 
 namespace headrace::cpu {
@@ -36,13 +35,18 @@ TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout
     strides[operand] = byte_strides(*operands[operand], shape.size());
   }
 
-  for (const Instruction& instruction : program.instructions()) {
-    types[next_register++] = instruction.dtype;
-  }
-
   steps_.reserve(program.instruction_count);
-  for (std::size_t next = input_count_; next <= program.result(); next = steps_.back().result + 1) {
-    steps_.push_back(step_at(program, next - input_count_, types));
+  for (const Instruction& instruction : program.instructions()) {
+    const auto& [function, dtype, sources] = instruction;
+    const DataType overload = instruction.overload(types);
+
+    steps_.push_back({.routine = function == Function::cast ? cast_routine(overload, dtype)
+                                                            : function_routine(function, overload),
+                      .operands = sources,
+                      .arity = static_cast<std::uint8_t>(arity_of(function)),
+                      .result = static_cast<std::uint8_t>(next_register),
+                      .element_bytes = static_cast<std::uint8_t>(size_of(dtype))});
+    types[next_register++] = dtype;
   }
   assign_slots();
 
@@ -56,25 +60,6 @@ TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout
     std::ranges::transform(operand_strides, columns_.strides.begin(),
                            [](const Strides& operand) { return operand.back(); });
   }
-}
-
-TileProgram::Step TileProgram::step_at(const PointwiseProgram& program, std::size_t index,
-                                       std::span<const DataType> types) {
-  const auto& [function, dtype, operands] = program.instructions()[index];
-  Step step{.operands = operands, .arity = static_cast<std::uint8_t>(arity_of(function))};
-
-  if (const std::optional joined = join_functions(program, index, types)) {
-    step = {joined->routine, joined->operands, static_cast<std::uint8_t>(joined->operands.size())};
-    index += joined->instruction_count - 1;
-  } else {
-    const DataType operand_type = types[operands[step.arity - 1]];
-    step.routine = function == Function::cast ? cast_routine(operand_type, dtype)
-                                              : function_routine(function, operand_type);
-  }
-
-  step.result = static_cast<std::uint8_t>(program.input_count + index);
-  step.element_bytes = static_cast<std::uint8_t>(size_of(types[step.result]));
-  return step;
 }
 
 void TileProgram::assign_slots() {

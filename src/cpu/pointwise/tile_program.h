@@ -61,9 +61,6 @@ class TileProgram {
   using Registers =
       std::array<ConstTile, PointwiseProgram::max_inputs + PointwiseProgram::max_instructions>;
 
-  static Step step_at(const PointwiseProgram& program, std::size_t index,
-                      std::span<const DataType> types);
-
   void assign_slots();
   void run_tile(Extent extent, Registers& registers, const Tile& result) const;
 

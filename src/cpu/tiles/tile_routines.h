@@ -5,8 +5,8 @@
 
 namespace headrace::cpu {
 
-/// The best routine on this processor for any function but `cast`. `dtype` is the type of the
-/// function's last operand. Throws `UnsupportedError` if the function is not defined for it.
+/// The best routine on this processor for any function but `cast`. `dtype` is the instruction's
+/// `overload`. Throws `UnsupportedError` if the function is not defined for it.
 TileRoutine function_routine(Function function, DataType dtype);
 
 TileRoutine cast_routine(DataType from, DataType to);

@@ -60,11 +60,10 @@ BoundProgram prepare_program(const PointwiseProgram& program, std::span<const La
 
   TypedInstruction* next = prepared.instructions.data();
   for (Instruction instruction : program.instructions()) {
-    // A thread reads two operands before it looks at the function.
-    const std::size_t arity = arity_of(instruction.function);
-    instruction.operands[1] = instruction.operands[arity == 1 ? 0 : 1];
+    // A thread reads operands before it looks at the function.
+    std::ranges::fill(std::span(instruction.operands).subspan(arity_of(instruction.function)), 0);
 
-    *next++ = {instruction, register_types[instruction.operands[arity - 1]]};
+    *next++ = {instruction, instruction.overload(register_types)};
     register_types.push_back(instruction.dtype);
   }
   return prepared;

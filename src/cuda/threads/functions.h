@@ -8,7 +8,7 @@
 
 namespace headrace::cuda {
 
-/// An `Instruction`, with the type of its operands too.
+/// An `Instruction`, with its `overload` too.
 struct TypedInstruction : Instruction {
   DataType operand_type = DataType::undefined;
 };
@@ -87,7 +87,17 @@ HOST_DEVICE inline Bits cast_bits(DataType from, DataType to, Bits bits) {
 
 /// Out of line, or each kernel with an epilogue would hold a copy of all of this.
 [[gnu::noinline]] HOST_DEVICE inline Bits apply_rare(TypedInstruction instruction, Bits first,
-                                                     Bits second, FaultReporter faults) {
+                                                     Bits second, Bits third,
+                                                     FaultReporter faults) {
+  const auto scale = from_bits<float>(second);
+  const auto zero_point = from_bits<float>(third);
+
+  if (instruction.function == Function::quantize) {
+    return write_as(instruction.dtype, scalar::round(from_bits<float>(first) / scale) + zero_point);
+  }
+  if (instruction.function == Function::dequantize) {
+    return to_bits((read_as<float>(instruction.operand_type, first) - zero_point) * scale);
+  }
   if (instruction.function == Function::cast) {
     return cast_bits(instruction.operand_type, instruction.dtype, first);
   }
@@ -107,7 +117,7 @@ HOST_DEVICE inline Bits apply_instruction(const TypedInstruction& instruction,
   if (instruction.operand_type == DataType::float32 && instruction.function != Function::cast) {
     return apply_to<float>(instruction.function, first, second, faults);
   }
-  return apply_rare(instruction, first, second, faults);
+  return apply_rare(instruction, first, second, registers[instruction.operands[2]], faults);
 }
 
 }  // namespace headrace::cuda

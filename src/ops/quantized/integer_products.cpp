@@ -101,7 +101,8 @@ Term requantize(const Term& sums, std::int64_t left_axis, std::int64_t right_axi
 
   const Term scale = parameter(1, left_axis) * parameter(4, right_axis) / parameter(6, left_axis);
   const DataType dtype = Quantized(node, 7, 7).bytes.dtype();
-  return to_quantized(sums.to(DataType::float32) * scale, parameter(7, left_axis), dtype);
+  return to_quantized(sums.to(DataType::float32) * scale, scale.like(1), parameter(7, left_axis),
+                      dtype);
 }
 
 void expand_integer_matmul(Expansion& node) {

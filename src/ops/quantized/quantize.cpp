@@ -112,21 +112,28 @@ void expand_quantize(Expansion& node) {
   }
 
   const auto rounded = [&](const Term& term) { return term.to(precision).to(DataType::float32); };
-  const Term quotient = rounded(rounded(x) / rounded({node, spread_input(node, 1, x)}));
-  node.set_output(to_quantized(quotient, spread_input(node, 2, x), dtype));
+  const Term scale(node, spread_input(node, 1, x));
+  Value* offset = spread_input(node, 2, x);
+  node.set_output(
+      precision == DataType::float32
+          ? to_quantized(x, scale, offset, dtype)
+          : to_quantized(rounded(rounded(x) / rounded(scale)), x.like(1), offset, dtype));
 }
 
 void expand_dequantize(Expansion& node) {
   const DataType scale_type = node.exact_input(1)->facts.dtype;
   const Term x(node, node.exact_input(0));
 
-  Term centered = x.to(DataType::float32);
-  if (Value* zero_point = spread_input(node, 2, x)) {
-    centered = centered - zero_point;
-  }
+  Value* scale = spread_input(node, 1, x);
+  Value* zero_point = spread_input(node, 2, x);
+  zero_point = zero_point == nullptr ? node.scalar(scale, 0) : zero_point;
+
   node.set_output_as(type_attribute(node.definition(), "output_dtype",
                                     is_floating(scale_type) ? scale_type : DataType::float32),
-                     centered * spread_input(node, 1, x));
+                     is_defined_for(Function::dequantize, x.dtype())
+                         ? node.apply(Pointwise::giving(DataType::float32, Function::dequantize),
+                                      {x, scale, zero_point})
+                         : (x.to(DataType::float32) - zero_point) * scale);
 }
 
 class DynamicQuantize final : public Operation {
@@ -180,16 +187,17 @@ Term align_parameter(const Term& parameter, Value* data, std::int64_t axis) {
   return {node, aligned};
 }
 
-Term to_quantized(const Term& scaled, Value* zero_point, DataType dtype) {
+Term to_quantized(const Term& x, Value* scale, Value* zero_point, DataType dtype) {
   if (is_narrow_float(dtype)) {
-    return cast_by_attributes(scaled.plus_optional(zero_point), dtype);
+    return cast_by_attributes((x / scale).plus_optional(zero_point), dtype);
   }
 
-  const Term whole = scaled.then(Function::round).plus_optional(zero_point);
+  const Term integers(x.node(),
+                      x.node().apply(Pointwise::giving(is_narrow(dtype) ? DataType::int8 : dtype,
+                                                       Function::quantize),
+                                     {x, scale, zero_point == nullptr ? x.like(0) : zero_point}));
   const auto [lowest, highest] = range_of(dtype);
-
-  // The cast saturates by itself, except to a narrow type.
-  return (is_narrow(dtype) ? whole.at_least(lowest).at_most(highest) : whole).to(dtype);
+  return is_narrow(dtype) ? integers.at_least(lowest).at_most(highest).to(dtype) : integers;
 }
 
 void register_quantize(Registrar& registrar) {

@@ -8,8 +8,7 @@ namespace headrace {
 /// the axis, or in such a shape already.
 Term align_parameter(const Term& parameter, Value* data, std::int64_t axis);
 
-/// Rounds a float32 that has been divided by its scale, adds the float32 zero point, which may be
-/// null, and saturates.
-Term to_quantized(const Term& scaled, Value* zero_point, DataType dtype);
+/// Of float32 operands. The zero point may be null.
+Term to_quantized(const Term& x, Value* scale, Value* zero_point, DataType dtype);
 
 }  // namespace headrace

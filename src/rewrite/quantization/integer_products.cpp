@@ -50,28 +50,19 @@ std::optional<Numbers> numbers_along(const Value* value, std::size_t from_last,
 
 std::optional<Dequantized> find_dequantized(const Value* value, std::size_t from_last = 0,
                                             std::int64_t count = 1) {
-  const Node* scaling = produced_by(value, Function::multiply);
-  if (scaling == nullptr || value->facts.dtype != DataType::float32) {
+  const Node* scaling = produced_by(value, Function::dequantize);
+  if (scaling == nullptr) {
     return std::nullopt;
   }
 
-  const Node* centering = produced_by(scaling->inputs[0], Function::subtract);
-  const Node* widening =
-      produced_by((centering == nullptr ? scaling : centering)->inputs[0], Function::cast);
-  if (widening == nullptr) {
-    return std::nullopt;
-  }
-
-  Value* bytes = widening->inputs[0];
+  Value* bytes = scaling->inputs[0];
   const DataType dtype = bytes->facts.dtype;
   if ((dtype != DataType::int8 && dtype != DataType::uint8) || !same_shape(bytes, value)) {
     return std::nullopt;
   }
 
   const std::optional scales = numbers_along(scaling->inputs[1], from_last, count);
-  const std::optional zero_points = centering == nullptr
-                                        ? std::optional(Numbers(count))
-                                        : numbers_along(centering->inputs[1], from_last, count);
+  const std::optional zero_points = numbers_along(scaling->inputs[2], from_last, count);
   if (!scales || !zero_points) {
     return std::nullopt;
   }
@@ -115,7 +106,7 @@ void redefine_as_integers(Graph& graph, Node& node, const Operator* product,
     scale *= data.scales.front();
   }
 
-  std::vector operands = {apply_before(graph.intern(Pointwise::cast_to(DataType::float32)), {sums}),
+  std::vector operands = {apply_before(graph.intern(Pointwise::giving(DataType::float32)), {sums}),
                           constant(DataType::float32, along, scales)};
   const Operator* last = graph.intern(Pointwise::of(Function::multiply, operands));
 

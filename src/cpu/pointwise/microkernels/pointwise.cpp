@@ -134,27 +134,25 @@ HWY_INLINE VectorOf<To> cast(VectorOf<From> x) {
   }
 }
 
-template <class Byte>
+template <class T>
 HWY_INLINE IntegerVector quantize(Vector x, Vector scale, Vector zero_point) {
-  return cast<float, Byte>(round(x / scale) + zero_point);
+  return cast<float, T>(round(x / scale) + zero_point);
 }
 
-template <class Byte>
-HWY_INLINE Vector dequantize(IntegerVector x, Vector zero_point, Vector scale) {
-  return (cast<Byte, float>(x) - zero_point) * scale;
+HWY_INLINE Vector dequantize(IntegerVector x, Vector scale, Vector zero_point) {
+  return (hn::ConvertTo(Floats(), x) - zero_point) * scale;
 }
 
-template <class Byte>
-TileRoutine quantization_routine(bool quantizes) {
-  return quantizes ? vector_loop<quantize<Byte>, Byte, float, float, float>
-                   : vector_loop<dequantize<Byte>, float, Byte, float, float>;
-}
-
-TileRoutine find_quantization_routine(DataType dtype, bool quantizes) {
-  if (dtype == DataType::int8) {
-    return quantization_routine<std::int8_t>(quantizes);
+template <class T, class... Others>
+TileRoutine quantization_routine(Function function, DataType dtype) {
+  if (dtype == data_type_of<T>) {
+    return function == Function::quantize ? vector_loop<quantize<T>, T, float, float, float>
+                                          : vector_loop<dequantize, float, T, float, float>;
   }
-  return dtype == DataType::uint8 ? quantization_routine<std::uint8_t>(quantizes) : nullptr;
+  if constexpr (sizeof...(Others) > 0) {
+    return quantization_routine<Others...>(function, dtype);
+  }
+  return nullptr;
 }
 
 template <class T>
@@ -229,6 +227,10 @@ TileRoutine float_routine(Function function) {
 }
 
 TileRoutine find_function_routine(Function function, DataType dtype) {
+  if (function == Function::quantize || function == Function::dequantize) {
+    return quantization_routine<std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
+                                std::int32_t>(function, dtype);
+  }
   if (dtype == DataType::float32) {
     return float_routine(function);
   }
@@ -289,7 +291,6 @@ namespace headrace::cpu::simd {
 
 HWY_EXPORT(find_function_routine);
 HWY_EXPORT(find_cast_routine);
-HWY_EXPORT(find_quantization_routine);
 
 TileRoutine function_routine(Function function, DataType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_function_routine)(function, dtype);
@@ -297,14 +298,6 @@ TileRoutine function_routine(Function function, DataType dtype) {
 
 TileRoutine cast_routine(DataType from, DataType to) {
   return HWY_DYNAMIC_DISPATCH(find_cast_routine)(from, to);
-}
-
-TileRoutine quantize_routine(DataType to) {
-  return HWY_DYNAMIC_DISPATCH(find_quantization_routine)(to, /*quantizes=*/true);
-}
-
-TileRoutine dequantize_routine(DataType from) {
-  return HWY_DYNAMIC_DISPATCH(find_quantization_routine)(from, /*quantizes=*/false);
 }
 
 }  // namespace headrace::cpu::simd

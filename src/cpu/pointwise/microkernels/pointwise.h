@@ -11,10 +11,4 @@ namespace headrace::cpu::simd {
 TileRoutine function_routine(Function function, DataType dtype);
 TileRoutine cast_routine(DataType from, DataType to);
 
-/// `cast(round(x / scale) + zero_point)`, to int8 or uint8.
-TileRoutine quantize_routine(DataType to);
-
-/// `(cast(x) - zero_point) * scale`, from int8 or uint8.
-TileRoutine dequantize_routine(DataType from);
-
 }  // namespace headrace::cpu::simd

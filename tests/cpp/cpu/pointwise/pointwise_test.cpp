@@ -74,19 +74,6 @@ TEST_P(Pointwise, KeepsManyRegistersOfMixedTypesApart) {
                       [&](const Shape& index) { return 78 * input.at(index); }));
 }
 
-/// With a kernel for each instruction.
-Array run_one_by_one(const PointwiseProgram& program, std::vector<Array> registers) {
-  for (const auto& [function, dtype, operands] : program.instructions()) {
-    std::vector<Array> inputs;
-    for (const std::uint8_t source : std::span(operands).first(arity_of(function))) {
-      inputs.push_back(registers[source]);
-    }
-    const auto single = program_of(inputs.size(), {{function, dtype, {0, 1, 2}}});
-    registers.push_back(run<PointwiseKernel>(single, inputs, registers[0].shape(), 1, dtype));
-  }
-  return registers.back();
-}
-
 TEST_P(Pointwise, QuantizesWithTheBitsOfSeparateFunctions) {
   const Array numbers = Array::random({3, 333}, 90);
   std::int64_t next = 0;
@@ -98,25 +85,21 @@ TEST_P(Pointwise, QuantizesWithTheBitsOfSeparateFunctions) {
       {numbers, Array::of<float>({0.5}), Array::of<float>({3})},
       {numbers, Array::random({333}), Array::random({3, 1}, 100)}};
 
-  for (const DataType bytes : {DataType::int8, DataType::uint8, DataType::int16}) {
-    const PointwiseProgram there_and_back = program_of(3, {{Function::divide, float32, {0, 1}},
-                                                           {Function::round, float32, {3}},
-                                                           {Function::add, float32, {4, 2}},
-                                                           {Function::cast, bytes, {5}},
-                                                           {Function::cast, float32, {6}},
-                                                           {Function::subtract, float32, {7, 2}},
-                                                           {Function::multiply, float32, {8, 1}}});
+  for (const DataType dtype :
+       {DataType::int8, DataType::uint8, DataType::int16, DataType::uint16, DataType::int32}) {
+    const PointwiseProgram there_and_back = program_of(
+        3, {{Function::quantize, dtype, {0, 1, 2}}, {Function::dequantize, float32, {3, 1, 2}}});
+    const PointwiseProgram spelled_out = program_of(3, {{Function::divide, float32, {0, 1}},
+                                                        {Function::round, float32, {3}},
+                                                        {Function::add, float32, {4, 2}},
+                                                        {Function::cast, dtype, {5}},
+                                                        {Function::cast, float32, {6}},
+                                                        {Function::subtract, float32, {7, 2}},
+                                                        {Function::multiply, float32, {8, 1}}});
 
-    // Where a value in between has a second reader, it must still be computed.
-    for (const std::uint8_t addend : {2, 3, 4, 5, 7, 8}) {
-      PointwiseProgram program = there_and_back;
-      program.append({Function::add, float32, {9, addend}});
-
-      for (const std::vector<Array>& inputs : cases) {
-        const Array expected = run_one_by_one(program, inputs);
-        EXPECT_TRUE(matches(run<PointwiseKernel>(program, inputs, numbers.shape()),
-                            [&](const Shape& index) { return expected.at(index); }));
-      }
+    for (const std::vector<Array>& inputs : cases) {
+      EXPECT_TRUE(same_bits(run<PointwiseKernel>(there_and_back, inputs, numbers.shape()),
+                            run<PointwiseKernel>(spelled_out, inputs, numbers.shape())));
     }
   }
 }
