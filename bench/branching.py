@@ -26,6 +26,9 @@ class Network:
     def number(self, value: float) -> str:
         return self.constant(np.array(value, np.float32))
 
+    def numbers(self, *values: float) -> str:
+        return self.constant(np.array(values, np.float32))
+
     def integers(self, *values: int) -> str:
         return self.constant(np.array(values, np.int64))
 

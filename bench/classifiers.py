@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
+from typing import Any
 
 import onnx
 
@@ -96,19 +97,24 @@ def mobilenet_v2() -> bytes:
     return network.classify(network.relu6(network.layer(x, channels, 1280)), 1280)
 
 
-def quantize(model: bytes, samples: Iterable[Inputs]) -> bytes:
-    """By ONNX Runtime's tool, in its default format, with the types that it advises for x86-64."""
-    from onnxruntime.quantization import QuantType, quantize_static
+def quantize(model: bytes, samples: Iterable[Inputs], form: str = "QDQ", **options: Any) -> bytes:
+    """By ONNX Runtime's tool, with the types that it advises for x86-64 unless `options` differ."""
+    from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 
+    advised = {
+        "per_channel": True,
+        "activation_type": QuantType.QUInt8,
+        "weight_type": QuantType.QInt8,
+    }
     remaining = iter(samples)
+
     with TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         quantize_static(
             onnx.load_from_string(model),
             path,
             SimpleNamespace(get_next=lambda: next(remaining, None)),
-            per_channel=True,
-            activation_type=QuantType.QUInt8,
-            weight_type=QuantType.QInt8,
+            QuantFormat[form],
+            **(advised | options),
         )
         return path.read_bytes()

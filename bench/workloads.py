@@ -10,23 +10,50 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 
+import detector
 from classifiers import SIDE, mobilenet_v2, quantize, resnet50
 from engines import Inputs
 from measure import TOLERANCE
 from real_models import magika_inputs, model_path, piper_inputs, text_pictures
 from sequence_networks import LSTM_FEATURES, lstm, vision_transformer
 
+
+def static(network: Callable[[], bytes], side: int, form: str) -> Callable[[], bytes]:
+    return lambda: quantize(network(), [noise(1, 3, side, side)], form)
+
+
+def static_minilm() -> bytes:
+    """Only the operands of its products. With their results in bytes too, it loses its meaning."""
+    return quantize(
+        onnx.version_converter.convert_version(onnx.load(minilm_path()), 14).SerializeToString(),
+        [minilm_inputs(4, 128)],
+        op_types_to_quantize=["MatMul"],
+        extra_options={"OpTypesToExcludeOutputQuantization": ["MatMul"]},
+    )
+
+
 NETWORKS: dict[str, Callable[[], bytes]] = {
     "resnet50": resnet50,
+    "resnet50-int8": static(resnet50, SIDE, "QDQ"),
+    "resnet50-qoperator": static(resnet50, SIDE, "QOperator"),
     "mobilenetv2": mobilenet_v2,
-    "resnet50-int8": lambda: quantize(resnet50(), [noise(1, 3, SIDE, SIDE)]),
+    "mobilenetv2-int8": static(mobilenet_v2, SIDE, "QDQ"),
+    "mobilenetv2-qoperator": static(mobilenet_v2, SIDE, "QOperator"),
+    "detector": detector.detector,
+    "detector-int8": static(detector.detector, detector.SIDE, "QDQ"),
+    "detector-qoperator": static(detector.detector, detector.SIDE, "QOperator"),
+    "minilm-static": static_minilm,
     "vit": vision_transformer,
     "lstm": lstm,
 }
 
 # Each engine rounds activations to 8 bits, and a value on a boundary may fall either way. Two
-# settings of ONNX Runtime alone differ by 0.04.
+# settings of ONNX Runtime alone differ by 0.04 on ResNet-50, and by 0.1 on the detector.
 QUANTIZED_TOLERANCE = 0.15
+
+# One fixed scale for a tensor with a transformer's outliers makes coarse steps. There the two
+# settings differ by 0.25.
+STATIC_TRANSFORMER_TOLERANCE = 0.35
 
 
 @dataclass(frozen=True)
@@ -106,8 +133,13 @@ def convolutional(model: Callable[[], Path], inputs: Callable[[], Inputs]) -> Wo
     return Workload(model, inputs, lambda: convolution_flops(model(), inputs()))
 
 
-def classifier(name: str, batch: int) -> Workload:
-    return convolutional(partial(network_path, name), partial(noise, batch, 3, SIDE, SIDE))
+def classifier(name: str, batch: int, side: int = SIDE) -> Workload:
+    return convolutional(partial(network_path, name), partial(noise, batch, 3, side, side))
+
+
+def quantized(name: str, side: int) -> Workload:
+    inputs = partial(noise, 1, 3, side, side)
+    return Workload(partial(network_path, name), inputs, tolerance=QUANTIZED_TOLERANCE)
 
 
 def ocr_detector(side: int) -> Workload:
@@ -158,6 +190,7 @@ WORKLOADS = {
     "minilm-16x128": minilm(16, 128),
     "resnet50-224": classifier("resnet50", 1),
     "mobilenetv2-224": classifier("mobilenetv2", 1),
+    "detector-640": classifier("detector", 1, detector.SIDE),
     "ocr-detector-640": ocr_detector(640),
     "magika": Workload(partial(model_path, "magika"), partial(magika_inputs, [Path(__file__)])),
     "silero-vad": Workload(partial(model_path, "silero-vad"), silero_inputs),
@@ -169,9 +202,15 @@ WORKLOADS = {
         partial(minilm_inputs, 1, 128),
         tolerance=QUANTIZED_TOLERANCE,
     ),
-    "resnet50-int8-224": Workload(
-        partial(network_path, "resnet50-int8"),
-        partial(noise, 1, 3, SIDE, SIDE),
-        tolerance=QUANTIZED_TOLERANCE,
+    "minilm-static-1x128": Workload(
+        partial(network_path, "minilm-static"),
+        partial(minilm_inputs, 1, 128),
+        tolerance=STATIC_TRANSFORMER_TOLERANCE,
     ),
+    "resnet50-int8-224": quantized("resnet50-int8", SIDE),
+    "resnet50-qoperator-224": quantized("resnet50-qoperator", SIDE),
+    "mobilenetv2-int8-224": quantized("mobilenetv2-int8", SIDE),
+    "mobilenetv2-qoperator-224": quantized("mobilenetv2-qoperator", SIDE),
+    "detector-int8-640": quantized("detector-int8", detector.SIDE),
+    "detector-qoperator-640": quantized("detector-qoperator", detector.SIDE),
 }
