@@ -19,7 +19,7 @@ FUZZ_SECONDS ?= 1200
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache git python3-dev python3-venv libfmt-dev libhwy-dev \
   libprotozero-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev libgtest-dev \
-  libgmock-dev libbenchmark-dev libkissfft-dev libleptonica-dev
+  libgmock-dev libbenchmark-dev libkissfft-dev libleptonica-dev robin-map-dev
 TEST_PACKAGES := graphviz
 LINT_PACKAGES := clang-format clang-tidy
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm

@@ -105,6 +105,7 @@ endif()
 
 headrace_headers(kissfft libkissfft-dev kissfft.hh mborgerding/kissfft 131.1.0 .)
 headrace_headers(protozero libprotozero-dev protozero/varint.hpp mapbox/protozero v1.7.1 include)
+headrace_headers(robin_map robin-map-dev tsl/robin_map.h Tessil/robin-map v1.3.0 include)
 
 headrace_headers(xxhash libxxhash-dev xxhash.h Cyan4973/xxHash v0.8.2 .)
 target_compile_definitions(xxhash::headers INTERFACE XXH_INLINE_ALL)

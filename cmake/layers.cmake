@@ -7,7 +7,7 @@ target_link_libraries(headrace_options INTERFACE fmt::fmt Threads::Threads)
 add_library(headrace_internal INTERFACE)
 target_include_directories(headrace_internal INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(headrace_internal INTERFACE headrace_options)
+target_link_libraries(headrace_internal INTERFACE headrace_options robin_map::headers)
 
 # With contraction left on, the compiler may fuse a multiply and an add in a loop's body and not in
 # its tail, and an element's bits would depend on its position.

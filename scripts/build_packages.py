@@ -17,6 +17,7 @@ HEADER_PACKAGES = [
     "libprotozero-dev",
     "libxxhash-dev",
     "nlohmann-json3-dev",
+    "robin-map-dev",
 ]
 
 

@@ -45,7 +45,8 @@ DEVICE_USERS = "api/devices"
 
 # The standard's headers have no dot. These are the libraries', and any other is the system's.
 LIBRARY_HEADER = re.compile(
-    r"(CLI|fmt|hwy|nanobind|nlohmann|numpy|protozero|sanitizer)/|cuda_|cublas|cudnn|kissfft|xxhash|zip"
+    r"(CLI|fmt|hwy|nanobind|nlohmann|numpy|protozero|sanitizer|tsl)/"
+    r"|cuda_|cublas|cudnn|kissfft|xxhash|zip"
 )
 
 # Each may include its own headers, the public ones and the libraries'. The public headers may

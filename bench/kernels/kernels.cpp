@@ -132,7 +132,7 @@ void convolution(benchmark::State& state, std::int64_t taps, std::int64_t stride
                    PackFiltersKernel::stored_layout(floats({1, channels, channels, taps, taps})),
                    floats({channels})},
                   floats({1, side, side, channels}));
-  const ConvolutionKernel kernel({{axis, axis}, 1, true, chain(1, {Function::relu})},
+  const ConvolutionKernel kernel({{axis, axis}, 1, chain(1, {Function::relu})},
                                  problem.operands(1));
   std::byte* workspace = problem.allocate(kernel.workspace_bytes());
 

@@ -69,9 +69,8 @@ std::vector<Value*> add_external_node(Scope& scope, const Origin& origin, std::s
       std::make_shared<const External>(std::move(rule), std::move(converter), has_effect);
 
   // In the internal domain, no rewrite takes it for the built-in operator of that name.
-  const Operator* op = scope.graph().intern(fmt::format("{}", fmt::ptr(operation.get())), [&] {
-    return Operator{std::string(internal_domain), std::string(type), 1, operation};
-  });
+  const Operator* op =
+      scope.graph().add_operator({std::string(internal_domain), std::string(type), 1, operation});
   return scope.add_node(op, std::move(inputs), &origin, output_count);
 }
 

@@ -76,10 +76,9 @@ void Expansion::round_outputs() {
 
 std::vector<Value*> Expansion::add_unique(std::shared_ptr<const Operation> operation,
                                           std::vector<Value*> inputs, std::size_t output_count) {
-  const Operator* op = graph_.intern(fmt::format("{}", fmt::ptr(operation.get())), [&] {
-    return Operator{std::string(definition_.domain), std::string(definition_.type),
-                    definition_.opset, std::move(operation)};
-  });
+  const Operator* op =
+      graph_.add_operator({std::string(definition_.domain), std::string(definition_.type),
+                           definition_.opset, std::move(operation)});
   return scope_.add_node(op, std::move(inputs), origin_, output_count);
 }
 

@@ -109,11 +109,7 @@ class Expansion {
   template <std::derived_from<Operation> T>
   void keep_as(std::vector<Value*> inputs) {
     // Made even if the graph has its equal, since that is what reads the attributes.
-    auto operation = std::make_shared<const T>(definition_);
-    const Operator* op = graph_.intern(definition_.identity(), [&] {
-      return Operator{std::string(definition_.domain), std::string(definition_.type),
-                      definition_.opset, std::move(operation)};
-    });
+    const Operator* op = graph_.intern(definition_, std::make_shared<const T>(definition_));
     outputs_ = scope_.add_node(op, std::move(inputs), origin_, outputs_.size());
   }
 

@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "base/errors.h"
+#include "graph/definition.h"
 
 namespace headrace {
 namespace {
@@ -74,6 +75,16 @@ Origin* Graph::add_origin(Origin origin) {
   reservation_.add(sizeof(Origin) + origin.name.size() + origin.type.size());
   origin.position = origins_.size();
   return &origins_.emplace_back(std::move(origin));
+}
+
+const Operator* Graph::intern(const Definition& definition,
+                              std::shared_ptr<const Operation> operation) {
+  const Operator*& op = by_definition_[definition.identity()];
+  if (op == nullptr) {
+    op = add_operator({std::string(definition.domain), std::string(definition.type),
+                       definition.opset, std::move(operation)});
+  }
+  return op;
 }
 
 Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,

@@ -2,18 +2,19 @@
 
 #include <deque>
 #include <list>
+#include <map>
 #include <set>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "base/memory_budget.h"
 #include "graph/operation.h"
 #include "graph/slice_region.h"
 
 namespace headrace {
 
+struct Definition;
 struct Node;
 
 struct Value {
@@ -144,25 +145,23 @@ class Graph {
 
   Origin* add_origin(Origin origin);
 
-  /// The one operator with this identity; `make` is called if there is none yet. So two nodes
-  /// compute the same function exactly when their operators have one address.
-  template <class Make>
-  const Operator* intern(const std::string& identity, const Make& make) {
-    auto found = operators_.find(identity);
-    if (found == operators_.end()) {
-      found = operators_.emplace(identity, make()).first;
-    }
-    return &found->second;
-  }
+  /// An operator that equals no other.
+  const Operator* add_operator(Operator op) { return &operators_.emplace_back(std::move(op)); }
 
-  /// The same for an operation of the internal domain. It has a `type_name`, and a `describe()`
-  /// that tells apart any two that compute differently.
-  template <class T>
+  /// The one operator with that definition, which `operation` was made from. So two nodes compute
+  /// the same function exactly when their operators have one address.
+  const Operator* intern(const Definition& definition, std::shared_ptr<const Operation> operation);
+
+  /// The same for an operation of the internal domain.
+  template <InternalOperation T>
   const Operator* intern(const T& operation) {
-    return intern(std::string(T::type_name) + ": " + operation.describe(), [&] {
-      return Operator{std::string(internal_domain), std::string(T::type_name), 1,
-                      std::make_shared<const T>(operation)};
-    });
+    auto found = by_value_.find(OperationKey(operation));
+    if (found == by_value_.end()) {
+      const auto copy = std::make_shared<const T>(operation);
+      const Operator op{std::string(internal_domain), std::string(T::type_name), 1, copy};
+      found = by_value_.emplace(OperationKey(*copy), add_operator(op)).first;
+    }
+    return found->second;
   }
 
   /// Adds a node in front of `next`, or at the end if that is null. If its rule throws, the graph
@@ -200,7 +199,9 @@ class Graph {
   /// Values outlive their nodes, because symbols refer to them.
   std::deque<Value> values_;
   std::deque<Origin> origins_;
-  std::unordered_map<std::string, Operator> operators_;
+  std::deque<Operator> operators_;
+  FlatMap<std::string, const Operator*> by_definition_;
+  std::map<OperationKey, const Operator*> by_value_;
   FlatMap<std::string, Value*> small_constants_;
   SymbolTable symbols_;
   bool tracks_contents_ = false;

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/errors.h"
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "graph/functions.h"
 #include "graph/source_order.h"
 #include "headrace/text.h"
@@ -166,8 +166,8 @@ class Importer final : public Scope {
   }
 
   Value* find(std::string_view name) {
-    if (Value* const* found = values_.find(name)) {
-      return *found;
+    if (const auto found = values_.find(name); found != values_.end()) {
+      return found->second;
     }
     if (outer_ == nullptr) {
       fail<ModelError>("the value '{}' is used but never defined", name);

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <compare>
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
+#include <typeindex>
 
 #include "graph/inference.h"
 
@@ -41,6 +44,39 @@ class Operation {
 
 /// The domain of the operations that expansions and rewrites make. No file can name them.
 inline constexpr std::string_view internal_domain = "headrace.internal";
+
+/// An operation of that domain has a `type_name`. Unless it has no members, it also has an
+/// `identity()`: a tuple of all that tells two of its kind apart. A float must be there as its
+/// bits, since NaN equals nothing and -0.0 equals 0.0; the strong ordering enforces that.
+template <class T>
+concept InternalOperation = sizeof(T) == sizeof(Operation) || requires(const T& operation) {
+  { operation.identity() <=> operation.identity() } -> std::same_as<std::strong_ordering>;
+};
+
+/// Refers to such an operation, and orders it among those of all types by its value.
+class OperationKey {
+ public:
+  template <InternalOperation T>
+  explicit OperationKey(const T& operation) : operation_(&operation), precedes_(&precedes<T>) {}
+
+  bool operator<(const OperationKey& other) const {
+    const std::type_index type = typeid(*operation_);
+    const std::type_index other_type = typeid(*other.operation_);
+    return type == other_type ? precedes_(*operation_, *other.operation_) : type < other_type;
+  }
+
+ private:
+  template <class T>
+  static bool precedes(const Operation& left, const Operation& right) {
+    if constexpr (sizeof(T) > sizeof(Operation)) {
+      return static_cast<const T&>(left).identity() < static_cast<const T&>(right).identity();
+    }
+    return false;
+  }
+
+  const Operation* operation_;
+  bool (*precedes_)(const Operation&, const Operation&);
+};
 
 /// What a node computes.
 struct Operator {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/errors.h"
-#include "base/flat_map.h"
+#include "base/hash.h"
 
 namespace headrace {
 namespace {
@@ -72,10 +72,10 @@ void keep_in_order(GraphSource& graph, const std::vector<std::size_t>& roots) {
         continue;
       }
 
-      const std::size_t* producer = producers.find(visit.unvisited.back());
+      const auto producer = producers.find(visit.unvisited.back());
       visit.unvisited.pop_back();
-      if (producer != nullptr) {
-        enter(*producer);
+      if (producer != producers.end()) {
+        enter(producer->second);
       }
     }
   }
@@ -155,8 +155,8 @@ void select_outputs(GraphSource& graph, const std::vector<std::string>& names, b
 
     outputs.push_back(declared.contains(name) ? *declared.at(name) : ValueInfo{.name = name});
 
-    if (const std::size_t* producer = producers.find(name)) {
-      roots.push_back(*producer);
+    if (producers.contains(name)) {
+      roots.push_back(producers.at(name));
     }
   }
 

@@ -6,7 +6,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "graph/definition.h"
 #include "graph/source_order.h"
 
@@ -37,12 +37,12 @@ class Withdrawals {
       positions_.try_emplace(entries_[is_taken_.size()].*name_, is_taken_.size());
     }
 
-    const std::size_t* position = positions_.find(name);
-    if (position == nullptr || is_taken_[*position]) {
+    const auto found = positions_.find(name);
+    if (found == positions_.end() || is_taken_[found->second]) {
       return std::nullopt;
     }
-    is_taken_[*position] = true;
-    return entries_[*position];
+    is_taken_[found->second] = true;
+    return entries_[found->second];
   }
 
   /// Until this is called, the list stays as it was. No `take` may follow.

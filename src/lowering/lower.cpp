@@ -280,7 +280,8 @@ class RegionLowering {
       rest.nodes.push_back(node);
 
       for (const Value* input : node->inputs) {
-        if (input == nullptr || input->is_constant() || is_deferred(input) || !seen.insert(input)) {
+        if (input == nullptr || input->is_constant() || is_deferred(input) ||
+            !seen.insert(input).second) {
           continue;
         }
         if (stage_of(input) == Stage::load) {

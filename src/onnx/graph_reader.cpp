@@ -5,7 +5,7 @@
 
 #include "base/data_types.h"
 #include "base/errors.h"
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "base/memory_budget.h"
 #include "onnx/schema.h"
 #include "onnx/sparse_reader.h"

@@ -15,7 +15,6 @@ namespace headrace {
 struct ConvolutionParameters {
   Window window;
   std::int64_t groups = 1;
-  bool has_bias = false;
   PointwiseProgram epilogue;
   bool is_transposed = false;
 
@@ -34,8 +33,12 @@ struct ConvolutionParameters {
 /// chooses. Its second size is the number of products in a sum.
 inline constexpr Primitive<PackParameters> pack_filters_primitive{"pack_filters"};
 
-/// Inputs: float32 pixels; a result of `pack_filters`; optionally one of `transform_filters`; the
-/// dense bias [filters] if there is one. Then the epilogue's operands.
+struct ConvolutionInput {
+  enum : std::uint8_t { data, filters, bias, transformed_filters };
+};
+
+/// Inputs: float32 pixels; a result of `pack_filters`; optionally the dense bias [filters];
+/// optionally a result of `transform_filters`. Then the epilogue's operands.
 /// Output: float32 pixels.
 ///
 /// The sums are float32. The input is rounded to the packed filters' type, unless the method uses

@@ -24,11 +24,15 @@ inline constexpr Primitive<NoParameters> pack_integers_primitive{"pack_integers"
 inline constexpr Primitive<MatMulParameters> integer_matmul_primitive{"integer_matmul",
                                                                       &cost_of_matrix_product};
 
+struct IntegerConvolutionInput {
+  enum : std::uint8_t { data, filters, data_zero_point, filter_zero_points, bias };
+};
+
 /// Padding holds the input's zero point. The window is not transposed.
 ///
 /// Inputs: pixels; a result of `pack_integers` for [groups, taps times channels of a group, filters
 /// of a group]; the pixels' one zero point; the filters' zero points, broadcast to the shape that
-/// was packed; the dense int32 bias [filters] if there is one; then the epilogue's operands.
+/// was packed; optionally the dense int32 bias [filters]; then the epilogue's operands.
 /// Output: pixels.
 inline constexpr Primitive<ConvolutionParameters> integer_convolution_primitive{
     "integer_convolution", &cost_of_integer_convolution};

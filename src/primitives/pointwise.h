@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -135,7 +136,7 @@ struct Instruction {
   /// The type for which `is_defined_for` is asked, given those of the registers.
   DataType overload(std::span<const DataType> types) const;
 
-  friend bool operator==(const Instruction&, const Instruction&) = default;
+  auto operator<=>(const Instruction&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// A chain of pointwise functions, as data. The first `input_count` registers hold the inputs, each
@@ -158,13 +159,21 @@ struct PointwiseProgram {
 
   std::uint8_t result() const { return input_count + instruction_count - 1; }
 
+  /// As an epilogue, its operands among all the inputs of a primitive or a node.
+  auto operands_in(const auto& inputs) const { return std::span(inputs).last(input_count - 1); }
+
+  /// The inputs before those.
+  auto without_operands(const auto& inputs) const {
+    return std::span(inputs).first(inputs.size() - operands_in(inputs).size());
+  }
+
   /// Returns the register that the instruction defines.
   std::uint8_t append(const Instruction& instruction) {
     storage.at(instruction_count++) = instruction;
     return result();
   }
 
-  friend bool operator==(const PointwiseProgram&, const PointwiseProgram&) = default;
+  auto operator<=>(const PointwiseProgram&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// Inputs: those of the program, which has an instruction at least. They have any strides and

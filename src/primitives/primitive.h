@@ -28,6 +28,10 @@
 //     };
 //
 // The operator's rule has checked types and shapes before a kernel sees them. Any size may be zero.
+//
+// Each input has a fixed position, as in ONNX. An optional one that is left out keeps its position,
+// with a layout of no type and a null address, unless nothing follows it. An epilogue's operands
+// come after all the others.
 
 namespace headrace {
 
@@ -57,6 +61,10 @@ struct Operands {
   /// The model's, for a kernel of a kind of device that a machine may have several of.
   const Device* device = nullptr;
 
+  bool has_input(std::size_t index) const {
+    return index < inputs.size() && inputs[index]->dtype != DataType::undefined;
+  }
+
   const Layout& input(std::size_t index) const { return *inputs[index]; }
 
   const Layout& output(std::size_t index = 0) const { return *outputs[index]; }
@@ -78,6 +86,12 @@ struct Launch {
   template <class T = std::byte>
   const T* input(std::size_t index) const {
     return reinterpret_cast<const T*>(inputs[index]);
+  }
+
+  /// Null if it is left out.
+  template <class T = std::byte>
+  const T* optional_input(std::size_t index) const {
+    return index < inputs.size() ? input<T>(index) : nullptr;
   }
 
   template <class T = std::byte>

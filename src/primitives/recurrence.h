@@ -36,11 +36,7 @@ struct Activation {
 };
 
 struct RecurrenceParameters {
-  /// The optional inputs, in their order.
-  enum Option : std::uint8_t { biases, lengths, initial_hidden, initial_cell, peepholes };
-
   Cell cell = Cell::simple;
-  std::array<bool, peepholes + 1> has{};
 
   /// Whether a single direction runs backward. Of two, the second does.
   bool is_reversed = false;
@@ -61,12 +57,24 @@ struct RecurrenceParameters {
   std::array<std::array<Activation, 3>, 2> activations{};
 };
 
+struct RecurrenceInput {
+  enum : std::uint8_t {
+    projections,
+    weights,
+    biases,
+    lengths,
+    initial_hidden,
+    initial_cell,
+    peepholes
+  };
+};
+
 /// The sequential part of a recurrent layer. Operands are dense, and but for the lengths, float32.
 ///
 /// Inputs:
 ///  - the sequence times the input weights, [steps, batch, directions * gates * hidden];
 ///  - the recurrent weights, as `pack_matrix` stores [directions, hidden, gates * hidden];
-///  - those present of: biases [directions, 2 * gates * hidden]; lengths, int32 [batch]; the
+///  - each optional: biases [directions, 2 * gates * hidden]; lengths, int32 [batch]; the
 ///    initial hidden and cell states [directions, batch, hidden]; peepholes [directions, 3 *
 ///    hidden].
 ///

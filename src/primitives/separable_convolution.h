@@ -9,17 +9,26 @@ struct SeparableParameters {
   ConvolutionParameters depthwise;
 
   /// Of the pointwise convolution, which has one group and sees just the pixel that it computes.
-  bool has_bias = false;
   PointwiseProgram epilogue;
 };
 
 Cost cost_of_separable_convolution(const Operands& operands);
 
+struct SeparableInput {
+  enum : std::uint8_t {
+    data,
+    pointwise_filters,
+    depthwise_filters,
+    pointwise_bias,
+    depthwise_bias,
+    first_epilogue_operand
+  };
+};
+
 /// A depthwise convolution and then a pointwise one, with the bits that they would give in turn.
 ///
-/// Inputs: the pixels; the results of `pack_filters` for the pointwise filters and for the
-/// depthwise ones; the depthwise bias if there is one, and that epilogue's operands; then the same
-/// of the pointwise convolution. Output: float32 pixels.
+/// Inputs: the pixels; two results of `pack_filters`; two optional biases; then the operands of the
+/// depthwise epilogue, and those of the pointwise one. Output: float32 pixels.
 inline constexpr Primitive<SeparableParameters> separable_convolution_primitive{
     "separable_convolution", &cost_of_separable_convolution};
 

@@ -112,8 +112,8 @@ NameIndex::NameIndex(std::span<const ValueInfo> values, std::string_view kind)
 }
 
 std::size_t NameIndex::at(std::string_view name) const {
-  if (const std::size_t* position = positions_.find(name)) {
-    return *position;
+  if (const auto found = positions_.find(name); found != positions_.end()) {
+    return found->second;
   }
 
   std::vector<std::string> names;

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "base/range.h"
 #include "headrace/value_info.h"
 #include "runtime/program/call.h"

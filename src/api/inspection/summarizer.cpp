@@ -71,7 +71,7 @@ void Summarizer::leave_on_host(const Node& node) {
 }
 
 void Summarizer::end_node(const Node& node, Stage stage) {
-  if (!node.is_shadow() && counted_.insert(&node)) {
+  if (!node.is_shadow() && counted_.insert(&node).second) {
     const Operator& op = *node.op;
     const std::string domain = op.domain == internal_domain ? "" : op.domain;
     ++summary_.rewritten_operators[qualified_type({.domain = domain, .type = op.type})];

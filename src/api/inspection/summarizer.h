@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "headrace/summary.h"
 #include "lowering/listener.h"
 

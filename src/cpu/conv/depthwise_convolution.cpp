@@ -20,7 +20,7 @@ bool DepthwiseConvolution::suits(const ConvolutionParameters& parameters,
 
 DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& parameters,
                                            const Operands& operands)
-    : epilogue_(parameters.epilogue, operands, parameters.has_bias),
+    : epilogue_(parameters.epilogue, operands, ConvolutionInput::bias),
       sums_(simd::Combination::weighted_sum, parameters.window, operands,
             epilogue_.cycles_per_element(), group_of(parameters, operands)) {}
 

@@ -29,7 +29,7 @@ DirectConvolution::DirectConvolution(const ConvolutionParameters& parameters,
       gemm_({window_.taps() * channels_, operands.output().shape.back() / groups_,
              operands.input(1).dtype},
             {.rows = window_.output_pixels(), .groups = groups_},
-            Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
+            Epilogue(parameters.epilogue, operands, ConvolutionInput::bias), operands.threads) {
   if (!pixel_stride_) {
     const std::int64_t piece_length = simd::patch_piece_length(window_, channels_);
     gemm_.reserve_scratch(float_bytes * gemm_.most_for_left([&](Extent patches) {

@@ -8,7 +8,6 @@ IntegerConvolutionKernel::IntegerConvolutionKernel(const ConvolutionParameters& 
                                                    const Operands& operands)
     : window_(parameters.window, operands.input(0)),
       groups_(parameters.groups),
-      has_bias_(parameters.has_bias),
       channels_(operands.input(0).shape.back() / groups_),
       group_stride_(operands.input(ByteGemmFormat::right_zero_points).strides[0]),
       filter_stride_(operands.input(ByteGemmFormat::right_zero_points).strides[2]),
@@ -39,15 +38,14 @@ void IntegerConvolutionKernel::launch(const Launch& launch) const {
   const auto* packed = launch.input<std::int32_t>(Operand::right);
   const ConstTile zero_points{launch.input(Operand::right_zero_points), group_stride_,
                               filter_stride_};
-  const auto* bias =
-      has_bias_ ? launch.input<std::int32_t>(Operand::right_zero_points + 1) : nullptr;
+  const auto* bias = launch.optional_input<std::int32_t>(IntegerConvolutionInput::bias);
 
   gemm_.run(launch, [&](const GemmTask& task) {
     for (std::int64_t group = 0; group < groups_; ++group) {
       const auto patches = [&](const auto& visit) { for_each_patch(task, group, visit); };
       gemm_.multiply(task, group,
                      {packed + group * panels.word_count(), zero_points.from(group, 0),
-                      has_bias_ ? bias + group * panels.columns.total() : nullptr},
+                      bias != nullptr ? bias + group * panels.columns.total() : nullptr},
                      [&](Range /*depth*/) { return GemmRows<decltype(patches)>{patches}; });
     }
   });

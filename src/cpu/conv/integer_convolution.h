@@ -28,7 +28,6 @@ class IntegerConvolutionKernel {
 
   PixelWindow window_;
   std::int64_t groups_;
-  bool has_bias_;
 
   /// Of one group.
   std::int64_t channels_;

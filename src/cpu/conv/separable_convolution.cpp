@@ -3,31 +3,31 @@
 namespace headrace::cpu {
 namespace {
 
-enum Operand : std::uint8_t { input, pointwise_filters, depthwise_filters, first_optional };
+using Input = SeparableInput;
 
 Epilogue epilogue_between(const ConvolutionParameters& depthwise, const Operands& operands,
                           std::size_t input_count) {
   Shape shape = operands.output().shape;
-  shape.back() = operands.input(input).shape.back();
+  shape.back() = operands.input(Input::data).shape.back();
 
   const Layout between = Layout::dense(DataType::float32, shape);
   const Layout* output = &between;
-  return {
-      depthwise.epilogue, {operands.inputs.first(input_count), {&output, 1}}, depthwise.has_bias};
+  return {depthwise.epilogue,
+          {operands.inputs.first(input_count), {&output, 1}},
+          Input::depthwise_bias};
 }
 
 }  // namespace
 
 SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters& parameters,
                                                        const Operands& operands)
-    : depthwise_inputs_(first_optional + (parameters.depthwise.has_bias ? 1 : 0) +
-                        parameters.depthwise.epilogue.input_count - 1),
+    : depthwise_inputs_(parameters.epilogue.without_operands(operands.inputs).size()),
       depthwise_(simd::Combination::weighted_sum, parameters.depthwise.window, operands),
       depthwise_epilogue_(epilogue_between(parameters.depthwise, operands, depthwise_inputs_)),
       gemm_({depthwise_.channels(), operands.output().shape.back(),
-             operands.input(pointwise_filters).dtype},
+             operands.input(Input::pointwise_filters).dtype},
             {.rows = depthwise_.window().output_pixels()},
-            Epilogue(parameters.epilogue, operands, parameters.has_bias), operands.threads) {
+            Epilogue(parameters.epilogue, operands, Input::pointwise_bias), operands.threads) {
   depthwise_.leave_prefetching_to_caller();
   gemm_.reserve_scratch(gemm_.most_rows() * depthwise_.channels() * float_bytes);
 }
@@ -38,9 +38,9 @@ void SeparableConvolutionKernel::launch(const Launch& launch) const {
 
   gemm_.run(launch, [&](const GemmTask& task) {
     convolve_depthwise(task, post_ops);
-    const auto next = depthwise_.window().inputs_after(task.rows, launch.input<float>(input));
+    const auto next = depthwise_.window().inputs_after(task.rows, launch.input<float>(Input::data));
 
-    gemm_.multiply(task, 0, launch.input<float>(pointwise_filters), [&](Range depth) {
+    gemm_.multiply(task, 0, launch.input<float>(Input::pointwise_filters), [&](Range depth) {
       return GemmRows<LeftRows>{{task.scratch() + depth.first, depthwise_.channels()}, next};
     });
   });
@@ -53,7 +53,7 @@ void SeparableConvolutionKernel::convolve_depthwise(const GemmTask& task,
       reinterpret_cast<std::byte*>(task.scratch() - task.rows.first * depthwise_.channels());
   const Launch part{task.launch.inputs.first(depthwise_inputs_), {&whole, 1}};
 
-  depthwise_.combine(part, task.rows, part.input<float>(depthwise_filters), post_ops,
+  depthwise_.combine(part, task.rows, part.input<float>(Input::depthwise_filters), post_ops,
                      [](const PixelWindow::Run&) {});
   depthwise_epilogue_.run_rest(part, task.rows, {0, depthwise_.channels()});
 }

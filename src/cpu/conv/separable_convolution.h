@@ -20,7 +20,7 @@ class SeparableConvolutionKernel {
  private:
   void convolve_depthwise(const GemmTask& task, const simd::PostOps& post_ops) const;
 
-  /// Of the inputs, those up to the last that the depthwise convolution reads.
+  /// How many inputs come before the operands of the pointwise epilogue.
   std::size_t depthwise_inputs_;
 
   ChannelwiseWindow depthwise_;

@@ -97,7 +97,7 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
               window_.width.taps * filters_),
       add_(function_routine(Function::add, DataType::float32)),
       add_weighted_(simd::weighted_rows_routine()),
-      epilogue_(parameters.epilogue, operands, parameters.has_bias) {
+      epilogue_(parameters.epilogue, operands, ConvolutionInput::bias) {
   if (operands.output().element_count() == 0) {
     return;
   }

@@ -13,7 +13,7 @@ using simd::winograd_terms;
 
 static_assert(square_side == transformed_square_side);
 
-enum Operand : std::uint8_t { pixels, packed, transformed };
+enum Operand : std::uint8_t { pixels, packed, transformed = ConvolutionInput::transformed_filters };
 
 constexpr std::int64_t window_taps = 9;
 
@@ -91,9 +91,8 @@ void TransformFiltersKernel::launch(const Launch& launch) const {
 }
 
 bool WinogradConvolution::suits(const ConvolutionParameters& parameters, const Operands& operands) {
-  const std::size_t own_inputs = operands.inputs.size() + 1 - parameters.epilogue.input_count;
-  if (own_inputs - (parameters.has_bias ? 1 : 0) == transformed ||
-      !can_repay(operands.input(packed)) || operands.output().element_count() == 0) {
+  if (!operands.has_input(transformed) || !can_repay(operands.input(packed)) ||
+      operands.output().element_count() == 0) {
     return false;
   }
 
@@ -117,7 +116,7 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
             simd::micro_kernel_for(operands.input(packed).dtype)),
       terms_(winograd_terms * channels_, operands.output().shape.back()),
       transforms_panels_(operands.input(transformed).element_count() == 0),
-      epilogue_(parameters.epilogue, operands, parameters.has_bias) {
+      epilogue_(parameters.epilogue, operands, ConvolutionInput::bias) {
   // Each block reads all weights, so a few squares more get no block of their own.
   const std::int64_t squares =
       window_.batch * count_squares(window_.height.output, window_.width.output);

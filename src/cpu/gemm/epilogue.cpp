@@ -84,15 +84,16 @@ auto layouts_read_by(const PointwiseProgram& program, std::span<const Layout* co
 
 }  // namespace
 
-Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands, bool has_bias)
-    : first_operand_(operands.inputs.size() + 1 - program.input_count),
+Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands,
+                   std::optional<std::size_t> bias)
+    : first_operand_(program.without_operands(operands.inputs).size()),
       columns_(operands.output().shape.back()),
       element_bytes_(static_cast<std::int64_t>(size_of(operands.output().dtype))) {
   if (operands.output().element_count() == 0) {
     return;
   }
 
-  const PointwiseProgram rest = plan_post_ops(program, operands, has_bias);
+  const PointwiseProgram rest = plan_post_ops(program, operands, bias);
   if (rest.instruction_count > 0) {
     const auto storage = layouts_read_by(rest, operands.inputs.subspan(first_operand_));
     const std::span layouts(storage.data(), rest.input_count - 1U);
@@ -102,9 +103,9 @@ Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands, bo
 }
 
 PointwiseProgram Epilogue::plan_post_ops(const PointwiseProgram& program, const Operands& operands,
-                                         bool has_bias) {
-  if (has_bias) {
-    post_ops_.push_back({Kind::add, first_operand_ - 1});
+                                         std::optional<std::size_t> bias) {
+  if (bias && operands.has_input(*bias)) {
+    post_ops_.push_back({Kind::add, bias});
   }
 
   std::size_t count = 0;

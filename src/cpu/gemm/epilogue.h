@@ -18,8 +18,9 @@ class Epilogue {
   /// Room for the bias, and a post-op for each instruction.
   using PostOpStorage = std::array<simd::PostOp, PointwiseProgram::max_instructions + 1>;
 
-  /// The kernel's inputs end with the bias, if it has one, and the program's operands.
-  Epilogue(const PointwiseProgram& program, const Operands& operands, bool has_bias = false);
+  /// `bias` is the position of that optional input, for a primitive that has one.
+  Epilogue(const PointwiseProgram& program, const Operands& operands,
+           std::optional<std::size_t> bias = std::nullopt);
 
   /// The post-ops for the whole result, kept in `storage`.
   simd::PostOps post_ops(const Launch& launch, PostOpStorage& storage) const;
@@ -48,7 +49,7 @@ class Epilogue {
 
   /// Plans the post-ops, and returns what they leave of the program.
   PointwiseProgram plan_post_ops(const PointwiseProgram& program, const Operands& operands,
-                                 bool has_bias);
+                                 std::optional<std::size_t> bias);
 
   static std::optional<PlannedPostOp> plan_post_op(Function function, const Operands& operands,
                                                    std::size_t input);

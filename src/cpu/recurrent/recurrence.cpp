@@ -6,7 +6,7 @@
 namespace headrace::cpu {
 namespace {
 
-using Option = RecurrenceParameters::Option;
+using Option = RecurrenceInput;
 
 /// Enough samples to hide the fetching of the weights, and few enough to bound the workspace.
 constexpr std::int64_t most_block_samples = 48;
@@ -35,12 +35,7 @@ class RecurrenceKernel::Task {
         hidden_(memory),
         cell_(hidden_ + samples.count * state_stride_),
         state_products_(cell_ + samples.count * state_stride_),
-        reset_products_(state_products_ + samples.count * product_stride_) {
-    std::size_t next = 2;
-    for (std::size_t option = 0; option < options_.size(); ++option) {
-      options_[option] = parameters_.has[option] ? launch.input(next++) : nullptr;
-    }
-  }
+        reset_products_(state_products_ + samples.count * product_stride_) {}
 
   void run() {
     load_state(Option::initial_hidden, hidden_);
@@ -66,13 +61,13 @@ class RecurrenceKernel::Task {
   }
 
   /// Null if the operand is absent.
-  const float* optional_row(Option option, std::int64_t row, std::int64_t length) const {
-    const auto* rows = reinterpret_cast<const float*>(options_[option]);
+  const float* optional_row(std::size_t option, std::int64_t row, std::int64_t length) const {
+    const auto* rows = launch_.optional_input<float>(option);
     return rows == nullptr ? nullptr : rows + row * length;
   }
 
   std::int64_t length_of(std::int64_t sample) const {
-    const auto* lengths = reinterpret_cast<const std::int32_t*>(options_[Option::lengths]);
+    const auto* lengths = launch_.optional_input<std::int32_t>(Option::lengths);
     return lengths == nullptr ? kernel_.steps_ : lengths[samples_.first + sample];
   }
 
@@ -84,7 +79,7 @@ class RecurrenceKernel::Task {
     }
   }
 
-  void load_state(Option option, float* state) const {
+  void load_state(std::size_t option, float* state) const {
     for (std::int64_t sample = 0; sample < samples_.count; ++sample) {
       copy_or_clear(optional_row(option, row_of(sample, direction_, kernel_.directions_), units_),
                     state + sample * state_stride_);
@@ -199,9 +194,6 @@ class RecurrenceKernel::Task {
   const RecurrenceParameters& parameters_;
   const Launch& launch_;
 
-  /// Null where absent.
-  std::array<const std::byte*, Option::peepholes + 1> options_{};
-
   std::int64_t direction_;
   Range samples_;
   std::int64_t units_;
@@ -275,8 +267,7 @@ std::int64_t RecurrenceKernel::slot_floats() const {
 }
 
 void RecurrenceKernel::launch(const Launch& launch) const {
-  if (parameters_.has[Option::lengths]) {
-    const auto* lengths = launch.input<std::int32_t>(parameters_.has[Option::biases] ? 3 : 2);
+  if (const auto* lengths = launch.optional_input<std::int32_t>(Option::lengths)) {
     for (const std::int32_t length : std::span(lengths, batch_)) {
       if (length < 0 || length > steps_) {
         fail<InputError>("a sequence's length must be from 0 to {}, but is {}", steps_, length);

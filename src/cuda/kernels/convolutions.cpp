@@ -67,9 +67,6 @@ class ConvolutionKernel {
                 .is_transposed = parameters.is_transposed,
                 .group_channels = operands.input(0).shape.back() / parameters.groups,
                 .group_filters = operands.output().shape.back() / parameters.groups} {
-    if (parameters.has_bias) {
-      bias_input_ = operands.inputs.size() - parameters.epilogue.input_count;
-    }
     if (LibraryConvolution::suits(parameters, operands)) {
       library_.emplace(parameters, operands);
     }
@@ -79,7 +76,7 @@ class ConvolutionKernel {
 
   void launch(const Launch& launch, GpuStream& stream) const {
     const Finish finish{launch.output<float>(),
-                        bias_input_ ? launch.input<float>(*bias_input_) : nullptr,
+                        launch.optional_input<float>(ConvolutionInput::bias),
                         direct_.window.channels, epilogue_.bind(launch)};
 
     if (!library_ || !library_->launch(launch, stream)) {
@@ -88,7 +85,7 @@ class ConvolutionKernel {
       direct.filters = launch.input<float>(1);
       direct.finish = finish;
       stream.launch(direct, count_);
-    } else if (bias_input_ || !epilogue_.is_empty()) {
+    } else if (finish.bias != nullptr || !epilogue_.is_empty()) {
       stream.launch(finish, count_);
     }
   }
@@ -96,7 +93,6 @@ class ConvolutionKernel {
  private:
   Epilogue epilogue_;
   std::int64_t count_;
-  std::optional<std::size_t> bias_input_;
   ConvolvePixels direct_;
   std::optional<LibraryConvolution> library_;
 };
@@ -105,8 +101,7 @@ class ConvolutionKernel {
 class SeparableConvolutionKernel {
  public:
   SeparableConvolutionKernel(const SeparableParameters& parameters, const Operands& operands)
-      : first_pointwise_input_(first_depthwise_input + (parameters.depthwise.has_bias ? 1 : 0) +
-                               parameters.depthwise.epilogue.input_count) {
+      : parameters_(parameters) {
     Shape shape = operands.output().shape;
     shape.back() = operands.input(0).shape.back();
     const Layout between = Layout::dense(DataType::float32, shape);
@@ -118,8 +113,7 @@ class SeparableConvolutionKernel {
     part.outputs = {&result, 1};
     depthwise_.emplace(parameters.depthwise, part);
 
-    ConvolutionParameters pointwise{.has_bias = parameters.has_bias,
-                                    .epilogue = parameters.epilogue};
+    ConvolutionParameters pointwise{.epilogue = parameters.epilogue};
     for (const WindowAxis& axis : parameters.depthwise.window) {
       pointwise.window.push_back({.input = axis.output, .output = axis.output});
     }
@@ -147,8 +141,7 @@ class SeparableConvolutionKernel {
   }
 
  private:
-  static constexpr std::size_t pointwise_filters = 1;
-  static constexpr std::size_t first_depthwise_input = 2;
+  using Input = SeparableInput;
 
   /// Pixels, filters, a bias and an epilogue's operands.
   template <class T>
@@ -158,20 +151,22 @@ class SeparableConvolutionKernel {
 
   template <class T>
   Inputs<T> for_depthwise(std::span<const T> all) const {
-    Inputs<T> inputs = {all[0]};
-    std::copy(all.begin() + first_depthwise_input, all.begin() + first_pointwise_input_,
-              std::back_inserter(inputs));
+    Inputs<T> inputs = {all[Input::data], all[Input::depthwise_filters],
+                        all[Input::depthwise_bias]};
+    std::ranges::copy(
+        parameters_.epilogue.without_operands(all).subspan(Input::first_epilogue_operand),
+        std::back_inserter(inputs));
     return inputs;
   }
 
   template <class T>
   Inputs<T> for_pointwise(std::span<const T> all, T between) const {
-    Inputs<T> inputs = {between, all[pointwise_filters]};
-    std::ranges::copy(all.subspan(first_pointwise_input_), std::back_inserter(inputs));
+    Inputs<T> inputs = {between, all[Input::pointwise_filters], all[Input::pointwise_bias]};
+    std::ranges::copy(parameters_.epilogue.operands_in(all), std::back_inserter(inputs));
     return inputs;
   }
 
-  std::size_t first_pointwise_input_;
+  SeparableParameters parameters_;
   std::optional<ConvolutionKernel> depthwise_;
   std::optional<ConvolutionKernel> pointwise_;
 

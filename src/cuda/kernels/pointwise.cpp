@@ -77,7 +77,7 @@ std::vector<Layout> Epilogue::inputs_of(const PointwiseProgram& program, const O
   // The kernel's own value has no strides, so it keeps no axes from being joined.
   std::vector<Layout> inputs = {broadcast_to(Layout::dense(DataType::float32, {}), shape)};
 
-  for (const Layout* operand : operands.inputs.last(program.input_count - 1)) {
+  for (const Layout* operand : program.operands_in(operands.inputs)) {
     inputs.push_back(broadcast_to(*operand, shape));
   }
   return inputs;

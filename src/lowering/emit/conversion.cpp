@@ -180,9 +180,7 @@ const TensorHandle& Conversion::input(std::size_t index) const {
 std::vector<TensorHandle> Conversion::inputs(std::size_t first) const {
   std::vector<TensorHandle> tensors;
   for (std::size_t index = first; index < inputs_.size(); ++index) {
-    if (has_input(index)) {
-      tensors.push_back(input(index));
-    }
+    tensors.push_back(optional_input(index));
   }
   return tensors;
 }

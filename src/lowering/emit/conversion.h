@@ -58,10 +58,14 @@ class Conversion {
   /// Throws `ModelError` if the node lacks that input.
   const TensorHandle& input(std::size_t index) const;
 
+  TensorHandle optional_input(std::size_t index) const {
+    return has_input(index) ? input(index) : TensorHandle();
+  }
+
   /// For a dynamic operation, whose inputs may be dynamic too.
   const std::vector<LoweredValue>& lowered_inputs() const { return inputs_; }
 
-  /// The inputs from `first` on, but for those left out.
+  /// The inputs from `first` on, with those that are left out in their positions.
   std::vector<TensorHandle> inputs(std::size_t first = 0) const;
 
   std::size_t output_count() const { return outputs_.size(); }

@@ -126,6 +126,11 @@ TensorHandle Emitter::constant_tensor(const Tensor& tensor) {
   return {shape, shape, constant(buffer_of(tensor))};
 }
 
+TensorHandle Emitter::left_out() {
+  const auto layout = graph_.once<Layout>("left out", [&] { return constant(Layout()); });
+  return {layout, layout, graph_.once<Buffer>("left out", [&] { return constant(Buffer()); })};
+}
+
 Handle<Layout> Emitter::dense_constant(DataType dtype, const Shape& shape) {
   // Keyed by its text, since a layout's own bytes include padding.
   const Layout layout = Layout::dense(dtype, shape);
@@ -148,7 +153,7 @@ std::vector<TensorHandle> Emitter::launch(const TensorKernel& kernel, ValueId pa
 
   std::vector<TensorHandle> operands = inputs;
   for (TensorHandle& operand : operands) {
-    operand = bring_to(kernel.place, operand);
+    operand = operand.is_left_out() ? left_out() : bring_to(kernel.place, operand);
   }
   for (KernelCall::Move& move : call.moves) {
     move.source = bring_to(kernel.place, move.source);

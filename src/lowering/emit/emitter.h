@@ -171,6 +171,9 @@ class Emitter {
     return kernel;
   }
 
+  /// What a kernel gets for an optional input that is left out.
+  TensorHandle left_out();
+
   /// A dense copy at `place`, which a kernel at the tensor's own place can write to.
   Handle<Buffer> copy(const TensorHandle& tensor, const TensorHandle& result, Place place,
                       KernelCall call);

@@ -97,7 +97,9 @@ std::string trace_launch(const KernelContext& context, bool has_workspace) {
 
   std::vector<std::string> inputs;
   for (std::size_t index = 0; index < arguments.input_count(); ++index) {
-    inputs.push_back(to_string(arguments.input_layout(index)));
+    if (arguments.input_layout(index).dtype != DataType::undefined) {
+      inputs.push_back(to_string(arguments.input_layout(index)));
+    }
   }
 
   std::vector<std::string> outputs;

@@ -95,7 +95,7 @@ KernelId ExecGraph::emit(KernelCall call) {
   call.is_check = call.is_check && scope == 0;
 
   if (!call.kernel.has_effect && !call.is_distinct) {
-    const KernelId first = first_by_hash_.try_emplace(hash_of(call, stage, lane), id).first;
+    const KernelId first = first_by_hash_.try_emplace(hash_of(call, stage, lane), id).first->second;
 
     if (first != id && nodes_[first].stage == stage && nodes_[first].lane == lane &&
         are_equal(nodes_[first].call, call)) {

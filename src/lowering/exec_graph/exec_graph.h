@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "base/layout.h"
 #include "base/memory_budget.h"
 #include "headrace/tensor.h"
@@ -50,6 +50,9 @@ struct TensorHandle {
   Handle<Layout> layout;
 
   Handle<Buffer> data;
+
+  /// The default handle stands for an optional input that is left out.
+  bool is_left_out() const { return shape == Handle<Layout>(); }
 };
 
 /// A value of the graph, lowered: left out, planned, or *dynamic*. A dynamic value is a `Tensor`
@@ -221,12 +224,15 @@ class ExecGraph {
   /// The `T` that `make` gave the first time that this key was asked for.
   template <class T, class Make>
   Handle<T> once(const std::string& key, const Make& make) {
-    if (const ValueId* found = made_once_[&value_type_of<T>].find(key)) {
-      return {*found};
+    const auto& earlier = made_once_[&value_type_of<T>];
+    if (const auto found = earlier.find(key); found != earlier.end()) {
+      return {found->second};
     }
 
-    const ValueId made = make().id;
-    return {made_once_[&value_type_of<T>].try_emplace(key, made).first};
+    // Making it may add to the tables, and so move them.
+    const Handle<T> made = make();
+    made_once_[&value_type_of<T>].emplace(key, made.id);
+    return made;
   }
 
   KernelId emit(KernelCall call);

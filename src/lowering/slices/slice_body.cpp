@@ -39,6 +39,22 @@ Layout cropped(const Layout& layout, const std::size_t& axis, const Range& held,
   return view;
 }
 
+/// Memory that a slice reads or writes, and the members between which it is needed.
+struct Storage {
+  Handle<Layout> whole_shape;
+  std::size_t first = 0;
+  std::size_t last = 0;
+  bool is_written = false;
+};
+
+/// What a slice has of a tensor that is cut.
+struct Part {
+  Handle<Layout> whole_shape;
+  std::size_t axis = 0;
+  std::uint32_t stretch = 0;
+  std::size_t storage = 0;
+};
+
 class BodyLowering {
  public:
   BodyLowering(Emitter& emit, ScopeId outer, const PlainRegion& plain)
@@ -81,22 +97,6 @@ class BodyLowering {
   }
 
  private:
-  /// Memory that a slice reads or writes, and the members between which it is needed.
-  struct Storage {
-    Handle<Layout> whole_shape;
-    std::size_t first = 0;
-    std::size_t last = 0;
-    bool is_written = false;
-  };
-
-  /// What a slice has of a tensor that is cut.
-  struct Part {
-    Handle<Layout> whole_shape;
-    std::size_t axis = 0;
-    std::uint32_t stretch = 0;
-    std::size_t storage = 0;
-  };
-
   Handle<Slice> slice() const { return {graph_.body(scope_).slice}; }
 
   Handle<Range> span(std::uint32_t stretch) {
@@ -230,8 +230,11 @@ class BodyLowering {
     const Node& node = conversion.node();
     ExecGraph::Body::Member member{
         node.origins.empty() ? node.op->type : node.origins[0]->name, {}, {}};
-    std::ranges::transform(conversion.inputs(), std::back_inserter(member.inputs),
-                           &TensorHandle::layout);
+    for (const TensorHandle& input : conversion.inputs()) {
+      if (!input.is_left_out()) {
+        member.inputs.push_back(input.layout);
+      }
+    }
 
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       values_.try_emplace(node.outputs[index], conversion.output(index));

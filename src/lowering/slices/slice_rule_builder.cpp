@@ -12,7 +12,7 @@ std::uint32_t SliceRuleBuilder::argument(ValueId value) {
   if (is_new) {
     arguments_.push_back(value);
   }
-  return position;
+  return position->second;
 }
 
 std::uint32_t SliceRuleBuilder::add_stretch(const SliceRule::Stretch& stretch) {

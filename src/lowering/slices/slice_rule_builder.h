@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "lowering/emit/halo.h"
 
 namespace headrace {

@@ -62,8 +62,8 @@ void RegionSlicer::add(const Node& node, ConvertedNode converted) {
 }
 
 void RegionSlicer::pass(const Node& node) {
-  if (const auto* ending = endings_.find(&node)) {
-    for (const SliceRegion* region : *ending) {
+  if (endings_.contains(&node)) {
+    for (const SliceRegion* region : endings_.at(&node)) {
       add_slices(*region);
     }
   }
@@ -75,7 +75,7 @@ std::optional<RegionSlicer::Members> RegionSlicer::choose_members(const SliceReg
 
   for (auto cut = region.members.rbegin(); cut != region.members.rend(); ++cut) {
     const Node& node = *cut->node;
-    const ConvertedNode* converted = converted_.find(&node);
+    const ConvertedNode* converted = converted_.contains(&node) ? &converted_.at(&node) : nullptr;
 
     // What is ready before the run stage is cut like an input.
     if (converted == nullptr ||

@@ -1,5 +1,5 @@
 #include "base/errors.h"
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "graph/shapes.h"
 #include "ops/control/iteration.h"
 

@@ -50,8 +50,8 @@ class DeformedWindowsKernel {
         stencil.add_linear_axis(place + offsets[axis * positions + column], window_[axis].input);
       }
 
-      const float gain =
-          launch.inputs.size() > 2 ? launch.input<float>(2)[row * positions + column] : 1;
+      const auto* mask = launch.optional_input<float>(2);
+      const float gain = mask != nullptr ? mask[row * positions + column] : 1;
       for (std::int64_t plane = group * channels_; plane < (group + 1) * channels_; ++plane) {
         launch.output<float>()[(plane * taps + number) * positions + column] =
             gain * stencil.apply(launch.input<float>(0) + plane * plane_size);
@@ -81,7 +81,7 @@ class DeformedWindows final : public Operation {
   explicit DeformedWindows(const Definition& definition)
       : geometry_(definition), groups_(parse_groups(definition, "offset_group")) {}
 
-  std::string describe() const { return fmt::format("{} {}", geometry_.describe(), groups_); }
+  auto identity() const { return std::tie(geometry_, groups_); }
 
   void infer(Inference& rule) const override {
     rule.require_float32(0);

@@ -33,8 +33,6 @@ class ImageHeader final : public Operation {
  public:
   static constexpr std::string_view type_name = "ImageHeader";
 
-  static std::string describe() { return {}; }
-
   void infer(Inference& rule) const override {
     rule.require_type(0, {DataType::uint8});
     rule.set_facts({.dtype = DataType::int64, .shape = Dims{2}});
@@ -78,7 +76,7 @@ class ImagePixels final : public Operation {
 
   explicit ImagePixels(PixelFormat format) : format_(format) {}
 
-  std::string describe() const { return std::to_string(static_cast<int>(format_)); }
+  auto identity() const { return std::tie(format_); }
 
   bool reads_elements(std::size_t input) const override { return input == 1; }
 

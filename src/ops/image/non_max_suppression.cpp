@@ -70,12 +70,11 @@ class SuppressionKernel {
   /// The boxes that score enough, best first, in the workspace. A score of NaN never does.
   std::span<std::int64_t> rank(const Launch& launch, const float* merits) const {
     auto* order = reinterpret_cast<std::int64_t*>(launch.workspace);
-    const bool has_threshold = launch.inputs.size() > score_threshold;
+    const auto* threshold = launch.optional_input<float>(score_threshold);
 
     std::size_t count = 0;
     for (std::int64_t box = 0; box < shape_[2]; ++box) {
-      if (has_threshold ? merits[box] > *launch.input<float>(score_threshold)
-                        : !std::isnan(merits[box])) {
+      if (threshold != nullptr ? merits[box] > *threshold : !std::isnan(merits[box])) {
         order[count++] = box;
       }
     }

@@ -73,13 +73,12 @@ class Resize final : public Operation {
   static constexpr std::string_view type_name = "Resize";
 
   explicit Resize(const Definition& definition)
-      : identity_(definition.identity()),
-        filter_(definition),
+      : filter_(definition),
         axes_(definition.integers("axes")),
         aspect_(static_cast<Aspect>(definition.choice("keep_aspect_ratio_policy",
                                                       {"stretch", "not_larger", "not_smaller"}))) {}
 
-  std::string describe() const { return identity_; }
+  auto identity() const { return std::tuple_cat(filter_.identity(), std::tie(axes_, aspect_)); }
 
   bool reads_elements(std::size_t input) const override { return input >= region; }
 
@@ -272,7 +271,6 @@ class Resize final : public Operation {
     return parameters;
   }
 
-  std::string identity_;
   ResizeFilter filter_;
   std::optional<Integers> axes_;
   Aspect aspect_;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <bit>
+#include <tuple>
+
 #include "graph/definition.h"
 #include "primitives/resample.h"
 
@@ -27,6 +30,11 @@ class ResizeFilter {
   bool interpolates() const { return mode_ != Mode::nearest; }
 
   bool crops() const { return mapping_ == Mapping::crop; }
+
+  auto identity() const {
+    return std::tuple(mode_, mapping_, rounding_, std::bit_cast<std::uint32_t>(cubic_coefficient_),
+                      excludes_outside_, antialiases_);
+  }
 
   ResampleAxis tabulate(const AxisResize& axis) const;
 

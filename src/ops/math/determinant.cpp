@@ -59,8 +59,6 @@ class Determinant final : public Operation {
  public:
   static constexpr std::string_view type_name = "Determinant";
 
-  static std::string describe() { return {}; }
-
   void infer(Inference& rule) const override {
     rule.set_type(DataType::float64);
     if (!rule.has_ranks()) {

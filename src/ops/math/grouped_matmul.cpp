@@ -53,8 +53,6 @@ class SortedPlaces final : public Operation {
  public:
   static constexpr std::string_view type_name = "SortedPlaces";
 
-  static std::string describe() { return {}; }
-
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {
@@ -107,8 +105,6 @@ class PlainGroupedKernel {
 class GroupedProduct final : public Operation {
  public:
   static constexpr std::string_view type_name = "GroupedProduct";
-
-  static std::string describe() { return {}; }
 
   void infer(Inference& rule) const override {
     rule.require_type(0, {DataType::float32, DataType::float64});

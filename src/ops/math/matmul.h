@@ -16,7 +16,7 @@ class MatMul final : public Operation, public TakesEpilogue {
   /// Whether the node is a product of matrices, not of vectors, and has no epilogue yet.
   static bool is_plain_product(const Node& node);
 
-  std::string describe() const { return fingerprint(parameters_.epilogue); }
+  auto identity() const { return std::tie(parameters_.epilogue); }
 
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;

@@ -9,8 +9,6 @@ class PlainMatMul final : public Operation {
  public:
   static constexpr std::string_view type_name = "PlainMatMul";
 
-  static std::string describe() { return {}; }
-
   void infer(Inference& rule) const override;
   static void convert(Conversion& node, Emitter& emit);
 };

@@ -21,6 +21,8 @@ struct RankingParameters {
 
   /// Whether NaN comes first among the smallest too, as in NumPy's argmin.
   bool prefers_nan = false;
+
+  auto operator<=>(const RankingParameters&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 class RankingKernel {
@@ -144,10 +146,7 @@ class Ranking final : public Operation {
 
   explicit Ranking(const RankingParameters& parameters) : parameters_(parameters) {}
 
-  std::string describe() const {
-    return fmt::format("{} {} {} {}", parameters_.axis, parameters_.wants_largest,
-                       parameters_.prefers_last, parameters_.prefers_nan);
-  }
+  auto identity() const { return std::tie(parameters_); }
 
   bool reads_elements(std::size_t input) const override { return input == 1; }
 

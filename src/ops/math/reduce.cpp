@@ -23,11 +23,6 @@ Expander expand_reduction(Reduction reduction) {
 
 }  // namespace
 
-std::string Reduce::describe() const {
-  return fmt::format("{} {} {}", static_cast<int>(options_.reduction), options_.keeps_axes,
-                     options_.can_be_idle);
-}
-
 std::optional<PerAxis<bool>> Reduce::reduced_axes(const Inference& rule) const {
   const std::optional<Contents> axes = rule.has_input(1) ? rule.numbers(1) : Contents();
   if (!axes) {

@@ -22,7 +22,9 @@ class Reduce final : public Operation {
 
   Reduction reduction() const { return options_.reduction; }
 
-  std::string describe() const;
+  auto identity() const {
+    return std::tie(options_.reduction, options_.keeps_axes, options_.can_be_idle);
+  }
 
   bool reads_elements(std::size_t input) const override { return input == 1; }
 

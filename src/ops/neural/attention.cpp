@@ -50,14 +50,6 @@ Layout split_shape(const Layout& shape, const std::int64_t& group, const bool& t
 
 }  // namespace
 
-std::string FusedAttention::describe() const {
-  return fmt::format(
-      "{} {}{}{}", parameters_.scale, fingerprint(parameters_.scores),
-      parameters_.zeroes_nan_weights ? ", zero for NaN" : "",
-      groups_ ? fmt::format(", groups {} {}", groups_->transposes_key, groups_->transposes_value)
-              : "");
-}
-
 void FusedAttention::infer(Inference& rule) const {
   const std::size_t operand_count = rule.input_count() - (groups_ ? source_count : 0);
   rule.set_type(DataType::float32);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <optional>
 
 #include "lowering/emit/conversion.h"
@@ -21,13 +22,19 @@ class FusedAttention final : public Operation {
   struct Groups {
     bool transposes_key = false;
     bool transposes_value = false;
+
+    auto operator<=>(const Groups&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   explicit FusedAttention(const AttentionParameters& parameters,
                           std::optional<Groups> groups = std::nullopt)
       : parameters_(parameters), groups_(groups) {}
 
-  std::string describe() const;
+  auto identity() const {
+    return std::tuple(std::bit_cast<std::uint32_t>(parameters_.scale), parameters_.scores,
+                      parameters_.zeroes_nan_weights, groups_);
+  }
+
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;
 

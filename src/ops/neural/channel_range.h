@@ -11,7 +11,7 @@ class ChannelRange final : public Operation {
 
   explicit ChannelRange(Range channels) : channels_(channels) {}
 
-  std::string describe() const { return fmt::format("{} {}", channels_.first, channels_.count); }
+  auto identity() const { return std::tie(channels_.first, channels_.count); }
 
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;

@@ -34,13 +34,8 @@ Layout packed_shape(const Layout& groups, const DataType& precision) {
 
 Expander expand_convolution(bool is_transposed) {
   return [is_transposed](Expansion& node) {
-    std::vector<Value*> inputs = {node.input(0), node.input(1)};
-    Value* bias = node.optional_input(2);
-    if (bias != nullptr) {
-      inputs.push_back(bias);
-    }
-    node.set_output(
-        node.apply(Convolution(node.definition(), is_transposed, bias != nullptr), inputs));
+    const std::vector inputs = {node.input(0), node.input(1), node.optional_input(2)};
+    node.set_output(node.apply(Convolution(node.definition(), is_transposed), inputs));
   };
 }
 
@@ -70,20 +65,14 @@ void require_one_for_each_filter(const Inference& rule, std::size_t input, std::
                 fmt::format("the sizes of {} and of the filters", what));
 }
 
-Convolution::Convolution(const Definition& definition, bool is_transposed, bool has_bias)
-    : geometry_(definition, is_transposed),
-      groups_(parse_groups(definition)),
-      has_bias_(has_bias) {}
-
-std::string Convolution::describe() const {
-  return fmt::format("{} {} {} {}", geometry_.describe(), groups_, has_bias_,
-                     fingerprint(epilogue_));
-}
+Convolution::Convolution(const Definition& definition, bool is_transposed)
+    : geometry_(definition, is_transposed), groups_(parse_groups(definition)) {}
 
 void Convolution::infer(Inference& rule) const {
   rule.require_type(0, {DataType::float32, DataType::float64});
-  for (std::size_t index = 1; index < own_inputs(); ++index) {
-    rule.require_same_type(0, index);
+  rule.require_same_type(0, weights_input);
+  if (rule.has_input(bias_input)) {
+    rule.require_same_type(0, bias_input);
   }
 
   rule.set_type(rule.dtype(0));
@@ -91,10 +80,10 @@ void Convolution::infer(Inference& rule) const {
     return;
   }
 
-  if (has_bias_) {
-    require_one_for_each_filter(rule, 2, "the bias");
+  if (rule.has_input(bias_input)) {
+    require_one_for_each_filter(rule, bias_input, "the bias");
   }
-  infer_epilogue(rule, own_inputs());
+  infer_epilogue(rule, first_epilogue_operand);
 }
 
 void Convolution::convert(Conversion& node, Emitter& emit) const {
@@ -107,29 +96,21 @@ void Convolution::convert(Conversion& node, Emitter& emit) const {
   const TensorKernel kernel = emit.kernel_for(
       geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
 
-  std::vector<TensorHandle> operands = lower_operands(node.inputs(1), emit);
-  if (transforms_filters(*node.node().inputs[1])) {
-    const TensorHandle packed = operands.front();
-    operands.insert(operands.begin() + 1,
-                    emit.launch(transform_filters_primitive, {}, {packed}, packed.layout));
+  const TensorHandle& weights = node.input(weights_input);
+  const TensorHandle packed = pack(weights, emit);
+  const TensorHandle transformed =
+      transforms_filters(*node.node().inputs[weights_input])
+          ? emit.launch(transform_filters_primitive, {}, {packed}, packed.layout)
+          : TensorHandle();
+
+  std::vector<TensorHandle> operands = {as_pixels(emit, node.input(data_input)), packed,
+                                        emit.dense(node.optional_input(bias_input)), transformed};
+  for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
+    operands.push_back(as_pixel_operand(emit, operand, weights.shape));
   }
-  operands.insert(operands.begin(), as_pixels(emit, node.input(0)));
 
   const auto parameters = node.evaluate_with_halo<&Convolution::parameters>("window");
   node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
-}
-
-std::vector<TensorHandle> Convolution::lower_operands(std::span<const TensorHandle> inputs,
-                                                      Emitter& emit) const {
-  std::vector<TensorHandle> operands = {pack(inputs[0], emit)};
-  if (has_bias_) {
-    operands.push_back(emit.dense(inputs[1]));
-  }
-
-  for (const TensorHandle& operand : inputs.subspan(own_inputs() - 1)) {
-    operands.push_back(as_pixel_operand(emit, operand, inputs[0].shape));
-  }
-  return operands;
 }
 
 const Operator* Convolution::with_epilogue(Graph& graph, const Node& /*node*/,
@@ -145,7 +126,7 @@ const Operator* Convolution::with_epilogue(Graph& graph, const Node& /*node*/,
 
 ConvolutionParameters Convolution::parameters(const Inference& rule) const {
   return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
-          has_bias_, epilogue_, geometry_.is_transposed()};
+          epilogue_, geometry_.is_transposed()};
 }
 
 /// Whether the weights are constant does not count: a rewrite can change that, and they would

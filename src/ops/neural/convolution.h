@@ -6,25 +6,23 @@
 
 namespace headrace {
 
-/// Inputs: the data, the weights, the bias if there is one, then the epilogue's operands.
+/// Inputs: the data, the weights, the bias or null, then the epilogue's operands.
 class Convolution final : public Operation, public TakesEpilogue {
  public:
   static constexpr std::string_view type_name = "Convolution";
 
-  Convolution(const Definition& definition, bool is_transposed, bool has_bias);
+  enum Input : std::uint8_t { data_input, weights_input, bias_input, first_epilogue_operand };
+
+  Convolution(const Definition& definition, bool is_transposed);
 
   const WindowGeometry& geometry() const { return geometry_; }
 
   std::int64_t groups() const { return groups_; }
 
-  bool has_bias() const { return has_bias_; }
-
   const PointwiseProgram& epilogue() const { return epilogue_; }
 
-  /// Those before the epilogue's operands.
-  std::size_t own_inputs() const { return has_bias_ ? 3 : 2; }
+  auto identity() const { return std::tie(geometry_, groups_, epilogue_); }
 
-  std::string describe() const;
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;
 
@@ -34,10 +32,8 @@ class Convolution final : public Operation, public TakesEpilogue {
   /// For a rule whose first two inputs are the data and the weights.
   ConvolutionParameters parameters(const Inference& rule) const;
 
-  /// From the weights on, the inputs as the primitive takes them: the packed weights, the bias if
-  /// there is one, and the epilogue's operands.
-  std::vector<TensorHandle> lower_operands(std::span<const TensorHandle> inputs,
-                                           Emitter& emit) const;
+  /// The weights as the primitive takes them.
+  TensorHandle pack(const TensorHandle& weights, Emitter& emit) const;
 
  private:
   bool transforms_filters(const Value& weights) const;
@@ -45,11 +41,8 @@ class Convolution final : public Operation, public TakesEpilogue {
   template <bool is_transposed>
   static std::vector<TensorHandle> launch_plain(Conversion& node, Emitter& emit);
 
-  TensorHandle pack(const TensorHandle& weights, Emitter& emit) const;
-
   WindowGeometry geometry_;
   std::int64_t groups_;
-  bool has_bias_;
   PointwiseProgram epilogue_;
 };
 

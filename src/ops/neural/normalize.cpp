@@ -4,11 +4,6 @@
 
 namespace headrace {
 
-std::string Normalize::describe() const {
-  return fmt::format("{} {} {} {}", parameters_.first_axis, parameters_.epsilon,
-                     parameters_.centered, fingerprint(parameters_.epilogue));
-}
-
 void Normalize::infer(Inference& rule) const {
   rule.require_float32(0);
   rule.set_type(rule.dtype(0));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "ops/pointwise/pointwise.h"
 #include "primitives/normalize.h"
 
@@ -12,7 +14,11 @@ class Normalize final : public Operation, public TakesEpilogue {
 
   explicit Normalize(const NormalizeParameters& parameters) : parameters_(parameters) {}
 
-  std::string describe() const;
+  auto identity() const {
+    return std::tuple(parameters_.first_axis, std::bit_cast<std::uint32_t>(parameters_.epsilon),
+                      parameters_.centered, parameters_.epilogue);
+  }
+
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;
 

@@ -37,7 +37,6 @@ template <bool is_transposed>
 PlainConvolutionKernel<is_transposed>::PlainConvolutionKernel(
     const ConvolutionParameters& parameters, const Operands& operands)
     : window_(parameters.window),
-      has_bias_(parameters.has_bias),
       input_(Layout::dense(DataType::float64, operands.input(0).shape)),
       weights_(Layout::dense(DataType::float64, operands.input(1).shape)),
       shape_(operands.output().shape),
@@ -46,6 +45,7 @@ PlainConvolutionKernel<is_transposed>::PlainConvolutionKernel(
 
 template <bool is_transposed>
 void PlainConvolutionKernel<is_transposed>::launch(const Launch& launch) const {
+  const auto* bias = launch.optional_input<double>(ConvolutionInput::bias);
   auto* output = launch.output<double>();
 
   for_each_index(shape_, [&](const Shape& position) {
@@ -60,7 +60,7 @@ void PlainConvolutionKernel<is_transposed>::launch(const Launch& launch) const {
     const double* weights = launch.input<double>(1) + offset_of(first_weight, weights_.strides);
     const std::int64_t weight_stride = weights_.strides[is_transposed ? 0 : 1];
 
-    double sum = has_bias_ ? launch.input<double>(2)[filter] : 0;
+    double sum = bias != nullptr ? bias[filter] : 0;
     for_each_tap<is_transposed>(window_, position, [&](std::int64_t tap, std::int64_t place) {
       for (std::int64_t channel = 0; channel < channels_; ++channel) {
         sum += weights[channel * weight_stride + tap] * input[channel * input_.strides[1] + place];

@@ -39,7 +39,6 @@ class PlainConvolutionKernel {
 
  private:
   Window window_;
-  bool has_bias_;
   Layout input_;
   Layout weights_;
   Shape shape_;

@@ -38,9 +38,7 @@ class Pool final : public Operation {
 
   Pool(const Definition& definition, Pooling pooling) : geometry_(definition), pooling_(pooling) {}
 
-  std::string describe() const {
-    return fmt::format("{} {}", geometry_.describe(), static_cast<int>(pooling_));
-  }
+  auto identity() const { return std::tie(geometry_, pooling_); }
 
   void infer(Inference& rule) const override {
     rule.require_type(0, {DataType::float32, DataType::float64});

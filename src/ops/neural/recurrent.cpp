@@ -195,13 +195,9 @@ class Recurrent final : public Operation {
     TensorHandle gates = node.input(recurrent_weights);
     gates = pack(gates, emit.apply<&as_gates>("as_gates", gates.layout));
 
-    RecurrenceParameters parameters = parameters_;
     std::vector<TensorHandle> operands = {projected, gates};
-    for (std::size_t input = biases; input <= peepholes; ++input) {
-      if (node.has_input(input)) {
-        parameters.has[input - biases] = true;
-        operands.push_back(emit.dense(node.input(input)));
-      }
+    for (const TensorHandle& operand : node.inputs(biases)) {
+      operands.push_back(emit.dense(operand));
     }
 
     std::vector<TensorHandle> outputs;
@@ -209,7 +205,7 @@ class Recurrent final : public Operation {
       outputs.push_back({shape, shape});
     }
     node.set_outputs(emit.launch(emit.kernel_for(recurrence_primitive),
-                                 emit.constant(parameters).id, operands, outputs));
+                                 emit.constant(parameters_).id, operands, outputs));
   }
 
  private:

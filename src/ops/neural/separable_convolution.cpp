@@ -9,9 +9,9 @@
 namespace headrace {
 namespace {
 
-SeparableParameters joined(const ConvolutionParameters& depthwise, const bool& has_bias,
+SeparableParameters joined(const ConvolutionParameters& depthwise,
                            const PointwiseProgram& epilogue) {
-  return {depthwise, has_bias, epilogue};
+  return {depthwise, epilogue};
 }
 
 }  // namespace
@@ -19,13 +19,9 @@ SeparableParameters joined(const ConvolutionParameters& depthwise, const bool& h
 SeparableConvolution::SeparableConvolution(Convolution depthwise, Convolution pointwise)
     : depthwise_(std::move(depthwise)), pointwise_(std::move(pointwise)) {}
 
-std::string SeparableConvolution::describe() const {
-  return fmt::format("{}, then {}", depthwise_.describe(), pointwise_.describe());
-}
-
 void SeparableConvolution::infer(Inference& rule) const {
   const WindowGeometry& geometry = depthwise_.geometry();
-  const Dims& weights = rule.shape(second_weights());
+  const Dims& weights = rule.shape(pointwise_weights);
 
   Dims shape = convolution_shape(geometry, depthwise_.groups(), rule.shape(0), rule.shape(1));
   shape[channel_axis] = weights[0];
@@ -35,25 +31,26 @@ void SeparableConvolution::infer(Inference& rule) const {
   rule.set_depth({weights[1]});
   rule.link_axis(0, 0, 0);
   rule.link(geometry.row_link(rule.shape(1)[row_axis]));
-  infer_epilogue(rule, second_weights() + pointwise_.own_inputs() - 1);
+
+  // The first epilogue's operands are the same for every pixel, and were checked at load.
+  infer_epilogue(rule, first_epilogue_operand + depthwise_.epilogue().input_count - 1);
 }
 
 void SeparableConvolution::convert(Conversion& node, Emitter& emit) const {
   const TensorKernel kernel = emit.kernel_for(separable_convolution_primitive);
-  const std::vector<TensorHandle> inputs = node.inputs();
+  const TensorHandle& weights = node.input(depthwise_weights);
 
-  const std::vector<TensorHandle> first =
-      depthwise_.lower_operands(std::span(inputs).subspan(1, second_weights() - 1), emit);
-  const std::vector<TensorHandle> second =
-      pointwise_.lower_operands(std::span(inputs).subspan(second_weights()), emit);
-
-  std::vector<TensorHandle> operands = {as_pixels(emit, inputs[0]), second.front()};
-  operands.insert(operands.end(), first.begin(), first.end());
-  operands.insert(operands.end(), second.begin() + 1, second.end());
+  std::vector<TensorHandle> operands = {
+      as_pixels(emit, node.input(data)), pointwise_.pack(node.input(pointwise_weights), emit),
+      depthwise_.pack(weights, emit), emit.dense(node.optional_input(pointwise_bias)),
+      emit.dense(node.optional_input(depthwise_bias))};
+  for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
+    operands.push_back(as_pixel_operand(emit, operand, weights.shape));
+  }
 
   const auto parameters = emit.apply<&joined>(
       "separable", node.evaluate_with_halo<&SeparableConvolution::depthwise_parameters>("window"),
-      emit.constant(pointwise_.has_bias()), emit.constant(pointwise_.epilogue()));
+      emit.constant(pointwise_.epilogue()));
   node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
 }
 

@@ -4,8 +4,8 @@
 
 namespace headrace {
 
-/// A depthwise convolution and then a pointwise one. Inputs: those of the first, then those of the
-/// second without its data.
+/// A depthwise convolution and then a pointwise one. Inputs: those of `Input`, where a bias may be
+/// null, then the operands of the first epilogue and those of the second.
 ///
 /// All but the data and the second epilogue's operands have fixed shapes that fit each other, and
 /// are the same for every pixel.
@@ -15,15 +15,20 @@ class SeparableConvolution final : public Operation {
 
   SeparableConvolution(Convolution depthwise, Convolution pointwise);
 
-  std::string describe() const;
+  auto identity() const { return std::tuple(depthwise_.identity(), pointwise_.identity()); }
+
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;
 
  private:
-  /// The place of the pointwise weights among the inputs.
-  std::size_t second_weights() const {
-    return depthwise_.own_inputs() + depthwise_.epilogue().input_count - 1;
-  }
+  enum Input : std::uint8_t {
+    data,
+    depthwise_weights,
+    depthwise_bias,
+    pointwise_weights,
+    pointwise_bias,
+    first_epilogue_operand
+  };
 
   ConvolutionParameters depthwise_parameters(const Inference& rule) const {
     return depthwise_.parameters(rule);

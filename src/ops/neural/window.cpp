@@ -53,12 +53,6 @@ WindowGeometry::WindowGeometry(const Definition& definition, bool is_transposed)
   definition.ignore({"pads"});
 }
 
-std::string WindowGeometry::describe() const {
-  return fmt::format("{} {} {} {} {} {} {} {} {}", is_transposed_, rounds_up_,
-                     static_cast<int>(padding_), taps_, strides_, dilations_, pads_,
-                     output_padding_, output_sizes_);
-}
-
 Dims WindowGeometry::declared_taps() const {
   if (taps_.empty()) {
     fail<ModelError>("the attribute 'kernel_shape' is required");

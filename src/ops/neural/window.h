@@ -38,7 +38,7 @@ class WindowGeometry {
   /// How the first input's rows pass to the output, under a window of that height.
   AxisLink row_link(const Dim& taps) const;
 
-  std::string describe() const;
+  auto operator<=>(const WindowGeometry&) const = default;  // NOLINT(modernize-use-nullptr)
 
  private:
   enum class Padding : std::uint8_t { given, same_upper, same_lower, none };

@@ -44,7 +44,7 @@ class Reinterpret final : public Operation {
 
   explicit Reinterpret(DataType dtype) : dtype_(dtype) {}
 
-  std::string describe() const { return std::string(name_of(dtype_)); }
+  auto identity() const { return std::tie(dtype_); }
 
   void infer(Inference& rule) const override {
     if (bits_of(rule.dtype(0)) != bits_of(dtype_)) {

@@ -100,10 +100,6 @@ std::optional<Function> Pointwise::single_function() const {
   return is_plain ? std::optional(first.function) : std::nullopt;
 }
 
-std::string Pointwise::describe() const {
-  return fingerprint(program_);
-}
-
 void Pointwise::infer(Inference& rule) const {
   rule.set_type(program_.instructions().back().dtype);
   if (!rule.has_ranks()) {
@@ -188,12 +184,6 @@ void infer_epilogue(Inference& rule, std::size_t first) {
     require_broadcast_to(rule.shape(index), *rule.output().shape);
     rule.link_like_others(index);
   }
-}
-
-std::string fingerprint(const PointwiseProgram& program) {
-  static_assert(std::has_unique_object_representations_v<PointwiseProgram>);
-  return bytes_of(program).substr(
-      0, offsetof(PointwiseProgram, storage) + program.instructions().size_bytes());
 }
 
 void register_pointwise(Registrar& registrar) {

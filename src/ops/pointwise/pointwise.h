@@ -26,7 +26,8 @@ class Pointwise final : public Operation {
   /// The function, if the program is just that one applied to the inputs in order.
   std::optional<Function> single_function() const;
 
-  std::string describe() const;
+  auto identity() const { return std::tie(program_); }
+
   void infer(Inference& rule) const override;
   std::optional<Contents> infer_contents(const Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;
@@ -60,8 +61,5 @@ class TakesEpilogue {
 /// The part of a rule that concerns an epilogue, whose operands begin at input `first`. It comes
 /// after the operation's own links.
 void infer_epilogue(Inference& rule, std::size_t first);
-
-/// Bytes that tell programs apart, and that begin with their own length.
-std::string fingerprint(const PointwiseProgram& program);
 
 }  // namespace headrace

@@ -38,9 +38,7 @@ class DecodeBlocks final : public Operation {
     }
   }
 
-  std::string describe() const {
-    return fmt::format("{} {}", format_.name, fmt::join(shape_, " "));
-  }
+  auto identity() const { return std::tie(format_.name, shape_); }
 
   void infer(Inference& rule) const override {
     const Dims shape(shape_.begin(), shape_.end());

@@ -38,24 +38,20 @@ bool IntegerConvolution::is_too_narrow(const Shape& weights, std::int64_t groups
          has_narrow_groups(groups, weights[1], weights[0] / groups);
 }
 
-std::string IntegerConvolution::describe() const {
-  return fmt::format("{} {} {} {}", geometry_.describe(), groups_, has_bias_, result_.describe());
-}
-
 void IntegerConvolution::infer(Inference& rule) const {
   rule.set_type(result_.dtype());
-  if (has_bias_) {
-    rule.require_type(4, {DataType::int32});
+  if (rule.has_input(bias)) {
+    rule.require_type(bias, {DataType::int32});
   }
   if (!infer_convolved_shape(rule, geometry_, groups_)) {
     return;
   }
 
   require_one_for_each_filter(rule, 3, "the zero points");
-  if (has_bias_) {
-    require_one_for_each_filter(rule, 4, "the bias");
+  if (rule.has_input(bias)) {
+    require_one_for_each_filter(rule, bias, "the bias");
   }
-  infer_epilogue(rule, own_inputs());
+  infer_epilogue(rule, first_epilogue_operand);
 }
 
 void IntegerConvolution::convert(Conversion& node, Emitter& emit) const {
@@ -73,11 +69,8 @@ void IntegerConvolution::convert(Conversion& node, Emitter& emit) const {
   std::vector<TensorHandle> operands = {
       as_pixels(emit, node.input(0)),
       emit.launch(pack_integers_primitive, {}, {columns}, columns.shape), node.input(2),
-      emit.view(node.input(3), zero_points)};
-  if (has_bias_) {
-    operands.push_back(emit.dense(node.input(4)));
-  }
-  for (const TensorHandle& operand : node.inputs(own_inputs())) {
+      emit.view(node.input(3), zero_points), emit.dense(node.optional_input(bias))};
+  for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
     operands.push_back(as_pixel_operand(emit, operand, weights.shape));
   }
 
@@ -99,7 +92,7 @@ const Operator* IntegerConvolution::with_epilogue(Graph& graph, const Node& /*no
 
 ConvolutionParameters IntegerConvolution::parameters(const Inference& rule) const {
   return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
-          has_bias_, result_.epilogue()};
+          result_.epilogue()};
 }
 
 void register_integer_convolution(Registrar& registrar) {

@@ -6,19 +6,20 @@
 namespace headrace {
 
 /// Inputs: the data and the weights, each of int8 or uint8; the data's one zero point; a vector
-/// with each filter's; one with its int32 bias, if there is one; then the epilogue's operands.
+/// with each filter's; one with its int32 bias, or null; then the epilogue's operands.
 class IntegerConvolution final : public Operation, public TakesEpilogue {
  public:
   static constexpr std::string_view type_name = "IntegerConvolution";
 
   /// With the window and the groups of `like`.
-  IntegerConvolution(const Convolution& like, bool has_bias)
-      : geometry_(like.geometry()), groups_(like.groups()), has_bias_(has_bias) {}
+  explicit IntegerConvolution(const Convolution& like)
+      : geometry_(like.geometry()), groups_(like.groups()) {}
 
   /// Whether weights of that shape have groups so narrow that a convolution of floats is faster.
   static bool is_too_narrow(const Shape& weights, std::int64_t groups);
 
-  std::string describe() const;
+  auto identity() const { return std::tie(geometry_, groups_, result_); }
+
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;
 
@@ -28,13 +29,13 @@ class IntegerConvolution final : public Operation, public TakesEpilogue {
                                 const PointwiseProgram& epilogue) const override;
 
  private:
-  std::size_t own_inputs() const { return has_bias_ ? 5 : 4; }
+  static constexpr std::size_t bias = 4;
+  static constexpr std::size_t first_epilogue_operand = 5;
 
   ConvolutionParameters parameters(const Inference& rule) const;
 
   WindowGeometry geometry_;
   std::int64_t groups_;
-  bool has_bias_;
   IntegerResult result_;
 };
 

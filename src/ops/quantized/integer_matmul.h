@@ -12,7 +12,7 @@ class IntegerMatMul final : public Operation, public TakesEpilogue {
 
   explicit IntegerMatMul(const IntegerResult& result = {}) : result_(result) {}
 
-  std::string describe() const { return result_.describe(); }
+  auto identity() const { return std::tie(result_); }
 
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;

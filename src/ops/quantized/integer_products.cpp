@@ -77,18 +77,16 @@ Term convolve(Quantized images, Quantized weights, Value* bias = nullptr) {
   weights.zero_point =
       expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count});
 
-  const Convolution floats(node.definition(), /*is_transposed=*/false, /*has_bias=*/false);
+  const Convolution floats(node.definition(), /*is_transposed=*/false);
   if (is_exact_in_floats(weights.bytes, floats.groups())) {
-    const Term sums =
-        Term(node, node.apply(floats, {centered(images), centered(weights)})).to(DataType::int32);
+    const Term sums = Term(node, node.apply(floats, {centered(images), centered(weights), nullptr}))
+                          .to(DataType::int32);
     return bias == nullptr ? sums : sums + align_parameter({node, bias}, sums, 1);
   }
 
-  std::vector<Value*> inputs = {images.bytes, weights.bytes, images.zero_point, weights.zero_point};
-  if (bias != nullptr) {
-    inputs.push_back(bias);
-  }
-  return {node, node.apply(IntegerConvolution(floats, bias != nullptr), inputs)};
+  return {node,
+          node.apply(IntegerConvolution(floats),
+                     {images.bytes, weights.bytes, images.zero_point, weights.zero_point, bias})};
 }
 
 /// For the two QLinear operators, which agree on the order of their inputs. The axes are those of

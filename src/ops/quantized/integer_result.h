@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "ops/pointwise/pointwise.h"
 
@@ -19,7 +18,7 @@ class IntegerResult {
 
   const PointwiseProgram& epilogue() const { return epilogue_; }
 
-  std::string describe() const { return fmt::format("{} {}", dtype_, fingerprint(epilogue_)); }
+  auto operator<=>(const IntegerResult&) const = default;  // NOLINT(modernize-use-nullptr)
 
  private:
   DataType dtype_ = DataType::int32;

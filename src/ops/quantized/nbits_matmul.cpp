@@ -18,9 +18,9 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
   NBitsMatMul(const NBitsMatMulParameters& parameters, std::int64_t depth)
       : parameters_(parameters), depth_(depth) {}
 
-  std::string describe() const {
-    return fmt::format("{} {} {} {}", parameters_.format.bits, parameters_.format.block_size,
-                       depth_, fingerprint(parameters_.epilogue));
+  auto identity() const {
+    return std::tie(parameters_.format.bits, parameters_.format.block_size, parameters_.epilogue,
+                    depth_);
   }
 
   void infer(Inference& rule) const override {
@@ -42,8 +42,8 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
     rule.set_shape(shape);
     rule.set_depth({depth_});
     rule.link_broadcast_axes(0, 1);
-    infer_epilogue(rule, own_inputs);
-    rule.prove(is_depth_known && rule.surely_broadcast(own_inputs));
+    infer_epilogue(rule, first_epilogue_operand);
+    rule.prove(is_depth_known && rule.surely_broadcast(first_epilogue_operand));
   }
 
   void convert(Conversion& node, Emitter& emit) const {
@@ -54,7 +54,7 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
         emit.dense(node.input(0)),
         emit.launch(pack_blocks_primitive, parameters_.format,
                     {emit.dense(node.input(1)), node.input(2), node.input(3)}, packed)};
-    std::ranges::copy(node.inputs(own_inputs), std::back_inserter(operands));
+    std::ranges::copy(node.inputs(first_epilogue_operand), std::back_inserter(operands));
 
     node.set_output(
         emit.launch(nbits_matmul_primitive, parameters_, operands, node.output_shape()));
@@ -68,7 +68,7 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
   }
 
  private:
-  static constexpr std::size_t own_inputs = 4;
+  static constexpr std::size_t first_epilogue_operand = 4;
 
   NBitsMatMulParameters parameters_;
   std::int64_t depth_;

@@ -17,7 +17,7 @@ class AlignParameter final : public Operation {
   AlignParameter(std::int64_t axis, std::int64_t block_size)
       : axis_(axis), block_size_(block_size) {}
 
-  std::string describe() const { return fmt::format("{} {}", axis_, block_size_); }
+  auto identity() const { return std::tie(axis_, block_size_); }
 
   void infer(Inference& rule) const override {
     rule.set_type(rule.dtype(0));

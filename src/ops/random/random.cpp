@@ -56,7 +56,7 @@ class Uniform final : public Operation {
   }
 
   /// No two nodes share a series, or their numbers would depend on which of them ran first.
-  std::string describe() const { return fmt::format("{}", fmt::ptr(position_.get())); }
+  auto identity() const { return std::tie(position_); }
 
   bool has_effect() const override { return true; }
 

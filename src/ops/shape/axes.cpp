@@ -12,7 +12,7 @@ class ExpectShape final : public Operation {
 
   explicit ExpectShape(std::string_view what) : what_(what) {}
 
-  std::string describe() const { return what_; }
+  auto identity() const { return std::tie(what_); }
 
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
@@ -55,7 +55,7 @@ class SplitAxis final : public Reshaping {
 
   explicit SplitAxis(std::int64_t axis) : axis_(axis) {}
 
-  std::string describe() const { return std::to_string(axis_); }
+  auto identity() const { return std::tie(axis_); }
 
  private:
   std::optional<Dims> infer_shape(const Inference& rule) const override {
@@ -91,7 +91,7 @@ class MergeAxes final : public Reshaping {
 
   explicit MergeAxes(std::int64_t axis) : axis_(axis) {}
 
-  std::string describe() const { return std::to_string(axis_); }
+  auto identity() const { return std::tie(axis_); }
 
  private:
   std::optional<Dims> infer_shape(const Inference& rule) const override {

@@ -4,8 +4,8 @@
 
 namespace headrace {
 
-Dimensions::Dimensions(const Facts& facts, std::vector<Value*>& inputs)
-    : dtype_(facts.dtype), shape_(to_shape(facts.shape.value())) {
+Dimensions::Dimensions(const Facts& facts, std::vector<Value*>& inputs) : dtype_(facts.dtype) {
+  std::ranges::copy(to_shape(facts.shape.value()), std::back_inserter(shape_));
   for (const Dim& element : facts.contents.value()) {
     write(element, inputs);
   }
@@ -48,17 +48,9 @@ void Dimensions::write(const Dim& dim, std::vector<Value*>& inputs) {
   }
 }
 
-std::string Dimensions::describe() const {
-  std::string text = fmt::format("{}{}", dtype_, to_string(shape_));
-  for (const Token& token : tokens_) {
-    text += fmt::format(" {}:{}:{}", static_cast<int>(token.kind), token.number, token.axis);
-  }
-  return text;
-}
-
 void Dimensions::infer(Inference& rule) const {
   rule.set_type(dtype_);
-  rule.set_shape(to_dims(shape_));
+  rule.set_shape({shape_.begin(), shape_.end()});
   rule.prove();
 }
 

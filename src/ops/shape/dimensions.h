@@ -15,7 +15,8 @@ class Dimensions final : public Operation {
 
   bool reads_only_shapes() const override { return true; }
 
-  std::string describe() const;
+  auto identity() const { return std::tie(dtype_, shape_, tokens_); }
+
   void infer(Inference& rule) const override;
   std::optional<Contents> infer_contents(const Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const;
@@ -31,13 +32,15 @@ class Dimensions final : public Operation {
     /// The number; for a size, which input.
     std::int64_t number = 0;
     std::size_t axis = 0;
+
+    auto operator<=>(const Token&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   void write(const Dim& dim, std::vector<Value*>& inputs);
   Integers elements(const Inference& rule) const;
 
   DataType dtype_;
-  Shape shape_;
+  Integers shape_;
   std::vector<Token> tokens_;
 };
 

@@ -244,8 +244,6 @@ class SignalFrames final : public Operation {
  public:
   static constexpr std::string_view type_name = "SignalFrames";
 
-  static std::string describe() { return {}; }
-
   bool reads_elements(std::size_t input) const override { return input > 0; }
 
   void infer(Inference& rule) const override {

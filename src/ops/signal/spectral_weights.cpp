@@ -105,8 +105,6 @@ class MelFilters final : public Operation {
  public:
   static constexpr std::string_view type_name = "MelFilters";
 
-  static std::string describe() { return {}; }
-
   bool reads_elements(std::size_t input) const override { return input < 2; }
 
   void infer(Inference& rule) const override {

@@ -35,8 +35,6 @@ class TrueIndices final : public Operation {
  public:
   static constexpr std::string_view type_name = "TrueIndices";
 
-  static std::string describe() { return {}; }
-
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {

@@ -23,9 +23,7 @@ class Grouping final : public ValueOperation {
   Grouping(std::int64_t axis, bool is_sorted, Part part)
       : axis_(axis), is_sorted_(is_sorted), part_(part) {}
 
-  std::string describe() const {
-    return fmt::format("{} {} {}", axis_, is_sorted_, static_cast<int>(part_));
-  }
+  auto identity() const { return std::tie(axis_, is_sorted_, part_); }
 
   void infer(Inference& rule) const override {
     rule.require_type(0, {DataType::float64, DataType::int64, DataType::uint64});

@@ -60,9 +60,7 @@ void fuse_log_softmax(Graph& graph, Node& node) {
   const Attributes attributes = {{"axis", peak->axis}};
   const Definition definition{
       .type = "LogSoftmax", .opset = newest_opset, .attributes = attributes};
-  const Operator* op = graph.intern(definition.identity(), [&] {
-    return Operator{"", "LogSoftmax", newest_opset, std::make_shared<const Softmax>(definition)};
-  });
+  const Operator* op = graph.intern(definition, std::make_shared<const Softmax>(definition));
   graph.redefine(node, op, {peak->input});
 }
 

@@ -24,15 +24,17 @@ std::int64_t filters_of(const Node* convolution) {
 /// Its weights must be its own, so that merging them takes no more memory.
 bool is_narrow_convolution(const Node& node) {
   const auto* convolution = node.as<Convolution>();
+  const auto is_fixed = [](const Value* input) { return input == nullptr || input->is_constant(); };
   return convolution != nullptr && convolution->groups() == 1 &&
          !convolution->geometry().is_transposed() && node.inputs[0]->facts.shape &&
-         std::ranges::all_of(std::span(node.inputs).subspan(1), &Value::is_constant) &&
+         std::ranges::all_of(std::span(node.inputs).subspan(1), is_fixed) &&
          node.inputs[1]->is_used_only_by(node) && filters_of(&node) <= most_narrow_filters;
 }
 
 /// Those that differ in their filters alone, in the graph's order.
 std::vector<Siblings> find_siblings(Graph& graph) {
-  std::map<std::tuple<const Operator*, const Value*, std::string, std::size_t, bool>, std::size_t>
+  std::map<std::tuple<const Operator*, const Value*, std::string, std::size_t, bool, bool>,
+           std::size_t>
       places;
   std::vector<Siblings> families;
 
@@ -41,7 +43,7 @@ std::vector<Siblings> find_siblings(Graph& graph) {
       const Dims& weights = *node.inputs[1]->facts.shape;
       const auto [place, is_new] = places.try_emplace(
           {node.op, node.inputs[0], to_string(axes_of(weights, 1, weights.size())), node.stream,
-           node.is_shadow()},
+           node.is_shadow(), node.inputs[Convolution::bias_input] == nullptr},
           families.size());
 
       (is_new ? families.emplace_back() : families[place->second]).push_back(&node);
@@ -70,7 +72,7 @@ Tensor join_inputs(const Siblings& siblings, std::size_t input, std::int64_t fil
 void merge(Graph& graph, const Siblings& siblings, std::int64_t filters) {
   Node& first = *siblings.front();
   std::vector<Value*> inputs = first.inputs;
-  for (std::size_t input = 1; input < inputs.size(); ++input) {
+  for (std::size_t input = 1; input < inputs.size() && inputs[input] != nullptr; ++input) {
     inputs[input] = graph.add_constant(join_inputs(siblings, input, filters));
   }
 

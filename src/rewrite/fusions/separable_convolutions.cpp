@@ -18,12 +18,11 @@ const Convolution* checked_convolution(const Node* node) {
     return nullptr;
   }
 
-  const auto has_rank = [](const Value* input) { return input->facts.shape.has_value(); };
-  const auto is_fixed = [](const Value* input) { return input->facts.has_fixed_shape(); };
-  const bool is_checked =
-      std::ranges::all_of(node->inputs, has_rank) &&
-      std::ranges::all_of(std::span(node->inputs).subspan(1, convolution->own_inputs() - 1),
-                          is_fixed);
+  const auto has_rank = [](const Value* input) { return input == nullptr || input->facts.shape; };
+  const Value* bias = node->inputs[Convolution::bias_input];
+  const bool is_checked = std::ranges::all_of(node->inputs, has_rank) &&
+                          node->inputs[Convolution::weights_input]->facts.has_fixed_shape() &&
+                          (bias == nullptr || bias->facts.has_fixed_shape());
   return is_checked ? convolution : nullptr;
 }
 
@@ -68,14 +67,16 @@ void fuse_separable_convolution(Graph& graph, Node& node) {
     return;
   }
 
-  for (const Value* operand : std::span(producer->inputs).subspan(depthwise->own_inputs())) {
+  for (const Value* operand : depthwise->epilogue().operands_in(producer->inputs)) {
     if (!is_same_for_all_pixels(operand, between->facts.shape->size())) {
       return;
     }
   }
 
   std::vector<Value*> inputs = producer->inputs;
-  inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());
+  inputs.insert(inputs.begin() + Convolution::first_epilogue_operand,
+                {node.inputs[Convolution::weights_input], node.inputs[Convolution::bias_input]});
+  std::ranges::copy(pointwise->epilogue().operands_in(node.inputs), std::back_inserter(inputs));
 
   const Origin* main_origin = node.main_origin;
   graph.redefine(node, graph.intern(SeparableConvolution(*depthwise, *pointwise)),

@@ -3,7 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "graph/graph.h"
 
 namespace headrace {

@@ -116,10 +116,10 @@ class StreamAssigner {
         if (input == nullptr || input->is_constant()) {
           continue;
         }
-        const std::size_t* found = indices.find(input->producer);
-        reads_data = reads_data || input->producer == nullptr || found != nullptr;
-        if (found != nullptr) {
-          task.inputs.push_back(*found);
+        const auto found = indices.find(input->producer);
+        reads_data = reads_data || input->producer == nullptr || found != indices.end();
+        if (found != indices.end()) {
+          task.inputs.push_back(found->second);
         }
       }
 

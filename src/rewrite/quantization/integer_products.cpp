@@ -97,9 +97,14 @@ void redefine_as_integers(Graph& graph, Node& node, const Operator* product,
     return graph.add_constant(tensor_of_numbers(dtype, shape, numbers));
   };
 
-  Value* sums = apply_before(
-      product, {data.bytes, weights.bytes, constant(data.bytes->facts.dtype, {}, data.zero_points),
-                constant(weights.bytes->facts.dtype, {along[0]}, weights.zero_points)});
+  std::vector inputs = {data.bytes, weights.bytes,
+                        constant(data.bytes->facts.dtype, {}, data.zero_points),
+                        constant(weights.bytes->facts.dtype, {along[0]}, weights.zero_points)};
+  if (node.as<Convolution>() != nullptr) {
+    // The bias is added to the scaled sums.
+    inputs.push_back(nullptr);
+  }
+  Value* sums = apply_before(product, inputs);
 
   Numbers scales = weights.scales;
   for (double& scale : scales) {
@@ -121,7 +126,7 @@ void redefine_as_integers(Graph& graph, Node& node, const Operator* product,
 void convolve_integers(Graph& graph, Node& node, const Convolution& convolution,
                        const Dequantized& data) {
   const std::optional<Shape> shape = shape_of_weights(node.inputs[1], 0);
-  const Value* bias = convolution.has_bias() ? node.inputs[2] : nullptr;
+  const Value* bias = node.inputs[Convolution::bias_input];
   if (!shape || convolution.geometry().is_transposed() ||
       IntegerConvolution::is_too_narrow(*shape, convolution.groups()) ||
       (bias != nullptr && !bias->is_constant())) {
@@ -132,9 +137,8 @@ void convolve_integers(Graph& graph, Node& node, const Convolution& convolution,
   if (const auto weights = find_dequantized(node.inputs[1], shape->size() - 1, filters)) {
     Shape along = {filters};
     along.resize(shape->size() - 1, 1);
-    redefine_as_integers(graph, node,
-                         graph.intern(IntegerConvolution(convolution, /*has_bias=*/false)), data,
-                         *weights, along, bias);
+    redefine_as_integers(graph, node, graph.intern(IntegerConvolution(convolution)), data, *weights,
+                         along, bias);
   }
 }
 

@@ -12,7 +12,7 @@ const std::vector<Value*>& DuplicateMerger::merge(Node& node) {
     hash = mix_hash(hash, reinterpret_cast<std::uintptr_t>(input));
   }
 
-  Node& first = *first_by_hash_.try_emplace(hash, &node).first;
+  Node& first = *first_by_hash_.try_emplace(hash, &node).first->second;
   if (&first == &node || first.op != node.op || first.inputs != node.inputs ||
       first.outputs.size() != node.outputs.size()) {
     return node.outputs;

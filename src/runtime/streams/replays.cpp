@@ -33,7 +33,7 @@ Replays::Recordings* Replays::find(const std::shared_ptr<const ShapePlan>& plan,
     return &entry.recordings;
   }
 
-  entry.recordings = {};
+  entry.recordings.clear();
   entry.addresses.assign(addresses.begin(), addresses.end());
   return nullptr;
 }

@@ -3,7 +3,7 @@
 #include <list>
 #include <span>
 
-#include "base/flat_map.h"
+#include "base/hash.h"
 #include "runtime/plans/shape_plan.h"
 
 namespace headrace {

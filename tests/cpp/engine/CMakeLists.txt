@@ -1,7 +1,6 @@
 add_executable(engine_tests
   api/as_strided_test.cpp
   api/model_test.cpp
-  base/flat_map_test.cpp
   base/layout_test.cpp
   base/pages_test.cpp
   base/sequence_test.cpp

@@ -30,7 +30,7 @@ class LateKernel {
       : inner_(parameters, operands) {
     for (const auto layouts : {operands.inputs, operands.outputs}) {
       for (const Layout* layout : layouts) {
-        is_empty_.push_back(layout->element_count() == 0);
+        is_empty_.push_back(layout->byte_count() == 0);
       }
     }
   }

@@ -47,13 +47,14 @@ class ConvolutionProblem {
 
     std::vector<Array> inputs = pack();
     inputs.insert(inputs.begin(), channels_last(input));
-    inputs.push_back(bias_);
+    inputs.insert(inputs.begin() + ConvolutionInput::bias, bias_);
+    inputs.resize(ConvolutionInput::transformed_filters + 1);
     for (const Array& operand : operands) {
       inputs.push_back(operand.shape().empty() ? operand
                                                : channels_last(operand.expand(output.shape())));
     }
 
-    const ConvolutionParameters parameters{window_, sizes_.groups, true, epilogue};
+    const ConvolutionParameters parameters{window_, sizes_.groups, epilogue};
     if (is_transposed_) {
       run_into<TransposedConvolutionKernel>(channels_last(output), parameters, inputs, threads);
     } else {

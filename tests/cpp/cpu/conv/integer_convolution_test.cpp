@@ -42,7 +42,7 @@ class IntegerProblem {
     }
     shape.push_back(bias_.shape()[0]);
 
-    const ConvolutionParameters parameters{window_, groups_, true, epilogue};
+    const ConvolutionParameters parameters{window_, groups_, epilogue};
     return run<IntegerConvolutionKernel>(parameters, inputs, shape, threads, dtype);
   }
 

@@ -55,7 +55,6 @@ class RecurrenceProblem {
     const std::array activations = {variant_.cell == Cell::simple ? tanh : Activation(), tanh,
                                     tanh};
     const RecurrenceParameters parameters{.cell = variant_.cell,
-                                          .has = {true, true, true, is_lstm, is_lstm},
                                           .resets_product = variant_.resets_product,
                                           .activations = {activations, activations}};
 
