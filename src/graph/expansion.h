@@ -56,6 +56,9 @@ class Scope {
 /// where an operator calls `round_inputs`.
 class Expansion {
  public:
+  Expansion(Scope& scope, const Definition& definition, std::vector<Value*> inputs,
+            const Origin* origin);
+
   /// Expands one node, and returns a value for each of its outputs.
   static std::vector<Value*> expand(Scope& scope, const Definition& definition,
                                     std::vector<Value*> inputs, const Origin* origin);
@@ -128,9 +131,6 @@ class Expansion {
   void set_output_as(DataType dtype, Value* value, std::size_t index = 0);
 
  private:
-  Expansion(Scope& scope, const Definition& definition, std::vector<Value*> inputs,
-            const Origin* origin);
-
   Value* cast(Value* value, DataType dtype);
   void round_outputs();
 

@@ -27,6 +27,10 @@ inline constexpr std::size_t max_graph_depth = 64;
 /// The text attribute by which a node names its converter.
 inline constexpr std::string_view converter_attribute = "headrace.converter";
 
+/// The reader makes a Constant node of a large initializer of 2 or 4 bits. This attribute is its
+/// type, and its value is the file's bytes, along a last axis that is so much shorter.
+inline constexpr std::string_view packed_type_attribute = "headrace.packed_type";
+
 struct NodeSource {
   std::string name;
 

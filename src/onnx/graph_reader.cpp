@@ -190,19 +190,42 @@ Attribute select_member(AttributeMembers members, Storage& storage) {
   }
 }
 
-/// In a large graph, growing them would be a tenth of the load.
-void reserve_lists(std::string_view bytes, GraphSource& graph) {
+/// Reserves the graph's lists, since growing them would be a tenth of a large graph's load. Returns
+/// the names of its inputs, which come after the initializers in a file.
+FlatSet<std::string> survey_lists(std::string_view bytes, GraphSource& graph) {
+  FlatSet<std::string> input_names;
   std::size_t nodes = 0;
   std::size_t constants = 0;
 
   for (Message message(bytes); const auto field = message.next();) {
     nodes += field->number<GraphField>() == GraphField::node ? 1 : 0;
     constants += field->number<GraphField>() == GraphField::initializer ? 1 : 0;
+    if (field->number<GraphField>() == GraphField::input) {
+      input_names.insert(find_text(field->bytes(), ValueInfoField::name));
+    }
   }
 
   MemoryBudget::require_room(static_cast<std::int64_t>(nodes + constants), sizeof(NodeSource));
   graph.nodes.reserve(std::min(nodes, max_nodes));
   graph.constants.reserve(std::min(constants, max_nodes));
+  return input_names;
+}
+
+/// The default of an input must have the input's type, and so cannot stay packed.
+void add_initializer(GraphSource& graph, const std::string& name, std::string_view bytes,
+                     bool is_default, Storage& storage) {
+  DataType packed_type = DataType::undefined;
+  const Tensor tensor = read_tensor_message(bytes, storage, is_default ? nullptr : &packed_type);
+
+  if (packed_type == DataType::undefined) {
+    graph.constants.emplace_back(name, tensor);
+  } else {
+    graph.nodes.push_back({.type = "Constant",
+                           .outputs = {name},
+                           .attributes = {{"value", tensor},
+                                          {std::string(packed_type_attribute),
+                                           static_cast<std::int64_t>(packed_type)}}});
+  }
 }
 
 }  // namespace
@@ -230,7 +253,7 @@ GraphSource GraphReader::read_graph(std::string_view bytes, std::size_t depth) {
 
   GraphSource graph;
   FlatSet<std::string> initialized;
-  reserve_lists(bytes, graph);
+  const FlatSet<std::string> input_names = survey_lists(bytes, graph);
 
   for (Message message(bytes); const auto field = message.next();) {
     switch (field->number<GraphField>()) {
@@ -253,7 +276,7 @@ GraphSource GraphReader::read_graph(std::string_view bytes, std::size_t depth) {
         const std::string name = find_text(field->bytes(), TensorField::name);
         initialized.insert(name);
         read_at("initializer", name, [&] {
-          graph.constants.emplace_back(name, read_tensor_message(field->bytes(), storage_));
+          add_initializer(graph, name, field->bytes(), input_names.contains(name), storage_);
         });
         break;
       }

@@ -241,10 +241,24 @@ Tensor copy_typed(const Layout& layout, std::string_view bytes) {
   return tensor;
 }
 
+/// Smaller ones would save little, and rules may want to see them. Each row must begin a byte.
+bool is_worth_keeping_packed(const Layout& layout) {
+  constexpr std::int64_t fewest_elements = 4096;
+  const auto bits = static_cast<std::int64_t>(bits_of(layout.dtype));
+  return bits <= 4 && layout.element_count() > fewest_elements &&
+         layout.shape.back() % (8 / bits) == 0;
+}
+
 }  // namespace
 
-Tensor read_tensor_message(std::string_view bytes, Storage& storage) {
-  const Header header = read_header(bytes);
+Tensor read_tensor_message(std::string_view bytes, Storage& storage, DataType* packed_type) {
+  Header header = read_header(bytes);
+  if (packed_type != nullptr && is_worth_keeping_packed(header.layout)) {
+    *packed_type = header.layout.dtype;
+    header.layout.shape.back() /= static_cast<std::int64_t>(8 / bits_of(*packed_type));
+    header.layout = Layout::dense(DataType::uint8, header.layout.shape);
+  }
+
   if (header.is_external) {
     return copy_raw(header.layout, find_external(header, storage), storage);
   }

@@ -9,6 +9,10 @@ namespace headrace::onnx {
 
 /// Copies a `TensorProto`, which must lie in `storage`, into memory of its own. Throws
 /// `UnsupportedError` for a valid tensor that a `Tensor` cannot hold.
-Tensor read_tensor_message(std::string_view bytes, Storage& storage);
+///
+/// Given a `packed_type`, it may leave elements that share bytes as they are. It then sets that to
+/// their type, and returns the bytes as `packed_type_attribute` describes.
+Tensor read_tensor_message(std::string_view bytes, Storage& storage,
+                           DataType* packed_type = nullptr);
 
 }  // namespace headrace::onnx

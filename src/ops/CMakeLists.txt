@@ -42,7 +42,6 @@ set(operator_files
   pointwise/logic
   pointwise/pointwise
   pointwise/unary
-  quantized/bit_packing
   quantized/nbits_matmul
   quantized/dequantize_packed
   quantized/integer_convolution
@@ -67,6 +66,7 @@ set(operator_files
   shape/transpose
   signal/fourier
   signal/spectral_weights
+  tensor/bit_packing
   tensor/concat
   tensor/constant
   tensor/gather

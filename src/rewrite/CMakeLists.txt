@@ -10,11 +10,14 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   fusions/separable_convolutions.cpp
   matching/formula.cpp
   matching/match.cpp
+  matching/replacement.cpp
   optimize.cpp
   placement/run_of_nodes.cpp
   placement/slice_regions.cpp
   placement/streams.cpp
-  quantization/integer_products.cpp
+  quantization/movement.cpp
+  quantization/products.cpp
+  quantization/quantization.cpp
   simplify/constant_folding.cpp
   simplify/dead_nodes.cpp
   simplify/duplicates.cpp

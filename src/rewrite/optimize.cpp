@@ -1,23 +1,9 @@
 #include "rewrite/optimize.h"
 
-#include "base/errors.h"
 #include "rewrite/matching/rewrites.h"
 
 namespace headrace {
 namespace {
-
-template <class Rewrite>
-void walk_forward(Graph& graph, const Rewrite& rewrite) {
-  for (auto next = graph.nodes().begin(); next != graph.nodes().end();) {
-    Node& node = *next++;
-    try {
-      rewrite(graph, node);
-    } catch (Error& error) {
-      add_context(error, node.describe());
-      throw;
-    }
-  }
-}
 
 /// Meets the last node of a pattern first, and so the longest match.
 template <class Rewrite>
@@ -49,13 +35,11 @@ class Optimizer final : public Rewriter {
   void finish() override {
     remove_dead_nodes(graph_);
 
+    rewrite_quantization(graph_, target_);
     walk_forward(graph_, multiply_out_powers);
     walk_forward(graph_, sink_expand);
 
     // These match single functions, so they come before functions are joined into programs.
-    if (target_.device.has_fast_integer_products()) {
-      walk_forward(graph_, use_integer_product);
-    }
     walk_backward(graph_, fuse_gelu);
     walk_forward(graph_, fuse_normalization);
     walk_forward(graph_, fuse_log_softmax);

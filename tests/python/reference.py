@@ -14,6 +14,14 @@ def assert_close(actual, expected, name=""):
         np.testing.assert_array_equal(actual, expected, err_msg=name)
 
 
+def assert_nearest_step(integers, exact):
+    """Each is the exact number, saturated and rounded. Only at a tie, to within float32's rounding,
+    may it be either neighbour."""
+    limits = np.iinfo(integers.dtype)
+    assert integers.shape == exact.shape
+    assert abs(integers - exact.clip(limits.min, limits.max)).max() < 0.5 + 2e-6 * 2**limits.bits
+
+
 def relative_error(actual, expected):
     """Of the whole tensor, for the deep models in which single elements stray further."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)

@@ -81,8 +81,8 @@ Pointwise Pointwise::of(Function function, const std::vector<Value*>& operands) 
   return Pointwise(single_instruction(function, result_type(function, dtype)));
 }
 
-Pointwise Pointwise::giving(DataType dtype, Function function) {
-  return Pointwise(single_instruction(function, dtype));
+Pointwise Pointwise::cast_to(DataType dtype) {
+  return Pointwise(single_instruction(Function::cast, dtype));
 }
 
 std::optional<Function> Pointwise::single_function() const {
@@ -172,7 +172,7 @@ Value* cast(Expansion& node, Value* value, DataType dtype) {
   } else if (is_narrow(dtype)) {
     value = cast(node, cast(node, value, DataType::int64), DataType::int8);
   }
-  return node.apply(Pointwise::giving(dtype), {value});
+  return node.apply(Pointwise::cast_to(dtype), {value});
 }
 
 Expander expand_to(Function function) {

@@ -17,9 +17,8 @@ class Pointwise final : public Operation {
   /// One function of operands of these types, which it checks.
   static Pointwise of(Function function, const std::vector<Value*>& operands);
 
-  /// The same without checks, for a function that changes the type: one that quantizes or
-  /// dequantizes, or a cast that devices make in one step.
-  static Pointwise giving(DataType dtype, Function function = Function::cast);
+  /// Only for a cast that devices make in one step.
+  static Pointwise cast_to(DataType dtype);
 
   const PointwiseProgram& program() const { return program_; }
 

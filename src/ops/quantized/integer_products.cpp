@@ -47,76 +47,64 @@ Term multiply(const Quantized& left, const Quantized& right) {
   return {node, is_vector ? node.apply("Squeeze", {product, node.integers({-1})}) : product};
 }
 
-/// Narrow groups have short sums, and float32 holds any 256 products of two differences of bytes
-/// exactly.
-bool is_exact_in_floats(const Term& weights, std::int64_t groups) {
-  if (!weights.facts().has_fixed_shape()) {
-    return false;
-  }
-
-  const Shape shape = to_shape(*weights.facts().shape);
-  return IntegerConvolution::is_too_narrow(shape, groups) &&
-         element_count({shape.begin() + 1, shape.end()}) <= 256;
+/// The input, which must have one element, as a vector.
+Term one_number(Expansion& node, Value* input, std::string_view what) {
+  return expect_shape(repeat_to({node, input}, {1}), what, {1});
 }
 
-/// Its zero points are a vector along the first axis.
-Term centered(const Quantized& operand) {
-  return operand.bytes.to(DataType::float32) -
-         align_parameter(operand.zero_point.to(DataType::float32), operand.bytes, 0);
-}
-
-/// `bias` may be null.
-Term convolve(Quantized images, Quantized weights, Value* bias = nullptr) {
+Term convolve(Quantized images, Quantized weights) {
   Expansion& node = images.bytes.node();
   const std::vector<AxisSize> sizes(rank_of(weights.bytes), any_size);
-  images.bytes = expect_shape(images.bytes, "the input", sizes);
-  images.zero_point =
-      expect_shape(repeat_to(images.zero_point, {1}), "the input's zero point", {1});
-
   const Term count = size_along(weights.bytes, 0);
-  weights.zero_point =
-      expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count});
 
-  const Convolution floats(node.definition(), /*is_transposed=*/false);
-  if (is_exact_in_floats(weights.bytes, floats.groups())) {
-    const Term sums = Term(node, node.apply(floats, {centered(images), centered(weights), nullptr}))
-                          .to(DataType::int32);
-    return bias == nullptr ? sums : sums + align_parameter({node, bias}, sums, 1);
-  }
-
-  return {node,
-          node.apply(IntegerConvolution(floats),
-                     {images.bytes, weights.bytes, images.zero_point, weights.zero_point, bias})};
-}
-
-/// For the two QLinear operators, which agree on the order of their inputs. The axes are those of
-/// the sums along which each operand's scale may vary.
-Term requantize(const Term& sums, std::int64_t left_axis, std::int64_t right_axis) {
-  Expansion& node = sums.node();
-  const auto parameter = [&](std::size_t index, std::int64_t axis) {
-    return align_parameter(Term(node, node.input(index)).to(DataType::float32), sums, axis);
-  };
-
-  const Term scale = parameter(1, left_axis) * parameter(4, right_axis) / parameter(6, left_axis);
-  const DataType dtype = Quantized(node, 7, 7).bytes.dtype();
-  return to_quantized(sums.to(DataType::float32) * scale, scale.like(1), parameter(7, left_axis),
-                      dtype);
+  return {
+      node,
+      node.apply(IntegerConvolution(Convolution(node.definition(), /*is_transposed=*/false)),
+                 {expect_shape(images.bytes, "the input", sizes), weights.bytes,
+                  one_number(node, images.zero_point, "the input's zero point"),
+                  expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count}),
+                  nullptr})};
 }
 
 void expand_integer_matmul(Expansion& node) {
   node.set_output(multiply({node, 0, 2}, {node, 1, 3}));
 }
 
-void expand_quantized_matmul(Expansion& node) {
-  node.set_output(requantize(multiply({node, 0, 2}, {node, 3, 5}), -2, -1));
-}
-
 void expand_integer_convolution(Expansion& node) {
   node.set_output(convolve({node, 0, 2}, {node, 1, 3}));
 }
 
+/// The input at `first`, whose scale and zero point come next and may vary along that axis.
+Term dequantized_input(Expansion& node, std::size_t first, std::int64_t axis) {
+  return dequantize({node, node.exact_input(first)}, node.input(first + 1), node.input(first + 2),
+                    {axis});
+}
+
+/// The two QLinear operators agree on the order of their inputs.
+void set_quantized_output(Expansion& node, Value* result, std::int64_t axis) {
+  node.set_output(
+      quantize({node, result}, node.input(6), node.input(7), node.input(7)->facts.dtype, {axis}));
+}
+
+void expand_quantized_matmul(Expansion& node) {
+  set_quantized_output(
+      node, node.apply("MatMul", {dequantized_input(node, 0, -2), dequantized_input(node, 3, -1)}),
+      -2);
+}
+
 void expand_quantized_convolution(Expansion& node) {
-  node.set_output(requantize(convolve({node, 0, 2}, {node, 3, 5}, node.optional_input(8)), 1, 1));
+  const Term scale = one_number(node, node.input(1), "the input's scale");
+  const Term images = dequantize({node, node.exact_input(0)}, scale,
+                                 one_number(node, node.input(2), "the input's zero point"), {});
+
+  Value* bias = node.optional_input(8);
+  if (bias != nullptr) {
+    bias = dequantize({node, bias}, scale * node.input(4), nullptr, {});
+  }
+  set_quantized_output(node,
+                       node.apply(Convolution(node.definition(), /*is_transposed=*/false),
+                                  {images, dequantized_input(node, 3, 0), bias}),
+                       1);
 }
 
 }  // namespace

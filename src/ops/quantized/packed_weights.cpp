@@ -1,7 +1,8 @@
-#include "base/elements.h"
 #include "ops/quantized/nbits_matmul.h"
+#include "ops/quantized/quantize.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
+#include "ops/tensor/bit_packing.h"
 #include "ops/transformer/options.h"
 
 // ONNX Runtime's operators on weights that are quantized in blocks, several to a byte.
@@ -20,21 +21,9 @@ struct Packing {
     }
   }
 
-  /// Gives each number along the last axis a byte of its own. The low bits come first.
   Term unpack(const Term& bytes) const {
-    if (bits == 8) {
-      return bytes;
-    }
-
-    Integers shifts;
-    for (std::int64_t shift = 0; shift < 8; shift += bits) {
-      shifts.push_back(shift);
-    }
-
-    Value* places =
-        bytes.node().constant(make_tensor(DataType::uint8, {std::ssize(shifts)}, shifts));
-    const Term shifted = insert_axes(bytes, {-1}).then(Function::shift_right, places);
-    return merge_axes(shifted.then(Function::bitwise_and, (1 << bits) - 1), -2);
+    Expansion& node = bytes.node();
+    return bits == 8 ? bytes : Term(node, node.apply(UnpackBits(bits, DataType::uint8), {bytes}));
   }
 
   /// The same for zero points, whose rows are padded to whole bytes.
@@ -105,49 +94,22 @@ void expand_packed_matmul(Expansion& node) {
   node.set_output(product.plus_optional(node.optional_input(5)));
 }
 
-/// Only what is gathered is dequantized, so the table stays as small as it is in the file.
+/// The quantization rewrite gathers first, so the table stays as small as it is in the file.
 void expand_packed_gather(Expansion& node) {
-  const Definition& definition = node.definition();
-  const Packing packing(definition);
-  const Term table(node, node.exact_input(0));
-  const Term scales(node, node.exact_input(2));
-  if (!table.facts().shape) {
-    fail<UnsupportedError>("data of unknown rank is not supported");
+  const Packing packing(node.definition());
+  const Term scales(node, node.input(2));
+  Term table(node, node.exact_input(0));
+  Value* zero_points = node.optional_input(3);
+
+  if (table.dtype() == DataType::uint8) {
+    zero_points = zero_points == nullptr ? table.like(packing.default_zero_point())
+                                         : packing.unpack_like({node, zero_points}, scales);
+    table = packing.unpack(table);
   }
 
-  const std::size_t rank = table.facts().shape->size();
-  const auto axis_from = [&](std::string_view name, std::int64_t fallback) {
-    return static_cast<std::int64_t>(resolve_axis(definition.integer(name, fallback), rank));
-  };
-  const std::int64_t gathered = axis_from("gather_axis", 0);
-  const std::int64_t blocked = axis_from("quantize_axis", 1);
-
-  const bool is_packed = table.dtype() == DataType::uint8;
-  if (is_packed && (gathered != 0 || rank < 2)) {
-    fail<ModelError>("uint8 data must be gathered along the first of several axes");
-  }
-
-  const auto gather = [&](const Term& term) { return take_along(term, gathered, node.input(1)); };
-  const auto dequantize = [&](const auto& choose, std::int64_t axis) {
-    std::vector<Value*> inputs = {is_packed ? packing.unpack(choose(table)) : choose(table),
-                                  choose(scales)};
-    if (Value* given = node.optional_input(3)) {
-      const Term zero_points = choose(Term(node, given));
-      inputs.push_back(is_packed ? packing.unpack_like(zero_points, scales) : zero_points);
-    } else if (is_packed) {
-      inputs.push_back(table.like(packing.default_zero_point()));
-    }
-    return Term(node, node.apply("DequantizeLinear", inputs,
-                                 {{"axis", axis}, {"block_size", packing.block_size}}));
-  };
-
-  if (blocked == gathered) {
-    node.set_output(gather(dequantize(std::identity(), blocked)));
-  } else {
-    // The indices may have any rank, so an axis after theirs is counted from the end.
-    node.set_output(dequantize(
-        gather, blocked < gathered ? blocked : blocked - static_cast<std::int64_t>(rank)));
-  }
+  const Blocks blocks{node.definition().integer("quantize_axis", 1), packing.block_size};
+  node.set_output(take_along(dequantize(table, scales, zero_points, blocks),
+                             node.definition().integer("gather_axis", 0), node.input(1)));
 }
 
 }  // namespace

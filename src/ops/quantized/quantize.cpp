@@ -3,27 +3,25 @@
 #include "base/data_types.h"
 #include "ops/pointwise/cast.h"
 #include "ops/registrar.h"
-#include "ops/shape/axes.h"
+#include "primitives/movement.h"
 #include "primitives/quantize.h"
 
 namespace headrace {
 namespace {
 
-/// Inputs: the parameter and the data. With a block size the parameter is only checked.
+/// Inputs: the parameter and the data.
 class AlignParameter final : public Operation {
  public:
   static constexpr std::string_view type_name = "AlignParameter";
 
-  AlignParameter(std::int64_t axis, std::int64_t block_size)
-      : axis_(axis), block_size_(block_size) {}
+  explicit AlignParameter(std::int64_t axis) : axis_(axis) {}
 
-  auto identity() const { return std::tie(axis_, block_size_); }
+  auto identity() const { return std::tie(axis_); }
 
   void infer(Inference& rule) const override {
     rule.set_type(rule.dtype(0));
     if (rule.has_ranks()) {
-      rule.set_shape(block_size_ > 0 ? by_block(rule.shape(0), rule.shape(1))
-                                     : by_axis(rule.shape(0), rule.shape(1)));
+      rule.set_shape(aligned(rule.shape(0), rule.shape(1)));
     }
   }
 
@@ -32,56 +30,103 @@ class AlignParameter final : public Operation {
   }
 
  private:
-  Dims by_axis(Dims parameter, const Dims& data) const {
+  Dims aligned(Dims parameter, const Dims& data) const {
     if (parameter.size() == 1) {
       // One number needs no axis, so the default one may be out of range.
       if (axis_ < -std::ssize(data) || axis_ >= std::ssize(data)) {
         require_equal(parameter[0], 1, "without an axis, the numbers of scales");
         return {};
       }
-      parameter.resize(data.size() - resolve_axis(axis_, data.size()), 1);
+
+      const std::size_t axis = resolve_axis(axis_, data.size());
+      if (surely_differ(parameter[0], 1)) {
+        require_equal(parameter[0], data[axis],
+                      "the numbers of scales or zero points and of channels");
+      }
+      parameter.resize(data.size() - axis, 1);
     }
 
     require_broadcast_to(parameter, data);
     return parameter;
   }
 
-  Dims by_block(const Dims& parameter, Dims data) const {
-    require_rank(parameter, data.size(), "a scale or zero point for blocks");
-    Dim& blocks = data[resolve_axis(axis_, data.size())];
-    blocks = floor_divide(blocks + (block_size_ - 1), block_size_);
-
-    for (std::size_t axis = 0; axis < data.size(); ++axis) {
-      if (surely_differ(parameter[axis], data[axis])) {
-        fail<InputError>("blocks of {} need scales and zero points of the shape {}, not {}",
-                         block_size_, to_string(data), to_string(parameter));
-      }
-    }
-    return parameter;
-  }
-
   std::int64_t axis_;
-  std::int64_t block_size_;
 };
 
-/// Input `index` as float32, with a number for each element of `data`. Null if it is left out.
-Value* spread_input(Expansion& node, std::size_t index, const Term& data) {
-  if (node.optional_input(index) == nullptr) {
-    return nullptr;
+void require_blocks(const Dims& parameter, Dims data, const Blocks& blocks) {
+  Dim& count = data[resolve_axis(blocks.axis, data.size())];
+  count = floor_divide(count + (blocks.size - 1), blocks.size);
+
+  if (!parameter.empty() && !std::ranges::equal(parameter, data, std::not_fn(&surely_differ))) {
+    fail<InputError>("blocks of {} need scales and zero points of the shape {}, not {}",
+                     blocks.size, to_string(data), to_string(parameter));
+  }
+}
+
+Integers block_of_each_position(const Layout& data, const Blocks& blocks) {
+  Integers indices(data.shape[resolve_axis(blocks.axis, data.rank())]);
+  std::ranges::generate(indices,
+                        [&, next = std::int64_t{0}]() mutable { return next++ / blocks.size; });
+  return indices;
+}
+
+Layout vector_shape(const Integers& integers) {
+  return Layout::dense(DataType::int64, {std::ssize(integers)});
+}
+
+/// The inputs of a `Quantization` of `x`, whose quantized type is `dtype`.
+std::vector<Value*> inputs_for(const Term& x, Value* scale, Value* zero_point, DataType dtype,
+                               const Blocks& along) {
+  if (zero_point != nullptr && zero_point->facts.dtype != dtype) {
+    fail<ModelError>("the zero point must hold {}, but holds {}", dtype, zero_point->facts.dtype);
   }
 
-  const Term parameter = Term(node, node.input(index)).to(DataType::float32);
-  const std::int64_t axis = node.definition().integer("axis", 1);
-  const std::int64_t block_size = node.definition().integer("block_size", 0);
-  if (block_size < 0) {
-    fail<ModelError>("the block size is {}", block_size);
+  const auto aligned = [&](Value* parameter) {
+    const Term floats = Term(x.node(), parameter).to(DataType::float32);
+    return along.size > 0 ? floats : align_parameter(floats, x, along.axis);
+  };
+  const Term scales = aligned(scale);
+  return {x, scales, zero_point == nullptr ? scales.like(0) : aligned(zero_point)};
+}
+
+/// Without blocks, the axis is in the parameters' shapes.
+Blocks only_blocks(const Blocks& along) {
+  return along.size > 0 ? along : Blocks();
+}
+
+/// Up to the cast, for a narrow type.
+Term apply_quantize(const Term& x, Value* scale, Value* zero_point, DataType dtype,
+                    const Blocks& along) {
+  const DataType wide = is_narrow_float(dtype) ? DataType::float32
+                        : is_narrow(dtype)     ? DataType::int8
+                                               : dtype;
+  std::vector<Value*> inputs = inputs_for(x, scale, zero_point, dtype, along);
+  if (zero_point == nullptr && wide == DataType::float32) {
+    // Adding the other zero would lose a quotient's sign.
+    inputs.back() = x.like(-0.0);
   }
-  if (block_size == 0 || parameter.facts().shape == Dims()) {
-    return align_parameter(parameter, data, axis);
+  return {x.node(), x.node().apply(Quantize(wide, only_blocks(along)), inputs)};
+}
+
+/// For QuantizeLinear and DequantizeLinear, whose scale and zero point have one shape.
+Blocks parse_blocks(Expansion& node) {
+  const Blocks blocks{node.definition().integer("axis", 1),
+                      node.definition().integer("block_size", 0)};
+  if (blocks.size < 0) {
+    fail<ModelError>("the block size is {}", blocks.size);
   }
 
-  const Term checked(node, node.apply(AlignParameter(axis, block_size), {parameter, data}));
-  return take_along(checked, axis, count_to(size_along(data, axis)) / block_size);
+  const std::optional<Dims>& scale = node.exact_input(1)->facts.shape;
+  if (scale && scale->size() > 1 && blocks.size == 0) {
+    fail<InputError>("without blocks, the scale must be a number or a vector, not {}",
+                     to_string(*scale));
+  }
+  if (const Value* zero_point = node.optional_input(2);
+      scale && zero_point != nullptr && zero_point->facts.shape) {
+    require_equal(product(*scale), product(*zero_point->facts.shape),
+                  "the numbers of scales and of zero points");
+  }
+  return scale == Dims() ? Blocks() : blocks;
 }
 
 DataType type_attribute(const Definition& definition, std::string_view name, DataType fallback) {
@@ -89,51 +134,44 @@ DataType type_attribute(const Definition& definition, std::string_view name, Dat
   return number == 0 ? fallback : data_type_from_onnx(number);
 }
 
+/// An attribute that is the scale's type unless it is given.
+DataType float_type(const Expansion& node, std::string_view name) {
+  const DataType scale = node.exact_input(1)->facts.dtype;
+  return type_attribute(node.definition(), name, is_floating(scale) ? scale : DataType::float32);
+}
+
 void expand_quantize(Expansion& node) {
-  const Definition& definition = node.definition();
-  const DataType scale_type = node.exact_input(1)->facts.dtype;
-  const Term x = Term(node, node.input(0)).to(DataType::float32);
-
   // It applies to some types only.
-  definition.ignore({"saturate"});
+  node.definition().ignore({"saturate"});
 
-  const Value* zero_point = node.optional_input(2);
+  Value* zero_point = node.optional_input(2);
   const DataType dtype =
-      type_attribute(definition, "output_dtype",
+      type_attribute(node.definition(), "output_dtype",
                      zero_point == nullptr ? DataType::uint8 : zero_point->facts.dtype);
-  if (!is_narrow(dtype) && !(is_integer(dtype) && size_of(dtype) <= 2)) {
-    fail<ModelError>("it cannot quantize to {}", dtype);
-  }
 
-  const DataType precision = type_attribute(
-      definition, "precision", is_floating(scale_type) ? scale_type : DataType::float32);
+  const DataType precision = float_type(node, "precision");
   if (!is_floating(precision) || precision == DataType::float64) {
     fail<UnsupportedError>("the precision {} is not supported", precision);
   }
 
-  const auto rounded = [&](const Term& term) { return term.to(precision).to(DataType::float32); };
-  const Term scale(node, spread_input(node, 1, x));
-  Value* offset = spread_input(node, 2, x);
-  node.set_output(
-      precision == DataType::float32
-          ? to_quantized(x, scale, offset, dtype)
-          : to_quantized(rounded(rounded(x) / rounded(scale)), x.like(1), offset, dtype));
+  const auto rounded = [&](Value* value) {
+    return Term(node, value).to(DataType::float32).to(precision).to(DataType::float32);
+  };
+  const Blocks along = parse_blocks(node);
+  Term x = rounded(node.input(0));
+  Term scale = rounded(node.input(1));
+
+  if (precision != DataType::float32) {
+    x = rounded(apply_quantize(x, scale, nullptr, DataType::float32, along));
+    scale = x.like(1);
+  }
+  node.set_output(quantize(x, scale, zero_point, dtype, along));
 }
 
 void expand_dequantize(Expansion& node) {
-  const DataType scale_type = node.exact_input(1)->facts.dtype;
-  const Term x(node, node.exact_input(0));
-
-  Value* scale = spread_input(node, 1, x);
-  Value* zero_point = spread_input(node, 2, x);
-  zero_point = zero_point == nullptr ? node.scalar(scale, 0) : zero_point;
-
-  node.set_output_as(type_attribute(node.definition(), "output_dtype",
-                                    is_floating(scale_type) ? scale_type : DataType::float32),
-                     is_defined_for(Function::dequantize, x.dtype())
-                         ? node.apply(Pointwise::giving(DataType::float32, Function::dequantize),
-                                      {x, scale, zero_point})
-                         : (x.to(DataType::float32) - zero_point) * scale);
+  node.set_output_as(float_type(node, "output_dtype"),
+                     dequantize({node, node.exact_input(0)}, node.input(1), node.optional_input(2),
+                                parse_blocks(node)));
 }
 
 class DynamicQuantize final : public Operation {
@@ -167,6 +205,59 @@ class DynamicQuantize final : public Operation {
 
 }  // namespace
 
+PointwiseProgram Quantization::program(const Node& node) const {
+  constexpr DataType floats = DataType::float32;
+  const bool quantizes = function_ == Function::quantize;
+  PointwiseProgram program{.input_count = 3};
+
+  if (is_defined_for(function_, quantizes ? dtype_ : node.inputs[data]->facts.dtype)) {
+    program.append({function_, dtype_, {data, scale, zero_point}});
+  } else if (quantizes) {
+    program.append({Function::divide, floats, {data, scale}});
+    program.append({Function::add, floats, {program.result(), zero_point}});
+  } else {
+    program.append({Function::cast, floats, {data}});
+    program.append({Function::subtract, floats, {program.result(), zero_point}});
+    program.append({Function::multiply, floats, {program.result(), scale}});
+  }
+  return program;
+}
+
+void Quantization::infer(Inference& rule) const {
+  rule.set_type(dtype_);
+  if (!rule.has_ranks()) {
+    return;
+  }
+
+  rule.set_shape(rule.shape(data));
+  if (blocks_.size > 0) {
+    require_blocks(rule.shape(scale), rule.shape(data), blocks_);
+    require_blocks(rule.shape(zero_point), rule.shape(data), blocks_);
+  } else {
+    rule.link_broadcast_axes(data);
+    infer_epilogue(rule, scale);
+    rule.prove(rule.surely_broadcast(scale));
+  }
+}
+
+void Quantization::convert(Conversion& node, Emitter& emit) const {
+  std::vector<TensorHandle> inputs = node.inputs();
+
+  for (const Input input : {scale, zero_point}) {
+    if (blocks_.size > 0 && node.node().inputs[input]->facts.shape != Dims()) {
+      const Handle<Integers> blocks =
+          emit.apply<&block_of_each_position>("blocks", inputs[data].shape, emit.constant(blocks_));
+      const TensorHandle indices =
+          emit.from_integers(blocks, emit.apply<&vector_shape>("vector_shape", blocks));
+      inputs[input] =
+          emit.launch(gather_primitive, {blocks_.axis}, {inputs[input], indices},
+                      function_ == Function::quantize ? inputs[data].shape : node.output_shape());
+    }
+  }
+  node.set_output(
+      emit.launch(pointwise_primitive, program(node.node()), inputs, node.output_shape()));
+}
+
 Term align_parameter(const Term& parameter, Value* data, std::int64_t axis) {
   if (parameter.facts().shape == Dims()) {
     return parameter;
@@ -178,7 +269,7 @@ Term align_parameter(const Term& parameter, Value* data, std::int64_t axis) {
   }
 
   // Without the data as an input, a constant can be folded.
-  Value* aligned = node.apply(AlignParameter(axis, 0), {parameter, data});
+  Value* aligned = node.apply(AlignParameter(axis), {parameter, data});
   if (parameter.facts().has_fixed_shape() && data->facts.has_fixed_shape()) {
     const Shape shape = to_shape(*aligned->facts.shape);
     aligned = node.apply("Reshape", {parameter, node.integers({shape.begin(), shape.end()})},
@@ -187,21 +278,27 @@ Term align_parameter(const Term& parameter, Value* data, std::int64_t axis) {
   return {node, aligned};
 }
 
-Term to_quantized(const Term& x, Value* scale, Value* zero_point, DataType dtype) {
-  if (is_narrow_float(dtype)) {
-    return cast_by_attributes((x / scale).plus_optional(zero_point), dtype);
+Term quantize(const Term& x, Value* scale, Value* zero_point, DataType dtype, const Blocks& along) {
+  if (!is_narrow(dtype) && !(is_integer(dtype) && size_of(dtype) <= 2)) {
+    fail<ModelError>("it cannot quantize to {}", dtype);
   }
 
-  const Term integers(x.node(),
-                      x.node().apply(Pointwise::giving(is_narrow(dtype) ? DataType::int8 : dtype,
-                                                       Function::quantize),
-                                     {x, scale, zero_point == nullptr ? x.like(0) : zero_point}));
-  const auto [lowest, highest] = range_of(dtype);
-  return is_narrow(dtype) ? integers.at_least(lowest).at_most(highest).to(dtype) : integers;
+  const Term wide = apply_quantize(x, scale, zero_point, dtype, along);
+  if (is_narrow(dtype) && !is_narrow_float(dtype)) {
+    return wide.at_least(range_of(dtype).lowest).at_most(range_of(dtype).highest).to(dtype);
+  }
+  return cast_by_attributes(wide, dtype);
+}
+
+Term dequantize(const Term& x, Value* scale, Value* zero_point, const Blocks& along) {
+  return {x.node(), x.node().apply(Dequantize(only_blocks(along)),
+                                   inputs_for(x, scale, zero_point, x.dtype(), along))};
 }
 
 void register_quantize(Registrar& registrar) {
   registrar.add_internal<AlignParameter>();
+  registrar.add_internal<Dequantize>();
+  registrar.add_internal<Quantize>();
   registrar.add_expansion("DequantizeLinear", 10, &expand_dequantize);
   registrar.add<DynamicQuantize>("DynamicQuantizeLinear", 11);
   registrar.discontinuous().add_expansion("QuantizeLinear", 10, &expand_quantize);

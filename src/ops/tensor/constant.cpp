@@ -1,5 +1,8 @@
+#include "base/data_types.h"
 #include "base/elements.h"
+#include "graph/source.h"
 #include "ops/registrar.h"
+#include "ops/tensor/bit_packing.h"
 
 namespace headrace {
 namespace {
@@ -15,6 +18,19 @@ std::optional<Tensor> scalar_or_vector(const Definition& definition, const std::
   return std::nullopt;
 }
 
+Value* unpack_if_packed(Expansion& node, Value* constant) {
+  const auto number = node.definition().find<std::int64_t>(packed_type_attribute);
+  if (!number) {
+    return constant;
+  }
+
+  const DataType dtype = data_type_from_onnx(*number);
+  if (bits_of(dtype) > 4) {
+    fail<ModelError>("{} is not packed", dtype);
+  }
+  return node.apply(UnpackBits(static_cast<std::int64_t>(bits_of(dtype)), dtype), {constant});
+}
+
 void expand_constant(Expansion& node) {
   const Definition& definition = node.definition();
 
@@ -23,7 +39,7 @@ void expand_constant(Expansion& node) {
         scalar_or_vector<float>(definition, "value_float"),
         scalar_or_vector<std::int64_t>(definition, "value_int")}) {
     if (tensor) {
-      node.set_output(node.constant(*tensor));
+      node.set_output(unpack_if_packed(node, node.constant(*tensor)));
       return;
     }
   }

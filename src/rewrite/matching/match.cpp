@@ -31,7 +31,7 @@ bool same_shape(const Value* left, const Value* right) {
 }
 
 bool transposes_matrices(const Node& node) {
-  if (!node.op->domain.empty() || node.op->type != "Transpose") {
+  if (!is_standard(node, "Transpose")) {
     return false;
   }
 

@@ -7,6 +7,11 @@
 
 namespace headrace {
 
+/// Whether the node is that operator of ONNX's default domain.
+inline bool is_standard(const Node& node, std::string_view type) {
+  return node.op->domain.empty() && node.op->type == type;
+}
+
 /// The function, if `node` is one pointwise function of its inputs.
 std::optional<Function> function_of(const Node* node);
 

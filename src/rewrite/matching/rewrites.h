@@ -13,6 +13,19 @@ namespace headrace {
 /// too, but lowering puts it in the load stage anyway, where a view costs no copy.
 inline constexpr std::int64_t most_folded_elements = 4096;
 
+/// Calls `rewrite(graph, node, arguments...)` on each node, but not on those that it adds.
+void walk_forward(Graph& graph, const auto& rewrite, const auto&... arguments) {
+  for (auto next = graph.nodes().begin(); next != graph.nodes().end();) {
+    Node& node = *next++;
+    try {
+      rewrite(graph, node, arguments...);
+    } catch (Error& error) {
+      add_context(error, node.describe());
+      throw;
+    }
+  }
+}
+
 // These four see each node as it is added, since each finds work for the others. They return what
 // to use in place of its outputs, if anything, and leave the node to die.
 
@@ -44,8 +57,9 @@ void multiply_out_powers(Graph& graph, Node& node);
 /// to a full matrix stays a view of one row.
 void sink_expand(Graph& graph, Node& node);
 
-/// Multiplies the bytes themselves, where a MatMul or a Conv reads dequantized data and weights.
-void use_integer_product(Graph& graph, Node& node);
+/// Decides which kernels take integers, and turns the other Quantize and Dequantize nodes into
+/// pointwise functions.
+void rewrite_quantization(Graph& graph, const Target& target);
 
 /// Makes one convolution of those with few filters that read one value, as a detector's heads do.
 void merge_narrow_convolutions(Graph& graph);

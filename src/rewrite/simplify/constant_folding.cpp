@@ -1,9 +1,16 @@
 #include "lowering/lower.h"
+#include "ops/quantized/quantize.h"
 #include "rewrite/matching/rewrites.h"
 #include "runtime/executor.h"
 
 namespace headrace {
 namespace {
+
+/// A product may want their integers.
+bool may_be_quantized_weights(const Node& node) {
+  return node.as<Dequantize>() != nullptr && node.output()->facts.shape->size() > 1 &&
+         product(*node.output()->facts.shape) != 1;
+}
 
 bool can_fold(const Node& node) {
   const auto is_constant = [](const Value* input) {
@@ -17,7 +24,7 @@ bool can_fold(const Node& node) {
   const Operation& operation = *node.op->operation;
   return !operation.has_effect() && !operation.is_dynamic() &&
          std::ranges::all_of(node.inputs, is_constant) &&
-         std::ranges::all_of(node.outputs, is_small);
+         std::ranges::all_of(node.outputs, is_small) && !may_be_quantized_weights(node);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 import headrace as hr
 from real_models import model_path
-from reference import Comparison, load_reference, relative_error
-from single_node import Random, check_node, run_node
+from reference import Comparison, assert_nearest_step, load_reference, relative_error
+from single_node import Random, check_node, feeds, node_model, run_node
 from support import assert_same, load, minilm_inputs
 
 
@@ -39,11 +39,27 @@ def test_quantizes_and_dequantizes(random, dtype, attributes, parameter_shape):
     check_node("DequantizeLinear", back, **attributes)
 
 
-@pytest.mark.parametrize(("scales", "attributes"), [((3,), {}), ((2, 3), {"block_size": 2})])
-def test_refuses_scales_that_do_not_fit(random, scales, attributes):
-    data = random.integers(np.int8, 2, 4)
-    with pytest.raises(hr.InputError):
-        run_node("DequantizeLinear", data, random.scales(*scales), **attributes)
+@pytest.mark.parametrize("operator", ["QuantizeLinear", "DequantizeLinear"])
+@pytest.mark.parametrize("constants", [[], [1, 2]])
+@pytest.mark.parametrize(
+    ("scales", "points", "attributes"),
+    [
+        ((3,), (3,), {}),
+        ((4,), (3,), {}),
+        ((2, 4), (2, 4), {}),
+        ((2, 3), (2, 3), {"block_size": 2}),
+        ((2, 2), (4, 1), {"block_size": 2}),
+    ],
+)
+def test_refuses_parameters_that_do_not_fit(
+    random, operator, constants, scales, points, attributes
+):
+    data = random.floats(2, 4) if operator == "QuantizeLinear" else random.integers(np.int8, 2, 4)
+    parameters = [random.scales(*scales), random.integers(np.int8, *points)]
+    with pytest.raises(
+        (hr.InputError, hr.ModelError), match=f"'y0' .{operator}.*(scale|zero point)"
+    ):
+        run_node(operator, data, *parameters, constants=constants, **attributes)
 
 
 def test_quantizes_dynamically(random):
@@ -112,8 +128,16 @@ def test_convolves_integers(random, sizes, taps, attributes):
     calls = [quantized_inputs(random, (batch, 4, *sizes), filters, 8) for batch in (2, 1)]
     bias = random.integers(np.int32, 8, low=-9999, high=9999)
 
-    check_node("QLinearConv", [[*call, bias] for call in calls], **attributes)
     check_node("ConvInteger", [[x[0], x[3], x[2], x[7]] for x in calls], **attributes)
+
+    for x in calls:
+        sums = np.moveaxis(run_node("ConvInteger", x[0], x[3], x[2], x[5], **attributes), 1, -1)
+        steps = (sums + bias) * np.float64(x[1]) * x[4] / x[6] + x[7]
+        model = node_model("QLinearConv", [*x, bias], **attributes).SerializeToString()
+
+        for optimize in (True, False):
+            actual = hr.load(model, optimize=optimize).run(feeds([*x, bias]))["y0"]
+            assert_nearest_step(np.moveaxis(actual, 1, -1), steps)
 
 
 @pytest.mark.parametrize("taps", [255, 256, 257, 301])

@@ -56,7 +56,9 @@ def check_bits(model, x):
         (f"{CONVOLUTION}<pads = [1, 2, 1, 0]>(data, weights, bias)", (40, 12, 3, 3), IMAGES),
         (f"{CONVOLUTION}<group = 2, strides = [2, 1]>(data, weights)", (40, 6, 4, 5), IMAGES),
         (f"{OPERANDS}(w, half) y = Conv<dilations = [2]>(data, weights)", (40, 50, 3), (1, 50, 9)),
+        (f"{OPERANDS}(w, half) y = Conv<group = 40>(data, weights)", (40, 1, 111), (1, 40, 111)),
         (f"{OPERANDS}(w, scales, points) y = MatMul(data, weights)", (130, 40), (2, 3, 130)),
+        (f"{OPERANDS}(w, scales, points) y = MatMul(data, weights)", (2, 40), (3, 2)),
         (
             f"{OPERANDS}<axis = 0>(w, scales, points) y = Gemm<transB = 1>(data, weights, bias)",
             (40, 130),
@@ -70,7 +72,7 @@ def check_bits(model, x):
             (3, 130),
         ),
     ],
-    ids=["conv", "groups", "one scale", "matmul", "gemm", "weights quantized at load"],
+    ids=["conv", "groups", "one scale", "depthwise", "matmul", "small", "gemm", "float weights"],
 )
 def test_multiplies_the_bytes_themselves(body, weights, shape, dtype):
     model = model_of(body, weights, dtype, len(shape))
@@ -83,7 +85,6 @@ def test_multiplies_the_bytes_themselves(body, weights, shape, dtype):
         (f"{OPERANDS}<axis = 1>(w, scales) y = Conv(data, weights)", (40, 40, 3), (1, 40, 9)),
         (f"{OPERANDS}<axis = 0>(w, scales) y = MatMul(data, weights)", (40, 130), (3, 40)),
         (f"{OPERANDS}(w, half) y = ConvTranspose(data, weights)", (40, 40, 3), (1, 40, 9)),
-        (f"{OPERANDS}(w, half) y = Conv<group = 40>(data, weights)", (40, 1, 111), (1, 40, 111)),
         (
             """data = DequantizeLinear(x, scales) weights = DequantizeLinear(w, half)
             y = MatMul(data, weights)""",
@@ -97,11 +98,17 @@ def test_multiplies_the_bytes_themselves(body, weights, shape, dtype):
             (3, 40),
         ),
     ],
-    ids=["by channel", "by row", "transposed", "depthwise", "data by column", "fractional point"],
+    ids=["by channel", "by row", "transposed", "data by column", "fractional point"],
 )
-def test_keeps_floats_where_bytes_would_be_wrong_or_slow(body, weights, shape):
+def test_keeps_floats_where_bytes_would_be_wrong(body, weights, shape):
     model = model_of(body, weights, rank=len(shape))
     assert not check_bits(model, Random().integers(np.uint8, *shape))
+
+
+def test_multiplies_the_bytes_of_any_number_of_filters():
+    body = f"{CONVOLUTION}(data, weights, bias)"
+    model = model_of(body, (5000, 3, 1), rank=3, filters=5000)
+    assert len(check_bits(model, Random().integers(np.uint8, 1, 3, 4))) == USES_INTEGERS
 
 
 def test_keeps_floats_where_a_sum_would_outgrow_an_integer():

@@ -1,3 +1,5 @@
+#include "ops/tensor/bit_packing.h"
+
 #include <bit>
 #include <limits>
 
@@ -254,7 +256,26 @@ class Unpack final : public Operation {
 
 }  // namespace
 
+void UnpackBits::infer(Inference& rule) const {
+  rule.require_type(0, {DataType::uint8});
+  rule.set_type(dtype_);
+  if (rule.has_ranks()) {
+    Dims shape = rule.shape(0);
+    const std::size_t last = resolve_axis(-1, shape.size());
+    shape[last] = shape[last] * (8 / bits_);
+    rule.set_shape(shape);
+    rule.link_axes_but(0, last);
+  }
+}
+
+void UnpackBits::convert(Conversion& node, Emitter& emit) const {
+  node.set_outputs(emit.launch_on_host<UnpackKernel>(
+      "unpack_bits", emit.constant(CodeFormat{.radix = std::int64_t{1} << bits_, .bits = bits_}),
+      {emit.dense(node.input(0))}, node.output_shapes()));
+}
+
 void register_bit_packing(Registrar& registrar) {
+  registrar.add_internal<UnpackBits>();
   registrar.add<Pack>("Pack", 29);
   registrar.add<Unpack>("Unpack", 29);
 }

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "lowering/emit/conversion.h"
+
+namespace headrace {
+
+/// Gives a byte of its own to each number along the last axis of a uint8 tensor, whose low bits
+/// come first. The result is of uint8, or of a narrow type of that width.
+///
+/// A large constant of 2 or 4 bits is this, of the bytes that the file has. So it stays packed
+/// wherever its readers' rewrites take the node away.
+class UnpackBits final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "UnpackBits";
+
+  /// `bits` divides 8.
+  UnpackBits(std::int64_t bits, DataType dtype) : bits_(bits), dtype_(dtype) {}
+
+  auto identity() const { return std::tie(bits_, dtype_); }
+
+  void infer(Inference& rule) const override;
+  void convert(Conversion& node, Emitter& emit) const;
+
+ private:
+  std::int64_t bits_;
+  DataType dtype_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "lowering/emit/registries.h"
+#include "ops/pointwise/term.h"
+
+namespace headrace {
+
+/// Another way to compute a node's result, written in `Term`s as an expansion is. Its nodes go in
+/// front of the old one, and small constant work is folded.
+class Replacement final : private Scope {
+ public:
+  Replacement(Graph& graph, Node& node, const Target& target)
+      : graph_(graph), node_(node), target_(target), expansion_(*this, definition_, {}, nullptr) {}
+
+  Term term(Value* value) { return {expansion_, value}; }
+
+  Term apply(const Operator* op, std::vector<Value*> inputs) {
+    return term(add_node(op, std::move(inputs), nullptr, 1).front());
+  }
+
+  template <InternalOperation T>
+  Term apply(const T& operation, std::vector<Value*> inputs) {
+    return apply(graph_.intern(operation), std::move(inputs));
+  }
+
+  /// Makes the node compute `result`, which is the last term, or a constant.
+  void finish(Value* result);
+
+ private:
+  Graph& graph() override { return graph_; }
+
+  const OperatorRegistry& registry() const override { return target_.registries.operators; }
+
+  std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs, const Origin* origin,
+                               std::size_t output_count) override;
+
+  // Only a file's nodes have subgraphs.
+
+  Subgraph build_subgraph(const GraphSource& /*source*/,
+                          const std::vector<Facts>& /*inputs*/) override {
+    throw std::logic_error("a rewrite has no subgraphs");
+  }
+
+  std::vector<Value*> inline_subgraph(const GraphSource& /*source*/,
+                                      const std::vector<Value*>& /*inputs*/) override {
+    throw std::logic_error("a rewrite has no subgraphs");
+  }
+
+  Graph& graph_;
+  Node& node_;
+  const Target& target_;
+  Attributes attributes_;
+  Definition definition_{.attributes = attributes_};
+  Expansion expansion_;
+};
+
+}  // namespace headrace

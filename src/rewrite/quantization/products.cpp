@@ -1,0 +1,112 @@
+#include "base/data_types.h"
+#include "ops/math/matmul.h"
+#include "ops/quantized/integer_convolution.h"
+#include "ops/quantized/integer_matmul.h"
+#include "ops/quantized/nbits_matmul.h"
+#include "ops/shape/axes.h"
+#include "rewrite/matching/replacement.h"
+#include "rewrite/quantization/quantization.h"
+
+namespace headrace {
+namespace {
+
+/// A longer sum of products of two differences of bytes could outgrow int32.
+constexpr std::int64_t most_exact_depth = std::numeric_limits<std::int32_t>::max() / (255 * 255);
+
+/// For weights that have none: the kernel's scale and zero point then add 8% to weights of 4 bits.
+constexpr std::int64_t default_block_size = 128;
+
+bool fits_a_byte(DataType dtype) {
+  return bits_of(dtype) <= 8 && (is_integer(dtype) || (is_narrow(dtype) && !is_narrow_float(dtype)));
+}
+
+Term reshaped(const Term& term, const Integers& shape) {
+  return {term.node(), term.node().apply("Reshape", {term, term.node().integers(shape)})};
+}
+
+/// The scales come off the finished sums, and the bias is added to the result. Added to the sums,
+/// one at the limit of int32 would wrap.
+Term multiply_integers(Replacement& product, const Node& node, const QuantizedValue& data,
+                       const QuantizedValue& weights, std::int64_t filters) {
+  const auto* convolution = node.as<Convolution>();
+  const DataType dtype = weights.has_bytes() ? weights.dtype() : DataType::int8;
+  const Term left_zero = product.term(data.zero_point).to(data.dtype());
+  const Term right = product.term(weights.integers).to(dtype);
+  const Term right_zeros = repeat_to(reshaped(product.term(weights.zero_point).to(dtype), {-1}), {filters});
+
+  const Term sums = convolution == nullptr
+      ? product.apply(IntegerMatMul(), {data.integers, right, left_zero, right_zeros})
+      : product.apply(IntegerConvolution(*convolution), {data.integers, right, left_zero, right_zeros, nullptr});
+
+  Integers along_filters(right.facts().shape->size() - 1, 1);
+  along_filters.front() = -1;
+  const Term scaled = sums.to(DataType::float32) * reshaped(product.term(weights.scale) * data.scale, along_filters);
+
+  Value* bias = convolution == nullptr ? nullptr : node.inputs[Convolution::bias_input];
+  return bias == nullptr ? scaled : scaled + reshaped(expect_shape(product.term(bias), "the bias", {filters}), along_filters);
+}
+
+/// Nothing if the kernel cannot take the weights' blocks.
+std::optional<BlockFormat> block_format(const QuantizedValue& weights) {
+  const auto [axis, size] = weights.blocks;
+  const BlockFormat format{static_cast<std::int64_t>(bits_of(weights.dtype())),
+                           size == 0 ? default_block_size : size};
+
+  const bool fits = size == 0 ? weights.varies_only_along(0)
+                              : resolve_axis(axis, 2) == 0 && size % format.numbers_per_word() == 0 &&
+                                size <= 2 * (*weights.integers->facts.shape)[0].value();
+  return fits ? std::optional(format) : std::nullopt;
+}
+
+/// Constant weights are brought into the kernel's form at load, one matrix at a time.
+Term multiply_packed(Replacement& product, Value* rows, const QuantizedValue& weights,
+                     const BlockFormat& format, const Shape& shape) {
+  const std::int64_t blocks = divide_up(shape[0], format.block_size);
+  const auto as_unsigned = [&](Value* numbers) {
+    const Term floats = product.term(numbers).to(DataType::float32);
+    return (floats - range_of(weights.dtype()).lowest).to(DataType::uint8);
+  };
+  const auto by_column = [&](const Term& parameter) {
+    return permute_axes(repeat_to(parameter, {blocks, shape[1]}), {1, 0});
+  };
+
+  const Term columns = permute_axes(as_unsigned(weights.integers), {1, 0});
+  Expansion& node = columns.node();
+  Value* padded = node.apply("Pad", {columns, node.integers({0, 0, 0, blocks * format.block_size - shape[0]})});
+
+  return multiply_by_blocks(product.term(rows), format, shape[0],
+                            product.term(node.apply("Pack", {padded}, {{"bits", format.bits}})),
+                            by_column(product.term(weights.scale)), by_column(as_unsigned(weights.zero_point)));
+}
+
+}  // namespace
+
+void choose_quantized_product(Graph& graph, Node& node, const Target& target) {
+  const auto* convolution = node.as<Convolution>();
+  const bool is_matmul = MatMul::is_plain_product(node) && node.inputs[1]->facts.shape->size() == 2;
+  if (!is_matmul && (convolution == nullptr || convolution->geometry().is_transposed())) {
+    return;
+  }
+
+  const std::optional weights = QuantizedValue::of(node.inputs[1]);
+  if (!weights || !fits_a_byte(weights->dtype()) || !node.inputs[1]->facts.has_fixed_shape() || !node.output()->facts.shape) {
+    return;
+  }
+
+  const Shape shape = to_shape(*node.inputs[1]->facts.shape);
+  const std::int64_t filters = shape[is_matmul ? 1 : 0];
+  const std::int64_t count = element_count(shape);
+  const std::optional data = QuantizedValue::of(node.inputs[0]);
+  Replacement product(graph, node, target);
+
+  // A matrix of fewer bits is worth more packed than widened to bytes.
+  if (count > 0 && target.device.has_fast_integer_products() && data && data->has_bytes() && data->is_per_tensor() &&
+      (weights->has_bytes() || !is_matmul) && weights->varies_only_along(is_matmul ? 0 : shape.size() - 1) &&
+      count / filters <= most_exact_depth) {
+    product.finish(multiply_integers(product, node, *data, *weights, filters));
+  } else if (const auto format = count > 0 && is_matmul && target.device.is_host() ? block_format(*weights) : std::nullopt) {
+    product.finish(multiply_packed(product, node.inputs[0], *weights, *format, shape));
+  }
+}
+
+}  // namespace headrace
