@@ -5,7 +5,7 @@
 namespace headrace {
 namespace {
 
-class External final : public Operation, public OwnConverter {
+class External final : public Operation {
  public:
   External(ExternalRule rule, Converter converter, bool has_effect)
       : infer_(std::move(rule.infer)),
@@ -21,7 +21,7 @@ class External final : public Operation, public OwnConverter {
 
   bool has_effect() const override { return has_effect_; }
 
-  const Converter& converter() const override { return converter_; }
+  void convert(Conversion& node, Emitter& emit) const override { converter_(node, emit); }
 
  private:
   std::function<void(Inference&)> infer_;

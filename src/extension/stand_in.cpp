@@ -34,22 +34,13 @@ Cost cost_of_writing(const Operands& operands) {
 /// planned, as for the real one.
 Converter zeros_converter(std::size_t input_count) {
   return [input_count](Conversion& node, Emitter& emit) {
-    std::vector<TensorHandle> inputs;
-    for (std::size_t index = 0; index < input_count; ++index) {
-      if (node.has_input(index)) {
-        inputs.push_back(node.input(index));
-      }
-    }
-
-    std::vector<TensorHandle> outputs;
-    for (const Handle<Layout> shape : node.output_shapes()) {
-      outputs.push_back({shape, shape});
-    }
+    std::vector<TensorHandle> inputs = node.inputs();
+    inputs.resize(input_count);
 
     TensorKernel kernel = make_tensor_kernel<ZerosKernel, NoParameters>(stand_in_kernel);
     kernel.launch.has_effect = true;
     kernel.cost = &cost_of_writing;
-    node.set_outputs(emit.launch(kernel, emit.constant(NoParameters()).id, inputs, outputs));
+    node.launch(kernel, emit.constant(NoParameters()).id, inputs);
   };
 }
 

@@ -11,6 +11,9 @@
 
 namespace headrace {
 
+class Conversion;
+class Emitter;
+
 /// An operator with its attributes parsed. It is immutable, and shared by the nodes that agree on
 /// them, and by the programs lowered from those nodes.
 class Operation {
@@ -20,6 +23,9 @@ class Operation {
   /// The shape-and-type rule. It always states the outputs' types. It states what it can of their
   /// shapes, which in the shape stage is everything, and nothing that a call could prove false.
   virtual void infer(Inference& rule) const = 0;
+
+  /// The converter: emits the kernels of a node, from its inputs' handles, and sets its outputs'.
+  virtual void convert(Conversion& node, Emitter& emit) const = 0;
 
   /// Whether the rule needs this input's elements, and not only its shape.
   virtual bool reads_elements(std::size_t /*input*/) const { return false; }

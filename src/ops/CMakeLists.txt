@@ -18,34 +18,25 @@ set(operator_files
   math/grouped_matmul
   math/log_cum_sum_exp
   math/matmul
-  math/plain_matmul
   math/ranking
   math/reduce
   math/reduce_composed
-  neural/attention
   neural/causal_convolution
   neural/channel_normalization
-  neural/channel_range
   neural/convolution
   neural/gated
   neural/layer_normalization
   neural/losses
   neural/max_unpool
-  neural/normalize
   neural/pool
   neural/recurrent
-  neural/separable_convolution
   neural/softmax
   pointwise/activations
   pointwise/arithmetic
   pointwise/cast
   pointwise/logic
-  pointwise/pointwise
   pointwise/unary
-  quantized/nbits_matmul
   quantized/dequantize_packed
-  quantized/integer_convolution
-  quantized/integer_matmul
   quantized/integer_products
   quantized/packed_weights
   quantized/quantize
@@ -53,9 +44,7 @@ set(operator_files
   sequence/optional
   sequence/sequence
   shape/as_strided
-  shape/axes
   shape/blocks
-  shape/dimensions
   shape/expand
   shape/reshape
   shape/shape
@@ -105,12 +94,23 @@ headrace_layer(ops LOAD_TIME SOURCES
   image/codecs.cpp
   image/resize_filter.cpp
   image/tiff.cpp
+  math/plain_matmul.cpp
+  neural/attention.cpp
+  neural/channel_range.cpp
   neural/channels.cpp
+  neural/normalize.cpp
   neural/plain_windows.cpp
+  neural/separable_convolution.cpp
   neural/window.cpp
+  pointwise/pointwise.cpp
   quantized/gguf_formats.cpp
+  quantized/integer_convolution.cpp
+  quantized/integer_matmul.cpp
   quantized/integer_result.cpp
+  quantized/nbits_matmul.cpp
   sequence/join.cpp
+  shape/axes.cpp
+  shape/dimensions.cpp
   shape/pieces.cpp
   signal/fft.cpp
   transformer/heads.cpp

@@ -7,8 +7,8 @@ namespace headrace {
 
 /// Enters operators of one domain into the registries.
 ///
-/// An operator is an `Operation` with a `void convert(Conversion&, Emitter&) const`, or a function
-/// that expands it into other operators. `first_opset` is the first version that it is right for.
+/// An operator is an `Operation`, or a function that expands it into others. `first_opset` is the
+/// first version that it is right for. An internal operation needs no entry.
 class Registrar {
  public:
   explicit Registrar(Registries& registries, std::string_view domain = {})
@@ -26,17 +26,11 @@ class Registrar {
   /// `T` is made from the node's `Definition`.
   template <class T>
   void add(std::string_view type, int first_opset) {
-    add<T>(type, first_opset, [](Expansion& node) { node.keep_as<T>(node.inputs()); });
+    add_expansion(type, first_opset, [](Expansion& node) { node.keep_as<T>(node.inputs()); });
   }
 
-  /// An `expander` of its own can first bring the inputs
-  /// of all versions into one form; it ends with `keep_as<T>`.
-  template <class T>
-  void add(std::string_view type, int first_opset, Expander expander) {
-    add_expansion(type, first_opset, std::move(expander));
-    registries_.converters.add(domain_, type, first_opset, &convert<T>);
-  }
-
+  /// The expander may end with `keep_as`, once it has brought the inputs of all versions into one
+  /// form.
   void add_expansion(std::string_view type, int first_opset, Expander expander) {
     if (rounds_inputs_) {
       expander = [plain = std::move(expander)](Expansion& node) {
@@ -50,21 +44,10 @@ class Registrar {
   /// The same for an operator that only moves elements, so that 16-bit floats stay as they are.
   template <class T>
   void add_exact(std::string_view type, int first_opset) {
-    add<T>(type, first_opset, [](Expansion& node) { node.keep_as<T>(node.exact_inputs()); });
-  }
-
-  /// An operation that only expansions and rewrites make.
-  template <class T>
-  void add_internal() {
-    registries_.converters.add(internal_domain, T::type_name, 1, &convert<T>);
+    add_expansion(type, first_opset, [](Expansion& node) { node.keep_as<T>(node.exact_inputs()); });
   }
 
  private:
-  template <class T>
-  static void convert(Conversion& node, Emitter& emit) {
-    static_cast<const T&>(*node.node().op->operation).convert(node, emit);
-  }
-
   Registries& registries_;
   std::string_view domain_;
   bool rounds_inputs_ = false;

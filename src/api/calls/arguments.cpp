@@ -129,12 +129,6 @@ Range addresses_of(const Tensor& tensor) {
   return {reinterpret_cast<std::intptr_t>(tensor.data()) + reach.first, reach.count};
 }
 
-bool may_overlap(const Tensor& left, const Tensor& right) {
-  const Range first = addresses_of(left);
-  const Range second = addresses_of(right);
-  return std::max(first.first, second.first) < std::min(first.end(), second.end());
-}
-
 void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const ValueInfo& expected = declared[index];

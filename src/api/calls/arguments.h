@@ -32,9 +32,6 @@ class NameIndex {
 /// The addresses from an array's lowest byte to just past its highest. Empty for any other value.
 Range addresses_of(const Tensor& tensor);
 
-/// Whether the two arrays' ranges of addresses meet.
-bool may_overlap(const Tensor& left, const Tensor& right);
-
 void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
 
 void check_variable(std::string_view name, const ValueInfo& declared, const Tensor& value);

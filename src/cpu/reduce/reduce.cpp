@@ -39,22 +39,6 @@ Function function_of(Reduction reduction) {
   }
 }
 
-template <class T>
-T identity_of(Reduction reduction) {
-  using Limits = std::numeric_limits<T>;
-
-  switch (reduction) {
-    case Reduction::product:
-      return T(1);
-    case Reduction::maximum:
-      return Limits::has_infinity ? T(-Limits::infinity()) : Limits::lowest();
-    case Reduction::minimum:
-      return Limits::has_infinity ? Limits::infinity() : Limits::max();
-    default:
-      return T(0);
-  }
-}
-
 DataType partial_type_of(Reduction reduction, DataType dtype) {
   if (reduction == Reduction::mean && is_integer(dtype)) {
     return is_signed_integer(dtype) ? DataType::int64 : DataType::uint64;

@@ -64,22 +64,6 @@ class NormalizeKernel {
   bool is_centered_;
 };
 
-template <class T>
-T identity_of(Reduction reduction) {
-  using Limits = std::numeric_limits<T>;
-
-  switch (reduction) {
-    case Reduction::product:
-      return T(1);
-    case Reduction::maximum:
-      return Limits::has_infinity ? T(-Limits::infinity()) : Limits::lowest();
-    case Reduction::minimum:
-      return Limits::has_infinity ? Limits::infinity() : Limits::max();
-    default:
-      return T(0);
-  }
-}
-
 class ReduceKernel {
  public:
   ReduceKernel(Reduction reduction, const Operands& operands)

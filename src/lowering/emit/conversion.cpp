@@ -140,7 +140,17 @@ Conversion::Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitt
 void Conversion::convert(Place place) {
   const Target& target = emit_.target();
   emit_.set_placement(place, node_.stream % target.streams.value_or(max_lanes));
-  target.registries.converters.find(*node_.op, emit_.device().name())(*this, emit_);
+
+  const Operator& op = *node_.op;
+  const auto device = target.registries.converters.find(emit_.device().name());
+  const Converter* converter = device == target.registries.converters.end()
+                                   ? nullptr
+                                   : device->second.find(op.domain, op.type, op.opset);
+  if (converter != nullptr) {
+    (*converter)(*this, emit_);
+  } else {
+    op.operation->convert(*this, emit_);
+  }
 }
 
 void Conversion::gather_rule_inputs() {
@@ -183,6 +193,19 @@ std::vector<TensorHandle> Conversion::inputs(std::size_t first) const {
     tensors.push_back(optional_input(index));
   }
   return tensors;
+}
+
+std::vector<TensorHandle> Conversion::dense_inputs(std::size_t first) const {
+  std::vector<TensorHandle> tensors = inputs(first);
+  for (TensorHandle& tensor : tensors) {
+    tensor = emit_.dense(tensor);
+  }
+  return tensors;
+}
+
+void Conversion::launch(const TensorKernel& kernel, ValueId parameters,
+                        const std::vector<TensorHandle>& operands) {
+  set_outputs(emit_.launch(kernel, parameters, operands, dense_tensors(output_shapes_)));
 }
 
 void Conversion::set_output(const TensorHandle& tensor, std::size_t index) {

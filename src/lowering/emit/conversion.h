@@ -68,6 +68,9 @@ class Conversion {
   /// The inputs from `first` on, with those that are left out in their positions.
   std::vector<TensorHandle> inputs(std::size_t first = 0) const;
 
+  /// The same, each row-major with no gaps.
+  std::vector<TensorHandle> dense_inputs(std::size_t first = 0) const;
+
   std::size_t output_count() const { return outputs_.size(); }
 
   Handle<Layout> output_shape(std::size_t index = 0) const { return output_shapes_[index]; }
@@ -78,6 +81,29 @@ class Conversion {
   void set_output(const TensorHandle& tensor, std::size_t index = 0);
 
   void set_outputs(const std::vector<TensorHandle>& tensors);
+
+  /// Gives all outputs, dense, by one launch.
+  void launch(const TensorKernel& kernel, ValueId parameters,
+              const std::vector<TensorHandle>& operands);
+
+  /// The same with a kernel that the operator brings itself, which runs on the host. Its operands
+  /// are the node's inputs with these indices, dense.
+  template <class Class, class Parameters>
+  void launch_on_host(std::string_view name, Handle<Parameters> parameters,
+                      std::initializer_list<std::size_t> indices) {
+    std::vector<TensorHandle> operands;
+    for (const std::size_t index : indices) {
+      operands.push_back(emit_.dense(input(index)));
+    }
+    launch(make_tensor_kernel<Class, Parameters>(name), parameters.id, operands);
+  }
+
+  /// The same with parameters that are known at load.
+  template <class Class, class Parameters>
+  void launch_on_host(std::string_view name, const Parameters& parameters,
+                      std::initializer_list<std::size_t> indices) {
+    launch_on_host<Class>(name, emit_.constant(parameters), indices);
+  }
 
   /// Sets the output to a view of `tensor`.
   void set_view(const TensorHandle& tensor, Handle<Layout> layout, std::size_t index = 0) {

@@ -70,6 +70,15 @@ class TransferKernel {
 
 }  // namespace
 
+std::vector<TensorHandle> dense_tensors(const std::vector<Handle<Layout>>& shapes) {
+  std::vector<TensorHandle> tensors;
+  tensors.reserve(shapes.size());
+  for (const Handle<Layout> shape : shapes) {
+    tensors.push_back({shape, shape});
+  }
+  return tensors;
+}
+
 void Emitter::set_placement(Place place, std::size_t stream) {
   const bool has_device = !target_.device.is_host();
   const std::size_t first_lane = first_stream_lane(target_.device);

@@ -26,6 +26,9 @@ void apply_function(const KernelContext& context) {
 
 }  // namespace detail
 
+/// Dense tensors of these shapes with no data yet, as a launch takes its outputs.
+std::vector<TensorHandle> dense_tensors(const std::vector<Handle<Layout>>& shapes);
+
 /// What converters emit with. None of it takes a stage: each kernel's follows from its inputs.
 class Emitter {
  public:
@@ -105,12 +108,8 @@ class Emitter {
   std::vector<TensorHandle> launch_on_host(std::string_view name, Handle<Parameters> parameters,
                                            const std::vector<TensorHandle>& inputs,
                                            const std::vector<Handle<Layout>>& shapes) {
-    std::vector<TensorHandle> outputs;
-    outputs.reserve(shapes.size());
-    for (const Handle<Layout> shape : shapes) {
-      outputs.push_back({shape, shape});
-    }
-    return launch(make_tensor_kernel<Class, Parameters>(name), parameters.id, inputs, outputs);
+    return launch(make_tensor_kernel<Class, Parameters>(name), parameters.id, inputs,
+                  dense_tensors(shapes));
   }
 
   /// The general form, which brings the inputs to where the kernel runs, and gives `outputs` their

@@ -10,52 +10,13 @@
 
 namespace headrace {
 
-class Conversion;
-class Emitter;
 class LoweringListener;
 
-/// Emits the kernels of one node: takes its inputs' handles, and sets its outputs'.
+/// As `Operation::convert`.
 using Converter = std::function<void(Conversion&, Emitter&)>;
 
-/// An operation that brings its node's converter, so that none is looked up for it.
-class OwnConverter {
- public:
-  virtual const Converter& converter() const = 0;
-
- protected:
-  ~OwnConverter() = default;
-};
-
-class ConverterRegistry {
- public:
-  /// Stands for every device that has no converter of its own for the operator.
-  static constexpr std::string_view any_device{};
-
-  void add(std::string_view domain, std::string_view type, int first_opset, Converter converter,
-           std::string_view device = any_device) {
-    by_device_[std::string(device)].add(domain, type, first_opset, std::move(converter));
-  }
-
-  const Converter& find(const Operator& op, std::string_view device) const {
-    if (const auto* own = dynamic_cast<const OwnConverter*>(op.operation.get())) {
-      return own->converter();
-    }
-
-    for (const std::string_view candidate : {device, any_device}) {
-      const auto converters = by_device_.find(candidate);
-      if (converters == by_device_.end()) {
-        continue;
-      }
-      if (const Converter* converter = converters->second.find(op.domain, op.type, op.opset)) {
-        return *converter;
-      }
-    }
-    fail<UnsupportedError>("the device '{}' has no converter for {}", device, op.type);
-  }
-
- private:
-  std::map<std::string, VersionedRegistry<Converter>, std::less<>> by_device_;
-};
+/// By a device's name, the converters that it has in place of the operations' own.
+using ConverterRegistry = std::map<std::string, VersionedRegistry<Converter>, std::less<>>;
 
 /// All that Headrace knows of operators and devices. It is a plain value, so a model can have one
 /// of its own that differs from the built-in one.

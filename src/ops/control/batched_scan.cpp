@@ -96,7 +96,7 @@ void expand_batched_scan(Expansion& node) {
 }  // namespace
 
 void register_batched_scan(Registrar& registrar) {
-  registrar.add<Iteration>("Scan", 8, &expand_batched_scan);
+  registrar.add_expansion("Scan", 8, &expand_batched_scan);
 }
 
 }  // namespace headrace

@@ -156,7 +156,7 @@ class If final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const std::vector<LoweredValue>& inputs = node.lowered_inputs();
     bool is_planned = std::ranges::all_of(inputs, [](const LoweredValue& input) {
       return std::holds_alternative<TensorHandle>(input);
@@ -264,7 +264,7 @@ void expand_if(Expansion& node) {
 }  // namespace
 
 void register_if(Registrar& registrar) {
-  registrar.add<If>("If", 1, &expand_if);
+  registrar.add_expansion("If", 1, &expand_if);
 }
 
 }  // namespace headrace

@@ -70,7 +70,7 @@ class Iteration final : public Operation {
   bool has_effect() const override { return has_effect_; }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   std::shared_ptr<Graph> body_;

@@ -106,9 +106,9 @@ void expand_sequence_map(Expansion& node) {
 }  // namespace
 
 void register_loop(Registrar& registrar) {
-  registrar.add<Iteration>("Loop", 1, &expand_loop);
-  registrar.add<Iteration>("Scan", 9, &expand_scan);
-  registrar.add<Iteration>("SequenceMap", 17, &expand_sequence_map);
+  registrar.add_expansion("Loop", 1, &expand_loop);
+  registrar.add_expansion("Scan", 9, &expand_scan);
+  registrar.add_expansion("SequenceMap", 17, &expand_sequence_map);
 }
 
 }  // namespace headrace

@@ -74,10 +74,8 @@ class Col2Im final : public Operation {
     rule.link_axis(0, 0, 0);
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(
-        emit.launch_on_host<Col2ImKernel>("col2im", node.evaluate<&Col2Im::window>("window"),
-                                          {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<Col2ImKernel>("col2im", node.evaluate<&Col2Im::window>("window"), {0});
   }
 
  private:

@@ -119,11 +119,9 @@ class DeformedWindows final : public Operation {
     rule.link_axis(0, 0, 0);
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    std::vector<TensorHandle> operands = {emit.dense(node.input(0))};
-    for (const TensorHandle& operand : node.inputs(2)) {
-      operands.push_back(emit.dense(operand));
-    }
+  void convert(Conversion& node, Emitter& emit) const override {
+    std::vector<TensorHandle> operands = node.dense_inputs(2);
+    operands.insert(operands.begin(), emit.dense(node.input(0)));
     node.set_outputs(emit.launch_on_host<DeformedWindowsKernel>(
         "deformed_windows", node.evaluate<&DeformedWindows::parameters>("window"), operands,
         node.output_shapes()));
@@ -153,7 +151,6 @@ void expand_deformable_convolution(Expansion& node) {
 }  // namespace
 
 void register_deformable_convolution(Registrar& registrar) {
-  registrar.add_internal<DeformedWindows>();
   registrar.add_expansion("DeformConv", 19, &expand_deformable_convolution);
 }
 

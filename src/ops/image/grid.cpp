@@ -131,10 +131,8 @@ class GridSample final : public Operation {
     rule.link_axis(1, 0, 0);
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<GridSampleKernel>(
-        "grid_sample", emit.constant(parameters_),
-        {emit.dense(node.input(0)), emit.dense(node.input(1))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<GridSampleKernel>("grid_sample", parameters_, {0, 1});
   }
 
  private:
@@ -199,10 +197,8 @@ class AffineGrid final : public Operation {
     rule.set_shape(shape);
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(
-        emit.launch_on_host<AffineGridKernel>("affine_grid", emit.constant(aligns_corners_),
-                                              {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<AffineGridKernel>("affine_grid", aligns_corners_, {0});
   }
 
  private:

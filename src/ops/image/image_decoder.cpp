@@ -38,10 +38,8 @@ class ImageHeader final : public Operation {
     rule.set_facts({.dtype = DataType::int64, .shape = Dims{2}});
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(
-        emit.launch_on_host<ImageHeaderKernel>("image_header", emit.constant(NoParameters()),
-                                               {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<ImageHeaderKernel>("image_header", NoParameters(), {0});
   }
 };
 
@@ -86,10 +84,8 @@ class ImagePixels final : public Operation {
         {.dtype = DataType::uint8, .shape = Dims{size[0] * size[1] * channel_count(format_) + 1}});
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<ImagePixelsKernel>(
-        "decode_image", emit.constant(format_),
-        {emit.dense(node.input(0)), emit.dense(node.input(1))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<ImagePixelsKernel>("decode_image", format_, {0, 1});
   }
 
  private:
@@ -115,8 +111,6 @@ void expand_image_decoder(Expansion& node) {
 }  // namespace
 
 void register_image_decoder(Registrar& registrar) {
-  registrar.add_internal<ImageHeader>();
-  registrar.add_internal<ImagePixels>();
   registrar.add_expansion("ImageDecoder", 20, &expand_image_decoder);
 }
 

@@ -137,7 +137,7 @@ class Suppression final : public Operation {
     rule.set_shape({1}, 1);
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     std::vector<TensorHandle> operands = node.inputs();
     operands[boxes] = emit.dense(operands[boxes]);
     operands[scores] = emit.dense(operands[scores]);
@@ -184,7 +184,7 @@ void expand_non_max_suppression(Expansion& node) {
 }  // namespace
 
 void register_non_max_suppression(Registrar& registrar) {
-  registrar.add<Suppression>("NonMaxSuppression", 10, &expand_non_max_suppression);
+  registrar.add_expansion("NonMaxSuppression", 10, &expand_non_max_suppression);
 }
 
 }  // namespace headrace

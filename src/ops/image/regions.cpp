@@ -62,14 +62,6 @@ void infer_bins(Inference& rule, std::int64_t columns, std::int64_t height, std:
   rule.link_axis(1, 0, 0);
 }
 
-std::vector<TensorHandle> dense_inputs(const Conversion& node, Emitter& emit) {
-  std::vector<TensorHandle> inputs = node.inputs();
-  for (TensorHandle& input : inputs) {
-    input = emit.dense(input);
-  }
-  return inputs;
-}
-
 struct RoiAlignParameters {
   /// Along each axis of a bin. With 0, about one for each element.
   std::int64_t samples = 0;
@@ -207,9 +199,8 @@ class RoiAlign final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<RoiAlignKernel>(
-        "roi_align", emit.constant(parameters_), dense_inputs(node, emit), node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<RoiAlignKernel>("roi_align", parameters_, {0, 1, 2});
   }
 
  private:
@@ -276,9 +267,8 @@ class MaxRoiPool final : public Operation {
 
   void infer(Inference& rule) const override { infer_bins(rule, 5, bins_[0], bins_[1]); }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<MaxRoiPoolKernel>(
-        "max_roi_pool", emit.constant(scale_), dense_inputs(node, emit), node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<MaxRoiPoolKernel>("max_roi_pool", scale_, {0, 1});
   }
 
  private:

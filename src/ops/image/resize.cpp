@@ -103,7 +103,7 @@ class Resize final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const Handle<Layout> shape = node.output_shape();
     auto parameters = node.evaluate_with_halo<&Resize::tables>("resize_tables");
     TensorHandle input = node.input(data);
@@ -311,7 +311,6 @@ void expand_resize(Expansion& node) {
 }  // namespace
 
 void register_resize(Registrar& registrar) {
-  registrar.add_internal<Resize>();
   registrar.add_expansion("Resize", 10, &expand_resize);
   registrar.add_expansion("Upsample", 7, &expand_resize);
 }

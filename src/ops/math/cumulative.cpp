@@ -86,10 +86,9 @@ class Cumulative final : public Operation {
     }
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(emit.launch_on_host<CumulativeKernel>(
-        "accumulate", node.evaluate<&Cumulative::parameters>("read_axis"),
-        {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<CumulativeKernel>("accumulate",
+                                          node.evaluate<&Cumulative::parameters>("read_axis"), {0});
   }
 
  private:

@@ -71,10 +71,8 @@ class Determinant final : public Operation {
     rule.set_shape(axes_of(shape, 0, rows));
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(
-        emit.launch_on_host<DeterminantKernel>("determinant", emit.constant(NoParameters()),
-                                               {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<DeterminantKernel>("determinant", NoParameters(), {0});
   }
 };
 
@@ -87,7 +85,6 @@ void expand_determinant(Expansion& node) {
 }  // namespace
 
 void register_determinant(Registrar& registrar) {
-  registrar.add_internal<Determinant>();
   registrar.add_expansion("Det", 11, &expand_determinant);
 }
 

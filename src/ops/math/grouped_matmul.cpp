@@ -59,10 +59,9 @@ class SortedPlaces final : public Operation {
     rule.set_facts({.dtype = DataType::int64, .shape = rule.shape(0)});
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(emit.launch_on_host<SortedPlacesKernel>(
-        "sort_by_group", node.evaluate<&SortedPlaces::group_count>("group_count"),
-        {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<SortedPlacesKernel>(
+        "sort_by_group", node.evaluate<&SortedPlaces::group_count>("group_count"), {0});
   }
 
  private:
@@ -113,7 +112,7 @@ class GroupedProduct final : public Operation {
     rule.set_depth({rule.shape(0)[1]});
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     const TensorHandle rows = emit.dense(node.input(0));
     const TensorHandle groups = emit.dense(node.input(2));
 
@@ -164,8 +163,6 @@ void expand_grouped_matmul(Expansion& node) {
 }  // namespace
 
 void register_grouped_matmul(Registrar& registrar) {
-  registrar.add_internal<SortedPlaces>();
-  registrar.add_internal<GroupedProduct>();
   registrar.add_expansion("GroupedMatMul", 29, &expand_grouped_matmul);
 }
 

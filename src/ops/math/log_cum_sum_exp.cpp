@@ -79,10 +79,8 @@ class LogCumSumExp final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(
-        emit.launch_on_host<LogCumSumExpKernel>("log_cum_sum_exp", emit.constant(axis_),
-                                                {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<LogCumSumExpKernel>("log_cum_sum_exp", axis_, {0});
   }
 
  private:

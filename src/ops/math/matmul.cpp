@@ -134,7 +134,6 @@ void MatMul::convert(Conversion& node, Emitter& emit) const {
 }
 
 void register_matmul(Registrar& registrar) {
-  registrar.add_internal<MatMul>();
   registrar.add_expansion("MatMul", 1, [](Expansion& node) {
     const std::vector<Value*> operands = {node.input(0), node.input(1)};
     node.set_output(operands[0]->facts.dtype == DataType::float32

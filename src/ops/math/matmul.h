@@ -19,7 +19,7 @@ class MatMul final : public Operation, public TakesEpilogue {
   auto identity() const { return std::tie(parameters_.epilogue); }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
   const Operator* with_epilogue(Graph& graph, const Node& node,
                                 const PointwiseProgram& epilogue) const override;

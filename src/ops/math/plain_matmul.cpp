@@ -5,7 +5,6 @@
 #include "base/elements.h"
 #include "ops/math/matmul.h"
 #include "ops/math/wrapping.h"
-#include "ops/registrar.h"
 
 namespace headrace {
 namespace {
@@ -73,16 +72,12 @@ void PlainMatMul::infer(Inference& rule) const {
   infer_matrix_product(rule);
 }
 
-void PlainMatMul::convert(Conversion& node, Emitter& emit) {
+void PlainMatMul::convert(Conversion& node, Emitter& emit) const {
   const auto [left, right, product] = as_matrices(node, emit);
   const std::vector<TensorHandle> results =
       emit.launch_on_host<PlainMatMulKernel>("plain_matmul", emit.constant(NoParameters()),
                                              {emit.dense(left), emit.dense(right)}, {product});
   node.set_output(emit.reshape(results.front(), node.output_shape()));
-}
-
-void register_plain_matmul(Registrar& registrar) {
-  registrar.add_internal<PlainMatMul>();
 }
 
 }  // namespace headrace

@@ -10,7 +10,7 @@ class PlainMatMul final : public Operation {
   static constexpr std::string_view type_name = "PlainMatMul";
 
   void infer(Inference& rule) const override;
-  static void convert(Conversion& node, Emitter& emit);
+  void convert(Conversion& node, Emitter& emit) const override;
 };
 
 }  // namespace headrace

@@ -170,9 +170,8 @@ class Ranking final : public Operation {
     rule.link_axes_but(0, axis);
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<RankingKernel>(
-        "rank", emit.constant(parameters_), {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<RankingKernel>("rank", parameters_, {0});
   }
 
  private:
@@ -208,7 +207,6 @@ void expand_arg_extreme(Expansion& node) {
 }  // namespace
 
 void register_ranking(Registrar& registrar) {
-  registrar.add_internal<Ranking>();
   registrar.discontinuous().add_expansion("ArgMax", 1, &expand_arg_extreme);
   registrar.discontinuous().add_expansion("ArgMin", 1, &expand_arg_extreme);
   registrar.discontinuous().add_expansion("TopK", 1, &expand_top_k);

@@ -86,7 +86,6 @@ void Reduce::convert(Conversion& node, Emitter& emit) const {
 }
 
 void register_reduce(Registrar& registrar) {
-  registrar.add_internal<Reduce>();
   registrar.add_expansion("ReduceSum", 1, expand_reduction(Reduction::sum));
   registrar.add_expansion("ReduceMean", 1, expand_reduction(Reduction::mean));
   registrar.add_expansion("ReduceProd", 1, expand_reduction(Reduction::product));

@@ -29,7 +29,7 @@ class Reduce final : public Operation {
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   std::optional<PerAxis<bool>> reduced_axes(const Inference& rule) const;

@@ -1,7 +1,6 @@
 #include "ops/neural/attention.h"
 
 #include "ops/math/matmul.h"
-#include "ops/registrar.h"
 
 namespace headrace {
 namespace {
@@ -119,10 +118,6 @@ TensorHandle FusedAttention::attend_by_groups(const Conversion& node, Emitter& e
 
   const TensorHandle result = attend(operands, split(node.output_shape(), false), emit);
   return emit.reshape(result, node.output_shape());
-}
-
-void register_attention(Registrar& registrar) {
-  registrar.add_internal<FusedAttention>();
 }
 
 }  // namespace headrace

@@ -36,7 +36,7 @@ class FusedAttention final : public Operation {
   }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   TensorHandle attend(std::vector<TensorHandle> operands, Handle<Layout> shape,

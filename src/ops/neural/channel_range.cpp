@@ -1,7 +1,6 @@
 #include "ops/neural/channel_range.h"
 
 #include "lowering/emit/channels_last.h"
-#include "ops/registrar.h"
 
 namespace headrace {
 namespace {
@@ -32,10 +31,6 @@ void ChannelRange::convert(Conversion& node, Emitter& emit) const {
   const TensorHandle& input = node.input(0);
   node.set_view(
       input, emit.apply<&only_channels>("channel_range", input.layout, emit.constant(channels_)));
-}
-
-void register_channel_range(Registrar& registrar) {
-  registrar.add_internal<ChannelRange>();
 }
 
 }  // namespace headrace

@@ -14,7 +14,7 @@ class ChannelRange final : public Operation {
   auto identity() const { return std::tie(channels_.first, channels_.count); }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   Range channels_;

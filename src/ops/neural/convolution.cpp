@@ -139,13 +139,9 @@ bool Convolution::transforms_filters(const Value& weights) const {
 
 template <bool is_transposed>
 std::vector<TensorHandle> Convolution::launch_plain(Conversion& node, Emitter& emit) {
-  std::vector<TensorHandle> operands = node.inputs();
-  for (TensorHandle& operand : operands) {
-    operand = emit.dense(operand);
-  }
   return emit.launch_on_host<PlainConvolutionKernel<is_transposed>>(
-      "plain_convolution", node.evaluate_with_halo<&Convolution::parameters>("window"), operands,
-      node.output_shapes());
+      "plain_convolution", node.evaluate_with_halo<&Convolution::parameters>("window"),
+      node.dense_inputs(), node.output_shapes());
 }
 
 TensorHandle Convolution::pack(const TensorHandle& weights, Emitter& emit) const {
@@ -163,7 +159,6 @@ TensorHandle Convolution::pack(const TensorHandle& weights, Emitter& emit) const
 }
 
 void register_convolution(Registrar& registrar) {
-  registrar.add_internal<Convolution>();
   registrar.add_expansion("Conv", 1, expand_convolution(/*is_transposed=*/false));
   registrar.add_expansion("ConvTranspose", 1, expand_convolution(/*is_transposed=*/true));
 }

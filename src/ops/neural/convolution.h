@@ -24,7 +24,7 @@ class Convolution final : public Operation, public TakesEpilogue {
   auto identity() const { return std::tie(geometry_, groups_, epilogue_); }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
   const Operator* with_epilogue(Graph& graph, const Node& node,
                                 const PointwiseProgram& epilogue) const override;

@@ -65,10 +65,8 @@ class MaxUnpool final : public Operation {
     rule.set_shape(shape);
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(emit.launch_on_host<MaxUnpoolKernel>(
-        "max_unpool", emit.constant(NoParameters()),
-        {emit.dense(node.input(0)), emit.dense(node.input(1))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<MaxUnpoolKernel>("max_unpool", NoParameters(), {0, 1});
   }
 
  private:

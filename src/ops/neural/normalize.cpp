@@ -1,6 +1,6 @@
 #include "ops/neural/normalize.h"
 
-#include "ops/registrar.h"
+#include "lowering/emit/conversion.h"
 
 namespace headrace {
 
@@ -34,10 +34,6 @@ const Operator* Normalize::with_epilogue(Graph& graph, const Node& /*node*/,
   NormalizeParameters parameters = parameters_;
   parameters.epilogue = epilogue;
   return graph.intern(Normalize(parameters));
-}
-
-void register_normalize(Registrar& registrar) {
-  registrar.add_internal<Normalize>();
 }
 
 }  // namespace headrace

@@ -20,7 +20,7 @@ class Normalize final : public Operation, public TakesEpilogue {
   }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
   const Operator* with_epilogue(Graph& graph, const Node& node,
                                 const PointwiseProgram& epilogue) const override;

@@ -53,12 +53,11 @@ class Pool final : public Operation {
     }
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     const auto parameters = node.evaluate_with_halo<&Pool::parameters>("window");
 
     if (node.node().output()->facts.dtype == DataType::float64) {
-      node.set_outputs(emit.launch_on_host<PlainPoolKernel>(
-          "plain_pool", parameters, {emit.dense(node.input(0))}, node.output_shapes()));
+      node.launch_on_host<PlainPoolKernel>("plain_pool", parameters, {0});
     } else {
       node.set_output(launch_into_pixels(emit, emit.kernel_for(pool_primitive), parameters.id,
                                          {as_pixels(emit, node.input(0))}, node.output_shape()));
@@ -148,10 +147,9 @@ class IndexedMaxPool final : public Operation {
     infer_pooled_shape(rule, geometry_);
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
-    node.set_outputs(emit.launch_on_host<IndexedMaxPoolKernel>(
-        "indexed_max_pool", node.evaluate<&IndexedMaxPool::parameters>("window"),
-        {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<IndexedMaxPoolKernel>(
+        "indexed_max_pool", node.evaluate<&IndexedMaxPool::parameters>("window"), {0});
   }
 
  private:
@@ -213,8 +211,7 @@ void expand_global_lp_pool(Expansion& node) {
 }  // namespace
 
 void register_pool(Registrar& registrar) {
-  registrar.add_internal<Pool>();
-  registrar.add<IndexedMaxPool>("MaxPool", 1, &expand_max_pool);
+  registrar.add_expansion("MaxPool", 1, &expand_max_pool);
   registrar.add_expansion("AveragePool", 7, &expand_average_pool);
   registrar.add_expansion("LpPool", 2, &expand_lp_pool);
   registrar.add_expansion("GlobalAveragePool", 1, expand_global_pool("ReduceMean"));

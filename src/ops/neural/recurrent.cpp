@@ -178,7 +178,7 @@ class Recurrent final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const auto pack = [&](const TensorHandle& weights, Handle<Layout> layout) {
       const TensorHandle matrices = emit.view(weights, layout);
       return emit.launch(pack_matrix_primitive, packing_of(matrices, emit), {matrices},
@@ -195,17 +195,9 @@ class Recurrent final : public Operation {
     TensorHandle gates = node.input(recurrent_weights);
     gates = pack(gates, emit.apply<&as_gates>("as_gates", gates.layout));
 
-    std::vector<TensorHandle> operands = {projected, gates};
-    for (const TensorHandle& operand : node.inputs(biases)) {
-      operands.push_back(emit.dense(operand));
-    }
-
-    std::vector<TensorHandle> outputs;
-    for (const Handle<Layout> shape : node.output_shapes()) {
-      outputs.push_back({shape, shape});
-    }
-    node.set_outputs(emit.launch(emit.kernel_for(recurrence_primitive),
-                                 emit.constant(parameters_).id, operands, outputs));
+    std::vector<TensorHandle> operands = node.dense_inputs(biases);
+    operands.insert(operands.begin(), {projected, gates});
+    node.launch(emit.kernel_for(recurrence_primitive), emit.constant(parameters_).id, operands);
   }
 
  private:

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "lowering/emit/channels_last.h"
-#include "ops/registrar.h"
 #include "primitives/separable_convolution.h"
 
 namespace headrace {
@@ -52,10 +51,6 @@ void SeparableConvolution::convert(Conversion& node, Emitter& emit) const {
       "separable", node.evaluate_with_halo<&SeparableConvolution::depthwise_parameters>("window"),
       emit.constant(pointwise_.epilogue()));
   node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
-}
-
-void register_separable_convolution(Registrar& registrar) {
-  registrar.add_internal<SeparableConvolution>();
 }
 
 }  // namespace headrace

@@ -18,7 +18,7 @@ class SeparableConvolution final : public Operation {
   auto identity() const { return std::tuple(depthwise_.identity(), pointwise_.identity()); }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   enum Input : std::uint8_t {

@@ -14,7 +14,7 @@ class Softmax final : public Operation {
   bool is_plain_over_last_axis(std::size_t rank) const;
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   Layout as_matrix(const Inference& rule) const;

@@ -59,7 +59,7 @@ class Reinterpret final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const TensorHandle& input = node.input(0);
     node.set_view(input, emit.apply<&retyped>("reinterpret", input.layout, emit.constant(dtype_)));
   }
@@ -130,7 +130,6 @@ Term cast_by_attributes(const Term& input, DataType dtype) {
 }
 
 void register_cast(Registrar& registrar) {
-  registrar.add_internal<Reinterpret>();
   registrar.add_expansion("BitCast", 26, &expand_bit_cast);
   registrar.add_expansion("Cast", 6, &expand_cast);
   registrar.add_expansion("CastLike", 15, &expand_cast_like);

@@ -2,7 +2,7 @@
 
 #include "base/data_types.h"
 #include "lowering/emit/channels_last.h"
-#include "ops/registrar.h"
+#include "lowering/emit/conversion.h"
 
 namespace headrace {
 namespace {
@@ -184,10 +184,6 @@ void infer_epilogue(Inference& rule, std::size_t first) {
     require_broadcast_to(rule.shape(index), *rule.output().shape);
     rule.link_like_others(index);
   }
-}
-
-void register_pointwise(Registrar& registrar) {
-  registrar.add_internal<Pointwise>();
 }
 
 }  // namespace headrace

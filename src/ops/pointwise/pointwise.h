@@ -29,7 +29,7 @@ class Pointwise final : public Operation {
 
   void infer(Inference& rule) const override;
   std::optional<Contents> infer_contents(const Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   PointwiseProgram program_;

@@ -53,10 +53,8 @@ class DecodeBlocks final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(
-        emit.launch_on_host<DecodeBlocksKernel>("decode_blocks", emit.constant(format_),
-                                                {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<DecodeBlocksKernel>("decode_blocks", format_, {0});
   }
 
  private:
@@ -80,7 +78,6 @@ void expand_dequantize_packed(Expansion& node) {
 }  // namespace
 
 void register_dequantize_packed(Registrar& registrar) {
-  registrar.add_internal<DecodeBlocks>();
   registrar.add_expansion("DequantizePacked", 29, &expand_dequantize_packed);
 }
 

@@ -1,7 +1,6 @@
 #include "ops/quantized/integer_convolution.h"
 
 #include "lowering/emit/channels_last.h"
-#include "ops/registrar.h"
 #include "primitives/integer_products.h"
 #include "primitives/precision.h"
 
@@ -93,10 +92,6 @@ const Operator* IntegerConvolution::with_epilogue(Graph& graph, const Node& /*no
 ConvolutionParameters IntegerConvolution::parameters(const Inference& rule) const {
   return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_,
           result_.epilogue()};
-}
-
-void register_integer_convolution(Registrar& registrar) {
-  registrar.add_internal<IntegerConvolution>();
 }
 
 }  // namespace headrace

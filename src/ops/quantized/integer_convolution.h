@@ -21,7 +21,7 @@ class IntegerConvolution final : public Operation, public TakesEpilogue {
   auto identity() const { return std::tie(geometry_, groups_, result_); }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
   bool can_give(DataType /*dtype*/) const override { return true; }
 

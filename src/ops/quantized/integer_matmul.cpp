@@ -1,7 +1,6 @@
 #include "ops/quantized/integer_matmul.h"
 
 #include "ops/math/matmul.h"
-#include "ops/registrar.h"
 #include "primitives/integer_products.h"
 
 namespace headrace {
@@ -46,10 +45,6 @@ const Operator* IntegerMatMul::with_epilogue(Graph& graph, const Node& node,
   const std::optional<Dims>& left = node.inputs[0]->facts.shape;
   const std::optional<IntegerResult> result = result_.followed_by(epilogue);
   return result && left && left->size() >= 2 ? graph.intern(IntegerMatMul(*result)) : nullptr;
-}
-
-void register_integer_matmul(Registrar& registrar) {
-  registrar.add_internal<IntegerMatMul>();
 }
 
 }  // namespace headrace

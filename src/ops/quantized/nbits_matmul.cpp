@@ -1,7 +1,6 @@
 #include "ops/quantized/nbits_matmul.h"
 
 #include "lowering/emit/conversion.h"
-#include "ops/registrar.h"
 
 namespace headrace {
 namespace {
@@ -46,7 +45,7 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
     rule.prove(is_depth_known && rule.surely_broadcast(first_epilogue_operand));
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const Handle<Layout> packed = emit.apply<&packed_shape>(
         "packed_shape", node.input(2).shape, emit.constant(parameters_.format.bytes_per_block()));
 
@@ -80,10 +79,6 @@ Term multiply_by_blocks(const Term& input, const BlockFormat& format, std::int64
                         const Term& numbers, const Term& scales, const Term& zero_points) {
   Expansion& node = input.node();
   return {node, node.apply(NBitsMatMul({format}, depth), {input, numbers, scales, zero_points})};
-}
-
-void register_nbits_matmul(Registrar& registrar) {
-  registrar.add_internal<NBitsMatMul>();
 }
 
 }  // namespace headrace

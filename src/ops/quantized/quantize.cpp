@@ -25,7 +25,7 @@ class AlignParameter final : public Operation {
     }
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_output(emit.reshape(node.input(0), node.output_shape()));
   }
 
@@ -192,7 +192,7 @@ class DynamicQuantize final : public Operation {
     rule.prove();
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     const Handle<Layout> bytes = node.output_shape();
     const Handle<Layout> scale = emit.dense_constant(DataType::float32, {});
     const Handle<Layout> zero_point = emit.dense_constant(DataType::uint8, {});
@@ -296,9 +296,6 @@ Term dequantize(const Term& x, Value* scale, Value* zero_point, const Blocks& al
 }
 
 void register_quantize(Registrar& registrar) {
-  registrar.add_internal<AlignParameter>();
-  registrar.add_internal<Dequantize>();
-  registrar.add_internal<Quantize>();
   registrar.add_expansion("DequantizeLinear", 10, &expand_dequantize);
   registrar.add<DynamicQuantize>("DynamicQuantizeLinear", 11);
   registrar.discontinuous().add_expansion("QuantizeLinear", 10, &expand_quantize);

@@ -31,7 +31,7 @@ class Quantization : public Operation {
   auto identity() const { return std::tie(dtype_, blocks_.axis, blocks_.size); }
 
   void infer(Inference& rule) const final;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  protected:
   Quantization(Function function, DataType dtype, const Blocks& blocks)

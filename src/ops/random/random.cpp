@@ -69,7 +69,7 @@ class Uniform final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     TensorKernel kernel = make_tensor_kernel<UniformKernel, StreamPosition>("uniform");
     kernel.launch.has_effect = true;
 
@@ -180,7 +180,6 @@ void expand_dropout(Expansion& node) {
 }  // namespace
 
 void register_random(Registrar& registrar) {
-  registrar.add_internal<Uniform>();
   registrar.add_expansion("Bernoulli", 15, &expand_bernoulli);
   registrar.add_expansion("Dropout", 7, &expand_dropout);
   registrar.add_expansion("Multinomial", 7, &expand_multinomial);

@@ -13,7 +13,7 @@ class ValueOperation : public Operation {
 
   bool is_dynamic() const final { return true; }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     const Setup setup{node.node().op->operation, node.input_count()};
     const KernelCall call{.kernel = {"compute_value", &run}, .inputs = {emit.constant(setup).id}};
     node.set_lowered_outputs(emit_dynamic(emit, call, node.lowered_inputs(), 1));

@@ -53,7 +53,7 @@ class AsStrided final : public Operation {
     }
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     const TensorHandle& input = node.input(data);
     const TensorHandle row = emit.reshape(input, emit.apply<&flat_shape>("flatten", input.shape));
     const auto view = node.evaluate<&AsStrided::checked_view>("strided_view");

@@ -1,6 +1,6 @@
 #include "ops/shape/axes.h"
 
-#include "ops/registrar.h"
+#include "lowering/emit/conversion.h"
 #include "ops/shape/reshaping.h"
 
 namespace headrace {
@@ -41,7 +41,7 @@ class ExpectShape final : public Operation {
     }
   }
 
-  static void convert(Conversion& node, Emitter& /*emit*/) {
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
     node.set_view(node.input(0), node.input(0).layout);
   }
 
@@ -202,12 +202,6 @@ Term join_along(std::int64_t axis, const std::vector<Term>& pieces) {
 
 Term take_along(const Term& term, std::int64_t axis, Value* indices) {
   return apply_to(term, "Gather", {indices}, {{"axis", axis}});
-}
-
-void register_axes(Registrar& registrar) {
-  registrar.add_internal<ExpectShape>();
-  registrar.add_internal<MergeAxes>();
-  registrar.add_internal<SplitAxis>();
 }
 
 }  // namespace headrace

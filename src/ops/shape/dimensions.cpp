@@ -1,6 +1,6 @@
 #include "ops/shape/dimensions.h"
 
-#include "ops/registrar.h"
+#include "lowering/emit/conversion.h"
 
 namespace headrace {
 
@@ -94,10 +94,6 @@ Integers Dimensions::elements(const Inference& rule) const {
 void Dimensions::convert(Conversion& node, Emitter& emit) const {
   node.set_output(
       emit.from_integers(node.evaluate<&Dimensions::elements>("dimensions"), node.output_shape()));
-}
-
-void register_dimensions(Registrar& registrar) {
-  registrar.add_internal<Dimensions>();
 }
 
 }  // namespace headrace

@@ -19,7 +19,7 @@ class Dimensions final : public Operation {
 
   void infer(Inference& rule) const override;
   std::optional<Contents> infer_contents(const Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   /// The formulas are one program for a stack, which ends up holding the elements. Unlike the

@@ -31,7 +31,7 @@ std::optional<Contents> Expand::infer_contents(const Inference& rule) const {
   return Contents(product(*rule.output().shape).value(), input->front());
 }
 
-void Expand::convert(Conversion& node, Emitter& emit) {
+void Expand::convert(Conversion& node, Emitter& emit) const {
   const TensorHandle& input = node.input(0);
   node.set_view(input, emit.apply<&expanded>("expand", input.layout, node.output_shape()));
 }

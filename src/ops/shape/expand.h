@@ -13,7 +13,7 @@ class Expand final : public Operation {
 
   void infer(Inference& rule) const override;
   std::optional<Contents> infer_contents(const Inference& rule) const override;
-  static void convert(Conversion& node, Emitter& emit);
+  void convert(Conversion& node, Emitter& emit) const override;
 };
 
 }  // namespace headrace

@@ -60,7 +60,7 @@ class Reshape final : public Reshaping {
  public:
   explicit Reshape(const Definition& definition) : allows_zero_(definition.flag("allowzero")) {}
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const std::optional<Dims>& input = node.node().inputs[0]->facts.shape;
     const Contents contents = node.node().inputs[1]->facts.contents.value_or(Contents());
     const Dims target(contents.begin(), contents.end());

@@ -23,7 +23,7 @@ class Reshaping : public Operation {
     return rule.contents(0);
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_output(emit.reshape(node.input(0), node.output_shape()));
   }
 

@@ -6,7 +6,7 @@ namespace {
 /// An operator whose elements follow from its input's shape.
 class ShapeQuery : public Operation {
  public:
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_output(emit.from_integers(node.evaluate<&ShapeQuery::elements>("dimensions"),
                                        node.output_shape()));
   }

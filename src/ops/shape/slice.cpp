@@ -84,7 +84,7 @@ class Slice final : public Operation {
     return result;
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     const TensorHandle& input = node.input(0);
     const auto stretches = node.evaluate<&Slice::stretches>("slice_bounds");
     node.set_view(input, emit.apply<&sliced>("slice", input.layout, stretches));
@@ -168,7 +168,7 @@ void expand_slice(Expansion& node) {
 }  // namespace
 
 void register_slice(Registrar& registrar) {
-  registrar.add<Slice>("Slice", 1, &expand_slice);
+  registrar.add_expansion("Slice", 1, &expand_slice);
 }
 
 }  // namespace headrace

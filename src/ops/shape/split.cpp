@@ -42,7 +42,7 @@ class Split final : public Operation {
     rule.link_axes_but(0, axis);
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const auto pieces = emit_pieces(emit, node.input(0).layout, axis_, node.output_shapes());
     for (std::size_t index = 0; index < pieces.size(); ++index) {
       node.set_view(node.input(0), pieces[index], index);
@@ -77,7 +77,7 @@ void expand_split(Expansion& node) {
 }  // namespace
 
 void register_split(Registrar& registrar) {
-  registrar.add<Split>("Split", 2, &expand_split);
+  registrar.add_expansion("Split", 2, &expand_split);
 }
 
 }  // namespace headrace

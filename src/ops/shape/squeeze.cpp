@@ -63,8 +63,8 @@ void expand_with_axes(Expansion& node) {
 }  // namespace
 
 void register_squeeze(Registrar& registrar) {
-  registrar.add<Squeeze>("Squeeze", 1, &expand_with_axes<Squeeze>);
-  registrar.add<Unsqueeze>("Unsqueeze", 1, &expand_with_axes<Unsqueeze>);
+  registrar.add_expansion("Squeeze", 1, &expand_with_axes<Squeeze>);
+  registrar.add_expansion("Unsqueeze", 1, &expand_with_axes<Unsqueeze>);
 }
 
 }  // namespace headrace

@@ -46,7 +46,7 @@ class Tile final : public Operation {
     rule.set_shape(shape);
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     const TensorHandle& input = node.input(0);
     const auto layout = emit.apply<&repeated>("tile", input.layout, emit.integers(node.input(1)));
     node.set_output(emit.reshape(emit.view(input, layout), node.output_shape()));

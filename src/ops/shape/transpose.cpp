@@ -53,7 +53,7 @@ class Transpose final : public Operation {
     rule.prove();
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const TensorHandle& input = node.input(0);
     node.set_view(input,
                   emit.apply<&transposed>("transpose", input.layout, emit.constant(permutation_)));

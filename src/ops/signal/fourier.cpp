@@ -163,7 +163,7 @@ class Fourier final : public Operation {
     }
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     const auto parameters = node.evaluate<&Fourier::parameters>("fourier_parameters");
     const std::vector inputs = {node.input(0)};
     const auto& shapes = node.output_shapes();
@@ -273,7 +273,7 @@ class SignalFrames final : public Operation {
     rule.link_axis(0, 0, 0);
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_view(node.input(0),
                   emit.apply<&view>("frames", node.input(0).layout, node.output_shape(),
                                     emit.integers(node.input(1))));
@@ -311,8 +311,7 @@ void expand_stft(Expansion& node) {
 }  // namespace
 
 void register_fourier(Registrar& registrar) {
-  registrar.add<Fourier>("DFT", 17, &expand_dft);
-  registrar.add_internal<SignalFrames>();
+  registrar.add_expansion("DFT", 17, &expand_dft);
   registrar.add_expansion("STFT", 17, &expand_stft);
 }
 

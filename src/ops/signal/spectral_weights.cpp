@@ -115,7 +115,7 @@ class MelFilters final : public Operation {
     rule.set_shape({floor_divide(rule.scalar(1), 2) + 1, rule.scalar(0)});
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_outputs(emit.launch_on_host<MelFiltersKernel>(
         "mel_filters", emit.constant(NoParameters()), node.inputs(2), node.output_shapes()));
   }
@@ -137,7 +137,6 @@ void register_spectral_weights(Registrar& registrar) {
   registrar.add_expansion("HammingWindow", 29, &expand_hamming_window);
   registrar.add_expansion("BlackmanWindow", 17, expand_cosine_window({0.42, -0.5, 0.08}));
 
-  registrar.add_internal<MelFilters>();
   registrar.add_expansion("MelWeightMatrix", 17, &expand_mel_weight_matrix);
 }
 

@@ -208,9 +208,8 @@ class Pack final : public Operation {
     rule.link_axes_but(0, axis);
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<PackKernel>(
-        "pack_bits", emit.constant(format_), {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<PackKernel>("pack_bits", format_, {0});
   }
 
  private:
@@ -245,9 +244,8 @@ class Unpack final : public Operation {
     rule.link_axes_but(0, axis);
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(emit.launch_on_host<UnpackKernel>(
-        "unpack_bits", emit.constant(format_), {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<UnpackKernel>("unpack_bits", format_, {0});
   }
 
  private:
@@ -275,7 +273,6 @@ void UnpackBits::convert(Conversion& node, Emitter& emit) const {
 }
 
 void register_bit_packing(Registrar& registrar) {
-  registrar.add_internal<UnpackBits>();
   registrar.add<Pack>("Pack", 29);
   registrar.add<Unpack>("Unpack", 29);
 }

@@ -19,7 +19,7 @@ class UnpackBits final : public Operation {
   auto identity() const { return std::tie(bits_, dtype_); }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   std::int64_t bits_;

@@ -62,7 +62,7 @@ class Concat final : public Operation {
     return result;
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const std::vector<TensorHandle> pieces = node.inputs();
     const Handle<Layout> shape = node.output_shape();
 

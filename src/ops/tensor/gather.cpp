@@ -49,7 +49,7 @@ class Gather final : public Operation {
     return result;
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_output(emit.launch(gather_primitive, {axis_},
                                 {node.input(0), emit.dense(node.input(1))}, node.output_shape()));
   }

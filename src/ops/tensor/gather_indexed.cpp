@@ -44,26 +44,18 @@ class IndexedGather final : public Operation {
                                               : std::nullopt});
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     if (!emit.device().is_host()) {
       launch_on_blocks<Addressing>(gather_blocks_primitive, parameters_, node, emit);
     } else if (RecordedAddressing::suits(node, emit)) {
-      launch<RecordedAddressing>(RecordedAddressing::record<Addressing>(parameters_, node, emit),
-                                 node, emit);
+      const auto runs = RecordedAddressing::record<Addressing>(parameters_, node, emit);
+      node.launch_on_host<GatherKernel<RecordedAddressing>>("gather_indexed", runs, {0, 1});
     } else {
-      launch<Addressing>(emit.constant(parameters_), node, emit);
+      node.launch_on_host<GatherKernel<Addressing>>("gather_indexed", parameters_, {0, 1});
     }
   }
 
  private:
-  template <class Walk>
-  static void launch(Handle<typename Walk::Parameters> parameters, Conversion& node,
-                     Emitter& emit) {
-    node.set_outputs(emit.launch_on_host<GatherKernel<Walk>>(
-        "gather_indexed", parameters, {emit.dense(node.input(0)), emit.dense(node.input(1))},
-        node.output_shapes()));
-  }
-
   typename Addressing::Parameters parameters_;
 };
 
@@ -80,11 +72,8 @@ void expand_compress(Expansion& node) {
 }  // namespace
 
 void register_gather_indexed(Registrar& registrar) {
-  using GatherElements = IndexedGather<ElementAddressing>;
-  using GatherBlocks = IndexedGather<BlockAddressing>;
-
-  registrar.add<GatherElements>("GatherElements", 11, &GatherElements::expand);
-  registrar.add<GatherBlocks>("GatherND", 11, &GatherBlocks::expand);
+  registrar.add_expansion("GatherElements", 11, &IndexedGather<ElementAddressing>::expand);
+  registrar.add_expansion("GatherND", 11, &IndexedGather<BlockAddressing>::expand);
   registrar.add_expansion("Compress", 9, &expand_compress);
 }
 

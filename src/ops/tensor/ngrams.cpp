@@ -181,10 +181,8 @@ class CountNgrams final : public Operation {
     rule.set_shape(shape);
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
-    node.set_outputs(
-        emit.launch_on_host<CountNgramsKernel>("count_ngrams", emit.constant(vocabulary_),
-                                               {emit.dense(node.input(0))}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<CountNgramsKernel>("count_ngrams", vocabulary_, {0});
   }
 
  private:
@@ -194,7 +192,7 @@ class CountNgrams final : public Operation {
 }  // namespace
 
 void register_ngrams(Registrar& registrar) {
-  registrar.add<CountNgrams>("TfIdfVectorizer", 9, &CountNgrams::expand);
+  registrar.add_expansion("TfIdfVectorizer", 9, &CountNgrams::expand);
 }
 
 }  // namespace headrace

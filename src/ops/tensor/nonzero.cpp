@@ -43,7 +43,7 @@ class TrueIndices final : public Operation {
         {rule.input(0).shape ? Dim(std::ssize(rule.shape(0))) : Dim::unknown(), rule.scalar(1)});
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_outputs(emit.launch_on_host<TrueIndicesKernel>(
         "true_indices", emit.constant(NoParameters()), {node.input(0)}, node.output_shapes()));
   }
@@ -58,7 +58,6 @@ void expand_nonzero(Expansion& node) {
 }  // namespace
 
 void register_nonzero(Registrar& registrar) {
-  registrar.add_internal<TrueIndices>();
   registrar.discontinuous().add_expansion("NonZero", 9, &expand_nonzero);
 }
 

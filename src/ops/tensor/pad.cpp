@@ -124,7 +124,7 @@ class Pad final : public Operation {
     rule.set_shape(shape);
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_outputs(emit.launch_on_host<PadKernel>(
         "pad", node.evaluate<&Pad::parameters>("margins"),
         {emit.dense(node.input(0)), node.input(2)}, node.output_shapes()));
@@ -210,7 +210,7 @@ void expand_center_crop_pad(Expansion& node) {
 }  // namespace
 
 void register_pad(Registrar& registrar) {
-  registrar.add<Pad>("Pad", 2, &expand_pad);
+  registrar.add_expansion("Pad", 2, &expand_pad);
   registrar.add_expansion("CenterCropPad", 18, &expand_center_crop_pad);
 }
 

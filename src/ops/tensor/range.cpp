@@ -51,7 +51,7 @@ class Progression final : public Operation {
     rule.set_shape({is_integer(rule.dtype(0)) ? integer_count(rule) : float_count(rule)});
   }
 
-  static void convert(Conversion& node, Emitter& emit) {
+  void convert(Conversion& node, Emitter& emit) const override {
     node.set_outputs(emit.launch_on_host<RangeKernel>("range", emit.constant(NoParameters()),
                                                       {node.input(0), node.input(2)},
                                                       node.output_shapes()));

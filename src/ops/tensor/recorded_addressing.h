@@ -89,13 +89,7 @@ void launch_on_blocks(const Primitive<IndexedBlocks>& primitive,
   const TensorKernel kernel = emit.kernel_for(primitive);
   const auto blocks = emit.apply<&blocks_of<Addressing>>(
       "indexed_blocks", emit.constant(parameters), node.input(0).shape, node.input(1).shape);
-
-  std::vector<TensorHandle> operands = node.inputs();
-  for (TensorHandle& operand : operands) {
-    operand = emit.dense(operand);
-  }
-  node.set_outputs(
-      emit.launch(kernel, blocks.id, operands, {{node.output_shape(), node.output_shape()}}));
+  node.launch(kernel, blocks.id, node.dense_inputs());
 }
 
 }  // namespace headrace

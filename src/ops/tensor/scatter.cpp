@@ -127,29 +127,25 @@ class Scatter final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     // The other combinations must take the updates in order.
     if (!emit.device().is_host() && parameters_.combination == Combination::replace) {
       launch_on_blocks<Addressing>(scatter_blocks_primitive, parameters_.addressing, node, emit);
     } else if (parameters_.combination == Combination::mean) {
-      launch<ScatterMeanKernel<Addressing>>(emit.constant(parameters_.addressing), node, emit);
+      launch<ScatterMeanKernel<Addressing>>(parameters_.addressing, node);
     } else if (RecordedAddressing::suits(node, emit)) {
       const auto runs = RecordedAddressing::record<Addressing>(parameters_.addressing, node, emit);
       launch<ScatterKernel<RecordedAddressing>>(
-          emit.apply<&with_runs>("with_runs", runs, emit.constant(parameters_.combination)), node,
-          emit);
+          emit.apply<&with_runs>("with_runs", runs, emit.constant(parameters_.combination)), node);
     } else {
-      launch<ScatterKernel<Addressing>>(emit.constant(parameters_), node, emit);
+      launch<ScatterKernel<Addressing>>(parameters_, node);
     }
   }
 
  private:
-  template <class Class, class Parameters>
-  static void launch(Handle<Parameters> parameters, Conversion& node, Emitter& emit) {
-    node.set_outputs(emit.launch_on_host<Class>(
-        "scatter", parameters,
-        {emit.dense(node.input(0)), emit.dense(node.input(1)), emit.dense(node.input(2))},
-        node.output_shapes()));
+  template <class Class>
+  static void launch(const auto& parameters, Conversion& node) {
+    node.launch_on_host<Class>("scatter", parameters, {0, 1, 2});
   }
 
   ScatterParameters<Addressing> parameters_;
@@ -175,12 +171,9 @@ void expand_tensor_scatter(Expansion& node) {
 }  // namespace
 
 void register_scatter(Registrar& registrar) {
-  using ScatterElements = Scatter<ElementAddressing>;
-  using ScatterBlocks = Scatter<BlockAddressing>;
-
-  registrar.add<ScatterElements>("Scatter", 9, &ScatterElements::expand);
-  registrar.add<ScatterElements>("ScatterElements", 11, &ScatterElements::expand);
-  registrar.add<ScatterBlocks>("ScatterND", 11, &ScatterBlocks::expand);
+  registrar.add_expansion("Scatter", 9, &Scatter<ElementAddressing>::expand);
+  registrar.add_expansion("ScatterElements", 11, &Scatter<ElementAddressing>::expand);
+  registrar.add_expansion("ScatterND", 11, &Scatter<BlockAddressing>::expand);
   registrar.add_expansion("TensorScatter", 24, &expand_tensor_scatter);
 }
 

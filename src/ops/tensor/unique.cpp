@@ -114,7 +114,6 @@ void expand_unique(Expansion& node) {
 }  // namespace
 
 void register_unique(Registrar& registrar) {
-  registrar.add_internal<Grouping>();
   registrar.discontinuous().add_expansion("Unique", 11, &expand_unique);
 }
 

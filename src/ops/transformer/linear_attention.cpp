@@ -28,19 +28,14 @@ class LinearAttention final : public Operation {
     rule.set_depth({state[2]});
   }
 
-  void convert(Conversion& node, Emitter& emit) const {
+  void convert(Conversion& node, Emitter& emit) const override {
     const TensorKernel kernel = emit.kernel_for(linear_attention_primitive);
 
     std::vector<TensorHandle> operands = node.inputs();
     for (TensorHandle& operand : std::span(operands).first(4)) {
       operand = emit.dense(operand);
     }
-
-    std::vector<TensorHandle> results;
-    for (const Handle<Layout> shape : node.output_shapes()) {
-      results.push_back({shape, shape});
-    }
-    node.set_outputs(emit.launch(kernel, emit.constant(parameters_).id, operands, results));
+    node.launch(kernel, emit.constant(parameters_).id, operands);
   }
 
  private:
@@ -140,7 +135,7 @@ void expand_linear_attention(Expansion& node) {
 }  // namespace
 
 void register_linear_attention(Registrar& registrar) {
-  registrar.add<LinearAttention>("LinearAttention", 27, &expand_linear_attention);
+  registrar.add_expansion("LinearAttention", 27, &expand_linear_attention);
 }
 
 }  // namespace headrace

@@ -1,5 +1,4 @@
 #include "graph/expansion.h"
-#include "ops/math/reduce.h"
 #include "ops/neural/softmax.h"
 #include "rewrite/matching/match.h"
 #include "rewrite/matching/rewrites.h"
@@ -8,35 +7,6 @@
 // the small terms that this sum rounds away beside its 1.
 
 namespace headrace {
-namespace {
-
-struct AxisReduction {
-  Value* input = nullptr;
-  std::int64_t axis = 0;
-};
-
-/// For a reduction that makes one axis 1, however the node came by that axis.
-std::optional<AxisReduction> along_one_axis(const Value* value, Reduction reduction) {
-  const Node* node = value->producer;
-  const auto* reduce = node == nullptr ? nullptr : node->as<Reduce>();
-  if (reduce == nullptr || reduce->reduction() != reduction) {
-    return std::nullopt;
-  }
-
-  const std::optional<Dims>& before = node->inputs[0]->facts.shape;
-  const std::optional<Dims>& after = value->facts.shape;
-  if (!before || !after || before->size() != after->size()) {
-    return std::nullopt;
-  }
-
-  const auto [kept, reduced] = std::ranges::mismatch(*after, *before);
-  if (kept == after->end() || *kept != 1 || !std::equal(kept + 1, after->end(), reduced + 1)) {
-    return std::nullopt;
-  }
-  return AxisReduction{node->inputs[0], kept - after->begin()};
-}
-
-}  // namespace
 
 void fuse_log_softmax(Graph& graph, Node& node) {
   if (function_of(&node) != Function::subtract) {
@@ -49,15 +19,16 @@ void fuse_log_softmax(Graph& graph, Node& node) {
     return;
   }
 
-  const auto peak = along_one_axis(shift->inputs[1], Reduction::maximum);
-  const auto sum = along_one_axis(logarithm->inputs[0], Reduction::sum);
+  const auto peak = reduced_by(shift->inputs[1], Reduction::maximum);
+  const auto sum = reduced_by(logarithm->inputs[0], Reduction::sum);
   const Node* powers = sum ? produced_by(sum->input, Function::exponential) : nullptr;
-  if (!peak || powers == nullptr || peak->axis != sum->axis || peak->input != shift->inputs[0] ||
-      powers->inputs[0] != node.inputs[0]) {
+  if (!peak || powers == nullptr || peak->input != shift->inputs[0] ||
+      powers->inputs[0] != node.inputs[0] || peak->end_axis != peak->first_axis + 1 ||
+      sum->first_axis != peak->first_axis || sum->end_axis != peak->end_axis) {
     return;
   }
 
-  const Attributes attributes = {{"axis", peak->axis}};
+  const Attributes attributes = {{"axis", static_cast<std::int64_t>(peak->first_axis)}};
   const Definition definition{
       .type = "LogSoftmax", .opset = newest_opset, .attributes = attributes};
   const Operator* op = graph.intern(definition, std::make_shared<const Softmax>(definition));

@@ -1,4 +1,3 @@
-#include "ops/math/reduce.h"
 #include "ops/neural/normalize.h"
 #include "rewrite/matching/match.h"
 #include "rewrite/matching/rewrites.h"
@@ -9,30 +8,10 @@
 namespace headrace {
 namespace {
 
-struct TrailingMean {
-  Value* input = nullptr;
-  std::size_t first_axis = 0;
-};
-
-/// Which axes were averaged is read from the shapes, however the node came by them.
-std::optional<TrailingMean> as_trailing_mean(const Value* value) {
-  const Node* node = value->producer;
-  const auto* reduce = node == nullptr ? nullptr : node->as<Reduce>();
-  if (reduce == nullptr || reduce->reduction() != Reduction::mean) {
-    return std::nullopt;
-  }
-
-  const std::optional<Dims>& before = node->inputs[0]->facts.shape;
-  const std::optional<Dims>& after = value->facts.shape;
-  if (!before || !after || before->size() != after->size()) {
-    return std::nullopt;
-  }
-
-  const Dim* first = std::ranges::mismatch(*after, *before).in1;
-  if (first == after->end() || std::count(first, after->end(), Dim(1)) != after->end() - first) {
-    return std::nullopt;
-  }
-  return TrailingMean{node->inputs[0], static_cast<std::size_t>(first - after->begin())};
+std::optional<ReducedAxes> as_trailing_mean(const Value* value) {
+  const std::optional<ReducedAxes> mean = reduced_by(value, Reduction::mean);
+  const std::optional<Dims>& shape = value->facts.shape;
+  return mean && product(axes_of(*shape, mean->end_axis, shape->size())) == 1 ? mean : std::nullopt;
 }
 
 const Value* square_root_operand(const Value* value) {
@@ -59,7 +38,7 @@ bool fuse(Graph& graph, Node& node, Value* y, const Value* padded_variance) {
   }
 
   const std::optional<ValueAndNumber> sum = with_number(padded_variance, Function::add);
-  const std::optional<TrailingMean> variance = as_trailing_mean(sum ? sum->value : padded_variance);
+  const std::optional<ReducedAxes> variance = as_trailing_mean(sum ? sum->value : padded_variance);
   const Node* square = variance ? produced_by(variance->input, Function::multiply) : nullptr;
   if (square == nullptr || square->inputs != std::vector{y, y}) {
     return false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
+#include "ops/math/reduce.h"
 #include "ops/pointwise/pointwise.h"
 
 namespace headrace {
@@ -51,6 +52,29 @@ std::optional<ValueAndNumber> with_number(const Value* result, Function function
     }
   }
   return std::nullopt;
+}
+
+std::optional<ReducedAxes> reduced_by(const Value* result, Reduction reduction) {
+  const Node* node = result->producer;
+  const auto* reduce = node == nullptr ? nullptr : node->as<Reduce>();
+  if (reduce == nullptr || reduce->reduction() != reduction) {
+    return std::nullopt;
+  }
+
+  const std::optional<Dims>& before = node->inputs[0]->facts.shape;
+  const std::optional<Dims>& after = result->facts.shape;
+  if (!before || !after || before->size() != after->size()) {
+    return std::nullopt;
+  }
+
+  const std::size_t first = std::ranges::mismatch(*after, *before).in1 - after->begin();
+  std::size_t end = after->size();
+  while (end > first && (*after)[end - 1] == (*before)[end - 1]) {
+    --end;
+  }
+
+  const bool is_run = first < end && product(axes_of(*after, first, end)) == 1;
+  return is_run ? std::optional(ReducedAxes{node->inputs[0], first, end}) : std::nullopt;
 }
 
 }  // namespace headrace

@@ -4,6 +4,7 @@
 
 #include "graph/graph.h"
 #include "primitives/pointwise.h"
+#include "primitives/reduce.h"
 
 namespace headrace {
 
@@ -34,5 +35,15 @@ struct ValueAndNumber {
 
 /// For a commutative `function` of a value and a number, in either order.
 std::optional<ValueAndNumber> with_number(const Value* result, Function function);
+
+/// A reduction that has made the axes from `first_axis` up to `end_axis` 1, and kept the others.
+struct ReducedAxes {
+  Value* input = nullptr;
+  std::size_t first_axis = 0;
+  std::size_t end_axis = 0;
+};
+
+/// The axes are read from the shapes, however the node came by them.
+std::optional<ReducedAxes> reduced_by(const Value* result, Reduction reduction);
 
 }  // namespace headrace

@@ -42,15 +42,15 @@ struct RegistriesTest : ::testing::Test {
 };
 
 TEST_F(RegistriesTest, ADevicesOwnConverterComesFirst) {
-  registries.converters.add("", "Softmax", 1, &pass_through, "elsewhere");
+  registries.converters["elsewhere"].add("", "Softmax", 1, &pass_through);
   EXPECT_THAT(run_softmax(), ElementsAre(0.5, 0.5));
 
-  registries.converters.add("", "Softmax", 1, &pass_through, "cpu");
+  registries.converters["cpu"].add("", "Softmax", 1, &pass_through);
   EXPECT_THAT(run_softmax(), ElementsAre(3, 3));
 }
 
 TEST_F(RegistriesTest, AConverterServesFromItsOpsetOn) {
-  registries.converters.add("", "Softmax", 15, &pass_through);
+  registries.converters["cpu"].add("", "Softmax", 15, &pass_through);
   EXPECT_THAT(run_softmax(14), ElementsAre(0.5, 0.5));
   EXPECT_THAT(run_softmax(15), ElementsAre(3, 3));
   EXPECT_THAT(run_softmax(20), ElementsAre(3, 3));
