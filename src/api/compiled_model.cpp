@@ -23,13 +23,13 @@ std::optional<Mock> mock_of(const LoadOptions& options) {
 }  // namespace
 
 CompiledModel::CompiledModel(ModelSource source, const Target& target, const LoadOptions& options,
-                             std::vector<Region::Update> updates, const Plugins& plugins,
+                             std::span<const VariableUse> variables, const Plugins& plugins,
                              LoweringListener* listener)
     : target_(target),
       plugins_(plugins),
       mock_(mock_of(options)),
       optimizes_(options.optimize),
-      updates_(std::move(updates)),
+      variables_(variables),
       input_count_(source.graph.inputs.size()),
       accepted_inputs_(source.graph.inputs) {
   if (!source.graph.defaults.empty()) {
@@ -65,17 +65,18 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded,
     loaded.outputs.push_back(output.value->facts.detached());
   }
 
-  Region region = Region::whole(*graph);
-  region.is_resident = !target_.device.is_host();
+  GraphPart part = GraphPart::whole(*graph);
+  part.is_resident = !target_.device.is_host();
   if (optimizes_) {
-    region.updates = updates_;
+    part.variables = variables_;
   }
 
-  Summarizer summarizer(loaded.summary, listener);
+  Summarizer summarizer(loaded.summary);
+  const std::array<LoweringListener*, 2> listeners = {&summarizer, listener};
   Target followed = target_;
-  followed.listener = &summarizer;
+  followed.listeners = std::span(listeners).first(listener == nullptr ? 1 : 2);
 
-  Program program = lower(region, followed);
+  Program program = lower(part, followed);
   loaded.summary.streams = program.stream_count;
   return program;
 }

@@ -19,9 +19,10 @@ class Plugins;
 /// One source, taken the whole way: checked, rewritten, lowered and loaded. Safe from many threads.
 class CompiledModel {
  public:
-  /// `plugins` must outlive it. `listener` may be null, and is told of nothing after this.
+  /// `variables` and `plugins` must outlive it. `listener` may be null, and is told of nothing
+  /// after this.
   CompiledModel(ModelSource source, const Target& target, const LoadOptions& options,
-                std::vector<Region::Update> updates, const Plugins& plugins,
+                std::span<const VariableUse> variables, const Plugins& plugins,
                 LoweringListener* listener);
 
   /// The source's inputs, then those that have a default.
@@ -86,7 +87,7 @@ class CompiledModel {
   const Plugins& plugins_;
   std::optional<Mock> mock_;
   bool optimizes_;
-  std::vector<Region::Update> updates_;
+  std::span<const VariableUse> variables_;
 
   std::size_t input_count_;
   std::vector<ValueInfo> accepted_inputs_;

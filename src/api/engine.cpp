@@ -4,6 +4,7 @@
 
 #include "api/compiled_model.h"
 #include "api/devices/builtins.h"
+#include "api/sessions/kv_cache.h"
 #include "api/sessions/session_data.h"
 #include "api/sessions/transaction.h"
 #include "api/slicing.h"
@@ -46,16 +47,6 @@ Target make_target(const LoadOptions& options, const Registries& registries, con
           .slicing = slice_settings(options, device),
           .precision = parse_precision(options.precision, device),
           .allows_tf32 = options.precision != "fp32"};
-}
-
-std::vector<Region::Update> updates_of(const VariableLayout& layout) {
-  std::vector<Region::Update> updates;
-  for (const VariableUse& use : layout.variables) {
-    if (use.input && use.output) {
-      updates.push_back({*use.input, *use.output});
-    }
-  }
-  return updates;
 }
 
 void check_assignments(const VariableLayout& layout, const CompiledModel& model) {
@@ -141,23 +132,24 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
   plugins_.override_functions(source);
   inline_functions(source, registries.operators);
   source.functions.clear();
-  layout_ = lay_out_variables(source.graph, options.state, options.state_prefix, options.outputs);
+  const FileState state = find_state(source.graph, options.state);
+  layout_ = lay_out_variables(source.graph, state.pairs, options.state_prefix, options.outputs);
 
   inputs_ = source.graph.inputs;
   inputs_.resize(layout_.required_inputs);
   std::vector<ValueInfo> declared_outputs = source.graph.outputs;
 
   const auto compile = [&](ModelSource variant, bool has_past) {
-    if (layout_.cache_switch) {
-      set_cache_switch(variant.graph, layout_, has_past);
+    if (state.cache_switch) {
+      set_cache_switch(variant.graph, *state.cache_switch, layout_, has_past);
     }
     models_.push_back(std::make_unique<const CompiledModel>(std::move(variant), target, options,
-                                                            updates_of(layout_), plugins_,
+                                                            layout_.variables, plugins_,
                                                             has_past ? listener : nullptr));
     check_assignments(layout_, *models_.back());
   };
 
-  if (layout_.cache_switch) {
+  if (state.cache_switch) {
     compile(source, /*has_past=*/false);
   }
   compile(std::move(source), /*has_past=*/true);

@@ -4,14 +4,11 @@
 
 #include "api/devices/builtins.h"
 #include "base/layout.h"
+#include "lowering/slices/slice_plan.h"
 #include "platform/machine.h"
 
 namespace headrace {
 namespace {
-
-void run_on_workers(std::int64_t count, int threads, Host::Task task, const void* context) {
-  host_device().parallel_for(count, threads, task, context);
-}
 
 std::vector<Plan::Region::Operand> describe_operands(const std::vector<Slot>& slots,
                                                      const Frames& frames) {
@@ -23,7 +20,8 @@ std::vector<Plan::Region::Operand> describe_operands(const std::vector<Slot>& sl
   return operands;
 }
 
-Plan::Region describe_region(const ProgramRegion& region, const SlicePlan& plan) {
+Plan::Region describe_region(const ClosureCall& region, const ClosurePlans& closure,
+                             const SlicePlan& plan) {
   Plan::Region result{.kind = std::string(plan.rule->kind),
                       .is_inner = plan.rule->is_inner,
                       .nodes = {},
@@ -35,27 +33,26 @@ Plan::Region describe_region(const ProgramRegion& region, const SlicePlan& plan)
                       .slice_count = plan.count,
                       .window = plan.window};
   std::ranges::transform(region.members, std::back_inserter(result.nodes),
-                         &ProgramRegion::Member::name);
+                         &ClosureCall::Member::name);
 
-  result.slices.reserve(plan.kinds.size());
-  for (const SlicePlan::Kind& kind : plan.kinds) {
+  for (const NestedPlan& variant : closure.variants) {
     // No slice is run if no output is needed.
-    if (kind.plan == nullptr) {
+    if (variant.plan == nullptr) {
       return result;
     }
 
-    const Frames& frames = kind.plan->frame().frames();
+    const Frames& frames = variant.plan->frame().frames();
     Plan::Region::Slices& slices = result.slices.emplace_back();
 
-    for (const ProgramRegion::Member& member : region.members) {
+    for (const ClosureCall::Member& member : region.members) {
       slices.nodes.push_back({member.name, describe_operands(member.inputs, frames),
                               describe_operands(member.outputs, frames)});
     }
   }
 
   std::int64_t origin = 0;
-  for (const std::uint32_t kind : plan.kind_of_slice) {
-    result.slices[kind].origins.push_back(std::exchange(origin, origin + plan.size));
+  for (const std::uint32_t variant : plan.variants) {
+    result.slices[variant].origins.push_back(std::exchange(origin, origin + plan.size));
   }
   return result;
 }
@@ -79,7 +76,7 @@ std::shared_ptr<const SliceSettings> slice_settings(const LoadOptions& options,
     return nullptr;
   }
   return std::make_shared<const SliceSettings>(
-      SliceSettings{second_level_cache_bytes(), &run_on_workers, options.slicing.tuner});
+      SliceSettings{host_device(), second_level_cache_bytes(), options.slicing.tuner});
 }
 
 std::vector<Plan::Region> describe_regions(const ShapePlan& plan) {
@@ -87,18 +84,19 @@ std::vector<Plan::Region> describe_regions(const ShapePlan& plan) {
   std::map<std::size_t, std::vector<Plan::Region>> by_number;
 
   // An inner region comes before its batch, and runs only where that is not cut.
-  for (const ProgramRegion& region : plan.program().regions) {
-    const auto& slices = frames.at<SlicePlan>(region.plan);
+  for (const ClosureCall& region : plan.program().closure_calls) {
+    const auto& closure = frames.at<ClosurePlans>(plan.program().input_of(region.step, 0));
+    const auto& slices = frames.at<SlicePlan>(plan.program().input_of(region.step, 1));
     std::vector<Plan::Region>& family = by_number[slices.rule->number];
     if (slices.rule->is_inner) {
-      family.push_back(describe_region(region, slices));
+      family.push_back(describe_region(region, closure, slices));
       continue;
     }
 
-    if (slices.count > 1 && slices.kinds.front().plan != nullptr) {
-      family = describe_regions(*slices.kinds.front().plan);
+    if (slices.count > 1 && closure.variants.front().plan != nullptr) {
+      family = describe_regions(*closure.variants.front().plan);
     }
-    family.insert(family.begin(), describe_region(region, slices));
+    family.insert(family.begin(), describe_region(region, closure, slices));
   }
 
   std::vector<Plan::Region> regions;

@@ -49,8 +49,8 @@ std::optional<std::size_t> find_axis(const ValueInfo& value, const Dimension& na
 
 class Guesser {
  public:
-  Guesser(const ImportedNode& node, const std::vector<Value*>& inputs)
-      : node_(node), inputs_(inputs) {
+  Guesser(Scope& scope, const ImportedNode& node, const std::vector<Value*>& inputs)
+      : scope_(scope), node_(node), inputs_(inputs) {
     const auto first = std::ranges::find_if(inputs, [](Value* input) { return input != nullptr; });
     if (first != inputs.end()) {
       first_input_ = first - inputs.begin();
@@ -62,7 +62,7 @@ class Guesser {
     bool are_annotated = node_.definition.output_count > 0;
 
     for (std::size_t index = 0; index < node_.definition.output_count; ++index) {
-      const ValueInfo annotation = find_annotation(node_, node_.source.outputs[index]);
+      const ValueInfo annotation = scope_.find_annotation(node_.source.outputs[index]);
       outputs.push_back(guess_output(annotation));
       are_annotated = are_annotated && (annotation.shape || node_.source.outputs[index].empty());
     }
@@ -122,7 +122,7 @@ class Guesser {
   /// Looks among the node's inputs, then its graph's, then the model's.
   std::optional<SizeSource> find_named(const Dimension& name, std::size_t axis) {
     for (std::size_t index = 0; index < node_.source.inputs.size(); ++index) {
-      const ValueInfo input = find_annotation(node_, node_.source.inputs[index]);
+      const ValueInfo input = scope_.find_annotation(node_.source.inputs[index]);
       if (const std::optional<std::size_t> found = find_axis(input, name, axis)) {
         return SizeSource{index, *found};
       }
@@ -131,7 +131,7 @@ class Guesser {
     for (const GraphSource* graph : {&node_.graph, &node_.outermost_graph}) {
       for (const ValueInfo& input : graph->inputs) {
         const std::optional<std::size_t> found = find_axis(input, name, axis);
-        Value* value = found ? node_.find(input.name) : nullptr;
+        Value* value = found ? scope_.find(input.name) : nullptr;
 
         if (value != nullptr && value->facts.is_array()) {
           shape_sources_.push_back(value);
@@ -142,6 +142,7 @@ class Guesser {
     return std::nullopt;
   }
 
+  Scope& scope_;
   const ImportedNode& node_;
   const std::vector<Value*>& inputs_;
   std::optional<std::size_t> first_input_;
@@ -150,25 +151,8 @@ class Guesser {
 
 }  // namespace
 
-ValueInfo find_annotation(const ImportedNode& node, const std::string& name) {
-  ValueInfo annotation;
-  if (name.empty()) {
-    return annotation;
-  }
-
-  for (const GraphSource* graph : {&node.graph, &node.outermost_graph}) {
-    for (const auto* values : {&graph->inputs, &graph->outputs, &graph->annotations}) {
-      const auto found = std::ranges::find(*values, name, &ValueInfo::name);
-      if (found != values->end() && found->dtype != DataType::undefined && !annotation.shape) {
-        annotation = *found;
-      }
-    }
-  }
-  return annotation;
-}
-
-GuessedRule guess_rule(const ImportedNode& node, const std::vector<Value*>& inputs) {
-  return Guesser(node, inputs).guess();
+GuessedRule guess_rule(Scope& scope, const ImportedNode& node, const std::vector<Value*>& inputs) {
+  return Guesser(scope, node, inputs).guess();
 }
 
 }  // namespace headrace

@@ -4,9 +4,6 @@
 
 namespace headrace {
 
-/// What the file says of a value that is visible from the node. Empty if it says nothing.
-ValueInfo find_annotation(const ImportedNode& node, const std::string& name);
-
 struct GuessedRule {
   ExternalRule rule;
 
@@ -16,6 +13,6 @@ struct GuessedRule {
 
 /// A rule for a node whose operator has none: each output is as the file's annotation says, and
 /// where that is silent, like the first input. `inputs` begin with the node's own.
-GuessedRule guess_rule(const ImportedNode& node, const std::vector<Value*>& inputs);
+GuessedRule guess_rule(Scope& scope, const ImportedNode& node, const std::vector<Value*>& inputs);
 
 }  // namespace headrace

@@ -149,9 +149,8 @@ std::vector<Value*> NodeSubstitution::import_built_in(Scope& scope, const Import
       throw;
     }
     drop_slice_hints(node);
-    return import_unknown(
-        scope, {node.source, node.definition, node.inputs, cast_shadow(scope, node), node.graph,
-                node.outermost_graph, node.find});
+    return import_unknown(scope, {node.source, node.definition, node.inputs,
+                                  cast_shadow(scope, node), node.graph, node.outermost_graph});
   }
 
   if (!mock_->override || shape_sources_.add(scope.graph(), node, outputs) ||
@@ -168,7 +167,7 @@ std::vector<Value*> NodeSubstitution::import_built_in(Scope& scope, const Import
 
 std::vector<Value*> NodeSubstitution::import_unknown(Scope& scope, const ImportedNode& node) {
   const std::vector<Value*> inputs = gather_dependencies(scope, node);
-  GuessedRule guess = guess_rule(node, inputs);
+  GuessedRule guess = guess_rule(scope, node, inputs);
   record(node, guess.shaped_by);
 
   return wrap_as_annotated(scope, node,

@@ -73,20 +73,24 @@ void Definition::ignore(std::initializer_list<std::string_view> names) const {
 }
 
 void Definition::require_all_read() const {
-  const auto require_read = [&](std::string_view name) {
+  require_known([&](std::string_view name) { return std::ranges::count(read_names, name) > 0; });
+}
+
+void Definition::require_known(const std::function<bool(std::string_view name)>& is_known) const {
+  const auto require = [&](std::string_view name) {
     // ONNX leaves names with two leading underscores to the tools that annotate a model.
-    if (!name.starts_with("__") && std::ranges::find(read_names, name) == read_names.end()) {
+    if (!name.starts_with("__") && !is_known(name)) {
       fail<UnsupportedError>("the attribute '{}' is not known for {} at opset {}", name, type,
                              opset);
     }
   };
 
   for (const auto& [name, attribute] : attributes) {
-    require_read(name);
+    require(name);
   }
   if (subgraphs != nullptr) {
     for (const GraphSource& graph : *subgraphs) {
-      require_read(graph.name);
+      require(graph.name);
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -77,7 +78,10 @@ struct Definition {
   /// For attributes that are valid, and cannot change a result.
   void ignore(std::initializer_list<std::string_view> names) const;
 
-  /// Throws `UnsupportedError` if an attribute was neither read nor ignored.
+  /// Throws `UnsupportedError` for an attribute that is not known.
+  void require_known(const std::function<bool(std::string_view name)>& is_known) const;
+
+  /// The same for one that was neither read nor ignored.
   void require_all_read() const;
 
   /// Text that is equal for two definitions exactly when they are the same.

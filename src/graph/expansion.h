@@ -37,6 +37,12 @@ class Scope {
   virtual std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs,
                                        const Origin* origin, std::size_t output_count) = 0;
 
+  /// Any value that is visible here. The name must be a view of the source.
+  virtual Value* find(std::string_view name) = 0;
+
+  /// What the file says of such a value. It has no type if the file says nothing.
+  virtual ValueInfo find_annotation(std::string_view name) = 0;
+
   virtual Subgraph build_subgraph(const GraphSource& source, const std::vector<Facts>& inputs) = 0;
 
   /// Adds the nodes of a subgraph to this graph, and returns its outputs.

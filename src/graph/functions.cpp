@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "graph/definition.h"
 #include "graph/function_limits.h"
 
 namespace headrace {
@@ -90,7 +91,8 @@ class Instance {
 
 class Inliner {
  public:
-  explicit Inliner(const FindFunction& find_function) : find_function_(find_function) {}
+  Inliner(const ModelSource& model, const FindFunction& find_function)
+      : model_(model), find_function_(find_function) {}
 
   void inline_calls(std::vector<NodeSource>& nodes) {
     for (NodeSource& node : std::exchange(nodes, {})) {
@@ -142,13 +144,13 @@ class Inliner {
       });
     }
 
-    for (const auto& [name, value] : call.attributes) {
-      if (!known.contains(name) && !name.starts_with("headrace.") && !name.starts_with("__")) {
-        fail<ModelError>("the function '{}' has no attribute '{}'", call.type, name);
-      }
-    }
+    const Definition definition{call.domain, call.type, model_.opset_of(call), call.attributes};
+    definition.require_known([&](std::string_view name) {
+      return known.contains(name) || name.starts_with("headrace.");
+    });
   }
 
+  const ModelSource& model_;
   const FindFunction& find_function_;
   std::unordered_map<const FunctionSource*, std::unordered_set<std::string_view>> known_attributes_;
   std::size_t call_count_ = 0;
@@ -169,7 +171,7 @@ void inline_functions(ModelSource& model, const OperatorRegistry& registry) {
   };
 
   check_function_limits(model, find_function);
-  Inliner(find_function).inline_calls(model.graph.nodes);
+  Inliner(model, find_function).inline_calls(model.graph.nodes);
 }
 
 }  // namespace headrace

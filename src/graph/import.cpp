@@ -11,11 +11,6 @@
 namespace headrace {
 namespace {
 
-int opset_of(const ModelSource& model, const NodeSource& node) {
-  const auto found = model.opsets.find(node.domain);
-  return found == model.opsets.end() ? 1 : found->second;
-}
-
 void require_support(const ModelSource& model, const OperatorRegistry& registry,
                      const Substitution* substitution) {
   const auto counts = count_missing_operators(model, registry, substitution);
@@ -83,18 +78,19 @@ struct Context {
 class Importer final : public Scope {
  public:
   /// `outer` builds the same graph if this is an inlined subgraph, and another if it is a real one.
-  Importer(const Context& context, Graph& graph, Rewriter& rewriter, Importer* outer = nullptr)
-      : context_(context), graph_(graph), rewriter_(rewriter), outer_(outer) {}
+  Importer(const Context& context, const GraphSource& source, Graph& graph, Rewriter& rewriter,
+           Importer* outer = nullptr)
+      : context_(context), source_(source), graph_(graph), rewriter_(rewriter), outer_(outer) {}
 
-  void import_whole(const GraphSource& source, const std::vector<Facts>& inputs) {
+  void import_whole(const std::vector<Facts>& inputs) {
     for (std::size_t index = 0; index < inputs.size(); ++index) {
-      const std::string& name = source.inputs[index].name;
+      const std::string& name = source_.inputs[index].name;
       define(name, graph_.add_input(name, inputs[index]));
     }
 
-    const std::vector<Value*> outputs = import_body(source);
+    const std::vector<Value*> outputs = import_body();
     for (std::size_t index = 0; index < outputs.size(); ++index) {
-      graph_.add_output(source.outputs[index].name, outputs[index]);
+      graph_.add_output(source_.outputs[index].name, outputs[index]);
     }
     rewriter_.finish();
   }
@@ -109,13 +105,45 @@ class Importer final : public Scope {
         graph_.insert(nullptr, op, std::move(inputs), {origin}, output_count));
   }
 
+  Value* find(std::string_view name) override {
+    if (const auto found = values_.find(name); found != values_.end()) {
+      return found->second;
+    }
+    if (outer_ == nullptr) {
+      fail<ModelError>("the value '{}' is used but never defined", name);
+    }
+
+    Value* value = outer_->find(name);
+    return values_[name] = is_inlined() ? value : capture(name, value);
+  }
+
+  /// The first that has a shape, from this graph outwards, or else the last that has a type.
+  ValueInfo find_annotation(std::string_view name) override {
+    // Only stand-ins ask, so most loads need no index.
+    if (!annotations_) {
+      annotations_.emplace();
+      for (const auto* values : {&source_.inputs, &source_.outputs, &source_.annotations}) {
+        for (const ValueInfo& value : *values) {
+          if (value.dtype != DataType::undefined && !(*annotations_)[value.name].shape) {
+            (*annotations_)[value.name] = value;
+          }
+        }
+      }
+    }
+
+    const ValueInfo own =
+        !name.empty() && annotations_->contains(name) ? annotations_->at(name) : ValueInfo();
+    const ValueInfo outer = own.shape || outer_ == nullptr ? own : outer_->find_annotation(name);
+    return outer.dtype == DataType::undefined ? own : outer;
+  }
+
   Subgraph build_subgraph(const GraphSource& source, const std::vector<Facts>& inputs) override {
     require_input_count(source, inputs.size());
 
     auto graph = std::make_shared<Graph>();
     const std::unique_ptr<Rewriter> rewriter = context_.rewriter_for(*graph);
-    Importer inner(context_, *graph, *rewriter, this);
-    inner.import_whole(source, inputs);
+    Importer inner(context_, source, *graph, *rewriter, this);
+    inner.import_whole(inputs);
     return {std::move(graph), std::move(inner.captured_)};
   }
 
@@ -123,11 +151,11 @@ class Importer final : public Scope {
                                       const std::vector<Value*>& inputs) override {
     require_input_count(source, inputs.size());
 
-    Importer inner(context_, graph_, rewriter_, this);
+    Importer inner(context_, source, graph_, rewriter_, this);
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       inner.define(source.inputs[index].name, inputs[index]);
     }
-    return inner.import_body(source);
+    return inner.import_body();
   }
 
  private:
@@ -140,17 +168,17 @@ class Importer final : public Scope {
 
   bool is_inlined() const { return outer_ != nullptr && &outer_->graph_ == &graph_; }
 
-  std::vector<Value*> import_body(const GraphSource& source) {
-    for (const auto& [name, tensor] : source.constants) {
+  std::vector<Value*> import_body() {
+    for (const auto& [name, tensor] : source_.constants) {
       define(name, graph_.add_constant(tensor));
     }
-    for (const NodeSource& node : source.nodes) {
-      import_node(node, source);
+    for (const NodeSource& node : source_.nodes) {
+      import_node(node);
     }
 
     std::vector<Value*> outputs;
-    outputs.reserve(source.outputs.size());
-    for (const ValueInfo& output : source.outputs) {
+    outputs.reserve(source_.outputs.size());
+    for (const ValueInfo& output : source_.outputs) {
       outputs.push_back(find_output(output));
     }
     return outputs;
@@ -165,18 +193,6 @@ class Importer final : public Scope {
     }
   }
 
-  Value* find(std::string_view name) {
-    if (const auto found = values_.find(name); found != values_.end()) {
-      return found->second;
-    }
-    if (outer_ == nullptr) {
-      fail<ModelError>("the value '{}' is used but never defined", name);
-    }
-
-    Value* value = outer_->find(name);
-    return values_[name] = is_inlined() ? value : capture(name, value);
-  }
-
   Value* capture(std::string_view name, Value* outer_value) {
     if (outer_value->is_constant()) {
       return graph_.add_constant(outer_value->facts.elements);
@@ -185,7 +201,7 @@ class Importer final : public Scope {
     return graph_.add_input(std::string(name), outer_value->facts.detached());
   }
 
-  void import_node(const NodeSource& node, const GraphSource& source) {
+  void import_node(const NodeSource& node) {
     if (context_.allowance == 0) {
       fail<UnsupportedError>("loops nested so deep, and changing their shapes, are not supported");
     }
@@ -205,17 +221,11 @@ class Importer final : public Scope {
         inputs.push_back(name.empty() ? nullptr : find(name));
       }
 
-      const Definition definition{node.domain,     node.type,      opset_of(context_.model, node),
+      const Definition definition{node.domain,     node.type,      context_.model.opset_of(node),
                                   node.attributes, outputs.size(), &node.subgraphs};
       origin->slice_hints = SliceHints::parse(definition);
 
-      const ImportedNode imported{node,
-                                  definition,
-                                  inputs,
-                                  *origin,
-                                  source,
-                                  context_.model.graph,
-                                  [this](std::string_view name) { return find(name); }};
+      const ImportedNode imported{node, definition, inputs, *origin, source_, context_.model.graph};
       const std::vector<Value*> results = context_.substitution == nullptr
                                               ? imported.expand(*this)
                                               : context_.substitution->import(*this, imported);
@@ -241,12 +251,14 @@ class Importer final : public Scope {
   }
 
   const Context& context_;
+  const GraphSource& source_;
   Graph& graph_;
   Rewriter& rewriter_;
   Importer* outer_;
 
   FlatMap<std::string_view, Value*> values_;
   std::vector<Value*> captured_;
+  std::optional<FlatMap<std::string_view, ValueInfo>> annotations_;
 };
 
 }  // namespace
@@ -271,7 +283,7 @@ std::map<std::string, std::size_t> count_missing_operators(const ModelSource& so
   std::map<std::string, std::size_t> counts;
 
   for_each_node(source.graph, [&](const NodeSource& node) {
-    const int opset = opset_of(source, node);
+    const int opset = source.opset_of(node);
     const bool is_covered = substitution != nullptr && substitution->covers(node, opset);
 
     if (!is_covered && registry.find(node.domain, node.type, opset) == nullptr) {
@@ -296,7 +308,7 @@ std::unique_ptr<Graph> import_graph(ModelSource source, const OperatorRegistry& 
                         import_allowance(source.graph)};
   auto graph = std::make_unique<Graph>();
   const std::unique_ptr<Rewriter> rewriter = context.rewriter_for(*graph);
-  Importer(context, *graph, *rewriter).import_whole(source.graph, inputs);
+  Importer(context, source.graph, *graph, *rewriter).import_whole(inputs);
   return graph;
 }
 

@@ -39,9 +39,6 @@ struct ImportedNode {
   const GraphSource& graph;
   const GraphSource& outermost_graph;
 
-  /// Any value that is visible from there. The name must be a view of the source.
-  std::function<Value*(std::string_view name)> find;
-
   /// Gives it the registry's meaning, which must account for all its attributes.
   std::vector<Value*> expand(Scope& scope) const;
 };

@@ -142,6 +142,12 @@ void Inference::add_twin(const TwinAxis& twin) {
   }
 }
 
+void Inference::add_extension(const Extension& extension) {
+  if (findings_ != nullptr) {
+    findings_->extensions.push_back(extension);
+  }
+}
+
 void Inference::link_broadcast_axes(std::size_t input, std::size_t mixed) {
   const std::size_t rank = shape(input).size();
   const std::size_t output_rank = output().shape.value().size();

@@ -76,10 +76,21 @@ struct TwinAxis {
   std::size_t axis = 0;
 };
 
+/// Says that an output is all of an input, and then more elements along one axis. If the two are
+/// one variable, the converter is offered that variable's own memory: see `extended_layout`.
+struct Extension {
+  std::size_t input = 0;
+  std::size_t output = 0;
+
+  /// Counts from the end when negative.
+  std::int64_t axis = 0;
+};
+
 /// What a rule finds at load besides its outputs' facts.
 struct Findings {
   std::vector<AxisLink> axis_links;
   std::vector<TwinAxis> twin_axes;
+  std::vector<Extension> extensions;
 
   /// Whether the rule holds at every call, so the shape stage need not apply it just to check.
   bool is_proved = false;
@@ -168,6 +179,7 @@ class Inference {
 
   void link(const AxisLink& link);
   void add_twin(const TwinAxis& twin);
+  void add_extension(const Extension& extension);
 
   /// Links the input's axes to the first output's, aligned at the end as for broadcasting, but for
   /// the last `mixed` of them. The output's shape must be set.

@@ -115,6 +115,10 @@ struct ModelSource {
 
   /// What its tensors were charged to, if it was read with a limit.
   std::shared_ptr<MemoryBudget> budget{};
+
+  int opset_of(const NodeSource& node) const {
+    return opsets.contains(node.domain) ? opsets.at(node.domain) : 1;
+  }
 };
 
 }  // namespace headrace

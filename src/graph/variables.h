@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "graph/source.h"
-#include "headrace/session.h"
 
 // To the graph, a variable that is read is one more input, and one that is assigned is one more
 // output. So a read always sees the value from before the call.
@@ -33,7 +32,7 @@ struct VariableUse {
   std::optional<std::size_t> input{};
   std::optional<std::size_t> output{};
 
-  /// The encoder's cache in a merged decoder, which only a call without a past assigns.
+  /// Whether only a call that finds all variables empty assigns it, as with an encoder's cache.
   bool is_assigned_once = false;
 };
 
@@ -47,17 +46,25 @@ struct VariableLayout {
   /// The outputs are these, then those that are returned only on request, then the assigned values.
   std::size_t returned_outputs = 0;
   std::size_t accepted_outputs = 0;
-
-  /// A merged decoder's `use_cache_branch`, which is no longer among the inputs.
-  std::optional<ValueInfo> cache_switch{};
 };
 
-/// Turns the Variable and Assign nodes of a graph without functions, and the inputs that `state`
-/// names, into inputs and outputs. `outputs` are the values to return, or else empty.
-VariableLayout lay_out_variables(GraphSource& graph, const State& state, const std::string& prefix,
-                                 const std::vector<std::string>& outputs);
+/// A variable that a stock file's input or output stands for.
+struct StatePair {
+  /// Of the variable, and of the input if it is read.
+  std::string name;
+  bool is_read = true;
 
-/// Fixes a merged decoder's choice of branch, so that the other is never built.
-void set_cache_switch(GraphSource& graph, const VariableLayout& layout, bool has_past);
+  /// The output that it is assigned from.
+  std::optional<std::string> output{};
+
+  VariableUse::Default default_start = VariableUse::Default::zeros;
+  bool is_assigned_once = false;
+};
+
+/// Turns the Variable and Assign nodes of a graph without functions, and `pairs`, into inputs and
+/// outputs. `outputs` are the values to return, or else empty.
+VariableLayout lay_out_variables(GraphSource& graph, const std::vector<StatePair>& pairs,
+                                 const std::string& prefix,
+                                 const std::vector<std::string>& outputs);
 
 }  // namespace headrace

@@ -11,6 +11,8 @@ headrace_layer(lowering SOURCES
   lower.cpp
   origins.cpp
   slices/slice_body.cpp
+  slices/slice_plan.cpp
   slices/slice_rule_builder.cpp
+  slices/slice_tuner.cpp
   slices/slicing.cpp
 )

@@ -5,13 +5,13 @@
 namespace headrace {
 
 /// Follows the lowering of a model, for summaries and drawings. The calls nest as the programs do:
-/// a loop's body is lowered between the two calls for its node. The body of a sliced region has no
-/// calls of its own, and is found among the `regions` of the program that ends.
+/// a loop's body is lowered between the two calls for its node. A closure has no calls of its
+/// own, and is found among the `closure_calls` of the program that ends.
 class LoweringListener {
  public:
-  virtual void begin_program(const Region& /*region*/) {}
+  virtual void begin_program(const GraphPart& /*part*/) {}
 
-  virtual void end_program(const Region& /*region*/, const Program& /*program*/) {}
+  virtual void end_program(const GraphPart& /*part*/, const Program& /*program*/) {}
 
   /// Work on weights may be lowered again, in each nested program that needs it.
   virtual void begin_node(const Node& /*node*/) {}

@@ -1,7 +1,6 @@
 #include "lowering/lower.h"
 
 #include <map>
-#include <unordered_map>
 
 #include "graph/shapes.h"
 #include "lowering/emit/conversion.h"
@@ -28,22 +27,24 @@ bool is_quick_to_copy(const Facts& facts) {
   return facts.has_fixed_shape() && element_count(to_shape(*facts.shape)) <= most_elements;
 }
 
-class RegionLowering {
+class ProgramLowering {
  public:
-  RegionLowering(const Region& region, const Target& target)
-      : region_(region),
+  ProgramLowering(const GraphPart& part, const Target& target)
+      : part_(part),
         target_(target),
         emit_(graph_, target),
-        slicer_(emit_, 0, values_, region.slice_regions, region.nodes) {
-    for (const Region::Update& update : region.updates) {
-      updates_by_result_.emplace(region.outputs[update.output].value, &update);
+        slicer_(emit_, 0, values_, part.slice_regions, part.nodes) {
+    for (const VariableUse& use : part.variables) {
+      if (use.input && use.output && target.device.is_host()) {
+        updates_[{part.inputs[*use.input], part.outputs[*use.output].value}] = &use;
+      }
     }
   }
 
   Program lower() {
     add_inputs();
 
-    for (const Node* node : region_.nodes) {
+    for (const Node* node : part_.nodes) {
       if (is_ready(*node)) {
         lower_node(*node);
       } else {
@@ -57,18 +58,18 @@ class RegionLowering {
     add_outputs();
 
     Program program = flatten(std::move(graph_), target_.device, target_.threads);
-    program.is_resident = region_.is_resident;
+    program.is_resident = part_.is_resident;
     return program;
   }
 
  private:
-  Place border_place() const { return region_.is_resident ? Place::device : Place::host; }
+  Place border_place() const { return part_.is_resident ? Place::device : Place::host; }
 
   void add_inputs() {
-    const std::vector<bool> is_key = region_.find_key_inputs();
+    const std::vector<bool> is_key = part_.find_key_inputs();
 
-    for (std::size_t index = 0; index < region_.inputs.size(); ++index) {
-      const Value* value = region_.inputs[index];
+    for (std::size_t index = 0; index < part_.inputs.size(); ++index) {
+      const Value* value = part_.inputs[index];
       if (!value->facts.is_array()) {
         values_.try_emplace(value, graph_.add_dynamic_input());
         continue;
@@ -144,19 +145,41 @@ class RegionLowering {
                                [&](Handle<Layout> shape) { return emit_.is_small(shape); });
   }
 
-  /// The update whose new value the node makes from the old one, where that lies in the memory that
-  /// the caller gave.
-  const Region::Update* find_update(const Node& node) {
-    if (node.inputs.empty() || node.outputs.empty() || !node.output()->is_output ||
-        !target_.device.is_host()) {
-      return nullptr;
+  /// The variable whose old value and new one are the two sides of that extension, or null. The old
+  /// one must lie in the caller's memory, which one that decides a shape does not.
+  const VariableUse* find_variable(const Node& node, const Extension& extension) {
+    const Value* input = node.inputs[extension.input];
+    const auto found = updates_.find({input, node.outputs[extension.output]});
+    return found != updates_.end() && stage_of(input) == Stage::run ? found->second : nullptr;
+  }
+
+  /// Converts the node, and returns whether it has accepted a variable's memory for an output.
+  bool convert(Conversion& conversion) {
+    const Node& node = conversion.node();
+    for (const Extension& extension : node.findings.extensions) {
+      if (find_variable(node, extension) != nullptr) {
+        conversion.offer_extension(extension);
+      }
     }
 
-    const auto [first, end] = updates_by_result_.equal_range(node.output());
-    const auto found = std::find_if(first, end, [&](const auto& entry) {
-      return region_.inputs[entry.second->input] == node.inputs[0];
-    });
-    return found != end && stage_of(node.inputs[0]) == Stage::run ? found->second : nullptr;
+    try {
+      conversion.convert(is_shape_arithmetic(conversion) ? Place::host : Place::device);
+    } catch (const MissingKernel&) {
+      // All of the node moves, since its kernels may pass packed forms to each other. Those that
+      // were emitted have no readers.
+      conversion.convert(Place::host);
+    }
+
+    bool grows = false;
+    for (const Extension& extension : node.findings.extensions) {
+      const auto& output = std::get<TensorHandle>(conversion.output(extension.output));
+      if (output.layout == conversion.extended_layout(extension.output)) {
+        const VariableUse& use = *find_variable(node, extension);
+        growths_[*use.output] = {*use.input, extension.axis};
+        grows = true;
+      }
+    }
+    return grows;
   }
 
   bool has_effect_since(std::size_t first_kernel) const {
@@ -167,39 +190,23 @@ class RegionLowering {
 
   void lower_node(const Node& node) {
     try {
-      if (target_.listener != nullptr) {
-        target_.listener->begin_node(node);
+      for (LoweringListener* listener : target_.listeners) {
+        listener->begin_node(node);
       }
       const std::shared_ptr<const StepOrigin> origin = origin_of_steps(node);
       graph_.set_origin(origin);
       const std::size_t first_kernel = graph_.nodes().size();
       Conversion conversion(node, lowered(node.inputs), emit_);
-
-      const Region::Update* update = find_update(node);
-      if (update != nullptr) {
-        conversion.allow_extending_input();
-      }
-
-      try {
-        conversion.convert(is_shape_arithmetic(conversion) ? Place::host : Place::device);
-      } catch (const MissingKernel&) {
-        // All of the node moves, since its kernels may pass packed forms to each other. Those that
-        // were emitted have no readers.
-        conversion.convert(Place::host);
-      }
-
-      if (conversion.extends_input()) {
-        extended_inputs_.emplace(update->output, update->input);
-      }
+      const bool grows = convert(conversion);
 
       for (std::size_t index = 0; index < node.outputs.size(); ++index) {
         values_.try_emplace(node.outputs[index], conversion.output(index));
       }
       slicer_.add(node, {conversion.lowered_inputs(), conversion.halo(),
-                         !conversion.extends_input() && !has_effect_since(first_kernel), origin});
+                         !grows && !has_effect_since(first_kernel), origin});
 
-      if (target_.listener != nullptr) {
-        report_end(node);
+      for (LoweringListener* listener : target_.listeners) {
+        report_end(node, *listener);
       }
     } catch (Error& error) {
       add_context(error, node.describe());
@@ -207,16 +214,16 @@ class RegionLowering {
     }
   }
 
-  void report_end(const Node& node) {
+  void report_end(const Node& node, LoweringListener& listener) {
     const Stage stage = node.outputs.empty() ? Stage::run : stage_of(node.output());
     const auto* result =
         node.outputs.empty() ? nullptr : std::get_if<TensorHandle>(&lowered(node.output()));
 
     if (!target_.device.is_host() && stage == Stage::run && !node.findings.is_view &&
         (result == nullptr || !emit_.is_on_device(*result))) {
-      target_.listener->leave_on_host(node);
+      listener.leave_on_host(node);
     }
-    target_.listener->end_node(node, stage);
+    listener.end_node(node, stage);
   }
 
   /// Whether it is all of a weight or an input, or what a plan may make a view of one. The copy
@@ -236,7 +243,7 @@ class RegionLowering {
 
   void add_outputs() {
     if (!deferred_nodes_.empty()) {
-      const Region rest = take_remainder();
+      const GraphPart rest = take_remainder();
       const std::vector<LoweredValue> results =
           emit_nested_call(emit_, headrace::lower(rest, target_), lowered(rest.inputs));
 
@@ -245,14 +252,14 @@ class RegionLowering {
       }
     }
 
-    for (std::size_t index = 0; index < region_.outputs.size(); ++index) {
-      const auto& [name, value] = region_.outputs[index];
+    for (std::size_t index = 0; index < part_.outputs.size(); ++index) {
+      const auto& [name, value] = part_.outputs[index];
       const auto* tensor = std::get_if<TensorHandle>(&lowered(value));
 
       if (tensor == nullptr) {
         graph_.add_output(name, std::get<Handle<Tensor>>(lowered(value)).id);
-      } else if (extended_inputs_.contains(index)) {
-        graph_.add_output(name, tensor->data.id, extended_inputs_.at(index));
+      } else if (growths_.contains(index)) {
+        graph_.add_output(name, tensor->data.id, growths_.at(index));
       } else if (target_.passes_values_on && !is_quick_to_copy(value->facts) &&
                  is_passed_on(*tensor)) {
         graph_.add_output(name, emit_owned(emit_, *tensor).id);
@@ -264,16 +271,16 @@ class RegionLowering {
 
   /// The deferred nodes, and the constant work that feeds them: a weight that came in as an input
   /// would be packed at every call.
-  Region take_remainder() {
-    Region rest{.slice_regions = region_.slice_regions};
-    std::ranges::copy_if(region_.outputs, std::back_inserter(rest.outputs),
+  GraphPart take_remainder() {
+    GraphPart rest{.slice_regions = part_.slice_regions};
+    std::ranges::copy_if(part_.outputs, std::back_inserter(rest.outputs),
                          [&](const NamedValue& output) { return is_deferred(output.value); });
 
     FlatSet<const Node*> constant_work;
     FlatSet<const Value*> seen;
 
-    for (std::size_t index = region_.nodes.size(); index-- > 0;) {
-      const Node* node = region_.nodes[index];
+    for (std::size_t index = part_.nodes.size(); index-- > 0;) {
+      const Node* node = part_.nodes[index];
       if (!deferred_nodes_.contains(node) && !constant_work.contains(node)) {
         continue;
       }
@@ -297,7 +304,7 @@ class RegionLowering {
     return rest;
   }
 
-  const Region& region_;
+  const GraphPart& part_;
   const Target& target_;
 
   ExecGraph graph_;
@@ -305,26 +312,28 @@ class RegionLowering {
   LoweredValues values_;
   RegionSlicer slicer_;
   FlatSet<const Node*> deferred_nodes_;
-  std::multimap<const Value*, const Region::Update*> updates_by_result_;
 
-  /// By the position of the output that extends it.
-  std::unordered_map<std::size_t, std::size_t> extended_inputs_;
+  /// The variables that are read and assigned, by their old value and their new one.
+  std::map<std::pair<const Value*, const Value*>, const VariableUse*> updates_;
+
+  /// By the position of the output.
+  std::map<std::size_t, Growth> growths_;
 };
 
 }  // namespace
 
-Region Region::whole(const Graph& graph) {
-  Region region{.outputs = graph.outputs(), .slice_regions = graph.slice_regions()};
+GraphPart GraphPart::whole(const Graph& graph) {
+  GraphPart part{.outputs = graph.outputs(), .slice_regions = graph.slice_regions()};
   for (const Node& node : graph.nodes()) {
-    region.nodes.push_back(&node);
+    part.nodes.push_back(&node);
   }
   for (const NamedValue& input : graph.inputs()) {
-    region.inputs.push_back(input.value);
+    part.inputs.push_back(input.value);
   }
-  return region;
+  return part;
 }
 
-std::vector<bool> Region::find_key_inputs() const {
+std::vector<bool> GraphPart::find_key_inputs() const {
   FlatSet<const Value*> read_by_rules;
   for (const Node* node : nodes) {
     for (std::size_t index = 0; index < node->inputs.size(); ++index) {
@@ -342,7 +351,7 @@ std::vector<bool> Region::find_key_inputs() const {
   return is_key;
 }
 
-Program lower(const Region& region, const Target& outer) {
+Program lower(const GraphPart& part, const Target& outer) {
   if (outer.nesting > max_nesting || outer.enclosing_nodes > max_enclosing_nodes) {
     fail<UnsupportedError>(
         "shapes that depend on data may follow each other at most {} times, with {} nodes after "
@@ -352,15 +361,15 @@ Program lower(const Region& region, const Target& outer) {
 
   Target target = outer;
   ++target.nesting;
-  target.enclosing_nodes += region.nodes.size();
+  target.enclosing_nodes += part.nodes.size();
 
-  if (target.listener != nullptr) {
-    target.listener->begin_program(region);
+  for (LoweringListener* listener : target.listeners) {
+    listener->begin_program(part);
   }
 
-  Program program = std::make_unique<RegionLowering>(region, target)->lower();
-  if (target.listener != nullptr) {
-    target.listener->end_program(region, program);
+  Program program = std::make_unique<ProgramLowering>(part, target)->lower();
+  for (LoweringListener* listener : target.listeners) {
+    listener->end_program(part, program);
   }
   return program;
 }

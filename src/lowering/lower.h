@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "graph/variables.h"
 #include "lowering/emit/registries.h"
 #include "runtime/program/program.h"
 
@@ -8,19 +9,13 @@ namespace headrace {
 
 /// Some nodes of a graph, in order, with the values that they are given and asked for. Constants
 /// need not be among the inputs.
-struct Region {
+struct GraphPart {
   std::vector<const Node*> nodes{};
   std::vector<const Value*> inputs{};
   std::vector<NamedValue> outputs{};
 
-  /// An input and an output that are one variable, before the call and after it.
-  struct Update {
-    std::size_t input = 0;
-    std::size_t output = 0;
-  };
-
-  /// Lowering may make each of these outputs an extension of its input.
-  std::vector<Update> updates{};
+  /// Those that are read and assigned may grow in place.
+  std::span<const VariableUse> variables{};
 
   /// Those of the graph. Their members that are not among the nodes are left out.
   std::span<const SliceRegion> slice_regions{};
@@ -28,16 +23,16 @@ struct Region {
   /// As in `Program`.
   bool is_resident = false;
 
-  static Region whole(const Graph& graph);
+  static GraphPart whole(const Graph& graph);
 
   /// Per input, whether a rule reads its elements, which makes them part of a plan's key.
   std::vector<bool> find_key_inputs() const;
 };
 
-/// Lowers a region to a program that no longer needs the graph.
+/// Lowers those nodes to a program that no longer needs the graph.
 ///
 /// Where a shape depends on data, the node and all that follows from it become a nested program,
 /// to which that data is an input that is part of its plans' keys.
-Program lower(const Region& region, const Target& outer);
+Program lower(const GraphPart& part, const Target& outer);
 
 }  // namespace headrace

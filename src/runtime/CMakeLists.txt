@@ -10,9 +10,6 @@ headrace_layer(runtime
   plans/loaded_program.cpp
   plans/plan_cache.cpp
   plans/shape_plan.cpp
-  plans/slice_plan.cpp
-  plans/slice_runner.cpp
-  plans/slice_tuner.cpp
   program/frame.cpp
   program/observed_steps.cpp
   state/variable.cpp

@@ -50,15 +50,20 @@ struct EndStaging {
 }  // namespace
 
 Executor::Executor(const LoadedProgram& loaded, Role role)
-    : loaded_(loaded),
-      program_(loaded.program()),
+    : Executor(loaded.program(), loaded.frame().frames(), loaded.device(), role) {
+  loaded_ = &loaded;
+}
+
+Executor::Executor(const Program& program, const Frames& loaded, const Device& device, Role role)
+    : program_(program),
+      device_(device),
       role_(role),
-      arenas_{Arena(loaded.device(), Place::host), Arena(loaded.device(), Place::staging),
-              Arena(loaded.device(), Place::device)},
-      frame_(program_, Stage::run, loaded.frame().frames()) {
+      arenas_{Arena(device, Place::host), Arena(device, Place::staging),
+              Arena(device, Place::device)},
+      frame_(program, Stage::run, loaded) {
   frame_.create_outputs();
   if (program_.is_resident) {
-    io_staging_.emplace(program_, loaded.device());
+    io_staging_.emplace(program, device);
   }
 }
 
@@ -75,22 +80,24 @@ const ShapePlan& Executor::plan(std::span<const Tensor> inputs,
   write_plan_key(program_, inputs, outputs, key_);
 
   if (plan_ == nullptr || plan_->key() != key_) {
-    plan_ = loaded_.plan(key_, inputs, outputs);
+    plan_ = loaded_->plan(key_, inputs, outputs);
     frame_.use(plan_->frame());
   }
   return *plan_;
 }
 
-void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call) {
+void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,
+                   const Enclosure& enclosure) {
   Interruption own;
   if (call.interruption == nullptr) {
     call.interruption = &own;
   }
-  call.budget = MemoryBudget::current();
+  enclosure_ = enclosure;
 
   if (role_ == Role::nested) {
     run_call(inputs, outputs, call);
   } else {
+    call.budget = MemoryBudget::current();
     call.interruption->watch([&] { run_call(inputs, outputs, call); });
   }
 }
@@ -101,7 +108,15 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
   call.interruption->check();
   settle(*call.interruption);
 
-  plan(inputs, outputs);
+  if (enclosure_.plan == nullptr) {
+    plan(inputs, outputs);
+  } else if (enclosure_.plan != plan_.get()) {
+    plan_ = enclosure_.plan->shared_from_this();
+    frame_.use(plan_->frame());
+  }
+  if (enclosure_.frames != nullptr) {
+    frame_.capture(*enclosure_.frames);
+  }
   provide_outputs(outputs);
 
   if (io_staging_) {
@@ -186,7 +201,7 @@ void Executor::settle(Interruption& interruption) {
 void Executor::provide_outputs(std::span<CallOutput> outputs) const {
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const ProgramOutput& output = program_.outputs[position];
-    if (!outputs[position].requested || output.is_dynamic || output.extends_input) {
+    if (!outputs[position].requested || output.is_dynamic || output.growth) {
       continue;
     }
 
@@ -195,7 +210,7 @@ void Executor::provide_outputs(std::span<CallOutput> outputs) const {
     if (tensor) {
       check_buffer(output, tensor, layout.dtype, layout.shape);
     } else if (is_left_on_device(outputs[position])) {
-      tensor = empty_on(loaded_.device(), layout.dtype, layout.shape);
+      tensor = empty_on(device_, layout.dtype, layout.shape);
     } else {
       tensor = Tensor::empty(layout.dtype, layout.shape);
     }
@@ -207,24 +222,23 @@ void Executor::place_buffers(std::span<const Tensor> inputs, std::span<const Cal
 
   std::array<std::byte*, place_count> arenas{};
   for (std::size_t place = 0; place < place_count; ++place) {
-    arenas[place] = arenas_[place].reserve(memory.arena_bytes[place]);
+    const bool is_lent = place == index_of(Place::host) && enclosure_.arena != nullptr;
+    arenas[place] = is_lent ? enclosure_.arena : arenas_[place].reserve(memory.arena_bytes[place]);
   }
 
-  if (!loaded_.device().is_host()) {
+  if (!device_.is_host()) {
     list_addresses(arenas, inputs, outputs);
   }
 
   frame_.use_redzones(memory.redzones, arenas[index_of(Place::host)]);
-  set_addresses(program_, memory, frame_.frames(), [&](const Placement& placement) {
-    switch (placement.home) {
-      case ProgramBuffer::Home::input:
-        return static_cast<std::byte*>(inputs[placement.position].data());
-      case ProgramBuffer::Home::output:
-        return static_cast<std::byte*>(outputs[placement.position].tensor.data());
-      default:
-        return arenas[index_of(placement.place)];
-    }
-  });
+  for (std::size_t index = 0; index < memory.placements.size(); ++index) {
+    const auto [home, place, position, offset] = memory.placements[index];
+    void* start = home == ProgramBuffer::Home::input    ? inputs[position].data()
+                  : home == ProgramBuffer::Home::output ? outputs[position].tensor.data()
+                                                        : arenas[index_of(place)];
+    frame_.frames().at<Buffer>(program_.buffers[index].slot).address =
+        static_cast<std::byte*>(start) + offset;
+  }
 }
 
 /// Lets kernels that give whole tensors keep an input, where they would otherwise copy it.
@@ -270,7 +284,7 @@ void Executor::collect_dynamic_outputs(std::span<CallOutput> outputs) const {
     Tensor& tensor = outputs[position].tensor;
 
     if (!tensor && result.is_array() && is_left_on_device(outputs[position])) {
-      tensor = empty_on(loaded_.device(), result.dtype(), result.shape());
+      tensor = empty_on(device_, result.dtype(), result.shape());
     }
 
     if (tensor) {

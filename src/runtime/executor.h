@@ -7,6 +7,18 @@
 
 namespace headrace {
 
+/// What the enclosing program has prepared for one run of a nested one. All of it is optional.
+struct Enclosure {
+  /// In place of one that is looked up by the inputs. A closure has no other.
+  const ShapePlan* plan = nullptr;
+
+  /// For a closure to capture from.
+  const Frames* frames = nullptr;
+
+  /// In place of the executor's own on the host.
+  std::byte* arena = nullptr;
+};
+
 /// Runs a program, one call at a time. It owns all that a call changes.
 class Executor {
  public:
@@ -15,6 +27,10 @@ class Executor {
   enum class Role : std::uint8_t { outermost, nested };
 
   explicit Executor(const LoadedProgram& loaded, Role role = Role::outermost);
+
+  /// Without the program's cache of plans, so each run must be given one.
+  Executor(const Program& program, const Frames& loaded, const Device& device, Role role);
+
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor();
@@ -25,7 +41,8 @@ class Executor {
   /// ranks that it was lowered for, and the caller's buffers are contiguous. A tensor may be on the
   /// device only where the program has it there.
   /// However it ends, nothing touches the caller's memory afterwards.
-  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call = {});
+  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call = {},
+           const Enclosure& enclosure = {});
 
   /// The plan that `run` would use. It is valid until the next call of either.
   const ShapePlan& plan(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
@@ -46,9 +63,13 @@ class Executor {
   void collect_dynamic_outputs(std::span<CallOutput> outputs) const;
   bool is_left_on_device(const CallOutput& output) const;
 
-  const LoadedProgram& loaded_;
+  const LoadedProgram* loaded_ = nullptr;
   const Program& program_;
+  const Device& device_;
   Role role_;
+
+  /// Of the current run.
+  Enclosure enclosure_;
 
   /// Most calls repeat the last one's shapes, and then need neither the cache nor its lock.
   PlanKey key_;

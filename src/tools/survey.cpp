@@ -3,10 +3,10 @@
 #include <set>
 
 #include "api/devices/builtins.h"
+#include "api/sessions/kv_cache.h"
 #include "extension/substitution.h"
 #include "graph/functions.h"
 #include "graph/source_order.h"
-#include "graph/variables.h"
 #include "lowering/emit/registries.h"
 
 namespace headrace {
@@ -15,7 +15,8 @@ namespace {
 /// Does what an `Engine` does before it imports the graph.
 ModelSource prepare(ModelSource source, const LoadOptions& options) {
   source = without_functions(std::move(source), options);
-  lay_out_variables(source.graph, options.state, options.state_prefix, options.outputs);
+  lay_out_variables(source.graph, find_state(source.graph, options.state).pairs,
+                    options.state_prefix, options.outputs);
   return source;
 }
 

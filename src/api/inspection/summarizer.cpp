@@ -6,42 +6,36 @@
 namespace headrace {
 namespace {
 
-void count_kernels(const Program& program, Summary& summary) {
+void count_kernels(const Program& program, Summary& summary, bool is_closure = false) {
   for (std::size_t index = 0; index < stage_count; ++index) {
     Summary::Stage& stage = summary.stages[index];
-    Summary::Counts& counts = program.depth == 0 ? stage.kernels : stage.kernels_in_slices;
+    Summary::Counts& counts = is_closure ? stage.kernels_in_slices : stage.kernels;
 
     for (const StepDetails& step : program.stages[index].details) {
       ++counts[std::string(step.kernel.name)];
     }
   }
 
-  for (const ProgramRegion& region : program.regions) {
-    count_kernels(*region.body, summary);
+  for (const ClosureCall& call : program.closure_calls) {
+    count_kernels(*call.program, summary, /*is_closure=*/true);
   }
 }
 
 }  // namespace
 
-Summarizer::Summarizer(Summary& summary, LoweringListener* next) : summary_(summary), next_(next) {
+Summarizer::Summarizer(Summary& summary) : summary_(summary) {
   summary.stages = {{"load"}, {"shape"}, {"run"}};
 }
 
-void Summarizer::begin_program(const Region& region) {
-  if (next_ != nullptr) {
-    next_->begin_program(region);
-  }
-}
-
-void Summarizer::end_program(const Region& region, const Program& program) {
+void Summarizer::end_program(const GraphPart& /*part*/, const Program& program) {
   count_kernels(program, summary_);
 
   // A region within a batch is among these too, for calls whose batch is not cut.
-  for (const ProgramRegion& sliced : program.regions) {
+  for (const ClosureCall& sliced : program.closure_calls) {
     Summary::Region& added =
         summary_.regions.emplace_back(Summary::Region{std::string(sliced.kind)});
     std::ranges::transform(sliced.members, std::back_inserter(added.nodes),
-                           &ProgramRegion::Member::name);
+                           &ClosureCall::Member::name);
   }
 
   // The outermost program is the last to end.
@@ -49,24 +43,11 @@ void Summarizer::end_program(const Region& region, const Program& program) {
   for (const StepDetails& step : program.stage(Stage::run).details) {
     ++summary_.lane_kernels[step.lane];
   }
-
-  if (next_ != nullptr) {
-    next_->end_program(region, program);
-  }
-}
-
-void Summarizer::begin_node(const Node& node) {
-  if (next_ != nullptr) {
-    next_->begin_node(node);
-  }
 }
 
 void Summarizer::leave_on_host(const Node& node) {
   if (!node.is_shadow() && !counted_.contains(&node)) {
     ++summary_.host_operators[origin_of_steps(node)->operator_type];
-  }
-  if (next_ != nullptr) {
-    next_->leave_on_host(node);
   }
 }
 
@@ -87,10 +68,6 @@ void Summarizer::end_node(const Node& node, Stage stage) {
         ++summary_.fusions[fusion];
       }
     }
-  }
-
-  if (next_ != nullptr) {
-    next_->end_node(node, stage);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "api/calls/arguments.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "graph/shapes.h"
 #include "headrace/text.h"
 #include "runtime/device/device_tensors.h"
 
@@ -148,11 +149,12 @@ bool Transaction::provide_room(const Program& program, const ShapePlan& plan) {
     const ProgramOutput& output = program.outputs[*use.output];
     const Layout& layout = planned_layout(plan, output);
 
-    if (!output.extends_input) {
+    if (!output.growth) {
       if (entry.spare.dtype() == layout.dtype && entry.spare.shape() == layout.shape) {
         outputs_[*use.output].tensor = std::exchange(entry.spare, {});
       }
-    } else if (entry.current().reserve(layout.shape)) {
+    } else if (entry.current().reserve(layout.shape,
+                                       resolve_axis(output.growth->axis, layout.rank()))) {
       inputs_[*use.input] = entry.current().value();
       plan_holds = false;
     }
@@ -175,7 +177,7 @@ void Transaction::commit(const Program& program, const ShapePlan& plan,
     }
 
     const ProgramOutput& output = program.outputs[*use.output];
-    if (output.extends_input) {
+    if (output.growth) {
       entry.slot->extend(planned_layout(plan, output).shape);
     } else {
       Tensor old = entry.slot->replace(std::move(outputs_[*use.output].tensor));

@@ -36,6 +36,11 @@ void require_same_shape(const Layout& computed, const Layout& shared) {
   }
 }
 
+Layout extended(Layout input, const Layout& output) {
+  input.shape = output.shape;
+  return input;
+}
+
 /// Whether a plan can afford to hold such a tensor: it grows with one size at most, and slowly.
 /// Positions and shape vectors pass, while masks and position embeddings do not.
 bool is_small(const Dims& shape) {
@@ -151,6 +156,11 @@ void Conversion::convert(Place place) {
   } else {
     op.operation->convert(*this, emit_);
   }
+}
+
+void Conversion::offer_extension(const Extension& extension) {
+  extended_layouts_[extension.output] = emit_.apply<&extended>(
+      "extend", input(extension.input).layout, output_shape(extension.output));
 }
 
 void Conversion::gather_rule_inputs() {

@@ -110,16 +110,15 @@ class Conversion {
     set_output({output_shape(index), layout, tensor.data}, index);
   }
 
-  /// Whether the first input is a variable that the first output is assigned to, and so will have
-  /// room around it to become that output, if that only adds elements.
-  bool may_extend_input() const { return may_extend_input_; }
+  /// For an output that the rule says extends an input, where the two are one variable: the layout
+  /// that it has in the input's own memory. A converter accepts by launching into this layout, and
+  /// its kernel must then write only the new elements.
+  std::optional<Handle<Layout>> extended_layout(std::size_t output = 0) const {
+    return extended_layouts_.contains(output) ? std::optional(extended_layouts_.at(output))
+                                              : std::nullopt;
+  }
 
-  void allow_extending_input() { may_extend_input_ = true; }
-
-  /// Says that the first output does lie where the first input does, with the same strides.
-  void mark_input_extended() { extends_input_ = true; }
-
-  bool extends_input() const { return extends_input_; }
+  void offer_extension(const Extension& extension);
 
   /// For a dynamic operation.
   void set_lowered_outputs(std::vector<LoweredValue> values) { outputs_ = std::move(values); }
@@ -173,8 +172,7 @@ class Conversion {
   std::vector<LoweredValue> outputs_;
   std::optional<HaloParameters> halo_;
   std::optional<Handle<Range>> rows_;
-  bool may_extend_input_ = false;
-  bool extends_input_ = false;
+  std::map<std::size_t, Handle<Layout>> extended_layouts_;
 };
 
 /// The one handle for all values that are known at load to have this type and shape. It is

@@ -90,7 +90,7 @@ void Emitter::set_placement(Place place, std::size_t stream) {
 }
 
 Handle<int> Emitter::threads_in(ScopeId scope) {
-  return scope == 0 ? constant(target_.threads) : graph_.body(scope).threads;
+  return scope == 0 ? constant(target_.threads) : graph_.scope(scope).threads;
 }
 
 TensorHandle Emitter::bring_to(Place place, const TensorHandle& tensor) {
@@ -252,7 +252,7 @@ TensorHandle Emitter::view_or_copy(const TensorHandle& tensor, Handle<Layout> sh
   KernelCall call;
 
   // Only the run stage has a memory plan to skip the copy. Earlier stages run rarely, and just
-  // copy. Nor can a body's plan put its buffer inside one that is not its own.
+  // copy. Nor can a closure's plan put its buffer inside one that is not its own.
   const bool is_own = graph_.scope_of(tensor.data.id) >= graph_.scope_of(view.id);
   if (graph_.stage_of(tensor.data.id) == Stage::run && is_own) {
     const KernelId choice = graph_.emit({.kernel = {"view_or_copy", &choose_view_or_copy},

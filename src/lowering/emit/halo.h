@@ -2,16 +2,26 @@
 
 #include "lowering/exec_graph/exec_graph.h"
 #include "primitives/rows.h"
-#include "runtime/plans/slice_rule.h"
 
 namespace headrace {
+
+/// How a node's rows depend on its input's, given its parameters for the whole tensors.
+struct Halo {
+  /// The rows that it has to compute to give the wanted ones.
+  Range (*computed)(const void* parameters, Range wanted);
+
+  Range (*needed)(const void* parameters, Range computed);
+
+  /// Whether one prepared kernel can compute either from its own needed rows.
+  bool (*are_alike)(const void* parameters, Range computed, Range other);
+};
 
 template <class Parameters>
 Parameters narrow_to_rows(const Parameters& whole, const Range& computed) {
   return for_rows(whole, computed);
 }
 
-/// The functions of `primitives/rows.h` for a kind of parameters, as the runtime takes them.
+/// The functions of `primitives/rows.h` for a kind of parameters, without their type.
 template <class Parameters>
 inline constexpr Halo halo_of = {
     .computed =

@@ -40,16 +40,25 @@ bool has_effect(const Program& program) {
 
 }  // namespace
 
-Caller::Caller(const NestedProgram& program)
-    : executor_(std::make_unique<Executor>(*program.loaded, Executor::Role::nested)),
-      inputs_(program.loaded->program().inputs.size()),
-      outputs_(program.loaded->program().outputs.size()) {}
+Caller::Caller(std::unique_ptr<Executor> executor)
+    : executor_(std::move(executor)),
+      inputs_(executor_->program().inputs.size()),
+      outputs_(executor_->program().outputs.size()) {}
 
-void Caller::call(const KernelContext& context) {
+Caller::Caller(const NestedProgram& program)
+    : Caller(std::make_unique<Executor>(*program.loaded, Executor::Role::nested)) {}
+
+Caller::Caller(const ShapePlan& plan, const Device& device)
+    : Caller(std::make_unique<Executor>(plan.program(), plan.frame().frames(), device,
+                                        Executor::Role::nested)) {}
+
+void Caller::call(const KernelContext& context, const ShapePlan* plan, std::byte* arena) {
+  // The caller's streams are for the outermost program's lanes.
+  Call call = *context.call;
+  call.streams = {};
+
   try {
-    executor_->run(
-        inputs_, outputs_,
-        {.interruption = context.call->interruption, .observer = context.call->observer});
+    executor_->run(inputs_, outputs_, call, {plan, &context.frames, arena});
   } catch (...) {
     std::ranges::fill(inputs_, Tensor());
     std::ranges::fill(outputs_, CallOutput());

@@ -3,8 +3,11 @@
 #include "lowering/emit/emitter.h"
 #include "runtime/executor.h"
 
-// A nested program has a plan cache and an arena of its own, and is planned only when it is
-// entered. A branch, a loop's body and whatever follows a data-dependent shape are all this.
+// A nested program is the one way to run a part of a graph on its own: a branch, a loop's body,
+// whatever follows a data-dependent shape, or a slice. A `Caller` runs it.
+//
+// One that is lowered on its own is loaded by `emit_load`, and has a plan cache and an arena. One
+// that is a scope of the enclosing `ExecGraph` is a closure, which `ClosureCall` describes.
 
 namespace headrace {
 
@@ -23,18 +26,24 @@ class Caller {
   Caller() = default;
   explicit Caller(const NestedProgram& program);
 
+  /// For the closure that has this plan.
+  Caller(const ShapePlan& plan, const Device& device);
+
   std::span<Tensor> inputs() { return inputs_; }
 
   /// Before a call, a tensor here is a buffer for that output. After it, each is a result.
   std::span<CallOutput> outputs() { return outputs_; }
 
   /// Runs as a part of the kernel's own call. Lets go of the inputs, and if it fails, of the
-  /// outputs too.
-  void call(const KernelContext& context);
+  /// outputs too. The last two are as in `Enclosure`.
+  void call(const KernelContext& context, const ShapePlan* plan = nullptr,
+            std::byte* arena = nullptr);
 
   Tensor take_output(std::size_t index);
 
  private:
+  explicit Caller(std::unique_ptr<Executor> executor);
+
   std::unique_ptr<Executor> executor_;
   std::vector<Tensor> inputs_;
   std::vector<CallOutput> outputs_;

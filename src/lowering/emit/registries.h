@@ -6,11 +6,11 @@
 #include "graph/expansion.h"
 #include "lowering/emit/kernel_registry.h"
 #include "runtime/device/device.h"
-#include "runtime/plans/slice_rule.h"
 
 namespace headrace {
 
 class LoweringListener;
+struct SliceSettings;
 
 /// As `Operation::convert`.
 using Converter = std::function<void(Conversion&, Emitter&)>;
@@ -48,8 +48,7 @@ struct Target {
   /// output is dynamic, so this is for a loop's body and for what gives that body its results.
   bool passes_values_on = false;
 
-  /// May be null.
-  LoweringListener* listener = nullptr;
+  std::span<LoweringListener* const> listeners{};
 
   /// How many programs lie around the one that is lowered, and the sum of their nodes.
   std::size_t nesting = 0;

@@ -66,17 +66,9 @@ ScopeId ExecGraph::infer_scope(const KernelCall& call) const {
   return scope;
 }
 
-ScopeId ExecGraph::add_body(ScopeId outer, const ValueType& slice) {
-  const auto scope = static_cast<ScopeId>(bodies_.size());
-  bodies_.push_back({.depth = bodies_[outer].depth + 1,
-                     .slice = add_value({.type = &slice, .stage = Stage::shape, .scope = scope})});
-  return scope;
-}
-
-Handle<Buffer> ExecGraph::add_body_input(ScopeId scope) {
-  const ValueId value =
-      add_value({.type = &value_type_of<Buffer>, .stage = Stage::run, .scope = scope});
-  return bodies_[scope].inputs.emplace_back(Handle<Buffer>{value});
+ScopeId ExecGraph::add_closure(ScopeId outer) {
+  scopes_.push_back({.outer = outer});
+  return static_cast<ScopeId>(scopes_.size() - 1);
 }
 
 KernelId ExecGraph::emit(KernelCall call) {
@@ -91,7 +83,7 @@ KernelId ExecGraph::emit(KernelCall call) {
   const std::uint8_t lane = stage == Stage::run && scope == 0 ? call.lane.value_or(lane_) : 0;
   const auto id = static_cast<KernelId>(nodes_.size());
 
-  // What holds for the whole tensors needs no check in their slices.
+  // A closure repeats work that the plain path has checked.
   call.is_check = call.is_check && scope == 0;
 
   if (!call.kernel.has_effect && !call.is_distinct) {
@@ -132,25 +124,25 @@ void ExecGraph::release(const Kernel& kernel, ValueId value) {
   }
 }
 
-const ExecGraph::Input& ExecGraph::add_input(bool is_key, bool is_scalar, Place place) {
+const ExecGraph::Input& ExecGraph::add_input(bool is_key, bool is_scalar, Place place,
+                                             ScopeId scope) {
   const Stage data_stage = is_key ? Stage::shape : Stage::run;
 
-  return inputs_.emplace_back(Input{
-      .layout = {add_value({.type = &value_type_of<Layout>, .stage = Stage::shape})},
-      .data = {add_value({.type = &value_type_of<Buffer>, .stage = data_stage, .place = place})},
+  return scopes_[scope].inputs.emplace_back(Input{
+      .layout = {add_value({&value_type_of<Layout>, Stage::shape, scope})},
+      .data = {add_value({&value_type_of<Buffer>, data_stage, scope, place})},
       .is_scalar = is_scalar,
   });
 }
 
 Handle<Tensor> ExecGraph::add_dynamic_input() {
   const Handle<Tensor> whole{add_value({.type = &value_type_of<Tensor>, .stage = Stage::run})};
-  inputs_.push_back({.whole = whole});
+  scopes_.front().inputs.push_back({.whole = whole});
   return whole;
 }
 
-void ExecGraph::add_output(std::string name, ValueId value,
-                           std::optional<std::size_t> extended_input) {
-  outputs_.push_back({std::move(name), value, extended_input});
+void ExecGraph::add_output(std::string name, ValueId value, std::optional<Growth> growth) {
+  scopes_.front().outputs.push_back({std::move(name), value, growth});
 }
 
 }  // namespace headrace

@@ -12,16 +12,14 @@
 #include "base/memory_budget.h"
 #include "headrace/tensor.h"
 #include "runtime/device/device.h"
-#include "runtime/program/kernel.h"
-#include "runtime/program/step_origin.h"
-#include "runtime/program/value_type.h"
+#include "runtime/program/program.h"
 
 namespace headrace {
 
 using ValueId = std::uint32_t;
 using KernelId = std::uint32_t;
 
-/// 0 is the program itself, and any other the body of a sliced region.
+/// 0 is the program itself, and any other a closure within it.
 using ScopeId = std::uint32_t;
 
 /// A value's bytes, for use in keys. Padding can only make two equal values look different.
@@ -84,9 +82,6 @@ struct KernelCall {
   struct View {
     Handle<Buffer> source;
     Handle<bool> is_view;
-
-    /// The call then still has to write what follows the source.
-    bool is_extended = false;
   };
 
   /// The call copies `source` to `place` in its first result, unless a plan puts it there already.
@@ -117,16 +112,16 @@ struct KernelCall {
   std::optional<View> view{};
   std::vector<Move> moves{};
 
-  /// For the call that runs a region's slices.
-  std::optional<ScopeId> body{};
+  /// For a call that runs a closure, as `ClosureCall` describes.
+  std::optional<ScopeId> closure{};
 
   /// The call is never run. Its inputs are a buffer of the plain path, the same tensor's buffer
-  /// from the slices, and whether there are slices. Its result has the address of the one in use.
+  /// from a closure, and whether that one is in use. Its result has the chosen address.
   bool is_choice = false;
 };
 
 /// Kernels and the values between them. A kernel's stage and scope are inferred, and an equal
-/// kernel found, as it is added. So what a body does to whole tensors, such as packing weights,
+/// kernel found, as it is added. So what a closure does to whole tensors, such as packing weights,
 /// lands outside it and merges with what the plain path does.
 class ExecGraph {
  public:
@@ -177,11 +172,12 @@ class ExecGraph {
     /// A `Buffer` that a kernel of the run stage fills, or a `Tensor` that one makes.
     ValueId value = 0;
 
-    /// If the buffer is that of an input, which the caller has left room in: which one.
-    std::optional<std::size_t> extended_input{};
+    /// As in `ProgramOutput`.
+    std::optional<Growth> growth{};
   };
 
-  struct Body {
+  /// The program, or a closure.
+  struct Scope {
     /// A node of the graph, with the layouts that it has here.
     struct Member {
       std::string name;
@@ -189,17 +185,16 @@ class ExecGraph {
       std::vector<Handle<Layout>> outputs;
     };
 
-    std::size_t depth = 0;
+    ScopeId outer = 0;
+    std::vector<Input> inputs{};
+    std::vector<Output> outputs{};
 
-    /// The `Slice` that it is given, and the threads that this allows.
-    ValueId slice = 0;
+    // The rest is for a closure.
+
+    /// How many threads each of its kernels may use.
     Handle<int> threads{};
 
-    /// The parts of the tensors that are cut.
-    std::vector<Handle<Buffer>> inputs{};
-    std::vector<Handle<Buffer>> outputs{};
-
-    /// For reports, as in `SliceRegion`.
+    /// For reports.
     std::string_view kind{};
     std::vector<Member> members{};
   };
@@ -243,16 +238,13 @@ class ExecGraph {
   /// The deepest of its inputs' scopes.
   ScopeId infer_scope(const KernelCall& call) const;
 
-  /// A body within `outer`, whose `slice` is a value of that type.
-  ScopeId add_body(ScopeId outer, const ValueType& slice);
+  ScopeId add_closure(ScopeId outer);
 
-  Handle<Buffer> add_body_input(ScopeId scope);
+  Scope& scope(ScopeId id) { return scopes_[id]; }
 
-  Body& body(ScopeId scope) { return bodies_[scope]; }
+  const Scope& scope(ScopeId id) const { return scopes_[id]; }
 
-  const Body& body(ScopeId scope) const { return bodies_[scope]; }
-
-  std::size_t scope_count() const { return bodies_.size(); }
+  std::size_t scope_count() const { return scopes_.size(); }
 
   template <class T>
   Handle<T> result(KernelId kernel, std::size_t index = 0) const {
@@ -264,11 +256,11 @@ class ExecGraph {
   void release(const Kernel& kernel, ValueId value);
 
   /// The data of a key input is a value of the shape stage.
-  const Input& add_input(bool is_key, bool is_scalar, Place place = Place::host);
+  const Input& add_input(bool is_key, bool is_scalar, Place place = Place::host, ScopeId scope = 0);
 
   Handle<Tensor> add_dynamic_input();
 
-  void add_output(std::string name, ValueId value, std::optional<std::size_t> extended_input = {});
+  void add_output(std::string name, ValueId value, std::optional<Growth> growth = {});
 
   /// Names the node that the next kernels come from.
   void set_origin(std::shared_ptr<const StepOrigin> origin) { origin_ = std::move(origin); }
@@ -289,21 +281,13 @@ class ExecGraph {
 
   const std::vector<Release>& releases() const { return releases_; }
 
-  const std::vector<Input>& inputs() const { return inputs_; }
-
-  const std::vector<Output>& outputs() const { return outputs_; }
-
  private:
   ValueId add_value(Value value);
 
   std::vector<Value> values_;
   std::vector<Node> nodes_;
   std::vector<Release> releases_;
-  std::vector<Input> inputs_;
-  std::vector<Output> outputs_;
-
-  /// The first stands for the program, and is empty.
-  std::vector<Body> bodies_ = std::vector<Body>(1);
+  std::vector<Scope> scopes_ = std::vector<Scope>(1);
 
   std::shared_ptr<const StepOrigin> origin_;
   std::uint8_t lane_ = 0;

@@ -1,9 +1,10 @@
 #include "lowering/exec_graph/flatten.h"
 
+#include <map>
+
 #include "base/memory.h"
 #include "lowering/exec_graph/lifetimes.h"
 #include "lowering/exec_graph/schedule.h"
-#include "runtime/plans/slice_runner.h"
 
 namespace headrace {
 namespace {
@@ -32,18 +33,17 @@ class Flattener {
         buffer_indices_(graph.values().size()),
         step_indices_(graph.nodes().size()),
         readers_left_(graph.values().size()),
-        region_indices_(graph.scope_count()) {
-    for (ScopeId scope = 0; scope < graph.scope_count(); ++scope) {
-      programs_.push_back(std::make_shared<Program>());
-      programs_.back()->depth = graph.body(scope).depth;
-    }
+        call_indices_(graph.scope_count()) {
+    std::generate_n(std::back_inserter(programs_), graph.scope_count(),
+                    [] { return std::make_shared<Program>(); });
   }
 
   Program flatten() {
     reserve_run_stage();
     count_readers();
-    add_inputs();
-    add_body_inputs();
+    for (scope_ = 0; scope_ < graph_.scope_count(); ++scope_) {
+      add_inputs();
+    }
 
     for (KernelId id = 0; id < graph_.nodes().size(); ++id) {
       if (is_live_[id] && graph_.nodes()[id].stage != Stage::run) {
@@ -54,54 +54,65 @@ class Flattener {
       add_kernel(id);
     }
 
+    add_releases();
+
+    for (scope_ = 0; scope_ < graph_.scope_count(); ++scope_) {
+      for (const ExecGraph::Output& output : graph_.scope(scope_).outputs) {
+        add_output(output);
+      }
+    }
+
+    scope_ = 0;
     if (schedule_.lanes) {
       program().lanes = slot_of(*schedule_.lanes);
       program().stream_count = schedule_.stream_count;
-      stage_program(0, Stage::run).lane_count = schedule_.lane_count;
-    }
-
-    add_releases();
-    for (const ExecGraph::Output& output : graph_.outputs()) {
-      add_output(program(), output);
+      stage_program(Stage::run).lane_count = schedule_.lane_count;
     }
     return std::move(program());
   }
 
  private:
-  Program& program() { return *programs_.front(); }
+  Program& program() { return *programs_[scope_]; }
 
-  StageProgram& stage_program(ScopeId scope, Stage stage) {
-    return programs_[scope]->stages[index_of(stage)];
-  }
+  StageProgram& stage_program(Stage stage) { return program().stages[index_of(stage)]; }
 
   void reserve_run_stage() {
     const std::size_t count = std::ranges::count(
         schedule_.order, ScopeId{0}, [&](KernelId id) { return graph_.nodes()[id].scope; });
 
-    stage_program(0, Stage::run).steps.reserve(count);
-    stage_program(0, Stage::run).details.reserve(count);
-    program().buffers.reserve(count + graph_.inputs().size());
+    stage_program(Stage::run).steps.reserve(count);
+    stage_program(Stage::run).details.reserve(count);
+    program().buffers.reserve(count + graph_.scope(scope_).inputs.size());
   }
 
+  Slot slot_of(ValueId id) { return slot_in(scope_, id); }
+
   /// A value gets its slot when it is first mentioned, so a constant that nothing reads gets none.
-  Slot slot_of(ValueId id) {
-    if (!slots_[id]) {
-      ExecGraph::Value& value = graph_.values()[id];
-      StageProgram& stage = stage_program(value.scope, value.stage);
-
-      slots_[id] = Slot{static_cast<std::uint32_t>(stage.frame_bytes),
-                        frame_index(value.stage, programs_[value.scope]->depth)};
-      stage.values.push_back({slots_[id]->offset, value.type});
-      stage.frame_bytes += round_up(value.type->size, value_alignment);
-
-      if (value.stage == Stage::run && value.type == &value_type_of<Tensor>) {
-        program().dynamic_values.push_back(*slots_[id]);
-      }
-      if (value.hand_over) {
-        program().constants.push_back({*slots_[id], std::move(value.hand_over)});
-      }
+  /// A closure that mentions an outer value captures it, unless it is of the load stage.
+  Slot slot_in(ScopeId scope, ValueId id) {
+    ExecGraph::Value& value = graph_.values()[id];
+    const bool is_captured = scope != value.scope && value.stage != Stage::load;
+    std::optional<Slot>& slot = is_captured ? captured_slots_[{scope, id}] : slots_[id];
+    if (slot) {
+      return *slot;
     }
-    return *slots_[id];
+
+    Program& owner = *programs_[is_captured ? scope : value.scope];
+    StageProgram& stage = owner.stages[index_of(value.stage)];
+    slot = {static_cast<std::uint32_t>(stage.frame_bytes), value.stage};
+    stage.values.push_back({slot->offset, value.type});
+    stage.frame_bytes += round_up(value.type->size, value_alignment);
+
+    if (is_captured) {
+      stage.captures.push_back({slot_in(graph_.scope(scope).outer, id), *slot, value.type});
+    }
+    if (value.stage == Stage::run && value.type == &value_type_of<Tensor>) {
+      owner.dynamic_values.push_back(*slot);
+    }
+    if (value.hand_over) {
+      owner.constants.push_back({*slot, std::move(value.hand_over)});
+    }
+    return *slot;
   }
 
   Step make_step(StageProgram& program, const Kernel& kernel, const std::vector<ValueId>& inputs,
@@ -135,7 +146,7 @@ class Flattener {
   }
 
   void add_inputs() {
-    for (const ExecGraph::Input& input : graph_.inputs()) {
+    for (const ExecGraph::Input& input : graph_.scope(scope_).inputs) {
       if (input.whole) {
         program().inputs.push_back({.whole = slot_of(input.whole->id)});
         continue;
@@ -152,32 +163,23 @@ class Flattener {
     }
   }
 
-  void add_body_inputs() {
-    for (ScopeId scope = 1; scope < graph_.scope_count(); ++scope) {
-      std::uint32_t position = 0;
-      for (const Handle<Buffer> input : graph_.body(scope).inputs) {
-        add_buffer(input.id, {.home = Home::input, .position = position++});
-      }
-    }
-  }
-
   void add_buffer(ValueId value, ProgramBuffer buffer) {
     buffer.slot = slot_of(value);
     buffer.place = graph_.values()[value].place;
     buffer.lifetime = schedule_.lifetimes[value];
 
-    std::vector<ProgramBuffer>& buffers = programs_[graph_.scope_of(value)]->buffers;
-    buffer_indices_[value] = static_cast<std::uint32_t>(buffers.size());
-    buffers.push_back(buffer);
+    buffer_indices_[value] = static_cast<std::uint32_t>(program().buffers.size());
+    program().buffers.push_back(buffer);
   }
 
-  /// Among the buffers of the node's own program, if it is one of those.
-  std::optional<std::uint32_t> buffer_index(const ExecGraph::Node& node, ValueId value) const {
-    return graph_.scope_of(value) == node.scope ? buffer_indices_[value] : std::nullopt;
+  /// Among the buffers of the current program, if it is one of those.
+  std::optional<std::uint32_t> buffer_index(ValueId value) const {
+    return graph_.scope_of(value) == scope_ ? buffer_indices_[value] : std::nullopt;
   }
 
   void add_kernel(KernelId id) {
     const ExecGraph::Node& node = graph_.nodes()[id];
+    scope_ = node.scope;
     provide_buffers(node);
 
     StepDetails details{.kernel = node.call.kernel,
@@ -190,11 +192,11 @@ class Flattener {
         details.predecessors.push_back(step_indices_[predecessor]);
       }
     });
-    step_indices_[id] = add_step(stage_program(node.scope, node.stage), std::move(details),
-                                 node.call.inputs, node.outputs);
+    step_indices_[id] =
+        add_step(stage_program(node.stage), std::move(details), node.call.inputs, node.outputs);
 
-    if (node.call.body) {
-      add_region(node, step_indices_[id]);
+    if (node.call.closure) {
+      add_closure_call(node, step_indices_[id]);
     }
     if (node.call.is_choice) {
       add_choice(node, step_indices_[id]);
@@ -209,7 +211,7 @@ class Flattener {
 
   /// The memory plan provides the buffers of the run stage. Earlier stages allocate their own.
   void provide_buffers(const ExecGraph::Node& node) {
-    StageProgram& stage = stage_program(node.scope, node.stage);
+    StageProgram& stage = stage_program(node.stage);
 
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       const std::optional<Handle<Layout>>& size = node.call.results[index].size;
@@ -228,81 +230,67 @@ class Flattener {
   }
 
   void add_skippable_copies(const ExecGraph::Node& node) {
-    Program& program = *programs_[node.scope];
-
     if (const auto& view = node.call.view) {
-      program.views.push_back({.buffer = buffer_indices_[node.outputs.front()].value(),
-                               .source_buffer = buffer_index(node, view->source.id).value(),
-                               .condition = slot_of(view->is_view.id),
-                               .is_extended = view->is_extended});
+      program().views.push_back({.buffer = buffer_indices_[node.outputs.front()].value(),
+                                 .source_buffer = buffer_index(view->source.id).value(),
+                                 .condition = slot_of(view->is_view.id)});
     }
 
     for (const KernelCall::Move& move : node.call.moves) {
-      if (const std::optional<std::uint32_t> source = buffer_index(node, move.source.data.id)) {
-        program.moves.push_back({*source, slot_of(move.source.layout.id),
-                                 buffer_indices_[node.outputs.front()].value(),
-                                 slot_of(move.place.id)});
+      if (const std::optional<std::uint32_t> source = buffer_index(move.source.data.id)) {
+        program().moves.push_back({*source, slot_of(move.source.layout.id),
+                                   buffer_indices_[node.outputs.front()].value(),
+                                   slot_of(move.place.id)});
       }
     }
   }
 
-  void add_region(const ExecGraph::Node& node, std::uint32_t step) {
-    const ScopeId scope = *node.call.body;
-    const ExecGraph::Body& body = graph_.body(scope);
-    ProgramRegion region{.body = programs_[scope],
-                         .slice = slot_of(body.slice),
-                         .plan = slot_of(node.call.inputs.front()),
-                         .step = step,
-                         .workspace = buffer_indices_[node.outputs[slices_workspace]].value(),
-                         .kind = body.kind};
+  void add_closure_call(const ExecGraph::Node& node, std::uint32_t step) {
+    const ScopeId scope = *node.call.closure;
+    call_indices_[scope] = program().closure_calls.size();
+    ClosureCall& call = program().closure_calls.emplace_back(ClosureCall{
+        .program = programs_[scope],
+        .step = step,
+        .workspace = buffer_indices_[node.outputs[ClosureCall::workspace_result]].value(),
+        .kind = graph_.scope(scope).kind});
 
     for (const ValueId input : node.call.inputs) {
-      if (const std::optional<std::uint32_t> buffer = buffer_index(node, input)) {
-        region.read_buffers.push_back(*buffer);
+      if (const std::optional<std::uint32_t> buffer = buffer_index(input)) {
+        call.read_buffers.push_back(*buffer);
       }
     }
-
-    for (std::size_t index = 0; index < body.outputs.size(); ++index) {
-      add_output(*programs_[scope], {.value = body.outputs[index].id});
-      region.outputs.push_back(
-          {buffer_indices_[node.outputs[slices_first_output + index]].value()});
+    for (const ValueId output : std::span(node.outputs).subspan(ClosureCall::first_output_result)) {
+      call.outputs.push_back({buffer_indices_[output].value()});
     }
 
-    for (const ExecGraph::Body::Member& member : body.members) {
-      region.members.push_back({member.name, slots_of(member.inputs), slots_of(member.outputs)});
+    const auto slots_of = [&](const std::vector<Handle<Layout>>& layouts) {
+      std::vector<Slot> slots(layouts.size());
+      std::ranges::transform(layouts, slots.begin(),
+                             [&](auto layout) { return slot_in(scope, layout.id); });
+      return slots;
+    };
+    for (const ExecGraph::Scope::Member& member : graph_.scope(scope).members) {
+      call.members.push_back({member.name, slots_of(member.inputs), slots_of(member.outputs)});
     }
-
-    std::vector<ProgramRegion>& regions = programs_[node.scope]->regions;
-    region_indices_[scope] = regions.size();
-    regions.push_back(std::move(region));
-  }
-
-  std::vector<Slot> slots_of(const std::vector<Handle<Layout>>& layouts) {
-    std::vector<Slot> slots;
-    slots.reserve(layouts.size());
-    for (const Handle<Layout> layout : layouts) {
-      slots.push_back(slot_of(layout.id));
-    }
-    return slots;
   }
 
   void add_choice(const ExecGraph::Node& node, std::uint32_t step) {
-    const std::uint32_t plain = buffer_index(node, node.call.inputs[0]).value();
-    const std::uint32_t sliced = buffer_index(node, node.call.inputs[1]).value();
-    const Slot is_sliced = slot_of(node.call.inputs[2]);
+    const std::uint32_t plain = buffer_index(node.call.inputs[0]).value();
+    const std::uint32_t filled = buffer_index(node.call.inputs[1]).value();
+    const Slot takes_closure = slot_of(node.call.inputs[2]);
 
-    Program& program = *programs_[node.scope];
     const std::uint32_t result = buffer_indices_[node.outputs.front()].value();
-    program.views.push_back({result, plain, is_sliced, false});
-    program.views.push_back({result, sliced, is_sliced, true});
+    program().views.push_back({result, plain, takes_closure, false});
+    program().views.push_back({result, filled, takes_closure, true});
 
-    const KernelId slices = graph_.values()[node.call.inputs[1]].producer.value();
-    ProgramRegion& region = program.regions[region_indices_[*graph_.nodes()[slices].call.body]];
-    std::ranges::find(region.outputs, sliced, &ProgramRegion::Output::buffer)->choice_step = step;
+    const KernelId caller = graph_.values()[node.call.inputs[1]].producer.value();
+    ClosureCall& call =
+        program().closure_calls[call_indices_[*graph_.nodes()[caller].call.closure]];
+    std::ranges::find(call.outputs, filled, &ClosureCall::Output::buffer)->choice_step = step;
 
-    StepDetails& details = stage_program(node.scope, Stage::run).details[step];
-    details.choice = {is_sliced, region.step};
-    std::erase(details.predecessors, region.step);
+    StepDetails& details = stage_program(Stage::run).details[step];
+    details.choice = {takes_closure, call.step};
+    std::erase(details.predecessors, call.step);
   }
 
   void count_readers() {
@@ -321,8 +309,7 @@ class Flattener {
   void discard_spent_buffers(const ExecGraph::Node& node) {
     for (const ValueId input : node.call.inputs) {
       if (--readers_left_[input] == 0 && graph_.values()[input].type == &value_type_of<Buffer>) {
-        add_step(stage_program(0, Stage::load), {.kernel = {"discard", &discard_buffer}}, {},
-                 {input});
+        add_step(stage_program(Stage::load), {.kernel = {"discard", &discard_buffer}}, {}, {input});
       }
     }
   }
@@ -335,34 +322,36 @@ class Flattener {
       }
 
       // A release runs once its step has been passed, so no plan may leave that step out.
-      StageProgram& stage =
-          stage_program(graph_.scope_of(release.value), graph_.stage_of(release.value));
+      scope_ = graph_.scope_of(release.value);
+      StageProgram& stage = stage_program(graph_.stage_of(release.value));
       const Step step = make_step(stage, release.kernel, {release.value}, {});
       stage.releases.push_back({step, step_indices_[producer]});
       stage.details[step_indices_[producer]].is_required = true;
     }
   }
 
-  void add_output(Program& program, const ExecGraph::Output& source) {
-    const auto& [name, value, extended_input] = source;
+  void add_output(const ExecGraph::Output& source) {
+    const auto& [name, value, growth] = source;
 
-    ProgramOutput output{
-        .name = name, .is_dynamic = !buffer_indices_[value], .slot = slot_of(value)};
+    ProgramOutput output{.name = name,
+                         .is_dynamic = !buffer_indices_[value],
+                         .slot = slot_of(value),
+                         .growth = growth};
     if (const std::optional<KernelId> producer = graph_.values()[value].producer) {
       output.final_step = step_indices_[*producer];
     }
 
-    if (extended_input) {
-      program.inputs[*extended_input].is_extended = true;
-      output.extends_input = true;
-      output.slot = program.buffers[*buffer_indices_[value]].layout;
-    } else if (!output.is_dynamic) {
-      ProgramBuffer& buffer = program.buffers[*buffer_indices_[value]];
-      buffer.home = Home::output;
-      buffer.position = static_cast<std::uint32_t>(program.outputs.size());
+    if (!output.is_dynamic) {
+      ProgramBuffer& buffer = program().buffers[*buffer_indices_[value]];
+      buffer.home = growth ? Home::input : Home::output;
+      buffer.position =
+          static_cast<std::uint32_t>(growth ? growth->input : program().outputs.size());
       output.slot = buffer.layout;
     }
-    program.outputs.push_back(std::move(output));
+    if (growth) {
+      program().inputs[growth->input].is_extended = true;
+    }
+    program().outputs.push_back(std::move(output));
   }
 
   ExecGraph& graph_;
@@ -370,14 +359,18 @@ class Flattener {
   const Schedule schedule_;
   const std::vector<bool> is_live_;
 
+  /// The scope whose program is being written.
+  ScopeId scope_ = 0;
+
   std::vector<std::optional<Slot>> slots_;
+  std::map<std::pair<ScopeId, ValueId>, std::optional<Slot>> captured_slots_;
   std::vector<std::optional<std::uint32_t>> buffer_indices_;
   std::vector<std::uint32_t> step_indices_;
   std::vector<std::size_t> readers_left_;
 
-  /// Per scope, its program, and for a body its place among the regions of the one around it.
+  /// Per scope, its program, and for a closure its place among the calls of the enclosing one.
   std::vector<std::shared_ptr<Program>> programs_;
-  std::vector<std::size_t> region_indices_;
+  std::vector<std::size_t> call_indices_;
 };
 
 }  // namespace

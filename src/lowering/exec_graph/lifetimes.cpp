@@ -7,11 +7,11 @@ namespace headrace {
 namespace {
 
 /// Its outputs, and what reports read.
-std::vector<ValueId> results_of(const ExecGraph::Body& body) {
+std::vector<ValueId> results_of(const ExecGraph::Scope& scope) {
   std::vector<ValueId> values;
-  std::ranges::transform(body.outputs, std::back_inserter(values), &Handle<Buffer>::id);
+  std::ranges::transform(scope.outputs, std::back_inserter(values), &ExecGraph::Output::value);
 
-  for (const ExecGraph::Body::Member& member : body.members) {
+  for (const ExecGraph::Scope::Member& member : scope.members) {
     std::ranges::transform(member.inputs, std::back_inserter(values), &Handle<Layout>::id);
     std::ranges::transform(member.outputs, std::back_inserter(values), &Handle<Layout>::id);
   }
@@ -22,7 +22,7 @@ std::vector<ValueId> results_of(const ExecGraph::Body& body) {
 
 std::vector<ValueId> find_outer_reads(const ExecGraph& graph, ScopeId scope) {
   std::set<ValueId> seen;
-  std::vector<ValueId> pending = results_of(graph.body(scope));
+  std::vector<ValueId> pending = results_of(graph.scope(scope));
   std::vector<ValueId> reads;
 
   while (!pending.empty()) {
@@ -53,9 +53,7 @@ std::vector<bool> find_live_kernels(const ExecGraph& graph) {
     }
   };
 
-  for (const ExecGraph::Output& output : graph.outputs()) {
-    keep(output.value);
-  }
+  std::ranges::for_each(results_of(graph.scope(0)), keep);
 
   for (std::size_t id = is_live.size(); id-- > 0;) {
     const ExecGraph::Node& node = graph.nodes()[id];
@@ -63,8 +61,8 @@ std::vector<bool> find_live_kernels(const ExecGraph& graph) {
     if (is_live[id] || node.call.is_check || node.call.kernel.has_effect) {
       is_live[id] = true;
       for_each_predecessor(graph, node, [&](KernelId predecessor) { is_live[predecessor] = true; });
-      if (node.call.body) {
-        std::ranges::for_each(results_of(graph.body(*node.call.body)), keep);
+      if (node.call.closure) {
+        std::ranges::for_each(results_of(graph.scope(*node.call.closure)), keep);
       }
     }
   }

@@ -38,7 +38,7 @@ void for_each_predecessor(const ExecGraph& graph, const ExecGraph::Node& node,
   }
 }
 
-/// The values of the run stage that a body reads from the scopes around it.
+/// The values of the run stage that a closure reads from the scopes around it.
 std::vector<ValueId> find_outer_reads(const ExecGraph& graph, ScopeId scope);
 
 /// Per kernel, whether an output, a check or an effect needs it.

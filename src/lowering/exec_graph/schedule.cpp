@@ -57,7 +57,7 @@ class Scheduler {
     schedule_.lifetimes.resize(graph.values().size());
 
     const std::vector<bool> is_live = find_live_kernels(graph);
-    std::vector<Clock> body_clocks(graph.scope_count());
+    std::vector<Clock> closure_clocks(graph.scope_count());
 
     for (KernelId id = 0; id < is_live.size(); ++id) {
       const ExecGraph::Node& node = graph.nodes()[id];
@@ -69,8 +69,8 @@ class Scheduler {
         lanes_.at(node.lane).waiting.push_back(id);
         schedule_.lane_count = std::max<std::size_t>(schedule_.lane_count, node.lane + 1);
       } else {
-        // A body has one lane.
-        advance(body_clocks[node.scope], node);
+        // A closure has one lane.
+        advance(closure_clocks[node.scope], node);
         schedule_.order.push_back(id);
       }
     }
@@ -166,9 +166,9 @@ class Scheduler {
     const Clock start = clock;
     ++clock.finished[node.lane];
 
-    // What slices read is for each plan to add, if it has any.
+    // What a closure reads is for each plan to add, if it runs it.
     for (const ValueId input : node.call.inputs) {
-      if (!node.call.body && graph_.scope_of(input) == node.scope) {
+      if (!node.call.closure && graph_.scope_of(input) == node.scope) {
         schedule_.lifetimes[input].end = Clock::latest(schedule_.lifetimes[input].end, clock);
       }
     }

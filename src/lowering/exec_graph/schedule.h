@@ -8,7 +8,7 @@
 namespace headrace {
 
 struct Schedule {
-  /// The live kernels of the run stage, in the order that they are issued. Those of the bodies
+  /// The live kernels of the run stage, in the order that they are issued. Those of closures
   /// come first.
   std::vector<KernelId> order;
 

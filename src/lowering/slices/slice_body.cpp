@@ -5,20 +5,19 @@
 #include "base/data_types.h"
 #include "lowering/emit/channels_last.h"
 #include "lowering/exec_graph/lifetimes.h"
+#include "lowering/slices/slice_plan.h"
 #include "lowering/slices/slice_rule_builder.h"
 #include "primitives/movement.h"
-#include "runtime/plans/slice_plan.h"
-#include "runtime/plans/slice_runner.h"
 
 namespace headrace {
 namespace {
 
-int threads_of(const Slice& slice) {
-  return slice.threads;
+int threads_of(const Buffer& threads) {
+  return *reinterpret_cast<const int*>(threads.address);
 }
 
-Range span_of(const Slice& slice, const std::uint32_t& stretch) {
-  return slice.spans[stretch];
+Range span_of(const Buffer& spans, const std::uint32_t& stretch) {
+  return reinterpret_cast<const Range*>(spans.address)[stretch];
 }
 
 /// It starts where the whole does, since the buffer's address moves from slice to slice.
@@ -62,7 +61,7 @@ class BodyLowering {
         graph_(emit.graph()),
         plain_(plain),
         outer_(outer),
-        scope_(graph_.add_body(outer, value_type_of<Slice>)),
+        scope_(graph_.add_closure(outer)),
         rule_({.settings = emit.target().slicing,
                .kind = plain.region.kind,
                .axis = plain.members.front().axis,
@@ -76,8 +75,10 @@ class BodyLowering {
 
   Slices lower() {
     graph_.set_origin({});
-    graph_.body(scope_).kind = plain_.region.kind;
-    graph_.body(scope_).threads = emit_.apply<&threads_of>("threads", slice());
+    spans_ = add_input(/*is_key=*/true).data;
+    const Handle<Buffer> threads = add_input(/*is_key=*/true).data;
+    graph_.scope(scope_).threads = emit_.apply<&threads_of>("threads", threads);
+    graph_.scope(scope_).kind = plain_.region.kind;
 
     std::vector<const Node*> nodes;
     std::ranges::transform(plain_.members, std::back_inserter(nodes), &CutNode::node);
@@ -97,19 +98,17 @@ class BodyLowering {
   }
 
  private:
-  Handle<Slice> slice() const { return {graph_.body(scope_).slice}; }
+  ExecGraph::Input add_input(bool is_key) {
+    return graph_.add_input(is_key, /*is_scalar=*/false, Place::host, scope_);
+  }
 
   Handle<Range> span(std::uint32_t stretch) {
-    return emit_.apply<&span_of>("span", slice(), emit_.constant(stretch));
+    return emit_.apply<&span_of>("span", spans_, emit_.constant(stretch));
   }
 
   Handle<Layout> shape_of(const Part& part, std::uint32_t stretch) {
     return emit_.apply<&shape_of_part>("slice_shape", part.whole_shape, emit_.constant(part.axis),
                                        span(stretch));
-  }
-
-  Handle<Layout> place_in(Handle<Layout> whole, std::size_t axis, std::uint32_t stretch) {
-    return emit_.apply<&part_of>("slice_layout", whole, emit_.constant(axis), span(stretch));
   }
 
   TensorHandle crop(const TensorHandle& tensor, const Part& part, std::uint32_t wanted) {
@@ -127,7 +126,7 @@ class BodyLowering {
     return storages_.size() - 1;
   }
 
-  /// A tensor from outside the region becomes an input of the body when it is first read.
+  /// A tensor from outside the region becomes an input of the closure when it is first read.
   const std::pair<Part, TensorHandle>& cut_input(const TensorHandle& whole, const AxisLink& link) {
     const std::size_t axis = link.input_axis;
     const auto [entry, is_new] = inputs_.try_emplace({whole.data.id, whole.layout.id, axis});
@@ -135,9 +134,9 @@ class BodyLowering {
 
     if (is_new) {
       part = {whole.shape, axis, rule_.held(whole.shape, axis), add_storage(whole.shape, false)};
-      tensor = {shape_of(part, part.stretch), place_in(whole.layout, axis, part.stretch),
-                graph_.add_body_input(scope_)};
-      rule_.add_operand(whole.layout, axis, part.stretch);
+      const ExecGraph::Input input = add_input(/*is_key=*/false);
+      tensor = {shape_of(part, part.stretch), input.layout, input.data};
+      rule_.add_input(whole.layout, axis, part.stretch);
       input_buffers_.push_back(whole.data.id);
     }
     return entry->second;
@@ -228,7 +227,7 @@ class BodyLowering {
 
   void record(const Conversion& conversion) {
     const Node& node = conversion.node();
-    ExecGraph::Body::Member member{
+    ExecGraph::Scope::Member member{
         node.origins.empty() ? node.op->type : node.origins[0]->name, {}, {}};
     for (const TensorHandle& input : conversion.inputs()) {
       if (!input.is_left_out()) {
@@ -240,7 +239,7 @@ class BodyLowering {
       values_.try_emplace(node.outputs[index], conversion.output(index));
       member.outputs.push_back(std::get<TensorHandle>(conversion.output(index)).layout);
     }
-    graph_.body(scope_).members.push_back(std::move(member));
+    graph_.scope(scope_).members.push_back(std::move(member));
   }
 
   std::vector<const Value*> find_outputs(const std::set<const Node*>& nodes) const {
@@ -266,14 +265,15 @@ class BodyLowering {
     const std::uint32_t share = rule_.add_delivery(part.stretch);
     const TensorHandle source = crop(std::get<TensorHandle>(values_.at(value)), part, share);
     const Handle<Layout> whole = whole_layout_of(value);
-    const Handle<Layout> place = place_in(whole, part.axis, share);
+    const Handle<Layout> place =
+        emit_.apply<&part_of>("slice_layout", whole, emit_.constant(part.axis), span(share));
 
     const std::vector<TensorHandle> placed = emit_.launch(
         emit_.kernel_for(concatenate_primitive), emit_.constant(AxisParameters()).id, {source},
         {{source.shape, place}}, {.is_distinct = true, .moves = {{source, place}}});
 
-    rule_.add_operand(whole, part.axis, share);
-    graph_.body(scope_).outputs.push_back(placed.front().data);
+    rule_.add_output(whole, part.axis, share);
+    graph_.scope(scope_).outputs.push_back({.value = placed.front().data.id});
   }
 
   Slices emit_calls() {
@@ -286,10 +286,10 @@ class BodyLowering {
 
     KernelCall call{
         .kernel = slices_kernel,
-        .inputs = {graph_.result<SlicePlan>(plan).id},
-        .results = {Result::of<SliceFrames>(), Result::buffer(graph_.result<Layout>(plan, 2))},
+        .inputs = {graph_.result<ClosurePlans>(plan).id, graph_.result<SlicePlan>(plan, 1).id},
+        .results = {Result::of<SliceCallers>(), Result::buffer(graph_.result<Layout>(plan, 3))},
         .earliest_stage = Stage::run,
-        .body = scope_};
+        .closure = scope_};
     std::ranges::copy(input_buffers_, std::back_inserter(call.inputs));
     std::ranges::copy(find_outer_reads(graph_, scope_), std::back_inserter(call.inputs));
     for (const Value* output : outputs_) {
@@ -297,9 +297,9 @@ class BodyLowering {
     }
     const KernelId run = graph_.emit(std::move(call));
 
-    Slices slices{graph_.result<bool>(plan, 1)};
+    Slices slices{graph_.result<bool>(plan, 2)};
     for (const Value* output : outputs_) {
-      const std::size_t result = slices_first_output + slices.outputs.size();
+      const std::size_t result = ClosureCall::first_output_result + slices.outputs.size();
       slices.outputs.emplace_back(output,
                                   TensorHandle{whole_shape_of(output), whole_layout_of(output),
                                                graph_.result<Buffer>(run, result)});
@@ -313,6 +313,7 @@ class BodyLowering {
   ScopeId outer_;
   ScopeId scope_;
   SliceRuleBuilder rule_;
+  Handle<Buffer> spans_;
 
   /// Of the member that is being converted.
   std::size_t position_ = 0;

@@ -22,8 +22,8 @@ struct Slices {
   std::vector<std::pair<const Value*, TensorHandle>> outputs{};
 };
 
-/// Converts the members once more, into a body within `scope`, and emits the kernels that plan and
-/// run its slices.
+/// Converts the members once more, into a closure within `scope`, and emits the kernels that plan
+/// and run its slices.
 Slices emit_slices(Emitter& emit, ScopeId scope, const PlainRegion& plain);
 
 }  // namespace headrace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/plans/slice_plan.h"
+#include "lowering/slices/slice_plan.h"
 
 namespace headrace {
 
@@ -70,8 +70,12 @@ std::uint32_t SliceRuleBuilder::add_delivery(std::uint32_t held) {
   return share;
 }
 
-void SliceRuleBuilder::add_operand(Handle<Layout> whole, std::size_t axis, std::uint32_t stretch) {
-  rule_.operands.push_back({argument(whole.id), axis, stretch});
+void SliceRuleBuilder::add_input(Handle<Layout> whole, std::size_t axis, std::uint32_t stretch) {
+  rule_.inputs.push_back({argument(whole.id), axis, stretch});
+}
+
+void SliceRuleBuilder::add_output(Handle<Layout> whole, std::size_t axis, std::uint32_t stretch) {
+  rule_.outputs.push_back({argument(whole.id), axis, stretch});
 }
 
 void SliceRuleBuilder::add_tensor(Handle<Layout> shape, std::size_t first, std::size_t last,
@@ -108,7 +112,8 @@ KernelId SliceRuleBuilder::emit_plan(ExecGraph& graph, Handle<int> threads) {
   // The enclosing plan completes its results, so it belongs to the shape stage even at fixed sizes.
   return graph.emit({.kernel = choose_slices_kernel,
                      .inputs = arguments_,
-                     .results = {Result::of<SlicePlan>(), Result::of<bool>(), Result::of<Layout>()},
+                     .results = {Result::of<ClosurePlans>(), Result::of<SlicePlan>(),
+                                 Result::of<bool>(), Result::of<Layout>()},
                      .earliest_stage = Stage::shape});
 }
 

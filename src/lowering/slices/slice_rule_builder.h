@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/hash.h"
-#include "lowering/emit/halo.h"
+#include "lowering/slices/slice_rule.h"
 
 namespace headrace {
 
@@ -29,8 +29,9 @@ class SliceRuleBuilder {
   /// Makes sure that `held` has the slice's share. Returns the stretch of that share.
   std::uint32_t add_delivery(std::uint32_t held);
 
-  /// Inputs come first, in the body's order.
-  void add_operand(Handle<Layout> whole, std::size_t axis, std::uint32_t stretch);
+  // Both in the closure's order.
+  void add_input(Handle<Layout> whole, std::size_t axis, std::uint32_t stretch);
+  void add_output(Handle<Layout> whole, std::size_t axis, std::uint32_t stretch);
 
   /// A cut tensor exists from one member to another, both included.
   void add_tensor(Handle<Layout> shape, std::size_t first, std::size_t last, bool is_written);

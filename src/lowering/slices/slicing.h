@@ -20,7 +20,7 @@ struct ConvertedNode {
 };
 
 /// Follows the conversion of a scope's nodes, and gives each region a second form when its last
-/// node has passed: a plan of slices, a body, and a kernel that runs the one by the other. From
+/// node has passed: a plan of slices, a closure, and a kernel that runs the one by the other. From
 /// then on the region's outputs are *choices* between the two forms.
 class RegionSlicer {
  public:

@@ -48,24 +48,26 @@ Tensor stand_in(const Layout& layout) {
 // The three kernels' first inputs are the two programs and the choice.
 constexpr std::size_t choice_input = 2;
 
-/// Further inputs: a `Tensor` for each input of the node. Outputs: the results' layouts.
+/// Further inputs: a `Tensor` for each input of the node. Outputs: the `NestedPlan`, then the
+/// results' layouts.
 void plan_branch(const KernelContext& context) {
   const auto& choice = context.input<Choice>(choice_input);
   const LoadedProgram& loaded = *context.input<NestedProgram>(choice.branch).loaded;
   const Program& program = loaded.program();
 
-  std::vector<Tensor> inputs;
+  auto& [inputs, outputs, plan] = context.output<NestedPlan>(0);
   for (std::size_t index = 0; index < program.inputs.size(); ++index) {
     inputs.push_back(context.input<Tensor>(choice_input + 1 + choice.first_input + index));
   }
 
-  const std::vector<CallOutput> outputs(program.outputs.size());
+  outputs.resize(program.outputs.size());
   PlanKey key;
   write_plan_key(program, inputs, outputs, key);
-  const std::shared_ptr<const ShapePlan> plan = loaded.plan(key, inputs, outputs);
+  plan = loaded.plan(key, inputs, outputs);
 
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    context.output<Layout>(index) = plan->frame().frames().at<Layout>(program.outputs[index].slot);
+    context.output<Layout>(1 + index) =
+        plan->frame().frames().at<Layout>(program.outputs[index].slot);
   }
 }
 
@@ -79,16 +81,17 @@ Caller& caller_with_inputs(const KernelContext& context, std::size_t first_tenso
   return caller;
 }
 
-/// Further inputs: the results' layouts, then the tensors. Outputs: two callers, then the buffers.
+/// Further inputs: the `NestedPlan`, the results' layouts, then the tensors. Outputs: two callers,
+/// then the buffers.
 void run_planned_branch(const KernelContext& context) {
   const std::size_t count = context.output_count - 2;
-  Caller& caller = caller_with_inputs(context, choice_input + 1 + count);
+  Caller& caller = caller_with_inputs(context, choice_input + 2 + count);
 
   for (std::size_t index = 0; index < count; ++index) {
-    caller.outputs()[index].tensor = tensor_at(context.input<Layout>(choice_input + 1 + index),
+    caller.outputs()[index].tensor = tensor_at(context.input<Layout>(choice_input + 2 + index),
                                                context.output<Buffer>(2 + index).address);
   }
-  caller.call(context);
+  caller.call(context, context.input<NestedPlan>(choice_input + 1).plan.get());
 }
 
 void run_dynamic_branch(const KernelContext& context) {
@@ -128,7 +131,7 @@ class If final : public Operation {
   explicit If(std::array<Branch, 2> branches) : branches_(std::move(branches)) {
     for (const Branch& branch : branches_) {
       if (branch.graph != nullptr) {
-        const std::vector<bool> keys = Region::whole(*branch.graph).find_key_inputs();
+        const std::vector<bool> keys = GraphPart::whole(*branch.graph).find_key_inputs();
         is_key_.insert(is_key_.end(), keys.begin(), keys.end());
         has_effect_ = has_effect_ || branch.graph->has_effect();
       }
@@ -172,7 +175,7 @@ class If final : public Operation {
 
     for (std::size_t index = 0; index < 2; ++index) {
       const Branch& branch = branches_[index];
-      Program program = branch.graph ? lower(Region::whole(*branch.graph), target) : Program();
+      Program program = branch.graph ? lower(GraphPart::whole(*branch.graph), target) : Program();
       is_planned = is_planned && std::ranges::none_of(program.outputs, &ProgramOutput::is_dynamic);
 
       call.inputs.push_back(emit_load(emit, std::move(program)).id);
@@ -191,18 +194,20 @@ class If final : public Operation {
   std::vector<LoweredValue> emit_planned(Conversion& node, Emitter& emit, KernelCall call) const {
     KernelCall plan{.kernel = {"plan_branch", &plan_branch},
                     .inputs = call.inputs,
-                    .results = std::vector(node.output_count(), Result::of<Layout>()),
+                    .results = {Result::of<NestedPlan>()},
                     .is_check = true};
+    plan.results.resize(1 + node.output_count(), Result::of<Layout>());
     for (std::size_t index = 0; index < node.input_count(); ++index) {
       const TensorHandle input = emit.bring_to(Place::host, node.input(index));
       plan.inputs.push_back(is_key_[index] ? emit_box(emit, input).id
                                            : emit.apply<&stand_in>("stand_in", input.layout).id);
     }
     const KernelId planned = emit.graph().emit(std::move(plan));
+    call.inputs.push_back(emit.graph().result<NestedPlan>(planned).id);
 
     std::vector<Handle<Layout>> shapes;
     for (const Value* output : node.node().outputs) {
-      const Handle<Layout> computed = emit.graph().result<Layout>(planned, shapes.size());
+      const Handle<Layout> computed = emit.graph().result<Layout>(planned, 1 + shapes.size());
       shapes.push_back(shared_shape(emit, output->facts, computed));
       call.inputs.push_back(shapes.back().id);
       call.results.push_back(Result::buffer(shapes.back()));

@@ -170,7 +170,7 @@ void Iteration::convert(Conversion& node, Emitter& emit) const {
   const KernelFunction run = [](const KernelContext& context) { Trips(context).run(); };
   Target target = emit.target();
   target.passes_values_on = true;
-  const Handle<NestedProgram> body = emit_load(emit, lower(Region::whole(*body_), target));
+  const Handle<NestedProgram> body = emit_load(emit, lower(GraphPart::whole(*body_), target));
 
   node.set_lowered_outputs(
       emit_dynamic(emit,

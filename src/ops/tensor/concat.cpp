@@ -6,12 +6,6 @@
 namespace headrace {
 namespace {
 
-Layout extended(const Layout& first_piece, const Layout& shape) {
-  Layout whole = first_piece;
-  whole.shape = shape.shape;
-  return whole;
-}
-
 class Concat final : public Operation {
  public:
   explicit Concat(const Definition& definition)
@@ -22,6 +16,7 @@ class Concat final : public Operation {
       rule.require_same_type(0, index);
     }
     rule.set_type(rule.dtype(0));
+    rule.add_extension({.input = 0, .output = 0, .axis = axis_});
     if (!rule.has_ranks()) {
       return;
     }
@@ -66,24 +61,17 @@ class Concat final : public Operation {
     const std::vector<TensorHandle> pieces = node.inputs();
     const Handle<Layout> shape = node.output_shape();
 
-    Handle<Layout> layout = shape;
+    // The kernel skips a piece that lies in its place already.
+    const std::optional<Handle<Layout>> extended = node.extended_layout();
+    const Handle<Layout> layout = extended ? *extended : layout_like(emit, shape, pieces);
     KernelCall call;
-
-    if (node.may_extend_input()) {
-      // The kernel finds the first piece in its place, and writes only the others.
-      layout = emit.apply<&extended>("extend", pieces[0].layout, shape);
-      call.is_distinct = true;
-      call.view = {.source = pieces[0].data, .is_view = emit.constant(true), .is_extended = true};
-      node.mark_input_extended();
-    } else {
-      layout = layout_like(emit, shape, pieces);
+    if (!extended) {
       call.moves = moves_into(layout, pieces, emit);
     }
 
-    const auto outputs =
-        emit.launch(emit.kernel_for(concatenate_primitive), emit.constant(AxisParameters{axis_}).id,
-                    pieces, {{shape, layout}}, std::move(call));
-    node.set_output(outputs.front());
+    node.set_outputs(emit.launch(emit.kernel_for(concatenate_primitive),
+                                 emit.constant(AxisParameters{axis_}).id, pieces, {{shape, layout}},
+                                 std::move(call)));
   }
 
  private:

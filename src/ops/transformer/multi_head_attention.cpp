@@ -120,17 +120,21 @@ void expand_projected_attention(Expansion& node) {
   }
 
   // The past and the present hold keys and values along their first axis.
+  const auto stacked = [&] {
+    return join_along(0, {insert_axes(parts[1], {0}), insert_axes(parts[2], {0})});
+  };
   Value* past_length = nullptr;
+
   if (Value* given = node.optional_input(4)) {
-    const Term past = expect_shape({node, given}, "past", {2, any_size, heads, any_size, any_size});
+    const Term past(node, given);
+    const Term present = join_along(3, {past, stacked()});
     past_length = size_along(past, 3);
     for (const std::int64_t index : {0, 1}) {
-      const Term half = merge_axes(slice_axis(past, 0, index, index + 1), 0);
-      parts[1 + index] = join_along(2, {half, parts[1 + index]});
+      parts[1 + index] = merge_axes(slice_axis(present, 0, index, index + 1), 0);
     }
-  }
-  if (node.has_output(1)) {
-    node.set_output(join_along(0, {insert_axes(parts[1], {0}), insert_axes(parts[2], {0})}), 1);
+    node.set_outputs({present, present});
+  } else if (node.has_output(1)) {
+    node.set_output(stacked(), 1);
   }
 
   attend(parts[0], parts[1], parts[2], past_length, node.optional_input(3), node.optional_input(5));

@@ -35,9 +35,9 @@ std::optional<std::vector<Value*>> fold_constants(Graph& graph, const Node& node
     return std::nullopt;
   }
 
-  Region region{.nodes = {&node}};
+  GraphPart part{.nodes = {&node}};
   for (Value* output : node.outputs) {
-    region.outputs.push_back({.value = output});
+    part.outputs.push_back({.value = output});
   }
 
   // Rounding would save nothing here.
@@ -45,7 +45,7 @@ std::optional<std::vector<Value*>> fold_constants(Graph& graph, const Node& node
   exact.precision = DataType::float32;
   exact.allows_tf32 = false;
 
-  const LoadedProgram program(lower(region, exact), target.device);
+  const LoadedProgram program(lower(part, exact), target.device);
   std::vector<CallOutput> results(node.outputs.size());
   Executor(program).run({}, results);
 

@@ -96,9 +96,9 @@ class MemoryPlanner {
       blocks_.push_back(block);
     }
 
-    for (const ProgramRegion& region : program.regions) {
-      if (active_steps[region.step]) {
-        account_for_slices(region, active_steps);
+    for (const ClosureCall& call : program.closure_calls) {
+      if (active_steps[call.step]) {
+        account_for_closure(call, active_steps);
       }
     }
   }
@@ -108,7 +108,7 @@ class MemoryPlanner {
     for (const PossibleView& view : program_.views) {
       if (blocks_[view.buffer].is_active && frames_.at<bool>(view.condition) == view.value) {
         nest(view.buffer, locate(view.source_buffer));
-        is_idle_[program_.buffers[view.buffer].writing_step] = !view.is_extended;
+        is_idle_[program_.buffers[view.buffer].writing_step] = true;
       }
     }
     for (const PossibleMove& move : program_.moves) {
@@ -138,11 +138,11 @@ class MemoryPlanner {
   }
 
  private:
-  void account_for_slices(const ProgramRegion& region, const std::vector<bool>& active_steps) {
-    for (const std::uint32_t buffer : region.read_buffers) {
-      blocks_[buffer].lifetime.extend(blocks_[region.workspace].lifetime);
+  void account_for_closure(const ClosureCall& call, const std::vector<bool>& active_steps) {
+    for (const std::uint32_t buffer : call.read_buffers) {
+      blocks_[buffer].lifetime.extend(blocks_[call.workspace].lifetime);
     }
-    for (const ProgramRegion::Output& output : region.outputs) {
+    for (const ClosureCall::Output& output : call.outputs) {
       if (!output.is_needed(active_steps)) {
         blocks_[output.buffer].bytes = 0;
       }

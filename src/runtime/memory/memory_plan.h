@@ -36,15 +36,4 @@ struct MemoryPlan {
 MemoryPlan plan_memory(const Program& program, const Frames& frames,
                        const std::vector<bool>& active_steps);
 
-/// Gives each buffer its address for one call. `start_of` takes a `Placement`, and gives the start
-/// of the arena, input or output that it lies in.
-template <class StartOf>
-void set_addresses(const Program& program, const MemoryPlan& memory, const Frames& frames,
-                   const StartOf& start_of) {
-  for (std::size_t index = 0; index < memory.placements.size(); ++index) {
-    const Placement& placement = memory.placements[index];
-    frames.at<Buffer>(program.buffers[index].slot).address = start_of(placement) + placement.offset;
-  }
-}
-
 }  // namespace headrace

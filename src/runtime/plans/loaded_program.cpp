@@ -19,7 +19,7 @@ LoadedProgram::LoadedProgram(Program program, const Device& device)
   if (device.is_host()) {
     for (const FrameValue& value : program_.stage(Stage::load).values) {
       if (value.type == &value_type_of<Buffer>) {
-        auto& buffer = frame_.frames().at<Buffer>({value.offset, frame_index(Stage::load, 0)});
+        auto& buffer = frame_.frames().at<Buffer>({value.offset, Stage::load});
         buffer = share_weights(std::move(buffer));
       }
     }

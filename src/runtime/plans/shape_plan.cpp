@@ -31,18 +31,18 @@ void set_input(const ProgramInput& input, const Tensor& tensor, const Frames& fr
 }
 
 std::vector<bool> find_active_steps(const Program& program, const Frames& frames,
-                                    const std::vector<bool>& requested_outputs) {
+                                    std::span<const CallOutput> outputs) {
   const StageProgram& stage = program.stage(Stage::run);
-  const bool needs_all = program.regions.empty() &&
-                         std::count(requested_outputs.begin(), requested_outputs.end(), false) == 0;
+  const bool needs_all =
+      program.closure_calls.empty() && std::ranges::all_of(outputs, &CallOutput::requested);
   std::vector<bool> active(stage.steps.size(), needs_all);
   if (needs_all) {
     return active;
   }
 
-  for (std::size_t position = 0; position < requested_outputs.size(); ++position) {
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
     const std::optional<std::uint32_t>& step = program.outputs[position].final_step;
-    if (requested_outputs[position] && step) {
+    if (outputs[position].requested && step) {
       active[*step] = true;
     }
   }
@@ -54,8 +54,8 @@ std::vector<bool> find_active_steps(const Program& program, const Frames& frames
     }
 
     active[index] = true;
-    if (step.choice && frames.at<bool>(step.choice->is_sliced)) {
-      active[step.choice->slices_step] = true;
+    if (step.choice && frames.at<bool>(step.choice->takes_closure)) {
+      active[step.choice->calling_step] = true;
       continue;
     }
     for (const std::uint32_t predecessor : step.predecessors) {
@@ -116,57 +116,25 @@ void write_plan_key(const Program& program, std::span<const Tensor> inputs,
   }
 }
 
-ShapePlan::ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
+ShapePlan::ShapePlan(const Program& program, const Frames& earlier, PlanKey key,
                      std::span<const Tensor> inputs, std::span<const CallOutput> outputs)
-    : program_(program), key_(std::move(key)), frame_(program, Stage::shape, loaded) {
+    : program_(program), key_(std::move(key)), frame_(program, Stage::shape, earlier) {
+  frame_.capture(earlier);
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     if (!program.inputs[position].whole) {
       set_input(program.inputs[position], inputs[position], frame_.frames());
     }
   }
 
-  std::vector<bool> requested_outputs(outputs.size());
-  std::transform(outputs.begin(), outputs.end(), requested_outputs.begin(),
-                 std::mem_fn(&CallOutput::requested));
-  complete(requested_outputs);
-}
-
-ShapePlan::ShapePlan(const ProgramRegion& region, const Frames& outer, const Slice& slice,
-                     const std::vector<bool>& requested_outputs)
-    : program_(*region.body), frame_(program_, Stage::shape, outer) {
-  frame_.frames().at<Slice>(region.slice) = slice;
-  complete(requested_outputs);
-}
-
-void ShapePlan::plan_bodies(const ProgramRegion& region, const std::vector<bool>& active_steps) {
-  std::vector<bool> requested_outputs;
-  for (const ProgramRegion::Output& output : region.outputs) {
-    requested_outputs.push_back(output.is_needed(active_steps));
-  }
-
-  const Frames& frames = frame_.frames();
-  auto& slices = frames.at<SlicePlan>(region.plan);
-
-  for (SlicePlan::Kind& kind : slices.kinds) {
-    kind.plan = std::make_shared<const ShapePlan>(region, frames, kind.first, requested_outputs);
-    slices.arena_bytes =
-        std::max(slices.arena_bytes, round_up(kind.plan->memory().total_bytes(), buffer_alignment));
-  }
-
-  frames.at<Layout>(program_.buffers[region.workspace].layout) = Layout::dense(
-      DataType::uint8, {slices.window, static_cast<std::int64_t>(slices.arena_bytes)});
-}
-
-void ShapePlan::complete(const std::vector<bool>& requested_outputs) {
   frame_.create_outputs();
   frame_.run();
 
   const StageProgram& stage = program_.stage(Stage::run);
-  const std::vector<bool> active = find_active_steps(program_, frame_.frames(), requested_outputs);
+  const std::vector<bool> active = find_active_steps(program_, frame_.frames(), outputs);
 
-  for (const ProgramRegion& region : program_.regions) {
-    if (active[region.step]) {
-      plan_bodies(region, active);
+  for (const ClosureCall& call : program_.closure_calls) {
+    if (active[call.step]) {
+      plan_closure(call, active);
     }
   }
   memory_ = plan_memory(program_, frame_.frames(), active);
@@ -184,6 +152,23 @@ void ShapePlan::complete(const std::vector<bool>& requested_outputs) {
   held_bytes_ = sizeof(*this) + frame_.held_bytes() + std::span(key_).size_bytes() +
                 std::span(steps_).size_bytes() + std::span(segments_).size_bytes() +
                 std::span(memory_.placements).size_bytes();
+}
+
+void ShapePlan::plan_closure(const ClosureCall& call, const std::vector<bool>& active_steps) {
+  const Frames& frames = frame_.frames();
+  auto& plans = frames.at<ClosurePlans>(program_.input_of(call.step, 0));
+
+  for (auto& [inputs, outputs, plan] : plans.variants) {
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      outputs[index].requested = call.outputs[index].is_needed(active_steps);
+    }
+    plan = std::make_shared<const ShapePlan>(*call.program, frames, PlanKey(), inputs, outputs);
+    plans.arena_bytes =
+        std::max(plans.arena_bytes, round_up(plan->memory().total_bytes(), buffer_alignment));
+  }
+
+  frames.at<Layout>(program_.buffers[call.workspace].layout) = Layout::dense(
+      DataType::uint8, {plans.arena_count, static_cast<std::int64_t>(plans.arena_bytes)});
 }
 
 }  // namespace headrace

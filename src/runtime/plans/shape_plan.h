@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "runtime/memory/memory_plan.h"
-#include "runtime/plans/slice_plan.h"
 #include "runtime/program/call.h"
 #include "runtime/program/frame.h"
 
@@ -25,15 +24,12 @@ struct Segment {
 };
 
 /// The results of the shape stage for one key. It is immutable, and shared by all callers.
-class ShapePlan {
+class ShapePlan : public std::enable_shared_from_this<ShapePlan> {
  public:
   /// Runs the shape stage. Of `inputs`, it reads only the elements that are part of `key`.
-  ShapePlan(const Program& program, const Frames& loaded, PlanKey key,
+  /// `earlier` has the load stage's frame, and for a closure, that of the enclosing plan too.
+  ShapePlan(const Program& program, const Frames& earlier, PlanKey key,
             std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
-
-  /// Runs the shape stage of a region's body, within the frames of the plan around it.
-  ShapePlan(const ProgramRegion& region, const Frames& outer, const Slice& slice,
-            const std::vector<bool>& requested_outputs);
 
   const Program& program() const { return program_; }
 
@@ -52,8 +48,7 @@ class ShapePlan {
   std::size_t held_bytes() const { return held_bytes_; }
 
  private:
-  void complete(const std::vector<bool>& requested_outputs);
-  void plan_bodies(const ProgramRegion& region, const std::vector<bool>& active_steps);
+  void plan_closure(const ClosureCall& call, const std::vector<bool>& active_steps);
 
   const Program& program_;
   PlanKey key_;
@@ -62,6 +57,34 @@ class ShapePlan {
   std::vector<Segment> segments_;
   MemoryPlan memory_;
   std::size_t held_bytes_ = 0;
+};
+
+/// A plan of a nested program that is made along with the enclosing one, and what it is made for.
+/// The tensors are stand-ins with no elements, but for those that decide a shape.
+struct NestedPlan {
+  std::vector<Tensor> inputs;
+  std::vector<CallOutput> outputs;
+  std::shared_ptr<const ShapePlan> plan{};
+
+  std::size_t held_bytes() const {
+    return std::span(inputs).size_bytes() + std::span(outputs).size_bytes() +
+           (plan == nullptr ? 0 : plan->held_bytes());
+  }
+};
+
+/// The ways in which one plan runs a closure. A kernel of the shape stage lists them, and the plan
+/// completes them at its end, once it knows whether the closure runs and which outputs are read.
+struct ClosurePlans {
+  std::vector<NestedPlan> variants;
+
+  /// How many runs may be under way at once, and the arena that each of them has.
+  int arena_count = 1;
+  std::size_t arena_bytes = 0;
+
+  std::size_t held_bytes() const {
+    return std::transform_reduce(variants.begin(), variants.end(), std::size_t{0}, std::plus(),
+                                 std::mem_fn(&NestedPlan::held_bytes));
+  }
 };
 
 }  // namespace headrace

@@ -12,7 +12,7 @@ static_assert(value_alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
 
 Frame::Frame(const Program& program, Stage stage, const Frames& earlier)
     : program_(program.stage(stage)),
-      index_(frame_index(stage, program.depth)),
+      index_(index_of(stage)),
       frames_(earlier),
       cursors_(program_.lane_count) {
   reservation_.add(program_.frame_bytes);
@@ -30,9 +30,10 @@ Frame::Frame(const Program& program, Stage stage, const Frames& earlier)
 Frame::~Frame() {
   release();
 
-  for (const FrameValue& value : program_.values) {
-    if (value.type->destroy != nullptr) {
-      value.type->destroy(&memory_[value.offset]);
+  // Last first, since a value may refer to an earlier one, as a nested plan does to its program.
+  for (auto value = program_.values.rbegin(); value != program_.values.rend(); ++value) {
+    if (value->type->destroy != nullptr) {
+      value->type->destroy(&memory_[value->offset]);
     }
   }
 }
@@ -41,8 +42,15 @@ void Frame::use(const Frame& earlier) {
   frames_.starts[earlier.index_] = earlier.frames_.starts[earlier.index_];
 }
 
-void Frame::enter(const Frames& outer) {
-  std::copy_n(outer.starts.begin(), index_ - 1, frames_.starts.begin());
+void Frame::capture(const Frames& enclosing) {
+  for (const auto& [outer, inner, type] : program_.captures) {
+    // Memory is only borrowed, so a closure neither counts it nor keeps it alive.
+    if (type == &value_type_of<Buffer>) {
+      frames_.at<Buffer>(inner).address = enclosing.at<Buffer>(outer).address;
+    } else {
+      type->copy(&enclosing.at<std::byte>(outer), &frames_.at<std::byte>(inner));
+    }
+  }
 }
 
 KernelContext Frame::context_for(std::size_t lane) {

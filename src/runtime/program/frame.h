@@ -24,8 +24,8 @@ class Frame {
   /// Makes another frame of an earlier stage the one that kernels read.
   void use(const Frame& earlier);
 
-  /// For a body's run stage: makes it read these frames of the programs around it.
-  void enter(const Frames& outer);
+  /// For a closure: copies what this stage reads of the enclosing program's frames.
+  void capture(const Frames& enclosing);
 
   /// For the run stage: the redzones of the plan that it is about to follow.
   void use_redzones(std::span<const Redzone> redzones, const std::byte* arena) {
@@ -69,7 +69,7 @@ class Frame {
                  const RunStep& run_step) const;
 
   const StageProgram& program_;
-  std::uint8_t index_;
+  std::size_t index_;
   MemoryBudget::Reservation reservation_;
   std::unique_ptr<std::byte[]> memory_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
   Frames frames_;

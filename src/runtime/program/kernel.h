@@ -32,29 +32,19 @@ constexpr std::size_t index_of(Stage stage) {
   return static_cast<std::size_t>(stage);
 }
 
-/// The body of a sliced region is one deeper than the program around it: a batch's slices may be
-/// cut again, and no more.
-inline constexpr std::size_t max_depth = 2;
-
-/// A body shares the load stage's frame, and has its own of the other two.
-constexpr std::uint8_t frame_index(Stage stage, std::size_t depth) {
-  return static_cast<std::uint8_t>(stage == Stage::load ? 0 : index_of(stage) + 2 * depth);
-}
-
 /// Where a value lives.
 struct Slot {
   std::uint32_t offset = 0;
-  std::uint8_t frame = 0;
+  Stage stage = Stage::load;
 };
 
-/// The frames that are visible at one moment: the current stage's and those before it, and in a
-/// body, those of the programs around it.
+/// The frames that are visible at one moment: the current stage's, and those before it.
 struct Frames {
-  std::array<std::byte*, frame_index(Stage::run, max_depth) + 1> starts{};
+  std::array<std::byte*, stage_count> starts{};
 
   template <class T>
   T& at(Slot slot) const {
-    return *reinterpret_cast<T*>(starts[slot.frame] + slot.offset);
+    return *reinterpret_cast<T*>(starts[index_of(slot.stage)] + slot.offset);
   }
 };
 

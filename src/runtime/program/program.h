@@ -41,12 +41,12 @@ struct StepDetails {
 
   std::uint8_t lane = 0;
 
-  /// The step stands for an output of a sliced region, and is never run. It depends on the step
-  /// that runs the slices if the plan has any, and else on its predecessors.
+  /// The step stands for a buffer that either its predecessors or a closure may fill, and is never
+  /// run. A plan keeps only the side that it chooses.
   struct Choice {
     /// A `bool`.
-    Slot is_sliced;
-    std::uint32_t slices_step = 0;
+    Slot takes_closure;
+    std::uint32_t calling_step = 0;
   };
 
   std::optional<Choice> choice{};
@@ -63,6 +63,13 @@ struct FrameValue {
   const ValueType* type = nullptr;
 };
 
+/// A value of the enclosing program, and a closure's copy of it in the same stage.
+struct Capture {
+  Slot outer;
+  Slot inner;
+  const ValueType* type = nullptr;
+};
+
 struct StageProgram {
   std::vector<Step> steps;
   std::vector<StepDetails> details;
@@ -74,6 +81,7 @@ struct StageProgram {
   std::size_t lane_count = 1;
 
   std::vector<FrameValue> values;
+  std::vector<Capture> captures;
   std::size_t frame_bytes = 0;
 };
 
@@ -104,9 +112,6 @@ struct PossibleView {
   /// It is a view if this `bool` has that value.
   Slot condition;
   bool value = true;
-
-  /// Whether the step writes more elements next to the source's, and so must still run.
-  bool is_extended = false;
 };
 
 /// A copy that is not needed when the source's producer can write straight into the target.
@@ -138,6 +143,14 @@ struct ProgramInput {
   std::optional<Slot> whole{};
 };
 
+/// An input that an output extends where it lies.
+struct Growth {
+  std::size_t input = 0;
+
+  /// Counts from the end when negative.
+  std::int64_t axis = 0;
+};
+
 struct ProgramOutput {
   std::string name;
 
@@ -146,9 +159,9 @@ struct ProgramOutput {
   bool is_dynamic = false;
   Slot slot;
 
-  /// Whether it takes no buffer, since it is some input with more elements written next to it. The
-  /// caller must see to it that the input's memory and strides have room for the planned shape.
-  bool extends_input = false;
+  /// With this it takes no buffer. The caller must see to it that the input's memory and strides
+  /// have room for the planned shape.
+  std::optional<Growth> growth{};
 
   /// None for a dynamic input that is passed on as it is.
   std::optional<std::uint32_t> final_step{};
@@ -156,8 +169,16 @@ struct ProgramOutput {
 
 struct Program;
 
-/// Nodes that a plan may run in slices, in place of their ordinary steps.
-struct ProgramRegion {
+/// A step that runs a *closure*: a nested program that also reads values of the enclosing one. It
+/// shares the load stage's frame, and captures what it needs of the others. So its plans belong to
+/// the enclosing plan, and its arenas lie in the enclosing arena.
+///
+/// The step's first input is a `ClosurePlans`. Its results are the kernel's own state, then the
+/// workspace, which holds the arenas, and then a buffer for each of the closure's outputs.
+struct ClosureCall {
+  static constexpr std::size_t workspace_result = 1;
+  static constexpr std::size_t first_output_result = 2;
+
   struct Output {
     std::uint32_t buffer = 0;
 
@@ -169,32 +190,22 @@ struct ProgramRegion {
     }
   };
 
-  /// A node, for reports: the `Layout`s that it has in a slice.
+  /// A node, for reports: the `Layout`s that it has in the closure.
   struct Member {
     std::string name;
     std::vector<Slot> inputs;
     std::vector<Slot> outputs;
   };
 
-  /// What one slice runs. Its inputs and outputs are the parts of those that are cut, and all else
-  /// it reads from the frames around it.
-  std::shared_ptr<const Program> body;
-
-  /// The `Slice` that the body's shape stage is given.
-  Slot slice;
-
-  /// A `SlicePlan`.
-  Slot plan;
-
-  /// The step that runs the slices, and its buffer that holds the window's arenas.
+  std::shared_ptr<const Program> program;
   std::uint32_t step = 0;
   std::uint32_t workspace = 0;
 
-  /// The buffers that slices read. Their lifetimes leave that out, so the plain path loses nothing.
+  /// Their lifetimes leave the step out, so a plan that does not run it loses nothing.
   std::vector<std::uint32_t> read_buffers{};
   std::vector<Output> outputs{};
 
-  /// For reports, as in `SliceRule`.
+  // For reports.
   std::string_view kind{};
   std::vector<Member> members{};
 };
@@ -227,18 +238,20 @@ struct Program {
   std::size_t stream_count = 1;
 
   /// In the order of their steps.
-  std::vector<ProgramRegion> regions;
+  std::vector<ClosureCall> closure_calls;
 
   /// Whether its inputs and outputs are in a device's memory, but for keys and dynamic values.
   bool is_resident = false;
 
-  /// 0 unless it is the body of a region.
-  std::size_t depth = 0;
-
-  /// For its steps, and those of its bodies.
+  /// For its steps, and those of its closures.
   MemoryBudget::Reservation reservation;
 
   const StageProgram& stage(Stage stage) const { return stages[index_of(stage)]; }
+
+  /// Of a step of the run stage.
+  Slot input_of(std::uint32_t step, std::size_t index) const {
+    return stage(Stage::run).slots[stage(Stage::run).steps[step].first_slot + index];
+  }
 };
 
 }  // namespace headrace

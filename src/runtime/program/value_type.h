@@ -17,6 +17,9 @@ struct ValueType {
 
   /// Memory held outside the frame, for types with a `held_bytes()` method; else null.
   std::size_t (*held_bytes)(const void* place);
+
+  /// Null for a type that cannot be copied, which no closure can capture.
+  void (*copy)(const void* source, void* place) = nullptr;
 };
 
 /// Frames align every value to this.
@@ -35,6 +38,11 @@ constexpr ValueType make_value_type() {
   }
   if constexpr (requires(const T& value) { value.held_bytes(); }) {
     type.held_bytes = [](const void* place) { return static_cast<const T*>(place)->held_bytes(); };
+  }
+  if constexpr (std::is_copy_assignable_v<T>) {
+    type.copy = [](const void* source, void* place) {
+      *static_cast<T*>(place) = *static_cast<const T*>(source);
+    };
   }
   return type;
 }

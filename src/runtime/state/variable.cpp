@@ -56,7 +56,7 @@ void Variable::reset() {
   capacity_.reset();
 }
 
-bool Variable::reserve(const Shape& shape) {
+bool Variable::reserve(const Shape& shape, std::size_t axis) {
   if (capacity_ && value().is_on_host() &&
       std::ranges::equal(shape, *capacity_, std::less_equal())) {
     return false;
@@ -64,9 +64,7 @@ bool Variable::reserve(const Shape& shape) {
 
   // Half as much again keeps the copying to two moves of each element, however long it grows.
   Shape capacity = shape;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    capacity[axis] += shape[axis] > value().shape()[axis] ? shape[axis] / 2 + 1 : 0;
-  }
+  capacity[axis] += shape[axis] / 2 + 1;
 
   const Layout layout = Layout::dense(value().dtype(), capacity);
   const std::shared_ptr<void> memory = allocate_pages(layout.byte_count());

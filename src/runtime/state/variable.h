@@ -40,9 +40,9 @@ class Variable {
 
   void reset();
 
-  /// Makes room for the value to be extended to `shape` where it lies. Returns whether that took
-  /// moving it, which changes its address and strides but not its elements.
-  bool reserve(const Shape& shape);
+  /// Makes room for the value to grow along that axis to `shape` where it lies. Returns whether
+  /// that took moving it, which changes its address and strides but not its elements.
+  bool reserve(const Shape& shape, std::size_t axis);
 
   /// Takes in the elements that were written into that room.
   void extend(const Shape& shape) noexcept;

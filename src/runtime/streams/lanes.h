@@ -25,6 +25,7 @@ class Lanes {
 
   Lanes() = default;
   explicit Lanes(const Setup& setup);
+  Lanes& operator=(Lanes&&) = default;
 
   /// Gives the first logical streams the caller's physical ones, and the rest the executor's own.
   void map(std::span<const std::shared_ptr<DeviceStream>> given);

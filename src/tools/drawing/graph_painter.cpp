@@ -39,9 +39,9 @@ std::string describe_fusion(const StepOrigin& origin) {
 }
 
 class GraphPainter final : public Painter {
-  void paint_inputs(const Region& region) override {
+  void paint_inputs(const GraphPart& part) override {
     if (!level().is_remainder) {
-      for (const Value* input : region.inputs) {
+      for (const Value* input : part.inputs) {
         boxes_[input] = add_box({input->name});
       }
     }
@@ -84,22 +84,22 @@ class GraphPainter final : public Painter {
     }
   }
 
-  void paint_program(const Region& region, const Program& program) override {
+  void paint_program(const GraphPart& part, const Program& program) override {
     if (!level().is_remainder) {
-      for (const NamedValue& output : region.outputs) {
+      for (const NamedValue& output : part.outputs) {
         add_arrow(output.value, add_box({output.name}));
       }
     }
 
     // A batch comes after the regions within it, and its frame goes around theirs.
-    std::for_each(program.regions.rbegin(), program.regions.rend(),
-                  [&](const ProgramRegion& sliced) { frame_members(sliced); });
+    std::for_each(program.closure_calls.rbegin(), program.closure_calls.rend(),
+                  [&](const ClosureCall& sliced) { frame_members(sliced); });
   }
 
-  void frame_members(const ProgramRegion& region) {
+  void frame_members(const ClosureCall& region) {
     std::optional<std::size_t> group;
 
-    for (const ProgramRegion::Member& member : region.members) {
+    for (const ClosureCall::Member& member : region.members) {
       for (const std::size_t box : run_boxes_[{level().group, member.name}]) {
         group = group ? group : add_group(region, picture().boxes[box].group);
         picture().boxes[box].group = group;

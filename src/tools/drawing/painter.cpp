@@ -4,7 +4,7 @@
 
 namespace headrace::tools {
 
-void Painter::begin_program(const Region& region) {
+void Painter::begin_program(const GraphPart& part) {
   if (levels_.empty()) {
     levels_.emplace_back();
   } else {
@@ -17,11 +17,11 @@ void Painter::begin_program(const Region& region) {
     levels_.back().callees.push_back({caller, group});
     levels_.push_back({group, caller == nullptr});
   }
-  paint_inputs(region);
+  paint_inputs(part);
 }
 
-void Painter::end_program(const Region& region, const Program& program) {
-  paint_program(region, program);
+void Painter::end_program(const GraphPart& part, const Program& program) {
+  paint_program(part, program);
   levels_.pop_back();
 }
 
@@ -40,7 +40,7 @@ std::size_t Painter::add_box(Picture::Box box) {
   return picture_.boxes.size() - 1;
 }
 
-std::size_t Painter::add_group(const ProgramRegion& region, std::optional<std::size_t> parent) {
+std::size_t Painter::add_group(const ClosureCall& region, std::optional<std::size_t> parent) {
   picture_.groups.push_back(
       {fmt::format("in slices: {}", region.kind), Picture::Group::Kind::sliced_region, parent});
   return picture_.groups.size() - 1;

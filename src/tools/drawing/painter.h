@@ -13,8 +13,8 @@ class Painter : public LoweringListener {
  public:
   virtual ~Painter() = default;
 
-  void begin_program(const Region& region) final;
-  void end_program(const Region& region, const Program& program) final;
+  void begin_program(const GraphPart& part) final;
+  void end_program(const GraphPart& part, const Program& program) final;
   void begin_node(const Node& node) final;
   void end_node(const Node& node, Stage stage) final;
 
@@ -41,18 +41,18 @@ class Painter : public LoweringListener {
     std::vector<Callee> callees{};
   };
 
-  virtual void paint_inputs(const Region& /*region*/) {}
+  virtual void paint_inputs(const GraphPart& /*part*/) {}
 
   virtual void paint_node(const Node& /*node*/, Stage /*stage*/) {}
 
-  virtual void paint_program(const Region& region, const Program& program) = 0;
+  virtual void paint_program(const GraphPart& part, const Program& program) = 0;
 
   const Level& level() const { return levels_.back(); }
 
   /// Puts it in the current program's group, unless it has one.
   std::size_t add_box(Picture::Box box);
 
-  std::size_t add_group(const ProgramRegion& region, std::optional<std::size_t> parent);
+  std::size_t add_group(const ClosureCall& region, std::optional<std::size_t> parent);
 
   Picture& picture() { return picture_; }
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "extension/stand_in.h"
-#include "runtime/plans/slice_runner.h"
 #include "tools/drawing/painter.h"
 
 namespace headrace::tools {
@@ -38,27 +37,19 @@ std::span<const Slot> outputs_of(const StageProgram& program, const Step& step) 
   return std::span(program.slots).subspan(step.first_slot + step.input_count, step.output_count);
 }
 
-bool is_of_run_stage(Slot slot) {
-  for (std::size_t depth = 0; depth <= max_depth; ++depth) {
-    if (slot.frame == frame_index(Stage::run, depth)) {
-      return true;
-    }
-  }
-  return false;
-}
-
 class ProgramPainter final : public Painter {
   using Boxes = std::set<std::size_t>;
+  using SlotKey = std::pair<Stage, std::uint32_t>;
 
   /// By the position of their step in the run stage.
   using RunBoxes = std::map<std::uint32_t, std::size_t>;
 
-  void paint_program(const Region& region, const Program& program) override {
+  void paint_program(const GraphPart& part, const Program& program) override {
     writers_.clear();
 
     for (std::size_t index = 0; index < program.inputs.size(); ++index) {
       const ProgramInput& input = program.inputs[index];
-      const std::size_t box = add_box({region.inputs[index]->name});
+      const std::size_t box = add_box({part.inputs[index]->name});
       for (const Slot slot : {input.layout, input.buffer}) {
         writers_[key_of(input.whole.value_or(slot))] = {box};
       }
@@ -87,9 +78,9 @@ class ProgramPainter final : public Painter {
 
     for (const Step& step : run.steps) {
       const StepDetails& details = run.details[step.index];
-      const auto region = std::ranges::find(program.regions, step.index, &ProgramRegion::step);
-      if (region != program.regions.end()) {
-        paint_body(*region, run, add_group(*region, group), details.lane);
+      const auto region = std::ranges::find(program.closure_calls, step.index, &ClosureCall::step);
+      if (region != program.closure_calls.end()) {
+        paint_closure(*region, run, add_group(*region, group), details.lane);
         continue;
       }
 
@@ -125,29 +116,35 @@ class ProgramPainter final : public Painter {
     return notes;
   }
 
-  /// The body stands in place of the step that runs it, so arrows lead through its kernels.
-  void paint_body(const ProgramRegion& region, const StageProgram& outer, std::size_t group,
-                  std::size_t stream) {
-    const std::span<const Slot> inputs = inputs_of(outer, outer.steps[region.step]);
-    const std::span<const Slot> outputs = outputs_of(outer, outer.steps[region.step]);
+  /// The closure stands in place of the step that runs it, so arrows lead through its kernels.
+  void paint_closure(const ClosureCall& call, const StageProgram& outer, std::size_t group,
+                     std::size_t stream) {
+    const std::span<const Slot> inputs = inputs_of(outer, outer.steps[call.step]);
+    const std::span<const Slot> outputs = outputs_of(outer, outer.steps[call.step]);
+    const Program& closure = *call.program;
 
-    writers_[key_of(region.slice)] = writers_[key_of(region.plan)];
-    for (const ProgramBuffer& buffer : region.body->buffers) {
-      if (buffer.home == ProgramBuffer::Home::input) {
-        writers_[key_of(buffer.slot)] =
-            writers_[key_of(inputs[slices_first_input + buffer.position])];
+    // It has slots of its own, but for those of the load stage.
+    std::map<SlotKey, Boxes> enclosing = writers_;
+    for (const StageProgram& stage : closure.stages) {
+      for (const Capture& capture : stage.captures) {
+        writers_[key_of(capture.inner)] = enclosing[key_of(capture.outer)];
       }
+    }
+    for (std::size_t index = 0; index < closure.inputs.size(); ++index) {
+      writers_[key_of(closure.inputs[index].layout)] = enclosing[key_of(inputs.front())];
+      writers_[key_of(closure.inputs[index].buffer)] = enclosing[key_of(inputs[index])];
     }
 
     const std::size_t first_box = picture().boxes.size();
-    const RunBoxes boxes = paint_steps(*region.body, group);
+    const RunBoxes boxes = paint_steps(closure, group);
+    writers_ = std::move(enclosing);
 
     for (Picture::Box& box : std::span(picture().boxes).subspan(first_box)) {
       box.stream = box.stage == Stage::run ? stream : 0;
     }
-    for (std::size_t index = 0; index < region.body->outputs.size(); ++index) {
-      writers_[key_of(outputs[slices_first_output + index])] = {
-          boxes.at(region.body->outputs[index].final_step.value())};
+    for (std::size_t index = 0; index < closure.outputs.size(); ++index) {
+      writers_[key_of(outputs[ClosureCall::first_output_result + index])] = {
+          boxes.at(closure.outputs[index].final_step.value())};
     }
   }
 
@@ -162,7 +159,7 @@ class ProgramPainter final : public Painter {
     for (const Slot slot : inputs_of(program, step)) {
       const Boxes& writers = writers_[key_of(slot)];
       sources.insert(writers.begin(), writers.end());
-      if (is_of_run_stage(slot)) {
+      if (slot.stage == Stage::run) {
         data_sources.insert(writers.begin(), writers.end());
       }
     }
@@ -213,11 +210,9 @@ class ProgramPainter final : public Painter {
     }
   }
 
-  using SlotKey = std::pair<std::uint8_t, std::uint32_t>;
+  static SlotKey key_of(Slot slot) { return {slot.stage, slot.offset}; }
 
-  static SlotKey key_of(Slot slot) { return {slot.frame, slot.offset}; }
-
-  /// Of the current program. Bodies side by side use the same slots, one after the other.
+  /// Of the current program.
   std::map<SlotKey, Boxes> writers_;
 
   /// Per box, whether each earlier one leads to it.

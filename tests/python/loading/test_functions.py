@@ -51,5 +51,5 @@ def test_a_call_with_an_attribute_that_the_function_lacks_is_refused():
         return hr.load(model.SerializeToString())
 
     assert load("slope = 0.5, unused = 1, __line = 3").run({"x": X})["y"].tolist() == [-1, 3]
-    with pytest.raises(hr.ModelError, match="'slpoe'"):
+    with pytest.raises(hr.UnsupportedError, match="'slpoe'"):
         load("slpoe = 0.5")

@@ -395,5 +395,5 @@ def test_silero_gives_the_same_bits_in_interleaved_sessions():
 
 def test_an_attribute_that_a_variable_lacks_is_refused():
     model = parse('g () => (y) { y = headrace.Variable<name = "v", dtype = 1, shpae = [2]>() }')
-    with pytest.raises(hr.ModelError, match="'shpae'"):
+    with pytest.raises(hr.UnsupportedError, match="'shpae'"):
         hr.load(model.SerializeToString())

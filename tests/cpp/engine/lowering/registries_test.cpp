@@ -29,7 +29,8 @@ struct RegistriesTest : ::testing::Test {
     source.opsets[""] = opset;
 
     const auto graph = import_graph(source, registries.operators);
-    const LoadedProgram loaded(lower(Region::whole(*graph), cpu_target(registries)), cpu::device());
+    const LoadedProgram loaded(lower(GraphPart::whole(*graph), cpu_target(registries)),
+                               cpu::device());
 
     std::array<CallOutput, 1> outputs;
     Executor(loaded).run(std::array{Tensor::from<float>({3, 3}, {1, 2})}, outputs);

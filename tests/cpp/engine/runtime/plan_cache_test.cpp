@@ -8,7 +8,7 @@ struct PlanCacheTest : ::testing::Test {
   static Program lower_softmax() {
     const ModelSource source =
         source_of({{"x", 2}}, {{.type = "Softmax", .inputs = {"x"}, .outputs = {"y"}}});
-    return lower(Region::whole(*import_graph(source, builtin_registries().operators)),
+    return lower(GraphPart::whole(*import_graph(source, builtin_registries().operators)),
                  cpu_target());
   }
 

@@ -1,4 +1,4 @@
-#include "runtime/plans/slice_tuner.h"
+#include "lowering/slices/slice_tuner.h"
 
 #include <algorithm>
 #include <cmath>

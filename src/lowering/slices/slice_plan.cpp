@@ -1,14 +1,14 @@
-#include "runtime/plans/slice_plan.h"
+#include "lowering/slices/slice_plan.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/data_types.h"
+#include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory_budget.h"
-#include "runtime/plans/shape_plan.h"
-#include "runtime/plans/slice_tuner.h"
+#include "lowering/slices/slice_tuner.h"
 
 namespace headrace {
 namespace {
@@ -31,7 +31,7 @@ class SlicePlanner {
         threads_(context.input<int>(1)),
         extent_(find_extent()) {}
 
-  SlicePlan plan() const {
+  SlicePlan plan(ClosurePlans& closure) const {
     SlicePlan plain{.rule = &rule_,
                     .extent = extent_,
                     .bytes_per_index = rule_.bytes_per_index.value_or(
@@ -51,7 +51,7 @@ class SlicePlanner {
     sliced.size = size;
     sliced.count = divide_up(extent_, size);
     sliced.window = static_cast<int>(std::min<std::int64_t>({window, threads_, sliced.count}));
-    return add_slices(sliced) ? sliced : plain;
+    return add_slices(sliced, closure) ? sliced : plain;
   }
 
  private:
@@ -188,9 +188,11 @@ class SlicePlanner {
            std::ranges::all_of(rule_.reads, reads_alike);
   }
 
-  bool add_slices(SlicePlan& plan) const {
-    MemoryBudget::require_room(extent_ / plan.size,
-                               (rule_.operands.size() + 1) * sizeof(std::int64_t));
+  bool add_slices(SlicePlan& plan, ClosurePlans& closure) const {
+    MemoryBudget::require_room(
+        extent_ / plan.size,
+        (rule_.inputs.size() + rule_.outputs.size() + 1) * sizeof(std::int64_t));
+    std::vector<Spans> variants;
     Spans spans;
 
     for (std::int64_t origin = 0; origin < extent_; origin += plan.size) {
@@ -198,21 +200,45 @@ class SlicePlanner {
         return false;
       }
 
-      const auto kind = std::ranges::find_if(plan.kinds, [&](const SlicePlan::Kind& known) {
-        return are_alike(known.first.spans, spans);
-      });
-      plan.kind_of_slice.push_back(static_cast<std::uint32_t>(kind - plan.kinds.begin()));
-      if (kind == plan.kinds.end()) {
-        plan.kinds.push_back({{spans, threads_ / plan.window}});
+      const auto alike = std::ranges::find_if(
+          variants, [&](const Spans& known) { return are_alike(known, spans); });
+      plan.variants.push_back(static_cast<std::uint32_t>(alike - variants.begin()));
+      if (alike == variants.end()) {
+        variants.push_back(spans);
       }
 
-      for (const SliceRule::Operand& operand : rule_.operands) {
-        const Layout& whole = layout(operand.layout);
-        plan.byte_offsets.push_back(spans[operand.stretch].first * whole.strides[operand.axis] *
-                                    static_cast<std::int64_t>(size_of(whole.dtype)));
+      for (const auto* operands : {&rule_.inputs, &rule_.outputs}) {
+        for (const auto& [argument, axis, stretch] : *operands) {
+          const Layout& whole = layout(argument);
+          const auto element_bytes = static_cast<std::int64_t>(size_of(whole.dtype));
+          plan.byte_offsets.push_back(whole.byte_offset +
+                                      spans[stretch].first * whole.strides[axis] * element_bytes);
+        }
       }
     }
+
+    closure.arena_count = plan.window;
+    for (Spans& variant : variants) {
+      closure.variants.push_back(describe_slice(variant, threads_ / plan.window));
+    }
     return true;
+  }
+
+  NestedPlan describe_slice(Spans& spans, int threads) const {
+    const auto stand_in = [&](const SliceRule::Operand& operand) {
+      Layout part = layout(operand.layout);
+      part.shape[operand.axis] = spans[operand.stretch].count;
+      return Tensor(part.dtype, part.shape, part.strides, nullptr);
+    };
+
+    NestedPlan slice{
+        .inputs = {deep_copy(Tensor::view(DataType::int64, {std::ssize(spans), 2}, spans.data())),
+                   Tensor::from(std::vector{threads}, {})}};
+    std::ranges::transform(rule_.inputs, std::back_inserter(slice.inputs), stand_in);
+    for (const SliceRule::Operand& output : rule_.outputs) {
+      slice.outputs.push_back({.tensor = stand_in(output)});
+    }
+    return slice;
   }
 
   const KernelContext& context_;
@@ -222,8 +248,53 @@ class SlicePlanner {
 };
 
 void choose_slices(const KernelContext& context) {
-  const SlicePlan& plan = context.output<SlicePlan>(0) = SlicePlanner(context).plan();
-  context.output<bool>(1) = plan.count > 1;
+  auto& plan = context.output<SlicePlan>(1);
+  plan = SlicePlanner(context).plan(context.output<ClosurePlans>(0));
+  context.output<bool>(2) = plan.count > 1;
+}
+
+void run_slice(const void* shared, std::int64_t index, int slot) {
+  const auto& context = *static_cast<const KernelContext*>(shared);
+  const auto& closure = context.input<ClosurePlans>(0);
+  const auto& slices = context.input<SlicePlan>(1);
+  const auto& [inputs, outputs, plan] = closure.variants[slices.variants[index]];
+  Caller& caller = context.output<SliceCallers>(0).slots[slot];
+
+  const std::int64_t* offset =
+      &slices.byte_offsets[index * (slices.rule->inputs.size() + outputs.size())];
+  const auto next_part = [&](const Tensor& stand_in, const Buffer& whole) {
+    return Tensor(stand_in.dtype(), stand_in.shape(), stand_in.strides(),
+                  whole.address + *offset++);
+  };
+
+  // The two plans stand where the closure has its two keys, so the other positions agree.
+  for (std::size_t input = 2; input < inputs.size(); ++input) {
+    caller.inputs()[input] = next_part(inputs[input], context.input<Buffer>(input));
+  }
+  for (std::size_t output = 0; output < outputs.size(); ++output) {
+    caller.outputs()[output].tensor = next_part(
+        outputs[output].tensor, context.output<Buffer>(ClosureCall::first_output_result + output));
+  }
+
+  std::byte* arenas = context.output<Buffer>(ClosureCall::workspace_result).address;
+  caller.call(context, plan.get(), arenas + slot * closure.arena_bytes);
+}
+
+void run_slices(const KernelContext& context) {
+  const auto& slices = context.input<SlicePlan>(1);
+  const Host& host = slices.rule->settings->host;
+  std::vector<Caller>& callers = context.output<SliceCallers>(0).slots;
+
+  while (std::ssize(callers) < slices.window) {
+    callers.emplace_back(*context.input<ClosurePlans>(0).variants.front().plan, host);
+  }
+  host.parallel_for(slices.count, slices.window, &run_slice, &context);
+}
+
+std::string trace_slices(const KernelContext& context) {
+  const auto& slices = context.input<SlicePlan>(1);
+  return fmt::format("{} x {} of {} {}, {} in flight", slices.count, slices.size, slices.extent,
+                     slices.rule->kind, slices.window);
 }
 
 }  // namespace
@@ -235,14 +306,7 @@ void require_slices(std::int64_t size, int window) {
   }
 }
 
-std::size_t SlicePlan::held_bytes() const {
-  std::size_t bytes = std::span(kind_of_slice).size_bytes() + std::span(byte_offsets).size_bytes();
-  for (const Kind& kind : kinds) {
-    bytes += kind.first.held_bytes() + (kind.plan == nullptr ? 0 : kind.plan->held_bytes());
-  }
-  return bytes;
-}
-
 const Kernel choose_slices_kernel{"choose_slices", &choose_slices};
+const Kernel slices_kernel{"slices", &run_slices, nullptr, &trace_slices};
 
 }  // namespace headrace

@@ -7,7 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/range.h"
+#include "lowering/emit/halo.h"
+#include "runtime/device/host.h"
 
 namespace headrace {
 
@@ -15,31 +16,15 @@ namespace headrace {
 using SliceTuner = std::function<std::pair<std::int64_t, int>(
     std::int64_t bytes_per_index, std::int64_t shared_bytes, std::int64_t extent)>;
 
-/// Calls `task` for each index below `count`, on up to `threads` threads. No two calls have one
-/// `slot` at once. The first exception ends it, and is thrown again.
-using ParallelFor = void (*)(std::int64_t count, int threads,
-                             void (*task)(const void* context, std::int64_t index, int slot),
-                             const void* context);
-
 /// How one model is sliced.
 struct SliceSettings {
+  const Host& host;
+
   /// Of one core.
   std::int64_t cache_bytes = 0;
-  ParallelFor parallel_for = nullptr;
 
   /// If empty, the built-in one.
   SliceTuner tuner{};
-};
-
-/// How a node's rows depend on its input's, given its parameters for the whole tensors.
-struct Halo {
-  /// The rows that it has to compute to give the wanted ones.
-  Range (*computed)(const void* parameters, Range wanted);
-
-  Range (*needed)(const void* parameters, Range computed);
-
-  /// Whether one prepared kernel can compute either from its own needed rows.
-  bool (*are_alike)(const void* parameters, Range computed, Range other);
 };
 
 /// All that is known at load of how a region is cut. An *argument* is the position of an input of
@@ -98,8 +83,9 @@ struct SliceRule {
   /// Readers come before what they read.
   std::vector<Read> reads{};
 
-  /// The body's inputs, then its outputs.
-  std::vector<Operand> operands{};
+  /// The closure's inputs that are cut, and its outputs.
+  std::vector<Operand> inputs{};
+  std::vector<Operand> outputs{};
 
   /// The cut tensors that exist at once, at each point where the most might.
   std::vector<Tally> moments{};

@@ -1,0 +1,83 @@
+#include "api/sessions/kv_cache.h"
+
+#include "base/elements.h"
+#include "base/errors.h"
+
+namespace headrace {
+namespace {
+
+// Those of Hugging Face's Optimum, which ONNX Runtime GenAI's builder follows.
+const std::string past_prefix = "past_key_values.";
+const std::string present_prefix = "present.";
+constexpr std::string_view cache_switch_name = "use_cache_branch";
+constexpr std::string_view encoder_mark = ".encoder.";
+
+/// A graph for the prompt may have only the outputs, and one for the steps may lack some of them.
+FileState find_kv_cache(GraphSource& graph) {
+  FileState state;
+  if (const auto found = std::ranges::find(graph.inputs, cache_switch_name, &ValueInfo::name);
+      found != graph.inputs.end()) {
+    state.cache_switch = *found;
+    graph.inputs.erase(found);
+  }
+
+  std::map<std::string, std::string> presents;
+  for (const ValueInfo& output : graph.outputs) {
+    if (output.name.starts_with(present_prefix)) {
+      presents[past_prefix + output.name.substr(present_prefix.size())] = output.name;
+    }
+  }
+
+  for (const ValueInfo& input : graph.inputs) {
+    if (input.name.starts_with(past_prefix)) {
+      const auto present = presents.extract(input.name);
+      state.pairs.push_back(
+          {.name = input.name,
+           .output = present ? std::optional(present.mapped()) : std::nullopt,
+           .default_start = present ? VariableUse::Default::empty_past : VariableUse::Default::none,
+           .is_assigned_once =
+               state.cache_switch && input.name.find(encoder_mark) != std::string::npos});
+    }
+  }
+  for (const auto& [name, output] : presents) {
+    state.pairs.push_back({.name = name,
+                           .is_read = false,
+                           .output = output,
+                           .default_start = VariableUse::Default::none});
+  }
+
+  if (state.pairs.empty()) {
+    fail<InputError>("state='auto' finds no input '{}*' and no output '{}*' in the model",
+                     past_prefix, present_prefix);
+  }
+  return state;
+}
+
+}  // namespace
+
+FileState find_state(GraphSource& graph, const State& state) {
+  FileState found = state.is_auto() ? find_kv_cache(graph) : FileState();
+  for (const auto& [input, output] : state.pairs()) {
+    found.pairs.push_back({.name = input, .output = output});
+  }
+  return found;
+}
+
+void set_cache_switch(GraphSource& graph, const ValueInfo& input, const VariableLayout& layout,
+                      bool has_past) {
+  const Shape shape = input.shape && input.shape->empty() ? Shape() : Shape{1};
+  graph.constants.emplace_back(
+      input.name, make_tensor(DataType::boolean, shape, {has_past ? std::int64_t{1} : 0}));
+
+  // With a past, the file gives dummies for these. Whoever asks for one gets the cache itself.
+  for (const VariableUse& use : layout.variables) {
+    if (has_past && use.is_assigned_once && use.output) {
+      const std::string dummy = graph.outputs[*use.output].name;
+      for (ValueInfo& output : graph.outputs) {
+        output.name = output.name == dummy ? graph.inputs[*use.input].name : output.name;
+      }
+    }
+  }
+}
+
+}  // namespace headrace
