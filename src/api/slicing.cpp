@@ -33,7 +33,7 @@ Plan::Region describe_region(const ClosureCall& region, const ClosurePlans& clos
                       .slice_count = plan.count,
                       .window = plan.window};
   std::ranges::transform(region.members, std::back_inserter(result.nodes),
-                         &ClosureCall::Member::name);
+                         &NodeLayouts<Slot>::name);
 
   for (const NestedPlan& variant : closure.variants) {
     // No slice is run if no output is needed.
@@ -44,7 +44,7 @@ Plan::Region describe_region(const ClosureCall& region, const ClosurePlans& clos
     const Frames& frames = variant.plan->frame().frames();
     Plan::Region::Slices& slices = result.slices.emplace_back();
 
-    for (const ClosureCall::Member& member : region.members) {
+    for (const NodeLayouts<Slot>& member : region.members) {
       slices.nodes.push_back({member.name, describe_operands(member.inputs, frames),
                               describe_operands(member.outputs, frames)});
     }

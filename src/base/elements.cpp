@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "base/data_types.h"
 #include "base/errors.h"
@@ -81,17 +82,33 @@ void require_on_host(const Tensor& tensor) {
 
 void copy_elements(const Tensor& tensor, std::byte* target) {
   require_on_host(tensor);
-  const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
-  const auto* source = static_cast<const std::byte*>(tensor.data());
 
   if (tensor.is_contiguous()) {
-    std::copy_n(source, tensor.element_count() * element_bytes, target);
-    return;
+    std::copy_n(static_cast<const std::byte*>(tensor.data()),
+                tensor.element_count() * size_of(tensor.dtype()), target);
+  } else {
+    copy_elements(tensor, target, dense_strides(tensor.shape()));
+  }
+}
+
+void copy_elements(const Tensor& tensor, std::byte* target, const Strides& strides) {
+  require_on_host(tensor);
+
+  // The last axes that are dense on both sides make one run.
+  Shape outer = tensor.shape();
+  std::int64_t run = 1;
+  for (std::size_t axis = outer.size(); axis-- > 0 && outer[axis] > 0;) {
+    if (outer[axis] != 1 && (tensor.strides()[axis] != run || strides[axis] != run)) {
+      break;
+    }
+    run *= std::exchange(outer[axis], 1);
   }
 
-  for_each_offset(tensor.shape(), tensor.strides(), [&](std::int64_t offset) {
-    std::memcpy(target, source + offset * element_bytes, element_bytes);
-    target += element_bytes;
+  const auto size = static_cast<std::int64_t>(size_of(tensor.dtype()));
+  const auto* source = static_cast<const std::byte*>(tensor.data());
+  for_each_index(outer, [&](const Shape& index) {
+    std::memcpy(target + offset_of(index, strides) * size,
+                source + offset_of(index, tensor.strides()) * size, run * size);
   });
 }
 

@@ -71,6 +71,9 @@ void require_on_host(const Tensor& tensor);
 /// Copies the elements to `target` in row-major order.
 void copy_elements(const Tensor& tensor, std::byte* target);
 
+/// The same to a tensor with those strides.
+void copy_elements(const Tensor& tensor, std::byte* target, const Strides& strides);
+
 /// A contiguous copy that shares no memory with `tensor`, which may be a sequence or none too.
 Tensor deep_copy(const Tensor& tensor);
 

@@ -62,7 +62,7 @@ class Guesser {
     bool are_annotated = node_.definition.output_count > 0;
 
     for (std::size_t index = 0; index < node_.definition.output_count; ++index) {
-      const ValueInfo annotation = scope_.find_annotation(node_.source.outputs[index]);
+      const ValueInfo annotation = scope_.file().find_annotation(node_.source.outputs[index]);
       outputs.push_back(guess_output(annotation));
       are_annotated = are_annotated && (annotation.shape || node_.source.outputs[index].empty());
     }
@@ -122,7 +122,7 @@ class Guesser {
   /// Looks among the node's inputs, then its graph's, then the model's.
   std::optional<SizeSource> find_named(const Dimension& name, std::size_t axis) {
     for (std::size_t index = 0; index < node_.source.inputs.size(); ++index) {
-      const ValueInfo input = scope_.find_annotation(node_.source.inputs[index]);
+      const ValueInfo input = scope_.file().find_annotation(node_.source.inputs[index]);
       if (const std::optional<std::size_t> found = find_axis(input, name, axis)) {
         return SizeSource{index, *found};
       }
@@ -131,7 +131,7 @@ class Guesser {
     for (const GraphSource* graph : {&node_.graph, &node_.outermost_graph}) {
       for (const ValueInfo& input : graph->inputs) {
         const std::optional<std::size_t> found = find_axis(input, name, axis);
-        Value* value = found ? scope_.find(input.name) : nullptr;
+        Value* value = found ? scope_.file().find(input.name) : nullptr;
 
         if (value != nullptr && value->facts.is_array()) {
           shape_sources_.push_back(value);

@@ -20,23 +20,14 @@ const Item& item_at(const std::vector<Item>& items, std::size_t index, std::stri
 struct KernelSetup {
   SharedNode node;
   extension::Kernel kernel;
-
-  /// Per input that the plugin sees, whether it is there. Only those are operands.
-  std::vector<bool> has_input;
 };
 
 class PluginKernel {
  public:
   PluginKernel(std::shared_ptr<const KernelSetup> setup, const Operands& operands)
       : setup_(std::move(setup)) {
-    std::size_t position = 0;
-    for (const bool is_there : setup_->has_input) {
-      inputs_.push_back({is_there ? describe(operands.input(position)) : Array(), position});
-      position += is_there ? 1 : 0;
-    }
-    for (const Layout* output : operands.outputs) {
-      outputs_.push_back(describe(*output));
-    }
+    std::ranges::transform(operands.inputs, std::back_inserter(inputs_), describe);
+    std::ranges::transform(operands.outputs, std::back_inserter(outputs_), describe);
   }
 
   void launch(const Launch& launch) const {
@@ -44,13 +35,6 @@ class PluginKernel {
   }
 
  private:
-  struct Input {
-    Array array;
-
-    /// Among the operands.
-    std::size_t position = 0;
-  };
-
   class PluginLaunch final : public extension::Launch {
    public:
     PluginLaunch(const PluginKernel& kernel, const headrace::Launch& launch)
@@ -61,10 +45,8 @@ class PluginKernel {
     std::size_t input_count() const override { return kernel_.inputs_.size(); }
 
     Array input(std::size_t index) const override {
-      auto [array, position] = item_at(kernel_.inputs_, index, "input");
-      if (array.dtype != DataType::undefined) {
-        array.data = const_cast<std::byte*>(launch_.input(position));
-      }
+      Array array = item_at(kernel_.inputs_, index, "input");
+      array.data = const_cast<std::byte*>(launch_.input(index));
       return array;
     }
 
@@ -81,10 +63,10 @@ class PluginKernel {
     const headrace::Launch& launch_;
   };
 
-  static Array describe(const Layout& layout) { return {layout.dtype, layout.shape}; }
+  static Array describe(const Layout* layout) { return {layout->dtype, layout->shape}; }
 
   std::shared_ptr<const KernelSetup> setup_;
-  std::vector<Input> inputs_;
+  std::vector<Array> inputs_;
   std::vector<Array> outputs_;
 };
 
@@ -147,14 +129,12 @@ class PluginLowering final : public extension::Lowering {
   std::vector<TensorHandle> launch(extension::Kernel kernel,
                                    const std::vector<TensorHandle>& inputs,
                                    const std::vector<ShapeHandle>& shapes) override {
-    const auto setup = std::make_shared<KernelSetup>(KernelSetup{node_, std::move(kernel)});
+    const auto setup = std::make_shared<const KernelSetup>(KernelSetup{node_, std::move(kernel)});
 
     std::vector<Lowered> operands;
+    operands.reserve(inputs.size());
     for (const TensorHandle input : inputs) {
-      setup->has_input.push_back(input != TensorHandle{});
-      if (setup->has_input.back()) {
-        operands.push_back(emit_.dense(find(input)));
-      }
+      operands.push_back(input == TensorHandle{} ? Lowered() : emit_.dense(find(input)));
     }
 
     std::vector<Lowered> outputs;
@@ -170,7 +150,7 @@ class PluginLowering final : public extension::Lowering {
 
     std::vector<TensorHandle> results;
     for (const Lowered& result :
-         emit_.launch(launcher, emit_.constant(Setup(setup)).id, operands, std::move(outputs))) {
+         emit_.launch(launcher, emit_.constant(setup).id, operands, std::move(outputs))) {
       results.push_back(add(result));
     }
     return results;

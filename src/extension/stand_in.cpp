@@ -54,7 +54,7 @@ Value* apply(Scope& scope, const Origin& origin, std::string_view type, Value* i
 std::vector<Value*> gather_dependencies(Scope& scope, const ImportedNode& node) {
   std::vector<Value*> values = node.inputs;
   for (const std::string_view name : names_read_by(node.source)) {
-    if (Value* value = scope.find(name); std::ranges::count(values, value) == 0) {
+    if (Value* value = scope.file().find(name); std::ranges::count(values, value) == 0) {
       values.push_back(value);
     }
   }
@@ -83,7 +83,7 @@ std::vector<Value*> add_stand_in(Scope& scope, const Origin& origin, const Share
 std::vector<Value*> wrap_as_annotated(Scope& scope, const ImportedNode& node,
                                       std::vector<Value*> outputs) {
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    const ValueInfo annotation = scope.find_annotation(node.source.outputs[index]);
+    const ValueInfo annotation = scope.file().find_annotation(node.source.outputs[index]);
     if (annotation.is_sequence) {
       outputs[index] = apply(scope, node.origin, "SequenceConstruct", outputs[index]);
     }

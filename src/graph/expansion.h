@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <stdexcept>
 
 #include "graph/definition.h"
 #include "graph/graph.h"
@@ -27,16 +28,9 @@ struct Subgraph {
   std::vector<Value*> captured;
 };
 
-/// The place where a node is expanded: a graph that is being built, and the names that are visible.
-class Scope {
+/// One graph of the file while it is imported, with the names that are visible in it.
+class FileScope {
  public:
-  virtual Graph& graph() = 0;
-  virtual const OperatorRegistry& registry() const = 0;
-
-  /// Adds a node at the end. Returns its outputs, or simpler values that equal them.
-  virtual std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs,
-                                       const Origin* origin, std::size_t output_count) = 0;
-
   /// Any value that is visible here. The name must be a view of the source.
   virtual Value* find(std::string_view name) = 0;
 
@@ -48,6 +42,23 @@ class Scope {
   /// Adds the nodes of a subgraph to this graph, and returns its outputs.
   virtual std::vector<Value*> inline_subgraph(const GraphSource& source,
                                               const std::vector<Value*>& inputs) = 0;
+
+ protected:
+  ~FileScope() = default;
+};
+
+/// The place where a node is expanded.
+class Scope {
+ public:
+  virtual Graph& graph() = 0;
+  virtual const OperatorRegistry& registry() const = 0;
+
+  /// Adds a node at the end. Returns its outputs, or simpler values that equal them.
+  virtual std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs,
+                                       const Origin* origin, std::size_t output_count) = 0;
+
+  /// Only while a file's node is expanded, and so not in a rewrite.
+  virtual FileScope& file() { throw std::logic_error("a rewrite sees no file"); }
 
  protected:
   ~Scope() = default;
@@ -114,11 +125,18 @@ class Expansion {
     return scope_.add_node(op, std::move(inputs), origin_, 1).front();
   }
 
-  /// Gives all outputs by one node, whose operation is a `T` made from the definition.
+  /// Gives all outputs by one node, whose operation is a `T`. One that has attributes is made from
+  /// the definition, even if the graph has its equal, since that is what reads them.
   template <std::derived_from<Operation> T>
   void keep_as(std::vector<Value*> inputs) {
-    // Made even if the graph has its equal, since that is what reads the attributes.
-    const Operator* op = graph_.intern(definition_, std::make_shared<const T>(definition_));
+    std::shared_ptr<const T> operation;
+    if constexpr (std::constructible_from<T, const Definition&>) {
+      operation = std::make_shared<const T>(definition_);
+    } else {
+      operation = std::make_shared<const T>();
+    }
+
+    const Operator* op = graph_.intern(definition_, std::move(operation));
     outputs_ = scope_.add_node(op, std::move(inputs), origin_, outputs_.size());
   }
 

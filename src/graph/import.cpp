@@ -75,7 +75,7 @@ struct Context {
   }
 };
 
-class Importer final : public Scope {
+class Importer final : public Scope, public FileScope {
  public:
   /// `outer` builds the same graph if this is an inlined subgraph, and another if it is a real one.
   Importer(const Context& context, const GraphSource& source, Graph& graph, Rewriter& rewriter,
@@ -94,6 +94,8 @@ class Importer final : public Scope {
     }
     rewriter_.finish();
   }
+
+  FileScope& file() override { return *this; }
 
   Graph& graph() override { return graph_; }
 

@@ -35,7 +35,7 @@ void Summarizer::end_program(const GraphPart& /*part*/, const Program& program) 
     Summary::Region& added =
         summary_.regions.emplace_back(Summary::Region{std::string(sliced.kind)});
     std::ranges::transform(sliced.members, std::back_inserter(added.nodes),
-                           &ClosureCall::Member::name);
+                           &NodeLayouts<Slot>::name);
   }
 
   // The outermost program is the last to end.

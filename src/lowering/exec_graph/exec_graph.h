@@ -178,13 +178,6 @@ class ExecGraph {
 
   /// The program, or a closure.
   struct Scope {
-    /// A node of the graph, with the layouts that it has here.
-    struct Member {
-      std::string name;
-      std::vector<Handle<Layout>> inputs;
-      std::vector<Handle<Layout>> outputs;
-    };
-
     ScopeId outer = 0;
     std::vector<Input> inputs{};
     std::vector<Output> outputs{};
@@ -196,7 +189,7 @@ class ExecGraph {
 
     /// For reports.
     std::string_view kind{};
-    std::vector<Member> members{};
+    std::vector<NodeLayouts<ValueId>> members{};
   };
 
   /// Constants of a plain type are one value if their bytes are equal.

@@ -263,14 +263,14 @@ class Flattener {
       call.outputs.push_back({buffer_indices_[output].value()});
     }
 
-    const auto slots_of = [&](const std::vector<Handle<Layout>>& layouts) {
+    const auto slots_of = [&](const std::vector<ValueId>& layouts) {
       std::vector<Slot> slots(layouts.size());
       std::ranges::transform(layouts, slots.begin(),
-                             [&](auto layout) { return slot_in(scope, layout.id); });
+                             [&](ValueId id) { return slot_in(scope, id); });
       return slots;
     };
-    for (const ExecGraph::Scope::Member& member : graph_.scope(scope).members) {
-      call.members.push_back({member.name, slots_of(member.inputs), slots_of(member.outputs)});
+    for (const auto& [name, inputs, outputs] : graph_.scope(scope).members) {
+      call.members.push_back({name, slots_of(inputs), slots_of(outputs)});
     }
   }
 

@@ -11,9 +11,9 @@ std::vector<ValueId> results_of(const ExecGraph::Scope& scope) {
   std::vector<ValueId> values;
   std::ranges::transform(scope.outputs, std::back_inserter(values), &ExecGraph::Output::value);
 
-  for (const ExecGraph::Scope::Member& member : scope.members) {
-    std::ranges::transform(member.inputs, std::back_inserter(values), &Handle<Layout>::id);
-    std::ranges::transform(member.outputs, std::back_inserter(values), &Handle<Layout>::id);
+  for (const NodeLayouts<ValueId>& member : scope.members) {
+    values.insert(values.end(), member.inputs.begin(), member.inputs.end());
+    values.insert(values.end(), member.outputs.begin(), member.outputs.end());
   }
   return values;
 }

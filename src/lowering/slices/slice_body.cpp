@@ -227,17 +227,16 @@ class BodyLowering {
 
   void record(const Conversion& conversion) {
     const Node& node = conversion.node();
-    ExecGraph::Scope::Member member{
-        node.origins.empty() ? node.op->type : node.origins[0]->name, {}, {}};
+    NodeLayouts<ValueId> member{node.origins.empty() ? node.op->type : node.origins[0]->name};
     for (const TensorHandle& input : conversion.inputs()) {
       if (!input.is_left_out()) {
-        member.inputs.push_back(input.layout);
+        member.inputs.push_back(input.layout.id);
       }
     }
 
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       values_.try_emplace(node.outputs[index], conversion.output(index));
-      member.outputs.push_back(std::get<TensorHandle>(conversion.output(index)).layout);
+      member.outputs.push_back(std::get<TensorHandle>(conversion.output(index)).layout.id);
     }
     graph_.scope(scope_).members.push_back(std::move(member));
   }

@@ -242,7 +242,7 @@ void expand_if(Expansion& node) {
   Value* condition = node.exact_input(0);
   if (condition->is_constant()) {
     const Choice choice = choose(read_integers(condition->facts.elements), {});
-    node.set_outputs(node.scope().inline_subgraph(source(choice.branch), {}));
+    node.set_outputs(node.scope().file().inline_subgraph(source(choice.branch), {}));
     return;
   }
 
@@ -251,7 +251,7 @@ void expand_if(Expansion& node) {
 
   for (std::size_t index = 0; index < 2; ++index) {
     try {
-      Subgraph subgraph = node.scope().build_subgraph(source(index), {});
+      Subgraph subgraph = node.scope().file().build_subgraph(source(index), {});
       branches[index] = {.graph = std::move(subgraph.graph), .first_input = inputs.size()};
       inputs.insert(inputs.end(), subgraph.captured.begin(), subgraph.captured.end());
     } catch (const InputError& error) {

@@ -106,7 +106,7 @@ std::vector<Value*> Iteration::add(Expansion& node, const GraphSource& body,
   // The body is built for the first trip's shapes, and again for looser ones until they last.
   Subgraph subgraph;
   for (bool has_changed = true; has_changed;) {
-    subgraph = node.scope().build_subgraph(body, assumed);
+    subgraph = node.scope().file().build_subgraph(body, assumed);
     has_changed = false;
     for (std::size_t index = 0; index < carried.size(); ++index) {
       const Value* next = subgraph.graph->outputs()[setup.first_carried_output + index].value;

@@ -138,11 +138,9 @@ class Suppression final : public Operation {
   }
 
   void convert(Conversion& node, Emitter& emit) const override {
-    std::vector<TensorHandle> operands = node.inputs();
-    operands[boxes] = emit.dense(operands[boxes]);
-    operands[scores] = emit.dense(operands[scores]);
-    node.set_outputs(emit.launch_on_host<SuppressionKernel>(
-        "non_max_suppression", emit.constant(is_centered_), operands, node.output_shapes()));
+    node.set_outputs(
+        emit.launch_on_host<SuppressionKernel>("non_max_suppression", emit.constant(is_centered_),
+                                               node.dense_inputs(), node.output_shapes()));
   }
 
  private:

@@ -117,9 +117,7 @@ class GroupedProduct final : public Operation {
     const TensorHandle groups = emit.dense(node.input(2));
 
     if (node.node().output()->facts.dtype == DataType::float64) {
-      node.set_outputs(emit.launch_on_host<PlainGroupedKernel>(
-          "grouped_matmul", emit.constant(NoParameters()),
-          {rows, emit.dense(node.input(1)), groups}, node.output_shapes()));
+      node.launch_on_host<PlainGroupedKernel>("grouped_matmul", NoParameters(), {0, 1, 2});
     } else {
       const TensorHandle& matrices = node.input(1);
       const bool is_packed = packing_of(matrices, emit).holds_weights;

@@ -176,8 +176,6 @@ void expand_dequantize(Expansion& node) {
 
 class DynamicQuantize final : public Operation {
  public:
-  explicit DynamicQuantize(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override {
     rule.require_float32(0);
     rule.set_type(DataType::uint8);

@@ -34,8 +34,6 @@ class Optional final : public ValueOperation {
 
 class OptionalHasElement final : public ValueOperation {
  public:
-  explicit OptionalHasElement(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override {
     rule.set_facts({.dtype = DataType::boolean, .shape = Dims()});
   }
@@ -49,8 +47,6 @@ class OptionalHasElement final : public ValueOperation {
 
 class OptionalGetElement final : public ValueOperation {
  public:
-  explicit OptionalGetElement(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override {
     Facts facts = rule.input(0).detached();
     facts.is_optional = false;

@@ -52,8 +52,6 @@ class SequenceEmpty final : public ValueOperation {
 
 class SequenceConstruct final : public ValueOperation {
  public:
-  explicit SequenceConstruct(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override {
     for (std::size_t index = 1; index < rule.input_count(); ++index) {
       rule.require_same_type(0, index);
@@ -71,8 +69,6 @@ class SequenceConstruct final : public ValueOperation {
 
 class SequenceInsert final : public ValueOperation {
  public:
-  explicit SequenceInsert(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override {
     rule.require_same_type(0, 1);
     rule.set_facts(sequence_of(item_type(rule)));
@@ -87,8 +83,6 @@ class SequenceInsert final : public ValueOperation {
 
 class SequenceErase final : public ValueOperation {
  public:
-  explicit SequenceErase(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override { rule.set_facts(sequence_of(item_type(rule))); }
 
  private:
@@ -99,8 +93,6 @@ class SequenceErase final : public ValueOperation {
 
 class SequenceAt final : public ValueOperation {
  public:
-  explicit SequenceAt(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override {
     rule.require_type(1, {DataType::int32, DataType::int64});
     rule.set_type(item_type(rule));
@@ -114,8 +106,6 @@ class SequenceAt final : public ValueOperation {
 
 class SequenceLength final : public ValueOperation {
  public:
-  explicit SequenceLength(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override {
     item_type(rule);
     rule.set_facts({.dtype = DataType::int64, .shape = Dims()});

@@ -25,8 +25,6 @@ Layout viewed(const Layout& row, const StridedView& view) {
 /// Positions count the data's elements in row-major order, however a call has laid them out.
 class AsStrided final : public Operation {
  public:
-  explicit AsStrided(const Definition& /*definition*/) {}
-
   bool reads_elements(std::size_t input) const override { return input != data; }
 
   void infer(Inference& rule) const override {

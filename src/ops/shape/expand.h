@@ -7,8 +7,6 @@ namespace headrace {
 /// Broadcasts its first input against the shape that its second holds, as a view.
 class Expand final : public Operation {
  public:
-  explicit Expand(const Definition& /*definition*/) {}
-
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override;

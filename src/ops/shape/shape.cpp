@@ -47,8 +47,6 @@ class ShapeOf final : public ShapeQuery {
 
 class Size final : public ShapeQuery {
  public:
-  explicit Size(const Definition& /*definition*/) {}
-
   void infer(Inference& rule) const override {
     rule.input(0);
     rule.set_type(DataType::int64);

@@ -40,8 +40,6 @@ Layout sliced(const Layout& input, const PerAxis<Stretch>& stretches) {
 
 class Slice final : public Operation {
  public:
-  explicit Slice(const Definition& /*definition*/) {}
-
   bool reads_elements(std::size_t input) const override { return input > 0; }
 
   void infer(Inference& rule) const override {

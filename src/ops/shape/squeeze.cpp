@@ -5,10 +5,6 @@ namespace headrace {
 namespace {
 
 class Squeeze final : public Reshaping {
- public:
-  explicit Squeeze(const Definition& /*definition*/) {}
-
- private:
   std::optional<Dims> infer_shape(const Inference& rule) const override {
     const std::optional<Contents> axes = rule.has_input(1) ? rule.numbers(1) : Contents();
     if (!rule.has_ranks() || !axes) {
@@ -36,10 +32,6 @@ class Squeeze final : public Reshaping {
 };
 
 class Unsqueeze final : public Reshaping {
- public:
-  explicit Unsqueeze(const Definition& /*definition*/) {}
-
- private:
   std::optional<Dims> infer_shape(const Inference& rule) const override {
     const std::optional<Contents> axes = rule.numbers(1);
     if (!rule.has_ranks() || !axes) {

@@ -22,8 +22,6 @@ Layout repeated(const Layout& input, const Integers& repeats) {
 
 class Tile final : public Operation {
  public:
-  explicit Tile(const Definition& /*definition*/) {}
-
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {

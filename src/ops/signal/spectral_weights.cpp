@@ -115,9 +115,8 @@ class MelFilters final : public Operation {
     rule.set_shape({floor_divide(rule.scalar(1), 2) + 1, rule.scalar(0)});
   }
 
-  void convert(Conversion& node, Emitter& emit) const override {
-    node.set_outputs(emit.launch_on_host<MelFiltersKernel>(
-        "mel_filters", emit.constant(NoParameters()), node.inputs(2), node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<MelFiltersKernel>("mel_filters", NoParameters(), {2, 3, 4, 5});
   }
 };
 

@@ -8,14 +8,14 @@ namespace {
 class TrueIndicesKernel {
  public:
   TrueIndicesKernel(const NoParameters& /*parameters*/, const Operands& operands)
-      : input_(operands.input(0)), count_(operands.output().shape[1]) {}
+      : shape_(operands.input(0).shape), count_(operands.output().shape[1]) {}
 
   void launch(const Launch& launch) const {
     const bool* input = launch.input<bool>(0);
     auto* column = launch.output<std::int64_t>();
 
-    for_each_index(input_.shape, [&](const Shape& index) {
-      if (input[offset_of(index, input_.strides)]) {
+    for_each_index(shape_, [&](const Shape& index) {
+      if (*input++) {
         for (std::size_t axis = 0; axis < index.size(); ++axis) {
           column[static_cast<std::int64_t>(axis) * count_] = index[axis];
         }
@@ -25,7 +25,7 @@ class TrueIndicesKernel {
   }
 
  private:
-  Layout input_;
+  Shape shape_;
   std::int64_t count_;
 };
 
@@ -43,9 +43,8 @@ class TrueIndices final : public Operation {
         {rule.input(0).shape ? Dim(std::ssize(rule.shape(0))) : Dim::unknown(), rule.scalar(1)});
   }
 
-  void convert(Conversion& node, Emitter& emit) const override {
-    node.set_outputs(emit.launch_on_host<TrueIndicesKernel>(
-        "true_indices", emit.constant(NoParameters()), {node.input(0)}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<TrueIndicesKernel>("true_indices", NoParameters(), {0});
   }
 };
 

@@ -124,10 +124,8 @@ class Pad final : public Operation {
     rule.set_shape(shape);
   }
 
-  void convert(Conversion& node, Emitter& emit) const override {
-    node.set_outputs(emit.launch_on_host<PadKernel>(
-        "pad", node.evaluate<&Pad::parameters>("margins"),
-        {emit.dense(node.input(0)), node.input(2)}, node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<PadKernel>("pad", node.evaluate<&Pad::parameters>("margins"), {0, 2});
   }
 
  private:

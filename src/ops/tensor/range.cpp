@@ -51,10 +51,8 @@ class Progression final : public Operation {
     rule.set_shape({is_integer(rule.dtype(0)) ? integer_count(rule) : float_count(rule)});
   }
 
-  void convert(Conversion& node, Emitter& emit) const override {
-    node.set_outputs(emit.launch_on_host<RangeKernel>("range", emit.constant(NoParameters()),
-                                                      {node.input(0), node.input(2)},
-                                                      node.output_shapes()));
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.launch_on_host<RangeKernel>("range", NoParameters(), {0, 2});
   }
 
  private:

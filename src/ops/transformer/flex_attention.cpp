@@ -29,7 +29,7 @@ Term modified(const Term& term, std::string_view name, const std::vector<AxisSiz
   }
 
   const std::vector<Value*> results =
-      node.scope().inline_subgraph(definition.subgraph(name), {term});
+      node.scope().file().inline_subgraph(definition.subgraph(name), {term});
   if (results.size() != 1 || !results[0]->facts.is_array() ||
       results[0]->facts.dtype != term.dtype()) {
     fail<ModelError>("its {} must give one tensor of {}", name, term.dtype());

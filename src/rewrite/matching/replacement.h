@@ -34,18 +34,6 @@ class Replacement final : private Scope {
   std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs, const Origin* origin,
                                std::size_t output_count) override;
 
-  // Only a file's nodes have subgraphs.
-
-  Subgraph build_subgraph(const GraphSource& /*source*/,
-                          const std::vector<Facts>& /*inputs*/) override {
-    throw std::logic_error("a rewrite has no subgraphs");
-  }
-
-  std::vector<Value*> inline_subgraph(const GraphSource& /*source*/,
-                                      const std::vector<Value*>& /*inputs*/) override {
-    throw std::logic_error("a rewrite has no subgraphs");
-  }
-
   Graph& graph_;
   Node& node_;
   const Target& target_;

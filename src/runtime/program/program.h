@@ -169,6 +169,14 @@ struct ProgramOutput {
 
 struct Program;
 
+/// For reports: a node of the graph, and where the `Layout`s of its operands are.
+template <class Reference>
+struct NodeLayouts {
+  std::string name;
+  std::vector<Reference> inputs{};
+  std::vector<Reference> outputs{};
+};
+
 /// A step that runs a *closure*: a nested program that also reads values of the enclosing one. It
 /// shares the load stage's frame, and captures what it needs of the others. So its plans belong to
 /// the enclosing plan, and its arenas lie in the enclosing arena.
@@ -190,13 +198,6 @@ struct ClosureCall {
     }
   };
 
-  /// A node, for reports: the `Layout`s that it has in the closure.
-  struct Member {
-    std::string name;
-    std::vector<Slot> inputs;
-    std::vector<Slot> outputs;
-  };
-
   std::shared_ptr<const Program> program;
   std::uint32_t step = 0;
   std::uint32_t workspace = 0;
@@ -207,7 +208,7 @@ struct ClosureCall {
 
   // For reports.
   std::string_view kind{};
-  std::vector<Member> members{};
+  std::vector<NodeLayouts<Slot>> members{};
 };
 
 /// A lowered graph: per stage, a flat array of steps. It knows no operator and no device.

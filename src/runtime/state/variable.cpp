@@ -8,34 +8,6 @@
 #include "runtime/device/device_tensors.h"
 
 namespace headrace {
-namespace {
-
-/// Each is a row-major tensor or a corner of one, so their elements lie in long runs.
-void copy_runs(const Tensor& source, const Tensor& destination) {
-  if (source.element_count() == 0) {
-    return;
-  }
-
-  Shape outer = source.shape();
-  std::int64_t run = 1;
-  for (std::size_t axis = outer.size(); axis-- > 0;) {
-    if (outer[axis] != 1 && (source.strides()[axis] != run || destination.strides()[axis] != run)) {
-      break;
-    }
-    run *= std::exchange(outer[axis], 1);
-  }
-
-  const auto size = static_cast<std::int64_t>(size_of(source.dtype()));
-  const auto* from = static_cast<const std::byte*>(source.data());
-  auto* to = static_cast<std::byte*>(destination.data());
-
-  for_each_index(outer, [&](const Shape& index) {
-    std::copy_n(from + offset_of(index, source.strides()) * size, run * size,
-                to + offset_of(index, destination.strides()) * size);
-  });
-}
-
-}  // namespace
 
 Variable Variable::starting_at(const Tensor& start, bool is_default) {
   return Variable({.value = start, .start = start, .has_default_start = is_default});
@@ -44,8 +16,7 @@ Variable Variable::starting_at(const Tensor& start, bool is_default) {
 Variable::Snapshot Variable::snapshot() const {
   Snapshot snapshot = state_;
   if (value()) {
-    snapshot.value = Tensor::empty(value().dtype(), value().shape());
-    copy_runs(to_host(value()), snapshot.value);
+    snapshot.value = deep_copy(to_host(value()));
   }
   return snapshot;
 }
@@ -69,7 +40,7 @@ bool Variable::reserve(const Shape& shape, std::size_t axis) {
   const Layout layout = Layout::dense(value().dtype(), capacity);
   const std::shared_ptr<void> memory = allocate_pages(layout.byte_count());
   Tensor moved(layout.dtype, value().shape(), layout.strides, memory.get(), memory);
-  copy_runs(to_host(value()), moved);
+  copy_elements(to_host(value()), static_cast<std::byte*>(moved.data()), layout.strides);
 
   state_.value = std::move(moved);
   capacity_ = capacity;

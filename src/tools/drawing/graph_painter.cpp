@@ -99,7 +99,7 @@ class GraphPainter final : public Painter {
   void frame_members(const ClosureCall& region) {
     std::optional<std::size_t> group;
 
-    for (const ClosureCall::Member& member : region.members) {
+    for (const NodeLayouts<Slot>& member : region.members) {
       for (const std::size_t box : run_boxes_[{level().group, member.name}]) {
         group = group ? group : add_group(region, picture().boxes[box].group);
         picture().boxes[box].group = group;
