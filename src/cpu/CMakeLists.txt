@@ -42,7 +42,9 @@ headrace_layer(cpu USES hwy::hwy SOURCES
   pointwise/cast_routines.cpp
   pointwise/dynamic_quantize.cpp
   pointwise/function_routines.cpp
+  pointwise/look_up.cpp
   pointwise/microkernels/interval.cpp
+  pointwise/microkernels/look_up.cpp
   pointwise/microkernels/pointwise.cpp
   pointwise/pointwise.cpp
   pointwise/tile_program.cpp

@@ -17,6 +17,7 @@
 #include "cpu/movement/copy.h"
 #include "cpu/movement/gather.h"
 #include "cpu/pointwise/dynamic_quantize.h"
+#include "cpu/pointwise/look_up.h"
 #include "cpu/pointwise/pointwise.h"
 #include "cpu/recurrent/recurrence.h"
 #include "cpu/reduce/normalize.h"
@@ -99,6 +100,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<IntegerConvolutionKernel>(name, integer_convolution_primitive);
   registry.add<IntegerMatMulKernel>(name, integer_matmul_primitive);
   registry.add<LinearAttentionKernel>(name, linear_attention_primitive);
+  registry.add<LookUpKernel>(name, look_up_primitive);
   registry.add<MatMulKernel>(name, matmul_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);
   registry.add<PackBlocksKernel>(name, pack_blocks_primitive);

@@ -118,6 +118,11 @@ class Expansion {
   Value* apply(std::string_view type, std::vector<Value*> inputs,
                const Attributes& attributes = {});
 
+  /// All outputs of another operator.
+  std::vector<Value*> apply(const Definition& definition, std::vector<Value*> inputs) {
+    return expand(scope_, definition, std::move(inputs), origin_);
+  }
+
   /// Applies an operation of the internal domain.
   template <std::derived_from<Operation> T>
   Value* apply(const T& operation, std::vector<Value*> inputs) {

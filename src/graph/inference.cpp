@@ -110,6 +110,12 @@ void Inference::set_depth(const Dims& sizes) {
   }
 }
 
+void Inference::mark_moved(std::size_t input) {
+  if (findings_ != nullptr) {
+    findings_->moved_inputs.push_back(input);
+  }
+}
+
 void Inference::mark_view() {
   if (findings_ != nullptr) {
     findings_->is_view = true;

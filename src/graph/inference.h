@@ -100,6 +100,10 @@ struct Findings {
 
   /// Whether it only makes another layout, and so usually costs nothing.
   bool is_view = false;
+
+  /// If it has any: each element of its outputs is one of these inputs' elements, chosen by place
+  /// or by order. So it would do the same to the integers that they are dequantized from.
+  std::vector<std::size_t> moved_inputs;
 };
 
 /// One application of an operator's rule: the facts that it reads, and those that it states.
@@ -169,6 +173,9 @@ class Inference {
 
   void set_depth(const Dims& sizes);
   void mark_view();
+
+  /// Adds to `Findings::moved_inputs`. The operation must take int8 and uint8 there.
+  void mark_moved(std::size_t input);
 
   /// Whether the inputs from `first` on are sure to broadcast to the first output's shape.
   bool surely_broadcast(std::size_t first) const;

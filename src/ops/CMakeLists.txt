@@ -39,6 +39,7 @@ set(operator_files
   quantized/dequantize_packed
   quantized/integer_products
   quantized/packed_weights
+  quantized/qoperators
   quantized/quantize
   random/random
   sequence/optional
@@ -107,6 +108,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   quantized/integer_convolution.cpp
   quantized/integer_matmul.cpp
   quantized/integer_result.cpp
+  quantized/look_up.cpp
   quantized/nbits_matmul.cpp
   sequence/join.cpp
   shape/axes.cpp

@@ -147,8 +147,9 @@ struct Instruction {
 /// result's shape, and the program's result is float32 unless the primitive says otherwise. The
 /// default program changes nothing.
 struct PointwiseProgram {
-  /// The registers of one tile should fit the first-level cache together.
-  static constexpr std::size_t max_inputs = 8;
+  /// The registers of one tile should fit the first-level cache together. Requantizing a product
+  /// and adding a quantized residual takes all these inputs.
+  static constexpr std::size_t max_inputs = 10;
   static constexpr std::size_t max_instructions = 24;
 
   std::uint8_t input_count = 1;

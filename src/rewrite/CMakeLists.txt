@@ -16,8 +16,10 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   placement/slice_regions.cpp
   placement/streams.cpp
   quantization/movement.cpp
+  quantization/output_scales.cpp
   quantization/products.cpp
   quantization/quantization.cpp
+  quantization/tables.cpp
   simplify/constant_folding.cpp
   simplify/dead_nodes.cpp
   simplify/duplicates.cpp

@@ -45,7 +45,8 @@ class Optimizer final : public Rewriter {
     walk_forward(graph_, fuse_log_softmax);
 
     merge_narrow_convolutions(graph_);
-    walk_forward(graph_, fuse_pointwise);
+    walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/false);
+    walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/true);
     walk_forward(graph_, fuse_attention);
     walk_forward(graph_, fuse_epilogue);
     walk_forward(graph_, fuse_separable_convolution);

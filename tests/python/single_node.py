@@ -12,8 +12,10 @@ def type_number(dtype):
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def node_model(op_type, inputs, *, opset=23, outputs=1, constants=(), **attributes):
-    """Inputs are arrays or None. All sizes are open, but for those at the indices `constants`."""
+def node_model(op_type, inputs, *, opset=23, outputs=1, constants=(), extra=None, **attributes):
+    """Inputs are arrays or None. All sizes are open, but for those at the indices `constants`.
+    `extra` is for attributes with the names of these options."""
+    attributes |= extra or {}
     domain, _, op_type = op_type.rpartition(".")
     names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
     results = [f"y{index}" for index in range(outputs)]

@@ -24,7 +24,7 @@ PerAxis<std::int64_t> memory_order(const Layout& layout);
 /// and neighbours along which every operand is evenly spaced are merged.
 class LoopNest {
  public:
-  static constexpr std::size_t max_operands = 8;
+  static constexpr std::size_t max_operands = 10;
 
   /// Bytes, for each operand.
   using Offsets = std::array<std::int64_t, max_operands>;

@@ -85,6 +85,9 @@ class Resize final : public Operation {
   void infer(Inference& rule) const override {
     if (filter_.interpolates()) {
       rule.require_float32(data);
+    } else {
+      rule.mark_moved(data);
+      rule.mark_moved(fill);
     }
     rule.set_type(rule.dtype(data));
     if (!rule.has_ranks()) {

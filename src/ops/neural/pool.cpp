@@ -32,6 +32,20 @@ Window window_of(const Inference& rule, const WindowGeometry& geometry) {
   return geometry.resolve(spatial_sizes(rule.shape(0)), geometry.declared_taps());
 }
 
+Layout shape_with_type(const Layout& shape, const DataType& dtype) {
+  return Layout::dense(dtype, shape.shape);
+}
+
+TensorHandle launch_cast(Emitter& emit, const TensorHandle& tensor, DataType dtype) {
+  const Handle<Layout> shape =
+      emit.apply<&shape_with_type>("retype", tensor.shape, emit.constant(dtype));
+  return emit
+      .launch(emit.kernel_for(pointwise_primitive),
+              emit.constant(Pointwise::cast_to(dtype).program()).id, {tensor},
+              {{shape, layout_like(emit, shape, {&tensor, 1})}})
+      .front();
+}
+
 class Pool final : public Operation {
  public:
   static constexpr std::string_view type_name = "Pool";
@@ -41,7 +55,12 @@ class Pool final : public Operation {
   auto identity() const { return std::tie(geometry_, pooling_); }
 
   void infer(Inference& rule) const override {
-    rule.require_type(0, {DataType::float32, DataType::float64});
+    if (pooling_ == Pooling::maximum) {
+      rule.require_type(0, {DataType::float32, DataType::int8, DataType::uint8});
+      rule.mark_moved(0);
+    } else {
+      rule.require_type(0, {DataType::float32, DataType::float64});
+    }
     require_window_rank(geometry_.declared_taps());
 
     rule.set_type(rule.dtype(0));
@@ -56,8 +75,18 @@ class Pool final : public Operation {
   void convert(Conversion& node, Emitter& emit) const override {
     const auto parameters = node.evaluate_with_halo<&Pool::parameters>("window");
 
-    if (node.node().output()->facts.dtype == DataType::float64) {
+    const DataType dtype = node.node().output()->facts.dtype;
+
+    if (dtype == DataType::float64) {
       node.launch_on_host<PlainPoolKernel>("plain_pool", parameters, {0});
+    } else if (dtype != DataType::float32) {
+      // float32 holds any byte exactly.
+      const TensorHandle maxima =
+          launch_into_pixels(emit, emit.kernel_for(pool_primitive), parameters.id,
+                             {as_pixels(emit, launch_cast(emit, node.input(0), DataType::float32))},
+                             emit.apply<&shape_with_type>("retype", node.output_shape(),
+                                                          emit.constant(DataType::float32)));
+      node.set_output(launch_cast(emit, maxima, dtype));
     } else {
       node.set_output(launch_into_pixels(emit, emit.kernel_for(pool_primitive), parameters.id,
                                          {as_pixels(emit, node.input(0))}, node.output_shape()));
@@ -168,7 +197,6 @@ void expand_max_pool(Expansion& node) {
   Value* input = node.input(0);
   const DataType dtype = input->facts.dtype;
 
-  // float32 holds any byte exactly.
   if (node.has_output(1) || (dtype != DataType::float32 && size_of(dtype) > 1)) {
     node.keep_as<IndexedMaxPool>({input});
     return;
@@ -176,8 +204,7 @@ void expand_max_pool(Expansion& node) {
 
   // It concerns only the indices.
   node.definition().ignore({"storage_order"});
-  const Pool pool(node.definition(), Pooling::maximum);
-  node.set_output(cast(node, node.apply(pool, {cast(node, input, DataType::float32)}), dtype));
+  node.set_output(node.apply(Pool(node.definition(), Pooling::maximum), {input}));
 }
 
 void expand_average_pool(Expansion& node) {

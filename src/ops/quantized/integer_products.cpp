@@ -3,6 +3,7 @@
 #include "ops/quantized/quantize.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
+#include "ops/transformer/options.h"
 
 namespace headrace {
 namespace {
@@ -47,11 +48,6 @@ Term multiply(const Quantized& left, const Quantized& right) {
   return {node, is_vector ? node.apply("Squeeze", {product, node.integers({-1})}) : product};
 }
 
-/// The input, which must have one element, as a vector.
-Term one_number(Expansion& node, Value* input, std::string_view what) {
-  return expect_shape(repeat_to({node, input}, {1}), what, {1});
-}
-
 Term convolve(Quantized images, Quantized weights) {
   Expansion& node = images.bytes.node();
   const std::vector<AxisSize> sizes(rank_of(weights.bytes), any_size);
@@ -61,7 +57,7 @@ Term convolve(Quantized images, Quantized weights) {
       node,
       node.apply(IntegerConvolution(Convolution(node.definition(), /*is_transposed=*/false)),
                  {expect_shape(images.bytes, "the input", sizes), weights.bytes,
-                  one_number(node, images.zero_point, "the input's zero point"),
+                  one_number(images.zero_point, "the input's zero point"),
                   expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count}),
                   nullptr})};
 }
@@ -74,37 +70,28 @@ void expand_integer_convolution(Expansion& node) {
   node.set_output(convolve({node, 0, 2}, {node, 1, 3}));
 }
 
-/// The input at `first`, whose scale and zero point come next and may vary along that axis.
-Term dequantized_input(Expansion& node, std::size_t first, std::int64_t axis) {
-  return dequantize({node, node.exact_input(first)}, node.input(first + 1), node.input(first + 2),
-                    {axis});
+/// `x` is a matrix of bytes with its scale and its zero point, which may be null. The weights are
+/// input 1, and the scales broadcast to the result.
+Term multiply_to_floats(Expansion& node, const std::vector<Value*>& x, Value* scale,
+                        Value* zero_point, Value* bias) {
+  const Term sums(node, node.apply("MatMulInteger", {x[0], node.input(1), x[2], zero_point}));
+  return (sums.to(DataType::float32) * (Term(node, x[1]) * scale)).plus_optional(bias);
 }
 
-/// The two QLinear operators agree on the order of their inputs.
-void set_quantized_output(Expansion& node, Value* result, std::int64_t axis) {
-  node.set_output(
-      quantize({node, result}, node.input(6), node.input(7), node.input(7)->facts.dtype, {axis}));
+void expand_matmul_to_floats(Expansion& node) {
+  node.set_output(multiply_to_floats(node, {node.input(0), node.input(2), node.optional_input(4)},
+                                     node.input(3), node.optional_input(5),
+                                     node.optional_input(6)));
 }
 
-void expand_quantized_matmul(Expansion& node) {
-  set_quantized_output(
-      node, node.apply("MatMul", {dequantized_input(node, 0, -2), dequantized_input(node, 3, -1)}),
-      -2);
-}
-
-void expand_quantized_convolution(Expansion& node) {
-  const Term scale = one_number(node, node.input(1), "the input's scale");
-  const Term images = dequantize({node, node.exact_input(0)}, scale,
-                                 one_number(node, node.input(2), "the input's zero point"), {});
-
-  Value* bias = node.optional_input(8);
-  if (bias != nullptr) {
-    bias = dequantize({node, bias}, scale * node.input(4), nullptr, {});
-  }
-  set_quantized_output(node,
-                       node.apply(Convolution(node.definition(), /*is_transposed=*/false),
-                                  {images, dequantized_input(node, 3, 0), bias}),
-                       1);
+void expand_dynamic_matmul(Expansion& node) {
+  const Attributes none;
+  const Definition quantize{.type = "DynamicQuantizeLinear",
+                            .opset = newest_opset,
+                            .attributes = none,
+                            .output_count = 3};
+  node.set_output(multiply_to_floats(node, node.apply(quantize, {node.input(0)}), node.input(2),
+                                     node.optional_input(3), node.optional_input(4)));
 }
 
 }  // namespace
@@ -112,8 +99,10 @@ void expand_quantized_convolution(Expansion& node) {
 void register_integer_products(Registrar& registrar) {
   registrar.add_expansion("ConvInteger", 10, &expand_integer_convolution);
   registrar.add_expansion("MatMulInteger", 10, &expand_integer_matmul);
-  registrar.add_expansion("QLinearConv", 10, &expand_quantized_convolution);
-  registrar.add_expansion("QLinearMatMul", 10, &expand_quantized_matmul);
+
+  Registrar microsoft = registrar.in_domain(microsoft_domain);
+  microsoft.discontinuous().add_expansion("DynamicQuantizeMatMul", 1, &expand_dynamic_matmul);
+  microsoft.add_expansion("MatMulIntegerToFloat", 1, &expand_matmul_to_floats);
 }
 
 }  // namespace headrace

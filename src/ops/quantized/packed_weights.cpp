@@ -94,6 +94,53 @@ void expand_packed_matmul(Expansion& node) {
   node.set_output(product.plus_optional(node.optional_input(5)));
 }
 
+/// The numbers that bitsandbytes' FP4 and NF4 codes stand for.
+std::vector<float> bnb4_numbers(std::int64_t type) {
+  if (type == 0) {
+    std::vector<float> numbers = {0, 1.F / 192, 2.F / 3, 1, 1.F / 3, 0.5F, 1.F / 6, 0.25F};
+    for (std::size_t code = 0; code < 8; ++code) {
+      numbers.push_back(-numbers[code]);
+    }
+    return numbers;
+  }
+  if (type != 1) {
+    fail<ModelError>("quant_type must be 0 or 1, but is {}", type);
+  }
+  return {-1,           -0.6961928F,  -0.52507305F, -0.3949175F,
+          -0.28444138F, -0.18477343F, -0.09105004F, 0,
+          0.0795803F,   0.1609302F,   0.2461123F,   0.33791524F,
+          0.44070983F,  0.562617F,    0.72295684F,  1};
+}
+
+/// Its blocks run on from one row into the next, and its numbers are not evenly spaced. So no
+/// kernel takes them, and constants are decoded at load.
+void expand_bnb4_matmul(Expansion& node) {
+  const Definition& definition = node.definition();
+
+  // It only tells ONNX Runtime to keep what a backward pass needs.
+  definition.ignore({"training_mode"});
+
+  const Packing packing(definition);
+  const auto depth = definition.required<std::int64_t>("K");
+  const auto columns = definition.required<std::int64_t>("N");
+  const Term input(node, node.input(0));
+
+  // The high bits of a byte come first.
+  const Term pairs = packing.unpack(reshaped({node, node.input(1)}, {-1, 1}));
+  const Term codes = reshaped(take_along(pairs, 1, node.integers({1, 0})), {-1});
+  const Term table(node, node.constant(Tensor::from(
+                             bnb4_numbers(definition.required<std::int64_t>("quant_type")), {16})));
+  const Term numbers =
+      take_along(table, 0,
+                 slice_axis(codes, 0, 0, size_list(node, {depth}) * size_list(node, {columns}))
+                     .to(DataType::int32));
+
+  const Term rows = reshaped(dequantize(numbers, node.input(2), nullptr, {0, packing.block_size}),
+                             {columns, depth});
+  node.set_output(node.apply(
+      "MatMul", {input, definition.flag("transB", true) ? permute_axes(rows, {1, 0}) : rows}));
+}
+
 /// The quantization rewrite gathers first, so the table stays as small as it is in the file.
 void expand_packed_gather(Expansion& node) {
   const Packing packing(node.definition());
@@ -117,6 +164,7 @@ void expand_packed_gather(Expansion& node) {
 void register_packed_weights(Registrar& registrar) {
   Registrar microsoft = registrar.in_domain(microsoft_domain);
   microsoft.add_expansion("GatherBlockQuantized", 1, &expand_packed_gather);
+  microsoft.add_expansion("MatMulBnb4", 1, &expand_bnb4_matmul);
   microsoft.add_expansion("MatMulNBits", 1, &expand_packed_matmul);
 }
 

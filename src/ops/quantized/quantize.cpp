@@ -3,6 +3,8 @@
 #include "base/data_types.h"
 #include "ops/pointwise/cast.h"
 #include "ops/registrar.h"
+#include "ops/shape/axes.h"
+#include "ops/transformer/options.h"
 #include "primitives/movement.h"
 #include "primitives/quantize.h"
 
@@ -276,6 +278,13 @@ Term align_parameter(const Term& parameter, Value* data, std::int64_t axis) {
   return {node, aligned};
 }
 
+Term one_number(const Term& parameter, std::string_view what) {
+  if (parameter.facts().shape == Dims()) {
+    return parameter;
+  }
+  return reshaped(expect_shape(repeat_to(parameter, {1}), what, {1}), {});
+}
+
 Term quantize(const Term& x, Value* scale, Value* zero_point, DataType dtype, const Blocks& along) {
   if (!is_narrow(dtype) && !(is_integer(dtype) && size_of(dtype) <= 2)) {
     fail<ModelError>("it cannot quantize to {}", dtype);
@@ -297,6 +306,11 @@ void register_quantize(Registrar& registrar) {
   registrar.add_expansion("DequantizeLinear", 10, &expand_dequantize);
   registrar.add<DynamicQuantize>("DynamicQuantizeLinear", 11);
   registrar.discontinuous().add_expansion("QuantizeLinear", 10, &expand_quantize);
+
+  // They had 4 and 16 bits before the standard ones did.
+  Registrar microsoft = registrar.in_domain(microsoft_domain);
+  microsoft.add_expansion("DequantizeLinear", 1, &expand_dequantize);
+  microsoft.discontinuous().add_expansion("QuantizeLinear", 1, &expand_quantize);
 }
 
 }  // namespace headrace

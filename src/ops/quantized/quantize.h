@@ -63,6 +63,9 @@ struct Dequantize final : Quantization {
 /// the axis, or in such a shape already.
 Term align_parameter(const Term& parameter, Value* data, std::int64_t axis);
 
+/// A scale or a zero point that must have one element, as a scalar. `what` names it in the error.
+Term one_number(const Term& parameter, std::string_view what);
+
 // These two take a scale and a zero point as files give them, along an axis or in its blocks. The
 // zero point may be null.
 

@@ -36,6 +36,7 @@ class ExpectShape final : public Operation {
 
     rule.set_shape(shape);
     rule.mark_view();
+    rule.mark_moved(0);
     if (rule.has_ranks()) {
       rule.link_broadcast_axes(0);
     }
@@ -119,10 +120,6 @@ Term apply_to(const Term& term, std::string_view type, std::vector<Value*> other
   return {term.node(), term.node().apply(type, std::move(others), attributes)};
 }
 
-Term as_scalar(const Term& term) {
-  return apply_to(term, "Reshape", {term.node().integers({})});
-}
-
 }  // namespace
 
 Term size_list(Expansion& node, const std::vector<AxisSize>& sizes) {
@@ -152,11 +149,11 @@ Term size_along(const Term& term, std::int64_t axis) {
 }
 
 Term count_to(const Term& length) {
-  return apply_to(length.like(0), "Range", {as_scalar(length), length.like(1)});
+  return apply_to(length.like(0), "Range", {reshaped(length, {}), length.like(1)});
 }
 
 Term axes_from(const Term& term, std::int64_t first) {
-  const Term zero = as_scalar(size_list(term.node(), {0}));
+  const Term zero = reshaped(size_list(term.node(), {0}), {});
   const Term end = first < 0 ? zero.like(0) : apply_to(apply_to(term, "Shape", {}), "Size", {});
   return apply_to(end.like(static_cast<double>(first)), "Range", {end, end.like(1)});
 }
@@ -173,6 +170,10 @@ Term split_axis(const Term& term, std::int64_t axis, const AxisSize& parts) {
 
 Term merge_axes(const Term& term, std::int64_t axis) {
   return {term.node(), term.node().apply(MergeAxes(axis), {term})};
+}
+
+Term reshaped(const Term& term, const Integers& shape) {
+  return apply_to(term, "Reshape", {term.node().integers(shape)});
 }
 
 Term slice_axis(const Term& term, std::int64_t axis, const AxisSize& first, const AxisSize& end) {

@@ -36,6 +36,7 @@ Term split_axis(const Term& term, std::int64_t axis, const AxisSize& parts);
 /// Makes one axis of this one and the next.
 Term merge_axes(const Term& term, std::int64_t axis);
 
+Term reshaped(const Term& term, const std::vector<std::int64_t>& shape);
 Term slice_axis(const Term& term, std::int64_t axis, const AxisSize& first, const AxisSize& end);
 Term insert_axes(const Term& term, const std::vector<std::int64_t>& axes);
 Term permute_axes(const Term& term, const std::vector<std::int64_t>& order);

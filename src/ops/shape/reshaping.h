@@ -12,6 +12,7 @@ class Reshaping : public Operation {
   void infer(Inference& rule) const final {
     rule.set_type(rule.dtype(0));
     rule.mark_view();
+    rule.mark_moved(0);
     if (const std::optional<Dims> shape = infer_shape(rule)) {
       rule.set_shape(*shape);
       rule.prove(rule.has_ranks() && product(rule.shape(0)) == product(*shape));

@@ -45,6 +45,7 @@ class Slice final : public Operation {
   void infer(Inference& rule) const override {
     rule.set_type(rule.dtype(0));
     rule.mark_view();
+    rule.mark_moved(0);
     if (!rule.has_ranks()) {
       return;
     }

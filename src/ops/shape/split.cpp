@@ -18,6 +18,7 @@ class Split final : public Operation {
 
   void infer(Inference& rule) const override {
     rule.mark_view();
+    rule.mark_moved(0);
     for (std::size_t index = 0; index < rule.output_count(); ++index) {
       rule.set_type(rule.dtype(0), index);
     }

@@ -32,6 +32,7 @@ class Transpose final : public Operation {
   void infer(Inference& rule) const override {
     rule.set_type(rule.dtype(0));
     rule.mark_view();
+    rule.mark_moved(0);
     if (!rule.has_ranks()) {
       if (permutation_) {
         rule.set_rank(permutation_->size());

@@ -183,6 +183,45 @@ class UnpackKernel {
   std::int64_t word_count_;
 };
 
+/// Between dense bytes and the numbers in them. The general kernels take 4 ns for each number,
+/// which would be most of a model's load.
+template <bool packs>
+class WholeBytesKernel {
+ public:
+  WholeBytesKernel(const std::int64_t& bits, const Operands& operands)
+      : bits_(bits), bytes_((packs ? operands.output() : operands.input(0)).element_count()) {}
+
+  void launch(const Launch& launch) const {
+    (bits_ == 4 ? run<4> : run<2>)(launch.input<std::uint8_t>(0), launch.output<std::uint8_t>(),
+                                   bytes_);
+  }
+
+ private:
+  template <int bits>
+  static void run(const std::uint8_t* input, std::uint8_t* output, std::int64_t bytes) {
+    constexpr int count = 8 / bits;
+    constexpr int mask = (1 << bits) - 1;
+
+    for (std::int64_t byte = 0; byte < bytes; ++byte) {
+      int packed = packs ? 0 : input[byte];
+#pragma GCC unroll 4
+      for (int place = 0; place < count; ++place) {
+        if constexpr (packs) {
+          packed |= (input[byte * count + place] & mask) << place * bits;
+        } else {
+          output[byte * count + place] = (packed >> place * bits) & mask;
+        }
+      }
+      if constexpr (packs) {
+        output[byte] = packed;
+      }
+    }
+  }
+
+  std::int64_t bits_;
+  std::int64_t bytes_;
+};
+
 class Pack final : public Operation {
  public:
   explicit Pack(const Definition& definition)
@@ -252,24 +291,35 @@ class Unpack final : public Operation {
   CodeFormat format_;
 };
 
-}  // namespace
-
-void UnpackBits::infer(Inference& rule) const {
-  rule.require_type(0, {DataType::uint8});
-  rule.set_type(dtype_);
+void scale_last_axis(Inference& rule, std::int64_t factor, std::int64_t divisor) {
   if (rule.has_ranks()) {
     Dims shape = rule.shape(0);
     const std::size_t last = resolve_axis(-1, shape.size());
-    shape[last] = shape[last] * (8 / bits_);
+    shape[last] = floor_divide(shape[last] * factor, divisor);
     rule.set_shape(shape);
     rule.link_axes_but(0, last);
   }
 }
 
-void UnpackBits::convert(Conversion& node, Emitter& emit) const {
-  node.set_outputs(emit.launch_on_host<UnpackKernel>(
-      "unpack_bits", emit.constant(CodeFormat{.radix = std::int64_t{1} << bits_, .bits = bits_}),
-      {emit.dense(node.input(0))}, node.output_shapes()));
+}  // namespace
+
+void UnpackBits::infer(Inference& rule) const {
+  rule.require_type(0, {DataType::uint8});
+  rule.set_type(dtype_);
+  scale_last_axis(rule, 8, bits_);
+}
+
+void UnpackBits::convert(Conversion& node, Emitter& /*emit*/) const {
+  node.launch_on_host<WholeBytesKernel<false>>("unpack_bits", bits_, {0});
+}
+
+void PackBits::infer(Inference& rule) const {
+  rule.set_type(DataType::uint8);
+  scale_last_axis(rule, bits_, 8);
+}
+
+void PackBits::convert(Conversion& node, Emitter& /*emit*/) const {
+  node.launch_on_host<WholeBytesKernel<true>>("pack_bits", bits_, {0});
 }
 
 void register_bit_packing(Registrar& registrar) {

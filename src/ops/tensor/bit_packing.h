@@ -13,7 +13,7 @@ class UnpackBits final : public Operation {
  public:
   static constexpr std::string_view type_name = "UnpackBits";
 
-  /// `bits` divides 8.
+  /// `bits` is 2 or 4.
   UnpackBits(std::int64_t bits, DataType dtype) : bits_(bits), dtype_(dtype) {}
 
   auto identity() const { return std::tie(bits_, dtype_); }
@@ -24,6 +24,22 @@ class UnpackBits final : public Operation {
  private:
   std::int64_t bits_;
   DataType dtype_;
+};
+
+/// The way back, from the low bits of any bytes, whose rows must fill whole ones.
+class PackBits final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "PackBits";
+
+  explicit PackBits(std::int64_t bits) : bits_(bits) {}
+
+  auto identity() const { return std::tie(bits_); }
+
+  void infer(Inference& rule) const override;
+  void convert(Conversion& node, Emitter& emit) const override;
+
+ private:
+  std::int64_t bits_;
 };
 
 }  // namespace headrace

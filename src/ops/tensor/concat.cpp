@@ -12,8 +12,9 @@ class Concat final : public Operation {
       : axis_(definition.required<std::int64_t>("axis")) {}
 
   void infer(Inference& rule) const override {
-    for (std::size_t index = 1; index < rule.input_count(); ++index) {
+    for (std::size_t index = 0; index < rule.input_count(); ++index) {
       rule.require_same_type(0, index);
+      rule.mark_moved(index);
     }
     rule.set_type(rule.dtype(0));
     rule.add_extension({.input = 0, .output = 0, .axis = axis_});

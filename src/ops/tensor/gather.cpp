@@ -11,6 +11,7 @@ class Gather final : public Operation {
   void infer(Inference& rule) const override {
     rule.require_type(1, {DataType::int32, DataType::int64});
     rule.set_type(rule.dtype(0));
+    rule.mark_moved(0);
     if (!rule.has_ranks()) {
       return;
     }

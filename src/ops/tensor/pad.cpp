@@ -109,6 +109,8 @@ class Pad final : public Operation {
     rule.require_same_type(0, 2);
     rule.require_one_element(2);
     rule.set_type(rule.dtype(0));
+    rule.mark_moved(0);
+    rule.mark_moved(2);
     if (!rule.has_ranks()) {
       return;
     }

@@ -4,7 +4,8 @@
 #include "ops/transformer/heads.h"
 #include "ops/transformer/options.h"
 
-// ONNX Runtime's MultiHeadAttention, and its Attention, which is that with the projection inside.
+// ONNX Runtime's MultiHeadAttention, and its Attention and QAttention, which have the projection
+// inside.
 
 namespace headrace {
 namespace {
@@ -95,17 +96,12 @@ void expand_multi_head_attention(Expansion& node) {
   attend(project(0), key, value, past_length, node.optional_input(4), node.optional_input(5));
 }
 
-void expand_projected_attention(Expansion& node) {
-  refuse_inputs(node, {{6, "past_sequence_length"}});
+/// `projected` holds the queries, the keys and the values side by side. The others may be null.
+void attend_projected(const Term& projected, Value* mask, Value* given_past, Value* bias) {
+  Expansion& node = projected.node();
   refuse_flags(node, {"do_rotary", "past_present_share_buffer"});
 
-  // It only applies with do_rotary.
-  node.definition().ignore({"rotary_embedding_dim"});
-
   const auto heads = node.definition().required<std::int64_t>("num_heads");
-  const Term projected = Term(node, node.apply("MatMul", {node.input(0), node.input(1)}))
-                             .plus_optional(node.optional_input(2));
-
   const std::optional<Integers> widths = node.definition().integers("qkv_hidden_sizes");
   if (widths && widths->size() != 3) {
     fail<ModelError>("qkv_hidden_sizes must hold three sizes");
@@ -125,8 +121,8 @@ void expand_projected_attention(Expansion& node) {
   };
   Value* past_length = nullptr;
 
-  if (Value* given = node.optional_input(4)) {
-    const Term past(node, given);
+  if (given_past != nullptr) {
+    const Term past(node, given_past);
     const Term present = join_along(3, {past, stacked()});
     past_length = size_along(past, 3);
     for (const std::int64_t index : {0, 1}) {
@@ -137,7 +133,29 @@ void expand_projected_attention(Expansion& node) {
     node.set_output(stacked(), 1);
   }
 
-  attend(parts[0], parts[1], parts[2], past_length, node.optional_input(3), node.optional_input(5));
+  attend(parts[0], parts[1], parts[2], past_length, mask, bias);
+}
+
+void expand_projected_attention(Expansion& node) {
+  refuse_inputs(node, {{6, "past_sequence_length"}});
+
+  // It only applies with do_rotary.
+  node.definition().ignore({"rotary_embedding_dim"});
+
+  const Term product(node, node.apply("MatMul", {node.input(0), node.input(1)}));
+  attend_projected(product.plus_optional(node.optional_input(2)), node.optional_input(3),
+                   node.optional_input(4), node.optional_input(5));
+}
+
+/// Only the projection is quantized.
+void expand_quantized_attention(Expansion& node) {
+  const Term sums(node,
+                  node.apply("MatMulInteger", {node.input(0), node.input(1), node.optional_input(6),
+                                               node.optional_input(7)}));
+  const Term scales =
+      expect_shape(repeat_to({node, node.input(3)}, {1}), "input_scale", {1}) * node.input(4);
+  attend_projected(sums.to(DataType::float32) * scales + node.input(2), node.optional_input(5),
+                   node.optional_input(8), nullptr);
 }
 
 }  // namespace
@@ -146,6 +164,7 @@ void register_multi_head_attention(Registrar& registrar) {
   Registrar microsoft = registrar.in_domain(microsoft_domain);
   microsoft.add_expansion("Attention", 1, &expand_projected_attention);
   microsoft.add_expansion("MultiHeadAttention", 1, &expand_multi_head_attention);
+  microsoft.add_expansion("QAttention", 1, &expand_quantized_attention);
 }
 
 }  // namespace headrace

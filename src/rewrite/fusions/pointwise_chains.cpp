@@ -1,5 +1,6 @@
 #include "ops/pointwise/pointwise.h"
 #include "rewrite/matching/formula.h"
+#include "rewrite/matching/match.h"
 #include "rewrite/matching/rewrites.h"
 
 namespace headrace {
@@ -17,10 +18,33 @@ bool is_repeated(const Value* input, const Value* result) {
          std::ranges::count_if(*result->facts.shape, is_not_one);
 }
 
-bool absorb_one_producer(Graph& graph, Node& node) {
+bool ends_by_quantizing(const Node& node) {
+  return node.as<Pointwise>()->program().instructions().back().function == Function::quantize;
+}
+
+bool could_be_epilogue(const Node& node) {
+  return std::ranges::any_of(node.inputs, [&](const Value* input) {
+    return input->producer != nullptr && input->producer->as<TakesEpilogue>() != nullptr &&
+           input->is_used_only_by(node) && same_shape(input, node.output());
+  });
+}
+
+/// Bytes are the cheapest place to cut a chain, so one is joined there only if no product loses its
+/// epilogue by that.
+bool is_worth_joining_across_bytes(const Node& producer, const Node& node) {
+  return !could_be_epilogue(producer) ||
+         (!could_be_epilogue(node) && same_shape(producer.output(), node.output()));
+}
+
+bool absorb_one_producer(Graph& graph, Node& node, bool crosses_bytes) {
   for (const Value* input : node.inputs) {
     if (input->producer == nullptr || input->producer->as<Pointwise>() == nullptr ||
         !input->is_used_only_by(node) || is_repeated(input, node.output())) {
+      continue;
+    }
+
+    if (ends_by_quantizing(*input->producer) &&
+        !(crosses_bytes && is_worth_joining_across_bytes(*input->producer, node))) {
       continue;
     }
 
@@ -36,9 +60,9 @@ bool absorb_one_producer(Graph& graph, Node& node) {
 
 }  // namespace
 
-void fuse_pointwise(Graph& graph, Node& node) {
+void fuse_pointwise(Graph& graph, Node& node, bool crosses_bytes) {
   // A value with two readers is absorbed too, once both have been.
-  while (node.as<Pointwise>() != nullptr && absorb_one_producer(graph, node)) {
+  while (node.as<Pointwise>() != nullptr && absorb_one_producer(graph, node, crosses_bytes)) {
   }
 }
 

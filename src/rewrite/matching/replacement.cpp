@@ -17,11 +17,30 @@ std::vector<Value*> Replacement::add_node(const Operator* op, std::vector<Value*
 }
 
 void Replacement::finish(Value* result) {
-  if (Node* last = result->producer) {
+  if (Node* last = result->producer;
+      last != nullptr && last->outputs.size() == 1 && !result->is_used()) {
     graph_.redefine(node_, last->op, last->inputs);
     graph_.remove(*last);
-  } else {
+  } else if (node_.output()->is_output) {
     graph_.redefine(node_, graph_.intern(Pointwise::cast_to(result->facts.dtype)), {result});
+  } else {
+    redirect({result});
+  }
+}
+
+void Replacement::redirect(const std::vector<Value*>& results) {
+  const std::vector<Value*> outputs = node_.outputs;
+
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    while (!outputs[index]->users.empty()) {
+      Node& user = **outputs[index]->users.begin();
+      std::vector<Value*> inputs = user.inputs;
+      std::ranges::replace(inputs, outputs[index], results[index]);
+
+      const Origin* main_origin = user.main_origin;
+      graph_.redefine(user, user.op, std::move(inputs));
+      user.main_origin = main_origin;
+    }
   }
 }
 

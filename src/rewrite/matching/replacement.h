@@ -23,16 +23,19 @@ class Replacement final : private Scope {
     return apply(graph_.intern(operation), std::move(inputs));
   }
 
-  /// Makes the node compute `result`, which is the last term, or a constant.
+  /// Puts `result` in the place of the node's output. The node may be gone afterwards.
   void finish(Value* result);
+
+  /// The same for each of its outputs, none of which may be the graph's.
+  void redirect(const std::vector<Value*>& results);
+
+  std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs, const Origin* origin,
+                               std::size_t output_count) override;
 
  private:
   Graph& graph() override { return graph_; }
 
   const OperatorRegistry& registry() const override { return target_.registries.operators; }
-
-  std::vector<Value*> add_node(const Operator* op, std::vector<Value*> inputs, const Origin* origin,
-                               std::size_t output_count) override;
 
   Graph& graph_;
   Node& node_;

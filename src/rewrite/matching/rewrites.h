@@ -64,10 +64,13 @@ void rewrite_quantization(Graph& graph, const Target& target);
 /// Makes one convolution of those with few filters that read one value, as a detector's heads do.
 void merge_narrow_convolutions(Graph& graph);
 
+/// Joins functions into programs. Those on either side of quantized values get a turn of their own,
+/// once it is known what each side has become.
+void fuse_pointwise(Graph& graph, Node& node, bool crosses_bytes);
+
 void fuse_gelu(Graph& graph, Node& node);
 void fuse_log_softmax(Graph& graph, Node& node);
 void fuse_normalization(Graph& graph, Node& node);
-void fuse_pointwise(Graph& graph, Node& node);
 void fuse_attention(Graph& graph, Node& node);
 void fuse_epilogue(Graph& graph, Node& node);
 void fuse_separable_convolution(Graph& graph, Node& node);

@@ -1,3 +1,7 @@
+#include <cmath>
+
+#include "base/data_types.h"
+#include "base/elements.h"
 #include "ops/shape/axes.h"
 #include "ops/tensor/bit_packing.h"
 #include "rewrite/matching/match.h"
@@ -9,6 +13,9 @@ namespace {
 
 /// A cast to 16 bits, a Dequantize, the cast of its zero points, and their unpacking.
 constexpr int most_decoding_steps = 4;
+
+/// Exporters put three or four views in a row. This bounds the recursion.
+constexpr int most_moving_steps = 8;
 
 /// Where an axis of the node's first input ends up, or -1 if the node mixes it.
 std::int64_t output_axis(const Node& node, std::int64_t axis) {
@@ -58,18 +65,112 @@ Value* apply_to(Graph& graph, Replacement& moved, const Node& node, Value* value
   }
 
   std::vector<Value*> inputs = node.inputs;
-  inputs[0] = repeat_to(moved.term(value), sizes);
+  inputs[0] = same_shape(value, node.inputs[0]) ? value : repeat_to(moved.term(value), sizes);
   return moved.apply(node.op, inputs);
+}
+
+/// The bytes that give `value` with the scale and the zero point of `like`. Null if there are none.
+Value* bytes_like(Graph& graph, const Value* value, const QuantizedValue& like) {
+  if (const auto quantized = QuantizedValue::of(value)) {
+    return quantized->has_parameters_of(like) ? quantized->integers : nullptr;
+  }
+
+  // Such as what Pad adds.
+  const auto number = static_cast<float>(number_of(value).value_or(NAN));
+  const float steps = std::nearbyint(number / *like.plain_scale());
+  const double byte = steps + *number_of(like.zero_point);
+  const auto [lowest, highest] = range_of(like.dtype());
+
+  return steps * *like.plain_scale() == number && byte >= lowest && byte <= highest
+             ? graph.add_constant(
+                   tensor_of_numbers(like.dtype(), value->facts.elements.shape(), {byte}))
+             : nullptr;
+}
+
+/// Whether the value is only there for `user`, and its producer moves about all of its inputs.
+bool is_worth_moving_in_bytes(const Value* value, const Node& user) {
+  const Node* mover = value->producer;
+  return mover != nullptr && !mover->findings.moved_inputs.empty() && mover->outputs.size() == 1 &&
+         !is_standard(*mover, "Slice") && !is_standard(*mover, "Gather") &&
+         value->is_used_only_by(user);
+}
+
+/// What `quantize` makes of `value`, an input of `user`.
+Value* quantize_early(Replacement& early, const Node& quantize, Value* value, const Node& user,
+                      int steps) {
+  const QuantizedValue result = *plain_result_of(quantize);
+  if (const auto source = QuantizedValue::of(value); source && source->has_parameters_of(result)) {
+    return source->integers;
+  }
+  if (steps == 0 || !result.has_bytes() || !is_worth_moving_in_bytes(value, user)) {
+    return &user == &quantize ? nullptr
+                              : static_cast<Value*>(early.apply(
+                                    quantize.op, {value, result.scale, result.zero_point}));
+  }
+
+  const Node& mover = *value->producer;
+  std::vector<Value*> inputs = mover.inputs;
+  for (const std::size_t index : mover.findings.moved_inputs) {
+    inputs[index] = quantize_early(early, quantize, inputs[index], mover, steps - 1);
+  }
+  return early.apply(mover.op, inputs);
 }
 
 }  // namespace
 
-void decode_after_moving(Graph& graph, Node& node, const Target& target) {
-  if ((is_standard(node, "Gather") || is_standard(node, "Transpose")) &&
-      node.inputs[0]->facts.has_fixed_shape() && node.output()->facts.shape &&
-      decoder_after(graph, node, node.inputs[0], most_decoding_steps) != nullptr) {
-    Replacement moved(graph, node, target);
-    moved.finish(apply_to(graph, moved, node, node.inputs[0], most_decoding_steps));
+bool decode_after_moving(Graph& graph, Node& node, const Target& target) {
+  if (node.findings.moved_inputs.empty() ||
+      !(is_standard(node, "Gather") || is_standard(node, "Transpose")) ||
+      !node.inputs[0]->facts.has_fixed_shape() || !node.output()->facts.shape ||
+      decoder_after(graph, node, node.inputs[0], most_decoding_steps) == nullptr) {
+    return false;
+  }
+
+  Replacement moved(graph, node, target);
+  moved.finish(apply_to(graph, moved, node, node.inputs[0], most_decoding_steps));
+  return true;
+}
+
+void dequantize_after_moving(Graph& graph, Node& node, const Target& target) {
+  const auto first =
+      node.findings.moved_inputs.empty() ? std::nullopt : QuantizedValue::of(node.inputs[0]);
+  if (!first || !first->has_bytes() || !first->plain_scale() ||
+      (node.outputs.size() > 1 && std::ranges::any_of(node.outputs, &Value::is_output))) {
+    return;
+  }
+
+  std::vector<Value*> inputs = node.inputs;
+  for (const std::size_t index : node.findings.moved_inputs) {
+    inputs[index] = bytes_like(graph, inputs[index], *first);
+    if (inputs[index] == nullptr) {
+      return;
+    }
+  }
+
+  Replacement moved(graph, node, target);
+  std::vector<Value*> results = moved.add_node(node.op, inputs, nullptr, node.outputs.size());
+
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    // A size that is not known has a new symbol, which fusions would take for another size.
+    if (!results[index]->is_constant()) {
+      results[index]->facts.shape = node.outputs[index]->facts.shape;
+    }
+    results[index] = moved.apply(Dequantize(), {results[index], first->scale, first->zero_point});
+  }
+
+  if (results.size() == 1) {
+    moved.finish(results.front());
+  } else {
+    moved.redirect(results);
+  }
+}
+
+void quantize_before_moving(Graph& graph, Node& node, const Target& target) {
+  if (plain_result_of(node)) {
+    Replacement early(graph, node, target);
+    if (Value* bytes = quantize_early(early, node, node.inputs[0], node, most_moving_steps)) {
+      early.finish(bytes);
+    }
   }
 }
 

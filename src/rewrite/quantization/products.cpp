@@ -4,6 +4,7 @@
 #include "ops/quantized/integer_matmul.h"
 #include "ops/quantized/nbits_matmul.h"
 #include "ops/shape/axes.h"
+#include "ops/tensor/bit_packing.h"
 #include "rewrite/matching/replacement.h"
 #include "rewrite/quantization/quantization.h"
 
@@ -17,11 +18,8 @@ constexpr std::int64_t most_exact_depth = std::numeric_limits<std::int32_t>::max
 constexpr std::int64_t default_block_size = 128;
 
 bool fits_a_byte(DataType dtype) {
-  return bits_of(dtype) <= 8 && (is_integer(dtype) || (is_narrow(dtype) && !is_narrow_float(dtype)));
-}
-
-Term reshaped(const Term& term, const Integers& shape) {
-  return {term.node(), term.node().apply("Reshape", {term, term.node().integers(shape)})};
+  return bits_of(dtype) <= 8 &&
+         (is_integer(dtype) || (is_narrow(dtype) && !is_narrow_float(dtype)));
 }
 
 /// The scales come off the finished sums, and the bias is added to the result. Added to the sums,
@@ -32,18 +30,25 @@ Term multiply_integers(Replacement& product, const Node& node, const QuantizedVa
   const DataType dtype = weights.has_bytes() ? weights.dtype() : DataType::int8;
   const Term left_zero = product.term(data.zero_point).to(data.dtype());
   const Term right = product.term(weights.integers).to(dtype);
-  const Term right_zeros = repeat_to(reshaped(product.term(weights.zero_point).to(dtype), {-1}), {filters});
+  const Term right_zeros =
+      repeat_to(reshaped(product.term(weights.zero_point).to(dtype), {-1}), {filters});
 
-  const Term sums = convolution == nullptr
-      ? product.apply(IntegerMatMul(), {data.integers, right, left_zero, right_zeros})
-      : product.apply(IntegerConvolution(*convolution), {data.integers, right, left_zero, right_zeros, nullptr});
+  const Term sums =
+      convolution == nullptr
+          ? product.apply(IntegerMatMul(), {data.integers, right, left_zero, right_zeros})
+          : product.apply(IntegerConvolution(*convolution),
+                          {data.integers, right, left_zero, right_zeros, nullptr});
 
   Integers along_filters(right.facts().shape->size() - 1, 1);
   along_filters.front() = -1;
-  const Term scaled = sums.to(DataType::float32) * reshaped(product.term(weights.scale) * data.scale, along_filters);
+  const Term scaled = sums.to(DataType::float32) *
+                      reshaped(product.term(weights.scale) * data.scale, along_filters);
 
   Value* bias = convolution == nullptr ? nullptr : node.inputs[Convolution::bias_input];
-  return bias == nullptr ? scaled : scaled + reshaped(expect_shape(product.term(bias), "the bias", {filters}), along_filters);
+  return bias == nullptr
+             ? scaled
+             : scaled +
+                   reshaped(expect_shape(product.term(bias), "the bias", {filters}), along_filters);
 }
 
 /// Nothing if the kernel cannot take the weights' blocks.
@@ -52,9 +57,10 @@ std::optional<BlockFormat> block_format(const QuantizedValue& weights) {
   const BlockFormat format{static_cast<std::int64_t>(bits_of(weights.dtype())),
                            size == 0 ? default_block_size : size};
 
-  const bool fits = size == 0 ? weights.varies_only_along(0)
-                              : resolve_axis(axis, 2) == 0 && size % format.numbers_per_word() == 0 &&
-                                size <= 2 * (*weights.integers->facts.shape)[0].value();
+  const bool fits = size == 0
+                        ? weights.varies_only_along(0)
+                        : resolve_axis(axis, 2) == 0 && size % format.numbers_per_word() == 0 &&
+                              size <= 2 * (*weights.integers->facts.shape)[0].value();
   return fits ? std::optional(format) : std::nullopt;
 }
 
@@ -72,11 +78,13 @@ Term multiply_packed(Replacement& product, Value* rows, const QuantizedValue& we
 
   const Term columns = permute_axes(as_unsigned(weights.integers), {1, 0});
   Expansion& node = columns.node();
-  Value* padded = node.apply("Pad", {columns, node.integers({0, 0, 0, blocks * format.block_size - shape[0]})});
+  Value* padded =
+      node.apply("Pad", {columns, node.integers({0, 0, 0, blocks * format.block_size - shape[0]})});
 
-  return multiply_by_blocks(product.term(rows), format, shape[0],
-                            product.term(node.apply("Pack", {padded}, {{"bits", format.bits}})),
-                            by_column(product.term(weights.scale)), by_column(as_unsigned(weights.zero_point)));
+  return multiply_by_blocks(
+      product.term(rows), format, shape[0],
+      format.bits == 8 ? product.term(padded) : product.apply(PackBits(format.bits), {padded}),
+      by_column(product.term(weights.scale)), by_column(as_unsigned(weights.zero_point)));
 }
 
 }  // namespace
@@ -89,7 +97,8 @@ void choose_quantized_product(Graph& graph, Node& node, const Target& target) {
   }
 
   const std::optional weights = QuantizedValue::of(node.inputs[1]);
-  if (!weights || !fits_a_byte(weights->dtype()) || !node.inputs[1]->facts.has_fixed_shape() || !node.output()->facts.shape) {
+  if (!weights || !fits_a_byte(weights->dtype()) || !node.inputs[1]->facts.has_fixed_shape() ||
+      !node.output()->facts.shape) {
     return;
   }
 
@@ -100,11 +109,14 @@ void choose_quantized_product(Graph& graph, Node& node, const Target& target) {
   Replacement product(graph, node, target);
 
   // A matrix of fewer bits is worth more packed than widened to bytes.
-  if (count > 0 && target.device.has_fast_integer_products() && data && data->has_bytes() && data->is_per_tensor() &&
-      (weights->has_bytes() || !is_matmul) && weights->varies_only_along(is_matmul ? 0 : shape.size() - 1) &&
+  if (count > 0 && target.device.has_fast_integer_products() && data && data->has_bytes() &&
+      data->is_per_tensor() && (weights->has_bytes() || !is_matmul) &&
+      weights->varies_only_along(is_matmul ? 0 : shape.size() - 1) &&
       count / filters <= most_exact_depth) {
     product.finish(multiply_integers(product, node, *data, *weights, filters));
-  } else if (const auto format = count > 0 && is_matmul && target.device.is_host() ? block_format(*weights) : std::nullopt) {
+  } else if (const auto format = count > 0 && is_matmul && target.device.is_host()
+                                     ? block_format(*weights)
+                                     : std::nullopt) {
     product.finish(multiply_packed(product, node.inputs[0], *weights, *format, shape));
   }
 }

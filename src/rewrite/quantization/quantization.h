@@ -2,7 +2,7 @@
 
 #include "ops/quantized/quantize.h"
 
-// The steps of `rewrite_quantization`. Each looks at one node.
+// The steps of `rewrite_quantization`, in their order.
 
 namespace headrace {
 
@@ -26,13 +26,36 @@ struct QuantizedValue {
   bool is_per_tensor() const {
     return scale->facts.shape->empty() && zero_point->facts.shape->empty();
   }
+
+  /// The scale, if it and the zero point are one constant each, and it is positive and so far from
+  /// float32's limits that dequantizing keeps each integer apart and in order.
+  std::optional<float> plain_scale() const;
+
+  bool has_parameters_of(const QuantizedValue& other) const {
+    return scale == other.scale && zero_point == other.zero_point && dtype() == other.dtype();
+  }
 };
 
+/// The same view of what a Quantize gives. Nothing for another node, or without a `plain_scale`.
+std::optional<QuantizedValue> plain_result_of(const Node& node);
+
 /// Transposes or gathers weights as they are stored, so a table stays packed and a matrix
-/// quantized.
-void decode_after_moving(Graph& graph, Node& node, const Target& target);
+/// quantized. Returns whether it did.
+bool decode_after_moving(Graph& graph, Node& node, const Target& target);
+
+/// Has a node that only moves elements move bytes, and dequantizes its results.
+void dequantize_after_moving(Graph& graph, Node& node, const Target& target);
+
+/// Has a Quantize come before such nodes, and drops it where it undoes a Dequantize.
+void quantize_before_moving(Graph& graph, Node& node, const Target& target);
 
 /// Gives a MatMul or a Conv a kernel that reads the integers of its dequantized operands.
 void choose_quantized_product(Graph& graph, Node& node, const Target& target);
+
+/// Makes one table of all functions that lead from one tensor of bytes to another.
+void use_tables(Graph& graph, const Target& target);
+
+/// Spares a Quantize its division, and the clamps in front of it that its saturation does anyway.
+void fold_output_scale(Graph& graph, Node& node, const Target& target);
 
 }  // namespace headrace

@@ -12,6 +12,7 @@ add_executable(cpu_tests
   pointwise/cast_test.cpp
   pointwise/dynamic_quantize_test.cpp
   pointwise/functions_test.cpp
+  pointwise/look_up_test.cpp
   pointwise/pointwise_test.cpp
   recurrent/recurrence_test.cpp
   reduce/normalize_test.cpp

@@ -1,0 +1,108 @@
+#include <cmath>
+
+#include "base/data_types.h"
+#include "rewrite/matching/match.h"
+#include "rewrite/matching/replacement.h"
+#include "rewrite/quantization/quantization.h"
+
+namespace headrace {
+namespace {
+
+/// A scale, a bias, a residual and two clamps. This bounds the recursion.
+constexpr int most_scaled_steps = 5;
+
+/// The input of `value`'s producer, if that only clamps it where `result` saturates anyway.
+Value* find_unclamped(const Value* value, const QuantizedValue& result) {
+  const auto integer_for = [&](double bound) {
+    return std::nearbyint(static_cast<float>(bound) / *result.plain_scale()) +
+           *number_of(result.zero_point);
+  };
+  const auto [lowest, highest] = range_of(result.dtype());
+
+  std::optional<ValueAndNumber> clamp = with_number(value, Function::maximum);
+  if (const Node* relu = produced_by(value, Function::relu)) {
+    clamp = {relu->inputs[0], 0};
+  }
+
+  bool is_needless = clamp && integer_for(clamp->number) <= lowest;
+  if (!clamp) {
+    clamp = with_number(value, Function::minimum);
+    is_needless = clamp && integer_for(clamp->number) >= highest;
+  }
+  return is_needless && same_shape(clamp->value, value) ? clamp->value : nullptr;
+}
+
+bool is_sums(const Value* value) {
+  const Node* cast = produced_by(value, Function::cast);
+  return cast != nullptr && cast->inputs[0]->facts.dtype == DataType::int32;
+}
+
+/// Whether dividing the value is only a matter of dividing constants. It must follow from integers,
+/// which keeps it finite, and keeps the rewrite out of patterns that others look for.
+bool is_free_to_divide(const Value* value, int steps = most_scaled_steps) {
+  if (const auto quantized = QuantizedValue::of(value)) {
+    return quantized->plain_scale().has_value();
+  }
+
+  const std::optional<Function> function = function_of(value->producer);
+  if (!function || steps == 0 || value->users.size() > 1 || value->is_output) {
+    return value->is_constant();
+  }
+
+  const std::vector<Value*>& inputs = value->producer->inputs;
+  const auto is_free = [&](const Value* input) { return is_free_to_divide(input, steps - 1); };
+
+  switch (*function) {
+    case Function::multiply:
+      return is_free(inputs[1]) && (is_sums(inputs[0]) || is_free(inputs[0]));
+    case Function::add:
+    case Function::subtract:
+    case Function::minimum:
+    case Function::maximum:
+    case Function::relu:
+      return std::ranges::all_of(inputs, is_free);
+    default:
+      return false;
+  }
+}
+
+Value* divided(Replacement& folded, Value* value, Value* scale) {
+  if (value->is_constant()) {
+    return folded.term(value) / scale;
+  }
+
+  // Of a product, one factor. A Dequantize's is its scale.
+  const Node& node = *value->producer;
+  const bool is_product =
+      node.as<Dequantize>() != nullptr || function_of(&node) == Function::multiply;
+
+  std::vector<Value*> inputs = node.inputs;
+  for (Value*& input : is_product ? std::span(inputs).subspan(1, 1) : std::span(inputs)) {
+    input = divided(folded, input, scale);
+  }
+  return folded.apply(node.op, inputs);
+}
+
+}  // namespace
+
+void fold_output_scale(Graph& graph, Node& node, const Target& target) {
+  const std::optional<QuantizedValue> result = plain_result_of(node);
+  if (!result) {
+    return;
+  }
+
+  while (Value* unclamped = node.inputs[0]->is_used_only_by(node)
+                                ? find_unclamped(node.inputs[0], *result)
+                                : nullptr) {
+    graph.redefine(node, node.op, {unclamped, result->scale, result->zero_point});
+  }
+
+  // With 16 bits, a step is too near to float32's own rounding.
+  if (result->has_bytes() && *result->plain_scale() != 1 && is_free_to_divide(node.inputs[0])) {
+    Replacement folded(graph, node, target);
+    const Term steps = folded.term(divided(folded, node.inputs[0], result->scale));
+    graph.redefine(node, node.op, {steps, steps.like(1), result->zero_point});
+  }
+}
+
+}  // namespace headrace
