@@ -268,9 +268,9 @@ Term align_parameter(const Term& parameter, Value* data, std::int64_t axis) {
     return {node, node.apply("Squeeze", {parameter})};
   }
 
-  // Without the data as an input, a constant can be folded.
+  // Without the data as an input, a constant can be folded. Its reader checks it again.
   Value* aligned = node.apply(AlignParameter(axis), {parameter, data});
-  if (parameter.facts().has_fixed_shape() && data->facts.has_fixed_shape()) {
+  if (parameter.facts().has_fixed_shape() && aligned->facts.has_fixed_shape()) {
     const Shape shape = to_shape(*aligned->facts.shape);
     aligned = node.apply("Reshape", {parameter, node.integers({shape.begin(), shape.end()})},
                          {{"allowzero", std::int64_t{1}}});

@@ -76,12 +76,13 @@ Value* bytes_like(Graph& graph, const Value* value, const QuantizedValue& like) 
   }
 
   // Such as what Pad adds.
+  const auto scale = static_cast<float>(*number_of(like.scale));
   const auto number = static_cast<float>(number_of(value).value_or(NAN));
-  const float steps = std::nearbyint(number / *like.plain_scale());
+  const float steps = std::nearbyint(number / scale);
   const double byte = steps + *number_of(like.zero_point);
   const auto [lowest, highest] = range_of(like.dtype());
 
-  return steps * *like.plain_scale() == number && byte >= lowest && byte <= highest
+  return steps * scale == number && byte >= lowest && byte <= highest
              ? graph.add_constant(
                    tensor_of_numbers(like.dtype(), value->facts.elements.shape(), {byte}))
              : nullptr;
@@ -98,7 +99,7 @@ bool is_worth_moving_in_bytes(const Value* value, const Node& user) {
 /// What `quantize` makes of `value`, an input of `user`.
 Value* quantize_early(Replacement& early, const Node& quantize, Value* value, const Node& user,
                       int steps) {
-  const QuantizedValue result = *plain_result_of(quantize);
+  const QuantizedValue result = *QuantizedValue::result_of(quantize);
   if (const auto source = QuantizedValue::of(value); source && source->has_parameters_of(result)) {
     return source->integers;
   }
@@ -134,7 +135,7 @@ bool decode_after_moving(Graph& graph, Node& node, const Target& target) {
 void dequantize_after_moving(Graph& graph, Node& node, const Target& target) {
   const auto first =
       node.findings.moved_inputs.empty() ? std::nullopt : QuantizedValue::of(node.inputs[0]);
-  if (!first || !first->has_bytes() || !first->plain_scale() ||
+  if (!first || !first->has_bytes() || !first->has_plain_scale() ||
       (node.outputs.size() > 1 && std::ranges::any_of(node.outputs, &Value::is_output))) {
     return;
   }
@@ -166,12 +167,41 @@ void dequantize_after_moving(Graph& graph, Node& node, const Target& target) {
 }
 
 void quantize_before_moving(Graph& graph, Node& node, const Target& target) {
-  if (plain_result_of(node)) {
+  if (const auto result = QuantizedValue::result_of(node); result && result->has_plain_scale()) {
     Replacement early(graph, node, target);
     if (Value* bytes = quantize_early(early, node, node.inputs[0], node, most_moving_steps)) {
       early.finish(bytes);
     }
   }
+}
+
+void dequantize_before_views(Graph& graph, Node& node, const Target& target) {
+  const auto value =
+      node.as<Dequantize>() == nullptr ? std::nullopt : QuantizedValue::of(node.output());
+  const auto is_function = [](const Node* user) {
+    return user->as<Pointwise>() != nullptr || user->as<Quantize>() != nullptr;
+  };
+  if (!value || !value->is_per_tensor() || std::ranges::any_of(node.output()->users, is_function)) {
+    return;
+  }
+
+  std::vector<const Node*> views = {&node};
+  while (is_worth_moving_in_bytes(views.back()->inputs[0], *views.back()) &&
+         views.back()->inputs[0]->producer->findings.is_view) {
+    views.push_back(views.back()->inputs[0]->producer);
+  }
+  if (views.size() == 1) {
+    return;
+  }
+
+  Replacement early(graph, node, target);
+  Value* floats = early.apply(node.op, {views.back()->inputs[0], value->scale, value->zero_point});
+  for (; views.size() > 1; views.pop_back()) {
+    std::vector<Value*> inputs = views.back()->inputs;
+    inputs[0] = floats;
+    floats = early.apply(views.back()->op, inputs);
+  }
+  early.finish(floats);
 }
 
 }  // namespace headrace

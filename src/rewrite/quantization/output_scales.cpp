@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/data_types.h"
+#include "base/elements.h"
 #include "rewrite/matching/match.h"
 #include "rewrite/matching/replacement.h"
 #include "rewrite/quantization/quantization.h"
@@ -13,9 +14,11 @@ constexpr int most_scaled_steps = 5;
 
 /// The input of `value`'s producer, if that only clamps it where `result` saturates anyway.
 Value* find_unclamped(const Value* value, const QuantizedValue& result) {
-  const auto integer_for = [&](double bound) {
-    return std::nearbyint(static_cast<float>(bound) / *result.plain_scale()) +
-           *number_of(result.zero_point);
+  const auto saturates = [&](double bound, const auto& is_beyond, double limit) {
+    return std::ranges::all_of(read_numbers(result.scale->facts.elements), [&](double scale) {
+      const float steps = std::nearbyint(static_cast<float>(bound) / static_cast<float>(scale));
+      return is_beyond(steps + *number_of(result.zero_point), limit);
+    });
   };
   const auto [lowest, highest] = range_of(result.dtype());
 
@@ -24,10 +27,10 @@ Value* find_unclamped(const Value* value, const QuantizedValue& result) {
     clamp = {relu->inputs[0], 0};
   }
 
-  bool is_needless = clamp && integer_for(clamp->number) <= lowest;
+  bool is_needless = clamp && saturates(clamp->number, std::less_equal(), lowest);
   if (!clamp) {
     clamp = with_number(value, Function::minimum);
-    is_needless = clamp && integer_for(clamp->number) >= highest;
+    is_needless = clamp && saturates(clamp->number, std::greater_equal(), highest);
   }
   return is_needless && same_shape(clamp->value, value) ? clamp->value : nullptr;
 }
@@ -39,9 +42,9 @@ bool is_sums(const Value* value) {
 
 /// Whether dividing the value is only a matter of dividing constants. It must follow from integers,
 /// which keeps it finite, and keeps the rewrite out of patterns that others look for.
-bool is_free_to_divide(const Value* value, int steps = most_scaled_steps) {
+bool is_free_to_divide(const Value* value, const Value* scale, int steps = most_scaled_steps) {
   if (const auto quantized = QuantizedValue::of(value)) {
-    return quantized->plain_scale().has_value();
+    return quantized->has_plain_scale() && scale->facts.shape->empty();
   }
 
   const std::optional<Function> function = function_of(value->producer);
@@ -50,7 +53,9 @@ bool is_free_to_divide(const Value* value, int steps = most_scaled_steps) {
   }
 
   const std::vector<Value*>& inputs = value->producer->inputs;
-  const auto is_free = [&](const Value* input) { return is_free_to_divide(input, steps - 1); };
+  const auto is_free = [&](const Value* input) {
+    return is_free_to_divide(input, scale, steps - 1);
+  };
 
   switch (*function) {
     case Function::multiply:
@@ -86,8 +91,8 @@ Value* divided(Replacement& folded, Value* value, Value* scale) {
 }  // namespace
 
 void fold_output_scale(Graph& graph, Node& node, const Target& target) {
-  const std::optional<QuantizedValue> result = plain_result_of(node);
-  if (!result) {
+  const std::optional<QuantizedValue> result = QuantizedValue::result_of(node);
+  if (!result || !result->has_plain_scales()) {
     return;
   }
 
@@ -98,7 +103,8 @@ void fold_output_scale(Graph& graph, Node& node, const Target& target) {
   }
 
   // With 16 bits, a step is too near to float32's own rounding.
-  if (result->has_bytes() && *result->plain_scale() != 1 && is_free_to_divide(node.inputs[0])) {
+  if (result->has_bytes() && number_of(result->scale) != 1 &&
+      is_free_to_divide(node.inputs[0], result->scale)) {
     Replacement folded(graph, node, target);
     const Term steps = folded.term(divided(folded, node.inputs[0], result->scale));
     graph.redefine(node, node.op, {steps, steps.like(1), result->zero_point});

@@ -22,6 +22,24 @@ bool fits_a_byte(DataType dtype) {
          (is_integer(dtype) || (is_narrow(dtype) && !is_narrow_float(dtype)));
 }
 
+/// Whether each sum has one scale, and fits int32. `convolution` is null for a MatMul, whose
+/// weights of fewer bits are worth more packed than widened to bytes.
+bool can_multiply_integers(const Convolution* convolution, const QuantizedValue& data,
+                           const QuantizedValue& weights, const Shape& shape) {
+  if (convolution == nullptr) {
+    return data.has_bytes() && data.is_per_tensor() && weights.has_bytes() &&
+           weights.varies_only_along(0) && shape[0] <= most_exact_depth;
+  }
+
+  // NNCF gives each channel of a depthwise convolution's input a scale.
+  const bool is_depthwise = shape[0] > 1 && shape[0] == convolution->groups() && shape[1] == 1;
+  const bool fits_data =
+      data.is_per_tensor() || (is_depthwise && data.zero_point->facts.shape->empty() &&
+                               data.varies_only_along(shape.size() - 2));
+  return data.has_bytes() && fits_data && weights.varies_only_along(shape.size() - 1) &&
+         element_count(shape) / shape[0] <= most_exact_depth;
+}
+
 /// The scales come off the finished sums, and the bias is added to the result. Added to the sums,
 /// one at the limit of int32 would wrap.
 Term multiply_integers(Replacement& product, const Node& node, const QuantizedValue& data,
@@ -41,8 +59,9 @@ Term multiply_integers(Replacement& product, const Node& node, const QuantizedVa
 
   Integers along_filters(right.facts().shape->size() - 1, 1);
   along_filters.front() = -1;
-  const Term scaled = sums.to(DataType::float32) *
-                      reshaped(product.term(weights.scale) * data.scale, along_filters);
+  const Term scaled =
+      sums.to(DataType::float32) * (reshaped(product.term(weights.scale), along_filters) *
+                                    reshaped(product.term(data.scale), along_filters));
 
   Value* bias = convolution == nullptr ? nullptr : node.inputs[Convolution::bias_input];
   return bias == nullptr
@@ -103,20 +122,18 @@ void choose_quantized_product(Graph& graph, Node& node, const Target& target) {
   }
 
   const Shape shape = to_shape(*node.inputs[1]->facts.shape);
-  const std::int64_t filters = shape[is_matmul ? 1 : 0];
-  const std::int64_t count = element_count(shape);
-  const std::optional data = QuantizedValue::of(node.inputs[0]);
-  Replacement product(graph, node, target);
+  if (element_count(shape) == 0) {
+    return;
+  }
 
-  // A matrix of fewer bits is worth more packed than widened to bytes.
-  if (count > 0 && target.device.has_fast_integer_products() && data && data->has_bytes() &&
-      data->is_per_tensor() && (weights->has_bytes() || !is_matmul) &&
-      weights->varies_only_along(is_matmul ? 0 : shape.size() - 1) &&
-      count / filters <= most_exact_depth) {
-    product.finish(multiply_integers(product, node, *data, *weights, filters));
-  } else if (const auto format = count > 0 && is_matmul && target.device.is_host()
-                                     ? block_format(*weights)
-                                     : std::nullopt) {
+  Replacement product(graph, node, target);
+  const std::optional data = QuantizedValue::of(node.inputs[0]);
+
+  if (target.device.has_fast_integer_products() && data &&
+      can_multiply_integers(convolution, *data, *weights, shape)) {
+    product.finish(multiply_integers(product, node, *data, *weights, shape[is_matmul ? 1 : 0]));
+  } else if (const auto format =
+                 is_matmul && target.device.is_host() ? block_format(*weights) : std::nullopt) {
     product.finish(multiply_packed(product, node.inputs[0], *weights, *format, shape));
   }
 }

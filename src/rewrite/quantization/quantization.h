@@ -16,6 +16,9 @@ struct QuantizedValue {
   /// Nothing unless a Dequantize gives the value, and all ranks are known.
   static std::optional<QuantizedValue> of(const Value* value);
 
+  /// What a Quantize to integers makes of its input, likewise. Nothing for another node.
+  static std::optional<QuantizedValue> result_of(const Node& node);
+
   DataType dtype() const { return integers->facts.dtype; }
 
   bool has_bytes() const { return dtype() == DataType::int8 || dtype() == DataType::uint8; }
@@ -27,17 +30,16 @@ struct QuantizedValue {
     return scale->facts.shape->empty() && zero_point->facts.shape->empty();
   }
 
-  /// The scale, if it and the zero point are one constant each, and it is positive and so far from
-  /// float32's limits that dequantizing keeps each integer apart and in order.
-  std::optional<float> plain_scale() const;
+  /// Whether the zero point is one constant, and the scales are positive constants, so far from
+  /// float32's limits that dequantizing keeps the integers apart and in order.
+  bool has_plain_scales() const;
+
+  bool has_plain_scale() const { return is_per_tensor() && has_plain_scales(); }
 
   bool has_parameters_of(const QuantizedValue& other) const {
     return scale == other.scale && zero_point == other.zero_point && dtype() == other.dtype();
   }
 };
-
-/// The same view of what a Quantize gives. Nothing for another node, or without a `plain_scale`.
-std::optional<QuantizedValue> plain_result_of(const Node& node);
 
 /// Transposes or gathers weights as they are stored, so a table stays packed and a matrix
 /// quantized. Returns whether it did.
@@ -54,6 +56,10 @@ void choose_quantized_product(Graph& graph, Node& node, const Target& target);
 
 /// Makes one table of all functions that lead from one tensor of bytes to another.
 void use_tables(Graph& graph, const Target& target);
+
+/// Where floats are wanted after all, has views of bytes be views of those. Their Dequantize then
+/// reads in order, and joins the chain before it.
+void dequantize_before_views(Graph& graph, Node& node, const Target& target);
 
 /// Spares a Quantize its division, and the clamps in front of it that its saturation does anyway.
 void fold_output_scale(Graph& graph, Node& node, const Target& target);

@@ -64,6 +64,12 @@ def test_pools_bytes(dtype):
     assert kernels == run(f"b = {pool}(x) y = {pool}(b)", dtype)[1]
 
 
+def test_dequantizes_in_order_where_floats_are_wanted():
+    body = "a = DQ(x, s, z) b = Transpose(a) c = Q(b, s, z) d = DQ(c, s, z) y = ReduceMax(d)"
+    floats, _ = run(body, np.uint8)
+    assert floats[0].details.startswith("uint8[2, 6, 9, 37]")
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 @pytest.mark.parametrize(
     "functions",

@@ -19,7 +19,7 @@ CONVOLUTION = f"{OPERANDS}<axis = 0>(w, scales, points) y = Conv"
 IMAGES = (2, 12, 5, 6)
 
 
-def model_of(body, weights, input_type=np.uint8, rank=4, filters=40):
+def model_of(body, weights, input_type=np.uint8, rank=4, filters=40, channels="?"):
     """Its scales are powers of two, so floats compute its products exactly too."""
     random = Random()
     constants = {
@@ -30,9 +30,10 @@ def model_of(body, weights, input_type=np.uint8, rank=4, filters=40):
         "point": np.array(120 if input_type == np.uint8 else -3, input_type),
         "scales": 2 ** -random.integers(np.int32, filters, low=1, high=3).astype(np.float32),
         "points": random.integers(np.int8, filters, low=-9, high=9),
+        "same_points": np.full(filters, 7, input_type),
         "bias": random.integers(np.int8, filters).astype(np.float32),
     }
-    sizes = ", ".join("?" * rank)
+    sizes = ", ".join(["?", str(channels), *"?" * (rank - 2)])
     model = parse(f"g ({np.dtype(input_type)}[{sizes}] x) => (y) {{ {body} }}")
     model.graph.initializer.extend(
         onnx.numpy_helper.from_array(np.asarray(array), name) for name, array in constants.items()
@@ -57,6 +58,14 @@ def check_bits(model, x):
         (f"{CONVOLUTION}<group = 2, strides = [2, 1]>(data, weights)", (40, 6, 4, 5), IMAGES),
         (f"{OPERANDS}(w, half) y = Conv<dilations = [2]>(data, weights)", (40, 50, 3), (1, 50, 9)),
         (f"{OPERANDS}(w, half) y = Conv<group = 40>(data, weights)", (40, 1, 111), (1, 40, 111)),
+        (
+            """data = DequantizeLinear(x, scales, same_points)
+            weights = DequantizeLinear<axis = 0>(w, scales) sums = Conv<group = 40>(data, weights)
+            positive = Relu(sums) steps = Mul(scales, coarse)
+            y = QuantizeLinear(positive, steps, same_points)""",
+            (40, 1, 3),
+            (2, 40, 9),
+        ),
         (f"{OPERANDS}(w, scales, points) y = MatMul(data, weights)", (130, 40), (2, 3, 130)),
         (f"{OPERANDS}(w, scales, points) y = MatMul(data, weights)", (2, 40), (3, 2)),
         (
@@ -72,10 +81,20 @@ def check_bits(model, x):
             (3, 130),
         ),
     ],
-    ids=["conv", "groups", "one scale", "depthwise", "matmul", "small", "gemm", "float weights"],
+    ids=[
+        "conv",
+        "groups",
+        "one scale",
+        "depthwise",
+        "by channel",
+        "matmul",
+        "small",
+        "gemm",
+        "float weights",
+    ],
 )
 def test_multiplies_the_bytes_themselves(body, weights, shape, dtype):
-    model = model_of(body, weights, dtype, len(shape))
+    model = model_of(body, weights, dtype, len(shape), channels=shape[1])
     assert len(check_bits(model, Random().integers(dtype, *shape))) == USES_INTEGERS
 
 
