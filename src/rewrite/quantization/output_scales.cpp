@@ -91,8 +91,9 @@ Value* divided(Replacement& folded, Value* value, Value* scale) {
 }  // namespace
 
 void fold_output_scale(Graph& graph, Node& node, const Target& target) {
+  // Scales along an open axis must stay, to be checked against it.
   const std::optional<QuantizedValue> result = QuantizedValue::result_of(node);
-  if (!result || !result->has_plain_scales()) {
+  if (!result || !result->has_plain_scales() || !node.findings.is_proved) {
     return;
   }
 

@@ -130,6 +130,14 @@ def test_multiplies_the_bytes_of_any_number_of_filters():
     assert len(check_bits(model, Random().integers(np.uint8, 1, 3, 4))) == USES_INTEGERS
 
 
+def test_still_checks_the_scales_of_a_result_along_an_open_axis():
+    body = f"""{OPERANDS}(w, half) sums = Conv(data, weights)
+        y = QuantizeLinear<axis = 0>(sums, scales, same_points)"""
+    engine = hr.load(model_of(body, (40, 12, 3, 3)))
+    with pytest.raises(hr.InputError, match="QuantizeLinear"):
+        engine.run({"x": Random().integers(np.uint8, 1, *IMAGES[1:])})
+
+
 def test_keeps_floats_where_a_sum_would_outgrow_an_integer():
     depth = 2**17
     model = parse(f"""g (uint8[1, {depth}] x, uint8[{depth}, 1] w) => (y) <float one = {{1}}> {{
