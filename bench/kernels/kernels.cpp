@@ -106,7 +106,7 @@ std::pair<MatMulParameters, Problem> linear_layer(std::int64_t rows, std::int64_
 void matmul(benchmark::State& state, std::int64_t depth, std::int64_t columns,
             DataType operands = DataType::float32) {
   auto [parameters, problem] = linear_layer(state.range(0), depth, columns, operands);
-  const MatMulKernel kernel(parameters, problem.operands(state.range(1)));
+  const MatMulKernel<FloatGemmFormat> kernel(parameters, problem.operands(state.range(1)));
   std::byte* workspace = problem.allocate(kernel.workspace_bytes());
 
   // Each launch reads other weights, so that they are as cold as a model's.
@@ -128,10 +128,11 @@ void convolution(benchmark::State& state, std::int64_t taps, std::int64_t stride
   const std::int64_t channels = state.range(1);
   const WindowAxis axis{side * stride, side, taps, stride, 1, taps / 2, taps / 2};
 
-  Problem problem({floats({1, axis.input, axis.input, channels}),
-                   PackFiltersKernel::stored_layout(floats({1, channels, channels, taps, taps})),
-                   floats({channels})},
-                  floats({1, side, side, channels}));
+  Problem problem(
+      {floats({1, axis.input, axis.input, channels}),
+       PackFiltersKernel::stored_layout(floats({1, channels, channels, taps, taps}), {}),
+       floats({channels})},
+      floats({1, side, side, channels}));
   const ConvolutionKernel kernel({{axis, axis}, 1, chain(1, {Function::relu})},
                                  problem.operands(1));
   std::byte* workspace = problem.allocate(kernel.workspace_bytes());
@@ -183,7 +184,7 @@ void transpose(benchmark::State& state) {
 void prepare_matmul(benchmark::State& state) {
   const auto [parameters, problem] = linear_layer(128, hidden, hidden);
   while (state.KeepRunning()) {
-    benchmark::DoNotOptimize(MatMulKernel(parameters, problem.operands(2)));
+    benchmark::DoNotOptimize(MatMulKernel<FloatGemmFormat>(parameters, problem.operands(2)));
   }
 }
 

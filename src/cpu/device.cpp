@@ -4,15 +4,14 @@
 #include "cpu/attention/attention.h"
 #include "cpu/attention/linear_attention.h"
 #include "cpu/conv/convolution.h"
-#include "cpu/conv/integer_convolution.h"
 #include "cpu/conv/pack_filters.h"
 #include "cpu/conv/pool.h"
 #include "cpu/conv/separable_convolution.h"
 #include "cpu/conv/transposed_convolution.h"
+#include "cpu/gemm/formats/bytes.h"
+#include "cpu/gemm/formats/nbits.h"
 #include "cpu/gemm/grouped_matmul.h"
-#include "cpu/gemm/integer_matmul.h"
 #include "cpu/gemm/matmul.h"
-#include "cpu/gemm/nbits_matmul.h"
 #include "cpu/movement/concatenate.h"
 #include "cpu/movement/copy.h"
 #include "cpu/movement/gather.h"
@@ -90,18 +89,18 @@ void register_kernels(KernelRegistry& registry) {
   const std::string_view name = device().name();
 
   registry.add<AttentionKernel>(name, attention_primitive);
-  registry.add<NBitsMatMulKernel>(name, nbits_matmul_primitive);
+  registry.add<MatMulKernel<NBitsGemmFormat>>(name, nbits_matmul_primitive);
   registry.add<ConcatenateKernel>(name, concatenate_primitive);
   registry.add<ConvolutionKernel>(name, convolution_primitive);
   registry.add<CopyKernel>(name, copy_primitive);
   registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
   registry.add<GatherKernel>(name, gather_primitive);
   registry.add<GroupedMatMulKernel>(name, grouped_matmul_primitive);
-  registry.add<IntegerConvolutionKernel>(name, integer_convolution_primitive);
-  registry.add<IntegerMatMulKernel>(name, integer_matmul_primitive);
+  registry.add<DirectConvolution<ByteGemmFormat>>(name, integer_convolution_primitive);
+  registry.add<MatMulKernel<ByteGemmFormat>>(name, integer_matmul_primitive);
   registry.add<LinearAttentionKernel>(name, linear_attention_primitive);
   registry.add<LookUpKernel>(name, look_up_primitive);
-  registry.add<MatMulKernel>(name, matmul_primitive);
+  registry.add<MatMulKernel<FloatGemmFormat>>(name, matmul_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);
   registry.add<PackBlocksKernel>(name, pack_blocks_primitive);
   registry.add<PackFiltersKernel>(name, pack_filters_primitive);
@@ -115,7 +114,6 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<ResampleKernel>(name, resample_primitive);
   registry.add<SeparableConvolutionKernel>(name, separable_convolution_primitive);
   registry.add<SoftmaxKernel>(name, softmax_primitive);
-  registry.add<TransformFiltersKernel>(name, transform_filters_primitive);
   registry.add<TransposedConvolutionKernel>(name, transposed_convolution_primitive);
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 
 #include "primitives/matmul.h"
@@ -28,42 +27,26 @@ struct ConvolutionParameters {
   friend bool operator==(const ConvolutionParameters&, const ConvolutionParameters&) = default;
 };
 
+struct FilterPacking : PackParameters {
+  /// Whether all of the convolution's strides and dilations are 1.
+  bool has_unit_steps = false;
+};
+
 /// Input: dense float32 [groups, filters of a group, channels of a group, taps...].
 /// Output: the same values as float32 or bfloat16, in the layout that the kernel's `stored_layout`
 /// chooses. Its second size is the number of products in a sum.
-inline constexpr Primitive<PackParameters> pack_filters_primitive{"pack_filters"};
+inline constexpr Primitive<FilterPacking> pack_filters_primitive{"pack_filters"};
 
 struct ConvolutionInput {
-  enum : std::uint8_t { data, filters, bias, transformed_filters };
+  enum : std::uint8_t { data, filters, bias };
 };
 
-/// Inputs: float32 pixels; a result of `pack_filters`; optionally the dense bias [filters];
-/// optionally a result of `transform_filters`. Then the epilogue's operands.
-/// Output: float32 pixels.
+/// Inputs: float32 pixels; a result of `pack_filters`; optionally the dense bias [filters]. Then
+/// the epilogue's operands. Output: float32 pixels.
 ///
-/// The sums are float32. The input is rounded to the packed filters' type, unless the method uses
-/// the transformed ones.
+/// The sums are float32. The input may be rounded to the packed filters' type.
 inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution",
                                                                         &cost_of_convolution};
-
-/// Whether `transform_filters` is defined: for one group, and 3x3 neighbouring taps at every
-/// position.
-inline bool can_transform_filters(const Window& window, std::int64_t groups) {
-  return groups == 1 && window.size() == 2 &&
-         std::ranges::all_of(window, [](const WindowAxis& axis) {
-           return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
-         });
-}
-
-/// A method that uses transformed filters may compute squares of this many outputs a side. So a
-/// part of such a convolution starts and ends where the squares of the whole one do.
-inline constexpr std::int64_t transformed_square_side = 4;
-
-/// A second form of the weights, for a method that needs fewer products, such as Winograd's.
-///
-/// Input: a result of `pack_filters`, in its stored layout.
-/// Output: in the layout that the kernel's `stored_layout` makes of that, which may be empty.
-inline constexpr Primitive<NoParameters> transform_filters_primitive{"transform_filters"};
 
 /// Input: dense float32 [groups, channels of a group, filters of a group, taps...].
 /// Output: the same values, in the layout that the kernel's `stored_layout` chooses. Its second

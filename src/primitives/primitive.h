@@ -24,6 +24,7 @@
 //       std::size_t workspace_bytes() const;
 //
 //       // Optional: how the first output is stored, given its dense layout. By default, dense.
+//       // It may take the parameters too.
 //       static Layout stored_layout(const Layout& dense);
 //     };
 //

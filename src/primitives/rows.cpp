@@ -56,15 +56,6 @@ void for_each_entry(const ResampleAxis& axis, Range outputs, const Visitor& visi
 
 }  // namespace
 
-Range rows_computed(const ConvolutionParameters& whole, Range wanted) {
-  if (whole.is_transposed || !can_transform_filters(whole.window, whole.groups)) {
-    return wanted;
-  }
-  return Range::between(
-      wanted.first - wanted.first % transformed_square_side,
-      std::min(next_multiple(wanted.end(), transformed_square_side), whole.window[0].output));
-}
-
 Range rows_needed(const ConvolutionParameters& whole, Range computed) {
   return whole.is_transposed ? read_by_transposed(whole.window[0], computed)
                              : read_by(whole.window[0], computed);
@@ -80,10 +71,6 @@ ConvolutionParameters for_rows(const ConvolutionParameters& whole, Range compute
   return parameters;
 }
 
-Range rows_computed(const PoolParameters& /*whole*/, Range wanted) {
-  return wanted;
-}
-
 Range rows_needed(const PoolParameters& whole, Range computed) {
   return read_by(whole.window[0], computed);
 }
@@ -92,10 +79,6 @@ PoolParameters for_rows(const PoolParameters& whole, Range computed) {
   PoolParameters parameters = whole;
   parameters.window[0] = narrowed(whole.window[0], computed);
   return parameters;
-}
-
-Range rows_computed(const ResampleParameters& /*whole*/, Range wanted) {
-  return wanted;
 }
 
 Range rows_needed(const ResampleParameters& whole, Range computed) {

@@ -5,26 +5,25 @@
 #include "primitives/resample.h"
 
 // How a primitive whose outputs read their neighbours' inputs computes only some of its rows. Rows
-// are the indices along `row_axis`. Each kind of parameters has three functions:
+// are the indices along `row_axis`. Each kind of parameters has two functions:
 //
-//   rows_computed  The rows that it takes to give the wanted ones with the bits of the whole.
-//   rows_needed    The input's rows that those read. It may be empty, and then there is no part.
-//   for_rows       The parameters that give the computed rows from just the needed ones.
+//   rows_needed  The input's rows that the computed ones read. If it is empty, there is no part.
+//   for_rows     The parameters that give the computed rows from just the needed ones.
+//
+// A kernel that must compute more rows than are wanted, to give them the bits of the whole, says so
+// with a static `Range rows_computed(const Parameters& whole, Range wanted)`.
 
 namespace headrace {
 
 /// The first spatial axis.
 inline constexpr std::size_t row_axis = 2;
 
-Range rows_computed(const ConvolutionParameters& whole, Range wanted);
 Range rows_needed(const ConvolutionParameters& whole, Range computed);
 ConvolutionParameters for_rows(const ConvolutionParameters& whole, Range computed);
 
-Range rows_computed(const PoolParameters& whole, Range wanted);
 Range rows_needed(const PoolParameters& whole, Range computed);
 PoolParameters for_rows(const PoolParameters& whole, Range computed);
 
-Range rows_computed(const ResampleParameters& whole, Range wanted);
 Range rows_needed(const ResampleParameters& whole, Range computed);
 ResampleParameters for_rows(const ResampleParameters& whole, Range computed);
 

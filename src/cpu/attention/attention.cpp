@@ -44,17 +44,17 @@ ConstTile one_per_row(const float* numbers, std::int64_t stride) {
 
 /// One thread's part of the workspace.
 struct AttentionKernel::Scratch {
-  float* keys;
-  float* values;
+  std::byte* keys;
+  std::byte* values;
   Tile queries;
   Tile scores;
   Tile sums;
-  float* rounded_rows;
+  std::byte* products;
 };
 
 struct AttentionKernel::Head {
-  const float* keys;
-  const float* values;
+  const std::byte* keys;
+  const std::byte* values;
 };
 
 Layout AttentionKernel::stored_layout(const Layout& dense) {
@@ -128,37 +128,39 @@ void AttentionKernel::choose_blocks(std::int64_t rows_per_head, int threads) {
                      whole_heads ? row_blocks_.count() : 1);
 }
 
-std::int64_t AttentionKernel::scratch_floats() const {
+std::int64_t AttentionKernel::slot_bytes() const {
   const std::int64_t row_floats =
       whole_lines(keys_.depth()) + score_stride_ + whole_lines(values_.columns());
-  return whole_lines(keys_.scratch_floats()) + whole_lines(values_.scratch_floats()) +
-         row_blocks_.piece_size() * row_floats + rounded_words();
+  return next_multiple(keys_.packed_bytes(), cache_line_bytes) +
+         next_multiple(values_.packed_bytes(), cache_line_bytes) +
+         row_blocks_.piece_size() * row_floats * float_bytes + product_scratch_bytes();
 }
 
-std::int64_t AttentionKernel::rounded_words() const {
-  return keys_.panels().left_words(
-      {row_blocks_.piece_size(), std::max(keys_.depth(), values_.depth())});
+std::int64_t AttentionKernel::product_scratch_bytes() const {
+  const std::int64_t rows = row_blocks_.piece_size();
+  return std::max(keys_.scratch_bytes(rows), values_.scratch_bytes(rows));
 }
 
 std::size_t AttentionKernel::workspace_bytes() const {
-  return work_.threads() * scratch_floats() * float_bytes;
+  return work_.threads() * slot_bytes();
 }
 
 AttentionKernel::Scratch AttentionKernel::scratch_of(const Launch& launch, int slot) const {
-  float* next = reinterpret_cast<float*>(launch.workspace) + slot * scratch_floats();
-  const auto take = [&](std::int64_t floats) {
-    return std::exchange(next, next + whole_lines(floats));
+  std::byte* next = launch.workspace + slot * slot_bytes();
+  const auto take = [&](std::int64_t bytes) {
+    return std::exchange(next, next + next_multiple(bytes, cache_line_bytes));
   };
   const auto take_block = [&](std::int64_t columns) {
-    return float_tile(take(row_blocks_.piece_size() * whole_lines(columns)), whole_lines(columns));
+    const std::int64_t stride = whole_lines(columns) * float_bytes;
+    return Tile{take(row_blocks_.piece_size() * stride), stride, float_bytes};
   };
 
-  return {.keys = take(keys_.scratch_floats()),
-          .values = take(values_.scratch_floats()),
+  return {.keys = take(keys_.packed_bytes()),
+          .values = take(values_.packed_bytes()),
           .queries = take_block(keys_.depth()),
           .scores = take_block(score_stride_),
           .sums = take_block(values_.columns()),
-          .rounded_rows = take(rounded_words())};
+          .products = next};
 }
 
 AttentionKernel::Head AttentionKernel::prepare_head(const Launch& launch, std::int64_t index,
@@ -202,7 +204,7 @@ void AttentionKernel::attend(const Launch& launch, const Head& head, Range rows,
               scratch.queries.from(run.first - rows.first, 0));
   });
 
-  keys_.multiply(rows.count, scratch.queries, head.keys, scratch.scores, scratch.rounded_rows);
+  keys_.multiply(rows.count, scratch.queries, head.keys, scratch.scores, scratch.products);
   score_program_.run_block(rows, {0, keys}, launch.inputs.subspan(first_score_operand),
                            scratch.scores);
 
@@ -217,7 +219,7 @@ void AttentionKernel::attend(const Launch& launch, const Head& head, Range rows,
     }
   }
 
-  values_.multiply(rows.count, scratch.scores, head.values, scratch.sums, scratch.rounded_rows);
+  values_.multiply(rows.count, scratch.scores, head.values, scratch.sums, scratch.products);
 
   // A sum can overflow where the mean would not. Such a row divides its weights first instead.
   if (!row_routines_->are_finite({rows.count, values_.columns()}, scratch.sums)) {
@@ -229,7 +231,7 @@ void AttentionKernel::attend(const Launch& launch, const Head& head, Range rows,
         reciprocals[row] = 1;
       }
     }
-    values_.multiply(rows.count, scratch.scores, head.values, scratch.sums, scratch.rounded_rows);
+    values_.multiply(rows.count, scratch.scores, head.values, scratch.sums, scratch.products);
   }
 
   rows_.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {

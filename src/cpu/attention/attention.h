@@ -32,8 +32,8 @@ class AttentionKernel {
 
   void choose_blocks(std::int64_t rows_per_head, int threads);
 
-  std::int64_t scratch_floats() const;
-  std::int64_t rounded_words() const;
+  std::int64_t slot_bytes() const;
+  std::int64_t product_scratch_bytes() const;
   Scratch scratch_of(const Launch& launch, int slot) const;
   Head prepare_head(const Launch& launch, std::int64_t index, const Scratch& scratch) const;
 

@@ -3,7 +3,8 @@
 #include <cstdint>
 
 #include "cpu/attention/microkernels/gemv.h"
-#include "cpu/gemm/formats/panels.h"
+#include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/macro_kernel.h"
 
 namespace headrace::cpu {
 
@@ -18,26 +19,27 @@ class AttentionOperand {
   AttentionOperand(Extent extent, std::int64_t row_stride, std::int64_t column_stride,
                    std::int64_t rows, DataType operands);
 
-  const Panels& panels() const { return panels_; }
+  const Panels& panels() const { return kernel_.format().panels(); }
 
-  std::int64_t depth() const { return panels_.depth(); }
+  std::int64_t depth() const { return panels().depth(); }
 
-  std::int64_t columns() const { return panels_.columns().total(); }
+  std::int64_t columns() const { return panels().columns().total(); }
 
-  std::int64_t scratch_floats() const { return in_place_ == nullptr ? panels_.word_count() : 0; }
+  /// What `prepare` needs.
+  std::int64_t packed_bytes() const { return in_place_ == nullptr ? panels().byte_count() : 0; }
+
+  /// What `multiply` needs for so many rows.
+  std::int64_t scratch_bytes(std::int64_t rows) const { return kernel_.scratch_bytes(rows); }
 
   /// Readies the matrix that begins at `start`, and returns what `multiply` takes for it.
-  const float* prepare(const std::byte* start, float* scratch) const;
+  const std::byte* prepare(const std::byte* start, std::byte* packed) const;
 
-  /// Both tiles have dense rows. `scratch` is for `Panels::prepare_left`.
-  void multiply(std::int64_t rows, const ConstTile& left, const float* prepared, const Tile& result,
-                float* scratch) const;
+  /// Both tiles have dense rows.
+  void multiply(std::int64_t rows, const ConstTile& left, const std::byte* prepared,
+                const Tile& result, std::byte* scratch) const;
 
  private:
-  void multiply_pass(std::int64_t rows, Range steps, const LeftRows& left, const float* prepared,
-                     const Tile& result) const;
-
-  Panels panels_{0, 0};
+  MacroKernel<FloatGemmFormat> kernel_{FloatGemmFormat(Panels(0, 0))};
   std::int64_t row_stride_ = 0;
   std::int64_t column_stride_ = 0;
 

@@ -37,8 +37,9 @@ class ChannelwiseWindow {
 
         const auto* input = launch.input<float>(0);
         const std::byte* upcoming =
-            prefetches_ ? window_.inputs_after({run.pixel, run.columns.count}, input).start
-                        : nullptr;
+            prefetches_
+                ? window_.inputs_after({run.pixel, run.columns.count}, launch.input(0)).start
+                : nullptr;
         combine_run(
             {run, channels_, group_, input, launch.output<float>(), weights, post_ops, upcoming});
         follow(run);

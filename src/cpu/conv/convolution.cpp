@@ -14,7 +14,13 @@ ConvolutionKernel::Method ConvolutionKernel::choose(const ConvolutionParameters&
   if (WinogradConvolution::suits(parameters, operands)) {
     return WinogradConvolution(parameters, operands);
   }
-  return DirectConvolution(parameters, operands);
+  return DirectConvolution<FloatGemmFormat>(parameters, operands);
+}
+
+Range ConvolutionKernel::rows_computed(const ConvolutionParameters& whole, Range wanted) {
+  const std::int64_t side = WinogradConvolution::suits_window(whole) ? simd::square_side : 1;
+  return Range::between(wanted.first - wanted.first % side,
+                        std::min(next_multiple(wanted.end(), side), whole.window[0].output));
 }
 
 std::size_t ConvolutionKernel::workspace_bytes() const {

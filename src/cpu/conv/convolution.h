@@ -18,8 +18,12 @@ class ConvolutionKernel {
 
   void launch(const Launch& launch) const;
 
+  /// Winograd's squares are anchored to the plane's corner, so a part must have whole ones.
+  static Range rows_computed(const ConvolutionParameters& whole, Range wanted);
+
  private:
-  using Method = std::variant<DepthwiseConvolution, DirectConvolution, WinogradConvolution>;
+  using Method =
+      std::variant<DepthwiseConvolution, DirectConvolution<FloatGemmFormat>, WinogradConvolution>;
 
   static Method choose(const ConvolutionParameters& parameters, const Operands& operands);
 

@@ -28,6 +28,14 @@ Panels panels_of(const Shape& shape, DataType dtype) {
           simd::micro_kernel_for(dtype)};
 }
 
+std::optional<WinogradFilters> winograd_of(const Shape& shape, DataType dtype,
+                                           const FilterPacking& parameters) {
+  const WinogradFilters filters(shape[channel_axis], shape[filter_axis], dtype);
+  const bool suits = parameters.has_unit_steps && shape[group_axis] == 1 &&
+                     axes_between(shape, first_tap_axis, shape.size()) == Shape{3, 3};
+  return suits && filters.stores_terms() ? std::optional(filters) : std::nullopt;
+}
+
 }  // namespace
 
 bool PackFiltersKernel::joins_groups(std::int64_t groups, const simd::Group& group,
@@ -36,9 +44,11 @@ bool PackFiltersKernel::joins_groups(std::int64_t groups, const simd::Group& gro
          group.fits(simd::micro_kernel().lanes);
 }
 
-Layout PackFiltersKernel::stored_layout(const Layout& dense) {
+Layout PackFiltersKernel::stored_layout(const Layout& dense, const FilterPacking& parameters) {
   const Panels panels = panels_of(dense.shape, dense.dtype);
-  const std::int64_t elements = panels.word_count() * elements_per_word(dense.dtype);
+  const std::optional winograd = winograd_of(dense.shape, dense.dtype, parameters);
+  const std::int64_t bytes = panels.byte_count() + (winograd ? winograd->terms.byte_count() : 0);
+  const std::int64_t elements = bytes / word_bytes * elements_per_word(dense.dtype);
   const std::int64_t columns = panels.depth() == 0 ? 0 : divide_up(elements, panels.depth());
 
   return Layout::dense(
@@ -46,20 +56,13 @@ Layout PackFiltersKernel::stored_layout(const Layout& dense) {
       {is_joined(dense.shape, dense.dtype) ? 1 : dense.shape[group_axis], panels.depth(), columns});
 }
 
-std::int64_t PackFiltersKernel::packed_columns(const Layout& stored) {
-  const std::int64_t depth = stored.shape[1];
-  const Panels panels(depth, 0, simd::micro_kernel_for(stored.dtype));
-  return depth == 0
-             ? 0
-             : stored.shape[2] * depth / (panels.rows_for(depth) * elements_per_word(stored.dtype));
-}
-
-PackFiltersKernel::PackFiltersKernel(const PackParameters& parameters, const Operands& operands)
+PackFiltersKernel::PackFiltersKernel(const FilterPacking& parameters, const Operands& operands)
     : holds_weights_(parameters.holds_weights),
       joins_groups_(is_joined(operands.input(0).shape, operands.output().dtype)),
       channels_(operands.input(0).shape[channel_axis]),
       taps_(taps_of(operands.input(0).shape)),
       panels_(panels_of(operands.input(0).shape, operands.output().dtype)),
+      winograd_(winograd_of(operands.input(0).shape, operands.output().dtype, parameters)),
       copy_(copy_routine(float_bytes)),
       work_(operands.output().shape[0] * panels_.count(),
             0.5 * static_cast<double>(panels_.depth() * panels_.width(0)), operands.threads) {}
@@ -73,25 +76,33 @@ void PackFiltersKernel::launch(const Launch& launch) const {
     for (std::int64_t item = items.first; item < items.end(); ++item) {
       const std::int64_t matrix = item / panels_.count();
       pack_panel(launch.input<float>(0) + matrix * panels_.columns().total() * panels_.depth(),
-                 item % panels_.count(), launch.output<float>() + matrix * panels_.word_count(),
+                 item % panels_.count(), launch.output() + matrix * panels_.byte_count(),
                  reinterpret_cast<float*>(launch.workspace) + slot * slot_floats());
     }
   });
 }
 
-void PackFiltersKernel::pack_panel(const float* filters, std::int64_t panel, float* matrix,
+void PackFiltersKernel::pack_panel(const float* filters, std::int64_t panel, std::byte* matrix,
                                    float* scratch) const {
   const std::int64_t first_column = panels_.columns()[panel].first;
   const std::int64_t width = panels_.width(panel);
+  const auto floats_at = [&](std::int64_t offset) {
+    return reinterpret_cast<float*>(matrix + offset);
+  };
 
   if (joins_groups_) {
-    reorder(filters, panel, matrix + first_column,
+    reorder(filters, panel, floats_at(first_column * float_bytes),
             next_multiple(panels_.columns().total(), panels_.micro_kernel().lanes));
   } else if (panels_.micro_kernel().rounding == nullptr) {
-    reorder(filters, panel, matrix + panels_.offset(panel), width);
+    reorder(filters, panel, floats_at(panels_.byte_offset(panel)), width);
   } else {
     reorder(filters, panel, scratch, width);
     panels_.pack(panel, float_tile(scratch, width).from(0, -first_column), matrix);
+  }
+
+  if (winograd_) {
+    winograd_->transform(panel, matrix,
+                         floats_at(panels_.byte_count() + winograd_->terms.byte_offset(panel)));
   }
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "cpu/conv/microkernels/channelwise.h"
-#include "cpu/gemm/formats/panels.h"
+#include "cpu/conv/winograd_filters.h"
 #include "cpu/threads/thread_pool.h"
 #include "primitives/convolution.h"
 
@@ -9,18 +11,16 @@ namespace headrace::cpu {
 
 /// Stores each group's filters as `Panels` of the depth [tap, channel]. Groups that
 /// are joined are one matrix instead, with a column for each filter of all of them.
+/// Winograd's transform of the filters follows, where it is worth its memory.
 class PackFiltersKernel {
  public:
   /// Whether groups are so narrow that several share a vector.
   static bool joins_groups(std::int64_t groups, const simd::Group& group, DataType dtype);
 
   /// [matrices, depth, columns], with enough columns for all padding.
-  static Layout stored_layout(const Layout& dense);
+  static Layout stored_layout(const Layout& dense, const FilterPacking& parameters);
 
-  /// The filters of a group that such a layout has room for, in whole vectors.
-  static std::int64_t packed_columns(const Layout& stored);
-
-  PackFiltersKernel(const PackParameters& parameters, const Operands& operands);
+  PackFiltersKernel(const FilterPacking& parameters, const Operands& operands);
 
   std::size_t workspace_bytes() const { return work_.threads() * slot_floats() * float_bytes; }
 
@@ -30,7 +30,8 @@ class PackFiltersKernel {
   /// For a panel before it is rounded.
   std::int64_t slot_floats() const;
 
-  void pack_panel(const float* filters, std::int64_t panel, float* matrix, float* scratch) const;
+  void pack_panel(const float* filters, std::int64_t panel, std::byte* matrix,
+                  float* scratch) const;
 
   /// Writes a panel's steps as float32 rows.
   void reorder(const float* filters, std::int64_t panel, float* target, std::int64_t stride) const;
@@ -40,6 +41,7 @@ class PackFiltersKernel {
   std::int64_t channels_;
   std::int64_t taps_;
   Panels panels_;
+  std::optional<WinogradFilters> winograd_;
   CopyRoutine copy_;
   SharedWork work_;
 };

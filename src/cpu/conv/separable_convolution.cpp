@@ -24,8 +24,7 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
     : depthwise_inputs_(parameters.epilogue.without_operands(operands.inputs).size()),
       depthwise_(simd::Combination::weighted_sum, parameters.depthwise.window, operands),
       depthwise_epilogue_(epilogue_between(parameters.depthwise, operands, depthwise_inputs_)),
-      gemm_({depthwise_.channels(), operands.output().shape.back(),
-             operands.input(Input::pointwise_filters).dtype},
+      gemm_({depthwise_.channels(), operands.output().shape.back(), operands},
             {.rows = depthwise_.window().output_pixels()},
             Epilogue(parameters.epilogue, operands, Input::pointwise_bias), operands.threads) {
   depthwise_.leave_prefetching_to_caller();
@@ -38,10 +37,11 @@ void SeparableConvolutionKernel::launch(const Launch& launch) const {
 
   gemm_.run(launch, [&](const GemmTask& task) {
     convolve_depthwise(task, post_ops);
-    const auto next = depthwise_.window().inputs_after(task.rows, launch.input<float>(Input::data));
+    const auto next = depthwise_.window().inputs_after(task.rows, launch.input(Input::data));
 
-    gemm_.multiply(task, 0, launch.input<float>(Input::pointwise_filters), [&](Range depth) {
-      return GemmRows<LeftRows>{{task.scratch() + depth.first, depthwise_.channels()}, next};
+    gemm_.multiply(task, 0, launch.input(Input::pointwise_filters), [&](Range depth) {
+      return GemmRows{
+          {task.workspace + depth.first * float_bytes, depthwise_.channels() * float_bytes}, next};
     });
   });
 }
@@ -49,8 +49,7 @@ void SeparableConvolutionKernel::launch(const Launch& launch) const {
 void SeparableConvolutionKernel::convolve_depthwise(const GemmTask& task,
                                                     const simd::PostOps& post_ops) const {
   // Where the whole result would have to begin, for these pixels to lie in the scratch.
-  auto* whole =
-      reinterpret_cast<std::byte*>(task.scratch() - task.rows.first * depthwise_.channels());
+  std::byte* whole = task.workspace - task.rows.first * depthwise_.channels() * float_bytes;
   const Launch part{task.launch.inputs.first(depthwise_inputs_), {&whole, 1}};
 
   depthwise_.combine(part, task.rows, part.input<float>(Input::depthwise_filters), post_ops,

@@ -5,8 +5,6 @@
 namespace headrace::cpu {
 namespace {
 
-enum Operand : std::uint8_t { pixels, packed };
-
 enum Axis : std::uint8_t { group_axis, channel_axis, filter_axis, first_tap_axis };
 
 /// A stretch's products should stay in the first-level cache, but its inputs must be enough to hide
@@ -61,14 +59,15 @@ void PackTransposedFiltersKernel::launch(const Launch& launch) const {
   const std::int64_t taps = lines_ * row_taps_;
 
   for (std::int64_t matrix = 0; matrix < groups_ * lines_; ++matrix) {
+    std::byte* packed = launch.output() + matrix * panels_.byte_count();
+
     for (std::int64_t channel = 0; channel < panels_.depth(); ++channel) {
       const float* source = launch.input<float>(0) + matrix % lines_ * row_taps_ +
                             (matrix / lines_ * panels_.depth() + channel) * filters_ * taps;
       std::int64_t filter = 0;
 
       for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
-        float* row =
-            launch.output<float>() + matrix * panels_.word_count() + panels_.offset(panel, channel);
+        auto* row = reinterpret_cast<float*>(packed + panels_.byte_offset(panel, channel));
 
         for (float& weight : std::span(row, panels_.columns()[panel].count)) {
           weight = source[filter * taps];
@@ -81,22 +80,25 @@ void PackTransposedFiltersKernel::launch(const Launch& launch) const {
     }
 
     for (std::int64_t panel = 0; holds_weights_ && panel < panels_.count(); ++panel) {
-      panels_.flush_negligible(panel, launch.output<float>() + matrix * panels_.word_count());
+      panels_.flush_negligible(panel, packed);
     }
   }
 }
 
 TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParameters& parameters,
                                                          const Operands& operands)
-    : window_(parameters.window, operands.input(pixels), PixelWindow::IdleAxes::kept),
-      is_depthwise_(operands.input(pixels).shape.back() == parameters.groups &&
+    : window_(parameters.window, operands.input(ConvolutionInput::data),
+              PixelWindow::IdleAxes::kept),
+      is_depthwise_(operands.input(ConvolutionInput::data).shape.back() == parameters.groups &&
                     operands.output().shape.back() == parameters.groups),
       groups_(is_depthwise_ ? 1 : parameters.groups),
       filters_(operands.output().shape.back() / groups_),
-      panels_(operands.input(pixels).shape.back() / parameters.groups,
+      panels_(operands.input(ConvolutionInput::data).shape.back() / parameters.groups,
               window_.width.taps * filters_),
+      macro_kernel_({panels_, panels_.depth()}),
       add_(function_routine(Function::add, DataType::float32)),
       add_weighted_(simd::weighted_rows_routine()),
+      finish_(simd::finisher()),
       epilogue_(parameters.epilogue, operands, ConvolutionInput::bias) {
   if (operands.output().element_count() == 0) {
     return;
@@ -125,6 +127,9 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
 }
 
 void TransposedConvolutionKernel::launch(const Launch& launch) const {
+  Epilogue::PostOpStorage storage;
+  const simd::PostOps post_ops = epilogue_.post_ops(launch, storage);
+
   work_.run([&](Range tasks, int slot) {
     float* memory =
         reinterpret_cast<float*>(launch.workspace) + slot * (product_floats_ + sum_floats_);
@@ -132,7 +137,10 @@ void TransposedConvolutionKernel::launch(const Launch& launch) const {
     for (std::int64_t task = tasks.first; task < tasks.end(); ++task) {
       const Run run = run_at(task);
       for (std::int64_t group = 0; group < groups_; ++group) {
-        write(launch, run, group, sum(launch, run, group, memory));
+        finish_({.extent = {run.columns.count, filters_},
+                 .sums = float_tile(sum(launch, run, group, memory), filters_),
+                 .post_ops = post_ops.from(run.pixel, group * filters_),
+                 .result = epilogue_.output_of(launch).from(run.pixel, group * filters_)});
       }
       epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, groups_ * filters_});
     }
@@ -187,41 +195,21 @@ float* TransposedConvolutionKernel::sum(const Launch& launch, const Run& run, st
   return sums;
 }
 
-void TransposedConvolutionKernel::write(const Launch& launch, const Run& run, std::int64_t group,
-                                        float* sums) const {
-  Epilogue::PostOpStorage storage;
-  const simd::PostOps post_ops =
-      epilogue_.post_ops(launch, storage).from(run.pixel, group * filters_);
-  const std::int64_t channels = groups_ * filters_;
-  float* output = launch.output<float>() + run.pixel * channels + group * filters_;
-
-  // A product with no depth leaves just its addend.
-  const Partition panels(filters_, panels_.micro_kernel().panel_columns);
-  for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
-    const Range columns = panels[panel];
-    const ConstTile addend = float_tile(sums + columns.first, filters_);
-
-    panels_.micro_kernel().multiply({.extent = {run.columns.count, columns.count},
-                                     .result = output + columns.first,
-                                     .result_stride = channels,
-                                     .addends = {&addend, 1},
-                                     .post_ops = post_ops.from(0, columns.first)});
-  }
-}
-
 template <class Visitor>
 void TransposedConvolutionKernel::for_each_line(const Launch& launch, const Run& run, Range inputs,
                                                 std::int64_t group, const Visitor& visit) const {
-  const float* first_input = launch.input<float>(pixels) + run.sample * window_.sample_step +
-                             inputs.first * window_.width.step + group * panels_.depth();
+  const float* first_input = launch.input<float>(ConvolutionInput::data) +
+                             run.sample * window_.sample_step + inputs.first * window_.width.step +
+                             group * panels_.depth();
   const std::int64_t lines = window_.depth.taps * window_.height.taps;
 
   for (std::int64_t line = 0; line < lines; ++line) {
     const std::optional z = input_under(window_.depth, run.layer, line / window_.height.taps);
     const std::optional y = input_under(window_.height, run.row, line % window_.height.taps);
     if (z && y) {
-      visit(first_input + *z * window_.depth.step + *y * window_.height.step,
-            launch.input<float>(packed) + (group * lines + line) * panels_.word_count());
+      visit(
+          first_input + *z * window_.depth.step + *y * window_.height.step,
+          launch.input(ConvolutionInput::filters) + (group * lines + line) * panels_.byte_count());
     }
   }
 }
@@ -231,7 +219,8 @@ void TransposedConvolutionKernel::add_depthwise(const Launch& launch, const Run&
   const PixelWindow::Axis& width = window_.width;
   Pacer pacer;
 
-  for_each_line(launch, run, inputs, 0, [&](const float* line, const float* weights) {
+  for_each_line(launch, run, inputs, 0, [&](const float* line, const std::byte* taps) {
+    const auto* weights = reinterpret_cast<const float*>(taps);
     const ConstTile rows{reinterpret_cast<const std::byte*>(line), width.step * float_bytes,
                          float_bytes};
 
@@ -245,32 +234,20 @@ void TransposedConvolutionKernel::add_depthwise(const Launch& launch, const Run&
 
 bool TransposedConvolutionKernel::multiply(const Launch& launch, const Run& run, Range inputs,
                                            std::int64_t group, float* products) const {
-  const std::int64_t columns = panels_.columns().total();
-  std::size_t earlier_lines = 0;
+  GemmBlock block{.rows = inputs.count,
+                  .panels = macro_kernel_.all_panels(),
+                  .result = float_tile(products, panels_.columns().total()),
+                  .prefetching = GemmBlock::Prefetching::weights};
   Pacer pacer;
 
-  for_each_line(launch, run, inputs, group, [&](const float* line, const float* weights) {
-    for (std::int64_t panel = 0; panel < panels_.count(); ++panel) {
-      const Range part = panels_.columns()[panel];
-      const ConstTile earlier = float_tile(products + part.first, columns);
-      const std::int64_t floats = panels_.depth() * panels_.width(panel);
-      pacer.advance(inputs.count * panels_.depth());
+  for_each_line(launch, run, inputs, group, [&](const float* line, const std::byte* weights) {
+    pacer.advance(inputs.count * panels_.depth() * panels_.count());
+    block.next_weights = {weights + panels_.byte_count(), panels_.byte_offset(0, panels_.depth())};
 
-      panels_.micro_kernel().multiply({
-          .extent = {inputs.count, part.count},
-          .depth = panels_.depth(),
-          .left = {line, window_.width.step},
-          .panel = weights + panels_.offset(panel),
-          .result = products + part.first,
-          .result_stride = columns,
-          .addends = {&earlier, earlier_lines},
-          .upcoming = {reinterpret_cast<const std::byte*>(weights + panels_.offset(panel) + floats),
-                       floats * float_bytes},
-      });
-    }
-    earlier_lines = 1;
+    macro_kernel_.multiply(block, weights, line, window_.width.step);
+    block.accumulates = true;
   });
-  return earlier_lines > 0;
+  return block.accumulates;
 }
 
 void TransposedConvolutionKernel::add_products(float* products, std::int64_t inputs,

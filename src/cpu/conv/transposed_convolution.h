@@ -2,9 +2,8 @@
 
 #include "cpu/conv/microkernels/channelwise.h"
 #include "cpu/conv/microkernels/pixel_window.h"
-#include "cpu/gemm/epilogue.h"
-#include "cpu/gemm/formats/panels.h"
-#include "cpu/threads/thread_pool.h"
+#include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/macro_kernel.h"
 #include "primitives/convolution.h"
 
 namespace headrace::cpu {
@@ -56,9 +55,6 @@ class TransposedConvolutionKernel {
   /// Returns where in the slot the run's sums lie.
   float* sum(const Launch& launch, const Run& run, std::int64_t group, float* slot) const;
 
-  /// Takes those through the epilogue's steps, into the output.
-  void write(const Launch& launch, const Run& run, std::int64_t group, float* sums) const;
-
   /// Calls `visit(input, weights)` for each row of the input that reaches the run, with the first
   /// of `inputs` in it and the taps along the width that take it there.
   template <class Visitor>
@@ -85,6 +81,7 @@ class TransposedConvolutionKernel {
   /// Of one group.
   std::int64_t filters_;
   Panels panels_;
+  MacroKernel<FloatGemmFormat> macro_kernel_;
 
   /// Of a row of the output, as if it began where the taps of an input do.
   Partition stretches_;
@@ -95,6 +92,7 @@ class TransposedConvolutionKernel {
 
   TileRoutine add_;
   simd::WeightedRowsRoutine add_weighted_;
+  simd::Finisher finish_;
   Epilogue epilogue_;
   SharedWork work_;
 };

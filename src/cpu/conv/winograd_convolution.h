@@ -1,31 +1,12 @@
 #pragma once
 
 #include "cpu/conv/microkernels/patches.h"
-#include "cpu/conv/microkernels/winograd.h"
-#include "cpu/gemm/epilogue.h"
-#include "cpu/gemm/formats/panels.h"
-#include "cpu/threads/thread_pool.h"
+#include "cpu/conv/winograd_filters.h"
+#include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/macro_kernel.h"
 #include "primitives/convolution.h"
 
 namespace headrace::cpu {
-
-/// Stores Winograd's transform of the filters as `Panels` of the depth [term, channel]. It stores
-/// nothing for sizes that would not repay it, or would take too much memory. A panel that does not
-/// suit the method is all NaN.
-class TransformFiltersKernel {
- public:
-  static Layout stored_layout(const Layout& packed);
-
-  TransformFiltersKernel(const NoParameters& parameters, const Operands& operands);
-
-  void launch(const Launch& launch) const;
-
- private:
-  const simd::WinogradRoutines* routines_;
-  Panels taps_;
-  Panels terms_;
-  SharedWork work_;
-};
 
 /// Winograd's F(4x4, 3x3), which needs a quarter of the products. A thread transforms a block of
 /// squares, multiplies each of the 36 terms with that of a panel of filters, and transforms back.
@@ -34,6 +15,7 @@ class TransformFiltersKernel {
 /// direct sums instead. Nothing else has a say, so they have the same bits in any company.
 class WinogradConvolution {
  public:
+  static bool suits_window(const ConvolutionParameters& parameters);
   static bool suits(const ConvolutionParameters& parameters, const Operands& operands);
 
   WinogradConvolution(const ConvolutionParameters& parameters, const Operands& operands);
@@ -64,23 +46,22 @@ class WinogradConvolution {
   void convolve_block(const Launch& launch, Range squares, Range panels, float* slot) const;
   void sum_directly(const Launch& launch, Range squares, std::int64_t panel,
                     const simd::PostOps& post_ops, float* scratch) const;
-  void multiply_terms(std::int64_t squares, const float* weights, std::int64_t width,
+  void multiply_terms(std::int64_t squares, const float* weights, std::int64_t panel,
                       const simd::Terms& inputs, const simd::Terms& products) const;
 
   const simd::WinogradRoutines* routines_;
-  simd::PatchRoutine find_patches_;
   PixelWindow window_;
+  simd::PatchRoutine find_patches_;
   std::int64_t channels_;
 
   /// The same in whole vectors.
   std::int64_t padded_channels_;
 
-  /// Of the filters, before and after their transform.
-  Panels taps_;
-  Panels terms_;
+  WinogradFilters filters_;
 
-  /// Whether the filters' transform was not stored.
-  bool transforms_panels_;
+  /// For direct sums, and for one term, whose products are stored in whole vectors.
+  MacroKernel<FloatGemmFormat> direct_kernel_;
+  MacroKernel<FloatGemmFormat> term_kernel_;
 
   /// Of the squares, which are numbered in row-major order through the batch.
   Partition blocks_;

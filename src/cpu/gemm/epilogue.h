@@ -13,10 +13,12 @@ namespace headrace::cpu {
 /// bias if there is one, then a pointwise program. As much as can be becomes post-ops that the
 /// kernel takes in registers, and the rest is a `TileProgram`. The bits are the same wherever the
 /// cut falls.
+///
+/// A kernel whose first input is bytes has a `Finisher`, and so gets the post-ops of quantization.
 class Epilogue {
  public:
-  /// Room for the bias, and a post-op for each instruction.
-  using PostOpStorage = std::array<simd::PostOp, PointwiseProgram::max_instructions + 1>;
+  /// Room for the bias, and two post-ops for each instruction.
+  using PostOpStorage = std::array<simd::PostOp, 2 * PointwiseProgram::max_instructions + 1>;
 
   /// `bias` is the position of that optional input, for a primitive that has one.
   Epilogue(const PointwiseProgram& program, const Operands& operands,
@@ -25,39 +27,48 @@ class Epilogue {
   /// The post-ops for the whole result, kept in `storage`.
   simd::PostOps post_ops(const Launch& launch, PostOpStorage& storage) const;
 
+  Tile output_of(const Launch& launch) const {
+    return {launch.output(), columns_ * element_bytes_, element_bytes_};
+  }
+
   bool has_rest() const { return rest_by_blocks_.has_value(); }
+
+  /// Of what the post-ops give.
+  std::int64_t finished_bytes() const { return finished_bytes_; }
+
+  /// Whether that does not fit the output, and must wait for the rest in a buffer.
+  bool needs_staging() const { return finished_bytes_ != element_bytes_; }
 
   /// Does what the post-ops leave to a block, in place in the launch's output.
   void run_rest(const Launch& launch, Range rows, Range columns) const;
 
-  /// The same from a block that lies elsewhere. The output may then have any type.
-  void run_rest(const Launch& launch, Range rows, Range columns, const ConstTile& sums) const;
+  /// The same from a block that is staged.
+  void run_rest(const Launch& launch, Range rows, Range columns, const ConstTile& staged) const;
 
   double cycles_per_element() const {
-    return 0.1 + (rest_by_blocks_ ? rest_by_blocks_->cycles_per_element() : 0);
+    return post_op_cycles_ + (rest_by_blocks_ ? rest_by_blocks_->cycles_per_element() : 0);
   }
 
  private:
-  /// A post-op before it has an address.
+  class Planner;
+
+  /// A post-op, and the launch's inputs that complete it.
   struct PlannedPostOp {
-    simd::PostOp::Kind kind;
-
-    /// Of the launch. Without one, the operand is zero.
-    std::optional<std::size_t> input;
-    std::int64_t row_stride = 0;
+    simd::PostOp post_op;
+    std::optional<std::size_t> operand{};
+    std::optional<std::size_t> number{};
+    std::optional<std::size_t> zero_point{};
   };
-
-  /// Plans the post-ops, and returns what they leave of the program.
-  PointwiseProgram plan_post_ops(const PointwiseProgram& program, const Operands& operands,
-                                 std::optional<std::size_t> bias);
-
-  static std::optional<PlannedPostOp> plan_post_op(Function function, const Operands& operands,
-                                                   std::size_t input);
 
   std::size_t first_operand_;
   std::int64_t columns_;
   std::int64_t element_bytes_;
+
+  std::optional<std::size_t> integer_bias_;
   std::vector<PlannedPostOp> post_ops_;
+  DataType finished_type_;
+  std::int64_t finished_bytes_;
+  double post_op_cycles_ = 0.1;
 
   /// Empty if the post-ops leave nothing. Whole rows run as one range, so that short ones still
   /// fill vectors.

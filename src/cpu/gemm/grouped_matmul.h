@@ -1,8 +1,7 @@
 #pragma once
 
-#include <optional>
-
-#include "cpu/gemm/matmul.h"
+#include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/gemm.h"
 #include "primitives/grouped_matmul.h"
 
 namespace headrace::cpu {
@@ -17,14 +16,9 @@ class GroupedMatMulKernel {
   void launch(const Launch& launch) const;
 
  private:
-  /// The panels for rows that are all of one group.
-  const float* panels_for(const GemmTask& part) const;
-
   Gemm<FloatGemmFormat> gemm_;
-  Strides matrix_strides_;
-
-  /// Absent if each task packs the panels that it needs.
-  std::optional<PackedMatrices> packed_;
+  std::int64_t row_stride_;
+  std::int64_t matrix_stride_;
 };
 
 }  // namespace headrace::cpu

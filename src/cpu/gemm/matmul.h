@@ -1,64 +1,81 @@
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
+#include <array>
 
-#include "cpu/gemm/formats/floats.h"
 #include "cpu/gemm/gemm.h"
 #include "cpu/tiles/loop_nest.h"
-#include "primitives/matmul.h"
 
 namespace headrace::cpu {
 
-class PackMatrixKernel {
- public:
-  /// Whether so many matrices would waste too much memory as panels, whose rows are whole vectors.
-  /// They are then stored as dense float32, and a product packs each just before its use.
-  static bool leaves_dense(std::int64_t matrices, const Panels& panels);
-
-  /// The batch axes, then one axis that holds a matrix's `Panels`, or its dense rows.
-  static Layout stored_layout(const Layout& dense);
-
-  PackMatrixKernel(const PackParameters& parameters, const Operands& operands);
-
-  void launch(const Launch& launch) const;
-
- private:
-  Panels panels_;
-  LoopNest matrices_;
-  std::int64_t row_stride_;
-  std::int64_t column_stride_;
-  bool holds_weights_;
-  SharedWork work_;
-};
-
-/// How a product reads the matrices that `PackMatrixKernel` stored.
-class PackedMatrices {
- public:
-  /// Reserves the product's scratch, if the matrices were left dense.
-  PackedMatrices(const Layout& stored, Gemm<FloatGemmFormat>& gemm);
-
-  /// The panels of the matrix that is stored there. They last until the task asks again.
-  const float* panels_at(const float* stored, const Panels& panels, const GemmTask& task) const;
-
- private:
-  bool are_dense_;
-};
-
+/// Matmul in any number format that has an `of_matmul`. Batch axes broadcast.
+template <class Format>
 class MatMulKernel {
  public:
-  MatMulKernel(const MatMulParameters& parameters, const Operands& operands);
+  template <class Parameters>
+  MatMulKernel(const Parameters& parameters, const Operands& operands)
+      : MatMulKernel(Format::of_matmul(parameters, operands), parameters.epilogue, operands) {}
+
+  MatMulKernel(const Format& format, const PointwiseProgram& epilogue, const Operands& operands)
+      : loops_(operands),
+        gemm_(format, {.matrices = loops_.matrices.count(), .rows = loops_.rows.size},
+              Epilogue(epilogue, operands), operands.threads) {}
 
   std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
-  void launch(const Launch& launch) const;
+  void launch(const Launch& launch) const {
+    gemm_.run(launch, [&](const GemmTask& task) {
+      const LoopNest::Offsets offsets = loops_.matrices.offsets_at(task.matrix);
+
+      std::array<ConstTile, count> tiles;
+      for (std::size_t index = 0; index < count; ++index) {
+        const ConstTile whole{launch.input(index) + offsets[index], loops_.rows.strides[index],
+                              loops_.column_strides[index]};
+        tiles[index] = index == left ? whole : whole.from(task.rows.first, 0);
+      }
+
+      gemm_.multiply(task, 0, Format::right_of(tiles.data()),
+                     [&](Range depth) { return gemm_.rows_in_place(task, tiles[left], depth); });
+    });
+  }
 
  private:
-  /// Batch axes along which the right operand stays the same count as rows, where strides allow.
-  LoopNest matrices_;
-  LoopNest::Axis rows_;
+  static constexpr std::size_t count = Format::operand_count;
 
-  Gemm<FloatGemmFormat> gemm_;
-  PackedMatrices right_;
+  /// The operands come in pairs: one for the left side, and one for the right.
+  enum Side : std::uint8_t { left, right };
+
+  /// Batch axes along which the right side stays the same count as rows, where strides allow.
+  struct Loops {
+    explicit Loops(const Operands& operands) {
+      const Shape& shape = operands.output().shape;
+      const std::size_t rank = std::max<std::size_t>(shape.size(), 2);
+
+      std::array<Strides, count> strides;
+      for (std::size_t index = 0; index < count; ++index) {
+        strides[index] = byte_strides(operands.input(index), index == right ? rank - 1 : rank);
+        column_strides[index] = strides[index].back();
+      }
+
+      // A packed matrix has one axis, in place of the rows and the columns.
+      strides[right].back() = 0;
+      column_strides[left] = static_cast<std::int64_t>(size_of(operands.input(left).dtype));
+      matrices = LoopNest(axes_between(shape, 0, shape.size() - 1), strides);
+
+      bool stays = true;
+      for (std::size_t index = right; index < count; index += 2) {
+        stays = stays && matrices.innermost().strides[index] == 0;
+      }
+      rows = stays ? matrices.take_innermost() : LoopNest::Axis();
+    }
+
+    LoopNest matrices;
+    LoopNest::Axis rows;
+    std::array<std::int64_t, count> column_strides{};
+  };
+
+  Loops loops_;
+  Gemm<Format> gemm_;
 };
 
 }  // namespace headrace::cpu

@@ -20,13 +20,13 @@ constexpr std::int64_t most_tile_elements = 2048;
 }  // namespace
 
 TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout* const> operands,
-                         const Shape& shape, Parts parts)
+                         const Shape& shape, Parts parts, DataType own)
     : input_count_(program.input_count) {
   if (program.instruction_count == 0) {
     return;
   }
 
-  std::array<DataType, std::tuple_size_v<Registers>> types{DataType::float32};
+  std::array<DataType, std::tuple_size_v<Registers>> types{own};
   std::array<Strides, PointwiseProgram::max_inputs> strides;
   std::size_t next_register = input_count_ - operands.size();
 

@@ -16,7 +16,7 @@ namespace headrace::cpu {
 /// and reads the operands where they lie.
 ///
 /// Given one operand fewer than the program has inputs, it is an epilogue: register 0 is what the
-/// result held before.
+/// result held before, which has the type `own`.
 class TileProgram {
  public:
   /// The address of each operand's first element.
@@ -26,7 +26,7 @@ class TileProgram {
   enum class Parts : std::uint8_t { ranges, blocks };
 
   TileProgram(const PointwiseProgram& program, std::span<const Layout* const> operands,
-              const Shape& shape, Parts parts);
+              const Shape& shape, Parts parts, DataType own = DataType::float32);
 
   /// Computes a range of the elements of a dense result, which begins at `result`.
   void run_range(Range elements, Addresses operands, std::byte* result) const;

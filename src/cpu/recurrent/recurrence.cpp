@@ -31,7 +31,7 @@ class RecurrenceKernel::Task {
         gate_units_(gate_count(parameters_.cell) * units_),
         state_stride_(kernel.state_floats()),
         product_stride_(kernel.product_floats()),
-        weights_(launch.input<float>(1) + direction * kernel.panels_.word_count()),
+        weights_(launch.input(1) + direction * kernel.panels_.byte_count()),
         hidden_(memory),
         cell_(hidden_ + samples.count * state_stride_),
         state_products_(cell_ + samples.count * state_stride_),
@@ -174,20 +174,15 @@ class RecurrenceKernel::Task {
 
     if (samples_.count == 1 && band.count == row_micro_kernel.panel_count &&
         panels.width(band.end() - 1) == panels.columns().piece_size()) {
-      row_micro_kernel.multiply(states, units_, weights_ + panels.offset(band.first),
-                                products + panels.columns()[band.first].first);
+      row_micro_kernel.multiply(
+          states, units_, reinterpret_cast<const float*>(weights_ + panels.byte_offset(band.first)),
+          products + panels.columns()[band.first].first);
       return;
     }
 
-    // The rows have room for a panel's padding, and whole vectors are quicker to store.
-    for (std::int64_t panel = band.first; panel < band.end(); ++panel) {
-      panels.micro_kernel().multiply({.extent = {samples_.count, panels.width(panel)},
-                                      .depth = units_,
-                                      .left = {states, state_stride_},
-                                      .panel = weights_ + panels.offset(panel),
-                                      .result = products + panels.columns()[panel].first,
-                                      .result_stride = product_stride_});
-    }
+    kernel_.macro_kernel_.multiply(
+        {.rows = samples_.count, .panels = band, .result = float_tile(products, product_stride_)},
+        weights_, states, state_stride_);
   }
 
   const RecurrenceKernel& kernel_;
@@ -200,7 +195,7 @@ class RecurrenceKernel::Task {
   std::int64_t gate_units_;
   std::int64_t state_stride_;
   std::int64_t product_stride_;
-  const float* weights_;
+  const std::byte* weights_;
 
   /// The workspace. Each has a row for each sample.
   float* hidden_;
@@ -217,7 +212,9 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
       batch_(operands.output().shape[parameters.is_batch_first ? 0 : 2]),
       directions_(operands.output().shape[parameters.is_batch_first ? 2 : 1]),
       hidden_(operands.output().shape[3]),
-      panels_(hidden_, gate_count(parameters.cell) * hidden_),
+      panels_(hidden_,
+              next_multiple(gate_count(parameters.cell) * hidden_, simd::micro_kernel().lanes)),
+      macro_kernel_({panels_, hidden_}),
       row_micro_kernel_(simd::row_micro_kernel()),
       cell_(simd::cell_routines(parameters.cell)) {
   // Two vector multiply-adds a cycle, and about a cycle for each activation.

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "cpu/gemm/formats/panels.h"
+#include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/macro_kernel.h"
 #include "cpu/recurrent/microkernels/cells.h"
 #include "cpu/recurrent/microkernels/row_product.h"
 #include "primitives/recurrence.h"
@@ -38,7 +39,9 @@ class RecurrenceKernel {
   std::int64_t directions_;
   std::int64_t hidden_;
 
+  /// Its columns are whole vectors, which are quicker to store, and for which rows have room.
   Panels panels_;
+  MacroKernel<FloatGemmFormat> macro_kernel_;
   simd::RowMicroKernel row_micro_kernel_;
   simd::CellRoutines cell_;
 

@@ -48,16 +48,6 @@ class PackFiltersKernel {
   DenseCopy copy_;
 };
 
-/// cuDNN transforms them by itself, if its method needs that.
-class TransformFiltersKernel {
- public:
-  static Layout stored_layout(const Layout& packed) { return Layout::dense(packed.dtype, {0}); }
-
-  TransformFiltersKernel(NoParameters /*parameters*/, const Operands& /*operands*/) {}
-
-  void launch(const Launch& /*launch*/, GpuStream& /*stream*/) const {}
-};
-
 class ConvolutionKernel {
  public:
   ConvolutionKernel(const ConvolutionParameters& parameters, const Operands& operands)
@@ -198,7 +188,6 @@ class PoolKernel {
 void register_convolutions(KernelRegistry& registry) {
   add_kernel<PackFiltersKernel<2>>(registry, pack_filters_primitive);
   add_kernel<PackFiltersKernel<1>>(registry, pack_transposed_filters_primitive);
-  add_kernel<TransformFiltersKernel>(registry, transform_filters_primitive);
   add_kernel<ConvolutionKernel>(registry, convolution_primitive);
   add_kernel<ConvolutionKernel>(registry, transposed_convolution_primitive);
   add_kernel<SeparableConvolutionKernel>(registry, separable_convolution_primitive);

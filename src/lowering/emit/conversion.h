@@ -135,14 +135,14 @@ class Conversion {
   /// The same for the parameters of a node with a halo link, which `primitives/rows.h` knows. They
   /// always come from the whole tensors' shapes, and are then narrowed to a slice's rows.
   template <auto Method>
-  auto evaluate_with_halo(std::string_view name) {
+  auto evaluate_with_halo(std::string_view name, const Halo* of_kernel = nullptr) {
     using Parameters = typename decltype(evaluate<Method>(name))::Type;
 
     auto parameters = halo_ ? Handle<Parameters>{halo_->parameters} : evaluate<Method>(name);
     if (rows_) {
       parameters = emit_.apply<&narrow_to_rows<Parameters>>("narrow", parameters, *rows_);
     }
-    halo_ = {&halo_of<Parameters>, parameters.id};
+    halo_ = {of_kernel != nullptr ? of_kernel : &halo_of<Parameters>, parameters.id};
     return parameters;
   }
 

@@ -152,7 +152,7 @@ std::vector<TensorHandle> Emitter::launch(const TensorKernel& kernel, ValueId pa
   if (kernel.store.run != nullptr) {
     outputs.front().layout =
         graph_.result<Layout>(graph_.emit({.kernel = kernel.store,
-                                           .inputs = {outputs.front().layout.id},
+                                           .inputs = {outputs.front().layout.id, parameters},
                                            .results = {Result::of<Layout>()}}));
   }
 

@@ -21,12 +21,16 @@ Parameters narrow_to_rows(const Parameters& whole, const Range& computed) {
   return for_rows(whole, computed);
 }
 
-/// The functions of `primitives/rows.h` for a kind of parameters, without their type.
-template <class Parameters>
+/// The functions of `primitives/rows.h` for a kind of parameters, and for a device's kernel if
+/// there is one, without their type.
+template <class Parameters, class Class = void>
 inline constexpr Halo halo_of = {
     .computed =
-        [](const void* whole, Range wanted) {
-          return rows_computed(*static_cast<const Parameters*>(whole), wanted);
+        []([[maybe_unused]] const void* whole, Range wanted) {
+          if constexpr (!std::is_void_v<Class>) {
+            wanted = Class::rows_computed(*static_cast<const Parameters*>(whole), wanted);
+          }
+          return wanted;
         },
     .needed =
         [](const void* whole, Range computed) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/errors.h"
+#include "lowering/emit/halo.h"
 #include "lowering/emit/tensor_kernel.h"
 
 namespace headrace {
@@ -21,6 +22,9 @@ class KernelRegistry {
   void add(std::string_view device, const Primitive<Parameters>& primitive) {
     TensorKernel kernel = make_tensor_kernel<Class, Parameters>(primitive.name);
     kernel.cost = primitive.cost;
+    if constexpr (requires { &Class::rows_computed; }) {
+      kernel.halo = &halo_of<Parameters, Class>;
+    }
     kernels_[Key(device, primitive.name)] = kernel;
   }
 

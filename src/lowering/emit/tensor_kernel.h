@@ -9,6 +9,8 @@
 
 namespace headrace {
 
+struct Halo;
+
 /// A class with the two phases that `primitives/primitive.h` describes, as a pair of kernels.
 struct TensorKernel {
   /// Inputs: the parameters, a `TensorKernelSetup`, then the layouts of the inputs and outputs.
@@ -19,8 +21,11 @@ struct TensorKernel {
   /// Outputs: each output's buffer, then the workspace if there is one.
   Kernel launch;
 
-  /// Optional. From the first output's dense layout to its stored one.
+  /// Optional. From the first output's dense layout, and the parameters, to its stored one.
   Kernel store;
+
+  /// Unless null, it replaces the usual one of the parameters.
+  const Halo* halo = nullptr;
 
   bool has_workspace = false;
   CostRule cost = &cost_of_pass;
@@ -100,6 +105,11 @@ TensorKernel make_tensor_kernel(std::string_view name) {
   if constexpr (requires { Class::stored_layout(Layout()); }) {
     kernel.store = {"stored_layout", [](const KernelContext& context) {
                       context.output<Layout>(0) = Class::stored_layout(context.input<Layout>(0));
+                    }};
+  } else if constexpr (requires(Parameters given) { Class::stored_layout(Layout(), given); }) {
+    kernel.store = {"stored_layout", [](const KernelContext& context) {
+                      context.output<Layout>(0) = Class::stored_layout(
+                          context.input<Layout>(0), context.input<Parameters>(1));
                     }};
   }
   return kernel;

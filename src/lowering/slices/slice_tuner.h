@@ -6,8 +6,9 @@
 
 namespace headrace {
 
-/// Slices with halos have a multiple of this many rows where they can. Winograd's squares are then
-/// whole, and after a stride of 2 as well, so all slices but the first and the last come out alike.
+/// Slices with halos have a multiple of this many rows where they can. A kernel's tiles of 4 rows
+/// are then whole, and after a stride of 2 as well, so all slices but the first and the last come
+/// out alike.
 inline constexpr std::int64_t usual_rows = 8;
 
 /// What a region would do with memory.

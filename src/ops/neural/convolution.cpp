@@ -97,19 +97,14 @@ void Convolution::convert(Conversion& node, Emitter& emit) const {
       geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
 
   const TensorHandle& weights = node.input(weights_input);
-  const TensorHandle packed = pack(weights, emit);
-  const TensorHandle transformed =
-      transforms_filters(*node.node().inputs[weights_input])
-          ? emit.launch(transform_filters_primitive, {}, {packed}, packed.layout)
-          : TensorHandle();
-
-  std::vector<TensorHandle> operands = {as_pixels(emit, node.input(data_input)), packed,
-                                        emit.dense(node.optional_input(bias_input)), transformed};
+  std::vector<TensorHandle> operands = {as_pixels(emit, node.input(data_input)),
+                                        pack(weights, emit),
+                                        emit.dense(node.optional_input(bias_input))};
   for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
     operands.push_back(as_pixel_operand(emit, operand, weights.shape));
   }
 
-  const auto parameters = node.evaluate_with_halo<&Convolution::parameters>("window");
+  const auto parameters = node.evaluate_with_halo<&Convolution::parameters>("window", kernel.halo);
   node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
 }
 
@@ -129,14 +124,6 @@ ConvolutionParameters Convolution::parameters(const Inference& rule) const {
           epilogue_, geometry_.is_transposed()};
 }
 
-/// Whether the weights are constant does not count: a rewrite can change that, and they would
-/// then give other bits.
-bool Convolution::transforms_filters(const Value& weights) const {
-  const std::optional<Dims>& shape = weights.facts.shape;
-  return !geometry_.is_transposed() && shape && shape->size() == 4 && (*shape)[2] == 3 &&
-         (*shape)[3] == 3 && can_transform_filters(geometry_.resolve_taps({3, 3}), groups_);
-}
-
 template <bool is_transposed>
 std::vector<TensorHandle> Convolution::launch_plain(Conversion& node, Emitter& emit) {
   return emit.launch_on_host<PlainConvolutionKernel<is_transposed>>(
@@ -154,8 +141,8 @@ TensorHandle Convolution::pack(const TensorHandle& weights, Emitter& emit) const
   }
 
   const Handle<DataType> precision = emit.constant(emit.precision());
-  return emit.launch(pack_filters_primitive, packing_of(groups, emit), {groups},
-                     emit.apply<&packed_shape>("packed_shape", groups.shape, precision));
+  return emit.launch(pack_filters_primitive, {packing_of(groups, emit), geometry_.has_unit_steps()},
+                     {groups}, emit.apply<&packed_shape>("packed_shape", groups.shape, precision));
 }
 
 void register_convolution(Registrar& registrar) {

@@ -36,8 +36,6 @@ class Convolution final : public Operation, public TakesEpilogue {
   TensorHandle pack(const TensorHandle& weights, Emitter& emit) const;
 
  private:
-  bool transforms_filters(const Value& weights) const;
-
   template <bool is_transposed>
   static std::vector<TensorHandle> launch_plain(Conversion& node, Emitter& emit);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,12 @@ class WindowGeometry {
   explicit WindowGeometry(const Definition& definition, bool is_transposed = false);
 
   bool is_transposed() const { return is_transposed_; }
+
+  /// Whether all strides and dilations are 1.
+  bool has_unit_steps() const {
+    const auto is_one = [](std::int64_t step) { return step == 1; };
+    return std::ranges::all_of(strides_, is_one) && std::ranges::all_of(dilations_, is_one);
+  }
 
   /// `kernel_shape`. Throws `ModelError` if it is absent.
   Dims declared_taps() const;

@@ -98,6 +98,8 @@ Array run(const Parameters& parameters, const std::vector<Array>& inputs, const 
   Layout layout = Layout::dense(dtype, shape);
   if constexpr (requires { Kernel::stored_layout(layout); }) {
     layout = Kernel::stored_layout(layout);
+  } else if constexpr (requires { Kernel::stored_layout(layout, parameters); }) {
+    layout = Kernel::stored_layout(layout, parameters);
   }
 
   Array output{layout, guarded_memory(layout.byte_count())};

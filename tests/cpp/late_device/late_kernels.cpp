@@ -16,18 +16,12 @@
 namespace headrace::testing {
 namespace {
 
-template <class Kernel>
-concept HasStoredLayout = requires(const Layout& dense) {
-  Kernel::stored_layout(dense);
-};
-
 /// Queues a kernel of the CPU, to run on the device's memory.
 template <class Inner>
-class LateKernel {
+class LateKernel : public Inner {
  public:
   template <class Parameters>
-  LateKernel(const Parameters& parameters, const Operands& operands)
-      : inner_(parameters, operands) {
+  LateKernel(const Parameters& parameters, const Operands& operands) : Inner(parameters, operands) {
     for (const auto layouts : {operands.inputs, operands.outputs}) {
       for (const Layout* layout : layouts) {
         is_empty_.push_back(layout->byte_count() == 0);
@@ -35,13 +29,9 @@ class LateKernel {
     }
   }
 
-  static Layout stored_layout(const Layout& dense) requires HasStoredLayout<Inner> {
-    return Inner::stored_layout(dense);
-  }
-
   std::size_t workspace_bytes() const {
     if constexpr (detail::HasWorkspace<Inner>) {
-      return inner_.workspace_bytes();
+      return Inner::workspace_bytes();
     }
     return 0;
   }
@@ -56,13 +46,12 @@ class LateKernel {
 
     std::byte* workspace = workspace_bytes() == 0 ? nullptr : LateDevice::reveal(launch.workspace);
     LateDevice::launch(launch.stream, [this, addresses, workspace, count = launch.inputs.size()] {
-      inner_.launch(
+      Inner::launch(
           {std::span(addresses).first(count), std::span(addresses).subspan(count), workspace});
     });
   }
 
  private:
-  Inner inner_;
   std::vector<bool> is_empty_;
 };
 
@@ -76,7 +65,7 @@ Registries make_registries() {
   kernels.add<LateKernel<cpu::ConvolutionKernel>>(name, convolution_primitive);
   kernels.add<LateKernel<cpu::CopyKernel>>(name, copy_primitive);
   kernels.add<LateKernel<cpu::GatherKernel>>(name, gather_primitive);
-  kernels.add<LateKernel<cpu::MatMulKernel>>(name, matmul_primitive);
+  kernels.add<LateKernel<cpu::MatMulKernel<cpu::FloatGemmFormat>>>(name, matmul_primitive);
   kernels.add<LateKernel<cpu::NormalizeKernel>>(name, normalize_primitive);
   kernels.add<LateKernel<cpu::PackFiltersKernel>>(name, pack_filters_primitive);
   kernels.add<LateKernel<cpu::PackIntegersKernel>>(name, pack_integers_primitive);
@@ -84,7 +73,6 @@ Registries make_registries() {
   kernels.add<LateKernel<cpu::PointwiseKernel>>(name, pointwise_primitive);
   kernels.add<LateKernel<cpu::ReduceKernel>>(name, reduce_primitive);
   kernels.add<LateKernel<cpu::SoftmaxKernel>>(name, softmax_primitive);
-  kernels.add<LateKernel<cpu::TransformFiltersKernel>>(name, transform_filters_primitive);
   return registries;
 }
 

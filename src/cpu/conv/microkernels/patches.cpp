@@ -12,9 +12,10 @@ namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 /// The same part of several neighbouring patches, which lies side by side in the input too.
+template <class Element>
 struct Piece {
   /// Of the first patch. It may lie outside the input's row.
-  const float* source;
+  const Element* source;
   std::int64_t source_stride;
 
   /// The first patch's elements that lie inside it. Each patch's begin `shift` elements earlier.
@@ -25,48 +26,65 @@ struct Piece {
   std::int64_t length;
 
   /// Where the first patch's goes if it must be copied. Up to a vector past it is overwritten.
-  float* target;
+  Element* target;
+  Element padding;
 };
 
-HWY_INLINE bool is_inside(const Piece& piece, std::int64_t patch) {
+template <class Element>
+HWY_INLINE bool is_inside(const Piece<Element>& piece, std::int64_t patch) {
   const std::int64_t shift = patch * piece.shift;
   return piece.first_inside <= shift && piece.end_inside - shift >= piece.length;
 }
 
-HWY_INLINE const float* copy_with_zeros(const Piece& piece, std::int64_t patch,
-                                        std::int64_t row_stride) {
-  const float* source = piece.source + patch * piece.source_stride;
-  float* target = piece.target + patch * row_stride;
+template <class Element>
+HWY_INLINE const Element* copy_padded(const Piece<Element>& piece, std::int64_t patch,
+                                      std::int64_t row_stride) {
+  const Element* source = piece.source + patch * piece.source_stride;
+  Element* target = piece.target + patch * row_stride;
   const std::int64_t start = piece.first_inside - patch * piece.shift;
   const std::int64_t end = std::min(piece.end_inside - patch * piece.shift, piece.length);
 
-  for (std::int64_t first = 0; first < piece.length; first += lanes) {
-    const bool is_padding = first >= end || first + lanes <= start;
-    store(is_padding ? splat(0) : load(source + first, lanes_between(start - first, end - first)),
-          target + first);
+  if constexpr (sizeof(Element) == 1) {
+    const std::int64_t first = std::max<std::int64_t>(start, 0);
+    std::fill_n(target, piece.length, piece.padding);
+    std::copy_n(source + first, end - first, target + first);
+  } else {
+    for (std::int64_t first = 0; first < piece.length; first += lanes) {
+      const bool is_padding = first >= end || first + lanes <= start;
+      store(is_padding ? splat(0) : load(source + first, lanes_between(start - first, end - first)),
+            target + first);
+    }
   }
   return target;
 }
 
 /// `skipped` is how far the piece lies from where it would begin, if all of it were wanted.
-HWY_INLINE void find_piece(const Piece piece, std::int64_t patches, std::int64_t row_stride,
-                           std::int64_t skipped, const float** starts) {
+template <class Element>
+HWY_INLINE void find_piece(const Piece<Element> piece, std::int64_t patches,
+                           std::int64_t row_stride, std::int64_t skipped,
+                           const std::byte** starts) {
+  const auto start_of = [skipped](const Element* source) {
+    return reinterpret_cast<const std::byte*>(source - skipped);
+  };
+
   std::int64_t first = 0;
   for (; first < patches && !is_inside(piece, first); ++first) {
-    starts[first] = copy_with_zeros(piece, first, row_stride) - skipped;
+    starts[first] = start_of(copy_padded(piece, first, row_stride));
   }
   for (; patches > first && !is_inside(piece, patches - 1); --patches) {
-    starts[patches - 1] = copy_with_zeros(piece, patches - 1, row_stride) - skipped;
+    starts[patches - 1] = start_of(copy_padded(piece, patches - 1, row_stride));
   }
 
-  const float* source = piece.source + first * piece.source_stride - skipped;
+  const Element* source = piece.source + first * piece.source_stride;
   for (; first < patches; ++first, source += piece.source_stride) {
-    starts[first] = source;
+    starts[first] = start_of(source);
   }
 }
 
 /// Pieces are copied from left to right, so none writes over one before it.
+template <class Element>
 LeftRows find_patches(const PixelWindow& window, const Patches& patches) {
+  constexpr std::int64_t size = sizeof(Element);
   const PixelWindow::Axis& width = window.width;
   const std::int64_t channels = patches.channels;
   const Range elements = patches.elements;
@@ -77,12 +95,12 @@ LeftRows find_patches(const PixelWindow& window, const Patches& patches) {
   const std::int64_t piece_length = patch_piece_length(window, channels);
   const std::int64_t piece_taps = piece_length / channels;
   const std::int64_t row_stride = copy_stride(elements.count);
-  auto* table =
-      reinterpret_cast<const float**>(patches.scratch + patches.pixels.count * row_stride);
+  auto* copies = reinterpret_cast<Element*>(patches.scratch);
+  auto* table = reinterpret_cast<const std::byte**>(copies + patches.pixels.count * row_stride);
 
   window.for_each_run(patches.pixels, [&](const PixelWindow::Run& run) HWY_ATTR {
-    float* rows = patches.scratch + (run.pixel - patches.pixels.first) * row_stride;
-    const float** starts = table + (run.pixel - patches.pixels.first);
+    Element* rows = copies + (run.pixel - patches.pixels.first) * row_stride;
+    const std::byte** starts = table + (run.pixel - patches.pixels.first);
     std::int64_t start = 0;
 
     for (std::int64_t layer_tap = 0; layer_tap < window.depth.taps; ++layer_tap) {
@@ -90,8 +108,9 @@ LeftRows find_patches(const PixelWindow& window, const Patches& patches) {
         const std::int64_t z = window.depth.locate(run.layer, layer_tap);
         const std::int64_t y = window.height.locate(run.row, row_tap);
         const bool has_line = z >= 0 && z < window.depth.input && y >= 0 && y < window.height.input;
-        const float* line = patches.input + run.sample * window.sample_step +
-                            z * window.depth.step + y * window.height.step;
+        const Element* line = reinterpret_cast<const Element*>(patches.input) +
+                              run.sample * window.sample_step + z * window.depth.step +
+                              y * window.height.step;
 
         for (std::int64_t tap = 0; tap < width.taps; tap += piece_taps, start += piece_length) {
           const std::int64_t first = std::max(start, elements.first);
@@ -102,14 +121,15 @@ LeftRows find_patches(const PixelWindow& window, const Patches& patches) {
 
           const std::int64_t x = width.locate(run.columns.first, tap);
           const std::int64_t origin = x * channels + first - start;
-          find_piece({.source = line + x * width.step + first - start,
-                      .source_stride = width.stride * width.step,
-                      .first_inside = -origin,
-                      .end_inside = has_line ? width.input * channels - origin : 0,
-                      .shift = width.stride * channels,
-                      .length = end - first,
-                      .target = rows + first - elements.first},
-                     run.columns.count, row_stride, first - start, starts);
+          find_piece<Element>({.source = line + x * width.step + first - start,
+                               .source_stride = width.stride * width.step,
+                               .first_inside = -origin,
+                               .end_inside = has_line ? width.input * channels - origin : 0,
+                               .shift = width.stride * channels,
+                               .length = end - first,
+                               .target = rows + first - elements.first,
+                               .padding = static_cast<Element>(patches.padding)},
+                              run.columns.count, row_stride, first - start, starts);
           starts += patches.pixels.count;
         }
       }
@@ -118,12 +138,12 @@ LeftRows find_patches(const PixelWindow& window, const Patches& patches) {
 
   return {.stride = patches.pixels.count,
           .starts = table,
-          .piece_words = piece_length,
-          .skipped = elements.first % piece_length};
+          .piece_bytes = piece_length * size,
+          .skipped = elements.first % piece_length * size};
 }
 
-PatchRoutine find_patch_routine() {
-  return find_patches;
+PatchRoutine find_patch_routine(std::int64_t element_bytes) {
+  return element_bytes == 1 ? find_patches<std::uint8_t> : find_patches<float>;
 }
 
 }  // namespace
@@ -134,25 +154,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-std::int64_t patch_piece_length(const PixelWindow& window, std::int64_t channels) {
-  // Neighbouring taps of whole pixels are one piece, unless each is long enough by itself: at the
-  // edges, fewer of those touch the padding.
-  constexpr std::int64_t long_piece = 64;
-  const bool joins_taps =
-      window.width.dilation == 1 && window.width.step == channels && channels < long_piece;
-  return std::max<std::int64_t>(joins_taps ? window.width.taps * channels : channels, 1);
-}
-
-std::int64_t patch_scratch_floats(Extent patches, std::int64_t piece_length) {
-  constexpr std::int64_t address_floats = sizeof(const float*) / float_bytes;
-  const std::int64_t most_pieces = patches.columns / piece_length + 2;
-  return patches.rows * (copy_stride(patches.columns) + most_pieces * address_floats);
+std::int64_t patch_scratch_bytes(const PixelWindow& window, std::int64_t channels, Extent patches) {
+  const std::int64_t most_pieces = patches.columns / patch_piece_length(window, channels) + 2;
+  return patches.rows * (copy_stride(patches.columns) * window.element_bytes +
+                         most_pieces * std::int64_t{sizeof(void*)});
 }
 
 HWY_EXPORT(find_patch_routine);
 
-PatchRoutine patch_routine() {
-  return HWY_DYNAMIC_DISPATCH(find_patch_routine)();
+PatchRoutine patch_routine(const PixelWindow& window) {
+  return HWY_DYNAMIC_DISPATCH(find_patch_routine)(window.element_bytes);
 }
 
 }  // namespace headrace::cpu::simd

@@ -8,18 +8,21 @@
 
 namespace headrace::cpu::simd {
 
-/// A *patch* is what a window sees from one output pixel: [taps, channels], with zeros for padding.
+/// A *patch* is what a window sees from one output pixel: [taps, channels], padding included.
 struct Patches {
   /// The first of `channels` channels of the first input pixel.
-  const float* input;
+  const std::byte* input;
   std::int64_t channels;
 
   /// Which patches, and which of their elements.
   Range pixels;
   Range elements;
 
-  /// Of `patch_scratch_floats`.
-  float* scratch;
+  /// Of `patch_scratch_bytes`.
+  std::byte* scratch;
+
+  /// For an input of bytes. Floats are padded with zeros.
+  std::byte padding{};
 };
 
 /// Between copied patches, with room for a vector past each.
@@ -28,14 +31,21 @@ constexpr std::int64_t copy_stride(std::int64_t elements) {
 }
 
 /// The elements of a patch that lie side by side in the input.
-std::int64_t patch_piece_length(const PixelWindow& window, std::int64_t channels);
+inline std::int64_t patch_piece_length(const PixelWindow& window, std::int64_t channels) {
+  // Neighbouring taps of whole pixels are one piece, unless each is long enough by itself: at the
+  // edges, fewer of those touch the padding.
+  constexpr std::int64_t long_piece = 64;
+  const bool joins_taps =
+      window.width.dilation == 1 && window.width.step == channels && channels < long_piece;
+  return std::max<std::int64_t>(joins_taps ? window.width.taps * channels : channels, 1);
+}
 
-std::int64_t patch_scratch_floats(Extent patches, std::int64_t piece_length);
+std::int64_t patch_scratch_bytes(const PixelWindow& window, std::int64_t channels, Extent patches);
 
 /// Finds the pieces of the patches in the input. Only those that touch the padding are copied.
 using PatchRoutine = LeftRows (*)(const PixelWindow& window, const Patches& patches);
 
-/// That of the active instruction set.
-PatchRoutine patch_routine();
+/// That of the active instruction set, for floats or for bytes.
+PatchRoutine patch_routine(const PixelWindow& window);
 
 }  // namespace headrace::cpu::simd

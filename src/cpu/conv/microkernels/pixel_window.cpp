@@ -3,7 +3,9 @@
 namespace headrace::cpu {
 
 PixelWindow::PixelWindow(const Window& window, const Layout& input, IdleAxes idle_axes)
-    : batch(input.shape[0]), sample_step(input.strides[0]) {
+    : batch(input.shape[0]),
+      sample_step(input.strides[0]),
+      element_bytes(static_cast<std::int64_t>(size_of(input.dtype))) {
   const std::array places = {&width, &height, &depth};
   std::size_t count = 0;
 
@@ -30,7 +32,7 @@ PixelWindow::Run PixelWindow::run_at(std::int64_t pixel) const {
           .columns = {pixel - row * width.output, 0}};
 }
 
-simd::Prefetch PixelWindow::inputs_after(Range pixels, const float* input) const {
+simd::Prefetch PixelWindow::inputs_after(Range pixels, const std::byte* input) const {
   if (pixels.end() + 2 * pixels.count > output_pixels() || width.step <= 0) {
     return {};
   }
@@ -41,10 +43,9 @@ simd::Prefetch PixelWindow::inputs_after(Range pixels, const float* input) const
            axis.step;
   };
   const Run next = run_at(pixels.end());
-  const float* start = input + next.sample * sample_step + last_tap(depth, next.layer) +
-                       last_tap(height, next.row) + last_tap(width, next.columns.first);
-  return {reinterpret_cast<const std::byte*>(start),
-          pixels.count * width.stride * width.step * float_bytes};
+  const std::int64_t start = next.sample * sample_step + last_tap(depth, next.layer) +
+                             last_tap(height, next.row) + last_tap(width, next.columns.first);
+  return {input + start * element_bytes, pixels.count * width.stride * width.step * element_bytes};
 }
 
 }  // namespace headrace::cpu

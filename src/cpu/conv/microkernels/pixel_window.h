@@ -10,7 +10,7 @@
 namespace headrace::cpu {
 
 /// A window over pixels [batch, spatial..., channels], always with three axes. Output pixels are
-/// numbered in row-major order through the batch, and so are taps. Strides count floats.
+/// numbered in row-major order through the batch, and so are taps. Steps count elements.
 struct PixelWindow {
   struct Axis : WindowAxis {
     /// From one input pixel to the next.
@@ -42,7 +42,7 @@ struct PixelWindow {
 
   /// The input that as many pixels after these will be the first to read, or the most of it that
   /// lies together.
-  simd::Prefetch inputs_after(Range pixels, const float* input) const;
+  simd::Prefetch inputs_after(Range pixels, const std::byte* input) const;
 
   /// Cuts the pixels into runs, and calls `visit` with each.
   template <class Visitor>
@@ -59,6 +59,7 @@ struct PixelWindow {
 
   std::int64_t batch;
   std::int64_t sample_step;
+  std::int64_t element_bytes;
 
  private:
   void advance(Run& run) const {

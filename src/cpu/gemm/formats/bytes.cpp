@@ -3,111 +3,216 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/tiles/tile_routines.h"
+
 namespace headrace::cpu {
 namespace {
 
-IntegerPanels panels_of(const Layout& matrices) {
-  return {matrices.shape[matrices.rank() - 2], matrices.shape.back()};
+using simd::steps_per_word;
+
+Panels word_panels(std::int64_t depth, std::int64_t columns) {
+  return {1 + simd::panel_word_rows(depth), columns};
+}
+
+std::uint8_t sign_bit_if(bool is_signed) {
+  return is_signed ? simd::sign_bit : 0;
+}
+
+/// Of an array with a number for each row, which a `Finisher` reads past.
+std::int64_t term_bytes(std::int64_t rows) {
+  return whole_lines(rows + 8) * word_bytes;
 }
 
 }  // namespace
 
-IntegerPanels::IntegerPanels(std::int64_t depth, std::int64_t column_count)
-    : depth(depth),
-      columns(column_count, simd::integer_micro_kernels()[0].panel_columns),
-      words_per_panel((1 + simd::panel_word_rows(depth)) * columns.piece_size()) {}
-
-ByteGemmFormat::ByteGemmFormat(const IntegerPanels& panels, const PointwiseProgram& epilogue,
-                               const Operands& operands,
+ByteGemmFormat::ByteGemmFormat(std::int64_t depth, std::int64_t columns, const Operands& operands,
                                const simd::IntegerMicroKernel& micro_kernel)
     : micro_kernel_(&micro_kernel),
-      left_is_signed_(operands.input(left).dtype == DataType::int8),
-      right_is_signed_(operands.input(right_zero_points).dtype == DataType::int8),
-      gives_floats_(operands.output().dtype != DataType::int32 || epilogue.instruction_count > 0),
-      panels_(panels),
-      row_words_(micro_kernel.row_words(panels.depth)) {}
+      finish_(simd::finisher()),
+      left_is_signed_(operands.input(0).dtype == DataType::int8),
+      right_is_signed_(operands.input(3).dtype == DataType::int8),
+      depth_(depth),
+      panels_(word_panels(depth, columns)) {}
 
 GemmBlocking ByteGemmFormat::blocking() const {
-  // A row takes two to four cycles for each row of a panel.
-  return {.panels = panels_.columns,
-          .passes = Partition(panels_.depth, panels_.depth),
-          .row_bytes = row_words_ * word_bytes,
+  // Of the operand and the result together, as for floats.
+  constexpr std::int64_t small_block_bytes = 32 << 10;
+  const std::int64_t columns = panels_.columns().total();
+  const std::int64_t row_bytes = std::max(copied_stride(), prepared_stride());
+
+  // Up to a cycle for each vector of a panel, and a few to finish each vector of sums.
+  const std::int64_t vectors = divide_up(columns, panels_.micro_kernel().lanes);
+  return {.panels = panels_.columns(),
+          .passes = Partition(depth_, depth_),
+          .row_bytes = row_bytes,
           .least_block_rows = 24,
-          .small_block_rows = 48,
-          .packed_bytes = panels_.word_count() * word_bytes,
-          .cycles_per_row = 3.0 * static_cast<double>(panels_.columns.count() * row_words_),
-          .fetching_rows = 4,
-          .stages_sums = true};
+          .small_block_rows = std::max<std::int64_t>(small_block_bytes / (row_bytes + columns), 48),
+          .packed_bytes = panels_.byte_count(),
+          .cycles_per_row = static_cast<double>(vectors * (panels_.depth() + 3)),
+          .fetching_rows = 4};
 }
 
-void ByteGemmFormat::multiply(Left rows, const Right& panel, const GemmStrip& strip) const {
-  micro_kernel_->multiply({
-      .extent = strip.extent,
-      .depth = strip.depth,
-      .left = rows + strip.left_row * row_words_,
-      .left_stride = row_words_,
-      .panel = panel.words,
-      .right_zero_points = panel.zero_points,
-      .right_is_signed = right_is_signed_,
-      .bias = panel.bias,
-      .result = strip.result.row<float>(0),
-      .result_stride = strip.result.row_stride / float_bytes,
-      .gives_floats = gives_floats_,
-      .post_ops = strip.post_ops,
-      .upcoming = strip.upcoming,
-  });
+std::int64_t ByteGemmFormat::copied_stride() const {
+  return next_multiple(depth_ + 1, 16);
+}
+
+std::int64_t ByteGemmFormat::prepared_stride() const {
+  return micro_kernel_->prepare_rows == nullptr ? 0 : micro_kernel_->prepared_bytes(depth_);
+}
+
+std::int64_t ByteGemmFormat::scratch_bytes(Extent left) const {
+  return 2 * term_bytes(left.rows) + left.rows * (copied_stride() + prepared_stride());
+}
+
+ByteGemmFormat::Left ByteGemmFormat::pack_left(Extent extent, const LeftRows& given,
+                                               const Right& right, std::byte* scratch) const {
+  auto* row_sums = reinterpret_cast<std::int32_t*>(scratch);
+  auto* zero_points = reinterpret_cast<std::int32_t*>(scratch + term_bytes(extent.rows));
+  const Tile copies{scratch + 2 * term_bytes(extent.rows), copied_stride(), 1};
+  const Tile prepared{copies.row<std::byte>(extent.rows), prepared_stride(), 1};
+
+  // A dot product reads whole words. The weights that meet a copy's last bytes are zero.
+  simd::ByteRows rows{extent, given, left_is_signed_, right.left_zero_points};
+  const bool has_pieces = given.starts != nullptr;
+  const bool is_prepared = micro_kernel_->prepare_rows != nullptr;
+
+  if (is_prepared ? has_pieces : (has_pieces ? given.piece_bytes : depth_) % word_bytes != 0) {
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      given.for_each_piece<std::byte>(
+          row, depth_, [&](const std::byte* piece, std::int64_t first, std::int64_t count) {
+            std::copy_n(piece, count, copies.row<std::byte>(row) + first);
+          });
+    }
+    rows.bytes = {copies.data, copies.row_stride};
+  }
+
+  Left left{rows.bytes,
+            {.flip = sign_bit_if(right_is_signed_),
+             .shift = sign_bit_if(micro_kernel_->takes_signed_weights)}};
+
+  const bool is_centered =
+      right.zero_points.column_stride == 0 &&
+      (right.zero_points.at<std::uint8_t>(0, 0) ^ left.terms.flip) == left.terms.shift;
+  if (!is_centered) {
+    micro_kernel_->sum_rows(rows, row_sums);
+    left.terms.row_sums = row_sums;
+  }
+
+  const auto zero_point_of = [&](std::int64_t row) {
+    return (*rows.zero_points.row<std::uint8_t>(row) ^ sign_bit_if(left_is_signed_)) -
+           sign_bit_if(micro_kernel_->takes_signed_rows);
+  };
+
+  if (is_prepared) {
+    micro_kernel_->prepare_rows(rows, prepared);
+    left.rows = {prepared.data, prepared.row_stride};
+  } else if (rows.zero_points.row_stride == 0) {
+    left.terms.left_zero_point = zero_point_of(0);
+  } else {
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      zero_points[row] = zero_point_of(row);
+    }
+    left.terms.left_zero_points = zero_points;
+  }
+  return left;
+}
+
+void ByteGemmFormat::multiply(const Left& left, std::int64_t row, std::int64_t /*step*/,
+                              const Right& panel, const simd::PanelProduct& product) const {
+  // The sums of a strip wait in the first-level cache. Its rows are a multiple of every tile's.
+  alignas(cache_line_bytes) std::array<std::int32_t, 24 * simd::most_panel_columns> sums;
+  const std::int64_t strip = std::ssize(sums) / panels_.columns().piece_size();
+
+  const auto [rows, columns] = product.extent;
+  const std::int64_t row_bytes = next_multiple(columns, panels_.micro_kernel().lanes) * word_bytes;
+  const Tile stored{reinterpret_cast<std::byte*>(sums.data()), row_bytes, word_bytes};
+  const std::int64_t upcoming_per_row = divide_up(product.upcoming.bytes, rows);
+
+  simd::ZeroPointTerms terms = left.terms;
+  terms.column_sums = reinterpret_cast<const std::int32_t*>(panel.panels);
+  terms.right_zero_points = panel.zero_points;
+
+  for (std::int64_t first = 0; first < rows; first += strip) {
+    const Extent extent{std::min(strip, rows - first), columns};
+    micro_kernel_->multiply[left_is_signed_ ? 1 : 0](
+        {.extent = extent,
+         .depth = divide_up(depth_, steps_per_word),
+         .left = left.rows.from(row + first, 0),
+         .panel = panel.panels + row_bytes,
+         .result = stored,
+         .upcoming = {product.upcoming.start + first * upcoming_per_row,
+                      extent.rows * upcoming_per_row}});
+
+    const auto at_strip = [&](const std::int32_t* numbers) {
+      return numbers == nullptr ? nullptr : numbers + row + first;
+    };
+    terms.row_sums = at_strip(left.terms.row_sums);
+    terms.left_zero_points = at_strip(left.terms.left_zero_points);
+    finish_(
+        {extent, stored, &terms, product.post_ops.from(first, 0), product.result.from(first, 0)});
+  }
 }
 
 Layout PackIntegersKernel::stored_layout(const Layout& dense) {
   Shape shape = axes_between(dense.shape, 0, dense.rank() - 2);
-  shape.push_back(panels_of(dense).word_count());
+  shape.push_back(word_panels(dense.shape[dense.rank() - 2], dense.shape.back()).byte_count() /
+                  word_bytes);
   return Layout::dense(DataType::int32, shape);
 }
 
-PackIntegersKernel::PackIntegersKernel(const NoParameters& /*parameters*/, const Operands& operands)
-    : is_signed_(operands.input(0).dtype == DataType::int8), panels_(panels_of(operands.input(0))) {
-  const Layout& input = operands.input(0);
-  const std::array strides = {byte_strides(input, input.rank())};
-
-  matrices_ = LoopNest(axes_between(input.shape, 0, input.rank() - 2), strides);
-  row_stride_ = strides[0][input.rank() - 2];
-  column_stride_ = strides[0].back();
-  work_ = SharedWork(matrices_.count() * panels_.columns.count(),
-                     static_cast<double>(panels_.words_per_panel * simd::steps_per_word),
-                     operands.threads);
-}
+PackIntegersKernel::PackIntegersKernel(const NoParameters& /*parameters*/, const Operands& operands,
+                                       const simd::IntegerMicroKernel& micro_kernel)
+    : flip_(sign_bit_if(operands.input(0).dtype == DataType::int8)),
+      shift_(sign_bit_if(micro_kernel.takes_signed_weights)),
+      depth_(operands.input(0).shape[operands.input(0).rank() - 2]),
+      panels_(word_panels(depth_, operands.input(0).shape.back())),
+      work_(operands.input(0), panels_, operands.threads) {}
 
 void PackIntegersKernel::launch(const Launch& launch) const {
-  const std::int64_t panel_count = panels_.columns.count();
-
-  work_.run([&](Range range, int /*slot*/) {
-    for (std::int64_t item = range.first; item < range.end(); ++item) {
-      const Range columns = panels_.columns[item % panel_count];
-      const ConstTile matrix{launch.input(0) + matrices_.offsets_at(item / panel_count)[0],
-                             row_stride_, column_stride_};
-      pack_panel(matrix.from(0, columns.first), columns.count,
-                 launch.output<std::int32_t>() + item * panels_.words_per_panel);
-    }
+  work_.run(launch.input(0), [&](std::int64_t matrix, std::int64_t panel, const ConstTile& source) {
+    pack_panel(panel, source, launch.output() + matrix * panels_.byte_count());
   });
 }
 
-void PackIntegersKernel::pack_panel(const ConstTile& source, std::int64_t columns,
-                                    std::int32_t* panel) const {
-  const std::uint8_t flip = is_signed_ ? simd::sign_bit : 0;
-  const std::int64_t width = panels_.columns.piece_size();
-  auto* sums = reinterpret_cast<std::uint32_t*>(panel);
-  std::fill_n(sums, panels_.words_per_panel, 0);
+void PackIntegersKernel::pack_panel(std::int64_t panel, const ConstTile& matrix,
+                                    std::byte* packed) const {
+  constexpr std::int64_t side = simd::most_panel_columns;
+  const Range columns = panels_.columns()[panel];
+  const std::int64_t width = panels_.width(panel);
+  const CopyRoutine copy = copy_routine(1);
+  const std::uint8_t flip = flip_;
+  const std::uint8_t shift = shift_;
 
-  for (std::int64_t step = 0; step < panels_.depth; ++step) {
-    std::uint32_t* words = sums + (1 + step / simd::steps_per_word) * width;
-    const std::int64_t shift = 8 * (step % simd::steps_per_word);
+  auto* words = reinterpret_cast<std::uint32_t*>(packed + panels_.byte_offset(panel));
+  std::array<std::uint32_t, side> sums{};
+  std::array<std::uint8_t, side * side> block;
 
-    for (std::int64_t column = 0; column < columns; ++column) {
-      const std::uint32_t weight = source.at<std::uint8_t>(step, column) ^ flip;
-      words[column] |= weight << shift;
-      sums[column] += weight;
+  // A block is made dense with vectors, and the compiler turns the loop over its columns into more.
+  const std::int64_t padded_depth = simd::panel_word_rows(depth_) * steps_per_word;
+  for (std::int64_t first = 0; first < padded_depth; first += side) {
+    const std::int64_t steps = std::min(side, depth_ - first);
+    if (steps < side || columns.count < width) {
+      block.fill(flip ^ shift);
+    }
+    copy({steps, columns.count}, matrix.from(first, columns.first),
+         {reinterpret_cast<std::byte*>(block.data()), side, 1});
+
+    for (std::int64_t step = 0; step < std::min(side, padded_depth - first);
+         step += steps_per_word) {
+      std::uint32_t* row = words + (1 + (first + step) / steps_per_word) * width;
+
+      for (std::int64_t column = 0; column < width; ++column) {
+        std::uint32_t word = 0;
+        for (std::int64_t index = 0; index < steps_per_word; ++index) {
+          const std::uint32_t weight = block[(step + index) * side + column] ^ flip;
+          word |= (weight ^ shift) << 8 * index;
+          sums[column] += weight - shift;
+        }
+        row[column] = word;
+      }
     }
   }
+  std::copy_n(sums.begin(), width, words);
 }
 
 }  // namespace headrace::cpu

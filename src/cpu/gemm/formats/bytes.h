@@ -1,93 +1,78 @@
 #pragma once
 
-#include "cpu/gemm/formats/format.h"
+#include "cpu/gemm/formats/floats.h"
 #include "cpu/gemm/microkernels/integer_multiply.h"
-#include "cpu/threads/thread_pool.h"
-#include "cpu/tiles/loop_nest.h"
 #include "primitives/integer_products.h"
 
 namespace headrace::cpu {
 
-/// How a matrix of bytes is stored: in panels of one width, as `simd::IntegerProduct` reads them.
-struct IntegerPanels {
-  IntegerPanels(std::int64_t depth, std::int64_t column_count);
-
-  std::int64_t word_count() const { return columns.count() * words_per_panel; }
-
-  std::int64_t depth;
-  Partition columns;
-  std::int64_t words_per_panel;
-};
-
-/// Bytes times bytes, less their zero points, in one pass. The sums are exact, and leave as int32
-/// unless an epilogue follows, which gets them as floats.
+/// Bytes times bytes, less their zero points, in one pass. The sums are exact.
+///
+/// A panel is a row with each column's sum, and then a row of words for each four steps of the
+/// depth.
 class ByteGemmFormat {
  public:
-  /// Both primitives' inputs begin with these.
-  enum Operand : std::uint8_t { left, right, left_zero_points, right_zero_points };
+  /// The left operand, the right one, and the zero points of each.
+  static constexpr std::size_t operand_count = 4;
 
   struct Right {
-    const std::int32_t* words;
-
-    /// One row.
+    const std::byte* panels;
+    ConstTile left_zero_points;
     ConstTile zero_points;
-
-    /// May be null.
-    const std::int32_t* bias = nullptr;
   };
 
-  using Left = const std::int32_t*;
+  struct Left {
+    LeftRows rows;
 
-  struct Row {
-    const std::uint8_t* bytes;
-    std::uint8_t zero_point;
+    /// Those that follow from the rows.
+    simd::ZeroPointTerms terms;
   };
 
-  ByteGemmFormat(const IntegerPanels& panels, const PointwiseProgram& epilogue,
-                 const Operands& operands, const simd::IntegerMicroKernel& micro_kernel);
+  ByteGemmFormat(std::int64_t depth, std::int64_t columns, const Operands& operands,
+                 const simd::IntegerMicroKernel& micro_kernel = simd::integer_micro_kernels()[0]);
 
-  const IntegerPanels& panels() const { return panels_; }
+  static ByteGemmFormat of_matmul(const MatMulParameters& /*parameters*/,
+                                  const Operands& operands) {
+    return {operands.input(0).shape.back(), operands.output().shape.back(), operands};
+  }
+
+  static Right right_of(const ConstTile* operands) {
+    return {operands[1].data, operands[2], operands[3]};
+  }
 
   GemmBlocking blocking() const;
 
-  std::int64_t scratch_bytes(Extent rows) const { return rows.rows * row_words_ * word_bytes; }
+  std::int64_t scratch_bytes(Extent left) const;
 
-  /// `for_each_row(visit)` calls `visit` with each `Row` in turn.
-  template <class ForEachRow>
-  Left pack_left(Extent /*extent*/, const ForEachRow& for_each_row, std::byte* scratch) const {
-    auto* const first = reinterpret_cast<std::int32_t*>(scratch);
-    std::int32_t* next = first;
+  Left pack_left(Extent extent, const LeftRows& rows, const Right& right, std::byte* scratch) const;
 
-    for_each_row([&](const Row& row) {
-      micro_kernel_->prepare_row({row.bytes, panels_.depth, row.zero_point, left_is_signed_}, next);
-      next += row_words_;
-    });
-    return first;
+  simd::Prefetch memory_of(const Right& right, std::int64_t panel, Range /*depth*/) const {
+    return {right.panels + panels_.byte_offset(panel),
+            panels_.depth() * panels_.width(panel) * word_bytes};
   }
 
-  simd::Prefetch memory_of(const Right& matrix, std::int64_t panel, Range /*depth*/) const {
-    return {reinterpret_cast<const std::byte*>(matrix.words + panel * panels_.words_per_panel),
-            panels_.words_per_panel * word_bytes};
-  }
-
-  Right open_panel(const Right& matrix, std::int64_t panel, Range /*depth*/, std::int64_t /*rows*/,
+  Right open_panel(const Right& right, std::int64_t panel, Range /*depth*/, std::int64_t /*rows*/,
                    std::byte* /*scratch*/) const {
-    const std::int64_t column = panels_.columns[panel].first;
-    return {matrix.words + panel * panels_.words_per_panel, matrix.zero_points.from(0, column),
-            matrix.bias == nullptr ? nullptr : matrix.bias + column};
+    return {right.panels + panels_.byte_offset(panel), right.left_zero_points,
+            right.zero_points.from(0, panels_.columns()[panel].first)};
   }
 
-  void multiply(Left rows, const Right& panel, const GemmStrip& strip) const;
+  void multiply(const Left& left, std::int64_t row, std::int64_t step, const Right& panel,
+                const simd::PanelProduct& product) const;
 
  private:
-  static constexpr std::int64_t word_bytes = sizeof(std::int32_t);
+  /// Between rows that are copied, and between those that are prepared.
+  std::int64_t copied_stride() const;
+  std::int64_t prepared_stride() const;
 
   const simd::IntegerMicroKernel* micro_kernel_;
+  simd::Finisher finish_;
   bool left_is_signed_;
   bool right_is_signed_;
-  bool gives_floats_;
-  IntegerPanels panels_;
-  std::int64_t row_words_;
+  std::int64_t depth_;
+
+  /// Of words.
+  Panels panels_;
 };
 
 class PackIntegersKernel {
@@ -95,19 +80,22 @@ class PackIntegersKernel {
   /// The batch axes, then one axis that holds the words of a matrix's panels.
   static Layout stored_layout(const Layout& dense);
 
-  PackIntegersKernel(const NoParameters& parameters, const Operands& operands);
+  PackIntegersKernel(
+      const NoParameters& parameters, const Operands& operands,
+      const simd::IntegerMicroKernel& micro_kernel = simd::integer_micro_kernels()[0]);
 
   void launch(const Launch& launch) const;
 
  private:
-  void pack_panel(const ConstTile& source, std::int64_t columns, std::int32_t* panel) const;
+  void pack_panel(std::int64_t panel, const ConstTile& matrix, std::byte* packed) const;
 
-  bool is_signed_;
-  IntegerPanels panels_;
-  LoopNest matrices_;
-  std::int64_t row_stride_;
-  std::int64_t column_stride_;
-  SharedWork work_;
+  /// From the given type to uint8, and from that to the micro-kernel's.
+  std::uint8_t flip_;
+  std::uint8_t shift_;
+
+  std::int64_t depth_;
+  Panels panels_;
+  PanelsToPack work_;
 };
 
 }  // namespace headrace::cpu

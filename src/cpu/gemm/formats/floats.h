@@ -1,104 +1,158 @@
 #pragma once
 
-#include "cpu/gemm/formats/format.h"
+#include <optional>
+
 #include "cpu/gemm/formats/panels.h"
+#include "cpu/threads/thread_pool.h"
+#include "cpu/tiles/loop_nest.h"
+#include "primitives/matmul.h"
 
 namespace headrace::cpu {
-
-/// Has a float micro-kernel do a strip. `depth` counts the panel's rows.
-template <class Multiply>
-void multiply_floats(const Multiply& multiply, const LeftRows& left, const float* panel,
-                     std::int64_t depth, const GemmStrip& strip) {
-  const ConstTile earlier_passes = strip.result;
-  multiply(simd::PanelProduct{
-      .extent = strip.extent,
-      .depth = depth,
-      .left = left,
-      .panel = panel,
-      .result = strip.result.row<float>(0),
-      .result_stride = strip.result.row_stride / float_bytes,
-      .addends = {&earlier_passes, strip.accumulates ? 1U : 0U},
-      .post_ops = strip.post_ops,
-      .upcoming = strip.upcoming,
-      .result_lead = strip.result_lead,
-  });
-}
 
 /// Float32 rows times `Panels` of float32, which read them in place, or of bfloat16, to which they
 /// are rounded. The sums are float32.
 class FloatGemmFormat {
  public:
-  using Right = const float*;
-  using Left = LeftRows;
+  static constexpr std::size_t operand_count = 2;
 
-  /// `operands` is the type of the packed matrices.
-  FloatGemmFormat(std::int64_t depth, std::int64_t columns, DataType operands)
-      : panels_(depth, columns, simd::micro_kernel_for(operands)) {}
+  using Right = const std::byte*;
+
+  /// Of a right operand that is float32 and not packed, in bytes.
+  struct Unpacked {
+    std::int64_t row_stride;
+    std::int64_t column_stride;
+  };
+
+  /// In rows of a panel. A block's rows of that length stay in the second-level cache.
+  static constexpr std::int64_t most_pass_depth = 512;
+
+  /// With passes of so many steps.
+  FloatGemmFormat(const Panels& panels, std::int64_t pass_depth)
+      : panels_(panels),
+        rounding_(panels.micro_kernel().rounding),
+        passes_(panels.depth(), pass_depth) {}
+
+  /// With equal passes. If the right operand is unpacked, each pass of a panel is packed just
+  /// before its use.
+  explicit FloatGemmFormat(const Panels& panels, std::optional<Unpacked> unpacked = std::nullopt);
+
+  /// For a primitive whose second input is packed.
+  FloatGemmFormat(std::int64_t depth, std::int64_t columns, const Operands& operands)
+      : FloatGemmFormat(Panels(depth, columns, simd::micro_kernel_for(operands.input(1).dtype))) {}
+
+  /// For one whose second input is a result of `PackMatrixKernel`.
+  static FloatGemmFormat of_matmul(const MatMulParameters& parameters, const Operands& operands);
 
   const Panels& panels() const { return panels_; }
 
+  static Right right_of(const ConstTile* operands) { return operands[1].data; }
+
   GemmBlocking blocking() const;
 
-  std::int64_t scratch_bytes(Extent left) const { return panels_.left_words(left) * float_bytes; }
+  std::int64_t scratch_bytes(Extent left) const;
 
-  Left pack_left(Extent extent, LeftRows rows, std::byte* scratch) const {
-    panels_.prepare_left(extent, rows, reinterpret_cast<float*>(scratch));
-    return rows;
+  LeftRows pack_left(Extent extent, const LeftRows& rows, Right /*right*/,
+                     std::byte* scratch) const {
+    if (rounding_ == nullptr) {
+      return rows;
+    }
+
+    std::byte* rounded = scratch + opened_bytes();
+    const std::int64_t stride = rounded_stride(extent.columns);
+    rounding_->round_rows(extent, rows, {rounded, stride, 0});
+    return {rounded, stride};
   }
 
   simd::Prefetch memory_of(Right right, std::int64_t panel, Range depth) const {
-    return {reinterpret_cast<const std::byte*>(right + panels_.offset(panel, depth.first)),
-            panels_.rows_for(depth.count) * panels_.width(panel) * float_bytes};
+    if (unpacked_) {
+      return {right, 0};
+    }
+    return {right + panels_.byte_offset(panel, depth.first),
+            panels_.rows_for(depth.count) * panels_.width(panel) * word_bytes};
   }
 
-  const float* open_panel(Right right, std::int64_t panel, Range depth, std::int64_t /*rows*/,
-                          std::byte* /*scratch*/) const {
-    return right + panels_.offset(panel, depth.first);
+  const std::byte* open_panel(Right right, std::int64_t panel, Range depth, std::int64_t /*rows*/,
+                              std::byte* scratch) const {
+    if (unpacked_) {
+      panels_.pack_steps(panel, depth, {right, unpacked_->row_stride, unpacked_->column_stride},
+                         scratch);
+      return scratch;
+    }
+    return right + panels_.byte_offset(panel, depth.first);
   }
 
-  void multiply(const Left& left, const float* panel, const GemmStrip& strip) const {
-    multiply_floats(panels_.micro_kernel().multiply,
-                    left.from(strip.left_row, panels_.left_offset(strip.left_step)), panel,
-                    panels_.rows_for(strip.depth), strip);
+  void multiply(const LeftRows& left, std::int64_t row, std::int64_t step, const std::byte* panel,
+                simd::PanelProduct& product) const {
+    product.depth = panels_.rows_for(product.depth);
+    product.left = left.from(row, left_words(step) * word_bytes);
+    product.panel = panel;
+    panels_.micro_kernel().multiply(product);
   }
 
  private:
+  /// What so many steps take of a row that the micro-kernel reads.
+  std::int64_t left_words(std::int64_t steps) const {
+    return rounding_ == nullptr ? steps
+                                : panels_.rows_for(steps) * 2 / rounding_->steps_per_left_word;
+  }
+
+  std::int64_t rounded_stride(std::int64_t steps) const {
+    return odd_lines(left_words(steps) + line_floats) * word_bytes;
+  }
+
+  /// The scratch begins with room for a pass of a panel, if that is to be packed.
+  std::int64_t opened_bytes() const {
+    return unpacked_
+               ? whole_lines(panels_.rows_for(passes_.piece_size()) * panels_.width(0)) * word_bytes
+               : 0;
+  }
+
   Panels panels_;
+  const simd::Rounding* rounding_;
+  Partition passes_;
+  std::optional<Unpacked> unpacked_;
 };
 
-inline GemmBlocking FloatGemmFormat::blocking() const {
-  // In rows of a panel.
-  constexpr std::int64_t most_pass_depth = 512;
+/// Each panel of each matrix of an operand [batch..., depth, columns], shared among threads.
+class PanelsToPack {
+ public:
+  PanelsToPack(const Layout& matrices, const Panels& panels, int threads);
 
-  // The operand and the result of a small block together. On Zen 4, networks with few channels
-  // took 2% longer with a quarter of this, and 6% with an eighth.
-  constexpr std::int64_t small_block_floats = 16 << 10;
+  /// Calls `pack(matrix, panel, source)`, with the number of the matrix and where it lies.
+  template <class Pack>
+  void run(const std::byte* first, const Pack& pack) const {
+    work_.run([&](Range items, int /*slot*/) {
+      for (std::int64_t item = items.first; item < items.end(); ++item) {
+        const std::int64_t matrix = item / panel_count_;
+        pack(matrix, item % panel_count_,
+             ConstTile{first + matrices_.offsets_at(matrix)[0], row_stride_, column_stride_});
+      }
+    });
+  }
 
-  const simd::MicroKernel& micro_kernel = panels_.micro_kernel();
-  const std::int64_t depth = panels_.depth();
-  const std::int64_t columns = panels_.columns().total();
-  const std::int64_t row_floats = std::max<std::int64_t>(depth + columns, 1);
-  const Partition passes = Partition::into(divide_up(panels_.rows_for(depth), most_pass_depth),
-                                           depth, panels_.step_multiple());
+ private:
+  LoopNest matrices_;
+  std::int64_t row_stride_;
+  std::int64_t column_stride_;
+  std::int64_t panel_count_;
+  SharedWork work_;
+};
 
-  // Two vector multiply-adds a cycle, or in practice eight on the matrix unit; but fetching a
-  // weight takes as long as 16 of the former.
-  const double speedup = micro_kernel.uses_matrix_unit ? 4 : 1;
-  const auto vectors = static_cast<double>(divide_up(columns, micro_kernel.lanes));
+/// Matrices so narrow that most of their panels would be padding are stored dense instead.
+class PackMatrixKernel {
+ public:
+  /// The batch axes, then one axis that holds a matrix's `Panels`, or its dense float32 rows.
+  static Layout stored_layout(const Layout& dense);
 
-  return {
-      .panels = panels_.columns(),
-      .passes = passes,
-      .most_gemv_rows = 5,
-      .row_bytes =
-          std::max(panels_.rows_for(passes.piece_size()), micro_kernel.panel_columns) * float_bytes,
-      .least_block_rows = 48,
-      .small_block_rows = std::max<std::int64_t>(small_block_floats / row_floats, 1),
-      .packed_bytes = panels_.word_count() * float_bytes,
-      .cycles_per_row = vectors * static_cast<double>(panels_.rows_for(depth) + 4) / 2 / speedup,
-      .fetching_rows = 16 * speedup,
-      .uses_matrix_unit = micro_kernel.uses_matrix_unit,
-  };
-}
+  PackMatrixKernel(const PackParameters& parameters, const Operands& operands);
+
+  void launch(const Launch& launch) const;
+
+ private:
+  Panels panels_;
+  PanelsToPack work_;
+  bool stays_dense_;
+  bool holds_weights_;
+};
 
 }  // namespace headrace::cpu

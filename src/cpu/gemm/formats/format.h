@@ -2,37 +2,44 @@
 
 #include <cstdint>
 
-#include "cpu/gemm/microkernels/post_ops.h"
-#include "cpu/tiles/prefetch.h"
-#include "cpu/tiles/tile.h"
+#include "cpu/gemm/microkernels/multiply.h"
 
 // A *number format* is all that the GEMM driver does not know of a product: the types of its
-// operands, how they are packed, and the micro-kernel that multiplies them. Sums reach the driver
-// as 32 bits each. A format is a class with these members:
+// operands, how they are packed, and the micro-kernel that multiplies them. It is a class with
+// these members:
 //
-//     // One packed matrix, and the left operand's rows as the micro-kernel reads them.
-//     using Right = ...;
-//     using Left = ...;
+//     // How many of a primitive's first inputs are its own: the left operand, the packed right
+//     one,
+//     // and any that go with them.
+//     static constexpr std::size_t operand_count;
+//
+//     // Those, but for the left operand's rows, from where each begins for a block.
+//     static Right right_of(const ConstTile* operands);
 //
 //     GemmBlocking blocking() const;
 //
 //     // What `pack_left` and `open_panel` need together, for a left operand of that extent.
 //     std::int64_t scratch_bytes(Extent left) const;
 //
-//     // Packs the rows that a kernel has found. `Source` is the format's choice.
-//     Left pack_left(Extent extent, const Source& rows, std::byte* scratch) const;
+//     // Puts rows in the form that the micro-kernel reads, which may be as they are.
+//     Left pack_left(Extent extent, const LeftRows& rows, const Right&, std::byte* scratch) const;
 //
 //     // The memory that those steps of a panel lie in, for prefetching.
-//     simd::Prefetch memory_of(const Right& right, std::int64_t panel, Range depth) const;
+//     simd::Prefetch memory_of(const Right&, std::int64_t panel, Range depth) const;
 //
-//     // Readies them for that many rows. The result goes to `multiply`, for each strip of the
-//     rows. Panel open_panel(const Right& right, std::int64_t panel, Range depth, std::int64_t
-//     rows,
+//     // Readies them for so many rows.
+//     Panel open_panel(const Right&, std::int64_t panel, Range depth, std::int64_t rows,
 //                      std::byte* scratch) const;
 //
-//     void multiply(const Left& left, const Panel& panel, const GemmStrip& strip) const;
+//     // Completes the product with its operands, from that row and step of the left one on, and
+//     // calls the micro-kernel. As given, its depth counts steps.
+//     void multiply(const Left&, std::int64_t row, std::int64_t step, const Panel&,
+//                   simd::PanelProduct& product) const;
 
 namespace headrace::cpu {
+
+using simd::LeftRows;
+using simd::word_bytes;
 
 /// How a format wants one matrix's product to be cut, and what it costs.
 struct GemmBlocking {
@@ -60,33 +67,7 @@ struct GemmBlocking {
   double cycles_per_row = 0;
   double fetching_rows = 0;
 
-  /// Whether a strip's sums wait in a buffer for the rest of an epilogue, so that the output is
-  /// written once and may have any type. That needs one pass, and no GEMV order. Otherwise the rest
-  /// works in place, in a float32 output.
-  bool stages_sums = false;
-
   bool uses_matrix_unit = false;
-};
-
-/// One call of a micro-kernel: some rows times one panel, over one pass.
-struct GemmStrip {
-  Extent extent;
-  std::int64_t depth;
-
-  /// Where they begin in the packed left operand.
-  std::int64_t left_row;
-  std::int64_t left_step;
-
-  Tile result;
-
-  /// Whether the result holds the sums of earlier passes.
-  bool accumulates;
-
-  simd::PostOps post_ops;
-  simd::Prefetch upcoming;
-
-  /// How many rows ahead the result is to be prefetched.
-  std::int64_t result_lead;
 };
 
 }  // namespace headrace::cpu

@@ -10,8 +10,6 @@ namespace {
 
 enum PackOperand : std::uint8_t { numbers, scales, zero_points };
 
-constexpr std::int64_t most_pass_depth = 512;
-
 /// Each block of rows dequantizes the weights anew, which costs as much as this many more rows.
 constexpr std::int64_t dequantizing_rows = 5;
 
@@ -22,13 +20,14 @@ Partition panels_of(std::int64_t columns) {
 }  // namespace
 
 NBitsGemmFormat::NBitsGemmFormat(const BlockFormat& format, std::int64_t depth,
-                                 std::int64_t columns, const Layout& stored)
+                                 std::int64_t columns, std::int64_t packed_bytes)
     : micro_kernel_(&simd::micro_kernel()),
       nbits_micro_kernel_(&simd::nbits_micro_kernel()),
       format_(format),
       panels_(panels_of(columns)),
-      passes_(Partition::into(divide_up(depth, most_pass_depth), depth, format.block_size)),
-      panel_bytes_(stored.shape[1]) {}
+      passes_(Partition::into(divide_up(depth, FloatGemmFormat::most_pass_depth), depth,
+                              format.block_size)),
+      panel_bytes_(packed_bytes / std::max<std::int64_t>(panels_.count(), 1)) {}
 
 GemmBlocking NBitsGemmFormat::blocking() const {
   // Two vector operations a cycle.
@@ -56,26 +55,26 @@ NBitsGemmFormat::Panel NBitsGemmFormat::open_panel(Right right, std::int64_t pan
     return {blocks, nullptr};
   }
 
-  auto* floats = reinterpret_cast<float*>(scratch);
-  nbits_micro_kernel_->dequantize(blocks, {depth.count, columns}, floats);
-  return {blocks, floats};
+  nbits_micro_kernel_->dequantize(blocks, {depth.count, columns},
+                                  reinterpret_cast<float*>(scratch));
+  return {blocks, scratch};
 }
 
-void NBitsGemmFormat::multiply(const Left& left, const Panel& panel, const GemmStrip& strip) const {
-  const auto multiply = [&](const simd::PanelProduct& product) {
-    if (panel.floats == nullptr) {
-      nbits_micro_kernel_->multiply(panel.blocks, product);
-    } else {
-      micro_kernel_->multiply(product);
-    }
-  };
-  multiply_floats(multiply, left.from(strip.left_row, strip.left_step), panel.floats, strip.depth,
-                  strip);
+void NBitsGemmFormat::multiply(const LeftRows& left, std::int64_t row, std::int64_t step,
+                               const Panel& panel, simd::PanelProduct& product) const {
+  product.left = left.from(row, step * float_bytes);
+  product.panel = panel.floats;
+
+  if (panel.floats == nullptr) {
+    nbits_micro_kernel_->multiply(panel.blocks, product);
+  } else {
+    micro_kernel_->multiply(product);
+  }
 }
 
 Layout PackBlocksKernel::stored_layout(const Layout& dense) {
   const Partition panels = panels_of(dense.shape[0]);
-  return Layout::dense(DataType::uint8, {panels.count(), panels.piece_size() * dense.shape[1]});
+  return Layout::dense(DataType::uint8, {panels.count() * panels.piece_size() * dense.shape[1]});
 }
 
 PackBlocksKernel::PackBlocksKernel(const BlockFormat& format, const Operands& operands)
@@ -84,7 +83,9 @@ PackBlocksKernel::PackBlocksKernel(const BlockFormat& format, const Operands& op
       panels_(panels_of(operands.input(scales).shape[0])),
       scale_strides_(byte_strides(operands.input(scales), 2)),
       zero_point_strides_(byte_strides(operands.input(zero_points), 2)),
-      work_(panels_.count(), static_cast<double>(operands.output().shape[1]), operands.threads) {}
+      work_(panels_.count(),
+            static_cast<double>(blocks_ * panels_.piece_size() * format.bytes_per_block()),
+            operands.threads) {}
 
 void PackBlocksKernel::launch(const Launch& launch) const {
   const std::int64_t width = panels_.piece_size();

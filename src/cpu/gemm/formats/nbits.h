@@ -12,19 +12,27 @@ namespace headrace::cpu {
 /// bits.
 class NBitsGemmFormat {
  public:
+  static constexpr std::size_t operand_count = 2;
+
   using Right = const std::byte*;
-  using Left = LeftRows;
 
   struct Panel {
     simd::BlockPanel blocks;
 
     /// Null if they are dequantized in registers.
-    const float* floats;
+    const std::byte* floats;
   };
 
-  /// `stored` is the layout of a result of `PackBlocksKernel`.
   NBitsGemmFormat(const BlockFormat& format, std::int64_t depth, std::int64_t columns,
-                  const Layout& stored);
+                  std::int64_t packed_bytes);
+
+  static NBitsGemmFormat of_matmul(const NBitsMatMulParameters& parameters,
+                                   const Operands& operands) {
+    return {parameters.format, operands.input(0).shape.back(), operands.output().shape.back(),
+            operands.input(1).element_count()};
+  }
+
+  static Right right_of(const ConstTile* operands) { return operands[1].data; }
 
   GemmBlocking blocking() const;
 
@@ -32,7 +40,8 @@ class NBitsGemmFormat {
     return passes_.piece_size() * panels_.piece_size() * float_bytes;
   }
 
-  static Left pack_left(Extent /*extent*/, const LeftRows& rows, std::byte* /*scratch*/) {
+  static LeftRows pack_left(Extent /*extent*/, const LeftRows& rows, Right /*right*/,
+                            std::byte* /*scratch*/) {
     return rows;
   }
 
@@ -41,7 +50,8 @@ class NBitsGemmFormat {
   Panel open_panel(Right right, std::int64_t panel, Range depth, std::int64_t rows,
                    std::byte* scratch) const;
 
-  void multiply(const Left& left, const Panel& panel, const GemmStrip& strip) const;
+  void multiply(const LeftRows& left, std::int64_t row, std::int64_t step, const Panel& panel,
+                simd::PanelProduct& product) const;
 
  private:
   const simd::MicroKernel* micro_kernel_;
@@ -54,7 +64,7 @@ class NBitsGemmFormat {
 
 class PackBlocksKernel {
  public:
-  /// A row for each `BlockPanel`.
+  /// One `BlockPanel` after another.
   static Layout stored_layout(const Layout& dense);
 
   PackBlocksKernel(const BlockFormat& format, const Operands& operands);

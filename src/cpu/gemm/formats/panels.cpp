@@ -10,9 +10,8 @@
 namespace headrace::cpu {
 namespace {
 
-float step_of_pair(float pair, std::int64_t step) {
-  const auto bits = std::bit_cast<std::uint32_t>(pair);
-  return std::bit_cast<float>(step % 2 == 0 ? bits << 16 : bits & 0xffff0000);
+float step_of_pair(std::uint32_t pair, std::int64_t step) {
+  return std::bit_cast<float>(step % 2 == 0 ? pair << 16 : pair & 0xffff0000);
 }
 
 }  // namespace
@@ -24,68 +23,60 @@ Panels::Panels(std::int64_t depth, std::int64_t columns, const simd::MicroKernel
       depth_(depth),
       columns_(columns, micro_kernel.panel_columns) {}
 
-void Panels::pack(std::int64_t panel, const ConstTile& matrix, float* packed) const {
+void Panels::pack_steps(std::int64_t panel, Range steps, const ConstTile& matrix,
+                        std::byte* start) const {
   const Range columns = columns_[panel];
-  float* start = packed + offset(panel);
-  if (rounding_ != nullptr) {
-    pack_rounded(panel, matrix.from(0, columns.first), start);
+  const ConstTile source = matrix.from(steps.first, columns.first);
+  const std::int64_t words = width(panel);
+  const Tile rows{start, words * word_bytes, word_bytes};
+
+  // The padding reaches no result, but subnormal numbers in it would slow the product down.
+  const auto copy_padded = [&](Range some, const Tile& target) {
+    if (columns.count < words) {
+      std::fill_n(target.row<float>(0), some.count * words, 0.0F);
+    }
+    copy_({some.count, columns.count}, source.from(some.first, 0), target);
+  };
+
+  if (rounding_ == nullptr) {
+    copy_padded({0, steps.count}, rows);
     return;
   }
 
-  // The padding reaches no result, but subnormal numbers in it would slow the product down.
-  if (columns.count < width(panel)) {
-    std::fill_n(start, depth_ * width(panel), 0.0F);
-  }
-  copy_({depth_, columns.count}, matrix.from(0, columns.first), float_tile(start, width(panel)));
-}
-
-void Panels::pack_rounded(std::int64_t panel, const ConstTile& steps, float* start) const {
   constexpr std::int64_t block_steps = 32;
-  const std::int64_t columns = columns_[panel].count;
-  const std::int64_t words = width(panel);
-
   alignas(cache_line_bytes) std::array<float, block_steps * simd::most_panel_columns> block;
-  if (columns < words) {
-    std::fill_n(block.begin(), block_steps * words, 0.0F);
-  }
 
-  for (std::int64_t first = 0; first < depth_; first += block_steps) {
-    const std::int64_t count = std::min(block_steps, depth_ - first);
-    copy_({count, columns}, steps.from(first, 0), float_tile(block.data(), words));
-    rounding_->pair_steps({count, words}, block.data(), start + first / 2 * words);
+  for (std::int64_t first = 0; first < steps.count; first += block_steps) {
+    const std::int64_t count = std::min(block_steps, steps.count - first);
+    copy_padded({first, count}, float_tile(block.data(), words));
+    rounding_->pair_steps({count, words}, block.data(), rows.row<std::byte>(first / 2));
   }
-  std::fill(start + divide_up(depth_, 2) * words, start + rows_for(depth_) * words, 0.0F);
+  std::fill(rows.row<std::byte>(divide_up(steps.count, 2)),
+            rows.row<std::byte>(rows_for(steps.count)), std::byte{0});
 }
 
-void Panels::flush_negligible(std::int64_t panel, float* packed) const {
+void Panels::flush_negligible(std::int64_t panel, std::byte* packed) const {
   // The instructions for bfloat16 take subnormal numbers for zero by themselves.
   if (rounding_ == nullptr) {
-    simd::flush_negligible_weights({depth_, width(panel)},
-                                   float_tile(packed + offset(panel), width(panel)));
+    simd::flush_negligible_weights(
+        {depth_, width(panel)},
+        float_tile(reinterpret_cast<float*>(packed + byte_offset(panel)), width(panel)));
   }
 }
 
-const float* Panels::unpack(std::int64_t panel, const float* packed, float* scratch) const {
-  const float* start = packed + offset(panel);
+const float* Panels::unpack(std::int64_t panel, const std::byte* packed, float* scratch) const {
+  const std::int64_t words = width(panel);
+  const ConstTile rows{packed + byte_offset(panel), words * word_bytes, word_bytes};
   if (rounding_ == nullptr) {
-    return start;
+    return rows.row<float>(0);
   }
 
-  const std::int64_t words = width(panel);
   for (std::int64_t step = 0; step < depth_; ++step) {
-    const float* pairs = start + step / 2 * words;
+    const auto* pairs = rows.row<std::uint32_t>(step / 2);
     std::transform(pairs, pairs + words, scratch + step * words,
-                   [step](float pair) { return step_of_pair(pair, step); });
+                   [step](std::uint32_t pair) { return step_of_pair(pair, step); });
   }
   return scratch;
-}
-
-std::int64_t Panels::left_words(Extent extent) const {
-  if (rounding_ == nullptr) {
-    return 0;
-  }
-  const std::int64_t row_multiple = micro_kernel_->uses_matrix_unit ? micro_kernel_->tile_rows : 1;
-  return next_multiple(extent.rows, row_multiple) * left_stride(extent.columns);
 }
 
 }  // namespace headrace::cpu

@@ -2,12 +2,9 @@
 
 #include <cstdint>
 
-#include "cpu/gemm/microkernels/multiply.h"
-#include "cpu/tiles/tile.h"
+#include "cpu/gemm/formats/format.h"
 
 namespace headrace::cpu {
-
-using simd::LeftRows;
 
 constexpr std::int64_t elements_per_word(DataType dtype) {
   return dtype == DataType::bfloat16 ? 2 : 1;
@@ -42,50 +39,32 @@ class Panels {
     return round_up(columns_[panel].count, micro_kernel_->lanes);
   }
 
-  /// In words, to a step of a panel.
-  std::int64_t offset(std::int64_t panel, std::int64_t step = 0) const {
-    return columns_[panel].first * rows_for(depth_) + rows_for(step) * width(panel);
+  /// To a step of a panel.
+  std::int64_t byte_offset(std::int64_t panel, std::int64_t step = 0) const {
+    return (columns_[panel].first * rows_for(depth_) + rows_for(step) * width(panel)) * word_bytes;
   }
 
-  std::int64_t word_count() const { return count() == 0 ? 0 : offset(count() - 1, depth_); }
+  std::int64_t byte_count() const { return count() == 0 ? 0 : byte_offset(count() - 1, depth_); }
 
-  /// Stores one panel of `matrix`, which has any strides, in its place in `packed`.
-  void pack(std::int64_t panel, const ConstTile& matrix, float* packed) const;
+  /// Stores one panel of a float32 matrix with any strides, in its place in `packed`.
+  void pack(std::int64_t panel, const ConstTile& matrix, std::byte* packed) const {
+    pack_steps(panel, {0, depth_}, matrix, packed + byte_offset(panel));
+  }
+
+  /// Stores some steps of it, from `start` on.
+  void pack_steps(std::int64_t panel, Range steps, const ConstTile& matrix, std::byte* start) const;
 
   /// For a panel of weights, once it is packed.
-  void flush_negligible(std::int64_t panel, float* packed) const;
+  void flush_negligible(std::int64_t panel, std::byte* packed) const;
 
   /// A panel's steps as dense float32 rows, which are in `scratch` unless they were that already.
-  const float* unpack(std::int64_t panel, const float* packed, float* scratch) const;
-
-  /// In words, to a step of a prepared row.
-  std::int64_t left_offset(std::int64_t step) const {
-    return rounding_ == nullptr ? step : rows_for(step) * 2 / rounding_->steps_per_left_word;
-  }
-
-  /// The words of scratch that `prepare_left` needs.
-  std::int64_t left_words(Extent extent) const;
-
-  /// Puts float32 rows in the form that the micro-kernel reads, which may be as they are.
-  void prepare_left(Extent extent, LeftRows& rows, float* scratch) const {
-    if (rounding_ != nullptr) {
-      const std::int64_t stride = left_stride(extent.columns);
-      rounding_->round_rows(extent, rows, scratch, stride);
-      rows = {scratch, stride};
-    }
-  }
+  const float* unpack(std::int64_t panel, const std::byte* packed, float* scratch) const;
 
  private:
   /// To a power of two, without a division.
   static std::int64_t round_up(std::int64_t count, std::int64_t power) {
     return (count + power - 1) & -power;
   }
-
-  std::int64_t left_stride(std::int64_t steps) const {
-    return odd_lines(left_offset(steps) + line_floats);
-  }
-
-  void pack_rounded(std::int64_t panel, const ConstTile& steps, float* start) const;
 
   const simd::MicroKernel* micro_kernel_;
   const simd::Rounding* rounding_;

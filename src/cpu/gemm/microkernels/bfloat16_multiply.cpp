@@ -31,7 +31,8 @@ HWY_INLINE Vector rounded(Vector x) {
       hn::IfThenElse(hn::IsNaN(x), splat(std::numeric_limits<float>::quiet_NaN()), nearest));
 }
 
-void pair_steps(Extent extent, const float* steps, float* words) {
+void pair_steps(Extent extent, const float* steps, std::byte* panel) {
+  auto* words = reinterpret_cast<float*>(panel);
   for (std::int64_t step = 0; step < extent.rows; step += 2, words += extent.columns) {
     const float* first = steps + step * extent.columns;
     const bool has_partner = step + 1 < extent.rows;
@@ -47,6 +48,7 @@ void pair_steps(Extent extent, const float* steps, float* words) {
 /// Float32 multiply-adds, on weights that are widened in registers. The left operand stays floats.
 struct WidenedProducts {
   static constexpr std::int64_t parts = 2;
+  static constexpr bool has_integer_sums = false;
 
   static HWY_INLINE Vector weights(Vector words, std::int64_t part) {
     return part == 0 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::BitCast(Words(), words)))
@@ -58,9 +60,9 @@ struct WidenedProducts {
   }
 };
 
-void round_rows_in_floats(Extent extent, const LeftRows& rows, float* words,
-                          std::int64_t word_stride) {
-  for (std::int64_t row = 0; row < extent.rows; ++row, words += word_stride) {
+void round_rows_in_floats(Extent extent, const LeftRows& rows, const Tile& target) {
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    auto* words = target.row<float>(row);
     const auto round_piece = [&](const float* source, std::int64_t start,
                                  std::int64_t length) HWY_ATTR {
       for_each_vector(length, [&](std::int64_t first, auto count) HWY_ATTR {
@@ -68,7 +70,7 @@ void round_rows_in_floats(Extent extent, const LeftRows& rows, float* words,
       });
     };
 
-    rows.for_each_piece(row, extent.columns, round_piece);
+    rows.for_each_piece<float>(row, extent.columns, round_piece);
     words[extent.columns] = 0;
   }
 }
@@ -79,6 +81,7 @@ void round_rows_in_floats(Extent extent, const LeftRows& rows, float* words,
 
 struct DotProducts {
   static constexpr std::int64_t parts = 1;
+  static constexpr bool has_integer_sums = false;
 
   static HWY_INLINE Vector weights(Vector words, std::int64_t /*part*/) { return words; }
 
@@ -97,13 +100,13 @@ HWY_INLINE Vector in_pairs(Vector first, Vector second) {
 }
 
 /// A piece may begin in the middle of a word.
-HWY_INLINE void store_pairs(Vector pairs, float* words, std::int64_t step) {
-  _mm512_storeu_ps(reinterpret_cast<std::uint16_t*>(words) + step, pairs.raw);
+HWY_INLINE void store_pairs(Vector pairs, std::uint16_t* halves, std::int64_t step) {
+  _mm512_storeu_ps(halves + step, pairs.raw);
 }
 
-void round_rows_in_pairs(Extent extent, const LeftRows& rows, float* words,
-                         std::int64_t word_stride) {
-  for (std::int64_t row = 0; row < extent.rows; ++row, words += word_stride) {
+void round_rows_in_pairs(Extent extent, const LeftRows& rows, const Tile& target) {
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    auto* words = target.row<std::uint16_t>(row);
     const auto round_piece = [words](const float* source, std::int64_t start,
                                      std::int64_t length) HWY_ATTR {
       std::int64_t done = 0;
@@ -118,7 +121,7 @@ void round_rows_in_pairs(Extent extent, const LeftRows& rows, float* words,
       }
     };
 
-    rows.for_each_piece(row, extent.columns, round_piece);
+    rows.for_each_piece<float>(row, extent.columns, round_piece);
     if (extent.columns % (2 * lanes) != 0) {
       store_pairs(splat(0), words, extent.columns);
     }

@@ -1,21 +1,23 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
 #include "cpu/gemm/microkernels/multiply.h"
 
-// Processors multiply signed bytes by unsigned ones. So the left operand is made signed and the
-// right one unsigned, by moving numbers and zero points alike by 128. With zero points `a` and `b`,
+// Each processor multiplies bytes of certain types, such as unsigned ones by signed ones. An operand
+// of the other type is moved by 128, and so is its zero point. With zero points `a` and `b`,
 //
 //     sum((x - a) * (w - b)) = sum(x * w) - a * sum(w) - b * sum(x - a)
 //
-// and the last two sums are one number for each column, and one for each row.
+// A micro-kernel makes the first sum. The others are one number for each column, and one for each
+// row, which symmetric weights do not need.
 
 namespace headrace::cpu::simd {
 
-/// The steps of the depth whose bytes share a word of 32 bits.
+/// The steps of the depth whose bytes share a word.
 inline constexpr std::int64_t steps_per_word = 4;
 
 /// Moves a byte by 128, from one of the two types to the other.
@@ -26,53 +28,34 @@ constexpr std::int64_t panel_word_rows(std::int64_t depth) {
   return 2 * divide_up(depth, 2 * steps_per_word);
 }
 
-/// A dense row of the left operand, and its zero point.
-struct ByteRow {
-  const std::uint8_t* bytes;
-  std::int64_t depth;
-  std::uint8_t zero_point;
-  bool is_signed;
-};
-
-/// `result = left * panel`, for any number of rows and up to one panel's columns.
-struct IntegerProduct {
+/// Rows of the left operand as a model has them.
+struct ByteRows {
   Extent extent;
-  std::int64_t depth = 0;
+  LeftRows bytes;
+  bool is_signed;
 
-  /// Prepared rows. Strides count words.
-  const std::int32_t* left = nullptr;
-  std::int64_t left_stride = 0;
-
-  /// A row with each column's sum, and then a row of words for each four steps of the depth. Zeros
-  /// fill it up to `panel_word_rows` and the panel's full width.
-  const std::int32_t* panel = nullptr;
-
-  /// One row of bytes, of the type that the panel was packed from.
-  ConstTile right_zero_points{};
-  bool right_is_signed = false;
-
-  /// Unless null, each column's sums begin with one of these.
-  const std::int32_t* bias = nullptr;
-
-  /// It gets the bits of int32 sums, or else the sums as floats, once they are finished.
-  float* result = nullptr;
-  std::int64_t result_stride = 0;
-  bool gives_floats = false;
-  PostOps post_ops;
-
-  Prefetch upcoming;
+  /// One column.
+  ConstTile zero_points;
 };
 
-/// One way to multiply. All those of an instruction set read the same panels.
+/// One way to multiply, on panels as wide as those of floats.
 struct IntegerMicroKernel {
   std::string_view name;
-  std::int64_t panel_columns;
 
-  /// The words that a row takes once it is prepared.
-  std::int64_t (*row_words)(std::int64_t depth);
-  void (*prepare_row)(const ByteRow& row, std::int32_t* prepared);
+  /// The types that it multiplies.
+  bool takes_signed_rows;
+  bool takes_signed_weights;
 
-  void (*multiply)(const IntegerProduct& product);
+  /// For rows of uint8 and of int8. Both store int32 sums in whole vectors, with no post-ops.
+  std::array<void (*)(const PanelProduct& product), 2> multiply;
+
+  /// Stores the sum of each row's numbers, less their zero point.
+  void (*sum_rows)(const ByteRows& rows, std::int32_t* sums);
+
+  /// Null if it reads rows where they lie. Otherwise it takes the zero points off dense rows, and
+  /// makes each into `prepared_bytes`.
+  void (*prepare_rows)(const ByteRows& rows, const Tile& prepared) = nullptr;
+  std::int64_t (*prepared_bytes)(std::int64_t depth) = nullptr;
 
   /// Whether it needs fewer instructions than a product of float32 does.
   bool outruns_floats = true;

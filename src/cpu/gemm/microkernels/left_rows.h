@@ -1,49 +1,57 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
 namespace headrace::cpu::simd {
 
-/// The left operand of a product, in words of 32 bits. Its rows are either dense and evenly spaced,
-/// or made of *pieces* that lie anywhere, such as the pixels under a window.
+/// The left operand of a product, of any type. Its rows are either dense and evenly spaced, or made
+/// of *pieces* that lie anywhere, such as the pixels under a window.
 struct LeftRows {
-  const float* words = nullptr;
+  const std::byte* data = nullptr;
 
-  /// From one row of `words` to the next, or else from one piece of `starts` to the next.
+  /// The bytes from one row of `data` to the next, or else the entries from one piece of `starts`
+  /// to the next.
   std::int64_t stride = 0;
 
   /// Unless null: for each piece, where it begins in each row.
-  const float* const* starts = nullptr;
-  std::int64_t piece_words = std::numeric_limits<std::int64_t>::max();
+  const std::byte* const* starts = nullptr;
+  std::int64_t piece_bytes = std::numeric_limits<std::int64_t>::max();
 
-  /// The words of the first piece that come before the rows begin.
+  /// The bytes of the first piece that come before the rows begin.
   std::int64_t skipped = 0;
 
-  LeftRows from(std::int64_t row, std::int64_t word) const {
-    if (starts == nullptr) {
-      return {words + row * stride + word, stride};
-    }
-
-    const std::int64_t pieces = word == 0 ? 0 : (skipped + word) / piece_words;
-    return {nullptr, stride, starts + pieces * stride + row, piece_words,
-            skipped + word - pieces * piece_words};
+  /// Dense rows that begin `stride` floats apart.
+  static LeftRows of(const float* first, std::int64_t stride) {
+    return {reinterpret_cast<const std::byte*>(first), stride * std::int64_t{sizeof(float)}};
   }
 
-  /// Calls `visit(source, first, count)` for each piece of a row that is `length` words long.
-  template <class Visitor>
+  LeftRows from(std::int64_t row, std::int64_t byte) const {
+    if (starts == nullptr) {
+      return {data + row * stride + byte, stride};
+    }
+
+    const std::int64_t pieces = byte == 0 ? 0 : (skipped + byte) / piece_bytes;
+    return {nullptr, stride, starts + pieces * stride + row, piece_bytes,
+            skipped + byte - pieces * piece_bytes};
+  }
+
+  /// Calls `visit(source, first, count)` for each piece of a row that has `length` elements.
+  template <class Element, class Visitor>
   [[gnu::always_inline]] void for_each_piece(std::int64_t row, std::int64_t length,
                                              const Visitor& visit) const {
+    constexpr std::int64_t size = sizeof(Element);
     if (starts == nullptr) {
-      visit(words + row * stride, 0, length);
+      visit(reinterpret_cast<const Element*>(data + row * stride), 0, length);
       return;
     }
 
-    const float* const* start = starts + row;
+    const std::byte* const* start = starts + row;
     for (std::int64_t first = 0, before = skipped; first < length; start += stride, before = 0) {
-      const std::int64_t count = std::min(piece_words - before, length - first);
-      visit(*start + before, first, count);
+      const std::int64_t count = std::min((piece_bytes - before) / size, length - first);
+      visit(reinterpret_cast<const Element*>(*start + before), first, count);
       first += count;
     }
   }

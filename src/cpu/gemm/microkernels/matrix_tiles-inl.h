@@ -37,19 +37,19 @@ HWY_INLINE void clear() {
 }
 
 template <int target>
-HWY_INLINE void fetch(const float* words, std::int64_t stride) {
+HWY_INLINE void fetch(const std::byte* words, std::int64_t stride_bytes) {
   asm volatile("tileloadd (%1,%2), %%tmm%c0"
                :
-               : "i"(target), "r"(words), "r"(stride * float_bytes)
+               : "i"(target), "r"(words), "r"(stride_bytes)
                : "memory");
 }
 
 /// For words that are used once, and should not push others out of the first-level cache.
 template <int target>
-HWY_INLINE void fetch_in_passing(const float* words, std::int64_t stride) {
+HWY_INLINE void fetch_in_passing(const std::byte* words, std::int64_t stride_bytes) {
   asm volatile("tileloaddt1 (%1,%2), %%tmm%c0"
                :
-               : "i"(target), "r"(words), "r"(stride * float_bytes)
+               : "i"(target), "r"(words), "r"(stride_bytes)
                : "memory");
 }
 
@@ -72,13 +72,14 @@ HWY_INLINE void add_products() {
 
 /// Adds one register's worth of the depth to a square of `height` by `width` registers.
 template <int height, int width>
-HWY_INLINE void add_round(const float* left, std::int64_t left_stride, const float* panel) {
-  fetch<first_panel_register>(panel, width * side);
+HWY_INLINE void add_round(const std::byte* left, std::int64_t left_stride, const std::byte* panel) {
+  constexpr std::int64_t row_bytes = side * word_bytes;
+  fetch<first_panel_register>(panel, width * row_bytes);
   fetch_in_passing<first_left_register>(left, left_stride);
   add_products<0, 0>();
 
   if constexpr (width == 2) {
-    fetch<first_panel_register + 1>(panel + side, width * side);
+    fetch<first_panel_register + 1>(panel + row_bytes, width * row_bytes);
     add_products<0, 1>();
   }
   if constexpr (height == 2) {
@@ -163,9 +164,9 @@ HWY_INLINE void multiply_square(const PanelProduct& product, std::int64_t row,
   clear<2>();
   clear<3>();
 
-  const float* left = product.left.words + row * product.left.stride;
+  const std::byte* left = product.left.data + row * product.left.stride;
   for (std::int64_t step = 0; step < product.depth; step += side) {
-    add_round<height, width>(left + step, product.left.stride, product.panel + step * width * side);
+    add_round<height, width>(left + step * word_bytes, product.left.stride, product.panel + step * width * side * word_bytes);
     upcoming.pass_round();
     waiting.complete_some();
   }

@@ -13,6 +13,7 @@ namespace {
 
 struct FloatProducts {
   static constexpr std::int64_t parts = 1;
+  static constexpr bool has_integer_sums = false;
 
   static HWY_INLINE Vector weights(Vector words, std::int64_t /*part*/) { return words; }
 

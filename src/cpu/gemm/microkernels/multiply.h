@@ -11,38 +11,38 @@
 #include "cpu/tiles/tile.h"
 #include "headrace/data_type.h"
 
-// Operands are made of *words* of 32 bits, which pass as floats. A word of a panel is one float32
-// weight, or the bfloat16 weights of two neighbouring steps of the depth, the first in its low
-// half.
+// Operands are made of *words* of 32 bits. A word of a panel holds one column's weights for one
+// step of the depth as float32, for two neighbouring steps as bfloat16, or for four as bytes. The
+// first step is in the low bits.
 
 namespace headrace::cpu::simd {
 
-/// `result = left * panel`, for any number of rows and one panel's columns. Strides count words.
+inline constexpr std::int64_t word_bytes = 4;
+
+/// `result = left * panel`, for any number of rows and one panel's columns.
 struct PanelProduct {
   Extent extent;
 
   /// The rows of the panel.
   std::int64_t depth = 0;
 
-  /// Float32 rows, or what the micro-kernel's `Rounding` has made of them.
+  /// In the form that the micro-kernel reads.
   LeftRows left;
 
-  /// Dense rows, each of the columns rounded up to whole vectors.
-  const float* panel = nullptr;
+  /// Dense rows of words, each of the columns rounded up to whole vectors.
+  const std::byte* panel = nullptr;
 
-  float* result = nullptr;
-  std::int64_t result_stride = 0;
+  /// Its rows are dense.
+  Tile result{};
 
-  /// Added to the product in turn. Their rows are dense, and one may be the result itself.
-  std::span<const ConstTile> addends;
-
-  /// Follows the addends.
+  /// Whether the product is added to what the result holds. The post-ops follow.
+  bool accumulates = false;
   PostOps post_ops;
 
   Prefetch upcoming;
 
-  /// If the result and the steps' operands are not in the cache: each tile asks for their rows this
-  /// far past its own, while it makes its sums.
+  /// If the result and the post-ops' operands are not in the cache: each tile asks for their rows
+  /// this far past its own, while it makes its sums.
   std::optional<std::int64_t> result_lead;
 };
 
@@ -56,11 +56,11 @@ struct Rounding {
   std::int64_t steps_per_left_word;
 
   /// Makes the left operand dense, zeros included. It may overwrite a vector past them.
-  void (*round_rows)(Extent extent, const LeftRows& rows, float* words, std::int64_t word_stride);
+  void (*round_rows)(Extent extent, const LeftRows& rows, const Tile& rounded);
 
   /// Makes a panel's rows from twice as many steps, which are dense and of whole vectors. The last
   /// step may lack its partner.
-  void (*pair_steps)(Extent extent, const float* steps, float* words);
+  void (*pair_steps)(Extent extent, const float* steps, std::byte* words);
 };
 
 /// Of any micro-kernel.

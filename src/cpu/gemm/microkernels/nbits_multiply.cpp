@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/nbits_multiply.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/gemm/microkernels/post_ops-inl.h"
+#include "cpu/gemm/microkernels/register_tiles-inl.h"
 #include "cpu/simd/elements-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,9 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// As in `multiply.cpp`, whose panels these become.
-constexpr std::int64_t panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr std::int64_t panel_columns = panel_vectors * lanes;
+constexpr std::int64_t panel_columns = tile_vectors * lanes;
 constexpr std::int64_t row_bytes = panel_columns * float_bytes;
 
 /// More sums than those of this many rows would push the scales out of the registers.
@@ -54,11 +52,11 @@ HWY_INLINE void for_each_weight(const BlockPanel& panel, std::int64_t depth, con
   const std::byte* next = panel.blocks;
 
   for (std::int64_t step = 0; step < depth;) {
-    Vectors<panel_vectors> scales;
-    Vectors<panel_vectors> even_zeros;
-    Vectors<panel_vectors> odd_zeros;
+    Vectors<tile_vectors> scales;
+    Vectors<tile_vectors> even_zeros;
+    Vectors<tile_vectors> odd_zeros;
 #pragma GCC unroll 4
-    for (std::int64_t vector = 0; vector < panel_vectors; ++vector) {
+    for (std::int64_t vector = 0; vector < tile_vectors; ++vector) {
       const auto* zero_points = reinterpret_cast<const std::uint8_t*>(next + row_bytes);
       const Vector zeros = hn::ConvertTo(Floats(), load_elements(zero_points + vector * lanes));
 
@@ -73,9 +71,9 @@ HWY_INLINE void for_each_weight(const BlockPanel& panel, std::int64_t depth, con
 
     for (const std::int64_t block_end = std::min(step + format.block_size, depth);
          step < block_end;) {
-      IntegerVectors<panel_vectors> words;
+      IntegerVectors<tile_vectors> words;
 #pragma GCC unroll 4
-      for (std::int64_t vector = 0; vector < panel_vectors; ++vector) {
+      for (std::int64_t vector = 0; vector < tile_vectors; ++vector) {
         words[vector] = load_elements(reinterpret_cast<const std::int32_t*>(next) + vector * lanes);
       }
       for (std::int64_t line = 0; line < row_bytes; line += cache_line_bytes) {
@@ -86,7 +84,7 @@ HWY_INLINE void for_each_weight(const BlockPanel& panel, std::int64_t depth, con
       for (const std::int64_t word_end = std::min(step + numbers_per_word, depth); step < word_end;
            step += 2) {
 #pragma GCC unroll 4
-        for (std::int64_t vector = 0; vector < panel_vectors; ++vector) {
+        for (std::int64_t vector = 0; vector < tile_vectors; ++vector) {
           visit(step, vector, (even.read(words[vector]) - even_zeros[vector]) * scales[vector]);
         }
         if (step + 1 == depth) {
@@ -94,7 +92,7 @@ HWY_INLINE void for_each_weight(const BlockPanel& panel, std::int64_t depth, con
         }
 
 #pragma GCC unroll 4
-        for (std::int64_t vector = 0; vector < panel_vectors; ++vector) {
+        for (std::int64_t vector = 0; vector < tile_vectors; ++vector) {
           visit(step + 1, vector, (odd.read(words[vector]) - odd_zeros[vector]) * scales[vector]);
           words[vector] = words[vector] >> pair_bits;
         }
@@ -116,11 +114,11 @@ void dequantize(const BlockPanel& panel, Extent extent, float* floats) {
 
 template <std::int64_t rows>
 void multiply_rows(const BlockPanel& panel, const PanelProduct& product) {
-  const float* left = product.left.words;
-  const std::int64_t left_stride = product.left.stride;
+  const auto* left = reinterpret_cast<const float*>(product.left.data);
+  const std::int64_t left_stride = product.left.stride / float_bytes;
 
-  const SumTile<rows, panel_vectors, Whole> tile{};
-  Vectors<rows * panel_vectors> sums;
+  const SumTile<rows, tile_vectors, Whole> tile{};
+  Vectors<rows * tile_vectors> sums;
   tile.fill(sums, 0);
 
   Vector* const first_sum = sums;
@@ -128,16 +126,12 @@ void multiply_rows(const BlockPanel& panel, const PanelProduct& product) {
                   [=](std::int64_t step, std::int64_t vector, Vector weights) HWY_ATTR {
 #pragma GCC unroll 4
                     for (std::int64_t row = 0; row < rows; ++row) {
-                      Vector& sum = first_sum[row * panel_vectors + vector];
+                      Vector& sum = first_sum[row * tile_vectors + vector];
                       sum = hn::MulAdd(splat(left[row * left_stride + step]), weights, sum);
                     }
                   });
 
-  for (const ConstTile& addend : product.addends) {
-    tile.template combine<add>(sums, addend.row<float>(0), addend.row_stride / float_bytes);
-  }
-  tile.apply(sums, product.post_ops);
-  tile.write(sums, product.result, product.result_stride);
+  complete(tile, sums, product, 0);
 }
 
 template <std::size_t... index>

@@ -30,27 +30,29 @@ HWY_INLINE void prefetch_tile(const float* first, std::int64_t stride) {
 /// Asks for the part of the result that begins at a row, and for its post-ops' operands.
 template <std::int64_t rows, std::int64_t vectors>
 HWY_INLINE void prefetch_result(const PanelProduct& product, std::int64_t row) {
-  prefetch_tile<rows, vectors>(product.result + row * product.result_stride, product.result_stride);
+  prefetch_tile<rows, vectors>(product.result.row<float>(row),
+ product.result.row_stride / float_bytes);
 
   const PostOps post_ops = product.post_ops.from(row, 0);
   for (const PostOp& post_op : post_ops.list) {
     if (post_op.row_stride != 0) {
       prefetch_tile<rows, vectors>(
-          post_op.operand + post_ops.row * post_op.row_stride + post_ops.column,
+          static_cast<const float*>(post_op.operand) + post_ops.row * post_op.row_stride + post_ops.column,
           post_op.row_stride);
     }
   }
 }
 
-/// Takes the sums that begin at a row through the addends and the post-ops, and stores them.
-template <class Tile>
-HWY_INLINE void complete(const Tile& tile, Vector* sums, const PanelProduct& product,
+/// Takes the sums that begin at a row to the result, through the post-ops.
+template <class Sums>
+HWY_INLINE void complete(const Sums& tile, Vector* sums, const PanelProduct& product,
                          std::int64_t row) {
-  for (const ConstTile& addend : product.addends) {
-    tile.template combine_rows<add>(sums, addend.row<float>(row), addend.row_stride / float_bytes);
+  if (product.accumulates) {
+    tile.template combine_rows<add>(sums, product.result.row<float>(row),
+                                    product.result.row_stride / float_bytes);
   }
   tile.apply(sums, product.post_ops.from(row, 0));
-  tile.write(sums, product.result + row * product.result_stride, product.result_stride);
+  tile.write(sums, product.result.from(row, 0));
 }
 
 }  // namespace headrace::cpu::simd::HWY_NAMESPACE

@@ -71,6 +71,26 @@ HWY_INLINE Vector at_most(Vector x, Vector bound) {
 
 #endif
 
+template <auto function>
+HWY_INLINE void activate_with(float* values, std::int64_t vectors) {
+  for (const float* end = values + vectors * lanes; values != end; values += lanes) {
+    store(function(load(values)), values);
+  }
+}
+
+/// An activation needs most of the registers for itself, so a tile's sums step aside for it.
+HWY_NOINLINE inline void activate(PostOp::Kind kind, float* values, std::int64_t vectors) {
+  if (kind == PostOp::Kind::gelu) {
+    activate_with<gelu>(values, vectors);
+  } else if (kind == PostOp::Kind::gelu_tanh) {
+    activate_with<gelu_tanh>(values, vectors);
+  } else if (kind == PostOp::Kind::sigmoid) {
+    activate_with<sigmoid>(values, vectors);
+  } else {
+    activate_with<tanh>(values, vectors);
+  }
+}
+
 /// A rectangle of sums in registers, row by row. Only the first `present` rows exist in memory, and
 /// only `last` of each row's last vector, which is a `Part` or `Whole`.
 template <std::int64_t rows, std::int64_t vectors, class Last = Part>
@@ -79,10 +99,7 @@ struct SumTile {
   std::int64_t present = rows;
 
   HWY_INLINE static void fill(Vector* sums, float value) {
-#pragma GCC unroll 24
-    for (std::int64_t index = 0; index < rows * vectors; ++index) {
-      sums[index] = splat(value);
-    }
+    for_each(sums, [&](Vector& sum, std::int64_t /*index*/) HWY_ATTR { sum = splat(value); });
   }
 
   template <auto function>
@@ -121,37 +138,90 @@ struct SumTile {
 
   template <auto function>
   HWY_INLINE static void combine(Vector* sums, float number) {
+    for_each(sums, [&](Vector& sum, std::int64_t /*index*/)
+                       HWY_ATTR { sum = function(sum, splat(number)); });
+  }
+
+  /// Calls `visit(sum, index)` for each vector.
+  template <class Visitor>
+  HWY_INLINE HWY_FLATTEN static void for_each(Vector* sums, const Visitor& visit) {
 #pragma GCC unroll 24
     for (std::int64_t index = 0; index < rows * vectors; ++index) {
-      sums[index] = function(sums[index], splat(number));
+      visit(sums[index], index);
     }
   }
 
   HWY_INLINE void apply(Vector* sums, const PostOps& post_ops) const {
-    using Kind = PostOp::Kind;
+    apply(sums, post_ops, [](const PostOp& /*post_op*/) {});
+  }
 
-    for (const auto& [kind, operand, stride] : post_ops.list) {
-      switch (kind) {
+  /// `apply_other(post_op)` does those that only a `Finisher` knows.
+  template <class ApplyOther>
+  HWY_INLINE void apply(Vector* sums, const PostOps& post_ops,
+                        const ApplyOther& apply_other) const {
+    using Kind = PostOp::Kind;
+    alignas(cache_line_bytes) std::array<float, rows * vectors * lanes> kept;
+    alignas(cache_line_bytes) std::array<float, rows * vectors * lanes> aside;
+
+    for (const PostOp& post_op : post_ops.list) {
+      const auto matrix = [&] {
+        return static_cast<const float*>(post_op.operand) + post_ops.row * post_op.row_stride +
+               post_ops.column;
+      };
+
+      switch (post_op.kind) {
         case Kind::add:
-          combine<add>(sums, operand + post_ops.row * stride + post_ops.column, stride);
+          combine<add>(sums, matrix(), post_op.row_stride);
           break;
         case Kind::multiply:
-          combine<multiply>(sums, operand + post_ops.row * stride + post_ops.column, stride);
+          combine<multiply>(sums, matrix(), post_op.row_stride);
           break;
         case Kind::add_number:
-          combine<add>(sums, *operand);
+          combine<add>(sums, post_op.number);
           break;
         case Kind::multiply_number:
-          combine<multiply>(sums, *operand);
+          combine<multiply>(sums, post_op.number);
+          break;
+        case Kind::divide_by_number:
+          combine<divide>(sums, post_op.number);
           break;
         case Kind::minimum:
-          combine<at_most>(sums, *operand);
+          combine<at_most>(sums, post_op.number);
           break;
         case Kind::maximum:
-          combine<at_least>(sums, *operand);
+          combine<at_least>(sums, post_op.number);
           break;
+        case Kind::keep:
+          set_aside(sums, kept.data());
+          break;
+        case Kind::multiply_by_kept:
+          for_each(sums, [&](Vector& sum, std::int64_t index)
+                             HWY_ATTR { sum = sum * load(&kept[index * lanes]); });
+          break;
+        case Kind::gelu:
+        case Kind::gelu_tanh:
+        case Kind::sigmoid:
+        case Kind::tanh:
+          [[unlikely]] set_aside(sums, aside.data());
+          activate(post_op.kind, aside.data(), rows * vectors);
+          for_each(sums, [&](Vector& sum, std::int64_t index)
+                             HWY_ATTR { sum = load(&aside[index * lanes]); });
+          break;
+        default:
+          apply_other(post_op);
       }
     }
+  }
+
+  HWY_INLINE static void set_aside(Vector* sums, float* values) {
+    // Otherwise the compiler would hold the copies in registers, and spill others.
+    keep_in_register(values);
+    for_each(sums, [&](Vector& sum, std::int64_t index)
+                       HWY_ATTR { store(sum, values + index * lanes); });
+  }
+
+  HWY_INLINE void write(const Vector* sums, const Tile& target) const {
+    write(sums, target.row<float>(0), target.row_stride / float_bytes);
   }
 
   HWY_INLINE void write(const Vector* sums, float* target, std::int64_t stride) const {

@@ -3,27 +3,58 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/tiles/tile.h"
+#include "headrace/data_type.h"
+
 namespace headrace::cpu::simd {
 
-/// One thing that a kernel does to a matrix of sums while they are still in registers. Each gives
-/// the bits of the pointwise function of the same name.
+/// One thing that a kernel does to a matrix of sums while they are in registers. Each gives the
+/// bits of the pointwise function of the same name.
 struct PostOp {
   enum class Kind : std::uint8_t {
     /// The operand is a matrix with dense rows.
     add,
     multiply,
 
-    /// The operand is one number, which for the last two is not NaN.
+    /// These take `number`, which for the last two is not NaN.
     add_number,
     multiply_number,
+    divide_by_number,
     minimum,
     maximum,
+
+    /// Gates, such as SiLU: the first sets a copy of the sums aside, and the second multiplies by it.
+    keep,
+    multiply_by_kept,
+
+    gelu,
+    gelu_tanh,
+    sigmoid,
+    tanh,
+
+    // Only a `Finisher` knows the rest.
+
+    /// The operand has a number for each row.
+    multiply_rows,
+
+    /// These take `number` as the scale. Between them, the sums are floats that hold bytes.
+    quantize,
+    dequantize,
+
+    /// The operand is a matrix of bytes with dense rows.
+    add_dequantized,
   };
 
   Kind kind;
-  const float* operand;
 
-  /// In floats. Zero if one row serves for all.
+  /// Of the bytes, for the last three kinds.
+  bool is_signed;
+  float zero_point;
+
+  float number;
+  const void* operand;
+
+  /// In elements. Zero if one row serves for all.
   std::int64_t row_stride;
 };
 
@@ -35,9 +66,51 @@ struct PostOps {
   std::int64_t row = 0;
   std::int64_t column = 0;
 
+  /// For sums of integers. Unless it is null, the bias has a number for each column, which is added
+  /// first. The sums then stay int32 if that is the result's type, and else become floats. A result
+  /// of bytes is what the last post-op has quantized.
+  const std::int32_t* bias = nullptr;
+  DataType result = DataType::float32;
+
   PostOps from(std::int64_t rows, std::int64_t columns) const {
-    return {list, row + rows, column + columns};
+    return {list, row + rows, column + columns, bias, result};
   }
 };
+
+/// What the zero points take off sums of products of bytes. integer_multiply.h has the formula.
+struct ZeroPointTerms {
+  const std::int32_t* column_sums;
+
+  /// That of all rows, unless each has its own. Arrays for rows may be read 8 rows past their end.
+  std::int32_t left_zero_point;
+  const std::int32_t* left_zero_points;
+
+  /// Null if all of the columns' zero points are zero.
+  const std::int32_t* row_sums;
+
+  /// One row of bytes. A column's zero point is `(byte ^ flip) - shift`.
+  ConstTile right_zero_points;
+  std::uint8_t flip;
+  std::uint8_t shift;
+};
+
+/// Sums that a kernel has left in the first-level cache. All rows are dense.
+struct StoredSums {
+  Extent extent;
+
+  /// Int32 if there are terms, and else floats. With an int32 bias or result, those are whole.
+  ConstTile sums;
+  const ZeroPointTerms* terms;
+
+  PostOps post_ops;
+  Tile result;
+};
+
+/// Takes sums through the post-ops into the result. It serves all kernels of bytes, since the
+/// post-ops of quantization would take too long to compile into each of their tiles.
+using Finisher = void (*)(const StoredSums& stored);
+
+/// That of the active instruction set.
+Finisher finisher();
 
 }  // namespace headrace::cpu::simd

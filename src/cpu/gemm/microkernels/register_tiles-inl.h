@@ -1,7 +1,8 @@
 // A panel's product in vector registers.
 //
 // `Products` says what a word of the panel is: `parts` steps of the depth, of which `weights` picks
-// one, and `add` multiplies that by a word of the left operand.
+// one, and `add` multiplies that by a word of the left operand. Registers hold words of any type as
+// float vectors. If it `has_integer_sums`, they are stored as they are, in whole vectors.
 
 // Highway includes this file once for each target, so its guard flips.
 #if defined(HEADRACE_CPU_SIMD_REGISTER_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -43,9 +44,16 @@ constexpr std::int64_t most_bytes_per_step(std::int64_t rows) {
   return (rows < tile_rows ? 4 : 2) * cache_line_bytes;
 }
 
+/// It need not be aligned.
+HWY_INLINE Vector splat_word(const std::byte* word) {
+  float bits = 0;
+  std::memcpy(&bits, word, word_bytes);
+  return splat(bits);
+}
+
 /// Adds `steps` rows of the panel, and moves the operands on.
 template <class Products, std::int64_t steps, std::int64_t rows, std::int64_t vectors>
-HWY_INLINE void add_steps(Vector* sums, std::array<const float*, rows>& left, const float*& panel) {
+HWY_INLINE void add_steps(Vector* sums, std::array<const std::byte*, rows>& left, const float*& panel) {
 #pragma GCC unroll 8
   for (std::int64_t step = 0; step < steps * Products::parts; ++step) {
     const float* words = panel + step / Products::parts * vectors * lanes;
@@ -58,7 +66,7 @@ HWY_INLINE void add_steps(Vector* sums, std::array<const float*, rows>& left, co
 
 #pragma GCC unroll 8
     for (std::int64_t row = 0; row < rows; ++row) {
-      const Vector factor = splat(left[row][step]);
+      const Vector factor = splat_word(left[row] + step * word_bytes);
 #pragma GCC unroll 4
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
         Vector& sum = sums[row * vectors + vector];
@@ -69,26 +77,26 @@ HWY_INLINE void add_steps(Vector* sums, std::array<const float*, rows>& left, co
 
   panel += steps * vectors * lanes;
 #pragma GCC unroll 8
-  for (const float*& row : left) {
-    row += steps * Products::parts;
+  for (const std::byte*& row : left) {
+    row += steps * Products::parts * word_bytes;
     keep_in_register(row);
   }
 }
 
 /// Where some rows begin, or one piece of them.
 template <std::int64_t rows>
-HWY_INLINE std::array<const float*, rows> find_rows(const LeftRows& left, std::int64_t first,
+HWY_INLINE std::array<const std::byte*, rows> find_rows(const LeftRows& left, std::int64_t first,
                                                     std::int64_t piece) {
-  std::array<const float*, rows> found;
+  std::array<const std::byte*, rows> found;
 
   if (left.starts == nullptr) {
-    found[0] = left.words + first * left.stride;
+    found[0] = left.data + first * left.stride;
 #pragma GCC unroll 8
     for (std::int64_t row = 1; row < rows; ++row) {
       found[row] = found[row - 1] + left.stride;
     }
   } else {
-    const float* const* starts = left.starts + piece * left.stride + first;
+    const std::byte* const* starts = left.starts + piece * left.stride + first;
     const std::int64_t skipped = piece == 0 ? left.skipped : 0;
 #pragma GCC unroll 8
     for (std::int64_t row = 0; row < rows; ++row) {
@@ -106,24 +114,25 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
   const SumTile<rows, vectors> tile{
       lanes_between(0, product.extent.columns - (vectors - 1) * lanes)};
 
-  // Only float32 rows come in pieces, so a piece has a word for each row of the panel.
+  // Rows that come in pieces have a word for each row of the panel.
+  const std::int64_t piece_words = product.left.piece_bytes / word_bytes;
   const std::int64_t first_piece =
-      std::min(product.left.piece_words - product.left.skipped, product.depth);
+      std::min(piece_words - product.left.skipped / word_bytes, product.depth);
   Prefetcher prefetcher = upcoming;
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
-    if (product.result_lead) {
+    if (!Products::has_integer_sums && product.result_lead) {
       prefetch_result<rows, vectors>(product, first + *product.result_lead);
     }
 
     Vectors<rows * vectors> sums;
     tile.fill(sums, 0);
 
-    const float* panel = product.panel;
+    const auto* panel = reinterpret_cast<const float*>(product.panel);
     std::int64_t remaining = product.depth;
 
     for (std::int64_t piece = 0, steps = first_piece; steps > 0; ++piece) {
-      std::array<const float*, rows> left = find_rows<rows>(product.left, first, piece);
+      std::array<const std::byte*, rows> left = find_rows<rows>(product.left, first, piece);
       const float* rounds_end = panel + (steps & -round_steps) * width;
       const float* piece_end = panel + steps * width;
 
@@ -136,10 +145,14 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
       }
 
       remaining -= steps;
-      steps = std::min(product.left.piece_words, remaining);
+      steps = std::min(piece_words, remaining);
     }
 
-    complete(tile, sums, product, first);
+    if constexpr (Products::has_integer_sums) {
+      SumTile<rows, vectors, Whole>().write(sums, product.result.from(first, 0));
+    } else {
+      complete(tile, sums, product, first);
+    }
   }
   upcoming = prefetcher;
 }

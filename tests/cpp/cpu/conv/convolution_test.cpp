@@ -45,10 +45,7 @@ class ConvolutionProblem {
     Array output = blank_pixels(
         joined(input.shape()[0], bias_.shape()[0], sizes_of(window_, &WindowAxis::output)));
 
-    std::vector<Array> inputs = pack();
-    inputs.insert(inputs.begin(), channels_last(input));
-    inputs.insert(inputs.begin() + ConvolutionInput::bias, bias_);
-    inputs.resize(ConvolutionInput::transformed_filters + 1);
+    std::vector<Array> inputs = {channels_last(input), pack(), bias_};
     for (const Array& operand : operands) {
       inputs.push_back(operand.shape().empty() ? operand
                                                : channels_last(operand.expand(output.shape())));
@@ -72,7 +69,7 @@ class ConvolutionProblem {
   }
 
  private:
-  std::vector<Array> pack() const {
+  Array pack() const {
     Shape shape = {sizes_.groups};
     for (const std::int64_t size : weights_.shape()) {
       shape.push_back(size);
@@ -80,15 +77,13 @@ class ConvolutionProblem {
     shape[1] /= sizes_.groups;
 
     if (is_transposed_) {
-      return {run<PackTransposedFiltersKernel>(PackParameters(), {weights_.reshape(shape)}, shape)};
+      return run<PackTransposedFiltersKernel>(PackParameters(), {weights_.reshape(shape)}, shape);
     }
 
-    const Array packed = run<PackFiltersKernel>(PackParameters(), {weights_.reshape(shape)}, shape,
-                                                1, sizes_.operands);
-    if (can_transform_filters(window_, sizes_.groups)) {
-      return {packed, run<TransformFiltersKernel>(NoParameters(), {packed}, packed.shape())};
-    }
-    return {packed};
+    const bool has_unit_steps = std::ranges::all_of(
+        window_, [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; });
+    return run<PackFiltersKernel>(FilterPacking{{}, has_unit_steps}, {weights_.reshape(shape)},
+                                  shape, 1, sizes_.operands);
   }
 
   double reference(const Shape& index) const {

@@ -1,6 +1,6 @@
-#include "cpu/conv/integer_convolution.h"
-
 #include "conv/windows.h"
+#include "cpu/conv/direct_convolution.h"
+#include "cpu/gemm/formats/bytes.h"
 #include "cpu/pointwise/pointwise.h"
 #include "harness.h"
 
@@ -43,7 +43,7 @@ class IntegerProblem {
     shape.push_back(bias_.shape()[0]);
 
     const ConvolutionParameters parameters{window_, groups_, epilogue};
-    return run<IntegerConvolutionKernel>(parameters, inputs, shape, threads, dtype);
+    return run<DirectConvolution<ByteGemmFormat>>(parameters, inputs, shape, threads, dtype);
   }
 
   ::testing::AssertionResult is_right(int threads = 1) const {
@@ -85,6 +85,7 @@ TEST_P(IntegerConvolution, IsExactForAnyWindow) {
   for (const Window& window : varied_windows()) {
     EXPECT_TRUE(IntegerProblem(window, 1, 3, 2).is_right());
     EXPECT_TRUE(IntegerProblem(window, 2, 1, 1).is_right());
+    EXPECT_TRUE(IntegerProblem(window, 2, 4, 5).is_right());
   }
 }
 

@@ -34,24 +34,22 @@ Array multiply_with(const simd::MicroKernel& micro_kernel, const Array& left, co
   const std::int64_t columns = right.shape()[1];
   const Panels panels(extent.columns, columns, micro_kernel);
 
+  const MacroKernel kernel{FloatGemmFormat(panels)};
   const auto floats_of = [](const Array& array) { return reinterpret_cast<float*>(array.data()); };
-  const Array packed = Array::blank({panels.word_count()});
-  const Array scratch = Array::blank({panels.left_words(extent)});
+  const std::shared_ptr packed = guarded_memory(panels.byte_count());
+  const std::shared_ptr scratch = guarded_memory(kernel.scratch_bytes(extent.rows));
   Array result = Array::blank({extent.rows, columns});
 
-  LeftRows rows{floats_of(left), extent.columns};
-  panels.prepare_left(extent, rows, floats_of(scratch));
-  const MatrixUnit matrix_unit(micro_kernel.uses_matrix_unit);
-
   for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
-    panels.pack(panel, float_tile(floats_of(right), columns), floats_of(packed));
-    micro_kernel.multiply({.extent = {extent.rows, panels.columns()[panel].count},
-                           .depth = panels.rows_for(extent.columns),
-                           .left = rows,
-                           .panel = floats_of(packed) + panels.offset(panel),
-                           .result = floats_of(result) + panels.columns()[panel].first,
-                           .result_stride = columns});
+    panels.pack(panel, float_tile(floats_of(right), columns), packed.get());
   }
+
+  const MatrixUnit matrix_unit(micro_kernel.uses_matrix_unit);
+  kernel.multiply({.rows = extent.rows,
+                   .panels = kernel.all_panels(),
+                   .result = float_tile(floats_of(result), columns),
+                   .scratch = scratch.get()},
+                  packed.get(), floats_of(left), extent.columns);
   return result;
 }
 
@@ -60,7 +58,7 @@ Array multiply(std::vector<Array> inputs, const PointwiseProgram& epilogue = {},
   const Shape shape = {inputs[0].shape()[0], inputs[1].shape()[1]};
   inputs[1] =
       run<PackMatrixKernel>(PackParameters(), {inputs[1]}, inputs[1].shape(), threads, bfloat16);
-  return run<MatMulKernel>(MatMulParameters{epilogue}, inputs, shape, threads);
+  return run<MatMulKernel<FloatGemmFormat>>(MatMulParameters{epilogue}, inputs, shape, threads);
 }
 
 TEST_P(RoundedProducts, EachMicroKernelIsRightAroundItsTile) {

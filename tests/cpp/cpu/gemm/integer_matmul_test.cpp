@@ -1,5 +1,5 @@
-#include "cpu/gemm/integer_matmul.h"
-
+#include "cpu/gemm/formats/bytes.h"
+#include "cpu/gemm/matmul.h"
 #include "cpu/pointwise/pointwise.h"
 #include "harness.h"
 
@@ -17,14 +17,21 @@ struct Choice {
   MatMulParameters parameters{};
 };
 
-struct ChosenKernel : IntegerMatMulKernel {
+struct ChosenPacking : PackIntegersKernel {
+  ChosenPacking(const Choice& choice, const Operands& operands)
+      : PackIntegersKernel({}, operands, *choice.micro_kernel) {}
+};
+
+struct ChosenKernel : MatMulKernel<ByteGemmFormat> {
   ChosenKernel(const Choice& choice, const Operands& operands)
-      : IntegerMatMulKernel(choice.parameters, operands, *choice.micro_kernel) {}
+      : MatMulKernel({operands.input(0).shape.back(), operands.output().shape.back(), operands,
+                      *choice.micro_kernel},
+                     choice.parameters.epilogue, operands) {}
 };
 
 /// `inputs` are the primitive's, but with the right operand before packing.
 Array multiply(const Choice& choice, std::vector<Array> inputs, const Shape& shape, int threads) {
-  inputs[1] = run<PackIntegersKernel>(NoParameters(), {inputs[1]}, inputs[1].shape(), threads);
+  inputs[1] = run<ChosenPacking>(choice, {inputs[1]}, inputs[1].shape(), threads);
   return run<ChosenKernel>(choice, inputs, shape, threads, choice.dtype);
 }
 
@@ -195,6 +202,77 @@ TEST_P(IntegerMatMul, GivesTheBitsOfASeparateEpilogue) {
       for (const PointwiseProgram& epilogue : epilogues) {
         EXPECT_TRUE(same_bits(multiply({&micro_kernel, float32, {epilogue}}, fused, shape, 1),
                               run<PointwiseKernel>(epilogue, separate, shape)));
+      }
+    }
+  }
+}
+
+TEST_P(IntegerMatMul, NeedsNoSumsOfRowsForSymmetricWeights) {
+  for (const DataType left : {int8, uint8}) {
+    for (const auto& [right, zero_point] : {std::pair(int8, 0), {uint8, 128}, {uint8, 0}}) {
+      check_product({bytes_of({113, 36}, left), bytes_of({36, 91}, right), bytes_of({}, left),
+                     filled({}, right, zero_point)},
+                    {113, 91});
+    }
+  }
+}
+
+TEST_P(IntegerMatMul, RequantizesWithTheBitsOfSeparateFunctions) {
+  const Shape shape = {2, 29, 91};
+  const std::vector<Array> own = {bytes_of({2, 29, 8}, uint8), bytes_of({8, 91}, int8),
+                                  filled({}, uint8, 120), filled({}, int8, 0)};
+  const simd::IntegerMicroKernel* micro_kernel = simd::integer_micro_kernels().data();
+  const Array sums = multiply({micro_kernel, float32}, own, shape, 1);
+
+  // Many results are ties, and some columns saturate or are not numbers.
+  const Array multipliers = Array::random({91}, 1e-2);
+  std::int64_t column = 0;
+  for (const double special : {0.5, 0x1p-8, 0.0, 1e30, -1e30, infinity, not_a_number}) {
+    multipliers.set({column++}, special);
+  }
+
+  for (const DataType bytes : {int8, uint8}) {
+    const Instruction scaling{Function::multiply, float32, {0, 1}};
+    const auto quantize = [&](std::uint8_t source) {
+      return Instruction{Function::quantize, bytes, {source, 2, 3}};
+    };
+    const auto dequantize = [&](std::uint8_t source) {
+      return Instruction{Function::dequantize, float32, {source, 2, 3}};
+    };
+    const std::vector<std::vector<Instruction>> epilogues = {
+        {scaling, quantize(5)},
+        {scaling, quantize(5), dequantize(6)},
+        {dequantize(4),
+         scaling,
+         quantize(6),
+         dequantize(7),
+         {Function::add, float32, {5, 8}},
+         quantize(9)},
+        {scaling,
+         {Function::sigmoid, float32, {5}},
+         {Function::multiply, float32, {5, 6}},
+         quantize(7)},
+
+        // What the post-ops leave begins with floats or bytes, and ends in either.
+        {scaling, {Function::erf, float32, {5}}, quantize(6)},
+        {scaling, quantize(5), {Function::bitwise_xor, bytes, {6, 4}}},
+        {scaling, quantize(5), {Function::cast, float32, {6}}},
+    };
+
+    for (const double scale : {1.0, 0.3}) {
+      const std::vector<Array> operands = {multipliers, filled({}, float32, scale),
+                                           filled({}, float32, bytes == int8 ? -7 : 101),
+                                           bytes_of(shape, bytes)};
+      std::vector<Array> fused = own;
+      fused.insert(fused.end(), operands.begin(), operands.end());
+      std::vector<Array> separate = operands;
+      separate.insert(separate.begin(), sums);
+
+      for (const auto& instructions : epilogues) {
+        const PointwiseProgram epilogue = program_of(5, instructions);
+        const DataType dtype = instructions.back().dtype;
+        EXPECT_TRUE(same_bits(multiply({micro_kernel, dtype, {epilogue}}, fused, shape, 1),
+                              run<PointwiseKernel>(epilogue, separate, shape, 1, dtype)));
       }
     }
   }

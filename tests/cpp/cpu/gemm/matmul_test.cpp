@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/gemm/formats/floats.h"
 #include "cpu/pointwise/pointwise.h"
 #include "harness.h"
 
@@ -14,7 +15,7 @@ SUITE_ON_EACH_TARGET(MatMul);
 Array multiply(std::vector<Array> inputs, const Shape& shape, const PointwiseProgram& epilogue = {},
                int threads = 1) {
   inputs[1] = run<PackMatrixKernel>(PackParameters(), {inputs[1]}, inputs[1].shape(), threads);
-  return run<MatMulKernel>(MatMulParameters{epilogue}, inputs, shape, threads);
+  return run<MatMulKernel<FloatGemmFormat>>(MatMulParameters{epilogue}, inputs, shape, threads);
 }
 
 double dot(const Array& left, const Array& right, const Shape& index) {
@@ -63,15 +64,16 @@ class PartialMatMulKernel {
   PartialMatMulKernel(std::int64_t rows, const Operands& operands)
       : rows_(rows),
         depth_(operands.input(0).shape[1]),
-        gemm_({depth_, operands.output().shape[1], operands.input(1).dtype},
-              {.rows = operands.output().shape[0]}, Epilogue({}, operands), operands.threads) {}
+        gemm_({depth_, operands.output().shape[1], operands}, {.rows = operands.output().shape[0]},
+              Epilogue({}, operands), operands.threads) {}
 
   std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
   void launch(const Launch& launch) const {
     gemm_.run(launch, rows_, [&](const GemmTask& task) {
-      gemm_.multiply(task, 0, launch.input<float>(1), [&](Range depth) {
-        return gemm_.rows_in_place(task, launch.input<float>(0), depth_, depth);
+      gemm_.multiply(task, 0, launch.input(1), [&](Range depth) {
+        return gemm_.rows_in_place(task, {launch.input(0), depth_ * float_bytes, float_bytes},
+                                   depth);
       });
     });
   }
@@ -90,7 +92,8 @@ TEST_P(MatMul, TakesItsRowCountAtLaunch) {
   // Rounding to bfloat16 uses the workspace, which was sized for all rows.
   for (const DataType dtype : {float32, DataType::bfloat16}) {
     const Array packed = run<PackMatrixKernel>(PackParameters(), {right}, right.shape(), 1, dtype);
-    const Array whole = run<MatMulKernel>(MatMulParameters(), {left, packed}, shape);
+    const Array whole =
+        run<MatMulKernel<FloatGemmFormat>>(MatMulParameters(), {left, packed}, shape);
 
     for (const std::int64_t rows : {0, 1, 6, 47, 95, 199}) {
       const Array part = run<PartialMatMulKernel>(rows, {left, packed}, shape, 3);
@@ -98,6 +101,16 @@ TEST_P(MatMul, TakesItsRowCountAtLaunch) {
         return index[0] < rows ? whole.at(index) : not_a_number;
       }));
     }
+  }
+}
+
+TEST_P(MatMul, DoesNotPadALongColumn) {
+  constexpr std::int64_t depth = 300'000;
+  const Array right = Array::random({depth, 1});
+  EXPECT_EQ(PackMatrixKernel::stored_layout(right.layout).byte_count(), right.layout.byte_count());
+
+  for (const std::int64_t rows : {1, 7}) {
+    EXPECT_TRUE(multiplies(Array::random({rows, depth}), right, {rows, 1}));
   }
 }
 
@@ -142,6 +155,12 @@ TEST_P(MatMul, GivesAnEpilogueTheBitsOfASeparateKernel) {
   const auto add = [](std::uint8_t first, std::uint8_t second) {
     return Instruction{Function::add, float32, {first, second}};
   };
+  const auto times = [](std::uint8_t first, std::uint8_t second) {
+    return Instruction{Function::multiply, float32, {first, second}};
+  };
+  const auto of = [](Function function, std::uint8_t source) {
+    return Instruction{function, float32, {source}};
+  };
   const std::vector<std::vector<Instruction>> epilogues = {
       {add(0, 1), add(2, 3), add(4, 1), {Function::relu, float32, {5}}},
       {add(2, 0), {Function::multiply, float32, {3, 0}}},
@@ -149,6 +168,14 @@ TEST_P(MatMul, GivesAnEpilogueTheBitsOfASeparateKernel) {
       {add(0, 0), add(3, 1)},
       {add(1, 2), add(0, 3)},
       {add(0, 1), add(3, 3)},
+      {add(0, 1), of(Function::gelu, 3), add(4, 2), of(Function::tanh, 5)},
+      {of(Function::gelu_tanh, 0), of(Function::erf, 3), of(Function::sigmoid, 4)},
+
+      // Gates: one, two in a row, and two that overlap.
+      {add(0, 1), of(Function::sigmoid, 3), times(3, 4)},
+      {of(Function::sigmoid, 0), times(3, 0), of(Function::tanh, 4), times(4, 5)},
+      {add(0, 1), of(Function::relu, 3), times(4, 3), times(5, 0)},
+      {times(0, 0), add(3, 0)},
   };
 
   const Shape shape = {2, 29, 70};

@@ -1,4 +1,5 @@
-#include "cpu/gemm/nbits_matmul.h"
+#include "cpu/gemm/formats/nbits.h"
+#include "cpu/gemm/matmul.h"
 
 #include "cpu/pointwise/pointwise.h"
 #include "harness.h"
@@ -38,7 +39,8 @@ class Weights {
     Shape shape = inputs[0].shape();
     shape.back() = columns_;
     inputs.insert(inputs.begin() + 1, packed_);
-    return run<NBitsMatMulKernel>(NBitsMatMulParameters{format_, epilogue}, inputs, shape, threads);
+    return run<MatMulKernel<NBitsGemmFormat>>(NBitsMatMulParameters{format_, epilogue}, inputs,
+                                              shape, threads);
   }
 
  private:

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "cpu/gemm/matmul.h"
+#include "cpu/gemm/formats/floats.h"
 #include "harness.h"
 
 namespace headrace::cpu::testing {

@@ -1,0 +1,140 @@
+// Between vectors of floats and quantized bytes, whose sign is known only at run time.
+
+// Highway includes this file once for each target, so its guard flips.
+#if defined(HEADRACE_CPU_SIMD_BYTES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADRACE_CPU_SIMD_BYTES_INL_H
+#undef HEADRACE_CPU_SIMD_BYTES_INL_H
+#else
+#define HEADRACE_CPU_SIMD_BYTES_INL_H
+#endif
+
+#include "cpu/simd/elements-inl.h"
+#include "cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+
+HWY_INLINE IntegerVector splat_integer(std::int32_t value) {
+  return hn::Set(Integers(), value);
+}
+
+HWY_INLINE IntegerVector load_bytes(const std::uint8_t* source, Whole /*part*/) {
+  return load_elements(source);
+}
+
+/// The part begins with the first lane.
+HWY_INLINE IntegerVector load_bytes(const std::uint8_t* source, Part part) {
+#if HWY_TARGET == HWY_AVX3
+  return IntegerVector{_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(part.mask, source))};
+#else
+  return load_elements<std::uint8_t>({reinterpret_cast<const std::byte*>(source), 0, 1}, part.end);
+#endif
+}
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+
+/// A vector that begins with `count` bytes, and has zeros after them. It reads no more.
+HWY_INLINE auto load_first_bytes(const std::uint8_t* source, std::int64_t count) {
+  const hn::Repartition<std::uint8_t, Integers> bytes;
+#if HWY_TARGET == HWY_AVX3
+  return hn::MaskedLoad(hn::FirstN(bytes, count), bytes, source);
+#else
+  // AVX2 masks only whole words.
+  const std::int64_t words = count / 4;
+  std::uint32_t rest = 0;
+  for (std::int64_t index = count; index-- > 4 * words;) {
+    rest = rest << 8 | source[index];
+  }
+
+  const Vector whole = load_some(reinterpret_cast<const float*>(source), lanes_between(0, words));
+  const auto is_next = hn::Iota(Words(), 0) == hn::Set(Words(), words);
+  return hn::BitCast(bytes, hn::IfThenElse(is_next, hn::Set(Words(), rest),
+                                           hn::BitCast(Words(), whole)));
+#endif
+}
+
+#endif
+
+/// Reads bytes as floats, less a zero point. A byte becomes the low bits of 2^23, so it needs no
+/// conversion.
+class ByteReader {
+ public:
+  HWY_INLINE ByteReader(bool is_signed, int zero_point)
+      : bits_(splat_integer(is_signed ? 0x4b000080 : 0x4b000000)),
+        zero_(splat(0x1p23F + static_cast<float>(zero_point + (is_signed ? 128 : 0)))) {}
+
+  template <class Count>
+  HWY_INLINE Vector read(const std::uint8_t* source, Count part) const {
+    return hn::BitCast(Floats(), load_bytes(source, part) ^ bits_) - zero_;
+  }
+
+ private:
+  IntegerVector bits_;
+  Vector zero_;
+};
+
+/// Stores `round(x) + zero_point`, saturated and with NaN as 0, for `count` vectors, which come in
+/// fours. The zero point is a number of the bytes' type.
+template <std::int64_t count>
+HWY_INLINE void quantize_vectors(Vector* values, float zero_point, bool is_signed,
+                                 std::uint8_t* bytes) {
+  if (is_signed) {
+#pragma GCC unroll 24
+    for (std::int64_t index = 0; index < count; ++index) {
+      values[index] = hn::IfThenElse(hn::IsNaN(values[index]), splat(-zero_point), values[index]);
+    }
+  }
+  const int flip = is_signed ? 0x80 : 0;
+  const int offset = static_cast<int>(zero_point) + flip;
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  // Packing saturates, and does four vectors in five instructions. Highway's would take sixteen.
+  // NaN and numbers too low to convert become the lowest integer.
+  const auto whole = [&](std::int64_t index) HWY_ATTR {
+#if HWY_TARGET == HWY_AVX3
+    return _mm512_cvtps_epi32(hn::Min(splat(1024), values[index]).raw);
+#else
+    return _mm256_cvtps_epi32(hn::Min(splat(1024), values[index]).raw);
+#endif
+  };
+  const hn::Repartition<std::int16_t, Integers> halves;
+  const auto shifted = [&](auto raw) HWY_ATTR {
+    return hn::SaturatedAdd(hn::Vec<decltype(halves)>{raw}, hn::Set(halves, offset)).raw;
+  };
+
+  // Each block of 16 bytes gets a word from each vector.
+  const IntegerVector lane = hn::Iota(Integers(), 0);
+  const IntegerVector order = (lane & splat_integer(lanes / 4 - 1)) * splat_integer(4) +
+                              hn::ShiftRight<lanes / 8>(lane);
+
+#pragma GCC unroll 6
+  for (std::int64_t first = 0; first < count; first += 4) {
+#if HWY_TARGET == HWY_AVX3
+    const IntegerVector packed{
+        _mm512_packus_epi16(shifted(_mm512_packs_epi32(whole(first), whole(first + 1))),
+                            shifted(_mm512_packs_epi32(whole(first + 2), whole(first + 3))))};
+#else
+    const IntegerVector packed{
+        _mm256_packus_epi16(shifted(_mm256_packs_epi32(whole(first), whole(first + 1))),
+                            shifted(_mm256_packs_epi32(whole(first + 2), whole(first + 3))))};
+#endif
+    const IntegerVector words = hn::TableLookupLanes(packed, hn::IndicesFromVec(Integers(), order));
+    store_elements(words ^ splat_integer(static_cast<std::int32_t>(flip * 0x01010101U)),
+                   reinterpret_cast<std::int32_t*>(bytes + first * lanes));
+  }
+#else
+#pragma GCC unroll 24
+  for (std::int64_t index = 0; index < count; ++index) {
+    const Vector whole = round(values[index]) + splat(static_cast<float>(offset));
+    const Vector clamped = hn::IfThenElseZero(whole > splat(0), hn::Min(whole, splat(255)));
+    store_elements(hn::ConvertTo(Integers(), clamped) ^ splat_integer(flip), bytes + index * lanes);
+  }
+#endif
+}
+
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#endif
