@@ -6,7 +6,7 @@
 #include "primitives/pointwise.h"
 #include "primitives/window.h"
 
-// These primitives take tensors as *pixels*: [batch, spatial..., channels]. An input's last axis
+// These primitives take tensors as NHWC: [batch, spatial..., channels]. An input's last axis
 // has stride 1 or size 1, and an output is dense.
 
 namespace headrace {
@@ -41,8 +41,9 @@ struct ConvolutionInput {
   enum : std::uint8_t { data, filters, bias };
 };
 
-/// Inputs: float32 pixels; a result of `pack_filters`; optionally the dense bias [filters]. Then
-/// the epilogue's operands. Output: float32 pixels.
+/// Inputs: float32 NHWC; a result of `pack_filters`; optionally the dense bias [filters]. Then
+/// the epilogue's operands.
+/// Output: float32 NHWC.
 ///
 /// The sums are float32. The input may be rounded to the packed filters' type.
 inline constexpr Primitive<ConvolutionParameters> convolution_primitive{"convolution",
@@ -77,7 +78,7 @@ struct PoolParameters {
   friend bool operator==(const PoolParameters&, const PoolParameters&) = default;
 };
 
-/// Input and output: float32 pixels.
+/// Input and output: float32 NHWC.
 inline constexpr Primitive<PoolParameters> pool_primitive{"pool"};
 
 }  // namespace headrace

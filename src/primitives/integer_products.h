@@ -30,10 +30,10 @@ struct IntegerConvolutionInput {
 
 /// Padding holds the input's zero point. The window is not transposed.
 ///
-/// Inputs: pixels; a result of `pack_integers` for [groups, taps times channels of a group, filters
-/// of a group]; the pixels' one zero point; the filters' zero points, broadcast to the shape that
+/// Inputs: NHWC; a result of `pack_integers` for [groups, taps times channels of a group, filters
+/// of a group]; the input's one zero point; the filters' zero points, broadcast to the shape that
 /// was packed; optionally the dense int32 bias [filters]; then the epilogue's operands.
-/// Output: pixels.
+/// Output: NHWC.
 inline constexpr Primitive<ConvolutionParameters> integer_convolution_primitive{
     "integer_convolution", &cost_of_integer_convolution};
 

@@ -31,7 +31,7 @@ struct ResampleParameters {
 
   /// Whether the last axis is channels that pass through. An interpolation blends all other axes
   /// before the width, which is then the axis before those, and else the last.
-  bool has_pixels = false;
+  bool has_nhwc = false;
 
   std::size_t held_bytes() const {
     std::size_t bytes = axes.size() * sizeof(ResampleAxis);

@@ -27,8 +27,8 @@ struct SeparableInput {
 
 /// A depthwise convolution and then a pointwise one, with the bits that they would give in turn.
 ///
-/// Inputs: the pixels; two results of `pack_filters`; two optional biases; then the operands of the
-/// depthwise epilogue, and those of the pointwise one. Output: float32 pixels.
+/// Inputs: NHWC; two results of `pack_filters`; two optional biases; then the operands of the
+/// depthwise epilogue, and those of the pointwise one. Output: float32 NHWC.
 inline constexpr Primitive<SeparableParameters> separable_convolution_primitive{
     "separable_convolution", &cost_of_separable_convolution};
 

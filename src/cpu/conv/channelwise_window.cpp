@@ -64,7 +64,7 @@ void ChannelwiseWindow::combine_run(const simd::ChannelwiseRun& job) const {
 }
 
 void ChannelwiseWindow::combine_joined(simd::ChannelwiseRun job) const {
-  PixelWindow window = window_;
+  NhwcWindow window = window_;
   window.width.stride = joined_pixels;
   window.width.padding_before -= job.run.columns.first;
 

@@ -13,7 +13,7 @@ class ChannelwiseWindow {
   ChannelwiseWindow(simd::Combination combination, const Window& window, const Operands& operands,
                     double extra_cycles_per_element = 0, const simd::Group& group = {});
 
-  const PixelWindow& window() const { return window_; }
+  const NhwcWindow& window() const { return window_; }
 
   /// Of the output.
   std::int64_t channels() const { return channels_; }
@@ -28,9 +28,9 @@ class ChannelwiseWindow {
   template <class Follow>
   void combine(const Launch& launch, Range pixels, const float* weights,
                const simd::PostOps& post_ops, const Follow& follow) const {
-    window_.for_each_run(pixels, [&](const PixelWindow::Run& whole) {
+    window_.for_each_run(pixels, [&](const NhwcWindow::Run& whole) {
       for (std::int64_t done = 0; done < whole.columns.count; done += most_run_pixels_) {
-        PixelWindow::Run run = whole;
+        NhwcWindow::Run run = whole;
         run.pixel += done;
         run.columns = {whole.columns.first + done,
                        std::min(most_run_pixels_, whole.columns.count - done)};
@@ -57,7 +57,7 @@ class ChannelwiseWindow {
   /// rows.
   void combine_joined(simd::ChannelwiseRun job) const;
 
-  PixelWindow window_;
+  NhwcWindow window_;
   simd::Group group_;
   std::int64_t channels_;
   std::int64_t most_run_pixels_;

@@ -30,7 +30,7 @@ void DepthwiseConvolution::launch(const Launch& launch) const {
 
     sums_.combine(
         launch, pixels, launch.input<float>(1), epilogue_.post_ops(launch, storage),
-        [&](const PixelWindow::Run& run) {
+        [&](const NhwcWindow::Run& run) {
           epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, sums_.channels()});
         });
   });

@@ -83,7 +83,7 @@ class DirectConvolution {
     return matrix ? std::optional(matrix->strides[0]) : std::nullopt;
   }
 
-  PixelWindow window_;
+  NhwcWindow window_;
   std::int64_t groups_;
 
   /// Of one group.

@@ -12,7 +12,7 @@ PoolKernel::PoolKernel(const PoolParameters& parameters, const Operands& operand
 
 void PoolKernel::launch(const Launch& launch) const {
   pool_.share([&](Range pixels) {
-    pool_.combine(launch, pixels, nullptr, {}, [&](const PixelWindow::Run& run) {
+    pool_.combine(launch, pixels, nullptr, {}, [&](const NhwcWindow::Run& run) {
       if (pooling_ == Pooling::mean || pooling_ == Pooling::padded_mean) {
         divide_by_counts(launch, run);
       }
@@ -27,8 +27,8 @@ std::int64_t PoolKernel::counted_taps(const WindowAxis& axis, std::int64_t posit
                    .count;
 }
 
-void PoolKernel::divide_by_counts(const Launch& launch, const PixelWindow::Run& run) const {
-  const PixelWindow& window = pool_.window();
+void PoolKernel::divide_by_counts(const Launch& launch, const NhwcWindow::Run& run) const {
+  const NhwcWindow& window = pool_.window();
   const std::int64_t lines =
       counted_taps(window.depth, run.layer) * counted_taps(window.height, run.row);
 

@@ -14,7 +14,7 @@ class PoolKernel {
 
  private:
   std::int64_t counted_taps(const WindowAxis& axis, std::int64_t position) const;
-  void divide_by_counts(const Launch& launch, const PixelWindow::Run& run) const;
+  void divide_by_counts(const Launch& launch, const NhwcWindow::Run& run) const;
 
   Pooling pooling_;
   ChannelwiseWindow pool_;

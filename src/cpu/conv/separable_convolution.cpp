@@ -53,7 +53,7 @@ void SeparableConvolutionKernel::convolve_depthwise(const GemmTask& task,
   const Launch part{task.launch.inputs.first(depthwise_inputs_), {&whole, 1}};
 
   depthwise_.combine(part, task.rows, part.input<float>(Input::depthwise_filters), post_ops,
-                     [](const PixelWindow::Run&) {});
+                     [](const NhwcWindow::Run&) {});
   depthwise_epilogue_.run_rest(part, task.rows, {0, depthwise_.channels()});
 }
 

@@ -88,7 +88,7 @@ void PackTransposedFiltersKernel::launch(const Launch& launch) const {
 TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParameters& parameters,
                                                          const Operands& operands)
     : window_(parameters.window, operands.input(ConvolutionInput::data),
-              PixelWindow::IdleAxes::kept),
+              NhwcWindow::IdleAxes::kept),
       is_depthwise_(operands.input(ConvolutionInput::data).shape.back() == parameters.groups &&
                     operands.output().shape.back() == parameters.groups),
       groups_(is_depthwise_ ? 1 : parameters.groups),
@@ -147,7 +147,7 @@ void TransposedConvolutionKernel::launch(const Launch& launch) const {
   });
 }
 
-PixelWindow::Run TransposedConvolutionKernel::run_at(std::int64_t task) const {
+NhwcWindow::Run TransposedConvolutionKernel::run_at(std::int64_t task) const {
   const Range stretch = stretches_[task % stretches_.count()];
   const Range columns = Range::between(std::max<std::int64_t>(stretch.first - stretch_shift_, 0),
                                        stretch.end() - stretch_shift_);
@@ -216,7 +216,7 @@ void TransposedConvolutionKernel::for_each_line(const Launch& launch, const Run&
 
 void TransposedConvolutionKernel::add_depthwise(const Launch& launch, const Run& run, Range inputs,
                                                 float* sums) const {
-  const PixelWindow::Axis& width = window_.width;
+  const NhwcWindow::Axis& width = window_.width;
   Pacer pacer;
 
   for_each_line(launch, run, inputs, 0, [&](const float* line, const std::byte* taps) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cpu/conv/microkernels/channelwise.h"
-#include "cpu/conv/microkernels/pixel_window.h"
+#include "cpu/conv/microkernels/nhwc_window.h"
 #include "cpu/gemm/formats/floats.h"
 #include "cpu/gemm/macro_kernel.h"
 #include "primitives/convolution.h"
@@ -45,7 +45,7 @@ class TransposedConvolutionKernel {
   void launch(const Launch& launch) const;
 
  private:
-  using Run = PixelWindow::Run;
+  using Run = NhwcWindow::Run;
 
   Run run_at(std::int64_t task) const;
 
@@ -72,7 +72,7 @@ class TransposedConvolutionKernel {
   /// Does the work of those two where each channel has one filter to itself.
   void add_depthwise(const Launch& launch, const Run& run, Range inputs, float* sums) const;
 
-  PixelWindow window_;
+  NhwcWindow window_;
 
   /// All filters then count as one group.
   bool is_depthwise_;

@@ -50,7 +50,7 @@ class WinogradConvolution {
                       const simd::Terms& inputs, const simd::Terms& products) const;
 
   const simd::WinogradRoutines* routines_;
-  PixelWindow window_;
+  NhwcWindow window_;
   simd::PatchRoutine find_patches_;
   std::int64_t channels_;
 

@@ -53,7 +53,7 @@ ResampleKernel::ResampleKernel(const ResampleParameters& parameters, const Opera
       axes_(parameters.axes),
       sizes_(operands.output().shape),
       strides_(operands.input(0).strides) {
-  if (parameters.has_pixels && axes_[axes_.size() - 2].taps > 0) {
+  if (parameters.has_nhwc && axes_[axes_.size() - 2].taps > 0) {
     channels_ = sizes_.back();
     axes_.pop_back();
   }

@@ -5,9 +5,9 @@
 namespace headrace::cuda {
 namespace {
 
-PixelWindow make_window(const Window& window, const Operands& operands) {
+NhwcWindow make_window(const Window& window, const Operands& operands) {
   const Layout& input = operands.input(0);
-  PixelWindow result{.sample_stride = input.strides[0], .channels = operands.output().shape.back()};
+  NhwcWindow result{.sample_stride = input.strides[0], .channels = operands.output().shape.back()};
 
   const std::size_t first = max_window_rank - window.size();
   std::ranges::copy(window, result.axes.begin() + first);

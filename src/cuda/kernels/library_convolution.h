@@ -24,7 +24,7 @@ class LibraryConvolution {
  private:
   using Pixels = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
-  /// cuDNN takes only dense pixels, with the same padding on both sides.
+  /// cuDNN takes only dense NHWC tensors, with the same padding on both sides.
   struct PaddedCopy {
     StridedCopy copy;
     std::size_t part = 0;

@@ -6,8 +6,8 @@
 
 namespace headrace::cuda {
 
-/// A window over pixels, always with three axes.
-struct PixelWindow {
+/// A window over an NHWC tensor, always with three axes.
+struct NhwcWindow {
   using PerWindowAxis = std::array<std::int64_t, max_window_rank>;
 
   std::array<WindowAxis, max_window_rank> axes{};
@@ -51,17 +51,17 @@ HOST_DEVICE inline Range taps_within(const WindowAxis& axis, std::int64_t positi
 
 /// An item is an element of the output.
 struct PoolPixels {
-  PixelWindow window;
+  NhwcWindow window;
   Pooling pooling = Pooling::maximum;
   float* output = nullptr;
 
   template <class Team>
   HOST_DEVICE void operator()(std::int64_t item, const Team& /*team*/) const {
-    const PixelWindow::Place place = window.locate(item);
+    const NhwcWindow::Place place = window.locate(item);
     const float* first = place.sample + place.channel;
 
-    PixelWindow::PerWindowAxis counts{};
-    PixelWindow::PerWindowAxis steps{};
+    NhwcWindow::PerWindowAxis counts{};
+    NhwcWindow::PerWindowAxis steps{};
     float divisor = 1;
 
     UNROLLED
@@ -114,7 +114,7 @@ struct PoolPixels {
 
 /// For what cuDNN lacks or is slow at. An item is an element of the output.
 struct ConvolvePixels {
-  PixelWindow window;
+  NhwcWindow window;
   bool is_transposed = false;
 
   /// [filters, taps..., channels of a group]
@@ -126,7 +126,7 @@ struct ConvolvePixels {
 
   template <class Team>
   HOST_DEVICE void operator()(std::int64_t item, const Team& team) const {
-    const PixelWindow::Place place = window.locate(item);
+    const NhwcWindow::Place place = window.locate(item);
     const float* group = place.sample + quotient(place.channel, group_filters) * group_channels;
 
     const std::int64_t tap_count = window.axes[0].taps * window.axes[1].taps * window.axes[2].taps;
@@ -154,7 +154,7 @@ struct ConvolvePixels {
 
  private:
   /// The input position under a tap. It is negative if there is none.
-  HOST_DEVICE std::int64_t find_input(std::size_t index, const PixelWindow::Place& place,
+  HOST_DEVICE std::int64_t find_input(std::size_t index, const NhwcWindow::Place& place,
                                       std::int64_t tap) const {
     const WindowAxis& axis = window.axes[index];
     const std::int64_t shift = tap * axis.dilation - axis.padding_before;

@@ -7,7 +7,7 @@ namespace headrace {
 namespace {
 
 /// Whether the channels lie side by side, and the other axes around them in their order.
-bool has_pixels(const Layout& layout) {
+bool has_nhwc(const Layout& layout) {
   if (layout.rank() <= 2 || layout.shape[channel_axis] == 1 || layout.strides[channel_axis] != 1 ||
       layout.is_dense()) {
     return false;
@@ -24,14 +24,14 @@ bool has_pixels(const Layout& layout) {
   return true;
 }
 
-Layout dense_pixels(const Layout& shape) {
+Layout dense_nhwc(const Layout& shape) {
   return Layout::dense(shape.dtype, channels_last(shape).shape);
 }
 
-/// What `dense_pixels` stores, with its axes in the order of `shape`.
-Layout stored_as_pixels(const Layout& shape) {
+/// What `dense_nhwc` stores, with its axes in the order of `shape`.
+Layout stored_as_nhwc(const Layout& shape) {
   Layout layout = shape;
-  layout.strides = dense_pixels(shape).strides;
+  layout.strides = dense_nhwc(shape).strides;
   std::rotate(layout.strides.begin() + channel_axis, layout.strides.end() - 1,
               layout.strides.end());
   return layout;
@@ -41,21 +41,21 @@ Layout stored_as_pixels(const Layout& shape) {
 void choose_like_largest(const KernelContext& context) {
   const auto& shape = context.input<Layout>(0);
 
-  // Pixels win a tie, since they come from a convolution and tend to go on to another.
+  // NHWC wins a tie, since it comes from a convolution and tends to go on to another.
   std::pair<std::int64_t, bool> largest{0, false};
   for (std::size_t index = 1; index < context.input_count; ++index) {
     const auto& input = context.input<Layout>(index);
-    largest = std::max(largest,
-                       {input.element_count(), input.rank() == shape.rank() && has_pixels(input)});
+    largest =
+        std::max(largest, {input.element_count(), input.rank() == shape.rank() && has_nhwc(input)});
   }
-  context.output<Layout>(0) = largest.second ? stored_as_pixels(shape) : shape;
+  context.output<Layout>(0) = largest.second ? stored_as_nhwc(shape) : shape;
 }
 
 std::size_t rank_of(const Layout& layout) {
   return layout.rank();
 }
 
-Layout operand_as_pixels(const Layout& operand, const std::size_t& rank) {
+Layout operand_as_nhwc(const Layout& operand, const std::size_t& rank) {
   // The rule refuses a higher rank, but perhaps only in a later stage.
   if (operand.rank() > rank) {
     return operand;
@@ -98,22 +98,22 @@ Layout channels_last(const Layout& layout) {
   return view;
 }
 
-TensorHandle as_pixels(Emitter& emit, const TensorHandle& tensor) {
-  return emit.with_dense_rows({emit.apply<&dense_pixels>("dense_pixels", tensor.shape),
+TensorHandle as_nhwc(Emitter& emit, const TensorHandle& tensor) {
+  return emit.with_dense_rows({emit.apply<&dense_nhwc>("dense_nhwc", tensor.shape),
                                emit.apply<&channels_last>("channels_last", tensor.layout),
                                tensor.data});
 }
 
-TensorHandle as_pixel_operand(Emitter& emit, const TensorHandle& operand, Handle<Layout> weights) {
+TensorHandle as_nhwc_operand(Emitter& emit, const TensorHandle& operand, Handle<Layout> weights) {
   const Handle<std::size_t> rank = emit.apply<&rank_of>("rank", weights);
-  return emit.view(operand, emit.apply<&operand_as_pixels>("channels_last", operand.layout, rank));
+  return emit.view(operand, emit.apply<&operand_as_nhwc>("channels_last", operand.layout, rank));
 }
 
-TensorHandle launch_into_pixels(Emitter& emit, const TensorKernel& kernel, ValueId parameters,
-                                const std::vector<TensorHandle>& inputs, Handle<Layout> shape) {
-  const Handle<Layout> pixels = emit.apply<&dense_pixels>("dense_pixels", shape);
-  return {shape, emit.apply<&stored_as_pixels>("stored_as_pixels", shape),
-          emit.launch(kernel, parameters, inputs, {{shape, pixels}}).front().data};
+TensorHandle launch_into_nhwc(Emitter& emit, const TensorKernel& kernel, ValueId parameters,
+                              const std::vector<TensorHandle>& inputs, Handle<Layout> shape) {
+  const Handle<Layout> stored = emit.apply<&dense_nhwc>("dense_nhwc", shape);
+  return {shape, emit.apply<&stored_as_nhwc>("stored_as_nhwc", shape),
+          emit.launch(kernel, parameters, inputs, {{shape, stored}}).front().data};
 }
 
 }  // namespace headrace

@@ -49,13 +49,13 @@ Dim scaled(const Dim& size, float scale) {
 // The kernel writes densely, so it gets its operands with their axes in the order of the result's.
 
 Layout in_order_of(const Layout& layout, const Layout& result) {
-  return is_stored_as_pixels(result) ? channels_last(layout) : layout;
+  return is_stored_as_nhwc(result) ? channels_last(layout) : layout;
 }
 
 ResampleParameters axes_in_order_of(ResampleParameters parameters, const Layout& result) {
-  if (is_stored_as_pixels(result)) {
+  if (is_stored_as_nhwc(result)) {
     std::rotate(parameters.axes.begin() + 1, parameters.axes.begin() + 2, parameters.axes.end());
-    parameters.has_pixels = parameters.axes.back().taps == 0;
+    parameters.has_nhwc = parameters.axes.back().taps == 0;
   }
   return parameters;
 }
@@ -64,7 +64,7 @@ ResampleParameters axes_in_order_of(ResampleParameters parameters, const Layout&
 /// strides.
 Layout unless_channels_are_mixed(const Layout& wanted, const Layout& shape,
                                  const ResampleParameters& parameters) {
-  return is_stored_as_pixels(wanted) && parameters.axes[channel_axis].taps > 0 ? shape : wanted;
+  return is_stored_as_nhwc(wanted) && parameters.axes[channel_axis].taps > 0 ? shape : wanted;
 }
 
 /// The inputs are those of `Input`, whatever the opset.

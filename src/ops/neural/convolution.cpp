@@ -97,15 +97,14 @@ void Convolution::convert(Conversion& node, Emitter& emit) const {
       geometry_.is_transposed() ? transposed_convolution_primitive : convolution_primitive);
 
   const TensorHandle& weights = node.input(weights_input);
-  std::vector<TensorHandle> operands = {as_pixels(emit, node.input(data_input)),
-                                        pack(weights, emit),
+  std::vector<TensorHandle> operands = {as_nhwc(emit, node.input(data_input)), pack(weights, emit),
                                         emit.dense(node.optional_input(bias_input))};
   for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
-    operands.push_back(as_pixel_operand(emit, operand, weights.shape));
+    operands.push_back(as_nhwc_operand(emit, operand, weights.shape));
   }
 
   const auto parameters = node.evaluate_with_halo<&Convolution::parameters>("window", kernel.halo);
-  node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
+  node.set_output(launch_into_nhwc(emit, kernel, parameters.id, operands, node.output_shape()));
 }
 
 const Operator* Convolution::with_epilogue(Graph& graph, const Node& /*node*/,

@@ -82,14 +82,14 @@ class Pool final : public Operation {
     } else if (dtype != DataType::float32) {
       // float32 holds any byte exactly.
       const TensorHandle maxima =
-          launch_into_pixels(emit, emit.kernel_for(pool_primitive), parameters.id,
-                             {as_pixels(emit, launch_cast(emit, node.input(0), DataType::float32))},
-                             emit.apply<&shape_with_type>("retype", node.output_shape(),
-                                                          emit.constant(DataType::float32)));
+          launch_into_nhwc(emit, emit.kernel_for(pool_primitive), parameters.id,
+                           {as_nhwc(emit, launch_cast(emit, node.input(0), DataType::float32))},
+                           emit.apply<&shape_with_type>("retype", node.output_shape(),
+                                                        emit.constant(DataType::float32)));
       node.set_output(launch_cast(emit, maxima, dtype));
     } else {
-      node.set_output(launch_into_pixels(emit, emit.kernel_for(pool_primitive), parameters.id,
-                                         {as_pixels(emit, node.input(0))}, node.output_shape()));
+      node.set_output(launch_into_nhwc(emit, emit.kernel_for(pool_primitive), parameters.id,
+                                       {as_nhwc(emit, node.input(0))}, node.output_shape()));
     }
   }
 

@@ -40,17 +40,17 @@ void SeparableConvolution::convert(Conversion& node, Emitter& emit) const {
   const TensorHandle& weights = node.input(depthwise_weights);
 
   std::vector<TensorHandle> operands = {
-      as_pixels(emit, node.input(data)), pointwise_.pack(node.input(pointwise_weights), emit),
+      as_nhwc(emit, node.input(data)), pointwise_.pack(node.input(pointwise_weights), emit),
       depthwise_.pack(weights, emit), emit.dense(node.optional_input(pointwise_bias)),
       emit.dense(node.optional_input(depthwise_bias))};
   for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
-    operands.push_back(as_pixel_operand(emit, operand, weights.shape));
+    operands.push_back(as_nhwc_operand(emit, operand, weights.shape));
   }
 
   const auto parameters = emit.apply<&joined>(
       "separable", node.evaluate_with_halo<&SeparableConvolution::depthwise_parameters>("window"),
       emit.constant(pointwise_.epilogue()));
-  node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
+  node.set_output(launch_into_nhwc(emit, kernel, parameters.id, operands, node.output_shape()));
 }
 
 }  // namespace headrace

@@ -58,7 +58,7 @@ void IntegerConvolution::convert(Conversion& node, Emitter& emit) const {
   const TensorHandle& weights = node.input(1);
 
   const TensorHandle rows =
-      emit.reshape(as_pixels(emit, weights),
+      emit.reshape(as_nhwc(emit, weights),
                    emit.apply<&filter_rows>("filter_rows", weights.shape, emit.constant(groups_)));
   const TensorHandle columns =
       emit.view(rows, emit.apply<&filter_columns>("filter_columns", rows.layout));
@@ -66,15 +66,15 @@ void IntegerConvolution::convert(Conversion& node, Emitter& emit) const {
       emit.apply<&along_columns>("along_columns", node.input(3).layout, columns.shape);
 
   std::vector<TensorHandle> operands = {
-      as_pixels(emit, node.input(0)),
+      as_nhwc(emit, node.input(0)),
       emit.launch(pack_integers_primitive, {}, {columns}, columns.shape), node.input(2),
       emit.view(node.input(3), zero_points), emit.dense(node.optional_input(bias))};
   for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
-    operands.push_back(as_pixel_operand(emit, operand, weights.shape));
+    operands.push_back(as_nhwc_operand(emit, operand, weights.shape));
   }
 
   const auto parameters = node.evaluate_with_halo<&IntegerConvolution::parameters>("window");
-  node.set_output(launch_into_pixels(emit, kernel, parameters.id, operands, node.output_shape()));
+  node.set_output(launch_into_nhwc(emit, kernel, parameters.id, operands, node.output_shape()));
 }
 
 const Operator* IntegerConvolution::with_epilogue(Graph& graph, const Node& /*node*/,

@@ -21,7 +21,7 @@ constexpr std::int64_t result_lead_bytes = 4 << 10;
 /// change anything else.
 class RunOfTiles {
  public:
-  HWY_INLINE RunOfTiles(const PixelWindow& window, const ChannelwiseRun& job)
+  HWY_INLINE RunOfTiles(const NhwcWindow& window, const ChannelwiseRun& job)
       : job_(job),
         width_(window.width),
         run_(job.run),
@@ -155,8 +155,8 @@ class RunOfTiles {
   }
 
   const ChannelwiseRun& job_;
-  PixelWindow::Axis width_;
-  PixelWindow::Run run_;
+  NhwcWindow::Axis width_;
+  NhwcWindow::Run run_;
   std::int64_t channels_;
 
   /// The taps that lie in the input.
@@ -174,12 +174,12 @@ class RunOfTiles {
 };
 
 template <class Taps>
-HWY_FLATTEN void combine_channels(const PixelWindow& window, const ChannelwiseRun& job) {
+HWY_FLATTEN void combine_channels(const NhwcWindow& window, const ChannelwiseRun& job) {
   RunOfTiles(window, job).combine_channels<Taps>();
 }
 
 template <class Taps>
-HWY_FLATTEN void combine_groups(const PixelWindow& window, const ChannelwiseRun& job) {
+HWY_FLATTEN void combine_groups(const NhwcWindow& window, const ChannelwiseRun& job) {
   RunOfTiles(window, job).combine_groups<Taps>();
 }
 
@@ -189,7 +189,7 @@ ChannelwiseRoutine sliding(std::int64_t stride) {
                      : combine_channels<SlidingTaps<taps, 2>>;
 }
 
-ChannelwiseRoutine find_channelwise_routine(Combination combination, const PixelWindow& window,
+ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcWindow& window,
                                             const Group& group) {
   // As in a block of a product's depth. A sum of as many equal terms is within 1e-5.
   constexpr std::int64_t most_plain_taps = 512;
@@ -258,7 +258,7 @@ namespace headrace::cpu::simd {
 HWY_EXPORT(find_channelwise_routine);
 HWY_EXPORT(find_weighted_rows_routine);
 
-ChannelwiseRoutine channelwise_routine(Combination combination, const PixelWindow& window,
+ChannelwiseRoutine channelwise_routine(Combination combination, const NhwcWindow& window,
                                        const Group& group) {
   return HWY_DYNAMIC_DISPATCH(find_channelwise_routine)(combination, window, group);
 }

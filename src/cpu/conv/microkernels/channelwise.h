@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "cpu/conv/microkernels/pixel_window.h"
+#include "cpu/conv/microkernels/nhwc_window.h"
 #include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/tiles/tile.h"
 
@@ -23,7 +23,7 @@ struct Group {
 };
 
 struct ChannelwiseRun {
-  PixelWindow::Run run;
+  NhwcWindow::Run run;
 
   /// Of the output.
   std::int64_t channels = 0;
@@ -45,10 +45,10 @@ struct ChannelwiseRun {
 };
 
 /// All outputs meet their taps in one order.
-using ChannelwiseRoutine = void (*)(const PixelWindow& window, const ChannelwiseRun& run);
+using ChannelwiseRoutine = void (*)(const NhwcWindow& window, const ChannelwiseRun& run);
 
 /// The best of the active instruction set for such a window.
-ChannelwiseRoutine channelwise_routine(Combination combination, const PixelWindow& window,
+ChannelwiseRoutine channelwise_routine(Combination combination, const NhwcWindow& window,
                                        const Group& group);
 
 /// Adds to each row of `sums` the product of that of `rows` with `weights`, element by element.

@@ -60,7 +60,7 @@ class EachTap {
   /// What a tile holds for each of its sums. All but the sums themselves begin as zero.
   static constexpr std::int64_t vectors_per_sum = 1;
 
-  HWY_INLINE EachTap(const PixelWindow::Axis& width, std::int64_t column)
+  HWY_INLINE EachTap(const NhwcWindow::Axis& width, std::int64_t column)
       : column_(column), end_tap_(width.taps) {
     // A window may be far wider than the input.
     if (HWY_UNLIKELY(width.taps > width.input)) {
@@ -71,7 +71,7 @@ class EachTap {
   }
 
   template <std::int64_t vectors, class Count>
-  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width, const Line<Count>& line) const {
     add_some<vectors>(sums, width, line, near_taps());
   }
 
@@ -79,7 +79,7 @@ class EachTap {
   HWY_INLINE Range near_taps() const { return Range::between(first_tap_, end_tap_); }
 
   template <std::int64_t vectors, class Count>
-  HWY_INLINE void add_some(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line,
+  HWY_INLINE void add_some(Vector* sums, const NhwcWindow::Axis& width, const Line<Count>& line,
                            Range taps) const {
     for (std::int64_t tap = taps.first; tap < taps.end(); ++tap) {
       Vectors<vectors> weights;
@@ -133,11 +133,11 @@ class CompensatedTaps {
   static constexpr std::int64_t most_vectors = 1;
   static constexpr std::int64_t vectors_per_sum = 2;
 
-  HWY_INLINE CompensatedTaps(const PixelWindow::Axis& width, std::int64_t column)
+  HWY_INLINE CompensatedTaps(const NhwcWindow::Axis& width, std::int64_t column)
       : plain_(width, column) {}
 
   template <std::int64_t vectors, class Count>
-  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width, const Line<Count>& line) const {
     constexpr std::int64_t block_taps = 64;
     Vector* lost = sums + tile_pixels;
     const Range taps = plain_.near_taps();
@@ -168,12 +168,12 @@ class SlidingTaps {
   static constexpr std::int64_t most_vectors = widest_tile(taps);
   static constexpr std::int64_t vectors_per_sum = 1;
 
-  HWY_INLINE SlidingTaps(const PixelWindow::Axis& width, std::int64_t column)
+  HWY_INLINE SlidingTaps(const NhwcWindow::Axis& width, std::int64_t column)
       : inside_((~0U << std::clamp<std::int64_t>(-column, 0, seen_pixels)) &
                 ~(~0U << std::clamp<std::int64_t>(width.input - column, 0, seen_pixels))) {}
 
   template <std::int64_t vectors, class Count>
-  HWY_INLINE void add(Vector* sums, const PixelWindow::Axis& width, const Line<Count>& line) const {
+  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width, const Line<Count>& line) const {
     if (!std::is_same_v<Count, Part> && inside_ == (1U << seen_pixels) - 1) {
       add_inside<vectors, false>(sums, width, line);
     } else {
@@ -185,7 +185,7 @@ class SlidingTaps {
   static constexpr std::int64_t seen_pixels = (tile_pixels - 1) * stride + taps;
 
   template <std::int64_t vectors, bool is_at_edge, class Count>
-  HWY_INLINE void add_inside(Vector* sums, const PixelWindow::Axis& width,
+  HWY_INLINE void add_inside(Vector* sums, const NhwcWindow::Axis& width,
                              const Line<Count>& line) const {
     Vectors<taps * vectors> weights;
 #pragma GCC unroll 16

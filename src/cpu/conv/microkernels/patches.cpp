@@ -83,9 +83,9 @@ HWY_INLINE void find_piece(const Piece<Element> piece, std::int64_t patches,
 
 /// Pieces are copied from left to right, so none writes over one before it.
 template <class Element>
-LeftRows find_patches(const PixelWindow& window, const Patches& patches) {
+LeftRows find_patches(const NhwcWindow& window, const Patches& patches) {
   constexpr std::int64_t size = sizeof(Element);
-  const PixelWindow::Axis& width = window.width;
+  const NhwcWindow::Axis& width = window.width;
   const std::int64_t channels = patches.channels;
   const Range elements = patches.elements;
   if (elements.count == 0) {
@@ -98,7 +98,7 @@ LeftRows find_patches(const PixelWindow& window, const Patches& patches) {
   auto* copies = reinterpret_cast<Element*>(patches.scratch);
   auto* table = reinterpret_cast<const std::byte**>(copies + patches.pixels.count * row_stride);
 
-  window.for_each_run(patches.pixels, [&](const PixelWindow::Run& run) HWY_ATTR {
+  window.for_each_run(patches.pixels, [&](const NhwcWindow::Run& run) HWY_ATTR {
     Element* rows = copies + (run.pixel - patches.pixels.first) * row_stride;
     const std::byte** starts = table + (run.pixel - patches.pixels.first);
     std::int64_t start = 0;
@@ -154,7 +154,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-std::int64_t patch_scratch_bytes(const PixelWindow& window, std::int64_t channels, Extent patches) {
+std::int64_t patch_scratch_bytes(const NhwcWindow& window, std::int64_t channels, Extent patches) {
   const std::int64_t most_pieces = patches.columns / patch_piece_length(window, channels) + 2;
   return patches.rows * (copy_stride(patches.columns) * window.element_bytes +
                          most_pieces * std::int64_t{sizeof(void*)});
@@ -162,7 +162,7 @@ std::int64_t patch_scratch_bytes(const PixelWindow& window, std::int64_t channel
 
 HWY_EXPORT(find_patch_routine);
 
-PatchRoutine patch_routine(const PixelWindow& window) {
+PatchRoutine patch_routine(const NhwcWindow& window) {
   return HWY_DYNAMIC_DISPATCH(find_patch_routine)(window.element_bytes);
 }
 

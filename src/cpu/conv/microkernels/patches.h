@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "cpu/conv/microkernels/pixel_window.h"
+#include "cpu/conv/microkernels/nhwc_window.h"
 #include "cpu/gemm/microkernels/left_rows.h"
 #include "cpu/tiles/tile.h"
 
@@ -31,7 +31,7 @@ constexpr std::int64_t copy_stride(std::int64_t elements) {
 }
 
 /// The elements of a patch that lie side by side in the input.
-inline std::int64_t patch_piece_length(const PixelWindow& window, std::int64_t channels) {
+inline std::int64_t patch_piece_length(const NhwcWindow& window, std::int64_t channels) {
   // Neighbouring taps of whole pixels are one piece, unless each is long enough by itself: at the
   // edges, fewer of those touch the padding.
   constexpr std::int64_t long_piece = 64;
@@ -40,12 +40,12 @@ inline std::int64_t patch_piece_length(const PixelWindow& window, std::int64_t c
   return std::max<std::int64_t>(joins_taps ? window.width.taps * channels : channels, 1);
 }
 
-std::int64_t patch_scratch_bytes(const PixelWindow& window, std::int64_t channels, Extent patches);
+std::int64_t patch_scratch_bytes(const NhwcWindow& window, std::int64_t channels, Extent patches);
 
 /// Finds the pieces of the patches in the input. Only those that touch the padding are copied.
-using PatchRoutine = LeftRows (*)(const PixelWindow& window, const Patches& patches);
+using PatchRoutine = LeftRows (*)(const NhwcWindow& window, const Patches& patches);
 
 /// That of the active instruction set, for floats or for bytes.
-PatchRoutine patch_routine(const PixelWindow& window);
+PatchRoutine patch_routine(const NhwcWindow& window);
 
 }  // namespace headrace::cpu::simd

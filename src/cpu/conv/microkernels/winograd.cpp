@@ -124,7 +124,7 @@ std::uint32_t inside_of(const WindowAxis& axis, std::int64_t first) {
          ~(~0U << std::clamp<std::int64_t>(axis.input - first, 0, seen_side));
 }
 
-void transform_inputs(const PixelWindow& window, const Square& square, const float* input,
+void transform_inputs(const NhwcWindow& window, const Square& square, const float* input,
                       std::int64_t channels, const Terms& terms) {
   const std::int64_t top = window.height.locate(square.row, 0);
   const std::int64_t left = window.width.locate(square.column, 0);
@@ -229,7 +229,7 @@ class FaintnessTest {
   std::size_t quorum_;
 };
 
-bool transform_outputs(const PixelWindow& window, const Square& square, const Terms& terms,
+bool transform_outputs(const NhwcWindow& window, const Square& square, const Terms& terms,
                        Range filters, const SquareTarget& target) {
   const std::int64_t width = window.width.output;
   const std::int64_t rows = std::min(square_side, window.height.output - square.row);

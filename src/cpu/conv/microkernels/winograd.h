@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "cpu/conv/microkernels/pixel_window.h"
+#include "cpu/conv/microkernels/nhwc_window.h"
 #include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/tiles/tile.h"
 
@@ -47,13 +47,13 @@ struct WinogradRoutines {
   /// Both may begin at one place.
   void (*transform_filters)(const float* taps, std::int64_t count, float* terms);
 
-  void (*transform_inputs)(const PixelWindow& window, const Square& square, const float* input,
+  void (*transform_inputs)(const NhwcWindow& window, const Square& square, const float* input,
                            std::int64_t channels, const Terms& terms);
 
   /// `terms` begins with the first of `filters`. Returns false, with the square's outputs still to
   /// be computed, if the transforms would spread the rounding of large inputs to a window that
   /// does not see them, or if anything is not finite.
-  bool (*transform_outputs)(const PixelWindow& window, const Square& square, const Terms& terms,
+  bool (*transform_outputs)(const NhwcWindow& window, const Square& square, const Terms& terms,
                             Range filters, const SquareTarget& target);
 };
 

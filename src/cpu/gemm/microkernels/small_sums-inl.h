@@ -32,7 +32,7 @@ inline constexpr std::int64_t turn_steps = turn_words * steps_per_word;
 
 /// A prepared row is a word that counts its extra turns, then its factors, a vector of slack,
 /// and then those turns, each after the panel's row that it begins at. A count of -1 means that the
-/// factors are widened.
+/// factors of all rows are widened.
 inline constexpr std::int64_t extra_turn_words = 1 + turn_words;
 
 /// On Zen 3, splitting one of so many turns costs what small sums save.

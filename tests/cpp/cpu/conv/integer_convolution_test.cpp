@@ -16,7 +16,7 @@ class IntegerProblem {
                  std::int64_t filters)
       : window_(sliding(window)),
         groups_(groups),
-        input_(stored_as_pixels(
+        input_(stored_as_nhwc(
             joined(2, groups * channels, sizes_of(window_, &WindowAxis::input)),
             [](const Shape& stored) { return Array::random(stored, 256, DataType::uint8); })),
         input_zero_point_(Array::random({}, 256, DataType::uint8)),

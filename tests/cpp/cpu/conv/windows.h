@@ -61,7 +61,7 @@ inline Shape joined(std::int64_t first, std::int64_t second, const Shape& spatia
   return shape;
 }
 
-// The tests think in [batch, channels, spatial...], and hand the kernels views of that as pixels.
+// The tests think in [batch, channels, spatial...], and hand the kernels views of that as NHWC.
 
 inline Array channels_last(const Array& array) {
   Shape order = {0};
@@ -74,7 +74,7 @@ inline Array channels_last(const Array& array) {
 
 /// An array of that shape whose `channels_last` is dense, and is what `make` gives for its shape.
 template <class Make>
-Array stored_as_pixels(Shape shape, const Make& make) {
+Array stored_as_nhwc(Shape shape, const Make& make) {
   Shape order = {0, std::ssize(shape) - 1};
   for (std::int64_t axis = 1; axis + 1 < std::ssize(shape); ++axis) {
     order.push_back(axis);
@@ -84,11 +84,11 @@ Array stored_as_pixels(Shape shape, const Make& make) {
 }
 
 inline Array blank_pixels(const Shape& shape) {
-  return stored_as_pixels(shape, [](const Shape& stored) { return Array::blank(stored); });
+  return stored_as_nhwc(shape, [](const Shape& stored) { return Array::blank(stored); });
 }
 
 inline Array random_pixels(const Shape& shape) {
-  return stored_as_pixels(shape, [](const Shape& stored) { return Array::random(stored); });
+  return stored_as_nhwc(shape, [](const Shape& stored) { return Array::random(stored); });
 }
 
 /// The same pixels as a part of an array that is larger along every axis but the batch, and whose

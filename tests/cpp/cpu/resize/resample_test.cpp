@@ -61,7 +61,7 @@ class ResampleProblem {
     }
   }
 
-  void mark_pixels() { parameters_.has_pixels = true; }
+  void mark_pixels() { parameters_.has_nhwc = true; }
 
   /// Leaves gaps around that axis.
   void spread(std::size_t axis) {

@@ -9,9 +9,9 @@
 
 namespace headrace::cpu {
 
-/// A window over pixels [batch, spatial..., channels], always with three axes. Output pixels are
+/// A window over a tensor [batch, spatial..., channels], always with three axes. Output pixels are
 /// numbered in row-major order through the batch, and so are taps. Steps count elements.
-struct PixelWindow {
+struct NhwcWindow {
   struct Axis : WindowAxis {
     /// From one input pixel to the next.
     std::int64_t step = 0;
@@ -31,7 +31,7 @@ struct PixelWindow {
   /// An idle axis has one input, tap and output. Without those, runs are as long as they can be.
   enum class IdleAxes : std::uint8_t { dropped, kept };
 
-  PixelWindow(const Window& window, const Layout& input, IdleAxes idle_axes = IdleAxes::dropped);
+  NhwcWindow(const Window& window, const Layout& input, IdleAxes idle_axes = IdleAxes::dropped);
 
   std::int64_t taps() const { return depth.taps * height.taps * width.taps; }
 

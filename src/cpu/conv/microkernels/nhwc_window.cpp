@@ -1,8 +1,8 @@
-#include "cpu/conv/microkernels/pixel_window.h"
+#include "cpu/conv/microkernels/nhwc_window.h"
 
 namespace headrace::cpu {
 
-PixelWindow::PixelWindow(const Window& window, const Layout& input, IdleAxes idle_axes)
+NhwcWindow::NhwcWindow(const Window& window, const Layout& input, IdleAxes idle_axes)
     : batch(input.shape[0]),
       sample_step(input.strides[0]),
       element_bytes(static_cast<std::int64_t>(size_of(input.dtype))) {
@@ -20,7 +20,7 @@ PixelWindow::PixelWindow(const Window& window, const Layout& input, IdleAxes idl
   }
 }
 
-PixelWindow::Run PixelWindow::run_at(std::int64_t pixel) const {
+NhwcWindow::Run NhwcWindow::run_at(std::int64_t pixel) const {
   const std::int64_t row = pixel / width.output;
   const std::int64_t layer = row / height.output;
   const std::int64_t sample = layer < depth.output ? 0 : layer / depth.output;
@@ -32,7 +32,7 @@ PixelWindow::Run PixelWindow::run_at(std::int64_t pixel) const {
           .columns = {pixel - row * width.output, 0}};
 }
 
-simd::Prefetch PixelWindow::inputs_after(Range pixels, const std::byte* input) const {
+simd::Prefetch NhwcWindow::inputs_after(Range pixels, const std::byte* input) const {
   if (pixels.end() + 2 * pixels.count > output_pixels() || width.step <= 0) {
     return {};
   }
