@@ -97,16 +97,16 @@ void BoundCall::finish_binding(const RunOptions& options) {
   }
 
   for (const std::string& name : options.outputs) {
-    request(engine_.output_index(name));
+    request(engine_.output_names().at(name));
   }
   for (const auto& [name, buffer] : options.out) {
-    set_buffer(engine_.output_index(name), buffer);
+    set_buffer(engine_.output_names().at(name), buffer);
   }
 }
 
 void BoundCall::run(const RunOptions& options) {
   finish_binding(options);
-  run_as_bound(options);
+  reporting_lack_of_memory([&] { run_as_bound(options); });
 }
 
 void BoundCall::run_as_bound(const RunOptions& options) {

@@ -8,6 +8,7 @@
 #include "api/sessions/session_data.h"
 #include "api/sessions/transaction.h"
 #include "api/slicing.h"
+#include "base/scope_exit.h"
 #include "extension/mock_messages.h"
 #include "graph/functions.h"
 #include "platform/machine.h"
@@ -89,10 +90,6 @@ void hand_over(const Tensor& output) {
     std::ranges::for_each(output.items(), hand_over);
   }
 }
-
-struct EndTransaction {
-  void operator()(Transaction* transaction) const { transaction->end(); }
-};
 
 /// A tensor with a shape and no elements, which is all that planning reads of most inputs.
 Tensor stand_in(const ValueInfo& input, const Shape& shape) {
@@ -201,14 +198,6 @@ const std::vector<ValueInfo>& Engine::accepted_inputs() const {
   return models_.front()->accepted_inputs();
 }
 
-std::size_t Engine::input_index(std::string_view name) const {
-  return input_names_.at(name);
-}
-
-std::size_t Engine::output_index(std::string_view name) const {
-  return output_names_.at(name);
-}
-
 const CompiledModel& Engine::model_for(const Transaction& transaction) const {
   return transaction.has_past() ? *models_.back() : *models_.front();
 }
@@ -216,18 +205,7 @@ const CompiledModel& Engine::model_for(const Transaction& transaction) const {
 void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call,
                  const Session* session) const {
   const MemoryBudget::Scope charging(budget_.get());
-  reporting_lack_of_memory(
-      [&] { run_in_budget(inputs, outputs, call, session == nullptr ? session_ : *session); });
 
-  if (budget_ != nullptr) {
-    for (const CallOutput& output : outputs) {
-      hand_over(output.tensor);
-    }
-  }
-}
-
-void Engine::run_in_budget(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
-                           const Call& call, const Session& session) const {
   using Time = KernelEvent::Clock;
   const Time::time_point start = call.observer == nullptr ? Time::time_point() : Time::now();
   check_output_buffers(accepted_outputs_, outputs, accepted_inputs(), inputs);
@@ -239,11 +217,14 @@ void Engine::run_in_budget(std::span<const Tensor> inputs, std::span<CallOutput>
                                      executor.run(checked, outputs, call);
                                    });
   } else {
-    run_with_variables(inputs, outputs, call, session);
+    run_with_variables(inputs, outputs, call, session_or_own(session));
   }
 
   if (call.observer != nullptr) {
     call.observer->on_call(start, Time::now());
+  }
+  if (budget_ != nullptr) {
+    std::ranges::for_each(outputs, hand_over, &CallOutput::tensor);
   }
 }
 
@@ -274,7 +255,7 @@ void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOu
   const IdlePool<Transaction>::Lease lease(transactions_, layout_, accepted_inputs());
   Transaction& transaction = *lease;
 
-  const std::unique_ptr<Transaction, EndTransaction> ending(&transaction);
+  const ScopeExit ending([&] { transaction.end(); });
   transaction.begin(turn.bind(variable_names_), inputs, outputs);
 
   const auto attempt = [&](Executor& executor, std::span<const Tensor> checked) {
@@ -303,7 +284,7 @@ std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<Cal
                                      std::span<const std::shared_ptr<TaskQueue>> queues,
                                      const Session* session, std::shared_ptr<Observer> observer,
                                      const std::stop_token& stop_token) const {
-  const Session& chosen = session == nullptr ? session_ : *session;
+  const Session& chosen = session_or_own(session);
   TaskQueue& first = queues.empty() ? *data_of(chosen).queue : *queues.front();
   const auto further = queues.subspan(std::min<std::size_t>(1, queues.size()));
 
@@ -346,15 +327,10 @@ std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<Cal
 
 Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session* session) const {
   const MemoryBudget::Scope charging(budget_.get());
-  return reporting_lack_of_memory(
-      [&] { return plan_in_budget(inputs, session == nullptr ? session_ : *session); });
-}
 
-Plan Engine::plan_in_budget(const std::map<std::string, PlanInput>& inputs,
-                            const Session& session) const {
   std::vector<Tensor> tensors(accepted_inputs().size());
   for (const auto& [name, input] : inputs) {
-    const std::size_t index = input_index(name);
+    const std::size_t index = input_names_.at(name);
     const auto* shape = std::get_if<Shape>(&input);
     tensors[index] =
         shape == nullptr ? std::get<Tensor>(input) : stand_in(accepted_inputs()[index], *shape);
@@ -395,7 +371,7 @@ Plan Engine::plan_in_budget(const std::map<std::string, PlanInput>& inputs,
   if (layout_.variables.empty()) {
     return plan_with({});
   }
-  const auto turn = data_of(session).take_turn(VariableStore::Access::write);
+  const auto turn = data_of(session_or_own(session)).take_turn(VariableStore::Access::write);
   return plan_with(turn.bind(variable_names_));
 }
 

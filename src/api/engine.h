@@ -40,12 +40,12 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
 
-  /// The inputs, then the variables, then those that have a default. `input_index` counts these.
+  /// The inputs, then the variables, then those that have a default. `input_names` counts these.
   const std::vector<ValueInfo>& accepted_inputs() const;
 
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
 
-  /// The outputs, then those that are returned only on request. `output_index` counts these.
+  /// The outputs, then those that are returned only on request. `output_names` counts these.
   const std::vector<ValueInfo>& accepted_outputs() const { return accepted_outputs_; }
 
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
@@ -59,9 +59,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// The one that a call has unless it names another.
   const Session& session() const { return session_; }
 
-  /// These throw an `InputError` that lists the names that the model has.
-  std::size_t input_index(std::string_view name) const;
-  std::size_t output_index(std::string_view name) const;
+  const NameIndex& input_names() const { return input_names_; }
+
+  const NameIndex& output_names() const { return output_names_; }
 
   /// Takes one entry per input, or else per accepted input, and the same of outputs. An input that
   /// is no tensor has its variable's value or its default, or is reported as missing. All checks on
@@ -82,10 +82,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Plan plan(const std::map<std::string, PlanInput>& inputs, const Session* session = nullptr) const;
 
  private:
-  // The public methods of the same purpose report a lack of memory around these.
-  void run_in_budget(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
-                     const Call& call, const Session& session) const;
-  Plan plan_in_budget(const std::map<std::string, PlanInput>& inputs, const Session& session) const;
+  const Session& session_or_own(const Session* given) const {
+    return given == nullptr ? session_ : *given;
+  }
 
   void place_results(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const;
   void describe_outputs(std::vector<ValueInfo> declared);

@@ -70,11 +70,11 @@ const std::vector<ValueInfo>& Model::accepted_outputs() const {
 }
 
 std::size_t Model::input_index(std::string_view name) const {
-  return engine_->input_index(name);
+  return engine_->input_names().at(name);
 }
 
 std::size_t Model::output_index(std::string_view name) const {
-  return engine_->output_index(name);
+  return engine_->output_names().at(name);
 }
 
 const Provenance& Model::provenance() const {
@@ -138,7 +138,8 @@ Future Model::submit(const TensorMap& inputs, const RunOptions& options) const {
 
 Plan Model::plan(const std::map<std::string, PlanInput>& inputs,
                  const std::optional<Session>& session) const {
-  return engine_->plan(inputs, session ? &*session : nullptr);
+  return reporting_lack_of_memory(
+      [&] { return engine_->plan(inputs, session ? &*session : nullptr); });
 }
 
 }  // namespace headrace

@@ -19,9 +19,7 @@ FlatSet<std::string_view> names_defined_by(const GraphSource& graph) {
     names.insert(constant.first);
   }
   for (const NodeSource& node : graph.nodes) {
-    for (const std::string& output : node.outputs) {
-      names.insert(output);
-    }
+    names.insert(node.outputs.begin(), node.outputs.end());
   }
   return names;
 }

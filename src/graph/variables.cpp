@@ -129,6 +129,9 @@ class VariableFinder {
       }
     }
 
+    layout.input_count = graph_.inputs.size();
+    layout.output_count = outputs.size();
+
     if (selects_outputs || !found_.empty()) {
       select_outputs(graph_, outputs, /*keeps_effects=*/!selects_outputs);
     }

@@ -46,6 +46,10 @@ struct VariableLayout {
   /// The outputs are these, then those that are returned only on request, then the assigned values.
   std::size_t returned_outputs = 0;
   std::size_t accepted_outputs = 0;
+
+  /// With those of the variables.
+  std::size_t input_count = 0;
+  std::size_t output_count = 0;
 };
 
 /// A variable that a stock file's input or output stands for.

@@ -4,6 +4,7 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory_budget.h"
+#include "base/scope_exit.h"
 #include "runtime/device/device_tensors.h"
 #include "runtime/streams/segment_runner.h"
 
@@ -17,35 +18,6 @@ void check_buffer(const ProgramOutput& output, const Tensor& buffer, DataType dt
                      to_string(shape), buffer.dtype(), to_string(buffer.shape()));
   }
 }
-
-class EndOfCall {
- public:
-  EndOfCall(const Program& program, Frame& frame, std::vector<Buffer*>& sharing)
-      : program_(program), frame_(frame), sharing_(sharing) {}
-
-  EndOfCall(const EndOfCall&) = delete;
-  EndOfCall& operator=(const EndOfCall&) = delete;
-
-  ~EndOfCall() {
-    frame_.release();
-    for (const Slot slot : program_.dynamic_values) {
-      frame_.frames().at<Tensor>(slot) = {};
-    }
-    for (Buffer* buffer : sharing_) {
-      buffer->owner.reset();
-    }
-    sharing_.clear();
-  }
-
- private:
-  const Program& program_;
-  Frame& frame_;
-  std::vector<Buffer*>& sharing_;
-};
-
-struct EndStaging {
-  void operator()(IoStaging* staging) const { staging->end(); }
-};
 
 }  // namespace
 
@@ -128,7 +100,7 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
 
 void Executor::run_across_border(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
                                  const Call& call) {
-  const std::unique_ptr<IoStaging, EndStaging> ending(&*io_staging_);
+  const ScopeExit ending([&] { io_staging_->end(); });
 
   try {
     io_staging_->enter(inputs, outputs, replays_.has_seen(*plan_), *call.interruption);
@@ -153,7 +125,17 @@ void Executor::run_plan(std::span<const Tensor> inputs, std::span<CallOutput> ou
                         const Call& call) {
   place_buffers(inputs, outputs);
 
-  const EndOfCall end(program_, frame_, sharing_buffers_);
+  const ScopeExit letting_go([&] {
+    frame_.release();
+    for (const Slot slot : program_.dynamic_values) {
+      frame_.frames().at<Tensor>(slot) = {};
+    }
+    for (Buffer* buffer : sharing_buffers_) {
+      buffer->owner.reset();
+    }
+    sharing_buffers_.clear();
+  });
+
   if (role_ == Role::nested && !program_.dynamic_values.empty()) {
     share_inputs(inputs);
   }

@@ -14,13 +14,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     // A checksum stops accidents, but whoever forges a file can compute one.
     Safetensors file = Safetensors::from_bytes({reinterpret_cast<const char*>(data), size});
     file.metadata["checksum"] = checksum_of(file);
-    snapshots = read_session_bytes(file.to_bytes());
+    snapshots = snapshots_of(Safetensors::from_bytes(file.to_bytes()));
   } catch (const InputError&) {
     return 0;
   }
 
-  const std::string written = write_session_bytes(snapshots);
-  if (write_session_bytes(read_session_bytes(written)) != written) {
+  const std::string written = file_of(snapshots).to_bytes();
+  if (file_of(snapshots_of(Safetensors::from_bytes(written))).to_bytes() != written) {
     std::abort();
   }
   return 0;

@@ -21,6 +21,7 @@ class NameIndex {
   /// `kind` is "input" or "output".
   NameIndex(std::span<const ValueInfo> values, std::string_view kind);
 
+  /// The error for an unknown name lists those that the model has.
   std::size_t at(std::string_view name) const;
 
  private:

@@ -40,44 +40,21 @@ std::vector<Entry> sum_by_operator(const std::vector<Entry>& nodes) {
   return slowest_first(std::move(sums));
 }
 
-/// Makes the rows of a table, with each figure per call.
-class RowMaker {
- public:
-  RowMaker(std::size_t calls, const std::vector<Entry>& nodes)
-      : calls_(static_cast<double>(std::max<std::size_t>(calls, 1))) {
-    for (const Entry& node : nodes) {
-      total_seconds_ += node.seconds;
-    }
-  }
+/// The figures come first in a row, and its names after them.
+constexpr std::size_t figure_columns = 5;
 
-  double seconds_per_call() const { return total_seconds_ / calls_; }
-
-  static constexpr std::size_t figure_columns = 5;
-
-  static TableRow heading(const TableRow& names) {
-    return joined({"time", "share", "GFLOP/s", "GB/s", "launches"}, names);
-  }
-
-  TableRow row(const Entry& entry, const TableRow& names) const {
-    const auto rate = [](double per_second) {
-      return per_second > 0 ? fmt::format("{:.1f}", per_second / 1e9) : "-";
-    };
-    return joined({format_seconds(entry.seconds / calls_),
-                   fmt::format("{:.1f}%", 100 * entry.seconds / total_seconds_),
-                   rate(entry.flops_per_second()), rate(entry.bytes_per_second()),
-                   fmt::format("{:.6g}", static_cast<double>(entry.launches) / calls_)},
-                  names);
-  }
-
- private:
-  static TableRow joined(TableRow figures, const TableRow& names) {
-    figures.insert(figures.end(), names.begin(), names.end());
-    return figures;
-  }
-
-  double calls_;
-  double total_seconds_ = 0;
-};
+/// Each figure is per call.
+TableRow row_of(const Entry& entry, double calls, double total_seconds) {
+  const auto rate = [](double per_second) {
+    return per_second > 0 ? fmt::format("{:.1f}", per_second / 1e9) : "-";
+  };
+  return {format_seconds(entry.seconds / calls),
+          fmt::format("{:.1f}%", 100 * entry.seconds / total_seconds),
+          rate(entry.flops_per_second()),
+          rate(entry.bytes_per_second()),
+          fmt::format("{:.6g}", static_cast<double>(entry.launches) / calls),
+          entry.operator_type};
+}
 
 }  // namespace
 
@@ -148,29 +125,34 @@ std::vector<Entry> Profile::operators() const {
 std::string Profile::table(std::size_t most_nodes) const {
   const std::vector<Entry> entries = nodes();
   const std::size_t call_count = calls();
-  const RowMaker maker(call_count, entries);
+  const auto divisor = static_cast<double>(std::max<std::size_t>(call_count, 1));
 
-  std::vector<TableRow> operator_rows = {RowMaker::heading({"operator"})};
+  double total = 0;
+  for (const Entry& entry : entries) {
+    total += entry.seconds;
+  }
+
+  const TableRow heading = {"time", "share", "GFLOP/s", "GB/s", "launches", "operator"};
+  std::vector<TableRow> operator_rows = {heading};
   for (const Entry& entry : sum_by_operator(entries)) {
-    operator_rows.push_back(maker.row(entry, {entry.name}));
+    operator_rows.push_back(row_of(entry, divisor, total));
   }
 
   const std::size_t shown = std::min(most_nodes, entries.size());
-  std::vector<TableRow> node_rows = {RowMaker::heading({"operator", "node"})};
+  std::vector<TableRow> node_rows = {heading};
+  node_rows.front().emplace_back("node");
   for (const Entry& entry : std::span(entries).first(shown)) {
     const std::string others =
         entry.nodes.size() > 1 ? fmt::format(" +{} fused", entry.nodes.size() - 1) : "";
-    node_rows.push_back(maker.row(entry, {entry.operator_type, entry.name + others}));
+    node_rows.emplace_back(row_of(entry, divisor, total)).push_back(entry.name + others);
   }
 
   return fmt::format(
       "{}, on average {} long, with {} in kernels\n\nOperators\n{}\nNodes{}\n{}",
-      count_of(call_count, "call"),
-      format_seconds(seconds() / static_cast<double>(std::max<std::size_t>(call_count, 1))),
-      format_seconds(maker.seconds_per_call()),
-      format_table(std::move(operator_rows), "  ", RowMaker::figure_columns),
+      count_of(call_count, "call"), format_seconds(seconds() / divisor),
+      format_seconds(total / divisor), format_table(std::move(operator_rows), "  ", figure_columns),
       shown < entries.size() ? fmt::format(" (the slowest {} of {})", shown, entries.size()) : "",
-      format_table(std::move(node_rows), "  ", RowMaker::figure_columns));
+      format_table(std::move(node_rows), "  ", figure_columns));
 }
 
 void Profile::save_timeline(const std::filesystem::path& path) const {

@@ -42,6 +42,16 @@ Session session_of(const Snapshots& snapshots) {
   return session;
 }
 
+template <class Action>
+auto in_context(const std::string& context, const Action& action) {
+  try {
+    return action();
+  } catch (Error& error) {
+    add_context(error, context);
+    throw;
+  }
+}
+
 }  // namespace
 
 Turn SessionData::take_turn(Access access, Interruption& interruption) {
@@ -68,19 +78,24 @@ SessionData& data_of(const Session& session) {
 }
 
 Session Session::load(const std::filesystem::path& path) {
-  return session_of(read_session_file(path));
+  return in_context(fmt::format("cannot load the session '{}'", path.string()),
+                    [&] { return session_of(snapshots_of(Safetensors::read(path))); });
 }
 
 void Session::save(const std::filesystem::path& path) const {
-  write_session_file(path, take_snapshots(*data_));
+  const Snapshots snapshots = take_snapshots(*data_);
+  in_context(fmt::format("cannot save the session '{}'", path.string()),
+             [&] { file_of(snapshots).write(path); });
 }
 
 Session Session::from_bytes(std::string_view bytes) {
-  return session_of(read_session_bytes(bytes));
+  return in_context("cannot load the session",
+                    [&] { return session_of(snapshots_of(Safetensors::from_bytes(bytes))); });
 }
 
 std::string Session::to_bytes() const {
-  return write_session_bytes(take_snapshots(*data_));
+  const Snapshots snapshots = take_snapshots(*data_);
+  return in_context("cannot save the session", [&] { return file_of(snapshots).to_bytes(); });
 }
 
 std::vector<std::string> Session::names() const {

@@ -64,6 +64,31 @@ void require_sound(const Safetensors& file) {
   }
 }
 
+}  // namespace
+
+std::string checksum_of(const Safetensors& file) {
+  std::uint64_t sum = 0;
+  const auto add = [&](const void* bytes, std::size_t count) {
+    sum = XXH3_64bits_withSeed(bytes, count, sum);
+  };
+
+  for (const auto& [key, value] : file.metadata) {
+    if (key != "checksum") {
+      add(key.data(), key.size());
+      add(value.data(), value.size());
+    }
+  }
+
+  for (const auto& [name, tensor] : file.tensors) {
+    const auto type = static_cast<std::uint8_t>(tensor.dtype());
+    add(name.data(), name.size());
+    add(&type, sizeof(type));
+    add(tensor.shape().data(), tensor.shape().size() * sizeof(std::int64_t));
+    add(tensor.data(), tensor.element_count() * size_of(tensor.dtype()));
+  }
+  return fmt::format("{:016x}", sum);
+}
+
 Snapshots snapshots_of(const Safetensors& file) {
   require_sound(file);
 
@@ -101,60 +126,6 @@ Safetensors file_of(const Snapshots& snapshots) {
 
   file.metadata["checksum"] = checksum_of(file);
   return file;
-}
-
-template <class Action>
-auto in_context(const std::string& context, const Action& action) {
-  try {
-    return action();
-  } catch (Error& error) {
-    add_context(error, context);
-    throw;
-  }
-}
-
-}  // namespace
-
-std::string checksum_of(const Safetensors& file) {
-  std::uint64_t sum = 0;
-  const auto add = [&](const void* bytes, std::size_t count) {
-    sum = XXH3_64bits_withSeed(bytes, count, sum);
-  };
-
-  for (const auto& [key, value] : file.metadata) {
-    if (key != "checksum") {
-      add(key.data(), key.size());
-      add(value.data(), value.size());
-    }
-  }
-
-  for (const auto& [name, tensor] : file.tensors) {
-    const auto type = static_cast<std::uint8_t>(tensor.dtype());
-    add(name.data(), name.size());
-    add(&type, sizeof(type));
-    add(tensor.shape().data(), tensor.shape().size() * sizeof(std::int64_t));
-    add(tensor.data(), tensor.element_count() * size_of(tensor.dtype()));
-  }
-  return fmt::format("{:016x}", sum);
-}
-
-Snapshots read_session_file(const std::filesystem::path& path) {
-  return in_context(fmt::format("cannot load the session '{}'", path.string()),
-                    [&] { return snapshots_of(Safetensors::read(path)); });
-}
-
-void write_session_file(const std::filesystem::path& path, const Snapshots& snapshots) {
-  in_context(fmt::format("cannot save the session '{}'", path.string()),
-             [&] { file_of(snapshots).write(path); });
-}
-
-Snapshots read_session_bytes(std::string_view bytes) {
-  return in_context("cannot load the session",
-                    [&] { return snapshots_of(Safetensors::from_bytes(bytes)); });
-}
-
-std::string write_session_bytes(const Snapshots& snapshots) {
-  return in_context("cannot save the session", [&] { return file_of(snapshots).to_bytes(); });
 }
 
 }  // namespace headrace

@@ -27,16 +27,7 @@ Tensor zeros(DataType dtype, const Shape& shape) {
 }  // namespace
 
 Transaction::Transaction(const VariableLayout& layout, std::span<const ValueInfo> declared)
-    : layout_(layout),
-      declared_(declared),
-      input_count_(layout.required_inputs),
-      output_count_(layout.accepted_outputs),
-      entries_(layout.variables.size()) {
-  for (const VariableUse& use : layout.variables) {
-    input_count_ += use.input ? 1 : 0;
-    output_count_ += use.output ? 1 : 0;
-  }
-}
+    : layout_(layout), declared_(declared), entries_(layout.variables.size()) {}
 
 void Transaction::begin(std::span<Variable* const> slots, std::span<const Tensor> inputs,
                         std::span<const CallOutput> outputs) {
@@ -44,9 +35,9 @@ void Transaction::begin(std::span<Variable* const> slots, std::span<const Tensor
   check_inputs(declared_, inputs.first(layout_.required_inputs));
 
   inputs_.assign(inputs.begin(), inputs.end());
-  inputs_.resize(std::max(inputs.size(), input_count_));
+  inputs_.resize(std::max(inputs.size(), layout_.input_count));
   outputs_.assign(outputs.begin(), outputs.end());
-  outputs_.resize(output_count_, {.requested = false});
+  outputs_.resize(layout_.output_count, {.requested = false});
 
   has_past_ = false;
   for (std::size_t index = 0; index < entries_.size(); ++index) {

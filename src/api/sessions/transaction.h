@@ -55,8 +55,6 @@ class Transaction {
 
   const VariableLayout& layout_;
   std::span<const ValueInfo> declared_;
-  std::size_t input_count_;
-  std::size_t output_count_;
 
   std::vector<Entry> entries_;
   std::vector<Tensor> inputs_;

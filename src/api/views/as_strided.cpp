@@ -36,18 +36,14 @@ ViewCopy::Source in_bytes(const Layout& source) {
   return result;
 }
 
-std::shared_ptr<void> allocate_workspace(std::size_t bytes) {
-  return bytes == 0 ? nullptr : allocate_heap(bytes);
-}
+struct Workspace {
+  explicit Workspace(std::size_t size)
+      : memory(size == 0 ? nullptr : allocate_heap(size)),
+        bytes(static_cast<std::byte*>(memory.get()), size) {}
 
-ViewCopy::Addresses checked_addresses(const ViewCopy& copy, const void* source, void* out,
-                                      void* workspace) {
-  const ViewCopy::Addresses addresses{static_cast<const std::byte*>(source),
-                                      static_cast<std::byte*>(out),
-                                      {static_cast<std::byte*>(workspace), copy.workspace_bytes()}};
-  copy.check(addresses);
-  return addresses;
-}
+  std::shared_ptr<void> memory;
+  std::span<std::byte> bytes;
+};
 
 /// All the memory that the array lies in, by which a stream knows what a task reads.
 Tensor spanned_bytes(const UntypedAsStrided::Source& array, std::shared_ptr<void> owner) {
@@ -90,11 +86,7 @@ class AsStrided::Prepared {
     if (!target.is_dense()) {
       fail<InputError>("out must be contiguous");
     }
-
-    const ViewCopy::Addresses addresses{static_cast<const std::byte*>(source.data()),
-                                        static_cast<std::byte*>(out.data()), workspace};
-    copy_.check(addresses);
-    return addresses;
+    return copy_.check(source.data(), out.data(), workspace);
   }
 
  private:
@@ -114,8 +106,7 @@ std::size_t AsStrided::workspace_bytes() const {
 
 void AsStrided::launch(const Tensor& source, const Tensor& out,
                        std::span<std::byte> workspace) const {
-  const ViewCopy::Addresses addresses = prepared_->check(source, out, workspace);
-  prepared_->copy().run(addresses);
+  prepared_->copy().run(prepared_->check(source, out, workspace));
 }
 
 void AsStrided::launch(const Tensor& source, const Tensor& out, std::span<std::byte> workspace,
@@ -132,11 +123,10 @@ void AsStrided::launch(const Tensor& source, const Tensor& out, std::span<std::b
 Tensor as_strided(const Tensor& source, const Shape& shape, const Strides& strides,
                   std::int64_t offset, const AsStridedOptions& options) {
   const AsStrided copy(source, shape, strides, offset, options);
-  const std::size_t bytes = copy.workspace_bytes();
-  const std::shared_ptr<void> workspace = allocate_workspace(bytes);
+  const Workspace workspace(copy.workspace_bytes());
 
   Tensor out = Tensor::empty(source.dtype(), shape);
-  copy.launch(source, out, {static_cast<std::byte*>(workspace.get()), bytes});
+  copy.launch(source, out, workspace.bytes);
   return out;
 }
 
@@ -148,15 +138,14 @@ UntypedAsStrided::UntypedAsStrided(const Source& source, const Shape& shape, con
           StridedView{shape, strides, offset}, options.threads)) {}
 
 void UntypedAsStrided::launch(void* out) const {
-  const std::shared_ptr<void> workspace = allocate_workspace(copy_->workspace_bytes());
-  copy_->run(checked_addresses(*copy_, source_.data, out, workspace.get()));
+  const Workspace workspace(copy_->workspace_bytes());
+  copy_->run(copy_->check(source_.data, out, workspace.bytes));
 }
 
 void UntypedAsStrided::launch(void* out, const Stream& stream, std::shared_ptr<void> source_owner,
                               std::shared_ptr<void> out_owner) const {
-  const std::shared_ptr<void> workspace = allocate_workspace(copy_->workspace_bytes());
-  const ViewCopy::Addresses addresses =
-      checked_addresses(*copy_, source_.data, out, workspace.get());
+  const Workspace workspace(copy_->workspace_bytes());
+  const ViewCopy::Addresses addresses = copy_->check(source_.data, out, workspace.bytes);
   const auto body = [copy = copy_, addresses, workspace](auto&&... /*call*/) {
     copy->run(addresses);
   };

@@ -94,29 +94,33 @@ ViewCopy::ViewCopy(const Source& source, const StridedView& view, std::optional<
   out_bytes_ = out_bytes;
 }
 
-void ViewCopy::check(const Addresses& addresses) const {
-  if (addresses.workspace.size() < workspace_bytes_) {
+ViewCopy::Addresses ViewCopy::check(const void* source, void* out,
+                                    std::span<std::byte> workspace) const {
+  if (workspace.size() < workspace_bytes_) {
     fail<InputError>("the workspace must have {} bytes, but has {}", workspace_bytes_,
-                     addresses.workspace.size());
+                     workspace.size());
   }
   if (!select_) {
-    return;
+    return {};
   }
-  if (addresses.source == nullptr || addresses.out == nullptr) {
-    fail<InputError>("{} has no memory", addresses.source == nullptr ? "the source" : "out");
+  if (source == nullptr || out == nullptr) {
+    fail<InputError>("{} has no memory", source == nullptr ? "the source" : "out");
   }
 
+  const auto* first = static_cast<const std::byte*>(source);
   const Reach& reach = gather_ ? gather_->reach : select_->reach;
-  const std::span read(addresses.source + reach.first, addresses.source + reach.end);
-  const std::span out(addresses.out, out_bytes_);
-  const std::span workspace = addresses.workspace.first(workspace_bytes_);
+  const std::span read(first + reach.first, first + reach.end);
+  const std::span written(static_cast<std::byte*>(out), out_bytes_);
+  workspace = workspace.first(workspace_bytes_);
 
-  if (overlap(out, read)) {
+  if (overlap(written, read)) {
     fail<InputError>("out overlaps the memory that the view reads");
   }
-  if (overlap(workspace, read) || overlap(workspace, out)) {
-    fail<InputError>("the workspace overlaps {}", overlap(workspace, out) ? "out" : "the source");
+  if (overlap(workspace, read) || overlap(workspace, written)) {
+    fail<InputError>("the workspace overlaps {}",
+                     overlap(workspace, written) ? "out" : "the source");
   }
+  return {first, written.data(), workspace};
 }
 
 void ViewCopy::run(const Addresses& addresses) const {

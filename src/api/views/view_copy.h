@@ -34,9 +34,9 @@ class ViewCopy {
   std::size_t out_bytes() const { return out_bytes_; }
 
   /// Throws `InputError` for a workspace that is too small, and for overlaps.
-  void check(const Addresses& addresses) const;
+  Addresses check(const void* source, void* out, std::span<std::byte> workspace) const;
 
-  /// Only for addresses that passed `check`.
+  /// It cannot fail on addresses that `check` gave.
   void run(const Addresses& addresses) const;
 
  private:

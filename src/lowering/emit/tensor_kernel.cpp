@@ -10,6 +10,19 @@
 namespace headrace::detail {
 namespace {
 
+using Layouts = std::vector<const Layout*>;
+
+/// Leaves out the optional operands that the node lacks.
+std::string list_given(const Layouts& layouts) {
+  std::vector<std::string> texts;
+  for (const Layout* layout : layouts) {
+    if (layout->dtype != DataType::undefined) {
+      texts.push_back(to_string(*layout));
+    }
+  }
+  return fmt::format("{}", fmt::join(texts, ", "));
+}
+
 /// Finds the operands among the arguments of `TensorKernel::launch`.
 class LaunchArguments {
  public:
@@ -32,6 +45,18 @@ class LaunchArguments {
 
   const Layout& output_layout(std::size_t index) const {
     return context_.input<Layout>(1 + 2 * input_count_ + index);
+  }
+
+  /// Of the inputs, and of the outputs.
+  std::array<Layouts, 2> layouts() const {
+    std::array<Layouts, 2> lists;
+    for (std::size_t index = 0; index < input_count_; ++index) {
+      lists[0].push_back(&input_layout(index));
+    }
+    for (std::size_t index = 0; index < output_count_; ++index) {
+      lists[1].push_back(&output_layout(index));
+    }
+    return lists;
   }
 
  private:
@@ -93,35 +118,13 @@ Launch gather_launch(const KernelContext& context, bool has_workspace) {
 }
 
 std::string trace_launch(const KernelContext& context, bool has_workspace) {
-  const LaunchArguments arguments(context, has_workspace);
-
-  std::vector<std::string> inputs;
-  for (std::size_t index = 0; index < arguments.input_count(); ++index) {
-    if (arguments.input_layout(index).dtype != DataType::undefined) {
-      inputs.push_back(to_string(arguments.input_layout(index)));
-    }
-  }
-
-  std::vector<std::string> outputs;
-  for (std::size_t index = 0; index < arguments.output_count(); ++index) {
-    outputs.push_back(to_string(arguments.output_layout(index)));
-  }
-  return fmt::format("{} -> {}", fmt::join(inputs, ", "), fmt::join(outputs, ", "));
+  const auto [inputs, outputs] = LaunchArguments(context, has_workspace).layouts();
+  return fmt::format("{} -> {}", list_given(inputs), list_given(outputs));
 }
 
 Cost cost_of_launch(const KernelContext& context, bool has_workspace) {
-  const LaunchArguments arguments(context, has_workspace);
+  const auto [inputs, outputs] = LaunchArguments(context, has_workspace).layouts();
   const Launch launch = gather_launch(context, has_workspace);
-
-  std::vector<const Layout*> inputs;
-  for (std::size_t index = 0; index < arguments.input_count(); ++index) {
-    inputs.push_back(&arguments.input_layout(index));
-  }
-
-  std::vector<const Layout*> outputs;
-  for (std::size_t index = 0; index < arguments.output_count(); ++index) {
-    outputs.push_back(&arguments.output_layout(index));
-  }
   Cost cost = context.input<PreparedKernel>(0).cost({inputs, outputs});
 
   // What the plan has put into the output already is neither read nor written.

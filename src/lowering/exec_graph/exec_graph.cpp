@@ -31,6 +31,18 @@ std::uint64_t hash_of(const KernelCall& call, Stage stage, std::uint8_t lane) {
   return std::accumulate(call.after.begin(), call.after.end(), hash, mix_hash);
 }
 
+/// The greatest `property` of the values that a kernel needs: its inputs, and its buffers' sizes.
+template <class T>
+T latest_of(const KernelCall& call, T latest, const auto& property) {
+  for (const ValueId input : call.inputs) {
+    latest = std::max(latest, property(input));
+  }
+  for (const Result& result : call.results) {
+    latest = result.size ? std::max(latest, property(result.size->id)) : latest;
+  }
+  return latest;
+}
+
 }  // namespace
 
 ValueId ExecGraph::add_value(Value value) {
@@ -40,30 +52,15 @@ ValueId ExecGraph::add_value(Value value) {
 
 Stage ExecGraph::infer_stage(const KernelCall& call) const {
   Stage stage = call.kernel.has_effect ? Stage::run : call.earliest_stage;
-
-  for (const ValueId input : call.inputs) {
-    stage = std::max(stage, stage_of(input));
-  }
-  for (const Result& result : call.results) {
-    stage = result.size ? std::max(stage, stage_of(result.size->id)) : stage;
-  }
   for (const KernelId predecessor : call.after) {
     stage = std::max(stage, nodes_[predecessor].stage);
   }
-  return stage;
+  return latest_of(call, stage, [&](ValueId value) { return stage_of(value); });
 }
 
 ScopeId ExecGraph::infer_scope(const KernelCall& call) const {
   // The scopes that one kernel sees lie within each other, and an inner one is added later.
-  ScopeId scope = 0;
-
-  for (const ValueId input : call.inputs) {
-    scope = std::max(scope, scope_of(input));
-  }
-  for (const Result& result : call.results) {
-    scope = result.size ? std::max(scope, scope_of(result.size->id)) : scope;
-  }
-  return scope;
+  return latest_of(call, ScopeId{0}, [&](ValueId value) { return scope_of(value); });
 }
 
 ScopeId ExecGraph::add_closure(ScopeId outer) {

@@ -33,10 +33,7 @@ RegionSlicer::RegionSlicer(Emitter& emit, ScopeId scope, LoweredValues& values,
     return;
   }
 
-  FlatSet<const Node*> present;
-  for (const Node* node : nodes) {
-    present.insert(node);
-  }
+  const FlatSet<const Node*> present(nodes.begin(), nodes.end());
 
   const auto add_ending = [&](const SliceRegion& region) {
     const auto last = std::find_if(region.members.rbegin(), region.members.rend(),

@@ -1,5 +1,3 @@
-#include <limits>
-
 #include "ops/control/iteration.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
@@ -71,20 +69,18 @@ void expand_batched_scan(Expansion& node) {
   }
 
   const std::size_t carried = body.inputs.size() - scanned;
-  const auto list = [&](std::int64_t number) { return node.integers({number}); };
   std::vector<Iteration::Input> inputs;
 
   for (std::size_t index = 0; index < body.inputs.size(); ++index) {
     Value* value = node.exact_input(index + 1);
     if (index >= carried && directions[index - carried] != 0) {
-      value = node.apply("Slice", {value, list(-1), list(std::numeric_limits<std::int64_t>::min()),
-                                   list(1), list(-1)});
+      value = reverse_axis({node, value}, 1);
     }
     inputs.push_back({Iteration::Role::item, value});
   }
 
   // With the greatest length, a shorter input is an error, and no longer one is cut off.
-  Value* steps = list(0);
+  Value* steps = node.integers({0});
   for (const Iteration::Input& input : std::span(inputs).subspan(carried)) {
     steps = node.apply("Max", {steps, size_along({node, input.value}, 1)});
   }

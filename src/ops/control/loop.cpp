@@ -1,8 +1,8 @@
-#include <limits>
 #include <numeric>
 
 #include "ops/control/iteration.h"
 #include "ops/registrar.h"
+#include "ops/shape/axes.h"
 
 namespace headrace {
 namespace {
@@ -18,12 +18,6 @@ void expand_loop(Expansion& node) {
 
   node.set_outputs(Iteration::add(node, node.definition().subgraph("body"), std::move(inputs),
                                   Iteration::Collection::stack));
-}
-
-Value* reversed(Expansion& node, Value* value) {
-  const auto list = [&](std::int64_t number) { return node.integers({number}); };
-  return node.apply("Slice", {value, list(-1), list(std::numeric_limits<std::int64_t>::min()),
-                              list(0), list(-1)});
 }
 
 /// Moves an axis to the front, or the first axis to its place.
@@ -70,7 +64,7 @@ void expand_scan(Expansion& node) {
     Value* value =
         move_axis(node, node.exact_input(carried + index), input_axes[index], /*to_front=*/true);
     const bool is_backward = input_directions[index] != 0;
-    inputs.push_back({Role::item, is_backward ? reversed(node, value) : value});
+    inputs.push_back({Role::item, is_backward ? reverse_axis({node, value}, 0) : value});
   }
 
   std::vector<Value*> outputs = Iteration::add(node, definition.subgraph("body"), std::move(inputs),
@@ -82,7 +76,7 @@ void expand_scan(Expansion& node) {
 
   for (std::size_t index = 0; index < collected; ++index) {
     Value*& value = outputs[carried + index];
-    value = output_directions[index] != 0 ? reversed(node, value) : value;
+    value = output_directions[index] != 0 ? reverse_axis({node, value}, 0) : value;
     value = move_axis(node, value, output_axes[index], /*to_front=*/false);
   }
   node.set_outputs(outputs);

@@ -1,6 +1,5 @@
 #include "ops/image/codecs.h"
 #include "ops/registrar.h"
-#include "ops/shape/axes.h"
 #include "ops/shape/sizes.h"
 
 // The header gives the size, so the pixels are planned and held to the memory limit before any is

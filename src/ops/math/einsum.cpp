@@ -76,7 +76,7 @@ class Ellipsis {
     Value* missing = sizes_of(node, shape) - sizes_of(node, sizes());
     Value* ones = node.apply("Expand", {node.integers({1}), missing});
     Value* aligned = reshaped(node, operand_->value, {leading, ones, sizes(), trailing});
-    Value* whole = node.apply("Expand", {aligned, joined(node, {leading, shape, trailing})});
+    Value* whole = node.apply("Expand", {aligned, size_list(node, {leading, shape, trailing})});
     operand_->value = reshaped(node, whole, {leading, count, trailing});
   }
 
@@ -277,7 +277,7 @@ class Einsum {
         const Integers ones(operand.labels.size() - operand.labels.find(label) - 1, 1);
         operand.value = node_.apply(
             "Expand",
-            {operand.value, joined(node_, {sizes(other, {label}), node_.integers(ones)})});
+            {operand.value, size_list(node_, {sizes(other, {label}), node_.integers(ones)})});
       }
     }
     return operand;

@@ -6,7 +6,6 @@
 #include "base/data_types.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
-#include "ops/shape/axes.h"
 #include "ops/shape/sizes.h"
 
 namespace headrace {
@@ -110,7 +109,7 @@ Term transposed_matrices(const Term& matrices) {
   Expansion& node = matrices.node();
   Value* stack = sizes_of(node, matrices, 0, -2);
   Value* rows = sizes_of(node, matrices, -2, -1);
-  Value* columns = size_along(node, matrices, -1);
+  Value* columns = size_along(matrices, -1);
   const auto count = [&](Value* sizes) { return node.apply("ReduceProd", {sizes}); };
 
   const Term flat = reshaped(node, matrices, {count(stack), count(rows), columns});

@@ -3,7 +3,6 @@
 #include "base/checkpoint.h"
 #include "ops/math/matmul.h"
 #include "ops/registrar.h"
-#include "ops/shape/axes.h"
 #include "ops/shape/sizes.h"
 #include "primitives/grouped_matmul.h"
 

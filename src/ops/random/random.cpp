@@ -137,7 +137,8 @@ void expand_bernoulli(Expansion& node) {
 void expand_multinomial(Expansion& node) {
   Value* logits = cast(node, node.exact_input(0), DataType::float64);
   Value* samples = node.integers({node.definition().integer("sample_size", 1)});
-  Value* sizes = joined(node, {size_along(node, logits, 0), samples, size_along(node, logits, 1)});
+  Value* sizes =
+      size_list(node, {size_along({node, logits}, 0), samples, size_along({node, logits}, 1)});
 
   const Term noise =
       (uniform(node, sizes).then(Function::logarithm) * -1).then(Function::logarithm);

@@ -190,6 +190,11 @@ Term permute_axes(const Term& term, const Integers& order) {
   return apply_to(term, "Transpose", {}, {{"perm", order}});
 }
 
+Term reverse_axis(const Term& term, std::int64_t axis) {
+  const auto list = [&](std::int64_t number) { return term.node().integers({number}); };
+  return apply_to(term, "Slice", {list(-1), list(INT64_MIN), list(axis), list(-1)});
+}
+
 Term repeat_to(const Term& term, const std::vector<AxisSize>& sizes) {
   return apply_to(term, "Expand", {size_list(term.node(), sizes)});
 }

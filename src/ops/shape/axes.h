@@ -15,7 +15,7 @@ using AxisSize = std::variant<std::int64_t, Value*>;
 /// For `expect_shape`.
 inline constexpr std::int64_t any_size = -1;
 
-/// An int64 vector.
+/// The sizes as one int64 vector. A vector among them may have any length here.
 Term size_list(Expansion& node, const std::vector<AxisSize>& sizes);
 
 /// An int64 vector of one element.
@@ -40,6 +40,7 @@ Term reshaped(const Term& term, const std::vector<std::int64_t>& shape);
 Term slice_axis(const Term& term, std::int64_t axis, const AxisSize& first, const AxisSize& end);
 Term insert_axes(const Term& term, const std::vector<std::int64_t>& axes);
 Term permute_axes(const Term& term, const std::vector<std::int64_t>& order);
+Term reverse_axis(const Term& term, std::int64_t axis);
 
 /// Broadcasts the term with a shape.
 Term repeat_to(const Term& term, const std::vector<AxisSize>& sizes);

@@ -16,9 +16,9 @@ void expand_depth_to_space(Expansion& node) {
   const std::int64_t size = block_size(node);
   const bool has_channels_last = node.definition().choice("mode", {"DCR", "CRD"}) == 0;
 
-  Value* input = node.input(0);
-  Value* batch = size_along(node, input, 0);
-  Value* channels = size_along(node, input, 1) / (size * size);
+  const Term input(node, node.input(0));
+  Value* batch = size_along(input, 0);
+  Value* channels = size_along(input, 1) / (size * size);
   Value* block = node.integers({size, size});
   const Term image = sizes_of(node, input, 2);
 
@@ -35,17 +35,17 @@ void expand_space_to_depth(Expansion& node) {
   const bool has_channels_last =
       node.definition().opset < 28 || node.definition().choice("mode", {"DCR", "CRD"}) == 0;
 
-  Value* input = node.input(0);
+  const Term input(node, node.input(0));
   Value* block = node.integers({size});
-  Value* rows = size_along(node, input, 2) / size;
-  Value* columns = size_along(node, input, 3) / size;
+  Value* rows = size_along(input, 2) / size;
+  Value* columns = size_along(input, 3) / size;
 
   Value* split = reshaped(node, input, {sizes_of(node, input, 0, 2), rows, block, columns, block});
   const Integers order =
       has_channels_last ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4};
   Value* moved = node.apply("Transpose", {split}, {{"perm", order}});
-  Value* channels = size_along(node, input, 1) * (size * size);
-  node.set_output(reshaped(node, moved, {size_along(node, input, 0), channels, rows, columns}));
+  Value* channels = size_along(input, 1) * (size * size);
+  node.set_output(reshaped(node, moved, {size_along(input, 0), channels, rows, columns}));
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "base/elements.h"
-#include "ops/pointwise/term.h"
+#include "ops/shape/axes.h"
 
-// Shape arithmetic for expansions. It holds for any rank, and costs nothing in a warm call.
+// Arithmetic on whole runs of sizes, for expansions that must hold for any rank. It costs nothing
+// in a warm call.
 
 namespace headrace {
 
@@ -13,23 +14,9 @@ inline Term sizes_of(Expansion& node, Value* value, std::int64_t first = 0,
   return {node, node.apply("Shape", {value}, {{"start", first}, {"end", last}})};
 }
 
-/// One size, as a vector of one element.
-inline Term size_along(Expansion& node, Value* value, std::int64_t axis) {
-  return {node, node.apply("Gather", {sizes_of(node, value), node.integers({axis})})};
-}
-
-inline Value* joined(Expansion& node, std::vector<Value*> vectors) {
-  return node.apply("Concat", std::move(vectors), {{"axis", 0}});
-}
-
 /// A zero among the sizes means zero.
-inline Term reshaped(Expansion& node, Value* value, std::vector<Value*> sizes) {
-  return {node, node.apply("Reshape", {value, joined(node, std::move(sizes))}, {{"allowzero", 1}})};
-}
-
-/// The integers from 0 up to `count`.
-inline Term count_to(Expansion& node, Value* count) {
-  return {node, node.apply("Range", {node.scalar(count, 0), count, node.scalar(count, 1)})};
+inline Term reshaped(Expansion& node, Value* value, const std::vector<AxisSize>& sizes) {
+  return {node, node.apply("Reshape", {value, size_list(node, sizes)}, {{"allowzero", 1}})};
 }
 
 /// A vector, shaped to broadcast along that axis of `like`.
@@ -45,7 +32,7 @@ inline Term along_axis(Expansion& node, Value* vector, Value* like, std::int64_t
 
 /// Each element's index along that axis, shaped to broadcast to `value`.
 inline Term positions_along(Expansion& node, Value* value, std::int64_t axis) {
-  return along_axis(node, count_to(node, size_along(node, value, axis)), value, axis);
+  return along_axis(node, count_to(size_along({node, value}, axis)), value, axis);
 }
 
 }  // namespace headrace

@@ -235,7 +235,7 @@ void expand_dft(Expansion& node) {
   // They have been widened from 16 bits.
   Value* spectrum = node.apply("DFT", {signals, node.optional_input(1), axis},
                                {{"onesided", definition.integer("onesided", 0)}});
-  node.set_output(keeping_phases(spectrum, size_along(node, signals, -1)));
+  node.set_output(keeping_phases(spectrum, size_along({node, signals}, -1)));
 }
 
 /// A view [batch, frames, length, parts], whose frames may overlap.
@@ -305,7 +305,7 @@ void expand_stft(Expansion& node) {
 
   Value* spectrum =
       node.apply("DFT", {frames}, {{"onesided", node.definition().integer("onesided", 1)}});
-  node.set_output(keeping_phases(spectrum, size_along(node, frames, -1)));
+  node.set_output(keeping_phases(spectrum, size_along({node, frames}, -1)));
 }
 
 }  // namespace

@@ -204,7 +204,7 @@ void expand_center_crop_pad(Expansion& node) {
   const Term growth = Term(node, node.input(1)).to(DataType::int64) - sizes;
   const Term before = growth / 2;
   node.set_output(
-      node.apply("Pad", {input, joined(node, {before, growth - before}), nullptr, axes}));
+      node.apply("Pad", {input, size_list(node, {before, growth - before}), nullptr, axes}));
 }
 
 }  // namespace

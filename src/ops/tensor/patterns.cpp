@@ -47,7 +47,7 @@ void expand_one_hot(Expansion& node) {
   const auto value = [&](double index) {
     return node.apply("Gather", {node.exact_input(2), node.scalar(depth, index)});
   };
-  const Term classes = along_axis(node, count_to(node, depth), indices, axis);
+  const Term classes = along_axis(node, count_to(depth), indices, axis);
   node.set_output(select(indices.then(Function::equal, classes), value(1), value(0)));
 }
 

@@ -161,7 +161,7 @@ void expand_tensor_scatter(Expansion& node) {
     places = places + along_axis(node, starts, update, 0);
   }
   if (node.definition().choice("mode", {"linear", "circular"}) == 1) {
-    places = Term(node, node.apply("Mod", {places, size_along(node, cache, axis)}));
+    places = Term(node, node.apply("Mod", {places, size_along({node, cache}, axis)}));
   }
 
   Value* indices = node.apply("Expand", {places, sizes_of(node, update)});

@@ -27,8 +27,7 @@ enum Input : std::uint8_t {
 };
 
 Term flat_integers(Expansion& node, Input input) {
-  return Term(node, node.apply("Reshape", {node.input(input), node.integers({-1})}))
-      .to(DataType::int64);
+  return reshaped({node, node.input(input)}, {-1}).to(DataType::int64);
 }
 
 Term longest_length(Expansion& node) {

@@ -61,8 +61,7 @@ void expand_microsoft_rotation(Expansion& node) {
                     if (!is_start) {
                       return take_along(table, 0, given);
                     }
-                    const Term start(node, node.apply("Reshape", {given, node.integers({1, 1})}));
-                    return take_along(table, 0, start + count_to(length));
+                    return take_along(table, 0, reshaped(given, {1, 1}) + count_to(length));
                   });
 }
 
@@ -79,8 +78,7 @@ Term rotate(const Term& heads, const Term& cosines, const Term& sines, bool is_i
   Expansion& node = heads.node();
   const std::int64_t member = is_interleaved ? 4 : 3;
   const Term paired = split_axis(turned, 3, is_interleaved ? AxisSize(pairs) : AxisSize(2));
-  const Term swapped(node, node.apply("Slice", {paired, node.integers({1}), node.integers({-3}),
-                                                node.integers({member}), node.integers({-1})}));
+  const Term swapped = reverse_axis(paired, member);
 
   const Term signs = Term(node, node.integers({-1, 1})).to(heads.dtype());
   const Term signed_sines =

@@ -66,9 +66,7 @@ NodeOrder::NodeOrder(const Graph& graph) {
     nodes_.push_back(&node);
 
     if (std::ranges::any_of(node.inputs, [&](Value* input) { return varying_.contains(input); })) {
-      for (const Value* output : node.outputs) {
-        varying_.insert(output);
-      }
+      varying_.insert(node.outputs.begin(), node.outputs.end());
     }
   }
 }

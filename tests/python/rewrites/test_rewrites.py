@@ -155,3 +155,18 @@ def test_minilm_is_left_with_its_essentials(inspect, minilm_path):
     kernels = {stage["name"]: stage["kernels"] for stage in report["stages"]}
     assert kernels["load"]["pack_matrix"] == 36
     assert "pack_matrix" not in kernels["run"]
+
+
+def test_an_attribute_that_is_nan_equals_no_number():
+    epsilons = [np.nan, 0.5, np.nan, 2.0, 0.5]
+    nodes = [
+        onnx.helper.make_node("LayerNormalization", ["x", "gain"], [f"y{index}"], epsilon=epsilon)
+        for index, epsilon in enumerate(epsilons)
+    ]
+    model = parse("g (float[2] x, float[2] gain) => (y0, y1, y2, y3, y4) {}")
+    model.graph.node.extend(nodes)
+
+    x = np.array([-1, 1], np.float32)
+    results = hr.load(model.SerializeToString()).run({"x": x, "gain": np.ones(2, np.float32)})
+    for result, epsilon in zip(results.values(), epsilons, strict=True):
+        np.testing.assert_allclose(result, x / np.sqrt(1 + epsilon), rtol=1e-6)

@@ -397,3 +397,11 @@ def test_an_attribute_that_a_variable_lacks_is_refused():
     model = parse('g () => (y) { y = headrace.Variable<name = "v", dtype = 1, shpae = [2]>() }')
     with pytest.raises(hr.UnsupportedError, match="'shpae'"):
         hr.load(model.SerializeToString())
+
+
+def test_a_variable_ignores_an_exporters_private_attribute():
+    model = parse('g () => (y) { y = headrace.Variable<name = "v", dtype = 1, __note = 1>() }')
+    session = hr.Session()
+    session["v"] = floats(1, 2)
+
+    assert_same(hr.load(model.SerializeToString()).run({}, session=session)["y"], floats(1, 2))
