@@ -41,7 +41,19 @@ class ProgramLowering {
     }
   }
 
+  /// The remainder is lowered by recursion, hundreds deep. The other parts are not inlined, so
+  /// that their locals are off the stack meanwhile.
   Program lower() {
+    lower_ready_nodes();
+    if (!deferred_nodes_.empty()) {
+      const GraphPart rest = take_remainder();
+      call_remainder(rest, headrace::lower(rest, target_));
+    }
+    return finish();
+  }
+
+ private:
+  [[gnu::noinline]] void lower_ready_nodes() {
     add_inputs();
 
     for (const Node* node : part_.nodes) {
@@ -55,14 +67,8 @@ class ProgramLowering {
 
     graph_.set_origin({});
     emit_.set_placement(Place::device, 0);
-    add_outputs();
-
-    Program program = flatten(std::move(graph_), target_.device, target_.threads);
-    program.is_resident = part_.is_resident;
-    return program;
   }
 
- private:
   Place border_place() const { return part_.is_resident ? Place::device : Place::host; }
 
   void add_inputs() {
@@ -241,17 +247,16 @@ class ProgramLowering {
     return !producer;
   }
 
-  void add_outputs() {
-    if (!deferred_nodes_.empty()) {
-      const GraphPart rest = take_remainder();
-      const std::vector<LoweredValue> results =
-          emit_nested_call(emit_, headrace::lower(rest, target_), lowered(rest.inputs));
+  [[gnu::noinline]] void call_remainder(const GraphPart& rest, Program&& program) {
+    const std::vector<LoweredValue> results =
+        emit_nested_call(emit_, std::move(program), lowered(rest.inputs));
 
-      for (std::size_t index = 0; index < results.size(); ++index) {
-        values_.try_emplace(rest.outputs[index].value, results[index]);
-      }
+    for (std::size_t index = 0; index < results.size(); ++index) {
+      values_.try_emplace(rest.outputs[index].value, results[index]);
     }
+  }
 
+  [[gnu::noinline]] Program finish() {
     for (std::size_t index = 0; index < part_.outputs.size(); ++index) {
       const auto& [name, value] = part_.outputs[index];
       const auto* tensor = std::get_if<TensorHandle>(&lowered(value));
@@ -267,6 +272,10 @@ class ProgramLowering {
         graph_.add_output(name, emit_.deliver(*tensor, border_place()).id);
       }
     }
+
+    Program program = flatten(std::move(graph_), target_.device, target_.threads);
+    program.is_resident = part_.is_resident;
+    return program;
   }
 
   /// The deferred nodes, and the constant work that feeds them: a weight that came in as an input

@@ -19,6 +19,18 @@ void check_buffer(const ProgramOutput& output, const Tensor& buffer, DataType dt
   }
 }
 
+/// Drops all that a call has left in the frame. Inlined, it would cost stack in each nested call.
+[[gnu::noinline]] void let_go(const Program& program, Frame& frame, std::vector<Buffer*>& sharing) {
+  frame.release();
+  for (const Slot slot : program.dynamic_values) {
+    frame.frames().at<Tensor>(slot) = {};
+  }
+  for (Buffer* buffer : sharing) {
+    buffer->owner.reset();
+  }
+  sharing.clear();
+}
+
 }  // namespace
 
 Executor::Executor(const LoadedProgram& loaded, Role role)
@@ -125,17 +137,7 @@ void Executor::run_plan(std::span<const Tensor> inputs, std::span<CallOutput> ou
                         const Call& call) {
   place_buffers(inputs, outputs);
 
-  const ScopeExit letting_go([&] {
-    frame_.release();
-    for (const Slot slot : program_.dynamic_values) {
-      frame_.frames().at<Tensor>(slot) = {};
-    }
-    for (Buffer* buffer : sharing_buffers_) {
-      buffer->owner.reset();
-    }
-    sharing_buffers_.clear();
-  });
-
+  const ScopeExit ending([&] { let_go(program_, frame_, sharing_buffers_); });
   if (role_ == Role::nested && !program_.dynamic_values.empty()) {
     share_inputs(inputs);
   }

@@ -20,6 +20,20 @@ void own_box(const KernelContext& context) {
   context.output<Tensor>(0) = owned(context.input<Tensor>(0));
 }
 
+// Programs nest hundreds deep, and a tensor takes some 200 bytes. So temporary ones are kept out of
+// the frames that stay on the stack during a nested call.
+
+[[gnu::noinline]] void hand_on_outputs(Caller& caller, const KernelContext& context) {
+  for (std::size_t index = 0; index < caller.outputs().size(); ++index) {
+    context.output<Tensor>(1 + index) = caller.take_output(index);
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void clear_each(std::vector<T>& items) {
+  std::ranges::fill(items, T());
+}
+
 void call_program(const KernelContext& context) {
   auto& caller = context.output<Caller>(0);
 
@@ -27,10 +41,7 @@ void call_program(const KernelContext& context) {
     caller.inputs()[index] = context.input<Tensor>(1 + index);
   }
   caller.call(context);
-
-  for (std::size_t index = 0; index < caller.outputs().size(); ++index) {
-    context.output<Tensor>(1 + index) = caller.take_output(index);
-  }
+  hand_on_outputs(caller, context);
 }
 
 bool has_effect(const Program& program) {
@@ -60,11 +71,11 @@ void Caller::call(const KernelContext& context, const ShapePlan* plan, std::byte
   try {
     executor_->run(inputs_, outputs_, call, {plan, &context.frames, arena});
   } catch (...) {
-    std::ranges::fill(inputs_, Tensor());
-    std::ranges::fill(outputs_, CallOutput());
+    clear_each(inputs_);
+    clear_each(outputs_);
     throw;
   }
-  std::ranges::fill(inputs_, Tensor());
+  clear_each(inputs_);
 }
 
 Tensor Caller::take_output(std::size_t index) {
