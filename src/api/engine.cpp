@@ -134,7 +134,8 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
 
   inputs_ = source.graph.inputs;
   inputs_.resize(layout_.required_inputs);
-  std::vector<ValueInfo> declared_outputs = source.graph.outputs;
+  accepted_outputs_ = source.graph.outputs;
+  accepted_outputs_.resize(layout_.accepted_outputs);
 
   const auto compile = [&](ModelSource variant, bool has_past) {
     if (state.cache_switch) {
@@ -151,7 +152,12 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
   }
   compile(std::move(source), /*has_past=*/true);
 
-  describe_outputs(std::move(declared_outputs));
+  for (std::size_t index = 0; index < accepted_outputs_.size(); ++index) {
+    complete(accepted_outputs_[index], models_.front()->output_facts()[index]);
+  }
+  outputs_ = accepted_outputs_;
+  outputs_.resize(layout_.returned_outputs);
+
   input_names_ = {accepted_inputs(), "input"};
   output_names_ = {accepted_outputs_, "output"};
   summarize();
@@ -181,17 +187,6 @@ void Engine::summarize() {
   if (!summary_.mocked.empty()) {
     warnings_.push_back(warn_of_stand_ins(summary_.mocked));
   }
-}
-
-void Engine::describe_outputs(std::vector<ValueInfo> declared) {
-  declared.resize(layout_.accepted_outputs);
-  for (std::size_t index = 0; index < declared.size(); ++index) {
-    complete(declared[index], models_.front()->output_facts()[index]);
-  }
-
-  accepted_outputs_ = declared;
-  declared.resize(layout_.returned_outputs);
-  outputs_ = std::move(declared);
 }
 
 const std::vector<ValueInfo>& Engine::accepted_inputs() const {

@@ -87,7 +87,6 @@ class Engine : public std::enable_shared_from_this<Engine> {
   }
 
   void place_results(std::span<const Tensor> inputs, std::span<CallOutput> outputs) const;
-  void describe_outputs(std::vector<ValueInfo> declared);
   void summarize();
   void run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,
                           const Session& session) const;

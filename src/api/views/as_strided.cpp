@@ -28,10 +28,11 @@ Layout source_layout(const Tensor& tensor) {
 }
 
 ViewCopy::Source in_bytes(const Layout& source) {
-  ViewCopy::Source result{static_cast<std::int64_t>(size_of(source.dtype)), source.shape, {}};
-  for (std::size_t axis = 0; axis < source.rank(); ++axis) {
-    result.byte_strides.push_back(
-        source.shape[axis] == 1 ? 0 : source.strides[axis] * result.element_bytes);
+  ViewCopy::Source result{.element_bytes = static_cast<std::int64_t>(size_of(source.dtype)),
+                          .shape = source.shape,
+                          .byte_strides = {}};
+  for (const std::int64_t stride : source.strides) {
+    result.byte_strides.push_back(stride * result.element_bytes);
   }
   return result;
 }
@@ -133,9 +134,8 @@ Tensor as_strided(const Tensor& source, const Shape& shape, const Strides& strid
 UntypedAsStrided::UntypedAsStrided(const Source& source, const Shape& shape, const Strides& strides,
                                    std::int64_t offset, const AsStridedOptions& options)
     : source_(source),
-      copy_(std::make_shared<const ViewCopy>(
-          ViewCopy::Source{source.element_bytes, source.shape, source.byte_strides},
-          StridedView{shape, strides, offset}, options.threads)) {}
+      copy_(std::make_shared<const ViewCopy>(source, StridedView{shape, strides, offset},
+                                             options.threads)) {}
 
 void UntypedAsStrided::launch(void* out) const {
   const Workspace workspace(copy_->workspace_bytes());

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/strided_view.h"
+#include "headrace/as_strided.h"
 #include "runtime/device/host.h"
 
 namespace headrace {
@@ -12,11 +13,8 @@ namespace headrace {
 /// `as_strided` on plain bytes, so that it also serves NumPy's types that no `Tensor` has.
 class ViewCopy {
  public:
-  struct Source {
-    std::int64_t element_bytes = 0;
-    Shape shape;
-    Strides byte_strides;
-  };
+  /// Only its layout counts, since each launch has its own addresses.
+  using Source = UntypedAsStrided::Source;
 
   /// Those of one launch. None needs any alignment.
   struct Addresses {
