@@ -3,8 +3,10 @@
 #include "base/memory.h"
 #include "cpu/attention/attention.h"
 #include "cpu/attention/linear_attention.h"
+#include "cpu/conv/byte_max_pool.h"
 #include "cpu/conv/convolution.h"
 #include "cpu/conv/pack_filters.h"
+#include "cpu/conv/pack_integer_filters.h"
 #include "cpu/conv/pool.h"
 #include "cpu/conv/separable_convolution.h"
 #include "cpu/conv/transposed_convolution.h"
@@ -90,13 +92,14 @@ void register_kernels(KernelRegistry& registry) {
 
   registry.add<AttentionKernel>(name, attention_primitive);
   registry.add<MatMulKernel<NBitsGemmFormat>>(name, nbits_matmul_primitive);
+  registry.add<ByteMaxPoolKernel>(name, byte_max_pool_primitive);
   registry.add<ConcatenateKernel>(name, concatenate_primitive);
   registry.add<ConvolutionKernel>(name, convolution_primitive);
   registry.add<CopyKernel>(name, copy_primitive);
   registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
   registry.add<GatherKernel>(name, gather_primitive);
   registry.add<GroupedMatMulKernel>(name, grouped_matmul_primitive);
-  registry.add<DirectConvolution<ByteGemmFormat>>(name, integer_convolution_primitive);
+  registry.add<ConvolutionKernel>(name, integer_convolution_primitive);
   registry.add<MatMulKernel<ByteGemmFormat>>(name, integer_matmul_primitive);
   registry.add<LinearAttentionKernel>(name, linear_attention_primitive);
   registry.add<LookUpKernel>(name, look_up_primitive);
@@ -104,6 +107,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<NormalizeKernel>(name, normalize_primitive);
   registry.add<PackBlocksKernel>(name, pack_blocks_primitive);
   registry.add<PackFiltersKernel>(name, pack_filters_primitive);
+  registry.add<PackIntegerFiltersKernel>(name, pack_integer_filters_primitive);
   registry.add<PackIntegersKernel>(name, pack_integers_primitive);
   registry.add<PackMatrixKernel>(name, pack_matrix_primitive);
   registry.add<PackTransposedFiltersKernel>(name, pack_transposed_filters_primitive);

@@ -4,6 +4,8 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace headrace {
@@ -30,6 +32,12 @@ Extensions read_extensions() {
           .avx512_vnni = has(first.ecx, 11),
           .avx512_bfloat16 = has(second.eax, 5),
           .amx_bfloat16 = has(first.edx, 22) && has(first.edx, 24)};
+}
+
+#elif defined(__aarch64__)
+
+Extensions read_extensions() {
+  return {.arm_dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
 }
 
 #else

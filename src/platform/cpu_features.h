@@ -2,12 +2,13 @@
 
 namespace headrace {
 
-/// The extensions of x86-64 that Highway's targets do not imply. Other processors have none.
+/// The extensions of x86-64 and of Arm that Highway's targets do not imply.
 struct Extensions {
   bool avx_vnni = false;
   bool avx512_vnni = false;
   bool avx512_bfloat16 = false;
   bool amx_bfloat16 = false;
+  bool arm_dot_product = false;
 };
 
 const Extensions& extensions();

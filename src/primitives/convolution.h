@@ -81,4 +81,7 @@ struct PoolParameters {
 /// Input and output: float32 NHWC.
 inline constexpr Primitive<PoolParameters> pool_primitive{"pool"};
 
+/// The maximum of int8 or uint8, which is the lowest number if all taps lie outside the input.
+inline constexpr Primitive<PoolParameters> byte_max_pool_primitive{"byte_max_pool"};
+
 }  // namespace headrace

@@ -24,15 +24,20 @@ inline constexpr Primitive<NoParameters> pack_integers_primitive{"pack_integers"
 inline constexpr Primitive<MatMulParameters> integer_matmul_primitive{"integer_matmul",
                                                                       &cost_of_matrix_product};
 
+/// Inputs: int8 or uint8 [groups, taps, channels of a group, filters of a group], where the taps
+/// and the channels can be seen as one axis; and their zero points, broadcast to that shape with
+/// those two merged. Output: in the layout that the kernel's `stored_layout` chooses.
+inline constexpr Primitive<NoParameters> pack_integer_filters_primitive{"pack_integer_filters"};
+
 struct IntegerConvolutionInput {
   enum : std::uint8_t { data, filters, data_zero_point, filter_zero_points, bias };
 };
 
 /// Padding holds the input's zero point. The window is not transposed.
 ///
-/// Inputs: NHWC; a result of `pack_integers` for [groups, taps times channels of a group, filters
-/// of a group]; the input's one zero point; the filters' zero points, broadcast to the shape that
-/// was packed; optionally the dense int32 bias [filters]; then the epilogue's operands.
+/// Inputs: NHWC; a result of `pack_integer_filters`; the input's one zero point; the filters' zero
+/// points, as that took them; optionally the dense int32 bias [filters]; then the epilogue's
+/// operands.
 /// Output: NHWC.
 inline constexpr Primitive<ConvolutionParameters> integer_convolution_primitive{
     "integer_convolution", &cost_of_integer_convolution};

@@ -13,7 +13,9 @@ constexpr std::int64_t pixel_multiple = 8;
 constexpr std::int64_t joined_pixels = line_floats;
 
 simd::ChannelwiseRun with_columns(simd::ChannelwiseRun job, Range columns) {
-  job.run.pixel += columns.first - job.run.columns.first;
+  const std::int64_t skipped = columns.first - job.run.columns.first;
+  job.run.pixel += skipped;
+  job.output += skipped * job.channels;
   job.run.columns = columns;
   return job;
 }
@@ -71,8 +73,6 @@ void ChannelwiseWindow::combine_joined(simd::ChannelwiseRun job) const {
   // A tile may overhang the run, and reads any pixel that begins before this.
   window.width.input -= joined_pixels - 1;
 
-  job.output += job.run.pixel * channels_;
-  job.run.pixel = 0;
   job.run.columns = {0, job.run.columns.count / joined_pixels};
   job.channels = joined_pixels * channels_;
   job.upcoming = nullptr;

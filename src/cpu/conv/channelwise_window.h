@@ -18,31 +18,33 @@ class ChannelwiseWindow {
   /// Of the output.
   std::int64_t channels() const { return channels_; }
 
-  /// Calls `task(pixels)` for ranges that cover the output.
+  int threads() const { return work_.threads(); }
+
+  /// Calls `task(pixels, slot)` for ranges that cover the output.
   template <class Task>
   void share(const Task& task) const {
-    work_.run([&](Range pixels, int /*slot*/) { task(pixels); });
+    work_.run(task);
   }
 
-  /// Computes those pixels of the output, and calls `follow(run)` after each few.
+  /// Computes those pixels of the output, and calls `follow(run)` after each few. `job` has the
+  /// operands, with an output that begins at the first of the pixels.
   template <class Follow>
-  void combine(const Launch& launch, Range pixels, const float* weights,
-               const simd::PostOps& post_ops, const Follow& follow) const {
+  void combine(simd::ChannelwiseRun job, Range pixels, const Follow& follow) const {
+    job.channels = channels_;
+    job.group = group_;
+
     window_.for_each_run(pixels, [&](const NhwcWindow::Run& whole) {
       for (std::int64_t done = 0; done < whole.columns.count; done += most_run_pixels_) {
-        NhwcWindow::Run run = whole;
-        run.pixel += done;
-        run.columns = {whole.columns.first + done,
-                       std::min(most_run_pixels_, whole.columns.count - done)};
+        const std::int64_t count = std::min(most_run_pixels_, whole.columns.count - done);
+        job.run = whole;
+        job.run.pixel += done;
+        job.run.columns = {whole.columns.first + done, count};
+        job.upcoming =
+            prefetches_ ? window_.inputs_after({job.run.pixel, count}, job.input).start : nullptr;
 
-        const auto* input = launch.input<float>(0);
-        const std::byte* upcoming =
-            prefetches_
-                ? window_.inputs_after({run.pixel, run.columns.count}, launch.input(0)).start
-                : nullptr;
-        combine_run(
-            {run, channels_, group_, input, launch.output<float>(), weights, post_ops, upcoming});
-        follow(run);
+        combine_run(job);
+        follow(job.run);
+        job.output += count * channels_;
       }
     });
   }

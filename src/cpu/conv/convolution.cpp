@@ -11,6 +11,9 @@ ConvolutionKernel::Method ConvolutionKernel::choose(const ConvolutionParameters&
   if (DepthwiseConvolution::suits(parameters, operands)) {
     return DepthwiseConvolution(parameters, operands);
   }
+  if (operands.input(0).dtype != DataType::float32) {
+    return DirectConvolution<ByteGemmFormat>(parameters, operands);
+  }
   if (WinogradConvolution::suits(parameters, operands)) {
     return WinogradConvolution(parameters, operands);
   }

@@ -5,11 +5,12 @@
 #include "cpu/conv/depthwise_convolution.h"
 #include "cpu/conv/direct_convolution.h"
 #include "cpu/conv/winograd_convolution.h"
+#include "cpu/gemm/formats/bytes.h"
 
 namespace headrace::cpu {
 
-/// Picks a method from the weights and the spatial sizes, and never from the batch or the
-/// threads, since each method has its own order of sums.
+/// For floats and for bytes. It picks a method from the weights and the spatial sizes, and never
+/// from the batch or the threads, since each method has its own order of sums.
 class ConvolutionKernel {
  public:
   ConvolutionKernel(const ConvolutionParameters& parameters, const Operands& operands);
@@ -22,8 +23,8 @@ class ConvolutionKernel {
   static Range rows_computed(const ConvolutionParameters& whole, Range wanted);
 
  private:
-  using Method =
-      std::variant<DepthwiseConvolution, DirectConvolution<FloatGemmFormat>, WinogradConvolution>;
+  using Method = std::variant<DepthwiseConvolution, DirectConvolution<FloatGemmFormat>,
+                              DirectConvolution<ByteGemmFormat>, WinogradConvolution>;
 
   static Method choose(const ConvolutionParameters& parameters, const Operands& operands);
 

@@ -1,6 +1,7 @@
 #include "cpu/conv/depthwise_convolution.h"
 
 #include "cpu/conv/pack_filters.h"
+#include "primitives/integer_products.h"
 
 namespace headrace::cpu {
 namespace {
@@ -20,20 +21,73 @@ bool DepthwiseConvolution::suits(const ConvolutionParameters& parameters,
 
 DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& parameters,
                                            const Operands& operands)
-    : epilogue_(parameters.epilogue, operands, ConvolutionInput::bias),
+    : input_type_(operands.input(0).dtype),
+      epilogue_(parameters.epilogue, operands,
+                input_type_ == DataType::float32 ? std::size_t{ConvolutionInput::bias}
+                                                 : std::size_t{IntegerConvolutionInput::bias}),
       sums_(simd::Combination::weighted_sum, parameters.window, operands,
-            epilogue_.cycles_per_element(), group_of(parameters, operands)) {}
+            epilogue_.cycles_per_element(), group_of(parameters, operands)),
+      finish_(simd::finisher()) {
+  if (input_type_ != DataType::float32) {
+    // Whole rows of the plane or whole tiles, in about half of the first-level cache.
+    const std::int64_t fitting = std::max<std::int64_t>(4096 / (sums_.channels() + 1), 24);
+    const std::int64_t width = std::max<std::int64_t>(sums_.window().width.output, 1);
+    staged_pixels_ = fitting - fitting % (width <= fitting ? width : 8);
+    sums_.leave_prefetching_to_caller();
+  }
+}
 
 void DepthwiseConvolution::launch(const Launch& launch) const {
-  sums_.share([&](Range pixels) {
-    Epilogue::PostOpStorage storage;
+  Epilogue::PostOpStorage storage;
+  const simd::PostOps post_ops = epilogue_.post_ops(launch, storage);
 
-    sums_.combine(
-        launch, pixels, launch.input<float>(1), epilogue_.post_ops(launch, storage),
-        [&](const NhwcWindow::Run& run) {
-          epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, sums_.channels()});
-        });
+  sums_.share([&](Range pixels, int slot) {
+    simd::ChannelwiseRun job{
+        .input = launch.input(0), .weights = launch.input<float>(1), .post_ops = post_ops};
+
+    if (input_type_ != DataType::float32) {
+      job.output = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
+      convolve_bytes(launch, job, pixels);
+      return;
+    }
+
+    job.output = launch.output<float>() + pixels.first * sums_.channels();
+    sums_.combine(job, pixels, [&](const NhwcWindow::Run& run) {
+      epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, sums_.channels()});
+    });
   });
+}
+
+void DepthwiseConvolution::convolve_bytes(const Launch& launch, simd::ChannelwiseRun job,
+                                          Range pixels) const {
+  constexpr std::size_t zero_point = IntegerConvolutionInput::data_zero_point;
+  job.is_signed = input_type_ == DataType::int8;
+  job.zero_point = job.is_signed ? *launch.input<std::int8_t>(zero_point)
+                                 : *launch.input<std::uint8_t>(zero_point);
+
+  const Range channels{0, sums_.channels()};
+  const std::int64_t width = sums_.window().width.output;
+  const Tile sums = float_tile(job.output, channels.count);
+
+  for (Range some{pixels.first, 0}; some.end() < pixels.end();) {
+    some.first = some.end();
+    some.count = std::min({staged_pixels_, pixels.end() - some.first,
+                           std::max(staged_pixels_, width) - some.first % width});
+    sums_.combine(job, some, [](const NhwcWindow::Run&) {});
+
+    // What is staged for the rest of the epilogue takes the place of its sums.
+    const Tile result = epilogue_.needs_staging()
+                            ? Tile{sums.data, sums.row_stride, epilogue_.finished_bytes()}
+                            : epilogue_.output_of(launch).from(some.first, 0);
+    finish_(
+        {{some.count, channels.count}, sums, nullptr, job.post_ops.from(some.first, 0), result});
+
+    if (epilogue_.needs_staging()) {
+      epilogue_.run_rest(launch, some, channels, result);
+    } else {
+      epilogue_.run_rest(launch, some, channels);
+    }
+  }
 }
 
 }  // namespace headrace::cpu

@@ -7,20 +7,29 @@
 namespace headrace::cpu {
 
 /// For filters that each have one channel to themselves, or groups so narrow that several share a
-/// vector.
+/// vector. Bytes are summed as floats too, which hold up to 256 of their products exactly.
 class DepthwiseConvolution {
  public:
   static bool suits(const ConvolutionParameters& parameters, const Operands& operands);
 
   DepthwiseConvolution(const ConvolutionParameters& parameters, const Operands& operands);
 
-  static std::size_t workspace_bytes() { return 0; }
+  std::size_t workspace_bytes() const { return sums_.threads() * slot_floats() * float_bytes; }
 
   void launch(const Launch& launch) const;
 
  private:
+  std::int64_t slot_floats() const { return whole_lines(staged_pixels_ * sums_.channels()); }
+
+  void convolve_bytes(const Launch& launch, simd::ChannelwiseRun job, Range pixels) const;
+
+  DataType input_type_;
   Epilogue epilogue_;
   ChannelwiseWindow sums_;
+
+  /// The sums of so many pixels of bytes wait for the finisher. Zero for floats.
+  std::int64_t staged_pixels_ = 0;
+  simd::Finisher finish_;
 };
 
 }  // namespace headrace::cpu

@@ -11,12 +11,14 @@ PoolKernel::PoolKernel(const PoolParameters& parameters, const Operands& operand
       divide_(function_routine(Function::divide, DataType::float32)) {}
 
 void PoolKernel::launch(const Launch& launch) const {
-  pool_.share([&](Range pixels) {
-    pool_.combine(launch, pixels, nullptr, {}, [&](const NhwcWindow::Run& run) {
-      if (pooling_ == Pooling::mean || pooling_ == Pooling::padded_mean) {
-        divide_by_counts(launch, run);
-      }
-    });
+  pool_.share([&](Range pixels, int /*slot*/) {
+    float* output = launch.output<float>() + pixels.first * pool_.channels();
+    pool_.combine({.input = launch.input(0), .output = output}, pixels,
+                  [&](const NhwcWindow::Run& run) {
+                    if (pooling_ == Pooling::mean || pooling_ == Pooling::padded_mean) {
+                      divide_by_counts(launch, run);
+                    }
+                  });
   });
 }
 

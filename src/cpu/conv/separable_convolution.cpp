@@ -52,8 +52,11 @@ void SeparableConvolutionKernel::convolve_depthwise(const GemmTask& task,
   std::byte* whole = task.workspace - task.rows.first * depthwise_.channels() * float_bytes;
   const Launch part{task.launch.inputs.first(depthwise_inputs_), {&whole, 1}};
 
-  depthwise_.combine(part, task.rows, part.input<float>(Input::depthwise_filters), post_ops,
-                     [](const NhwcWindow::Run&) {});
+  depthwise_.combine({.input = part.input(Input::data),
+                      .output = reinterpret_cast<float*>(task.workspace),
+                      .weights = part.input<float>(Input::depthwise_filters),
+                      .post_ops = post_ops},
+                     task.rows, [](const NhwcWindow::Run&) {});
   depthwise_epilogue_.run_rest(part, task.rows, {0, depthwise_.channels()});
 }
 

@@ -49,8 +49,8 @@ HWY_INLINE auto load_first_bytes(const std::uint8_t* source, std::int64_t count)
 
   const Vector whole = load_some(reinterpret_cast<const float*>(source), lanes_between(0, words));
   const auto is_next = hn::Iota(Words(), 0) == hn::Set(Words(), words);
-  return hn::BitCast(bytes, hn::IfThenElse(is_next, hn::Set(Words(), rest),
-                                           hn::BitCast(Words(), whole)));
+  return hn::BitCast(bytes,
+                     hn::IfThenElse(is_next, hn::Set(Words(), rest), hn::BitCast(Words(), whole)));
 #endif
 }
 
@@ -60,6 +60,8 @@ HWY_INLINE auto load_first_bytes(const std::uint8_t* source, std::int64_t count)
 /// conversion.
 class ByteReader {
  public:
+  using Element = std::uint8_t;
+
   HWY_INLINE ByteReader(bool is_signed, int zero_point)
       : bits_(splat_integer(is_signed ? 0x4b000080 : 0x4b000000)),
         zero_(splat(0x1p23F + static_cast<float>(zero_point + (is_signed ? 128 : 0)))) {}
@@ -105,8 +107,8 @@ HWY_INLINE void quantize_vectors(Vector* values, float zero_point, bool is_signe
 
   // Each block of 16 bytes gets a word from each vector.
   const IntegerVector lane = hn::Iota(Integers(), 0);
-  const IntegerVector order = (lane & splat_integer(lanes / 4 - 1)) * splat_integer(4) +
-                              hn::ShiftRight<lanes / 8>(lane);
+  const IntegerVector order =
+      (lane & splat_integer(lanes / 4 - 1)) * splat_integer(4) + hn::ShiftRight<lanes / 8>(lane);
 
 #pragma GCC unroll 6
   for (std::int64_t first = 0; first < count; first += 4) {

@@ -32,20 +32,6 @@ Window window_of(const Inference& rule, const WindowGeometry& geometry) {
   return geometry.resolve(spatial_sizes(rule.shape(0)), geometry.declared_taps());
 }
 
-Layout shape_with_type(const Layout& shape, const DataType& dtype) {
-  return Layout::dense(dtype, shape.shape);
-}
-
-TensorHandle launch_cast(Emitter& emit, const TensorHandle& tensor, DataType dtype) {
-  const Handle<Layout> shape =
-      emit.apply<&shape_with_type>("retype", tensor.shape, emit.constant(dtype));
-  return emit
-      .launch(emit.kernel_for(pointwise_primitive),
-              emit.constant(Pointwise::cast_to(dtype).program()).id, {tensor},
-              {{shape, layout_like(emit, shape, {&tensor, 1})}})
-      .front();
-}
-
 class Pool final : public Operation {
  public:
   static constexpr std::string_view type_name = "Pool";
@@ -74,22 +60,15 @@ class Pool final : public Operation {
 
   void convert(Conversion& node, Emitter& emit) const override {
     const auto parameters = node.evaluate_with_halo<&Pool::parameters>("window");
-
     const DataType dtype = node.node().output()->facts.dtype;
 
     if (dtype == DataType::float64) {
       node.launch_on_host<PlainPoolKernel>("plain_pool", parameters, {0});
-    } else if (dtype != DataType::float32) {
-      // float32 holds any byte exactly.
-      const TensorHandle maxima =
-          launch_into_nhwc(emit, emit.kernel_for(pool_primitive), parameters.id,
-                           {as_nhwc(emit, launch_cast(emit, node.input(0), DataType::float32))},
-                           emit.apply<&shape_with_type>("retype", node.output_shape(),
-                                                        emit.constant(DataType::float32)));
-      node.set_output(launch_cast(emit, maxima, dtype));
     } else {
-      node.set_output(launch_into_nhwc(emit, emit.kernel_for(pool_primitive), parameters.id,
-                                       {as_nhwc(emit, node.input(0))}, node.output_shape()));
+      const TensorKernel kernel =
+          emit.kernel_for(dtype == DataType::float32 ? pool_primitive : byte_max_pool_primitive);
+      node.set_output(launch_into_nhwc(emit, kernel, parameters.id, {as_nhwc(emit, node.input(0))},
+                                       node.output_shape()));
     }
   }
 

@@ -1,41 +1,36 @@
 #include "ops/quantized/integer_convolution.h"
 
 #include "lowering/emit/channels_last.h"
+#include "ops/quantized/integer_matmul.h"
 #include "primitives/integer_products.h"
-#include "primitives/precision.h"
 
 namespace headrace {
 namespace {
 
-/// A matrix for each group, with a row for each filter. It checks the weights itself, since
+/// [groups, filters, taps, channels]. It checks the weights itself, since
 /// constant ones are packed at load, before the rule has run.
 Layout filter_rows(const Layout& weights, const std::int64_t& groups) {
   const Dims dims = to_dims(weights.shape);
   require_window_rank(spatial_sizes(dims));
   require_groups(dims, groups);
 
-  const std::int64_t depth = product(axes_of(dims, 1, dims.size())).value();
-  return Layout::dense(weights.dtype, {groups, weights.shape[0] / groups, depth});
+  const std::int64_t taps = product(axes_of(dims, 2, dims.size())).value();
+  return Layout::dense(weights.dtype, {groups, weights.shape[0] / groups, taps, weights.shape[1]});
 }
 
 Layout filter_columns(const Layout& rows) {
-  return permuted(rows, {0, 2, 1});
+  return permuted(rows, {0, 2, 3, 1});
 }
 
 /// Repeats a vector, which has a number for each filter, along the filters' columns.
 Layout along_columns(const Layout& numbers, const Layout& columns) {
   Layout view = numbers;
-  view.shape = columns.shape;
+  view.shape = {columns.shape[0], columns.shape[1] * columns.shape[2], columns.shape[3]};
   view.strides = {columns.shape.back() * numbers.strides[0], 0, numbers.strides[0]};
   return view;
 }
 
 }  // namespace
-
-bool IntegerConvolution::is_too_narrow(const Shape& weights, std::int64_t groups) {
-  return groups > 1 && weights.size() > 2 &&
-         has_narrow_groups(groups, weights[1], weights[0] / groups);
-}
 
 void IntegerConvolution::infer(Inference& rule) const {
   rule.set_type(result_.dtype());
@@ -62,13 +57,14 @@ void IntegerConvolution::convert(Conversion& node, Emitter& emit) const {
                    emit.apply<&filter_rows>("filter_rows", weights.shape, emit.constant(groups_)));
   const TensorHandle columns =
       emit.view(rows, emit.apply<&filter_columns>("filter_columns", rows.layout));
-  const Handle<Layout> zero_points =
-      emit.apply<&along_columns>("along_columns", node.input(3).layout, columns.shape);
+  const TensorHandle given = lower_zero_points(node, 3, emit);
+  const TensorHandle zero_points =
+      emit.view(given, emit.apply<&along_columns>("along_columns", given.layout, columns.shape));
 
   std::vector<TensorHandle> operands = {
       as_nhwc(emit, node.input(0)),
-      emit.launch(pack_integers_primitive, {}, {columns}, columns.shape), node.input(2),
-      emit.view(node.input(3), zero_points), emit.dense(node.optional_input(bias))};
+      emit.launch(pack_integer_filters_primitive, {}, {columns, zero_points}, columns.shape),
+      node.input(2), zero_points, emit.dense(node.optional_input(bias))};
   for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
     operands.push_back(as_nhwc_operand(emit, operand, weights.shape));
   }

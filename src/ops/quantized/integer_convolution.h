@@ -15,9 +15,6 @@ class IntegerConvolution final : public Operation, public TakesEpilogue {
   explicit IntegerConvolution(const Convolution& like)
       : geometry_(like.geometry()), groups_(like.groups()) {}
 
-  /// Whether weights of that shape have groups so narrow that a convolution of floats is faster.
-  static bool is_too_narrow(const Shape& weights, std::int64_t groups);
-
   auto identity() const { return std::tie(geometry_, groups_, result_); }
 
   void infer(Inference& rule) const override;

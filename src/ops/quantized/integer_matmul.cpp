@@ -1,5 +1,6 @@
 #include "ops/quantized/integer_matmul.h"
 
+#include "base/elements.h"
 #include "ops/math/matmul.h"
 #include "primitives/integer_products.h"
 
@@ -17,7 +18,26 @@ void require_one_along_depth(Inference& rule, std::size_t input, std::size_t fro
   }
 }
 
+Layout without_strides(const Layout& layout) {
+  Layout view = layout;
+  std::ranges::fill(view.strides, 0);
+  return view;
+}
+
 }  // namespace
+
+TensorHandle lower_zero_points(const Conversion& node, std::size_t input, Emitter& emit) {
+  const Value& value = *node.node().inputs[input];
+  const TensorHandle& given = node.input(input);
+  if (!value.is_constant()) {
+    return given;
+  }
+
+  const std::vector<double> numbers = read_numbers(value.facts.elements);
+  return std::ranges::adjacent_find(numbers, std::not_equal_to()) == numbers.end()
+             ? emit.view(given, emit.apply<&without_strides>("one_value", given.layout))
+             : given;
+}
 
 void IntegerMatMul::infer(Inference& rule) const {
   rule.set_type(result_.dtype());
@@ -36,6 +56,7 @@ void IntegerMatMul::convert(Conversion& node, Emitter& emit) const {
   std::vector<TensorHandle> operands = node.inputs();
   operands[0] = emit.dense(left);
   operands[1] = emit.launch(pack_integers_primitive, {}, {right}, right.shape);
+  operands[3] = lower_zero_points(node, 3, emit);
   node.set_output(emit.launch(integer_matmul_primitive, {result_.epilogue()}, operands,
                               node.output_shape(), product));
 }

@@ -26,4 +26,8 @@ class IntegerMatMul final : public Operation, public TakesEpilogue {
   IntegerResult result_;
 };
 
+/// A node's input of zero points. If they are a constant with one value, all of its strides are
+/// zero, so that a kernel sees at a glance whether weights are symmetric.
+TensorHandle lower_zero_points(const Conversion& node, std::size_t input, Emitter& emit);
+
 }  // namespace headrace

@@ -19,10 +19,12 @@ constexpr std::int64_t result_lead_bytes = 4 << 10;
 
 /// The tiles of one run. It holds copies, because the compiler must assume that a vector store can
 /// change anything else.
+template <class Reader>
 class RunOfTiles {
  public:
   HWY_INLINE RunOfTiles(const NhwcWindow& window, const ChannelwiseRun& job)
-      : job_(job),
+      : reader_(job.is_signed, job.zero_point),
+        job_(job),
         width_(window.width),
         run_(job.run),
         channels_(job.channels),
@@ -30,7 +32,7 @@ class RunOfTiles {
         rows_(taps_inside(window.height, run_.row)),
         layer_step_(window.depth.dilation * window.depth.step),
         row_step_(window.height.dilation * window.height.step),
-        first_line_(job.input + run_.sample * window.sample_step +
+        first_line_(reinterpret_cast<const Element*>(job.input) + run_.sample * window.sample_step +
                     window.depth.locate(run_.layer, layers_.first) * window.depth.step +
                     window.height.locate(run_.row, rows_.first) * window.height.step),
         tap_weights_(job.weights == nullptr ? 0
@@ -44,8 +46,7 @@ class RunOfTiles {
   HWY_INLINE void combine_channels() const {
     const std::int64_t round_bytes =
         job_.upcoming == nullptr ? 0 : tile_pixels * lanes * float_bytes;
-    const auto* first_result =
-        reinterpret_cast<const std::byte*>(job_.output + run_.pixel * channels_);
+    const auto* first_result = reinterpret_cast<const std::byte*>(job_.output);
     Prefetcher inputs{job_.upcoming, round_bytes * width_.stride};
     Prefetcher results{first_result + result_lead_bytes, round_bytes};
 
@@ -65,7 +66,7 @@ class RunOfTiles {
         Vectors<Taps::vectors_per_sum * tile_pixels * vectors> sums;
         begin<Taps>(tile, sums);
         for_each_line(column * width_.step + channel, tile.last, tap_weights_ == 0 ? 0 : channel,
-                      [&](const Line<Count>& line)
+                      [&](const Line<Count, Reader>& line)
                           HWY_ATTR { taps.template add<vectors>(sums, width_, line); });
         write(tile, sums, done, channel);
       };
@@ -109,7 +110,7 @@ class RunOfTiles {
 
         const Spread spread{lanes_between(0, input_channels - input), first_places};
         for_each_line(column * width_.step + input, spread, filter,
-                      [&](Line<Spread> line) HWY_ATTR {
+                      [&](Line<Spread, Reader> line) HWY_ATTR {
                         for (std::int64_t channel = 0; channel < group.channels; ++channel) {
                           taps.template add<1>(sums, width_, line);
                           line.part.places = line.part.places + hn::Set(Integers(), 1);
@@ -122,6 +123,8 @@ class RunOfTiles {
   }
 
  private:
+  using Element = typename Reader::Element;
+
   template <class Taps, std::int64_t vectors, class Count>
   HWY_INLINE static void begin(const SumTile<tile_pixels, vectors, Count>& tile, Vector* sums) {
     tile.fill(sums, Taps::identity);
@@ -134,10 +137,11 @@ class RunOfTiles {
   HWY_INLINE void for_each_line(std::int64_t input_offset, const Count& part,
                                 std::int64_t weight_offset, const Visitor& visit) const {
     for (std::int64_t layer = 0; layer < layers_.count; ++layer) {
-      Line<Count> line{.source = first_line_ + layer * layer_step_ + input_offset,
-                       .part = part,
-                       .weights = first_weights_ + layer * layer_weights_ + weight_offset,
-                       .weight_stride = tap_weights_};
+      Line<Count, Reader> line{.source = first_line_ + layer * layer_step_ + input_offset,
+                               .reader = reader_,
+                               .part = part,
+                               .weights = first_weights_ + layer * layer_weights_ + weight_offset,
+                               .weight_stride = tap_weights_};
 
       for (std::int64_t row = 0; row < rows_.count; ++row) {
         visit(line);
@@ -150,10 +154,13 @@ class RunOfTiles {
   template <class Tile>
   HWY_INLINE void write(const Tile& tile, Vector* sums, std::int64_t done,
                         std::int64_t channel) const {
-    tile.apply(sums, job_.post_ops.from(run_.pixel + done, channel));
-    tile.write(sums, job_.output + (run_.pixel + done) * channels_ + channel, channels_);
+    if constexpr (std::is_same_v<Element, float>) {
+      tile.apply(sums, job_.post_ops.from(run_.pixel + done, channel));
+    }
+    tile.write(sums, job_.output + done * channels_ + channel, channels_);
   }
 
+  Reader reader_;
   const ChannelwiseRun& job_;
   NhwcWindow::Axis width_;
   NhwcWindow::Run run_;
@@ -165,7 +172,7 @@ class RunOfTiles {
 
   std::int64_t layer_step_;
   std::int64_t row_step_;
-  const float* first_line_;
+  const Element* first_line_;
 
   std::int64_t tap_weights_;
   std::int64_t row_weights_;
@@ -173,20 +180,38 @@ class RunOfTiles {
   const float* first_weights_;
 };
 
-template <class Taps>
+template <class Taps, class Reader = FloatReader>
 HWY_FLATTEN void combine_channels(const NhwcWindow& window, const ChannelwiseRun& job) {
-  RunOfTiles(window, job).combine_channels<Taps>();
+  RunOfTiles<Reader>(window, job).template combine_channels<Taps>();
 }
 
-template <class Taps>
+template <class Taps, class Reader = FloatReader>
 HWY_FLATTEN void combine_groups(const NhwcWindow& window, const ChannelwiseRun& job) {
-  RunOfTiles(window, job).combine_groups<Taps>();
+  RunOfTiles<Reader>(window, job).template combine_groups<Taps>();
 }
 
-template <std::int64_t taps>
+template <std::int64_t taps, class Reader = FloatReader>
 ChannelwiseRoutine sliding(std::int64_t stride) {
-  return stride == 1 ? combine_channels<SlidingTaps<taps, 1>>
-                     : combine_channels<SlidingTaps<taps, 2>>;
+  return stride == 1 ? combine_channels<SlidingTaps<taps, 1>, Reader>
+                     : combine_channels<SlidingTaps<taps, 2>, Reader>;
+}
+
+/// The taps along the width if they can slide, and else 0.
+std::int64_t count_sliding_taps(const WindowAxis& width) {
+  return width.dilation == 1 && width.stride <= 2 ? width.taps : 0;
+}
+
+ChannelwiseRoutine routine_for_bytes(const WindowAxis& width, const Group& group) {
+  using AnyTaps = EachTap<Combination::weighted_sum>;
+  if (group.filters > 1) {
+    return combine_groups<AnyTaps, ByteReader>;
+  }
+
+  const std::int64_t taps = count_sliding_taps(width);
+  if (taps == 3) {
+    return sliding<3, ByteReader>(width.stride);
+  }
+  return taps == 5 ? sliding<5, ByteReader>(width.stride) : combine_channels<AnyTaps, ByteReader>;
 }
 
 ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcWindow& window,
@@ -195,6 +220,9 @@ ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcW
   constexpr std::int64_t most_plain_taps = 512;
   const bool is_long = window.taps() > most_plain_taps;
 
+  if (window.element_bytes == 1) {
+    return routine_for_bytes(window.width, group);
+  }
   if (combination == Combination::sum) {
     return is_long ? combine_channels<CompensatedTaps<Combination::sum>>
                    : combine_channels<EachTap<Combination::sum>>;
@@ -208,7 +236,7 @@ ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcW
   }
 
   const WindowAxis& width = window.width;
-  const std::int64_t sliding_taps = width.dilation == 1 && width.stride <= 2 ? width.taps : 0;
+  const std::int64_t sliding_taps = count_sliding_taps(width);
   if (group.filters > 1 && sliding_taps == 3) {
     return width.stride == 1 ? combine_groups<SlidingTaps<3, 1>>
                              : combine_groups<SlidingTaps<3, 2>>;

@@ -29,9 +29,13 @@ struct ChannelwiseRun {
   std::int64_t channels = 0;
   Group group;
 
-  /// The first pixel of the batch.
-  const float* input = nullptr;
+  /// The first pixel of the batch, and of the run.
+  const std::byte* input = nullptr;
   float* output = nullptr;
+
+  /// An input of bytes is read less its zero point. Its sums take no post-ops.
+  bool is_signed = false;
+  int zero_point = 0;
 
   /// For a weighted sum: a row for each tap and each channel of a group, in whole vectors.
   const float* weights = nullptr;
@@ -47,7 +51,7 @@ struct ChannelwiseRun {
 /// All outputs meet their taps in one order.
 using ChannelwiseRoutine = void (*)(const NhwcWindow& window, const ChannelwiseRun& run);
 
-/// The best of the active instruction set for such a window.
+/// The best of the active instruction set for such a window. Only a weighted sum takes bytes.
 ChannelwiseRoutine channelwise_routine(Combination combination, const NhwcWindow& window,
                                        const Group& group);
 

@@ -10,6 +10,7 @@
 
 #include "cpu/conv/microkernels/channelwise.h"
 #include "cpu/gemm/microkernels/post_ops-inl.h"
+#include "cpu/simd/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -30,22 +31,35 @@ struct Spread {
   hn::Vec<Integers> places;
 };
 
+/// As `ByteReader`, for floats.
+struct FloatReader {
+  using Element = float;
+
+  HWY_INLINE FloatReader(bool /*is_signed*/, int /*zero_point*/) {}
+
+  template <class Count>
+  HWY_INLINE static Vector read(const float* source, Count part) {
+    return load(source, part);
+  }
+};
+
 /// What one row of the input gives to a tile.
-template <class Count>
+template <class Count, class Reader>
 struct Line {
   /// Under the first tap of the tile's first pixel. It may lie outside the row.
-  const float* source;
+  const typename Reader::Element* source;
+  const Reader& reader;
   Count part;
 
   const float* weights;
   std::int64_t weight_stride;
 
-  HWY_INLINE Vector read(const float* pixel) const {
+  HWY_INLINE Vector read(const typename Reader::Element* pixel) const {
     if constexpr (std::is_same_v<Count, Spread>) {
-      return hn::TableLookupLanes(load(pixel, part.part),
+      return hn::TableLookupLanes(reader.read(pixel, part.part),
                                   hn::IndicesFromVec(Floats(), part.places));
     } else {
-      return load(pixel, part);
+      return reader.read(pixel, part);
     }
   }
 };
@@ -70,17 +84,18 @@ class EachTap {
     }
   }
 
-  template <std::int64_t vectors, class Count>
-  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width, const Line<Count>& line) const {
+  template <std::int64_t vectors, class Count, class Reader>
+  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width,
+                      const Line<Count, Reader>& line) const {
     add_some<vectors>(sums, width, line, near_taps());
   }
 
   /// Those that may lie in the input for any of the tile's pixels.
   HWY_INLINE Range near_taps() const { return Range::between(first_tap_, end_tap_); }
 
-  template <std::int64_t vectors, class Count>
-  HWY_INLINE void add_some(Vector* sums, const NhwcWindow::Axis& width, const Line<Count>& line,
-                           Range taps) const {
+  template <std::int64_t vectors, class Count, class Reader>
+  HWY_INLINE void add_some(Vector* sums, const NhwcWindow::Axis& width,
+                           const Line<Count, Reader>& line, Range taps) const {
     for (std::int64_t tap = taps.first; tap < taps.end(); ++tap) {
       Vectors<vectors> weights;
 #pragma GCC unroll 2
@@ -90,7 +105,7 @@ class EachTap {
                               : splat(0);
       }
 
-      const float* source = line.source + tap * width.dilation * width.step;
+      const auto* source = line.source + tap * width.dilation * width.step;
       std::int64_t column = column_ + tap * width.dilation;
 
 #pragma GCC unroll 8
@@ -136,8 +151,9 @@ class CompensatedTaps {
   HWY_INLINE CompensatedTaps(const NhwcWindow::Axis& width, std::int64_t column)
       : plain_(width, column) {}
 
-  template <std::int64_t vectors, class Count>
-  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width, const Line<Count>& line) const {
+  template <std::int64_t vectors, class Count, class Reader>
+  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width,
+                      const Line<Count, Reader>& line) const {
     constexpr std::int64_t block_taps = 64;
     Vector* lost = sums + tile_pixels;
     const Range taps = plain_.near_taps();
@@ -172,8 +188,9 @@ class SlidingTaps {
       : inside_((~0U << std::clamp<std::int64_t>(-column, 0, seen_pixels)) &
                 ~(~0U << std::clamp<std::int64_t>(width.input - column, 0, seen_pixels))) {}
 
-  template <std::int64_t vectors, class Count>
-  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width, const Line<Count>& line) const {
+  template <std::int64_t vectors, class Count, class Reader>
+  HWY_INLINE void add(Vector* sums, const NhwcWindow::Axis& width,
+                      const Line<Count, Reader>& line) const {
     if (!std::is_same_v<Count, Part> && inside_ == (1U << seen_pixels) - 1) {
       add_inside<vectors, false>(sums, width, line);
     } else {
@@ -184,9 +201,9 @@ class SlidingTaps {
  private:
   static constexpr std::int64_t seen_pixels = (tile_pixels - 1) * stride + taps;
 
-  template <std::int64_t vectors, bool is_at_edge, class Count>
+  template <std::int64_t vectors, bool is_at_edge, class Count, class Reader>
   HWY_INLINE void add_inside(Vector* sums, const NhwcWindow::Axis& width,
-                             const Line<Count>& line) const {
+                             const Line<Count, Reader>& line) const {
     Vectors<taps * vectors> weights;
 #pragma GCC unroll 16
     for (std::int64_t index = 0; index < taps * vectors; ++index) {
@@ -194,7 +211,7 @@ class SlidingTaps {
           load(line.weights + index / vectors * line.weight_stride + index % vectors * lanes);
     }
 
-    const float* source = line.source;
+    const auto* source = line.source;
     std::uint32_t inside = inside_;
 
 #pragma GCC unroll 24

@@ -140,8 +140,11 @@ void ByteGemmFormat::multiply(const Left& left, std::int64_t row, std::int64_t /
          .left = left.rows.from(row + first, 0),
          .panel = panel.panels + row_bytes,
          .result = stored,
+         .accumulates = false,
+         .post_ops = {},
          .upcoming = {product.upcoming.start + first * upcoming_per_row,
-                      extent.rows * upcoming_per_row}});
+                      extent.rows * upcoming_per_row},
+         .result_lead = std::nullopt});
 
     const auto at_strip = [&](const std::int32_t* numbers) {
       return numbers == nullptr ? nullptr : numbers + row + first;

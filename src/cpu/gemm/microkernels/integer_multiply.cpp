@@ -112,6 +112,27 @@ std::span<const IntegerMicroKernel> find_integer_micro_kernels() {
   return std::span(all).subspan(has_vnni ? 0 : 1);
 }
 
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+
+/// In assembly, since the intrinsic would need a target of its own.
+struct ArmDot {
+  static constexpr bool takes_signed_rows = true;
+
+  static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
+    auto raw = sums.raw;
+    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+                 : "+w"(raw)
+                 : "w"(factor.raw), "w"(weights.raw));
+    return Vector(raw);
+  }
+};
+
+std::span<const IntegerMicroKernel> find_integer_micro_kernels() {
+  static constexpr std::array all = {by_dot_products<ArmDot>("dot products"),
+                                     by_dot_products<PlainDot>("plain", /*outruns_floats=*/false)};
+  return std::span(all).subspan(extensions().arm_dot_product ? 0 : 1);
+}
+
 #else
 
 std::span<const IntegerMicroKernel> find_integer_micro_kernels() {

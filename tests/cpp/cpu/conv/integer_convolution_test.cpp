@@ -1,6 +1,6 @@
 #include "conv/windows.h"
-#include "cpu/conv/direct_convolution.h"
-#include "cpu/gemm/formats/bytes.h"
+#include "cpu/conv/convolution.h"
+#include "cpu/conv/pack_integer_filters.h"
 #include "cpu/pointwise/pointwise.h"
 #include "harness.h"
 
@@ -9,17 +9,21 @@ namespace {
 
 SUITE_ON_EACH_TARGET(IntegerConvolution);
 
+/// Uniform over all of the type.
+Array bytes_of(const Shape& shape, DataType dtype) {
+  return Array::random(shape, dtype == DataType::int8 ? 128 : 256, dtype);
+}
+
 /// Random operands for two samples. Channels and filters are those of one group.
 class IntegerProblem {
  public:
   IntegerProblem(const Window& window, std::int64_t groups, std::int64_t channels,
-                 std::int64_t filters)
+                 std::int64_t filters, DataType input_type = DataType::uint8)
       : window_(sliding(window)),
         groups_(groups),
-        input_(stored_as_nhwc(
-            joined(2, groups * channels, sizes_of(window_, &WindowAxis::input)),
-            [](const Shape& stored) { return Array::random(stored, 256, DataType::uint8); })),
-        input_zero_point_(Array::random({}, 256, DataType::uint8)),
+        input_(stored_as_nhwc(joined(2, groups * channels, sizes_of(window_, &WindowAxis::input)),
+                              [&](const Shape& stored) { return bytes_of(stored, input_type); })),
+        input_zero_point_(bytes_of({}, input_type)),
         weights_(Array::random(
             {groups, channels * element_count(sizes_of(window_, &WindowAxis::taps)), filters}, 127,
             DataType::int8)),
@@ -30,10 +34,15 @@ class IntegerProblem {
   Array solve(int threads = 1, DataType dtype = DataType::int32,
               const PointwiseProgram& epilogue = {},
               const std::vector<Array>& operands = {}) const {
+    const std::int64_t channels = input_.shape()[1] / groups_;
+    const Shape by_tap = {groups_, weights_.shape()[1] / channels, channels, weights_.shape()[2]};
+    const Array zero_points = zero_points_.expand(weights_.shape());
+
     std::vector<Array> inputs = {
         channels_last(input_),
-        run<PackIntegersKernel>(NoParameters(), {weights_}, weights_.shape()), input_zero_point_,
-        zero_points_.expand(weights_.shape()), bias_};
+        run<PackIntegerFiltersKernel>(NoParameters(), {weights_.reshape(by_tap), zero_points},
+                                      by_tap),
+        input_zero_point_, zero_points, bias_};
     inputs.insert(inputs.end(), operands.begin(), operands.end());
 
     Shape shape = {2};
@@ -43,7 +52,7 @@ class IntegerProblem {
     shape.push_back(bias_.shape()[0]);
 
     const ConvolutionParameters parameters{window_, groups_, epilogue};
-    return run<DirectConvolution<ByteGemmFormat>>(parameters, inputs, shape, threads, dtype);
+    return run<ConvolutionKernel>(parameters, inputs, shape, threads, dtype);
   }
 
   ::testing::AssertionResult is_right(int threads = 1) const {
@@ -89,6 +98,25 @@ TEST_P(IntegerConvolution, IsExactForAnyWindow) {
   }
 }
 
+TEST_P(IntegerConvolution, IsExactForNarrowGroups) {
+  for (const DataType dtype : {DataType::int8, DataType::uint8}) {
+    for (const Window& window : varied_windows()) {
+      EXPECT_TRUE(IntegerProblem(window, 19, 1, 1, dtype).is_right());
+      EXPECT_TRUE(IntegerProblem(window, 5, 3, 4, dtype).is_right());
+    }
+
+    for (const std::int64_t taps : {3, 5, 7}) {
+      for (const std::int64_t stride : {1, 2}) {
+        const WindowAxis axis{.input = 29, .taps = taps, .stride = stride, .padding_before = 1};
+        EXPECT_TRUE(IntegerProblem({three_taps(3), axis}, 200, 1, 1, dtype).is_right(2));
+      }
+    }
+
+    // Floats would not hold these sums.
+    EXPECT_TRUE(IntegerProblem({{.input = 5001, .taps = 5000}}, 3, 1, 1, dtype).is_right());
+  }
+}
+
 TEST_P(IntegerConvolution, SeesOnlyPaddingWhereAWindowMissesTheInput) {
   const Window window = {{.input = 2, .padding_before = 3, .padding_after = 2},
                          {.input = 3, .padding_before = 2}};
@@ -101,20 +129,33 @@ TEST_P(IntegerConvolution, SharesRowsOrPanelsAmongThreads) {
 }
 
 TEST_P(IntegerConvolution, GivesTheBytesOfASeparateEpilogue) {
-  const IntegerProblem problem({three_taps(5), three_taps(6)}, 2, 4, 67);
-  const Array sums = problem.solve(1, float32);
+  const Instruction scaling{Function::multiply, float32, {0, 1}};
+  const Instruction quantize{Function::quantize, DataType::int8, {4, 3, 3}};
+  const std::vector<std::vector<Instruction>> epilogues = {
+      {scaling, quantize},
+      {scaling, quantize, {Function::cast, float32, {5}}},
+      {scaling,
+       {Function::cast, float32, {2}},
+       {Function::add, float32, {4, 5}},
+       {Function::round, float32, {6}},
+       {Function::cast, DataType::int8, {7}}}};
 
-  const PointwiseProgram epilogue = program_of(3, {{Function::multiply, float32, {0, 1}},
-                                                   {Function::cast, float32, {2}},
-                                                   {Function::add, float32, {3, 4}},
-                                                   {Function::round, float32, {5}},
-                                                   {Function::cast, DataType::int8, {6}}});
-  const Array scales = Array::random({sums.shape().back()}, 1e-4);
-  const Array residual = Array::random(sums.shape(), 50, DataType::int8);
+  const Window window = {three_taps(5), three_taps(6)};
+  for (const IntegerProblem& problem :
+       {IntegerProblem(window, 2, 4, 67), IntegerProblem(window, 83, 1, 1)}) {
+    const Array sums = problem.solve(1, float32);
+    const Array scales = Array::random({sums.shape().back()}, 1e-4);
+    const Array residual = Array::random(sums.shape(), 50, DataType::int8);
+    const Array two = Array::of<float>({2});
 
-  EXPECT_TRUE(same_bits(
-      problem.solve(1, DataType::int8, epilogue, {scales, residual}),
-      run<PointwiseKernel>(epilogue, {sums, scales, residual}, sums.shape(), 1, DataType::int8)));
+    for (const auto& instructions : epilogues) {
+      const PointwiseProgram epilogue = program_of(4, instructions);
+      const DataType dtype = instructions.back().dtype;
+      EXPECT_TRUE(same_bits(
+          problem.solve(1, dtype, epilogue, {scales, residual, two}),
+          run<PointwiseKernel>(epilogue, {sums, scales, residual, two}, sums.shape(), 1, dtype)));
+    }
+  }
 }
 
 }  // namespace
