@@ -83,7 +83,7 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   parser
       ->add_option("--precision", arguments.load.precision,
                    "The type that products round their operands to (default: fp32)")
-      ->check(CLI::IsMember({"fp32", "tf32", "fp16", "bf16"}));
+      ->check(CLI::IsMember({"fp32", "tf32", "fp16", "bf16", "int8"}));
   parser->add_option("--device", arguments.load.device, "cpu, cuda or cuda:N (default: cpu)");
   parser
       ->add_option_function<std::int64_t>(

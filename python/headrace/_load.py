@@ -18,7 +18,7 @@ def load(
     *,
     threads: int | None = None,
     device: str = "cpu",
-    precision: Literal["fp32", "tf32", "fp16", "bf16"] = "fp32",
+    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8"] = "fp32",
     optimize: bool = True,
     outputs: Iterable[str] | None = None,
     streams: int | None = None,
@@ -37,7 +37,8 @@ def load(
             many as the process may run at once.
         device: "cpu", or in a build with CUDA, "cuda" or "cuda:N".
         precision: "bf16" rounds the operands of matrix products, convolutions and attention to
-            bfloat16. Sums and tensors are float32 either way. A GPU also has "fp16" and "tf32".
+            bfloat16, and "int8" quantizes those of products with a matrix of weights. Tensors are
+            float32 either way. A GPU has "fp16" and "tf32" in place of "int8".
         optimize: With False, the graph runs as written, without rewrites.
         outputs: The values to compute, inner ones too. By default, the graph's outputs.
         streams: The most streams that the graph's independent branches are spread over. By

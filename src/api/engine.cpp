@@ -29,9 +29,12 @@ DataType parse_precision(const std::string& name, const Device& device) {
   if (name == "fp16" && !device.is_host()) {
     return DataType::float16;
   }
+  if (name == "int8" && device.is_host()) {
+    return DataType::int8;
+  }
   if (name != "bf16") {
     fail<InputError>("precision must be 'fp32'{} or 'bf16', but is '{}'",
-                     device.is_host() ? "" : ", 'tf32', 'fp16'", name);
+                     device.is_host() ? ", 'int8'" : ", 'tf32', 'fp16'", name);
   }
   return DataType::bfloat16;
 }

@@ -12,6 +12,7 @@
 #include "cpu/conv/transposed_convolution.h"
 #include "cpu/gemm/formats/bytes.h"
 #include "cpu/gemm/formats/nbits.h"
+#include "cpu/gemm/formats/quantized_rows.h"
 #include "cpu/gemm/grouped_matmul.h"
 #include "cpu/gemm/matmul.h"
 #include "cpu/movement/concatenate.h"
@@ -113,6 +114,8 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<PackTransposedFiltersKernel>(name, pack_transposed_filters_primitive);
   registry.add<PointwiseKernel>(name, pointwise_primitive);
   registry.add<PoolKernel>(name, pool_primitive);
+  registry.add<QuantizeWeightsKernel>(name, quantize_weights_primitive);
+  registry.add<MatMulKernel<QuantizedRowsGemmFormat>>(name, quantizing_matmul_primitive);
   registry.add<RecurrenceKernel>(name, recurrence_primitive);
   registry.add<ReduceKernel>(name, reduce_primitive);
   registry.add<ResampleKernel>(name, resample_primitive);

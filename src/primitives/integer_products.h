@@ -30,16 +30,33 @@ inline constexpr Primitive<MatMulParameters> integer_matmul_primitive{"integer_m
 inline constexpr Primitive<NoParameters> pack_integer_filters_primitive{"pack_integer_filters"};
 
 struct IntegerConvolutionInput {
-  enum : std::uint8_t { data, filters, data_zero_point, filter_zero_points, bias };
+  enum : std::uint8_t { data, filters, data_zero_point, filter_zero_points };
 };
 
 /// Padding holds the input's zero point. The window is not transposed.
 ///
 /// Inputs: NHWC; a result of `pack_integer_filters`; the input's one zero point; the filters' zero
-/// points, as that took them; optionally the dense int32 bias [filters]; then the epilogue's
-/// operands.
+/// points, as that took them; then the epilogue's operands.
 /// Output: NHWC.
 inline constexpr Primitive<ConvolutionParameters> integer_convolution_primitive{
     "integer_convolution", &cost_of_integer_convolution};
+
+/// Input: dense float32 [depth, columns], neither of them empty.
+/// Outputs: int8 of that shape, float32 *equalizers* [depth], and float32 scales [columns]. A
+/// weight is about its byte times both.
+inline constexpr Primitive<NoParameters> quantize_weights_primitive{"quantize_weights"};
+
+/// A longer sum of a `quantizing_matmul` could outgrow int32.
+inline constexpr std::int64_t most_quantized_depth = 1 << 15;
+
+/// `matmul` for weights that `quantize_weights` has quantized. It quantizes each row of the left
+/// operand by itself, so a row's result does not depend on the others. That is NaN if the row or
+/// any weight is not finite.
+///
+/// Inputs: as for `matmul`; a result of `pack_integers`; the equalizers; the scales; then the
+/// epilogue's operands.
+/// Output: float32 [batch..., rows, columns].
+inline constexpr Primitive<MatMulParameters> quantizing_matmul_primitive{"quantizing_matmul",
+                                                                         &cost_of_matrix_product};
 
 }  // namespace headrace

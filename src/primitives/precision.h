@@ -11,9 +11,10 @@ namespace headrace {
 inline constexpr std::int64_t least_rounded_depth = 32;
 
 /// The type that both operands are rounded to, in a float32 sum of `depth` products. `precision` is
-/// the model's: float32, bfloat16, or on a GPU float16.
+/// the model's: float32, bfloat16, on a GPU float16, or int8, which only a matmul by weights has.
 constexpr DataType operand_type(DataType precision, std::int64_t depth) {
-  return depth >= least_rounded_depth ? precision : DataType::float32;
+  return depth >= least_rounded_depth && precision != DataType::int8 ? precision
+                                                                     : DataType::float32;
 }
 
 /// Whether a convolution's groups, each of so many channels and filters, may share vectors as those

@@ -8,12 +8,13 @@ from pathlib import Path
 from types import ModuleType
 
 from headrace.onnxruntime import install
+from headrace.onnxruntime._options import PRECISIONS
 
 
-def run_script(path: Path) -> None:
+def run_script(path: Path, precision: str | None) -> None:
     if not sys.flags.safe_path:
         sys.path[0] = str(path.resolve().parent)
-    install()
+    install(precision=precision)
 
     # runpy would take the module away at the script's last line, though threads and pools that are
     # still at work need it to unpickle the script's functions.
@@ -22,14 +23,15 @@ def run_script(path: Path) -> None:
     exec(compile(path.read_bytes(), path, "exec"), vars(script))
 
 
-def run_module(name: str) -> None:
-    install()
+def run_module(name: str, precision: str | None) -> None:
+    install(precision=precision)
     runpy.run_module(name, run_name="__main__", alter_sys=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m headrace.onnxruntime", description=__doc__)
     parser.add_argument("-m", action="store_true", help="the program is a module, not a script")
+    parser.add_argument("--precision", choices=PRECISIONS, help="of products (default: fp32)")
     parser.add_argument("program", nargs=argparse.REMAINDER, help="a script and its arguments")
     arguments = parser.parse_args()
 
@@ -38,9 +40,9 @@ def main() -> None:
 
     sys.argv = arguments.program
     if arguments.m:
-        run_module(sys.argv[0])
+        run_module(sys.argv[0], arguments.precision)
     elif Path(sys.argv[0]).is_file():
-        run_script(Path(sys.argv[0]).absolute())
+        run_script(Path(sys.argv[0]).absolute(), arguments.precision)
     else:
         parser.error(f"there is no script {sys.argv[0]!r}")
 

@@ -5,6 +5,7 @@ Those that go into a session's pickle give their public home, so that stored pic
 
 import contextlib
 import enum
+import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,10 @@ from typing import Any, NoReturn
 
 from headrace._future import Future
 from headrace.onnxruntime import _errors
+
+# In the environment, so that the processes which a program starts inherit it.
+PRECISION_VARIABLE = "HEADRACE_PRECISION"
+PRECISIONS = ("fp32", "bf16", "int8")
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -99,6 +104,7 @@ class SessionOptions:
         return {
             "threads": self.intra_op_num_threads if self.intra_op_num_threads > 0 else None,
             "optimize": self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            "precision": os.environ.get(PRECISION_VARIABLE, "fp32"),
         }
 
 

@@ -5,17 +5,27 @@ import sys
 import warnings
 from pathlib import Path
 
+from headrace.onnxruntime._options import PRECISION_VARIABLE, PRECISIONS
+
 _OURS = "headrace.onnxruntime"
 
 # It holds a module named onnxruntime, which redirects the process that imports it.
 _SEARCH_PATH = str(Path(__file__).with_name("_search_path"))
 
 
-def install() -> None:
+def install(*, precision: str | None = None) -> None:
     """Redirects `import onnxruntime` from now on, here and in the processes that this one starts.
 
     Call it before importing whatever uses ONNX Runtime. A second call does no harm.
+
+    Args:
+        precision: As for `headrace.load`, for all sessions made from now on.
     """
+    if precision is not None:
+        if precision not in PRECISIONS:
+            raise ValueError(f"precision must be one of {PRECISIONS}, but is {precision!r}")
+        os.environ[PRECISION_VARIABLE] = precision
+
     if sys.modules.get("onnxruntime") not in (None, sys.modules[_OURS]):
         warnings.warn(
             "onnxruntime was imported before headrace.onnxruntime.install(), "

@@ -22,9 +22,7 @@ bool DepthwiseConvolution::suits(const ConvolutionParameters& parameters,
 DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& parameters,
                                            const Operands& operands)
     : input_type_(operands.input(0).dtype),
-      epilogue_(parameters.epilogue, operands,
-                input_type_ == DataType::float32 ? std::size_t{ConvolutionInput::bias}
-                                                 : std::size_t{IntegerConvolutionInput::bias}),
+      epilogue_(parameters, operands),
       sums_(simd::Combination::weighted_sum, parameters.window, operands,
             epilogue_.cycles_per_element(), group_of(parameters, operands)),
       finish_(simd::finisher()) {

@@ -20,8 +20,8 @@ class DirectConvolution {
         pixel_stride_(stride_in_place(parameters.window, operands.input(0))),
         find_patches_(simd::patch_routine(window_)),
         gemm_({window_.taps() * channels_, operands.output().shape.back() / groups_, operands},
-              {.rows = window_.output_pixels(), .groups = groups_},
-              Epilogue(parameters.epilogue, operands, /*bias=*/count), operands.threads) {
+              {.rows = window_.output_pixels(), .groups = groups_}, Epilogue(parameters, operands),
+              operands.threads) {
     group_strides_[0] = channels_ * window_.element_bytes;
     group_strides_[1] = gemm_.macro_kernel().blocking().packed_bytes;
     for (std::size_t index = 2; index < count; ++index) {
@@ -66,7 +66,7 @@ class DirectConvolution {
   }
 
  private:
-  /// The input, the filters, and the zero points of both if the format has those. The bias follows.
+  /// The input, the filters, and the zero points of both if the format has those.
   static constexpr std::size_t count = Format::operand_count;
 
   static std::optional<std::int64_t> stride_in_place(const Window& window, const Layout& input) {

@@ -99,7 +99,7 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
       add_(function_routine(Function::add, DataType::float32)),
       add_weighted_(simd::weighted_rows_routine()),
       finish_(simd::finisher()),
-      epilogue_(parameters.epilogue, operands, ConvolutionInput::bias) {
+      epilogue_(parameters, operands) {
   if (operands.output().element_count() == 0) {
     return;
   }

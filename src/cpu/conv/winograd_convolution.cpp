@@ -74,7 +74,7 @@ WinogradConvolution::WinogradConvolution(const ConvolutionParameters& parameters
       direct_kernel_(kernel_for(filters_.taps.depth(), operands.output().shape.back())),
       term_kernel_(kernel_for(
           channels_, next_multiple(operands.output().shape.back(), simd::micro_kernel().lanes))),
-      epilogue_(parameters.epilogue, operands, ConvolutionInput::bias) {
+      epilogue_(parameters, operands) {
   // Each block reads all weights, so a few squares more get no block of their own.
   const std::int64_t squares =
       window_.batch * count_squares(window_.height.output, window_.width.output);

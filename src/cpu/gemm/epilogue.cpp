@@ -267,11 +267,7 @@ Epilogue::Epilogue(const PointwiseProgram& program, const Operands& operands,
   }
 
   if (bias && operands.has_input(*bias)) {
-    if (operands.input(*bias).dtype == DataType::int32) {
-      integer_bias_ = bias;
-    } else {
-      post_ops_.push_back({{Kind::add}, bias});
-    }
+    post_ops_.push_back({{Kind::add}, bias});
   }
 
   const PointwiseProgram rest = Planner(program, operands, *this).plan();
@@ -302,9 +298,7 @@ simd::PostOps Epilogue::post_ops(const Launch& launch, PostOpStorage& storage) c
     return post_op;
   });
 
-  return {.list = {storage.data(), post_ops_.size()},
-          .bias = integer_bias_ ? launch.input<std::int32_t>(*integer_bias_) : nullptr,
-          .result = finished_type_};
+  return {.list = {storage.data(), post_ops_.size()}, .result = finished_type_};
 }
 
 void Epilogue::run_rest(const Launch& launch, Range rows, Range columns) const {

@@ -6,6 +6,7 @@
 
 #include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/pointwise/tile_program.h"
+#include "primitives/convolution.h"
 
 namespace headrace::cpu {
 
@@ -23,6 +24,13 @@ class Epilogue {
   /// `bias` is the position of that optional input, for a primitive that has one.
   Epilogue(const PointwiseProgram& program, const Operands& operands,
            std::optional<std::size_t> bias = std::nullopt);
+
+  /// That of a convolution of floats has a bias, and that of bytes none.
+  Epilogue(const ConvolutionParameters& parameters, const Operands& operands)
+      : Epilogue(parameters.epilogue, operands,
+                 operands.input(0).dtype == DataType::float32
+                     ? std::optional<std::size_t>(ConvolutionInput::bias)
+                     : std::nullopt) {}
 
   /// The post-ops for the whole result, kept in `storage`.
   simd::PostOps post_ops(const Launch& launch, PostOpStorage& storage) const;
@@ -64,7 +72,6 @@ class Epilogue {
   std::int64_t columns_;
   std::int64_t element_bytes_;
 
-  std::optional<std::size_t> integer_bias_;
   std::vector<PlannedPostOp> post_ops_;
   DataType finished_type_;
   std::int64_t finished_bytes_;

@@ -2,6 +2,7 @@
 
 #include "ops/math/plain_matmul.h"
 #include "ops/registrar.h"
+#include "primitives/integer_products.h"
 #include "primitives/precision.h"
 
 namespace headrace {
@@ -33,6 +34,36 @@ Layout product_layout(const Layout& left, const Layout& right, const DataType& d
 
 Layout packed_shape(const Layout& right, const DataType& precision) {
   return Layout::dense(operand_type(precision, right.shape[right.rank() - 2]), right.shape);
+}
+
+/// Whether `precision="int8"` applies. Few columns, as a classifier's last layer has, would gain
+/// nothing.
+bool is_worth_quantizing(const Value& weights, const TensorHandle& tensor, Emitter& emit) {
+  if (emit.precision() != DataType::int8 || !emit.device().has_fast_integer_products() ||
+      !weights.facts.has_fixed_shape() || !packing_of(tensor, emit).holds_weights) {
+    return false;
+  }
+
+  const Shape shape = to_shape(*weights.facts.shape);
+  return shape.size() == 2 && std::min(shape[0], shape[1]) >= least_rounded_depth &&
+         shape[0] <= most_quantized_depth;
+}
+
+/// The packed bytes, the equalizers and the scales.
+std::vector<TensorHandle> quantize_weights(const TensorHandle& weights, const Shape& shape,
+                                           Emitter& emit) {
+  const auto result = [&](DataType dtype, const Shape& sizes) {
+    const Handle<Layout> layout = emit.dense_constant(dtype, sizes);
+    return TensorHandle{layout, layout};
+  };
+
+  std::vector<TensorHandle> parts =
+      emit.launch(emit.kernel_for(quantize_weights_primitive), emit.constant(NoParameters()).id,
+                  {emit.dense(weights)},
+                  {result(DataType::int8, shape), result(DataType::float32, {shape[0]}),
+                   result(DataType::float32, {shape[1]})});
+  parts[0] = emit.launch(pack_integers_primitive, {}, {parts[0]}, parts[0].shape);
+  return parts;
 }
 
 }  // namespace
@@ -125,12 +156,17 @@ void MatMul::infer(Inference& rule) const {
 
 void MatMul::convert(Conversion& node, Emitter& emit) const {
   const auto [left, right, product] = as_matrices(node, emit);
+  const Value& weights = *node.node().inputs[1];
+  const bool quantizes = is_worth_quantizing(weights, right, emit);
 
-  std::vector<TensorHandle> operands = node.inputs();
-  operands[0] = emit.with_dense_rows(left);
-  operands[1] = pack_matrices(emit, right);
-  node.set_output(
-      emit.launch(matmul_primitive, parameters_, operands, node.output_shape(), product));
+  std::vector<TensorHandle> operands =
+      quantizes ? quantize_weights(right, to_shape(*weights.facts.shape), emit)
+                : std::vector{pack_matrices(emit, right)};
+  operands.insert(operands.begin(), emit.with_dense_rows(left));
+  std::ranges::copy(node.inputs(2), std::back_inserter(operands));
+
+  node.set_output(emit.launch(quantizes ? quantizing_matmul_primitive : matmul_primitive,
+                              parameters_, operands, node.output_shape(), product));
 }
 
 void register_matmul(Registrar& registrar) {

@@ -34,17 +34,11 @@ Layout along_columns(const Layout& numbers, const Layout& columns) {
 
 void IntegerConvolution::infer(Inference& rule) const {
   rule.set_type(result_.dtype());
-  if (rule.has_input(bias)) {
-    rule.require_type(bias, {DataType::int32});
-  }
   if (!infer_convolved_shape(rule, geometry_, groups_)) {
     return;
   }
 
   require_one_for_each_filter(rule, 3, "the zero points");
-  if (rule.has_input(bias)) {
-    require_one_for_each_filter(rule, bias, "the bias");
-  }
   infer_epilogue(rule, first_epilogue_operand);
 }
 
@@ -64,7 +58,7 @@ void IntegerConvolution::convert(Conversion& node, Emitter& emit) const {
   std::vector<TensorHandle> operands = {
       as_nhwc(emit, node.input(0)),
       emit.launch(pack_integer_filters_primitive, {}, {columns, zero_points}, columns.shape),
-      node.input(2), zero_points, emit.dense(node.optional_input(bias))};
+      node.input(2), zero_points};
   for (const TensorHandle& operand : node.inputs(first_epilogue_operand)) {
     operands.push_back(as_nhwc_operand(emit, operand, weights.shape));
   }

@@ -6,7 +6,7 @@
 namespace headrace {
 
 /// Inputs: the data and the weights, each of int8 or uint8; the data's one zero point; a vector
-/// with each filter's; one with its int32 bias, or null; then the epilogue's operands.
+/// with each filter's; then the epilogue's operands.
 class IntegerConvolution final : public Operation, public TakesEpilogue {
  public:
   static constexpr std::string_view type_name = "IntegerConvolution";
@@ -26,8 +26,7 @@ class IntegerConvolution final : public Operation, public TakesEpilogue {
                                 const PointwiseProgram& epilogue) const override;
 
  private:
-  static constexpr std::size_t bias = 4;
-  static constexpr std::size_t first_epilogue_operand = 5;
+  static constexpr std::size_t first_epilogue_operand = 4;
 
   ConvolutionParameters parameters(const Inference& rule) const;
 

@@ -53,13 +53,12 @@ Term convolve(Quantized images, Quantized weights) {
   const std::vector<AxisSize> sizes(rank_of(weights.bytes), any_size);
   const Term count = size_along(weights.bytes, 0);
 
-  return {
-      node,
-      node.apply(IntegerConvolution(Convolution(node.definition(), /*is_transposed=*/false)),
-                 {expect_shape(images.bytes, "the input", sizes), weights.bytes,
-                  one_number(images.zero_point, "the input's zero point"),
-                  expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count}),
-                  nullptr})};
+  return {node,
+          node.apply(
+              IntegerConvolution(Convolution(node.definition(), /*is_transposed=*/false)),
+              {expect_shape(images.bytes, "the input", sizes), weights.bytes,
+               one_number(images.zero_point, "the input's zero point"),
+               expect_shape(repeat_to(weights.zero_point, {count}), "the zero points", {count})})};
 }
 
 void expand_integer_matmul(Expansion& node) {

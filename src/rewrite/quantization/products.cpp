@@ -55,7 +55,7 @@ Term multiply_integers(Replacement& product, const Node& node, const QuantizedVa
       convolution == nullptr
           ? product.apply(IntegerMatMul(), {data.integers, right, left_zero, right_zeros})
           : product.apply(IntegerConvolution(*convolution),
-                          {data.integers, right, left_zero, right_zeros, nullptr});
+                          {data.integers, right, left_zero, right_zeros});
 
   Integers along_filters(right.facts().shape->size() - 1, 1);
   along_filters.front() = -1;

@@ -7,6 +7,7 @@ add_executable(cpu_tests
   gemm/integer_matmul_test.cpp
   gemm/matmul_test.cpp
   gemm/nbits_matmul_test.cpp
+  gemm/quantized_rows_test.cpp
   harness.cpp
   movement/movement_test.cpp
   pointwise/cast_test.cpp

@@ -69,6 +69,13 @@ struct Array {
   }
 };
 
+/// Uniform over all of the type.
+inline Array bytes_of(const Shape& shape, DataType dtype) {
+  Array bytes = Array::random(shape, 256, DataType::uint8);
+  bytes.layout.dtype = dtype;
+  return bytes;
+}
+
 /// Prepares a kernel and launches it into `output`.
 template <class Kernel, class Parameters>
 void run_into(const Array& output, const Parameters& parameters, const std::vector<Array>& inputs,

@@ -25,12 +25,12 @@ std::int64_t term_bytes(std::int64_t rows) {
 
 }  // namespace
 
-ByteGemmFormat::ByteGemmFormat(std::int64_t depth, std::int64_t columns, const Operands& operands,
-                               const simd::IntegerMicroKernel& micro_kernel)
+ByteGemmFormat::ByteGemmFormat(std::int64_t depth, std::int64_t columns, DataType left,
+                               DataType right, const simd::IntegerMicroKernel& micro_kernel)
     : micro_kernel_(&micro_kernel),
       finish_(simd::finisher()),
-      left_is_signed_(operands.input(0).dtype == DataType::int8),
-      right_is_signed_(operands.input(3).dtype == DataType::int8),
+      left_is_signed_(left == DataType::int8),
+      right_is_signed_(right == DataType::int8),
       depth_(depth),
       panels_(word_panels(depth, columns)) {}
 
@@ -115,45 +115,6 @@ ByteGemmFormat::Left ByteGemmFormat::pack_left(Extent extent, const LeftRows& gi
     left.terms.left_zero_points = zero_points;
   }
   return left;
-}
-
-void ByteGemmFormat::multiply(const Left& left, std::int64_t row, std::int64_t /*step*/,
-                              const Right& panel, const simd::PanelProduct& product) const {
-  // The sums of a strip wait in the first-level cache. Its rows are a multiple of every tile's.
-  alignas(cache_line_bytes) std::array<std::int32_t, 24 * simd::most_panel_columns> sums;
-  const std::int64_t strip = std::ssize(sums) / panels_.columns().piece_size();
-
-  const auto [rows, columns] = product.extent;
-  const std::int64_t row_bytes = next_multiple(columns, panels_.micro_kernel().lanes) * word_bytes;
-  const Tile stored{reinterpret_cast<std::byte*>(sums.data()), row_bytes, word_bytes};
-  const std::int64_t upcoming_per_row = divide_up(product.upcoming.bytes, rows);
-
-  simd::ZeroPointTerms terms = left.terms;
-  terms.column_sums = reinterpret_cast<const std::int32_t*>(panel.panels);
-  terms.right_zero_points = panel.zero_points;
-
-  for (std::int64_t first = 0; first < rows; first += strip) {
-    const Extent extent{std::min(strip, rows - first), columns};
-    micro_kernel_->multiply[left_is_signed_ ? 1 : 0](
-        {.extent = extent,
-         .depth = divide_up(depth_, steps_per_word),
-         .left = left.rows.from(row + first, 0),
-         .panel = panel.panels + row_bytes,
-         .result = stored,
-         .accumulates = false,
-         .post_ops = {},
-         .upcoming = {product.upcoming.start + first * upcoming_per_row,
-                      extent.rows * upcoming_per_row},
-         .result_lead = std::nullopt});
-
-    const auto at_strip = [&](const std::int32_t* numbers) {
-      return numbers == nullptr ? nullptr : numbers + row + first;
-    };
-    terms.row_sums = at_strip(left.terms.row_sums);
-    terms.left_zero_points = at_strip(left.terms.left_zero_points);
-    finish_(
-        {extent, stored, &terms, product.post_ops.from(first, 0), product.result.from(first, 0)});
-  }
 }
 
 Layout PackIntegersKernel::stored_layout(const Layout& dense) {

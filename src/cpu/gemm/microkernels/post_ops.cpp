@@ -19,21 +19,16 @@ class Band {
  public:
   HWY_INLINE Band(const StoredSums& stored, std::int64_t column, Last last, std::int64_t width)
       : stored_(stored), column_(column), width_(width), tile_{last} {
-    const PostOps& post_ops = stored.post_ops;
-    const ZeroPointTerms* terms = stored.terms;
+    const QuantizationTerms* terms = stored.terms;
 
-    for (std::int64_t vector = 0; vector < vectors; ++vector) {
+    for (std::int64_t vector = 0; terms != nullptr && vector < vectors; ++vector) {
       const std::int64_t first = column + vector * lanes;
-      offsets_[vector] = post_ops.bias == nullptr
-                             ? splat_integer(0)
-                             : load_integers(post_ops.bias + post_ops.column + first);
-      if (terms != nullptr) {
-        const IntegerVector given =
-            load_elements<std::uint8_t>(terms->right_zero_points.from(0, first), count());
-        zero_points_[vector] = (given ^ splat_integer(terms->flip)) - splat_integer(terms->shift);
-        column_sums_[vector] = load_elements(terms->column_sums + first);
-        offsets_[vector] -= splat_integer(terms->left_zero_point) * column_sums_[vector];
-      }
+      const IntegerVector given =
+          load_elements<std::uint8_t>(terms->right_zero_points.from(0, first), count());
+
+      zero_points_[vector] = (given ^ splat_integer(terms->flip)) - splat_integer(terms->shift);
+      column_sums_[vector] = load_elements(terms->column_sums + first);
+      offsets_[vector] = splat_integer(terms->left_zero_point) * column_sums_[vector];
     }
   }
 
@@ -66,10 +61,6 @@ class Band {
   /// Of each vector.
   HWY_INLINE std::int64_t count() const { return std::is_same_v<Last, Whole> ? lanes : width_; }
 
-  HWY_INLINE IntegerVector load_integers(const std::int32_t* source) const {
-    return hn::BitCast(Integers(), load(reinterpret_cast<const float*>(source), tile_.last));
-  }
-
   /// Calls `change(sum, row, vector)` for each vector, as integers.
   template <class Change>
   HWY_INLINE void change_integers(Vector* sums, const Change& change) const {
@@ -82,33 +73,40 @@ class Band {
   HWY_INLINE static Vector second(Vector /*first*/, Vector second) { return second; }
 
   HWY_INLINE void read(Vector* sums, std::int64_t first_row) const {
-    const ZeroPointTerms* terms = stored_.terms;
+    const QuantizationTerms* terms = stored_.terms;
     const bool gives_integers = stored_.post_ops.result == DataType::int32;
 
     tile_.fill(sums, 0);
     tile_.template combine_rows<second>(sums, &stored_.sums.at<float>(first_row, column_),
                                         stored_.sums.row_stride / float_bytes);
-    if (terms == nullptr && stored_.post_ops.bias == nullptr && !gives_integers) {
+
+    if (terms == nullptr) {
+      if (gives_integers) {
+        change_integers(sums, [](IntegerVector sum, auto /*row*/, auto /*vector*/) HWY_ATTR {
+          return hn::ConvertTo(Integers(), hn::BitCast(Floats(), sum));
+        });
+      }
       return;
     }
 
-    if (terms == nullptr) {
-      change_integers(sums, [](IntegerVector sum, auto /*row*/, auto /*vector*/) HWY_ATTR {
-        return hn::ConvertTo(Integers(), hn::BitCast(Floats(), sum));
-      });
-    }
     change_integers(sums, [&](IntegerVector sum, auto /*row*/, auto vector)
-                              HWY_ATTR { return sum + offsets_[vector]; });
-
-    if (terms != nullptr && terms->left_zero_points != nullptr) {
+                              HWY_ATTR { return sum - offsets_[vector]; });
+    if (terms->left_zero_points != nullptr) {
       subtract_products(sums, terms->left_zero_points + first_row, column_sums_);
     }
-    if (terms != nullptr && terms->row_sums != nullptr) {
+    if (terms->row_sums != nullptr) {
       subtract_products(sums, terms->row_sums + first_row, zero_points_);
     }
+
     if (!gives_integers) {
       tile_.for_each(sums, [](Vector& sum, std::int64_t /*index*/) HWY_ATTR {
         sum = hn::ConvertTo(Floats(), hn::BitCast(Integers(), sum));
+      });
+    }
+    if (terms->row_scales != nullptr) {
+      tile_.template combine<multiply>(sums, terms->column_scales + column_, 0);
+      tile_.for_each(sums, [&](Vector& sum, std::int64_t index) HWY_ATTR {
+        sum = sum * splat(terms->row_scales[first_row + index / vectors]);
       });
     }
   }
@@ -185,10 +183,11 @@ class Band {
   std::int64_t width_;
   SumTile<rows, vectors, Last> tile_;
 
-  /// For sums of integers: what all rows get, and the columns' sides of the zero points' terms.
-  IntegerVectors<vectors> offsets_;
-  IntegerVectors<vectors> column_sums_;
-  IntegerVectors<vectors> zero_points_;
+  /// For sums of integers: the term of a zero point that all rows share, and the columns' sides of
+  /// the others.
+  IntegerVectors<vectors> offsets_{};
+  IntegerVectors<vectors> column_sums_{};
+  IntegerVectors<vectors> zero_points_{};
 };
 
 template <std::int64_t vectors, class Last>

@@ -23,7 +23,8 @@ struct PostOp {
     minimum,
     maximum,
 
-    /// Gates, such as SiLU: the first sets a copy of the sums aside, and the second multiplies by it.
+    /// Gates, such as SiLU: the first sets a copy of the sums aside, and the second multiplies by
+    /// it.
     keep,
     multiply_by_kept,
 
@@ -66,19 +67,18 @@ struct PostOps {
   std::int64_t row = 0;
   std::int64_t column = 0;
 
-  /// For sums of integers. Unless it is null, the bias has a number for each column, which is added
-  /// first. The sums then stay int32 if that is the result's type, and else become floats. A result
-  /// of bytes is what the last post-op has quantized.
-  const std::int32_t* bias = nullptr;
+  /// Sums of integers stay int32 if this is their type, and else become floats first. A result of
+  /// bytes is what the last post-op has quantized.
   DataType result = DataType::float32;
 
   PostOps from(std::int64_t rows, std::int64_t columns) const {
-    return {list, row + rows, column + columns, bias, result};
+    return {list, row + rows, column + columns, result};
   }
 };
 
-/// What the zero points take off sums of products of bytes. integer_multiply.h has the formula.
-struct ZeroPointTerms {
+/// What the operands' zero points take off sums of products of bytes, for which integer_multiply.h
+/// has the formula, and their scales if the kernel has chosen those.
+struct QuantizationTerms {
   const std::int32_t* column_sums;
 
   /// That of all rows, unless each has its own. Arrays for rows may be read 8 rows past their end.
@@ -92,15 +92,19 @@ struct ZeroPointTerms {
   ConstTile right_zero_points;
   std::uint8_t flip;
   std::uint8_t shift;
+
+  /// Unless null, the sums are multiplied by both once they are floats.
+  const float* row_scales;
+  const float* column_scales;
 };
 
 /// Sums that a kernel has left in the first-level cache. All rows are dense.
 struct StoredSums {
   Extent extent;
 
-  /// Int32 if there are terms, and else floats. With an int32 bias or result, those are whole.
+  /// Int32 if there are terms, and else floats. For a result of int32, those are whole.
   ConstTile sums;
-  const ZeroPointTerms* terms;
+  const QuantizationTerms* terms;
 
   PostOps post_ops;
   Tile result;

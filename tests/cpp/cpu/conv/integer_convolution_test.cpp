@@ -9,11 +9,6 @@ namespace {
 
 SUITE_ON_EACH_TARGET(IntegerConvolution);
 
-/// Uniform over all of the type.
-Array bytes_of(const Shape& shape, DataType dtype) {
-  return Array::random(shape, dtype == DataType::int8 ? 128 : 256, dtype);
-}
-
 /// Random operands for two samples. Channels and filters are those of one group.
 class IntegerProblem {
  public:
@@ -27,8 +22,7 @@ class IntegerProblem {
         weights_(Array::random(
             {groups, channels * element_count(sizes_of(window_, &WindowAxis::taps)), filters}, 127,
             DataType::int8)),
-        zero_points_(Array::random({groups, 1, filters}, 127, DataType::int8)),
-        bias_(Array::random({groups * filters}, 1e6, DataType::int32)) {}
+        zero_points_(Array::random({groups, 1, filters}, 127, DataType::int8)) {}
 
   /// Gives pixels.
   Array solve(int threads = 1, DataType dtype = DataType::int32,
@@ -42,14 +36,14 @@ class IntegerProblem {
         channels_last(input_),
         run<PackIntegerFiltersKernel>(NoParameters(), {weights_.reshape(by_tap), zero_points},
                                       by_tap),
-        input_zero_point_, zero_points, bias_};
+        input_zero_point_, zero_points};
     inputs.insert(inputs.end(), operands.begin(), operands.end());
 
     Shape shape = {2};
     for (const WindowAxis& axis : window_) {
       shape.push_back(axis.output);
     }
-    shape.push_back(bias_.shape()[0]);
+    shape.push_back(groups_ * weights_.shape().back());
 
     const ConvolutionParameters parameters{window_, groups_, epilogue};
     return run<ConvolutionKernel>(parameters, inputs, shape, threads, dtype);
@@ -68,7 +62,7 @@ class IntegerProblem {
     const std::int64_t group = index[1] / weights_.shape().back();
     const std::int64_t filter = index[1] % weights_.shape().back();
     const Strides tap_strides = dense_strides(sizes_of(window_, &WindowAxis::taps));
-    double sum = bias_.at({index[1]});
+    double sum = 0;
 
     for_each_tap(window_, false, index, [&](const Shape& tap, const Shape& place) {
       for (std::int64_t channel = 0; channel < channels; ++channel) {
@@ -87,7 +81,6 @@ class IntegerProblem {
   Array input_zero_point_;
   Array weights_;
   Array zero_points_;
-  Array bias_;
 };
 
 TEST_P(IntegerConvolution, IsExactForAnyWindow) {

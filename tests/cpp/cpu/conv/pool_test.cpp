@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "conv/windows.h"
+#include "cpu/conv/byte_max_pool.h"
 #include "harness.h"
 
 namespace headrace::cpu::testing {
@@ -49,6 +50,32 @@ Array pool(const Array& input, const Window& window, Pooling pooling, int thread
 
   return matches(pool(input, window, pooling), reference,
                  pooling == Pooling::maximum ? Tolerance() : Tolerance{epsilon, epsilon * taps});
+}
+
+TEST_P(Pool, FindsTheMaximaOfBytes) {
+  for (const DataType dtype : {DataType::int8, DataType::uint8}) {
+    for (const Window& given : varied_windows()) {
+      for (const std::int64_t channels : {3, 16, 21, 70}) {
+        const Window window = sliding(given);
+        const Array input =
+            stored_as_nhwc(joined(2, channels, sizes_of(window, &WindowAxis::input)),
+                           [&](const Shape& stored) { return bytes_of(stored, dtype); });
+        const Array output =
+            stored_as_nhwc(joined(2, channels, sizes_of(window, &WindowAxis::output)),
+                           [&](const Shape& stored) { return Array::blank(stored, dtype); });
+        run_into<ByteMaxPoolKernel>(channels_last(output), PoolParameters{window},
+                                    {channels_last(input)}, 2);
+
+        ASSERT_TRUE(matches(output, [&](const Shape& index) {
+          double greatest = dtype == DataType::int8 ? -128 : 0;
+          for_each_tap(window, false, index, [&](const Shape& /*tap*/, const Shape& place) {
+            greatest = std::max(greatest, input.at(joined(index[0], index[1], place)));
+          });
+          return greatest;
+        }));
+      }
+    }
+  }
 }
 
 TEST_P(Pool, IsRightForEachKindOfWindow) {

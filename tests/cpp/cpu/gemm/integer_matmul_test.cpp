@@ -63,13 +63,6 @@ void check_product(const std::vector<Array>& inputs, const Shape& shape, int thr
   }
 }
 
-/// Uniform over all of the type.
-Array bytes_of(const Shape& shape, DataType dtype) {
-  Array bytes = Array::random(shape, 256, uint8);
-  bytes.layout.dtype = dtype;
-  return bytes;
-}
-
 Array filled(const Shape& shape, DataType dtype, double value) {
   const Array one = Array::blank({}, dtype);
   one.set({}, value);

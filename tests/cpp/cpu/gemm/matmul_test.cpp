@@ -65,7 +65,7 @@ class PartialMatMulKernel {
       : rows_(rows),
         depth_(operands.input(0).shape[1]),
         gemm_({depth_, operands.output().shape[1], operands}, {.rows = operands.output().shape[0]},
-              Epilogue({}, operands), operands.threads) {}
+              Epilogue(PointwiseProgram(), operands), operands.threads) {}
 
   std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/gemm/formats/bytes.h"
+#include "cpu/gemm/microkernels/quantize_rows.h"
+
+namespace headrace::cpu {
+
+/// Float32 rows, each quantized by itself, times weights that `QuantizeWeightsKernel` has
+/// quantized. A row is bytes and a few outliers, whose products are added to those of the bytes.
+/// The sums are exact until they are scaled.
+class QuantizedRowsGemmFormat {
+ public:
+  /// The rows, the packed weights, their equalizers and their scales.
+  static constexpr std::size_t operand_count = 4;
+
+  struct Right {
+    ByteGemmFormat::Right bytes;
+    const float* equalizers;
+    const float* scales;
+  };
+
+  struct Left {
+    ByteGemmFormat::Left bytes;
+    const float* scales;
+
+    /// In the order of their rows.
+    std::span<const simd::Outlier> outliers;
+  };
+
+  QuantizedRowsGemmFormat(
+      std::int64_t depth, std::int64_t columns,
+      const simd::IntegerMicroKernel& micro_kernel = simd::integer_micro_kernels()[0])
+      : micro_kernel_(&micro_kernel),
+        quantizer_(&simd::row_quantizer()),
+        bytes_(depth, columns, micro_kernel.takes_signed_rows ? DataType::int8 : DataType::uint8,
+               DataType::int8, micro_kernel),
+        row_bytes_(next_multiple(depth, simd::quantized_row_multiple)) {}
+
+  static QuantizedRowsGemmFormat of_matmul(const MatMulParameters& /*parameters*/,
+                                           const Operands& operands) {
+    return {operands.input(0).shape.back(), operands.output().shape.back()};
+  }
+
+  static Right right_of(const ConstTile* operands) {
+    return {{operands[1].data, {}, {zero_points.data(), 0, 0}},
+            operands[2].row<float>(0),
+            operands[3].row<float>(0)};
+  }
+
+  GemmBlocking blocking() const { return bytes_.blocking(); }
+
+  std::int64_t scratch_bytes(Extent left) const {
+    return parts_for(left.rows).end + bytes_.scratch_bytes(left);
+  }
+
+  Left pack_left(Extent extent, const LeftRows& rows, const Right& right,
+                 std::byte* scratch) const {
+    const Parts parts = parts_for(extent.rows);
+    const bool is_signed = micro_kernel_->takes_signed_rows;
+    const Tile bytes{scratch + parts.bytes, row_bytes_, 1};
+    auto* const scales = reinterpret_cast<float*>(scratch + parts.scales);
+    auto* const outliers = reinterpret_cast<simd::Outlier*>(scratch + parts.outliers);
+    simd::Outlier* next = outliers;
+
+    for (std::int32_t row = 0; row < extent.rows; ++row) {
+      const std::span numbers(reinterpret_cast<const float*>(rows.from(row, 0).data),
+                              extent.columns);
+      scales[row] = quantizer_->quantize_row(
+          {numbers, right.equalizers, row, reinterpret_cast<float*>(scratch),
+           bytes.row<std::uint8_t>(row), is_signed},
+          next);
+    }
+    std::fill_n(scales + extent.rows, overhanging_rows, 0.0F);
+
+    ByteGemmFormat::Right operands = right.bytes;
+    operands.left_zero_points = {&zero_points[is_signed ? 0 : 1], 0, 0};
+    return {bytes_.pack_left(extent, {bytes.data, row_bytes_}, operands, scratch + parts.end),
+            scales,
+            {outliers, next}};
+  }
+
+  simd::Prefetch memory_of(const Right& right, std::int64_t panel, Range depth) const {
+    return bytes_.memory_of(right.bytes, panel, depth);
+  }
+
+  Right open_panel(const Right& right, std::int64_t panel, Range depth, std::int64_t rows,
+                   std::byte* scratch) const {
+    return {bytes_.open_panel(right.bytes, panel, depth, rows, scratch), right.equalizers,
+            right.scales + panel * bytes_.panel_columns()};
+  }
+
+  void multiply(const Left& left, std::int64_t row, std::int64_t /*step*/, const Right& panel,
+                const simd::PanelProduct& product) const {
+    const auto outliers_from = [&](std::int64_t first) {
+      return std::ranges::lower_bound(left.outliers, first, {}, &simd::Outlier::row);
+    };
+
+    bytes_.multiply_and_amend(left.bytes, row, panel.bytes, product,
+                              [&](Range rows, const std::byte* weights, const Tile& sums,
+                                  simd::QuantizationTerms& terms) {
+                                quantizer_->add_outliers(
+                                    {outliers_from(rows.first), outliers_from(rows.end())},
+                                    rows.first, weights, micro_kernel_->takes_signed_weights, sums);
+                                terms.row_scales = left.scales + rows.first;
+                                terms.column_scales = panel.scales;
+                              });
+  }
+
+ private:
+  /// Of int8 and of uint8.
+  static constexpr std::array zero_points = {std::byte{0}, std::byte{simd::sign_bit}};
+
+  /// What a `Finisher` reads past the last.
+  static constexpr std::int64_t overhanging_rows = 8;
+
+  /// Where they begin in the scratch, after one row of floats.
+  struct Parts {
+    std::int64_t bytes;
+    std::int64_t scales;
+    std::int64_t outliers;
+    std::int64_t end;
+  };
+
+  Parts parts_for(std::int64_t rows) const {
+    const std::int64_t most_outliers =
+        rows * (row_bytes_ / (simd::outlier_ratio * simd::outlier_ratio) + 1);
+
+    Parts parts{.bytes = row_bytes_ * float_bytes};
+    parts.scales = parts.bytes + rows * row_bytes_;
+    parts.outliers = parts.scales + (rows + overhanging_rows) * float_bytes;
+    parts.end = next_multiple(parts.outliers + most_outliers * std::int64_t{sizeof(simd::Outlier)},
+                              cache_line_bytes);
+    return parts;
+  }
+
+  const simd::IntegerMicroKernel* micro_kernel_;
+  const simd::RowQuantizer* quantizer_;
+  ByteGemmFormat bytes_;
+  std::int64_t row_bytes_;
+};
+
+class QuantizeWeightsKernel {
+ public:
+  QuantizeWeightsKernel(const NoParameters& /*parameters*/, const Operands& operands)
+      : extent_{operands.input(0).shape[0], operands.input(0).shape[1]} {}
+
+  void launch(const Launch& launch) const {
+    simd::row_quantizer().quantize_weights(extent_, launch.input<float>(0), launch.output<float>(1),
+                                           launch.output<float>(2), launch.output<std::int8_t>(0));
+  }
+
+ private:
+  Extent extent_;
+};
+
+}  // namespace headrace::cpu
