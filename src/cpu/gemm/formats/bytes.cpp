@@ -99,14 +99,18 @@ ByteGemmFormat::Left ByteGemmFormat::pack_left(Extent extent, const LeftRows& gi
   }
 
   const auto zero_point_of = [&](std::int64_t row) {
-    return (*rows.zero_points.row<std::uint8_t>(row) ^ sign_bit_if(left_is_signed_)) -
-           sign_bit_if(micro_kernel_->takes_signed_rows);
+    const std::uint8_t zero_point =
+        *rows.zero_points.row<std::uint8_t>(row) ^ sign_bit_if(left_is_signed_);
+    return zero_point - (is_prepared ? micro_kernel_->center_for(zero_point)
+                                     : sign_bit_if(micro_kernel_->takes_signed_rows));
   };
 
   if (is_prepared) {
     micro_kernel_->prepare_rows(rows, prepared);
     left.rows = {prepared.data, prepared.row_stride};
-  } else if (rows.zero_points.row_stride == 0) {
+  }
+
+  if (rows.zero_points.row_stride == 0) {
     left.terms.left_zero_point = zero_point_of(0);
   } else {
     for (std::int64_t row = 0; row < extent.rows; ++row) {

@@ -15,22 +15,50 @@ HWY_BEFORE_NAMESPACE();
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-void sum_rows(const ByteRows& rows, std::int32_t* sums) {
+/// Of bytes that `flip` makes unsigned. It wraps.
+class ByteSum {
+ public:
+  HWY_INLINE explicit ByteSum(std::uint8_t flip) : flip_(flip), sums_(splat_integer(0)) {}
+
+  HWY_INLINE void add(const std::uint8_t* bytes, std::int64_t count) {
+    std::int64_t first = 0;
+#if HWY_TARGET != HWY_SCALAR
+    const hn::Repartition<std::uint8_t, Integers> tag;
+    for (; first + lanes * word_bytes <= count; first += lanes * word_bytes) {
+      sums_ +=
+          hn::BitCast(Integers(), hn::SumsOf8(hn::LoadU(tag, bytes + first) ^ hn::Set(tag, flip_)));
+    }
+#endif
+    for (; first + lanes <= count; first += lanes) {
+      sums_ += load_elements(bytes + first) ^ splat_integer(flip_);
+    }
+    for (; first < count; ++first) {
+      rest_ += bytes[first] ^ flip_;
+    }
+  }
+
+  HWY_INLINE std::uint32_t total() const {
+    return rest_ + hn::GetLane(hn::SumOfLanes(Words(), hn::BitCast(Words(), sums_)));
+  }
+
+ private:
+  std::uint8_t flip_;
+  IntegerVector sums_;
+  std::uint32_t rest_ = 0;
+};
+
+void sum_rows(const ByteRows& given, std::int32_t* sums) {
+  const ByteRows rows = given;
   const std::uint8_t flip = rows.is_signed ? sign_bit : 0;
 
   for (std::int64_t row = 0; row < rows.extent.rows; ++row) {
     const std::uint32_t zero_point = *rows.zero_points.row<std::uint8_t>(row) ^ flip;
-    std::uint32_t sum = 0;
+    ByteSum sum(flip);
 
     const auto add_piece = [&](const std::uint8_t* bytes, std::int64_t /*first*/,
-                               std::int64_t count) HWY_ATTR {
-      // The compiler turns this loop into vectors.
-      for (std::int64_t index = 0; index < count; ++index) {
-        sum += static_cast<std::uint8_t>(bytes[index] ^ flip);
-      }
-    };
+                               std::int64_t count) HWY_ATTR { sum.add(bytes, count); };
     rows.bytes.for_each_piece<std::uint8_t>(row, rows.extent.columns, add_piece);
-    sums[row] = static_cast<std::int32_t>(sum - zero_point * rows.extent.columns);
+    sums[row] = static_cast<std::int32_t>(sum.total() - zero_point * rows.extent.columns);
   }
 }
 
@@ -105,7 +133,8 @@ std::span<const IntegerMicroKernel> find_integer_micro_kernels() {
                          .multiply = {small_sums::multiply, small_sums::multiply},
                          .sum_rows = sum_rows,
                          .prepare_rows = small_sums::prepare_rows,
-                         .prepared_bytes = small_sums::prepared_bytes},
+                         .prepared_bytes = small_sums::prepared_bytes,
+                         .center_for = small_sums::center_for},
       by_dot_products<PlainDot>("plain", /*outruns_floats=*/false),
   };
   const bool has_vnni = HWY_TARGET == HWY_AVX3 ? extensions().avx512_vnni : extensions().avx_vnni;

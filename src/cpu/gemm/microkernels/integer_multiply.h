@@ -7,8 +7,9 @@
 
 #include "cpu/gemm/microkernels/multiply.h"
 
-// Each processor multiplies bytes of certain types, such as unsigned ones by signed ones. An operand
-// of the other type is moved by 128, and so is its zero point. With zero points `a` and `b`,
+// Each processor multiplies bytes of certain types, such as unsigned ones by signed ones. An
+// operand of the other type is moved by 128, and so is its zero point. With zero points `a` and
+// `b`,
 //
 //     sum((x - a) * (w - b)) = sum(x * w) - a * sum(w) - b * sum(x - a)
 //
@@ -52,10 +53,11 @@ struct IntegerMicroKernel {
   /// Stores the sum of each row's numbers, less their zero point.
   void (*sum_rows)(const ByteRows& rows, std::int32_t* sums);
 
-  /// Null if it reads rows where they lie. Otherwise it takes the zero points off dense rows, and
-  /// makes each into `prepared_bytes`.
+  /// Null if it reads rows where they lie. Otherwise it makes each dense row into
+  /// `prepared_bytes`, and takes the center for its zero point off it. Both of those are unsigned.
   void (*prepare_rows)(const ByteRows& rows, const Tile& prepared) = nullptr;
   std::int64_t (*prepared_bytes)(std::int64_t depth) = nullptr;
+  std::uint8_t (*center_for)(std::uint8_t zero_point) = nullptr;
 
   /// Whether it needs fewer instructions than a product of float32 does.
   bool outruns_floats = true;

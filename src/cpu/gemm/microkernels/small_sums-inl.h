@@ -43,7 +43,14 @@ inline std::int64_t prepared_bytes(std::int64_t depth) {
   return (1 + 2 * panel_word_rows(depth) + 2 * lanes) * word_bytes;
 }
 
-/// Less their zero point, most activations are small as they are. The numbers of a turn that are
+/// What is taken off the numbers, which like their zero point are made unsigned. Near an end of the
+/// range, as after a ReLU, it lies as far inside as four numbers at that end allow. That leaves the
+/// others more room.
+inline std::uint8_t center_for(std::uint8_t zero_point) {
+  return std::clamp<std::uint8_t>(zero_point, limit / 4, 255 - limit / 4);
+}
+
+/// Less their center, most activations are small as they are. The numbers of a turn that are
 /// not become a sum of several small turns.
 class RowWriter {
  public:
@@ -51,21 +58,20 @@ class RowWriter {
       : bytes_(reinterpret_cast<const std::uint8_t*>(rows.bytes.from(row, 0).data)),
         depth_(rows.extent.columns),
         flip_(rows.is_signed ? sign_bit : 0),
-        zero_point_(*rows.zero_points.row<std::uint8_t>(row) ^ flip_),
+        center_(center_for(*rows.zero_points.row<std::uint8_t>(row) ^ flip_)),
         prepared_(prepared) {}
 
   /// Splits come off the allowance of turns. Fails if that runs out, or the room of a widened row.
   HWY_INLINE bool write_small(std::int64_t& allowance) {
-    const ByteVector zero_point = hn::Set(Bytes(), zero_point_);
+    const ByteVector center = hn::Set(Bytes(), center_);
     prepared_[0] = 0;
 
     for (std::int64_t first = 0; first < depth_; first += vector_bytes) {
       const ByteVector numbers = load_unsigned(first);
-      hn::StoreU(numbers - zero_point, Bytes(),
-                 reinterpret_cast<std::uint8_t*>(prepared_ + 1) + first);
+      hn::StoreU(numbers - center, Bytes(), reinterpret_cast<std::uint8_t*>(prepared_ + 1) + first);
 
-      for (unsigned large = find_large_turns(hn::SaturatedSub(numbers, zero_point),
-                                             hn::SaturatedSub(zero_point, numbers));
+      for (unsigned large = find_large_turns(hn::SaturatedSub(numbers, center),
+                                             hn::SaturatedSub(center, numbers));
            large != 0; large &= large - 1) {
         allowance -= turns_per_split;
         if (allowance < 0 || !split_turn(first + std::countr_zero(large) * turn_steps)) {
@@ -90,7 +96,7 @@ class RowWriter {
       const ByteVector numbers =
           hn::TableLookupBytes(load_unsigned(first), hn::LoadDup128(Bytes(), evens_first.data()));
       const auto store_half = [&](auto half, std::int64_t offset) HWY_ATTR {
-        hn::StoreU(hn::PromoteTo(halves, half) - hn::Set(halves, zero_point_), halves,
+        hn::StoreU(hn::PromoteTo(halves, half) - hn::Set(halves, center_), halves,
                    factors + first + offset);
       };
       store_half(hn::LowerHalf(fewer_bytes, numbers), 0);
@@ -105,7 +111,7 @@ class RowWriter {
 
   static constexpr std::int64_t vector_bytes = lanes * steps_per_word;
 
-  /// Past the row's end are zero points.
+  /// Past the row's end, numbers are the center.
   HWY_INLINE ByteVector load_unsigned(std::int64_t first) const {
     const ByteVector flip = hn::Set(Bytes(), flip_);
     if (first + vector_bytes <= depth_) {
@@ -113,7 +119,7 @@ class RowWriter {
     }
     return hn::IfThenElse(hn::FirstN(Bytes(), depth_ - first),
                           load_first_bytes(bytes_ + first, depth_ - first) ^ flip,
-                          hn::Set(Bytes(), zero_point_));
+                          hn::Set(Bytes(), center_));
   }
 
   /// A bit for each turn whose distances from the zero point add up to more than the limit.
@@ -155,7 +161,7 @@ class RowWriter {
   HWY_NOINLINE bool split_turn(std::int64_t first_step) {
     std::array<int, turn_steps> rest{};
     for (std::int64_t step = 0; step < std::min(turn_steps, depth_ - first_step); ++step) {
-      rest[step] = (bytes_[first_step + step] ^ flip_) - zero_point_;
+      rest[step] = (bytes_[first_step + step] ^ flip_) - center_;
     }
 
     const std::int64_t word = first_step / steps_per_word;
@@ -177,8 +183,7 @@ class RowWriter {
   std::int64_t depth_;
   std::uint8_t flip_;
 
-  /// Made unsigned.
-  std::uint8_t zero_point_;
+  std::uint8_t center_;
   std::int32_t* prepared_;
 };
 

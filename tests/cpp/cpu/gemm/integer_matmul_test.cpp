@@ -1,3 +1,4 @@
+#include "base/elements.h"
 #include "cpu/gemm/formats/bytes.h"
 #include "cpu/gemm/matmul.h"
 #include "cpu/pointwise/pointwise.h"
@@ -122,10 +123,34 @@ TEST_P(IntegerMatMul, IsExactForOutliersOfAnyDensity) {
   }
 }
 
+TEST_P(IntegerMatMul, IsExactForAFewOutliersAnywhere) {
+  // So few that small sums split them, and do not widen the rows.
+  constexpr std::int64_t rows = 67;
+  constexpr std::int64_t depth = 203;
+
+  for (const double zero_point : {0, 128, 255}) {
+    for (const double weight : {0, 255}) {
+      const Array left = Array::blank({rows, depth}, uint8);
+      for_each_index(left.shape(), [&](const Shape& index) {
+        const std::int64_t distance = index[1] - 3 * index[0];
+        const bool is_outlier = distance >= 0 && distance <= index[0] % 5;
+        left.set(index,
+                 is_outlier ? (zero_point > 128 || index[0] % 7 == 0 ? 0 : 255) : zero_point);
+      });
+
+      for (const Array& right :
+           {filled({depth, 19}, uint8, weight), bytes_of({depth, 19}, uint8)}) {
+        check_product({left, right, filled({}, uint8, zero_point), filled({}, uint8, 3)},
+                      {rows, 19});
+      }
+    }
+  }
+}
+
 TEST_P(IntegerMatMul, DoesNotSaturateOnTheLargestProducts) {
   // Each row has two numbers within one turn of small sums, at every two places.
   for (const double zero_point : {0, 255}) {
-    for (const double distance : {63, 64, 65, 128, 255}) {
+    for (const double distance : {63, 64, 65, 94, 95, 96, 128, 158, 159, 255}) {
       const Array left = Array::of(std::vector<std::uint8_t>(std::size_t{64} * 72,
                                                              static_cast<std::uint8_t>(zero_point)))
                              .reshape({64, 72});
