@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-import bfloat16
 import changing_lengths
 import decoder
 import first_result
@@ -12,6 +11,7 @@ import host_cost
 import latency
 import new_shapes
 import overhead
+import precisions
 import scaling
 import sessions
 import slicing
@@ -23,6 +23,7 @@ from workloads import WORKLOADS, workloads_in
 PARTS = [
     "latency",
     "bf16",
+    "int8",
     "overhead",
     "host",
     "shapes",
@@ -59,7 +60,9 @@ def main() -> None:
     if "latency" in arguments.parts:
         latency.report(engines, workloads, arguments.threads, arguments.rounds)
     if "bf16" in arguments.parts:
-        bfloat16.report(workloads, arguments.threads, arguments.rounds)
+        precisions.report("bf16", workloads, arguments.threads, arguments.rounds)
+    if "int8" in arguments.parts:
+        precisions.report("int8", workloads, arguments.threads, arguments.rounds)
     if "overhead" in arguments.parts:
         overhead.report(engines, arguments.rounds)
     if "host" in arguments.parts:

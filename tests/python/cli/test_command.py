@@ -58,6 +58,7 @@ def test_run_takes_a_precision():
 
     assert (saved_by("square.onnx near_one.npy")["y"] > 40.07).all()
     assert (saved_by("square.onnx near_one.npy --precision bf16")["y"] == 40).all()
+    headrace("run square.onnx near_one.npy --precision int8")
     headrace("run square.onnx near_one.npy --precision fp8", USAGE)
     headrace("run square.onnx near_one.npy --precision fp16", BAD_INPUT)
 

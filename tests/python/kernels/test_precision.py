@@ -78,7 +78,9 @@ def test_winograds_method_rounds_the_weights_at_least(channels):
 
 
 def test_refuses_other_precisions():
-    with pytest.raises(hr.InputError, match="precision must be 'fp32' or 'bf16', but is 'fp16'"):
+    with pytest.raises(
+        hr.InputError, match="precision must be 'fp32', 'int8' or 'bf16', but is 'fp16'"
+    ):
         load(ARITHMETIC, precision="fp16")
 
 

@@ -6,6 +6,9 @@ import venv
 
 import pytest
 
+import headrace as hr
+from headrace.onnxruntime import install
+from single_node import Random, node_model
 from support import ROOT, run_python
 
 OURS = "headrace.onnxruntime"
@@ -115,6 +118,33 @@ import subprocess, sys
 subprocess.run([sys.executable, "-c", "import onnxruntime; print(onnxruntime.__name__)"])
 """
     assert run_after_install(code) == [OURS]
+
+
+def test_a_precision_reaches_sessions_here_and_in_children(script, tmp_path):
+    random = Random()
+    x, weights = random.floats(4, 64), random.floats(64, 64)
+    path = tmp_path / "layer.onnx"
+    path.write_bytes(node_model("MatMul", [x, weights], constants=(1,)).SerializeToString())
+
+    script.write_text(f"""
+import subprocess, sys, onnxruntime
+session = onnxruntime.InferenceSession({str(path)!r})
+print(session.run(None, {{"x0": {x.tolist()}}})[0].tobytes().hex(), flush=True)
+if not sys.argv[1:]:
+    subprocess.run([sys.executable, __file__, "child"], check=True)
+""")
+    plain, quantized = (
+        hr.load(path, precision=each).run({"x0": x})["y0"].tobytes().hex()
+        for each in ("fp32", "int8")
+    )
+    assert plain != quantized
+    assert run_python(*LAUNCHER, script).split() == [plain] * 2
+    assert run_python(*LAUNCHER, "--precision", "int8", script).split() == [quantized] * 2
+
+
+def test_install_refuses_an_unknown_precision():
+    with pytest.raises(ValueError, match="precision must be one of"):
+        install(precision="int4")
 
 
 def test_a_child_in_an_environment_without_headrace_keeps_its_own_package(tmp_path):

@@ -153,10 +153,7 @@ def test_both_formats_keep_bytes_from_end_to_end(types):
         engine = hr.load(quantized(detector, form, *types), slicing=False)
         engine.run({"x": Random().floats(1, 3, 32, 32)}, observer=events.append)
 
-        # A pool may widen its bytes within itself.
-        results = [
-            event.details.partition("->")[2] for event in events if event.operator_type != "MaxPool"
-        ]
+        results = [event.details.partition("->")[2] for event in events]
         assert sum("32[" in result for result in results) == 1, results
         launches[form] = sorted(event.kernel for event in events if "->" in event.details)
 
