@@ -5,7 +5,6 @@ headrace_layer(onnx LOAD_TIME
   graph_reader.cpp
   mistakes.cpp
   reader.cpp
-  sparse_reader.cpp
   storage.cpp
   tensor_reader.cpp
   wire.cpp

@@ -8,7 +8,6 @@
 #include "base/hash.h"
 #include "base/memory_budget.h"
 #include "onnx/schema.h"
-#include "onnx/sparse_reader.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/wire.h"
 
@@ -34,16 +33,12 @@ Dimension read_dimension(std::string_view bytes) {
 void read_tensor_type(std::string_view bytes, ValueInfo& info) {
   if (const auto shape = find_field(bytes, TensorTypeField::shape)) {
     info.shape.emplace();
-    for (Message message(shape->bytes()); const auto field = message.next();) {
-      if (field->number<ShapeField>() == ShapeField::dim) {
-        info.shape->push_back(read_dimension(field->bytes()));
-      }
-    }
+    for_each_field(shape->bytes(), ShapeField::dim,
+                   [&](const Field& size) { info.shape->push_back(read_dimension(size.bytes())); });
   }
 
-  const auto type = find_field(bytes, TensorTypeField::elem_type);
-  if (type && type->integer() != 0) {
-    info.dtype = data_type_from_onnx(type->integer());
+  if (const std::int64_t type = value_of(bytes, TensorTypeField::elem_type, &Field::integer)) {
+    info.dtype = data_type_from_onnx(type);
   }
 }
 
@@ -61,9 +56,7 @@ void read_type(std::string_view bytes, ValueInfo& info) {
         }
 
         (is_sequence ? info.is_sequence : info.is_optional) = true;
-        if (const auto element = find_field(field->bytes(), ContainerTypeField::elem_type)) {
-          read_type(element->bytes(), info);
-        }
+        read_type(value_of(field->bytes(), ContainerTypeField::elem_type, &Field::bytes), info);
         break;
       }
       case TypeField::map:
@@ -80,98 +73,48 @@ void read_type(std::string_view bytes, ValueInfo& info) {
 ValueInfo read_annotation(std::string_view bytes) {
   ValueInfo info{.name = find_text(bytes, ValueInfoField::name)};
   try {
-    if (const auto type = find_field(bytes, ValueInfoField::type)) {
-      read_type(type->bytes(), info);
-    }
+    read_type(value_of(bytes, ValueInfoField::type, &Field::bytes), info);
   } catch (const Error&) {
     return {.name = info.name};
   }
   return info;
 }
 
-/// Every member of an `AttributeProto`. The one that `type` selects may be absent from the file
-/// when it is zero or empty.
-struct AttributeMembers {
-  AttributeType type{};
-  float real = 0;
-  std::int64_t integer = 0;
-  std::string text;
-  std::string_view tensor;
-  std::string_view sparse_tensor;
-  std::string_view graph;
-  std::string_view value_type;
-  std::vector<float> reals;
-  std::vector<std::int64_t> integers;
-  std::vector<std::string> texts;
-};
+/// The member of an `AttributeProto` that its type selects, unless that is a graph.
+Attribute read_member(std::string_view bytes, AttributeType type, Storage& storage) {
+  const auto message = [&](AttributeField number) {
+    return value_of(bytes, number, &Field::bytes);
+  };
 
-AttributeMembers read_attribute_members(std::string_view bytes) {
-  AttributeMembers members;
-
-  for (Message message(bytes); const auto field = message.next();) {
-    switch (field->number<AttributeField>()) {
-      case AttributeField::type:
-        members.type = static_cast<AttributeType>(field->integer());
-        break;
-      case AttributeField::real:
-        members.real = field->real();
-        break;
-      case AttributeField::integer:
-        members.integer = field->integer();
-        break;
-      case AttributeField::text:
-        members.text = field->text();
-        break;
-      case AttributeField::tensor:
-        members.tensor = field->bytes();
-        break;
-      case AttributeField::sparse_tensor:
-        members.sparse_tensor = field->bytes();
-        break;
-      case AttributeField::graph:
-        members.graph = field->bytes();
-        break;
-      case AttributeField::value_type:
-        members.value_type = field->bytes();
-        break;
-      case AttributeField::reals:
-        field->for_each_number(WireType::fixed32, [&](std::uint64_t bits) {
-          members.reals.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
-        });
-        break;
-      case AttributeField::integers:
-        field->for_each_number(WireType::varint, [&](std::uint64_t bits) {
-          members.integers.push_back(static_cast<std::int64_t>(bits));
-        });
-        break;
-      case AttributeField::texts:
-        members.texts.push_back(field->text());
-        break;
-      default:
-        break;
-    }
-  }
-  return members;
-}
-
-Attribute select_member(AttributeMembers members, Storage& storage) {
-  switch (members.type) {
+  switch (type) {
     case AttributeType::real:
-      return members.real;
+      return value_of(bytes, AttributeField::real, &Field::real);
     case AttributeType::integer:
-      return members.integer;
+      return value_of(bytes, AttributeField::integer, &Field::integer);
     case AttributeType::text:
-      return std::move(members.text);
+      return value_of(bytes, AttributeField::text, &Field::text);
     case AttributeType::tensor:
-      return read_tensor_message(members.tensor, storage);
-    case AttributeType::reals:
-      return std::move(members.reals);
-    case AttributeType::integers:
-      return std::move(members.integers);
-    case AttributeType::texts:
-      return std::move(members.texts);
+      return read_tensor_message(message(AttributeField::tensor), storage);
+    case AttributeType::reals: {
+      std::vector<float> reals;
+      for_each_number(bytes, AttributeField::reals, WireType::fixed32,
+                      [&](std::uint32_t bits) { reals.push_back(std::bit_cast<float>(bits)); });
+      return reals;
+    }
+    case AttributeType::integers: {
+      std::vector<std::int64_t> integers;
+      for_each_number(bytes, AttributeField::integers, WireType::varint,
+                      [&](std::int64_t integer) { integers.push_back(integer); });
+      return integers;
+    }
+    case AttributeType::texts: {
+      std::vector<std::string> texts;
+      for_each_field(bytes, AttributeField::texts,
+                     [&](const Field& field) { texts.push_back(field.text()); });
+      return texts;
+    }
     case AttributeType::sparse_tensor:
-      return read_sparse_tensor_message(members.sparse_tensor, storage);
+      return read_sparse_tensor_message(message(AttributeField::sparse_tensor), storage);
     case AttributeType::sparse_tensors:
     case AttributeType::tensors:
     case AttributeType::graphs:
@@ -179,14 +122,14 @@ Attribute select_member(AttributeMembers members, Storage& storage) {
     case AttributeType::type: {
       // Only Optional has one, and it needs no more of it than this.
       ValueInfo info;
-      read_type(members.value_type, info);
+      read_type(message(AttributeField::value_type), info);
       return std::vector<std::int64_t>{static_cast<std::int64_t>(info.dtype),
                                        info.is_sequence ? 1 : 0};
     }
     case AttributeType::types:
       fail<UnsupportedError>("attributes that list types are not supported");
     default:
-      fail<ModelError>("{} is not an attribute type", static_cast<std::int64_t>(members.type));
+      fail<ModelError>("{} is not an attribute type", static_cast<std::int64_t>(type));
   }
 }
 
@@ -281,8 +224,8 @@ GraphSource GraphReader::read_graph(std::string_view bytes, std::size_t depth) {
         break;
       }
       case GraphField::sparse_initializer: {
-        const auto values = find_field(field->bytes(), SparseTensorField::values);
-        const std::string name = values ? find_text(values->bytes(), TensorField::name) : "";
+        const std::string name = find_text(
+            value_of(field->bytes(), SparseTensorField::values, &Field::bytes), TensorField::name);
         initialized.insert(name);
         read_at("initializer", name, [&] {
           graph.constants.emplace_back(name, read_sparse_tensor_message(field->bytes(), storage_));
@@ -384,11 +327,13 @@ void GraphReader::read_attribute(std::string_view bytes, const std::string& name
   }
 
   try {
-    AttributeMembers members = read_attribute_members(bytes);
-    if (members.type == AttributeType::graph) {
-      node.subgraphs.push_back(read_graph(members.graph, depth + 1));
+    const auto type =
+        static_cast<AttributeType>(value_of(bytes, AttributeField::type, &Field::integer));
+    if (type == AttributeType::graph) {
+      node.subgraphs.push_back(
+          read_graph(value_of(bytes, AttributeField::graph, &Field::bytes), depth + 1));
       node.subgraphs.back().name = name;
-    } else if (!node.attributes.emplace(name, select_member(std::move(members), storage_)).second) {
+    } else if (!node.attributes.emplace(name, read_member(bytes, type, storage_)).second) {
       fail<ModelError>("it is given twice");
     }
   } catch (ModelError& error) {
@@ -399,9 +344,8 @@ void GraphReader::read_attribute(std::string_view bytes, const std::string& name
 
 ValueInfo GraphReader::read_value_info(std::string_view bytes, std::string_view role) {
   ValueInfo info{.name = find_text(bytes, ValueInfoField::name)};
-  if (const auto type = find_field(bytes, ValueInfoField::type)) {
-    read_at(role, info.name, [&] { read_type(type->bytes(), info); });
-  }
+  read_at(role, info.name,
+          [&] { read_type(value_of(bytes, ValueInfoField::type, &Field::bytes), info); });
   return info;
 }
 

@@ -28,8 +28,7 @@ struct Outline {
 };
 
 int read_opset_version(std::string_view bytes) {
-  const auto field = find_field(bytes, OpsetField::version);
-  const std::int64_t version = field ? field->integer() : 0;
+  const std::int64_t version = value_of(bytes, OpsetField::version, &Field::integer);
   if (version < 0 || version > std::numeric_limits<int>::max()) {
     fail<ModelError>("{} is not the version of an operator set", version);
   }
@@ -104,12 +103,10 @@ void add_function(std::string_view bytes, GraphReader& reader, ModelSource& mode
                    find_text(bytes, FunctionField::overload)}] = reader.read_function(bytes);
 
   // ONNX requires an operator to mean the same in the function's version as in the model's.
-  for (Message message(bytes); const auto field = message.next();) {
-    if (field->number<FunctionField>() == FunctionField::opset_import) {
-      model.opsets.emplace(normalized_domain(find_text(field->bytes(), OpsetField::domain)),
-                           read_opset_version(field->bytes()));
-    }
-  }
+  for_each_field(bytes, FunctionField::opset_import, [&](const Field& opset) {
+    model.opsets.emplace(normalized_domain(find_text(opset.bytes(), OpsetField::domain)),
+                         read_opset_version(opset.bytes()));
+  });
 }
 
 /// The storage knows its data files only once the model has been read from it.

@@ -1,5 +1,6 @@
 #include "onnx/tensor_reader.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <map>
@@ -20,48 +21,38 @@ namespace {
 /// A `TensorProto` without its typed fields, which cannot be read until the type is known.
 struct Header {
   Layout layout;
-  std::optional<std::string_view> raw_data;
+  std::optional<std::string_view> raw_data{};
   bool is_external = false;
-  std::map<std::string, std::string> external_data;
+  std::map<std::string, std::string> external_data{};
 };
 
-Header read_header(std::string_view bytes) {
-  Header header;
+Layout read_layout(std::string_view bytes, auto dims, DataType dtype) {
   Shape shape;
-  std::int64_t type_number = 0;
-
-  for (Message message(bytes); const auto field = message.next();) {
-    switch (field->number<TensorField>()) {
-      case TensorField::dims:
-        field->for_each_number(WireType::varint, [&](std::uint64_t size) {
-          shape.push_back(static_cast<std::int64_t>(size));
-        });
-        break;
-      case TensorField::data_type:
-        type_number = field->integer();
-        break;
-      case TensorField::segment:
-        fail<UnsupportedError>("tensors stored in segments are not supported");
-      case TensorField::raw_data:
-        header.raw_data = field->bytes();
-        break;
-      case TensorField::external_data:
-        header.external_data[find_text(field->bytes(), EntryField::key)] =
-            find_text(field->bytes(), EntryField::value);
-        break;
-      case TensorField::data_location:
-        header.is_external = field->integer() != 0;
-        break;
-      default:
-        break;
-    }
-  }
+  for_each_number(bytes, dims, WireType::varint, [&](std::int64_t size) { shape.push_back(size); });
 
   try {
-    header.layout = Layout::dense(data_type_from_onnx(type_number), shape);
+    return Layout::dense(dtype, shape);
   } catch (const InputError& error) {
     throw ModelError(error.what());
   }
+}
+
+Header read_header(std::string_view bytes) {
+  if (find_field(bytes, TensorField::segment)) {
+    fail<UnsupportedError>("tensors stored in segments are not supported");
+  }
+
+  const DataType dtype =
+      data_type_from_onnx(value_of(bytes, TensorField::data_type, &Field::integer));
+  Header header{.layout = read_layout(bytes, TensorField::dims, dtype),
+                .is_external = value_of(bytes, TensorField::data_location, &Field::integer) != 0};
+
+  for_each_field(bytes, TensorField::raw_data,
+                 [&](const Field& data) { header.raw_data = data.bytes(); });
+  for_each_field(bytes, TensorField::external_data, [&](const Field& entry) {
+    header.external_data[find_text(entry.bytes(), EntryField::key)] =
+        find_text(entry.bytes(), EntryField::value);
+  });
   return header;
 }
 
@@ -160,13 +151,10 @@ TypedField typed_field_of(DataType dtype) {
   }
 }
 
-template <class Visitor>
-void for_each_element(std::string_view bytes, DataType dtype, const Visitor& visitor) {
-  const TypedField typed = typed_field_of(dtype);
-  for (Message message(bytes); const auto field = message.next();) {
-    if (field->number<TensorField>() == typed.number) {
-      field->for_each_number(typed.element_type, visitor);
-    }
+void check_element_count(const Layout& layout, std::int64_t count) {
+  if (count != layout.element_count()) {
+    fail<ModelError>("{} has {} elements, but the data has {}", to_string(layout),
+                     layout.element_count(), count);
   }
 }
 
@@ -176,11 +164,9 @@ Tensor copy_floats(const Layout& layout, std::string_view bytes, Storage& storag
   const std::size_t element_size = size_of(layout.dtype);
 
   const auto for_each_run = [&](const auto& visit) {
-    for (Message message(bytes); const auto field = message.next();) {
-      if (field->number<TensorField>() == typed.number) {
-        visit(*field, field->has_bytes() ? field->bytes().size() : element_size);
-      }
-    }
+    for_each_field(bytes, typed.number, [&](const Field& run) {
+      visit(run, run.has_bytes() ? run.bytes().size() : element_size);
+    });
   };
 
   std::size_t count = 0;
@@ -190,10 +176,7 @@ Tensor copy_floats(const Layout& layout, std::string_view bytes, Storage& storag
     }
     count += run_bytes / element_size;
   });
-  if (std::cmp_not_equal(count, layout.element_count())) {
-    fail<ModelError>("{} has {} elements, but the data has {}", to_string(layout),
-                     layout.element_count(), count);
-  }
+  check_element_count(layout, static_cast<std::int64_t>(count));
 
   Tensor tensor = allocate(layout);
   auto* position = static_cast<std::byte*>(tensor.data());
@@ -211,24 +194,24 @@ Tensor copy_floats(const Layout& layout, std::string_view bytes, Storage& storag
 }
 
 Tensor copy_typed(const Layout& layout, std::string_view bytes) {
+  const TensorField number = typed_field_of(layout.dtype).number;
   // Counting first keeps a false shape from allocating more than the file could fill.
   std::int64_t count = 0;
-  for_each_element(bytes, layout.dtype, [&](std::uint64_t /*bits*/) { ++count; });
+  for_each_number(bytes, number, WireType::varint, [&](std::uint64_t /*bits*/) { ++count; });
 
   // Only elements that divide a byte share a number.
   const bool is_packed = bits_of(layout.dtype) <= 4;
   if (is_packed) {
     check_byte_count(layout, count);
-  } else if (count != layout.element_count()) {
-    fail<ModelError>("{} has {} elements, but the data has {}", to_string(layout),
-                     layout.element_count(), count);
+  } else {
+    check_element_count(layout, count);
   }
 
   Tensor tensor = allocate(layout);
   auto* position = static_cast<std::byte*>(tensor.data());
   const std::size_t element_size = size_of(layout.dtype);
 
-  for_each_element(bytes, layout.dtype, [&](std::uint64_t bits) {
+  for_each_number(bytes, number, WireType::varint, [&](std::uint64_t bits) {
     if (layout.dtype == DataType::boolean) {
       bits = bits == 0 ? 0 : 1;
     }
@@ -247,6 +230,38 @@ bool is_worth_keeping_packed(const Layout& layout) {
   const auto bits = static_cast<std::int64_t>(bits_of(layout.dtype));
   return bits <= 4 && layout.element_count() > fewest_elements &&
          layout.shape.back() % (8 / bits) == 0;
+}
+
+/// Each value's position in row-major order. The indices are those, or a row of coordinates each.
+std::vector<std::int64_t> find_positions(const Tensor& indices, std::int64_t count,
+                                         const Layout& dense) {
+  const bool is_flat = indices.shape() == Shape{count};
+  if (!is_signed_integer(indices.dtype()) ||
+      (!is_flat && indices.shape() != Shape{count, std::ssize(dense.shape)})) {
+    fail<ModelError>("indices of {}{} do not fit {} values in {}", indices.dtype(),
+                     to_string(indices.shape()), count, to_string(dense));
+  }
+
+  const Shape sizes = is_flat ? Shape{dense.element_count()} : dense.shape;
+  const std::vector<std::int64_t> coordinates = read_integers(indices);
+  auto coordinate = coordinates.begin();
+
+  std::vector<std::int64_t> positions(count);
+  for (std::int64_t& position : positions) {
+    for (const std::int64_t size : sizes) {
+      if (*coordinate < 0 || *coordinate >= size) {
+        fail<ModelError>("the index {} lies outside {}", *coordinate, to_string(dense));
+      }
+      position = position * size + *coordinate++;
+    }
+  }
+
+  std::vector<std::int64_t> sorted = positions;
+  std::ranges::sort(sorted);
+  if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
+    fail<ModelError>("element {} is given twice", *twice);
+  }
+  return positions;
 }
 
 }  // namespace
@@ -268,6 +283,35 @@ Tensor read_tensor_message(std::string_view bytes, Storage& storage, DataType* p
   return typed_field_of(header.layout.dtype).element_type == WireType::varint
              ? copy_typed(header.layout, bytes)
              : copy_floats(header.layout, bytes, storage);
+}
+
+Tensor read_sparse_tensor_message(std::string_view bytes, Storage& storage) {
+  const auto read_part = [&](SparseTensorField number, std::string_view name) {
+    const std::optional<Field> field = find_field(bytes, number);
+    if (!field) {
+      fail<ModelError>("the sparse tensor has no {}", name);
+    }
+    return read_tensor_message(field->bytes(), storage);
+  };
+
+  const Tensor values = read_part(SparseTensorField::values, "values");
+  const Layout layout = read_layout(bytes, SparseTensorField::dims, values.dtype());
+
+  const std::int64_t count = values.element_count();
+  const std::vector<std::int64_t> positions =
+      count == 0 ? std::vector<std::int64_t>()
+                 : find_positions(read_part(SparseTensorField::indices, "indices"), count, layout);
+
+  Tensor dense = allocate(layout);
+  auto* elements = static_cast<std::byte*>(dense.data());
+  std::fill_n(elements, layout.byte_count(), std::byte());
+
+  const std::size_t size = size_of(layout.dtype);
+  for (std::size_t index = 0; index < positions.size(); ++index) {
+    std::copy_n(static_cast<const std::byte*>(values.data()) + index * size, size,
+                elements + positions[index] * size);
+  }
+  return dense;
 }
 
 }  // namespace headrace::onnx

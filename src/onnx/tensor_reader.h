@@ -15,4 +15,7 @@ namespace headrace::onnx {
 Tensor read_tensor_message(std::string_view bytes, Storage& storage,
                            DataType* packed_type = nullptr);
 
+/// The dense tensor that a `SparseTensorProto` stands for. It too must lie in `storage`.
+Tensor read_sparse_tensor_message(std::string_view bytes, Storage& storage);
+
 }  // namespace headrace::onnx

@@ -89,6 +89,30 @@ std::optional<Field> find_field(std::string_view bytes, Fields number) {
   return std::nullopt;
 }
 
+/// Calls `visit(field)` for each occurrence of one field of a message.
+template <class Fields, class Visitor>
+void for_each_field(std::string_view bytes, Fields number, const Visitor& visit) {
+  for (Message message(bytes); const auto field = message.next();) {
+    if (field->number<Fields>() == number) {
+      visit(*field);
+    }
+  }
+}
+
+/// Calls `visit(bits)` for each number of a repeated field.
+template <class Fields, class Visitor>
+void for_each_number(std::string_view bytes, Fields number, WireType type, const Visitor& visit) {
+  for_each_field(bytes, number, [&](const Field& field) { field.for_each_number(type, visit); });
+}
+
+/// What `read` makes of a field's last occurrence. Writers may leave out one that is zero or empty.
+template <class Fields, class T>
+T value_of(std::string_view bytes, Fields number, T (Field::*read)() const) {
+  T value{};
+  for_each_field(bytes, number, [&](const Field& field) { value = (field.*read)(); });
+  return value;
+}
+
 /// The text of one field of a message; empty if the field is absent.
 template <class Fields>
 std::string find_text(std::string_view bytes, Fields number) {

@@ -16,7 +16,6 @@ set(operator_files
   math/einsum
   math/gemm
   math/grouped_matmul
-  math/log_cum_sum_exp
   math/matmul
   math/ranking
   math/reduce
@@ -91,13 +90,13 @@ headrace_layer(ops LOAD_TIME SOURCES
   ${CMAKE_CURRENT_BINARY_DIR}/operators.cpp
   control/iteration.cpp
   control/iteration_body.cpp
+  host_operation.cpp
   image/codec_library.cpp
   image/codecs.cpp
   image/resize_filter.cpp
   image/tiff.cpp
   math/plain_matmul.cpp
   neural/attention.cpp
-  neural/channel_range.cpp
   neural/channels.cpp
   neural/normalize.cpp
   neural/plain_windows.cpp
@@ -115,6 +114,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   shape/dimensions.cpp
   shape/pieces.cpp
   signal/fft.cpp
+  tensor/indexing.cpp
   transformer/heads.cpp
   transformer/visible_keys.cpp
   USES kissfft::headers

@@ -36,15 +36,15 @@ class Optimizer final : public Rewriter {
     remove_dead_nodes(graph_);
 
     rewrite_quantization(graph_, target_);
-    walk_forward(graph_, multiply_out_powers);
+    walk_forward(graph_, multiply_out_powers, target_);
     walk_forward(graph_, sink_expand);
 
     // These match single functions, so they come before functions are joined into programs.
     walk_backward(graph_, fuse_gelu);
     walk_forward(graph_, fuse_normalization);
-    walk_forward(graph_, fuse_log_softmax);
+    walk_forward(graph_, fuse_log_softmax, target_);
 
-    merge_narrow_convolutions(graph_);
+    merge_narrow_convolutions(graph_, target_);
     walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/false);
     walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/true);
     walk_forward(graph_, fuse_attention);

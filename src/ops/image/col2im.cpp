@@ -1,55 +1,33 @@
 #include "base/data_types.h"
 #include "base/elements.h"
+#include "ops/host_operation.h"
 #include "ops/neural/window.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
-/// Input: dense [batch, channels * taps, positions]. The output is the window's input.
-class Col2ImKernel {
- public:
-  Col2ImKernel(const Window& window, const Operands& operands)
-      : window_(window), output_(operands.output()) {}
+/// Returns the end of what it read.
+template <class T>
+const T* add_tap(const Window& window, const T* input, const Shape& tap, T* image) {
+  for_each_index(sizes_of(window, &WindowAxis::output), [&](const Shape& position) {
+    const T value = *input++;
+    std::int64_t offset = 0;
 
-  void launch(const Launch& launch) const {
-    std::fill_n(launch.output(), output_.byte_count(), std::byte());
-
-    visit_native_type(output_.dtype, [&]<class T>(T /*type*/) {
-      const T* input = launch.input<T>(0);
-      for_each_index({output_.shape[0], output_.shape[1]}, [&](const Shape& plane) {
-        T* image = launch.output<T>() + offset_of(plane, output_.strides);
-        for_each_index(sizes_of(window_, &WindowAxis::taps),
-                       [&](const Shape& tap) { input = add_tap(input, tap, image); });
-      });
-    });
-  }
-
- private:
-  /// Returns the end of what it read.
-  template <class T>
-  const T* add_tap(const T* input, const Shape& tap, T* image) const {
-    for_each_index(sizes_of(window_, &WindowAxis::output), [&](const Shape& position) {
-      const T value = *input++;
-      std::int64_t offset = 0;
-
-      for (std::size_t axis = 0; axis < window_.size(); ++axis) {
-        const std::int64_t place = window_[axis].locate(position[axis], tap[axis]);
-        if (place < 0 || place >= window_[axis].input) {
-          return;
-        }
-        offset = offset * window_[axis].input + place;
+    for (std::size_t axis = 0; axis < window.size(); ++axis) {
+      const std::int64_t place = window[axis].locate(position[axis], tap[axis]);
+      if (place < 0 || place >= window[axis].input) {
+        return;
       }
-      image[offset] = static_cast<T>(image[offset] + value);
-    });
-    return input;
-  }
+      offset = offset * window[axis].input + place;
+    }
+    image[offset] = static_cast<T>(image[offset] + value);
+  });
+  return input;
+}
 
-  Window window_;
-  Layout output_;
-};
-
-class Col2Im final : public Operation {
+/// The first input is [batch, channels * taps, positions], and the output is the window's input.
+class Col2Im final : public HostOperation {
  public:
   explicit Col2Im(const Definition& definition) : geometry_(definition) {}
 
@@ -74,10 +52,6 @@ class Col2Im final : public Operation {
     rule.link_axis(0, 0, 0);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<Col2ImKernel>("col2im", node.evaluate<&Col2Im::window>("window"), {0});
-  }
-
  private:
   static Dims sizes_in(const Inference& rule, std::size_t input) {
     const Contents contents = rule.contents(input).value();
@@ -88,8 +62,26 @@ class Col2Im final : public Operation {
     return sizes;
   }
 
-  Window window(const Inference& rule) const {
-    return geometry_.resolve(sizes_in(rule, 1), sizes_in(rule, 2));
+  std::string_view kernel_name() const override { return "col2im"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const Layout& output = launch.output_layout();
+    std::fill_n(launch.output(), output.byte_count(), std::byte());
+
+    Shape taps;
+    while (2 + taps.size() < output.rank()) {
+      taps.push_back(launch.integer(2, std::ssize(taps)));
+    }
+    const Window window =
+        geometry_.resolve({output.shape.begin() + 2, output.shape.end()}, to_dims(taps));
+
+    visit_native_type(output.dtype, [&]<class T>(T /*type*/) {
+      const T* input = launch.input<T>(0);
+      for_each_index({output.shape[0], output.shape[1]}, [&](const Shape& plane) {
+        T* image = launch.output<T>() + offset_of(plane, output.strides);
+        for_each_index(taps, [&](const Shape& tap) { input = add_tap(window, input, tap, image); });
+      });
+    });
   }
 
   WindowGeometry geometry_;

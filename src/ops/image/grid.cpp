@@ -1,5 +1,6 @@
 #include "base/checkpoint.h"
 #include "base/elements.h"
+#include "ops/host_operation.h"
 #include "ops/image/resize_filter.h"
 #include "ops/image/stencil.h"
 #include "ops/neural/window.h"
@@ -10,105 +11,16 @@
 namespace headrace {
 namespace {
 
-struct GridSampleParameters {
-  enum class Mode : std::uint8_t { linear, nearest, cubic };
-  enum class Padding : std::uint8_t { zeros, border, reflection };
-
-  Mode mode = Mode::linear;
-  Padding padding = Padding::zeros;
-  bool aligns_corners = false;
-};
-
-/// Inputs, dense: the images and the grid.
-class GridSampleKernel : GridSampleParameters {
- public:
-  GridSampleKernel(const GridSampleParameters& parameters, const Operands& operands)
-      : GridSampleParameters(parameters),
-        batch_(operands.output().shape[0]),
-        channels_(operands.output().shape[1]),
-        sizes_(to_shape(spatial_sizes(to_dims(operands.input(0).shape)))),
-        positions_(product(spatial_sizes(to_dims(operands.output().shape))).value()) {}
-
-  void launch(const Launch& launch) const {
-    const std::int64_t plane_size = element_count(sizes_);
-    const std::int64_t rank = std::ssize(sizes_);
-    Pacer pacer;
-
-    for (std::int64_t sample = 0; sample < batch_; ++sample) {
-      for (std::int64_t position = 0; position < positions_; ++position) {
-        pacer.advance(4 * (channels_ + 4));
-        const float* place = launch.input<float>(1) + (sample * positions_ + position) * rank;
-        Stencil stencil;
-        for (std::int64_t axis = 0; axis < rank; ++axis) {
-          add_axis(stencil, place[rank - 1 - axis], sizes_[axis]);
-        }
-
-        for (std::int64_t plane = sample * channels_; plane < (sample + 1) * channels_; ++plane) {
-          launch.output<float>()[plane * positions_ + position] =
-              stencil.apply(launch.input<float>(0) + plane * plane_size);
-        }
-      }
-    }
-  }
-
- private:
-  void add_axis(Stencil& stencil, float coordinate, std::int64_t size) const {
-    const auto length = static_cast<float>(size);
-    const float place =
-        aligns_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
-
-    // Far outside, a place has no fraction left, and must still fit an index.
-    const float bounded = std::isnan(place) ? -0x1p40F : std::clamp(place, -0x1p40F, 0x1p40F);
-    const float anchor = mode == Mode::nearest ? std::nearbyint(bounded) : std::floor(bounded);
-    const float fraction = std::isnan(place) ? place : bounded - anchor;
-    const auto tap = [&](std::int64_t step, double weight) {
-      return Stencil::Tap{fold(static_cast<std::int64_t>(anchor) + step, size),
-                          static_cast<float>(weight)};
-    };
-
-    if (mode == Mode::nearest) {
-      stencil.add_axis(std::array{tap(0, 1)}, size);
-    } else if (mode == Mode::linear) {
-      stencil.add_axis(std::array{tap(0, 1 - fraction), tap(1, fraction)}, size);
-    } else {
-      const auto cubic = [&](int step) {
-        return tap(step, cubic_weight(step - double{fraction}, -0.75));
-      };
-      stencil.add_axis(std::array{cubic(-1), cubic(0), cubic(1), cubic(2)}, size);
-    }
-  }
-
-  /// The element that the padding repeats at an index.
-  std::int64_t fold(std::int64_t index, std::int64_t size) const {
-    if (padding == Padding::zeros || size == 0) {
-      return index;
-    }
-    if (padding == Padding::border || size == 1) {
-      return std::clamp<std::int64_t>(index, 0, size - 1);
-    }
-
-    // The mirrors stand on the outermost elements if corners are aligned, and else just past them.
-    const std::int64_t period = 2 * (aligns_corners ? size - 1 : size);
-    const std::int64_t phase = (index % period + period) % period;
-    return phase < size ? phase : period - phase - (aligns_corners ? 0 : 1);
-  }
-
-  std::int64_t batch_;
-  std::int64_t channels_;
-  Shape sizes_;
-  std::int64_t positions_;
-};
-
-class GridSample final : public Operation {
+class GridSample final : public HostOperation {
  public:
   explicit GridSample(const Definition& definition)
-      : parameters_{.mode = static_cast<GridSampleParameters::Mode>(
-                        definition.opset >= 20
-                            ? definition.choice("mode", {"linear", "nearest", "cubic"})
-                            : definition.choice("mode", {"bilinear", "nearest", "bicubic"})),
-                    .padding = static_cast<GridSampleParameters::Padding>(
-                        definition.choice("padding_mode", {"zeros", "border", "reflection"})),
-                    .aligns_corners = definition.flag("align_corners")} {}
+      : mode_(
+            static_cast<Mode>(definition.opset >= 20
+                                  ? definition.choice("mode", {"linear", "nearest", "cubic"})
+                                  : definition.choice("mode", {"bilinear", "nearest", "bicubic"}))),
+        padding_(static_cast<Padding>(
+            definition.choice("padding_mode", {"zeros", "border", "reflection"}))),
+        aligns_corners_(definition.flag("align_corners")) {}
 
   void infer(Inference& rule) const override {
     rule.require_float32(0);
@@ -131,45 +43,85 @@ class GridSample final : public Operation {
     rule.link_axis(1, 0, 0);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<GridSampleKernel>("grid_sample", parameters_, {0, 1});
-  }
-
  private:
-  GridSampleParameters parameters_;
-};
+  enum class Mode : std::uint8_t { linear, nearest, cubic };
+  enum class Padding : std::uint8_t { zeros, border, reflection };
 
-/// Input: dense matrices [batch, rank, rank + 1].
-class AffineGridKernel {
- public:
-  AffineGridKernel(const bool& aligns_corners, const Operands& operands)
-      : aligns_corners_(aligns_corners), shape_(operands.output().shape) {}
+  std::string_view kernel_name() const override { return "grid_sample"; }
 
-  void launch(const Launch& launch) const {
-    const std::int64_t rank = shape_.back();
-    auto* output = launch.output<float>();
+  void compute(const HostLaunch& launch) const override {
+    const Shape& input = launch.input_layout(0).shape;
+    const Shape& output = launch.output_layout().shape;
+    const std::int64_t channels = input[1];
+    const std::int64_t rank = std::ssize(input) - 2;
+    const std::int64_t plane_size = element_count({input.begin() + 2, input.end()});
+    const std::int64_t positions = element_count({output.begin() + 2, output.end()});
 
-    for_each_index(shape_, [&](const Shape& index) {
-      const float* row = launch.input<float>(0) + (index[0] * rank + index.back()) * (rank + 1);
-      double sum = row[rank];
-      for (std::int64_t column = 0; column < rank; ++column) {
-        sum += row[column] * coordinate(index[rank - column], shape_[rank - column]);
+    Pacer pacer;
+    for (std::int64_t sample = 0; sample < input[0]; ++sample) {
+      for (std::int64_t position = 0; position < positions; ++position) {
+        pacer.advance(4 * (channels + 4));
+        const float* place = launch.input<float>(1) + (sample * positions + position) * rank;
+
+        Stencil stencil;
+        for (std::int64_t axis = 0; axis < rank; ++axis) {
+          add_axis(stencil, place[rank - 1 - axis], input[2 + axis]);
+        }
+        for (std::int64_t plane = sample * channels; plane < (sample + 1) * channels; ++plane) {
+          launch.output<float>()[plane * positions + position] =
+              stencil.apply(launch.input<float>(0) + plane * plane_size);
+        }
       }
-      *output++ = static_cast<float>(sum);
-    });
+    }
   }
 
- private:
-  double coordinate(std::int64_t index, std::int64_t size) const {
-    const std::int64_t steps = aligns_corners_ ? size - 1 : size;
-    return steps == 0 ? -1 : static_cast<double>(2 * index + 1 - size) / static_cast<double>(steps);
+  void add_axis(Stencil& stencil, float coordinate, std::int64_t size) const {
+    const auto length = static_cast<float>(size);
+    const float place =
+        aligns_corners_ ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
+
+    // Far outside, a place has no fraction left, and must still fit an index.
+    const float bounded = std::isnan(place) ? -0x1p40F : std::clamp(place, -0x1p40F, 0x1p40F);
+    const float anchor = mode_ == Mode::nearest ? std::nearbyint(bounded) : std::floor(bounded);
+    const float fraction = std::isnan(place) ? place : bounded - anchor;
+    const auto tap = [&](std::int64_t step, double weight) {
+      return Stencil::Tap{fold(static_cast<std::int64_t>(anchor) + step, size),
+                          static_cast<float>(weight)};
+    };
+
+    if (mode_ == Mode::nearest) {
+      stencil.add_axis(std::array{tap(0, 1)}, size);
+    } else if (mode_ == Mode::linear) {
+      stencil.add_axis(std::array{tap(0, 1 - fraction), tap(1, fraction)}, size);
+    } else {
+      const auto cubic = [&](int step) {
+        return tap(step, cubic_weight(step - double{fraction}, -0.75));
+      };
+      stencil.add_axis(std::array{cubic(-1), cubic(0), cubic(1), cubic(2)}, size);
+    }
   }
 
+  /// The element that the padding repeats at an index.
+  std::int64_t fold(std::int64_t index, std::int64_t size) const {
+    if (padding_ == Padding::zeros || size == 0) {
+      return index;
+    }
+    if (padding_ == Padding::border || size == 1) {
+      return std::clamp<std::int64_t>(index, 0, size - 1);
+    }
+
+    // The mirrors stand on the outermost elements if corners are aligned, and else just past them.
+    const std::int64_t period = 2 * (aligns_corners_ ? size - 1 : size);
+    const std::int64_t phase = (index % period + period) % period;
+    return phase < size ? phase : period - phase - (aligns_corners_ ? 0 : 1);
+  }
+
+  Mode mode_;
+  Padding padding_;
   bool aligns_corners_;
-  Shape shape_;
 };
 
-class AffineGrid final : public Operation {
+class AffineGrid final : public HostOperation {
  public:
   explicit AffineGrid(const Definition& definition)
       : aligns_corners_(definition.flag("align_corners")) {}
@@ -197,11 +149,29 @@ class AffineGrid final : public Operation {
     rule.set_shape(shape);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<AffineGridKernel>("affine_grid", aligns_corners_, {0});
+ private:
+  std::string_view kernel_name() const override { return "affine_grid"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const Shape& shape = launch.output_layout().shape;
+    const std::int64_t rank = shape.back();
+    auto* output = launch.output<float>();
+
+    for_each_index(shape, [&](const Shape& index) {
+      const float* row = launch.input<float>(0) + (index[0] * rank + index.back()) * (rank + 1);
+      double sum = row[rank];
+      for (std::int64_t column = 0; column < rank; ++column) {
+        sum += row[column] * coordinate(index[rank - column], shape[rank - column]);
+      }
+      *output++ = static_cast<float>(sum);
+    });
   }
 
- private:
+  double coordinate(std::int64_t index, std::int64_t size) const {
+    const std::int64_t steps = aligns_corners_ ? size - 1 : size;
+    return steps == 0 ? -1 : static_cast<double>(2 * index + 1 - size) / static_cast<double>(steps);
+  }
+
   bool aligns_corners_;
 };
 

@@ -1,3 +1,4 @@
+#include "ops/host_operation.h"
 #include "ops/image/codecs.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
@@ -12,23 +13,8 @@ std::int64_t channel_count(PixelFormat format) {
   return format == PixelFormat::grayscale ? 1 : 3;
 }
 
-class ImageHeaderKernel {
- public:
-  ImageHeaderKernel(const NoParameters& /*parameters*/, const Operands& operands)
-      : file_bytes_(operands.input(0).byte_count()) {}
-
-  void launch(const Launch& launch) const {
-    const ImageSize size = read_image_size({launch.input<std::uint8_t>(0), file_bytes_});
-    launch.output<std::int64_t>()[0] = size.height;
-    launch.output<std::int64_t>()[1] = size.width;
-  }
-
- private:
-  std::size_t file_bytes_;
-};
-
 /// From a file to its height and width.
-class ImageHeader final : public Operation {
+class ImageHeader final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "ImageHeader";
 
@@ -37,37 +23,17 @@ class ImageHeader final : public Operation {
     rule.set_facts({.dtype = DataType::int64, .shape = Dims{2}});
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<ImageHeaderKernel>("image_header", NoParameters(), {0});
-  }
-};
-
-class ImagePixelsKernel {
- public:
-  ImagePixelsKernel(const PixelFormat& format, const Operands& operands)
-      : format_(format),
-        file_bytes_(operands.input(0).byte_count()),
-        output_bytes_(operands.output().byte_count()) {}
-
-  void launch(const Launch& launch) const {
-    const ImageSize size{launch.input<std::int64_t>(1)[0], launch.input<std::int64_t>(1)[1]};
-    auto* output = launch.output<std::uint8_t>();
-
-    output[0] = 1;
-    if (size.height == 0 ||
-        !decode_image({launch.input<std::uint8_t>(0), file_bytes_}, size, format_, output + 1)) {
-      std::fill_n(output, output_bytes_, 0);
-    }
-  }
-
  private:
-  PixelFormat format_;
-  std::size_t file_bytes_;
-  std::size_t output_bytes_;
+  std::string_view kernel_name() const override { return "image_header"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const ImageSize size = read_image_size(launch.input_elements<std::uint8_t>(0));
+    std::ranges::copy(std::array{size.height, size.width}, launch.output<std::int64_t>());
+  }
 };
 
 /// From a file and its header's size to a byte that is 1 if it was decoded, and then the pixels.
-class ImagePixels final : public Operation {
+class ImagePixels final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "ImagePixels";
 
@@ -83,11 +49,20 @@ class ImagePixels final : public Operation {
         {.dtype = DataType::uint8, .shape = Dims{size[0] * size[1] * channel_count(format_) + 1}});
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<ImagePixelsKernel>("decode_image", format_, {0, 1});
+ private:
+  std::string_view kernel_name() const override { return "decode_image"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const ImageSize size{launch.integer(1, 0), launch.integer(1, 1)};
+    const std::span output = launch.output_elements<std::uint8_t>();
+
+    output[0] = 1;
+    if (size.height == 0 ||
+        !decode_image(launch.input_elements<std::uint8_t>(0), size, format_, output.data() + 1)) {
+      std::ranges::fill(output, 0);
+    }
   }
 
- private:
   PixelFormat format_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/checkpoint.h"
 #include "base/elements.h"
+#include "ops/host_operation.h"
 #include "ops/image/stencil.h"
 #include "ops/registrar.h"
 
@@ -13,25 +14,15 @@ namespace {
 /// Bounds the work that one region can ask for.
 constexpr float farthest_corner = 0x1p24F;
 
-/// The images [batch, channels, height, width] that regions lie in.
-class Images {
- public:
-  explicit Images(const Layout& dense) : shape_(dense.shape) {}
-
-  std::int64_t height() const { return shape_[2]; }
-
-  std::int64_t width() const { return shape_[3]; }
-
-  std::int64_t plane_offset(double sample, std::int64_t channel) const {
-    if (!(sample >= 0 && sample < static_cast<double>(shape_[0]))) {
-      fail<InputError>("a region lies in image {}, but there are {}", sample, shape_[0]);
-    }
-    return (static_cast<std::int64_t>(sample) * shape_[1] + channel) * height() * width();
+/// A plane of the first input, which is the images [batch, channels, height, width].
+const float* plane_at(const HostLaunch& launch, double sample, std::int64_t channel) {
+  const Shape& shape = launch.input_layout(0).shape;
+  if (!(sample >= 0 && sample < static_cast<double>(shape[0]))) {
+    fail<InputError>("a region lies in image {}, but there are {}", sample, shape[0]);
   }
-
- private:
-  Shape shape_;
-};
+  return launch.input<float>(0) +
+         (static_cast<std::int64_t>(sample) * shape[1] + channel) * shape[2] * shape[3];
+}
 
 float scaled_corner(float corner, float scale) {
   if (!(std::abs(corner * scale) <= farthest_corner)) {
@@ -62,35 +53,27 @@ void infer_bins(Inference& rule, std::int64_t columns, std::int64_t height, std:
   rule.link_axis(1, 0, 0);
 }
 
-struct RoiAlignParameters {
-  /// Along each axis of a bin. With 0, about one for each element.
-  std::int64_t samples = 0;
-  float scale = 1;
-  bool takes_maximum = false;
-  bool shifts_half_pixel = false;
-};
-
-class RoiAlignKernel {
+class RoiAlign final : public HostOperation {
  public:
-  RoiAlignKernel(const RoiAlignParameters& parameters, const Operands& operands)
-      : parameters_(parameters), images_(operands.input(0)), output_(operands.output()) {}
+  explicit RoiAlign(const Definition& definition)
+      : samples_(definition.integer("sampling_ratio", 0)),
+        scale_(definition.number("spatial_scale", 1)),
+        takes_maximum_(definition.choice("mode", {"avg", "max"}) == 1),
+        shifts_half_pixel_(definition.opset >= 16 &&
+                           definition.choice("coordinate_transformation_mode",
+                                             {"half_pixel", "output_half_pixel"}) == 0),
+        height_(definition.integer("output_height", 1)),
+        width_(definition.integer("output_width", 1)) {}
 
-  std::size_t workspace_bytes() const { return output_.shape[1] * sizeof(double); }
+  void infer(Inference& rule) const override {
+    rule.require_type(2, {DataType::int64});
+    infer_bins(rule, 4, height_, width_);
 
-  void launch(const Launch& launch) const {
-    const Shape& shape = output_.shape;
-
-    for_each_index({shape[0], 1, shape[2], shape[3]}, [&](const Shape& bin) {
-      const float* corners = launch.input<float>(1) + 4 * bin[0];
-      const auto sample = static_cast<double>(launch.input<std::int64_t>(2)[bin[0]]);
-
-      pool_bin(launch.input<float>(0) + images_.plane_offset(sample, 0),
-               samples_of(corners[1], corners[3], bin[2], shape[2]),
-               samples_of(corners[0], corners[2], bin[3], shape[3]),
-               launch.output<float>() + offset_of(bin, output_.strides),
-               {reinterpret_cast<double*>(launch.workspace),
-                static_cast<std::size_t>(output_.shape[1])});
-    });
+    if (rule.has_ranks()) {
+      require_rank(rule.shape(2), 1, "the batch indices");
+      require_equal(rule.shape(1)[0], rule.shape(2)[0], "the counts of regions and batch indices");
+      rule.link_axis(2, 0, 0);
+    }
   }
 
  private:
@@ -114,14 +97,14 @@ class RoiAlignKernel {
   };
 
   Samples samples_of(float from, float to, std::int64_t bin, std::int64_t bins) const {
-    const float shift = parameters_.shifts_half_pixel ? 0.5F : 0;
-    const float start = scaled_corner(from, parameters_.scale) - shift;
-    const float extent = scaled_corner(to, parameters_.scale) - shift - start;
-    const float length = (parameters_.shifts_half_pixel ? extent : std::max(extent, 1.0F)) /
-                         static_cast<float>(bins);
+    const float shift = shifts_half_pixel_ ? 0.5F : 0;
+    const float start = scaled_corner(from, scale_) - shift;
+    const float extent = scaled_corner(to, scale_) - shift - start;
+    const float length =
+        (shifts_half_pixel_ ? extent : std::max(extent, 1.0F)) / static_cast<float>(bins);
 
     const auto needed = static_cast<std::int64_t>(std::ceil(std::max(length, 0.0F)));
-    const std::int64_t count = parameters_.samples > 0 ? parameters_.samples : needed;
+    const std::int64_t count = samples_ > 0 ? samples_ : needed;
     if (count > most_samples) {
       fail<InputError>("a bin may have {} samples along an axis, but would have {}", most_samples,
                        count);
@@ -138,8 +121,8 @@ class RoiAlignKernel {
     return greatest;
   }
 
-  /// `results` is scratch for each channel. In float32, the mean of a large bin would drift.
-  void pool_bin(const float* image, const Samples& rows, const Samples& columns, float* output,
+  /// `results` gets a number for each channel. In float32, the mean of a large bin would drift.
+  void pool_bin(const float* image, const Shape& shape, const Samples& rows, const Samples& columns,
                 std::span<double> results) const {
     const std::int64_t count = element_count({rows.count, columns.count});
     const double share = 1 / static_cast<double>(std::max<std::int64_t>(count, 1));
@@ -147,16 +130,15 @@ class RoiAlignKernel {
 
     Pacer pacer;
     for (std::int64_t sample = 0; sample < count; ++sample) {
-      pacer.advance(4 * (output_.shape[1] + 4));
+      pacer.advance(4 * (shape[1] + 4));
       Stencil stencil;
-      rows.add_to(stencil, sample / columns.count, images_.height());
-      columns.add_to(stencil, sample % columns.count, images_.width());
+      rows.add_to(stencil, sample / columns.count, shape[2]);
+      columns.add_to(stencil, sample % columns.count, shape[3]);
 
-      for (std::int64_t channel = 0; channel < output_.shape[1]; ++channel) {
-        const float* plane = image + channel * images_.height() * images_.width();
+      for (std::int64_t channel = 0; channel < shape[1]; ++channel) {
+        const float* plane = image + channel * shape[2] * shape[3];
         double& result = results[channel];
-
-        if (parameters_.takes_maximum) {
+        if (takes_maximum_) {
           const double term = greatest_term(stencil, plane);
           result = sample == 0 ? term : std::max(result, term);
         } else {
@@ -164,77 +146,79 @@ class RoiAlignKernel {
         }
       }
     }
-
-    for (std::int64_t channel = 0; channel < output_.shape[1]; ++channel) {
-      output[channel * output_.strides[1]] = static_cast<float>(results[channel]);
-    }
   }
 
-  RoiAlignParameters parameters_;
-  Images images_;
-  Layout output_;
-};
+  std::string_view kernel_name() const override { return "roi_align"; }
 
-class RoiAlign final : public Operation {
- public:
-  explicit RoiAlign(const Definition& definition)
-      : parameters_{.samples = definition.integer("sampling_ratio", 0),
-                    .scale = definition.number("spatial_scale", 1),
-                    .takes_maximum = definition.choice("mode", {"avg", "max"}) == 1,
-                    .shifts_half_pixel =
-                        definition.opset >= 16 &&
-                        definition.choice("coordinate_transformation_mode",
-                                          {"half_pixel", "output_half_pixel"}) == 0},
-        height_(definition.integer("output_height", 1)),
-        width_(definition.integer("output_width", 1)) {}
-
-  void infer(Inference& rule) const override {
-    rule.require_type(2, {DataType::int64});
-    infer_bins(rule, 4, height_, width_);
-
-    if (rule.has_ranks()) {
-      require_rank(rule.shape(2), 1, "the batch indices");
-      require_equal(rule.shape(1)[0], rule.shape(2)[0], "the counts of regions and batch indices");
-      rule.link_axis(2, 0, 0);
-    }
+  std::size_t workspace_bytes(const Operands& operands) const override {
+    return operands.output().shape[1] * sizeof(double);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<RoiAlignKernel>("roi_align", parameters_, {0, 1, 2});
+  void compute(const HostLaunch& launch) const override {
+    const Layout& output = launch.output_layout();
+    const std::span results(reinterpret_cast<double*>(launch.workspace), output.shape[1]);
+
+    for_each_index({output.shape[0], 1, height_, width_}, [&](const Shape& bin) {
+      const float* corners = launch.input<float>(1) + 4 * bin[0];
+      const auto sample = static_cast<double>(launch.input<std::int64_t>(2)[bin[0]]);
+      pool_bin(plane_at(launch, sample, 0), launch.input_layout(0).shape,
+               samples_of(corners[1], corners[3], bin[2], height_),
+               samples_of(corners[0], corners[2], bin[3], width_), results);
+
+      float* first = launch.output<float>() + offset_of(bin, output.strides);
+      for (std::int64_t channel = 0; channel < output.shape[1]; ++channel) {
+        first[channel * output.strides[1]] = static_cast<float>(results[channel]);
+      }
+    });
   }
 
- private:
-  RoiAlignParameters parameters_;
+  /// Along each axis of a bin. With 0, about one for each element.
+  std::int64_t samples_;
+
+  float scale_;
+  bool takes_maximum_;
+  bool shifts_half_pixel_;
   std::int64_t height_;
   std::int64_t width_;
 };
 
-class MaxRoiPoolKernel {
+class MaxRoiPool final : public HostOperation {
  public:
-  MaxRoiPoolKernel(const float& scale, const Operands& operands)
-      : scale_(scale), images_(operands.input(0)), shape_(operands.output().shape) {}
+  explicit MaxRoiPool(const Definition& definition)
+      : scale_(definition.number("spatial_scale", 1)),
+        bins_(definition.required<Integers>("pooled_shape")) {
+    if (bins_.size() != 2) {
+      fail<ModelError>("the attribute 'pooled_shape' must have 2 entries, but has {}",
+                       bins_.size());
+    }
+  }
 
-  void launch(const Launch& launch) const {
+  void infer(Inference& rule) const override { infer_bins(rule, 5, bins_[0], bins_[1]); }
+
+ private:
+  std::string_view kernel_name() const override { return "max_roi_pool"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const Shape& images = launch.input_layout(0).shape;
     auto* output = launch.output<float>();
 
-    for_each_index(shape_, [&](const Shape& index) {
+    for_each_index(launch.output_layout().shape, [&](const Shape& index) {
       const float* region = launch.input<float>(1) + 5 * index[0];
-      const float* plane = launch.input<float>(0) + images_.plane_offset(region[0], index[1]);
-      const auto [top, bottom] = span(region[2], region[4], index[2], shape_[2], images_.height());
-      const auto [left, right] = span(region[1], region[3], index[3], shape_[3], images_.width());
-
+      const float* plane = plane_at(launch, region[0], index[1]);
+      const auto [top, bottom] = span(region[2], region[4], index[2], bins_[0], images[2]);
+      const auto [left, right] = span(region[1], region[3], index[3], bins_[1], images[3]);
       checkpoint();
+
       float greatest = top < bottom && left < right ? -std::numeric_limits<float>::infinity() : 0;
       for (std::int64_t row = top; row < bottom; ++row) {
         for (std::int64_t column = left; column < right; ++column) {
-          greatest = std::max(greatest, plane[row * images_.width() + column]);
+          greatest = std::max(greatest, plane[row * images[3] + column]);
         }
       }
       *output++ = greatest;
     });
   }
 
- private:
   /// The first element that a bin touches along one axis, and the end of them.
   std::pair<std::int64_t, std::int64_t> span(float from, float to, std::int64_t bin,
                                              std::int64_t bins, std::int64_t size) const {
@@ -249,29 +233,6 @@ class MaxRoiPoolKernel {
             inside(std::ceil(static_cast<float>(bin + 1) * length))};
   }
 
-  float scale_;
-  Images images_;
-  Shape shape_;
-};
-
-class MaxRoiPool final : public Operation {
- public:
-  explicit MaxRoiPool(const Definition& definition)
-      : scale_(definition.number("spatial_scale", 1)),
-        bins_(definition.required<Integers>("pooled_shape")) {
-    if (bins_.size() != 2) {
-      fail<ModelError>("the attribute 'pooled_shape' must have 2 entries, but has {}",
-                       bins_.size());
-    }
-  }
-
-  void infer(Inference& rule) const override { infer_bins(rule, 5, bins_[0], bins_[1]); }
-
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<MaxRoiPoolKernel>("max_roi_pool", scale_, {0, 1});
-  }
-
- private:
   float scale_;
   Integers bins_;
 };

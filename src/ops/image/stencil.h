@@ -17,9 +17,8 @@ class Stencil {
     float weight;
   };
 
-  /// The most along one axis, and the most axes.
+  /// The most along one axis, of which there are three at most.
   static constexpr std::size_t max_taps = 4;
-  static constexpr std::size_t max_axes = 3;
 
   Stencil() { taps_[0] = {0, 1}; }
 

@@ -1,61 +1,42 @@
 #include <cmath>
+#include <utility>
 
 #include "base/checkpoint.h"
+#include "ops/host_operation.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
-/// Gaussian elimination with partial pivoting, in float64.
-class DeterminantKernel {
- public:
-  DeterminantKernel(const NoParameters& /*parameters*/, const Operands& operands)
-      : count_(operands.output().element_count()), size_(operands.input(0).shape.back()) {}
+/// Gaussian elimination with partial pivoting.
+double eliminate(double* matrix, std::int64_t size, Pacer& pacer) {
+  const auto row = [&](std::int64_t index) { return matrix + index * size; };
+  double determinant = 1;
 
-  std::size_t workspace_bytes() const { return size_ * size_ * sizeof(double); }
+  for (std::int64_t step = 0; step < size; ++step) {
+    pacer.advance(size * size);
+    std::int64_t pivot = step;
+    for (std::int64_t below = step + 1; below < size; ++below) {
+      pivot = std::abs(row(below)[step]) > std::abs(row(pivot)[step]) ? below : pivot;
+    }
+    if (pivot != step) {
+      std::swap_ranges(row(step), row(step + 1), row(pivot));
+      determinant = -determinant;
+    }
 
-  void launch(const Launch& launch) const {
-    auto* matrix = reinterpret_cast<double*>(launch.workspace);
-    Pacer pacer;
-    for (std::int64_t index = 0; index < count_; ++index) {
-      std::copy_n(launch.input<double>(0) + index * size_ * size_, size_ * size_, matrix);
-      launch.output<double>()[index] = eliminate(matrix, pacer);
+    determinant *= row(step)[step];
+    for (std::int64_t below = step + 1; below < size && row(step)[step] != 0; ++below) {
+      const double factor = row(below)[step] / row(step)[step];
+      for (std::int64_t column = step; column < size; ++column) {
+        row(below)[column] -= factor * row(step)[column];
+      }
     }
   }
+  return determinant;
+}
 
- private:
-  double eliminate(double* matrix, Pacer& pacer) const {
-    const auto row = [&](std::int64_t index) { return matrix + index * size_; };
-    double determinant = 1;
-
-    for (std::int64_t step = 0; step < size_; ++step) {
-      pacer.advance(size_ * size_);
-      std::int64_t pivot = step;
-      for (std::int64_t below = step + 1; below < size_; ++below) {
-        pivot = std::abs(row(below)[step]) > std::abs(row(pivot)[step]) ? below : pivot;
-      }
-      if (pivot != step) {
-        std::swap_ranges(row(step), row(step + 1), row(pivot));
-        determinant = -determinant;
-      }
-
-      determinant *= row(step)[step];
-      for (std::int64_t below = step + 1; below < size_ && row(step)[step] != 0; ++below) {
-        const double factor = row(below)[step] / row(step)[step];
-        for (std::int64_t column = step; column < size_; ++column) {
-          row(below)[column] -= factor * row(step)[column];
-        }
-      }
-    }
-    return determinant;
-  }
-
-  std::int64_t count_;
-  std::int64_t size_;
-};
-
-class Determinant final : public Operation {
+class Determinant final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "Determinant";
 
@@ -71,8 +52,23 @@ class Determinant final : public Operation {
     rule.set_shape(axes_of(shape, 0, rows));
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<DeterminantKernel>("determinant", NoParameters(), {0});
+ private:
+  std::string_view kernel_name() const override { return "determinant"; }
+
+  std::size_t workspace_bytes(const Operands& operands) const override {
+    return operands.input(0).shape.back() * operands.input(0).shape.back() * sizeof(double);
+  }
+
+  void compute(const HostLaunch& launch) const override {
+    const std::int64_t size = launch.input_layout(0).shape.back();
+    const auto* input = launch.input<double>(0);
+    auto* matrix = reinterpret_cast<double*>(launch.workspace);
+
+    Pacer pacer;
+    for (double& determinant : launch.output_elements<double>()) {
+      std::copy_n(std::exchange(input, input + size * size), size * size, matrix);
+      determinant = eliminate(matrix, size, pacer);
+    }
   }
 };
 

@@ -1,7 +1,8 @@
-#include <utility>
+#include <numeric>
 
-#include "base/checkpoint.h"
+#include "ops/host_operation.h"
 #include "ops/math/matmul.h"
+#include "ops/math/plain_matmul.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 #include "primitives/grouped_matmul.h"
@@ -11,96 +12,45 @@
 namespace headrace {
 namespace {
 
-/// A counting sort, which keeps the order within a group.
-class SortedPlacesKernel {
- public:
-  SortedPlacesKernel(const std::int64_t& group_count, const Operands& operands)
-      : group_count_(group_count), row_count_(operands.output().element_count()) {}
-
-  std::size_t workspace_bytes() const { return group_count_ * sizeof(std::int64_t); }
-
-  void launch(const Launch& launch) const {
-    const std::span groups(launch.input<std::int64_t>(0), row_count_);
-    const std::span next(reinterpret_cast<std::int64_t*>(launch.workspace), group_count_);
-
-    std::ranges::fill(next, 0);
-    for (const std::int64_t group : groups) {
-      if (group < 0 || group >= group_count_) {
-        fail<InputError>("index {} is out of range for {} groups", group, group_count_);
-      }
-      ++next[group];
-    }
-
-    std::int64_t start = 0;
-    for (std::int64_t& count : next) {
-      start += std::exchange(count, start);
-    }
-
-    auto* places = launch.output<std::int64_t>();
-    for (const std::int64_t group : groups) {
-      *places++ = next[group]++;
-    }
-  }
-
- private:
-  std::int64_t group_count_;
-  std::int64_t row_count_;
-};
-
-/// Inputs: each row's group, and the number of groups. Output: where each row goes.
-class SortedPlaces final : public Operation {
+/// Inputs: each row's group, and a vector with an element for each group. Output: where each row
+/// goes.
+class SortedPlaces final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "SortedPlaces";
-
-  bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {
     rule.set_facts({.dtype = DataType::int64, .shape = rule.shape(0)});
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<SortedPlacesKernel>(
-        "sort_by_group", node.evaluate<&SortedPlaces::group_count>("group_count"), {0});
+ private:
+  std::string_view kernel_name() const override { return "sort_by_group"; }
+
+  std::size_t workspace_bytes(const Operands& operands) const override {
+    return operands.input(1).element_count() * sizeof(std::int64_t);
   }
 
- private:
-  std::int64_t group_count(const Inference& rule) const { return rule.scalar(1).value(); }
-};
+  /// A counting sort, which keeps the order within a group.
+  void compute(const HostLaunch& launch) const override {
+    const std::span groups = launch.input_elements<std::int64_t>(0);
+    const std::span next(reinterpret_cast<std::int64_t*>(launch.workspace),
+                         launch.input_layout(1).element_count());
 
-/// For float64, on dense operands.
-class PlainGroupedKernel {
- public:
-  PlainGroupedKernel(const NoParameters& /*parameters*/, const Operands& operands)
-      : rows_(operands.output().shape[0]),
-        depth_(operands.input(0).shape[1]),
-        columns_(operands.output().shape[1]) {}
-
-  void launch(const Launch& launch) const {
-    Pacer pacer;
-    for (std::int64_t row = 0; row < rows_; ++row) {
-      const double* left = launch.input<double>(0) + row * depth_;
-      const double* right =
-          launch.input<double>(1) + launch.input<std::int64_t>(2)[row] * depth_ * columns_;
-      double* result = launch.output<double>() + row * columns_;
-      std::fill_n(result, columns_, 0.0);
-
-      for (std::int64_t step = 0; step < depth_; ++step, right += columns_) {
-        pacer.advance(columns_);
-        for (std::int64_t column = 0; column < columns_; ++column) {
-          result[column] += left[step] * right[column];
-        }
+    std::ranges::fill(next, 0);
+    for (const std::int64_t group : groups) {
+      if (group < 0 || group >= std::ssize(next)) {
+        fail<InputError>("index {} is out of range for {} groups", group, next.size());
       }
+      ++next[group];
     }
-  }
 
- private:
-  std::int64_t rows_;
-  std::int64_t depth_;
-  std::int64_t columns_;
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), std::int64_t{0});
+    std::ranges::transform(groups, launch.output<std::int64_t>(),
+                           [&](std::int64_t group) { return next[group]++; });
+  }
 };
 
 /// Inputs: the sorted rows, the groups' matrices, and each row's group.
-class GroupedProduct final : public Operation {
+class GroupedProduct final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "GroupedProduct";
 
@@ -112,18 +62,36 @@ class GroupedProduct final : public Operation {
   }
 
   void convert(Conversion& node, Emitter& emit) const override {
-    const TensorHandle rows = emit.dense(node.input(0));
-    const TensorHandle groups = emit.dense(node.input(2));
-
     if (node.node().output()->facts.dtype == DataType::float64) {
-      node.launch_on_host<PlainGroupedKernel>("grouped_matmul", NoParameters(), {0, 1, 2});
-    } else {
-      const TensorHandle& matrices = node.input(1);
-      const bool is_packed = packing_of(matrices, emit).holds_weights;
-      node.set_output(
-          emit.launch(grouped_matmul_primitive, {is_packed, emit.precision()},
-                      {rows, is_packed ? pack_matrices(emit, matrices) : matrices, groups},
-                      node.output_shape()));
+      HostOperation::convert(node, emit);
+      return;
+    }
+
+    const TensorHandle& matrices = node.input(1);
+    const bool is_packed = packing_of(matrices, emit).holds_weights;
+    node.set_output(emit.launch(
+        grouped_matmul_primitive, {is_packed, emit.precision()},
+        {emit.dense(node.input(0)), is_packed ? pack_matrices(emit, matrices) : matrices,
+         emit.dense(node.input(2))},
+        node.output_shape()));
+  }
+
+ private:
+  std::string_view kernel_name() const override { return "grouped_matmul"; }
+
+  /// For float64, which devices have no kernel for.
+  void compute(const HostLaunch& launch) const override {
+    const std::int64_t depth = launch.input_layout(1).shape[1];
+    const std::int64_t columns = launch.input_layout(1).shape[2];
+    const auto* left = launch.input<double>(0);
+    auto* result = launch.output<double>();
+
+    Pacer pacer;
+    for (const std::int64_t group : launch.input_elements<std::int64_t>(2)) {
+      multiply_row(left, launch.input<double>(1) + group * depth * columns, depth, columns, result,
+                   pacer);
+      left += depth;
+      result += columns;
     }
   }
 };
@@ -140,9 +108,8 @@ void expand_grouped_matmul(Expansion& node) {
   const Term indices = expect_shape(Term(node, node.input(2)).to(DataType::int64), "group_indices",
                                     {size_along(input, 0), any_size});
   const Term groups = merge_axes(indices, 0);
-  const Term places(node, node.apply(SortedPlaces(), {groups, size_along(weights, 0)}));
-  const Term order(
-      node, node.apply("ScatterElements", {places, places, count_to(size_along(places, 0))}));
+  const Term places(node, node.apply(SortedPlaces(), {groups, count_to(size_along(weights, 0))}));
+  const Term order = places.apply("ScatterElements", {places, count_to(size_along(places, 0))});
 
   const Term rows = take_along(input, 0, order / size_along(indices, 1).at_least(1));
   const Term sorted(node,

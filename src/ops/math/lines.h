@@ -20,11 +20,11 @@ struct Lines {
   }
 
   /// Calls `visit` with the offset of each line, and of the same line in a tensor whose lines have
-  /// `other_length` elements.
+  /// `other_length` elements. Where those are empty, there is nothing to visit.
   template <class Visitor>
   void for_each(std::int64_t other_length, const Visitor& visit) const {
     Pacer pacer;
-    for (std::int64_t block = 0; block < outer; ++block) {
+    for (std::int64_t block = 0; block < outer && other_length > 0; ++block) {
       for (std::int64_t lane = 0; lane < stride; ++lane) {
         pacer.advance(length);
         visit(block * length * stride + lane, block * other_length * stride + lane);

@@ -1,10 +1,8 @@
 #include "ops/math/plain_matmul.h"
 
-#include "base/checkpoint.h"
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "ops/math/matmul.h"
-#include "ops/math/wrapping.h"
 
 namespace headrace {
 namespace {
@@ -35,17 +33,9 @@ class PlainMatMulKernel {
       Pacer pacer;
 
       for_each_index(rows_, [&](const Shape& index) {
-        const T* left = launch.input<T>(0) + offset_of(index, left_strides_);
-        const T* right = launch.input<T>(1) + offset_of(index, right_strides_);
-        std::fill_n(result, columns_, T());
-
-        for (std::int64_t step = 0; step < depth_; ++step, right += columns_) {
-          pacer.advance(columns_);
-          for (std::int64_t column = 0; column < columns_; ++column) {
-            result[column] =
-                wrapping_add(result[column], wrapping_multiply(left[step], right[column]));
-          }
-        }
+        multiply_row(launch.input<T>(0) + offset_of(index, left_strides_),
+                     launch.input<T>(1) + offset_of(index, right_strides_), depth_, columns_,
+                     result, pacer);
         result += columns_;
       });
     });

@@ -5,6 +5,7 @@
 
 #include "base/checkpoint.h"
 #include "base/data_types.h"
+#include "ops/host_operation.h"
 #include "ops/math/lines.h"
 #include "ops/math/wrapping.h"
 #include "ops/registrar.h"
@@ -25,122 +26,8 @@ struct RankingParameters {
   auto operator<=>(const RankingParameters&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
-class RankingKernel {
- public:
-  RankingKernel(const RankingParameters& parameters, const Operands& operands)
-      : parameters_(parameters),
-        dtype_(operands.input(0).dtype),
-        lines_(operands.input(0).shape, parameters.axis),
-        count_(Lines(operands.output().shape, parameters.axis).length) {}
-
-  std::size_t workspace_bytes() const { return count_ > 1 ? count_ * sizeof(std::int64_t) : 0; }
-
-  void launch(const Launch& launch) const {
-    if (count_ == 0) {
-      return;
-    }
-
-    visit_native_type(dtype_, [&]<class T>(T /*type*/) {
-      lines_.for_each(count_, [&](std::int64_t from, std::int64_t to) {
-        const T* line = launch.input<T>(0) + from;
-        auto* order = reinterpret_cast<std::int64_t*>(launch.workspace);
-        auto* output = launch.output<std::int64_t>() + to;
-
-        if (parameters_.wants_largest) {
-          rank(line, std::greater<T>(), order, output);
-        } else {
-          rank(line, std::less<T>(), order, output);
-        }
-      });
-    });
-  }
-
- private:
-  template <class T>
-  bool precedes(const T* line, std::int64_t left, std::int64_t right) const {
-    const T first = line[left * lines_.stride];
-    const T second = line[right * lines_.stride];
-
-    if (first == second || (is_nan(first) && is_nan(second))) {
-      return parameters_.prefers_last ? left > right : left < right;
-    }
-    const bool is_descending =
-        parameters_.wants_largest || (parameters_.prefers_nan && (is_nan(first) || is_nan(second)));
-    return ranks_below(first, second) != is_descending;
-  }
-
-  /// The first of the best, or nothing if there is a NaN. It has no branch on each new best, which
-  /// in a short line would often be guessed wrong.
-  template <class T, class Beats>
-  std::optional<std::int64_t> find_best_number(const T* line, Beats beats) const {
-    const auto [outer, length, stride] = lines_;
-    std::int64_t best = 0;
-    T extreme = *line;
-
-    for (std::int64_t index = 0; index < length; ++index) {
-      const T value = line[index * stride];
-      if (is_nan(value)) {
-        return std::nullopt;
-      }
-      best = std::max(best, index * beats(value, extreme));
-      extreme = std::min(extreme, value, beats);
-    }
-    return best;
-  }
-
-  /// Keeps the best so far in a heap, whose top is the last of them. `beats` decides between most
-  /// numbers, and leaves ties and NaN to `precedes`.
-  template <class T, class Beats>
-  void rank(const T* line, Beats beats, std::int64_t* order, std::int64_t* output) const {
-    // Past this length, new bests are rare enough for a branch to be faster.
-    constexpr std::int64_t longest_short_line = 256;
-
-    if (count_ == 1 && lines_.length <= longest_short_line && !parameters_.prefers_last) {
-      if (const std::optional best = find_best_number(line, beats)) {
-        *output = *best;
-        return;
-      }
-    }
-
-    Pacer pacer;
-    const auto comes_first = [&](std::int64_t left, std::int64_t right) {
-      pacer.advance(1);
-      const T first = line[left * lines_.stride];
-      const T second = line[right * lines_.stride];
-      return beats(first, second) || (!beats(second, first) && precedes(line, left, right));
-    };
-
-    const std::span best(count_ > 1 ? order : output, count_);
-    std::iota(best.begin(), best.end(), 0);
-    std::ranges::make_heap(best, comes_first);
-
-    const auto [outer, length, stride] = lines_;
-    T last = line[best.front() * stride];
-    for (std::int64_t index = count_; index < length; ++index) {
-      if (beats(last, line[index * stride]) || !comes_first(index, best.front())) {
-        continue;
-      }
-
-      std::ranges::pop_heap(best, comes_first);
-      best.back() = index;
-      std::ranges::push_heap(best, comes_first);
-      last = line[best.front() * stride];
-    }
-
-    std::ranges::sort(best, comes_first);
-    for (std::int64_t index = 0; index < count_; ++index) {
-      output[index * stride] = best[index];
-    }
-  }
-
-  RankingParameters parameters_;
-  DataType dtype_;
-  Lines lines_;
-  std::int64_t count_;
-};
-
 /// The indices of the best elements along an axis, best first. Inputs: the data, and how many.
-class Ranking final : public Operation {
+class Ranking final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "Ranking";
 
@@ -170,11 +57,104 @@ class Ranking final : public Operation {
     rule.link_axes_but(0, axis);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<RankingKernel>("rank", parameters_, {0});
+ private:
+  std::string_view kernel_name() const override { return "rank"; }
+
+  std::size_t workspace_bytes(const Operands& operands) const override {
+    return Lines(operands.output().shape, parameters_.axis).length * sizeof(std::int64_t);
   }
 
- private:
+  void compute(const HostLaunch& launch) const override {
+    const Lines lines(launch.input_layout(0).shape, parameters_.axis);
+    const std::span best(reinterpret_cast<std::int64_t*>(launch.workspace), launch.integer(1));
+
+    visit_native_type(launch.input_layout(0).dtype, [&]<class T>(T /*type*/) {
+      lines.for_each(std::ssize(best), [&](std::int64_t from, std::int64_t to) {
+        const T* line = launch.input<T>(0) + from;
+        auto* output = launch.output<std::int64_t>() + to;
+        if (parameters_.wants_largest) {
+          rank(lines, line, std::greater<T>(), best, output);
+        } else {
+          rank(lines, line, std::less<T>(), best, output);
+        }
+      });
+    });
+  }
+
+  template <class T>
+  bool precedes(T first, T second, std::int64_t left, std::int64_t right) const {
+    if (first == second || (is_nan(first) && is_nan(second))) {
+      return parameters_.prefers_last ? left > right : left < right;
+    }
+    const bool is_descending =
+        parameters_.wants_largest || (parameters_.prefers_nan && (is_nan(first) || is_nan(second)));
+    return ranks_below(first, second) != is_descending;
+  }
+
+  /// The first of the best, or nothing if there is a NaN. It has no branch on each new best, which
+  /// in a short line would often be guessed wrong.
+  template <class T, class Beats>
+  static std::optional<std::int64_t> find_best_number(Lines lines, const T* line, Beats beats) {
+    std::int64_t best = 0;
+    T extreme = *line;
+
+    for (std::int64_t index = 0; index < lines.length; ++index) {
+      const T value = line[index * lines.stride];
+      if (is_nan(value)) {
+        return std::nullopt;
+      }
+      best = std::max(best, index * beats(value, extreme));
+      extreme = std::min(extreme, value, beats);
+    }
+    return best;
+  }
+
+  /// Keeps the best so far in a heap, whose top is the last of them. `beats` decides between most
+  /// numbers, and leaves ties and NaN to `precedes`.
+  template <class T, class Beats>
+  void rank(Lines lines, const T* line, Beats beats, std::span<std::int64_t> best,
+            std::int64_t* output) const {
+    // Past this length, new bests are rare enough for a branch to be faster.
+    constexpr std::int64_t longest_short_line = 256;
+
+    if (best.size() == 1 && lines.length <= longest_short_line && !parameters_.prefers_last) {
+      if (const std::optional index = find_best_number(lines, line, beats)) {
+        *output = *index;
+        return;
+      }
+    }
+
+    Pacer pacer;
+    const auto comes_first = [&](std::int64_t left, std::int64_t right) {
+      pacer.advance(1);
+      const T first = line[left * lines.stride];
+      const T second = line[right * lines.stride];
+      return beats(first, second) ||
+             (!beats(second, first) && precedes(first, second, left, right));
+    };
+
+    std::iota(best.begin(), best.end(), 0);
+    std::ranges::make_heap(best, comes_first);
+
+    const auto [outer, length, stride] = lines;
+    T last = line[best.front() * stride];
+    for (std::int64_t index = std::ssize(best); index < length; ++index) {
+      if (beats(last, line[index * stride]) || !comes_first(index, best.front())) {
+        continue;
+      }
+
+      std::ranges::pop_heap(best, comes_first);
+      best.back() = index;
+      std::ranges::push_heap(best, comes_first);
+      last = line[best.front() * stride];
+    }
+
+    std::ranges::sort(best, comes_first);
+    for (std::int64_t index = 0; index < std::ssize(best); ++index) {
+      output[index * stride] = best[index];
+    }
+  }
+
   RankingParameters parameters_;
 };
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/errors.h"
-#include "ops/pointwise/pointwise.h"
+#include "ops/shape/sizes.h"
 
 namespace headrace {
 
@@ -17,21 +17,16 @@ Value* spatial_axes(Expansion& node, Value* tensor) {
     return node.integers(axes);
   }
 
-  Value* rank = node.apply("Size", {node.apply("Shape", {tensor})});
-  return node.apply("Range", {node.scalar(rank, 2), rank, node.scalar(rank, 1)});
+  return axes_from({node, tensor}, 2);
 }
 
 Value* along_channels(Expansion& node, Value* vector, Value* tensor) {
-  Value* axes = spatial_axes(node, tensor);
-  if (axes->is_constant()) {
-    std::vector<std::int64_t> sizes(1 + axes->facts.elements.element_count(), 1);
+  if (const std::optional<Dims>& shape = tensor->facts.shape) {
+    std::vector<std::int64_t> sizes(std::max<std::size_t>(shape->size(), 2) - 1, 1);
     sizes.front() = -1;
-    return node.apply("Reshape", {vector, node.integers(sizes)});
+    return reshaped({node, vector}, sizes);
   }
-
-  Value* ones = node.apply("Expand", {node.integers({1}), node.apply("Shape", {axes})});
-  Value* sizes = node.apply("Concat", {node.integers({-1}), ones}, {{"axis", std::int64_t{0}}});
-  return node.apply("Reshape", {vector, sizes});
+  return along_axis(node, reshaped({node, vector}, {-1}), tensor, 1);
 }
 
 Value* lp_norm(Expansion& node, Value* value, const std::function<Value*(Value*)>& sum) {
@@ -39,16 +34,16 @@ Value* lp_norm(Expansion& node, Value* value, const std::function<Value*(Value*)
   if (order < 1) {
     fail<ModelError>("the attribute 'p' must be positive, but is {}", order);
   }
+  const Term x(node, value);
   if (order == 2) {
-    Value* squares = apply(node, Function::multiply, {value, value});
-    return apply(node, Function::square_root, {sum(squares)});
+    return apply(node, Function::square_root, {sum(x * x)});
   }
 
-  const auto raise = [&](Value* base, double exponent) {
-    return order == 1 ? base : apply(node, Function::power, {base, node.scalar(base, exponent)});
+  const auto raise = [&](const Term& base, double exponent) {
+    return order == 1 ? base : base.then(Function::power, exponent);
   };
   const auto exponent = static_cast<double>(order);
-  return raise(sum(raise(apply(node, Function::absolute, {value}), exponent)), 1 / exponent);
+  return raise({node, sum(raise(x.then(Function::absolute), exponent))}, 1 / exponent);
 }
 
 }  // namespace headrace

@@ -61,19 +61,16 @@ Term normalized(const Term& input, const NormalizeParameters& parameters) {
 }
 
 Term refined_mean(const Term& input, Value* axes) {
-  Expansion& node = input.node();
-  const Term rough(node, node.apply("ReduceMean", {input, axes}));
-  return rough + node.apply("ReduceMean", {input - rough, axes});
+  const Term rough = input.apply("ReduceMean", {axes});
+  return rough + (input - rough).apply("ReduceMean", {axes});
 }
 
 Statistics statistics_of(const Term& input, const NormalizeParameters& parameters) {
-  Expansion& node = input.node();
   Value* axes = axes_from(input, parameters.first_axis);
 
   const Term mean = parameters.centered ? refined_mean(input, axes) : input.like(0);
   const Term distance = input - mean;
-  const Term variance =
-      Term(node, node.apply("ReduceMean", {distance * distance, axes})) + parameters.epsilon;
+  const Term variance = (distance * distance).apply("ReduceMean", {axes}) + parameters.epsilon;
   return {parameters.centered ? mean : variance * 0,
           variance.then(Function::square_root).then(Function::reciprocal)};
 }

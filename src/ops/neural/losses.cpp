@@ -1,11 +1,11 @@
-#include "ops/pointwise/term.h"
 #include "ops/registrar.h"
+#include "ops/shape/axes.h"
 
 namespace headrace {
 namespace {
 
-Term total(Expansion& node, Value* value) {
-  return {node, node.apply("ReduceSum", {value}, {{"keepdims", 0}})};
+Term total(const Term& terms) {
+  return terms.apply("ReduceSum", {}, {{"keepdims", 0}});
 }
 
 Value* negative_log_likelihood(Expansion& node, Value* log_probabilities) {
@@ -15,12 +15,10 @@ Value* negative_log_likelihood(Expansion& node, Value* log_probabilities) {
       ignored ? labels.then(Function::equal, *ignored) : labels.then(Function::less, labels);
 
   // An ignored label need not be a class, so class 0 is read in its place.
-  Value* classes = select(is_ignored, labels.like(0), labels);
-  Value* class_axis = node.integers({1});
-  Value* picked = node.apply("GatherElements",
-                             {log_probabilities, node.apply("Unsqueeze", {classes, class_axis})},
-                             {{"axis", 1}});
-  const Term likelihood(node, node.apply("Squeeze", {picked, class_axis}));
+  const Term classes = select(is_ignored, labels.like(0), labels);
+  Value* picked =
+      node.apply("GatherElements", {log_probabilities, insert_axes(classes, {1})}, {{"axis", 1}});
+  const Term likelihood(node, node.apply("Squeeze", {picked, node.integers({1})}));
 
   Value* class_weights = node.optional_input(2);
   Value* weights = class_weights == nullptr ? likelihood.like(1)
@@ -30,9 +28,9 @@ Value* negative_log_likelihood(Expansion& node, Value* log_probabilities) {
 
   switch (node.definition().choice("reduction", {"mean", "sum", "none"})) {
     case 0:
-      return total(node, loss) / total(node, counted(weights));
+      return total(loss) / total(counted(weights));
     case 1:
-      return total(node, loss);
+      return total(loss);
     default:
       return loss;
   }

@@ -1,38 +1,15 @@
 #include <cstring>
 
+#include "ops/host_operation.h"
 #include "ops/neural/window.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
-/// Inputs, dense: the values, and their indices into the flattened output.
-class MaxUnpoolKernel {
- public:
-  MaxUnpoolKernel(const NoParameters& /*parameters*/, const Operands& operands)
-      : count_(operands.input(0).element_count()), output_(operands.output()) {}
-
-  void launch(const Launch& launch) const {
-    const std::size_t bytes = size_of(output_.dtype);
-    const std::int64_t end = output_.element_count();
-    std::fill_n(launch.output(), output_.byte_count(), std::byte());
-
-    for (std::int64_t element = 0; element < count_; ++element) {
-      const std::int64_t index = launch.input<std::int64_t>(1)[element];
-      if (index < 0 || index >= end) {
-        fail<InputError>("the index {} lies outside the shape {}", index, to_string(output_.shape));
-      }
-      std::memcpy(launch.output() + index * bytes, launch.input(0) + element * bytes, bytes);
-    }
-  }
-
- private:
-  std::int64_t count_;
-  Layout output_;
-};
-
-/// Input 2, if there is one, is the shape that was pooled, which the attributes only roughly imply.
-class MaxUnpool final : public Operation {
+/// Inputs: the values, their indices into the flattened output, and optionally the shape that was
+/// pooled, which the attributes only roughly imply.
+class MaxUnpool final : public HostOperation {
  public:
   explicit MaxUnpool(const Definition& definition)
       : geometry_(definition, /*is_transposed=*/true) {}
@@ -48,7 +25,10 @@ class MaxUnpool final : public Operation {
 
     require_equal(product(rule.shape(0)), product(rule.shape(1)),
                   "the counts of values and of indices");
-    const Dims implied = implied_shape(rule);
+    const Dims& input = rule.shape(0);
+    const Dims implied =
+        with_spatial_sizes(input[0], input[1],
+                           geometry_.output_sizes(spatial_sizes(input), geometry_.declared_taps()));
     if (!rule.has_input(2)) {
       rule.set_shape(implied);
       return;
@@ -65,15 +45,23 @@ class MaxUnpool final : public Operation {
     rule.set_shape(shape);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<MaxUnpoolKernel>("max_unpool", NoParameters(), {0, 1});
-  }
-
  private:
-  Dims implied_shape(const Inference& rule) const {
-    const Dims& input = rule.shape(0);
-    const Dims sizes = geometry_.output_sizes(spatial_sizes(input), geometry_.declared_taps());
-    return with_spatial_sizes(input[0], input[1], sizes);
+  std::string_view kernel_name() const override { return "max_unpool"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const Layout& output = launch.output_layout();
+    const std::size_t bytes = size_of(output.dtype);
+    const std::int64_t end = output.element_count();
+    std::fill_n(launch.output(), output.byte_count(), std::byte());
+
+    const std::byte* value = launch.input(0);
+    for (const std::int64_t index : launch.input_elements<std::int64_t>(1)) {
+      if (index < 0 || index >= end) {
+        fail<InputError>("the index {} lies outside the shape {}", index, to_string(output.shape));
+      }
+      std::memcpy(launch.output() + index * bytes, value, bytes);
+      value += bytes;
+    }
   }
 
   WindowGeometry geometry_;

@@ -15,11 +15,9 @@ class PlainSoftmaxKernel {
       : is_logarithmic_(parameters.logarithmic), lines_(operands.input(0).shape, parameters.axis) {}
 
   void launch(const Launch& launch) const {
-    if (lines_.length > 0) {
-      lines_.for_each(0, [&](std::int64_t offset, std::int64_t /*other*/) {
-        run_line(launch.input<double>(0) + offset, launch.output<double>() + offset);
-      });
-    }
+    lines_.for_each(lines_.length, [&](std::int64_t from, std::int64_t to) {
+      run_line(launch.input<double>(0) + from, launch.output<double>() + to);
+    });
   }
 
  private:

@@ -2,7 +2,7 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
-#include "ops/pointwise/pointwise.h"
+#include "ops/pointwise/term.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -21,9 +21,7 @@ Expander expand_variadic(Function function) {
 }
 
 void expand_mean(Expansion& node) {
-  Value* sum = combine_inputs(node, Function::add);
-  Value* count = node.scalar(sum, static_cast<double>(node.input_count()));
-  node.set_output(apply(node, Function::divide, {sum, count}));
+  node.set_output(Term(node, combine_inputs(node, Function::add)) / node.input_count());
 }
 
 bool is_exact_in_float32(const Value& value) {
@@ -44,13 +42,10 @@ DataType type_for_power(const Value& base, const Value& exponent) {
 }
 
 void expand_power(Expansion& node) {
-  Value* base = node.input(0);
-  Value* exponent = node.input(1);
-  const DataType common = type_for_power(*base, *exponent);
-
-  Value* power =
-      apply(node, Function::power, {cast(node, base, common), cast(node, exponent, common)});
-  node.set_output(cast(node, power, base->facts.dtype));
+  const Term base(node, node.input(0));
+  const Term exponent(node, node.input(1));
+  const DataType common = type_for_power(*node.input(0), *node.input(1));
+  node.set_output(base.to(common).then(Function::power, exponent.to(common)).to(base.dtype()));
 }
 
 void expand_modulo(Expansion& node) {

@@ -1,7 +1,7 @@
-#include <limits>
+#include <cmath>
 
 #include "base/data_types.h"
-#include "ops/pointwise/pointwise.h"
+#include "ops/pointwise/term.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -13,32 +13,29 @@ Expander expand_mirrored(Function function) {
   };
 }
 
-Value* float_input(Expansion& node) {
-  Value* input = node.input(0);
-  return is_narrow_float(input->facts.dtype) ? cast(node, input, DataType::float32) : input;
+Term float_input(Expansion& node) {
+  const Term input(node, node.input(0));
+  return is_narrow_float(input.dtype()) ? input.to(DataType::float32) : input;
 }
 
 void expand_is_nan(Expansion& node) {
-  node.set_output(apply(node, Function::is_nan, {float_input(node)}));
+  node.set_output(float_input(node).then(Function::is_nan));
 }
 
 void expand_is_infinite(Expansion& node) {
-  Value* input = float_input(node);
-  if (!is_floating(input->facts.dtype)) {
-    fail<ModelError>("input 0 must hold floats, but holds {}", input->facts.dtype);
+  const Term input = float_input(node);
+  if (!is_floating(input.dtype())) {
+    fail<ModelError>("input 0 must hold floats, but holds {}", input.dtype());
   }
 
   // Nothing equals NaN.
   const auto equals = [&](std::string_view attribute, double infinity) {
     const bool is_wanted = node.definition().flag(attribute, /*fallback=*/true);
-    const double number = is_wanted ? infinity : std::numeric_limits<double>::quiet_NaN();
-    return apply(node, Function::equal, {input, node.scalar(input, number)});
+    return input.then(Function::equal, is_wanted ? infinity : NAN);
   };
 
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  node.set_output(
-      apply(node, Function::logical_or,
-            {equals("detect_negative", -infinity), equals("detect_positive", infinity)}));
+  node.set_output(equals("detect_negative", -INFINITY)
+                      .then(Function::logical_or, equals("detect_positive", INFINITY)));
 }
 
 void expand_bit_shift(Expansion& node) {

@@ -24,7 +24,14 @@ class Term {
   /// The function of this term and the others, which are terms, values or numbers.
   template <class... Others>
   Term then(Function function, const Others&... others) const {
-    return {*node_, apply(*node_, function, {value_, operand(others)...})};
+    return {*node_, headrace::apply(*node_, function, {value_, operand(others)...})};
+  }
+
+  /// An operator of the default domain, whose first input is this term.
+  Term apply(std::string_view type, std::vector<Value*> others = {},
+             const Attributes& attributes = {}) const {
+    others.insert(others.begin(), value_);
+    return {*node_, node_->apply(type, std::move(others), attributes)};
   }
 
   Term like(double number) const { return {*node_, node_->scalar(value_, number)}; }

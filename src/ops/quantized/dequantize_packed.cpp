@@ -1,31 +1,15 @@
 #include <fmt/ranges.h>
 
 #include "base/data_types.h"
+#include "ops/host_operation.h"
 #include "ops/quantized/gguf_formats.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
-class DecodeBlocksKernel {
- public:
-  DecodeBlocksKernel(const GgufFormat& format, const Operands& operands)
-      : format_(format), count_(operands.output().element_count() / format.elements) {}
-
-  void launch(const Launch& launch) const {
-    for (std::int64_t block = 0; block < count_; ++block) {
-      format_.decode(launch.input<std::uint8_t>(0) + block * format_.bytes,
-                     launch.output<float>() + block * format_.elements);
-    }
-  }
-
- private:
-  GgufFormat format_;
-  std::int64_t count_;
-};
-
 /// From the bytes of whole blocks to float32.
-class DecodeBlocks final : public Operation {
+class DecodeBlocks final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "DecodeBlocks";
 
@@ -53,11 +37,17 @@ class DecodeBlocks final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<DecodeBlocksKernel>("decode_blocks", format_, {0});
+ private:
+  std::string_view kernel_name() const override { return "decode_blocks"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const std::int64_t count = launch.output_layout().element_count() / format_.elements;
+    for (std::int64_t block = 0; block < count; ++block) {
+      format_.decode(launch.input<std::uint8_t>(0) + block * format_.bytes,
+                     launch.output<float>() + block * format_.elements);
+    }
   }
 
- private:
   GgufFormat format_;
   Integers shape_;
 };

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/data_types.h"
+#include "ops/host_operation.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 
@@ -23,27 +24,9 @@ std::uint64_t mix(std::uint64_t counter) {
   return bits ^ (bits >> 31);
 }
 
-class UniformKernel {
- public:
-  UniformKernel(StreamPosition position, const Operands& operands)
-      : position_(std::move(position)), count_(operands.output().element_count()) {}
-
-  void launch(const Launch& launch) const {
-    const std::uint64_t first = position_->fetch_add(count_);
-    for (std::int64_t index = 0; index < count_; ++index) {
-      const auto bits = static_cast<double>(mix(first + index) >> 12);
-      launch.output<double>()[index] = (bits + 0.5) * 0x1p-52;
-    }
-  }
-
- private:
-  StreamPosition position_;
-  std::int64_t count_;
-};
-
 /// Float64 numbers strictly between 0 and 1, fresh at each call, in the shape that its input holds.
 /// With a seed, a newly loaded model gives the same series of results.
-class Uniform final : public Operation {
+class Uniform final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "Uniform";
 
@@ -69,15 +52,18 @@ class Uniform final : public Operation {
     }
   }
 
-  void convert(Conversion& node, Emitter& emit) const override {
-    TensorKernel kernel = make_tensor_kernel<UniformKernel, StreamPosition>("uniform");
-    kernel.launch.has_effect = true;
+ private:
+  std::string_view kernel_name() const override { return "uniform"; }
 
-    const Handle<Layout> shape = node.output_shape();
-    node.set_outputs(emit.launch(kernel, emit.constant(position_).id, {}, {{shape, shape}}));
+  void compute(const HostLaunch& launch) const override {
+    const std::span output = launch.output_elements<double>();
+    std::uint64_t counter = position_->fetch_add(output.size());
+
+    for (double& number : output) {
+      number = (static_cast<double>(mix(counter++) >> 12) + 0.5) * 0x1p-52;
+    }
   }
 
- private:
   StreamPosition position_;
 };
 
@@ -135,16 +121,15 @@ void expand_bernoulli(Expansion& node) {
 
 /// The largest of the logits plus Gumbel noise is a sample of their softmax.
 void expand_multinomial(Expansion& node) {
-  Value* logits = cast(node, node.exact_input(0), DataType::float64);
-  Value* samples = node.integers({node.definition().integer("sample_size", 1)});
-  Value* sizes =
-      size_list(node, {size_along({node, logits}, 0), samples, size_along({node, logits}, 1)});
+  const Term logits = Term(node, node.exact_input(0)).to(DataType::float64);
+  const std::int64_t samples = node.definition().integer("sample_size", 1);
+  Value* sizes = size_list(node, {size_along(logits, 0), samples, size_along(logits, 1)});
 
   const Term noise =
       (uniform(node, sizes).then(Function::logarithm) * -1).then(Function::logarithm);
-  Value* scores = Term(node, node.apply("Unsqueeze", {logits, node.integers({1})})) - noise;
-  Value* classes = node.apply("ArgMax", {scores}, {{"axis", 2}, {"keepdims", 0}});
-  node.set_output(cast(node, classes, result_type(node, DataType::int32)));
+  const Term scores = insert_axes(logits, {1}) - noise;
+  node.set_output(scores.apply("ArgMax", {}, {{"axis", 2}, {"keepdims", 0}})
+                      .to(result_type(node, DataType::int32)));
 }
 
 void expand_dropout(Expansion& node) {

@@ -114,12 +114,6 @@ class MergeAxes final : public Reshaping {
   std::int64_t axis_;
 };
 
-Term apply_to(const Term& term, std::string_view type, std::vector<Value*> others,
-              const Attributes& attributes = {}) {
-  others.insert(others.begin(), term);
-  return {term.node(), term.node().apply(type, std::move(others), attributes)};
-}
-
 }  // namespace
 
 Term size_list(Expansion& node, const std::vector<AxisSize>& sizes) {
@@ -145,17 +139,17 @@ Term size_along(const Term& term, std::int64_t axis) {
       return size_list(term.node(), {size.value()});
     }
   }
-  return take_along(apply_to(term, "Shape", {}), 0, term.node().integers({axis}));
+  return take_along(term.apply("Shape"), 0, term.node().integers({axis}));
 }
 
 Term count_to(const Term& length) {
-  return apply_to(length.like(0), "Range", {reshaped(length, {}), length.like(1)});
+  return length.like(0).apply("Range", {reshaped(length, {}), length.like(1)});
 }
 
 Term axes_from(const Term& term, std::int64_t first) {
   const Term zero = reshaped(size_list(term.node(), {0}), {});
-  const Term end = first < 0 ? zero.like(0) : apply_to(apply_to(term, "Shape", {}), "Size", {});
-  return apply_to(end.like(static_cast<double>(first)), "Range", {end, end.like(1)});
+  const Term end = first < 0 ? zero.like(0) : term.apply("Shape").apply("Size");
+  return end.like(static_cast<double>(first)).apply("Range", {end, end.like(1)});
 }
 
 Term expect_shape(const Term& term, std::string_view what, const std::vector<AxisSize>& sizes) {
@@ -173,41 +167,41 @@ Term merge_axes(const Term& term, std::int64_t axis) {
 }
 
 Term reshaped(const Term& term, const Integers& shape) {
-  return apply_to(term, "Reshape", {term.node().integers(shape)});
+  return term.apply("Reshape", {term.node().integers(shape)});
 }
 
 Term slice_axis(const Term& term, std::int64_t axis, const AxisSize& first, const AxisSize& end) {
   Expansion& node = term.node();
-  return apply_to(term, "Slice",
-                  {size_list(node, {first}), size_list(node, {end}), node.integers({axis})});
+  return term.apply("Slice",
+                    {size_list(node, {first}), size_list(node, {end}), node.integers({axis})});
 }
 
 Term insert_axes(const Term& term, const Integers& axes) {
-  return apply_to(term, "Unsqueeze", {term.node().integers(axes)});
+  return term.apply("Unsqueeze", {term.node().integers(axes)});
 }
 
 Term permute_axes(const Term& term, const Integers& order) {
-  return apply_to(term, "Transpose", {}, {{"perm", order}});
+  return term.apply("Transpose", {}, {{"perm", order}});
 }
 
 Term reverse_axis(const Term& term, std::int64_t axis) {
   const auto list = [&](std::int64_t number) { return term.node().integers({number}); };
-  return apply_to(term, "Slice", {list(-1), list(INT64_MIN), list(axis), list(-1)});
+  return term.apply("Slice", {list(-1), list(INT64_MIN), list(axis), list(-1)});
 }
 
 Term repeat_to(const Term& term, const std::vector<AxisSize>& sizes) {
-  return apply_to(term, "Expand", {size_list(term.node(), sizes)});
+  return term.apply("Expand", {size_list(term.node(), sizes)});
 }
 
 Term join_along(std::int64_t axis, const std::vector<Term>& pieces) {
   if (pieces.size() == 1) {
     return pieces.front();
   }
-  return apply_to(pieces.front(), "Concat", {pieces.begin() + 1, pieces.end()}, {{"axis", axis}});
+  return pieces.front().apply("Concat", {pieces.begin() + 1, pieces.end()}, {{"axis", axis}});
 }
 
 Term take_along(const Term& term, std::int64_t axis, Value* indices) {
-  return apply_to(term, "Gather", {indices}, {{"axis", axis}});
+  return term.apply("Gather", {indices}, {{"axis", axis}});
 }
 
 }  // namespace headrace

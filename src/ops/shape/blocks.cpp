@@ -22,12 +22,11 @@ void expand_depth_to_space(Expansion& node) {
   Value* block = node.integers({size, size});
   const Term image = sizes_of(node, input, 2);
 
-  Value* split = has_channels_last ? reshaped(node, input, {batch, block, channels, image})
-                                   : reshaped(node, input, {batch, channels, block, image});
+  const Term split = has_channels_last ? reshaped(node, input, {batch, block, channels, image})
+                                       : reshaped(node, input, {batch, channels, block, image});
   const Integers order =
       has_channels_last ? Integers{0, 3, 4, 1, 5, 2} : Integers{0, 1, 4, 2, 5, 3};
-  Value* moved = node.apply("Transpose", {split}, {{"perm", order}});
-  node.set_output(reshaped(node, moved, {batch, channels, image * size}));
+  node.set_output(reshaped(node, permute_axes(split, order), {batch, channels, image * size}));
 }
 
 void expand_space_to_depth(Expansion& node) {
@@ -40,12 +39,13 @@ void expand_space_to_depth(Expansion& node) {
   Value* rows = size_along(input, 2) / size;
   Value* columns = size_along(input, 3) / size;
 
-  Value* split = reshaped(node, input, {sizes_of(node, input, 0, 2), rows, block, columns, block});
+  const Term split =
+      reshaped(node, input, {sizes_of(node, input, 0, 2), rows, block, columns, block});
   const Integers order =
       has_channels_last ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4};
-  Value* moved = node.apply("Transpose", {split}, {{"perm", order}});
   Value* channels = size_along(input, 1) * (size * size);
-  node.set_output(reshaped(node, moved, {size_along(input, 0), channels, rows, columns}));
+  node.set_output(
+      reshaped(node, permute_axes(split, order), {size_along(input, 0), channels, rows, columns}));
 }
 
 }  // namespace

@@ -87,13 +87,13 @@ std::optional<Contents> Dimensions::infer_contents(const Inference& rule) const 
   return stack;
 }
 
-Integers Dimensions::elements(const Inference& rule) const {
+Integers ShapeQuery::elements(const Inference& rule) const {
   return to_integers(infer_contents(rule).value());
 }
 
-void Dimensions::convert(Conversion& node, Emitter& emit) const {
+void ShapeQuery::convert(Conversion& node, Emitter& emit) const {
   node.set_output(
-      emit.from_integers(node.evaluate<&Dimensions::elements>("dimensions"), node.output_shape()));
+      emit.from_integers(node.evaluate<&ShapeQuery::elements>("dimensions"), node.output_shape()));
 }
 
 }  // namespace headrace

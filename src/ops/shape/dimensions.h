@@ -4,9 +4,18 @@
 
 namespace headrace {
 
+/// An operation whose elements follow from its inputs' shapes, as `infer_contents` gives them.
+class ShapeQuery : public Operation {
+ public:
+  void convert(Conversion& node, Emitter& emit) const final;
+
+ private:
+  Integers elements(const Inference& rule) const;
+};
+
 /// An int64 or boolean tensor whose elements are formulas over the sizes of its inputs. It stands
 /// for a whole chain of Shape, Gather, Concat and arithmetic, and reads no data.
-class Dimensions final : public Operation {
+class Dimensions final : public ShapeQuery {
  public:
   static constexpr std::string_view type_name = "Dimensions";
 
@@ -19,7 +28,6 @@ class Dimensions final : public Operation {
 
   void infer(Inference& rule) const override;
   std::optional<Contents> infer_contents(const Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   /// The formulas are one program for a stack, which ends up holding the elements. Unlike the
@@ -37,7 +45,6 @@ class Dimensions final : public Operation {
   };
 
   void write(const Dim& dim, std::vector<Value*>& inputs);
-  Integers elements(const Inference& rule) const;
 
   DataType dtype_;
   Integers shape_;

@@ -1,21 +1,8 @@
 #include "ops/registrar.h"
+#include "ops/shape/dimensions.h"
 
 namespace headrace {
 namespace {
-
-/// An operator whose elements follow from its input's shape.
-class ShapeQuery : public Operation {
- public:
-  void convert(Conversion& node, Emitter& emit) const override {
-    node.set_output(emit.from_integers(node.evaluate<&ShapeQuery::elements>("dimensions"),
-                                       node.output_shape()));
-  }
-
- private:
-  Integers elements(const Inference& rule) const {
-    return to_integers(infer_contents(rule).value());
-  }
-};
 
 class ShapeOf final : public ShapeQuery {
  public:

@@ -2,7 +2,8 @@
 #include <numbers>
 
 #include "base/data_types.h"
-#include "ops/pointwise/pointwise.h"
+#include "ops/host_operation.h"
+#include "ops/pointwise/term.h"
 #include "ops/registrar.h"
 
 // The tables that go with a transform: windows and mel filters. They are made in float64.
@@ -18,27 +19,16 @@ void set_table(Expansion& node, Value* table) {
 /// The weights of the cosines of 0, 1 and 2 times the angle.
 Expander expand_cosine_window(const std::array<double, 3>& weights) {
   return [weights](Expansion& node) {
-    Value* size = cast(node, node.input(0), DataType::int64);
-    Value* steps =
-        cast(node, node.apply("Range", {node.scalar(size, 0), size, node.scalar(size, 1)}),
-             DataType::float64);
+    const Term size = Term(node, node.input(0)).to(DataType::int64);
+    const Term period =
+        size.to(DataType::float64) - (node.definition().flag("periodic", true) ? 0 : 1);
+    const Term steps = size.like(0).apply("Range", {size, size.like(1)}).to(DataType::float64);
+    const Term angles = steps * (2 * std::numbers::pi) / period;
 
-    Value* period = cast(node, size, DataType::float64);
-    if (!node.definition().flag("periodic", true)) {
-      period = apply(node, Function::subtract, {period, node.scalar(period, 1)});
-    }
-
-    const auto times = [&](Value* value, double factor) {
-      return apply(node, Function::multiply, {value, node.scalar(value, factor)});
+    const auto wave = [&](int multiple) {
+      return (angles * multiple).then(Function::cosine) * weights[multiple];
     };
-    Value* angles = apply(node, Function::divide, {times(steps, 2 * std::numbers::pi), period});
-
-    Value* sum = node.scalar(angles, weights[0]);
-    for (const int multiple : {1, 2}) {
-      Value* cosines = apply(node, Function::cosine, {times(angles, multiple)});
-      sum = apply(node, Function::add, {sum, times(cosines, weights[multiple])});
-    }
-    set_table(node, sum);
+    set_table(node, angles.like(weights[0]) + wave(1) + wave(2));
   };
 }
 
@@ -48,60 +38,9 @@ void expand_hamming_window(Expansion& node) {
       node);
 }
 
-/// Inputs, as float64: the transform's length, the sample rate, and the two edges in hertz.
-class MelFiltersKernel {
- public:
-  MelFiltersKernel(const NoParameters& /*parameters*/, const Operands& operands)
-      : bins_(operands.output().shape[0]), filters_(operands.output().shape[1]) {}
-
-  void launch(const Launch& launch) const {
-    auto* output = launch.output<double>();
-    std::fill_n(output, bins_ * filters_, 0.0);
-
-    // Each is a triangle that rises from the peak of the one before, and falls to that of the next.
-    for (std::int64_t filter = 0; filter < filters_; ++filter) {
-      const std::int64_t low = corner(launch, filter);
-      const std::int64_t peak = corner(launch, filter + 1);
-      const std::int64_t high = corner(launch, filter + 2);
-
-      output[peak * filters_ + filter] = 1;
-      for (std::int64_t bin = low; bin < peak; ++bin) {
-        output[bin * filters_ + filter] =
-            static_cast<double>(bin - low) / static_cast<double>(peak - low);
-      }
-      for (std::int64_t bin = peak; bin < high; ++bin) {
-        output[bin * filters_ + filter] =
-            static_cast<double>(high - bin) / static_cast<double>(high - peak);
-      }
-    }
-  }
-
- private:
-  static double to_mel(double hertz) { return 2595 * std::log10(1 + hertz / 700); }
-
-  static double to_hertz(double mel) { return 700 * (std::pow(10, mel / 2595) - 1); }
-
-  std::int64_t corner(const Launch& launch, std::int64_t index) const {
-    const double length = *launch.input<double>(0);
-    const double rate = *launch.input<double>(1);
-    const double lowest = to_mel(*launch.input<double>(2));
-    const double step =
-        (to_mel(*launch.input<double>(3)) - lowest) / static_cast<double>(filters_ + 2);
-
-    const double hertz = to_hertz(lowest + static_cast<double>(index) * step);
-    const double bin = std::floor((length + 1) * hertz / rate);
-    if (!(bin >= 0 && bin < static_cast<double>(bins_))) {
-      fail<InputError>("{} Hz lies outside the spectrum at a sample rate of {}", hertz, rate);
-    }
-    return static_cast<std::int64_t>(bin);
-  }
-
-  std::int64_t bins_;
-  std::int64_t filters_;
-};
-
-/// Inputs: the number of filters and the transform's length, then those of the kernel.
-class MelFilters final : public Operation {
+/// Inputs: the number of filters and the transform's length; then, as float64, that length, the
+/// sample rate, and the two edges in hertz.
+class MelFilters final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "MelFilters";
 
@@ -115,8 +54,50 @@ class MelFilters final : public Operation {
     rule.set_shape({floor_divide(rule.scalar(1), 2) + 1, rule.scalar(0)});
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<MelFiltersKernel>("mel_filters", NoParameters(), {2, 3, 4, 5});
+ private:
+  std::string_view kernel_name() const override { return "mel_filters"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const std::int64_t filters = launch.output_layout().shape[1];
+    const std::span output = launch.output_elements<double>();
+    std::ranges::fill(output, 0);
+
+    // Each is a triangle that rises from the peak of the one before, and falls to that of the next.
+    for (std::int64_t filter = 0; filter < filters; ++filter) {
+      const std::int64_t low = corner(launch, filter);
+      const std::int64_t peak = corner(launch, filter + 1);
+      const std::int64_t high = corner(launch, filter + 2);
+
+      output[peak * filters + filter] = 1;
+      for (std::int64_t bin = low; bin < peak; ++bin) {
+        output[bin * filters + filter] =
+            static_cast<double>(bin - low) / static_cast<double>(peak - low);
+      }
+      for (std::int64_t bin = peak; bin < high; ++bin) {
+        output[bin * filters + filter] =
+            static_cast<double>(high - bin) / static_cast<double>(high - peak);
+      }
+    }
+  }
+
+  static double to_mel(double hertz) { return 2595 * std::log10(1 + hertz / 700); }
+
+  static double to_hertz(double mel) { return 700 * (std::pow(10, mel / 2595) - 1); }
+
+  static std::int64_t corner(const HostLaunch& launch, std::int64_t index) {
+    const Shape& shape = launch.output_layout().shape;
+    const double length = *launch.input<double>(2);
+    const double rate = *launch.input<double>(3);
+    const double lowest = to_mel(*launch.input<double>(4));
+    const double step =
+        (to_mel(*launch.input<double>(5)) - lowest) / static_cast<double>(shape[1] + 2);
+
+    const double hertz = to_hertz(lowest + static_cast<double>(index) * step);
+    const double bin = std::floor((length + 1) * hertz / rate);
+    if (!(bin >= 0 && bin < static_cast<double>(shape[0]))) {
+      fail<InputError>("{} Hz lies outside the spectrum at a sample rate of {}", hertz, rate);
+    }
+    return static_cast<std::int64_t>(bin);
   }
 };
 

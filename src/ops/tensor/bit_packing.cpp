@@ -60,169 +60,96 @@ struct CodeFormat {
 /// Holds a group's number beside what is left of a word.
 using PendingBits = unsigned __int128;
 
-class PackKernel {
- public:
-  PackKernel(const CodeFormat& format, const Operands& operands)
-      : format_(format),
-        word_(operands.output().dtype),
-        codes_(operands.input(0).shape, format.axis),
-        word_count_(Lines(operands.output().shape, format.axis).length) {}
+template <class Word>
+void pack_line(const CodeFormat& format, const Lines& lines, const std::uint8_t* codes,
+               Word* words) {
+  constexpr std::int64_t word_bits = std::numeric_limits<Word>::digits;
+  const auto [axis, radix, group_size, bits] = format;
+  const std::int64_t stride = lines.stride;
 
-  void launch(const Launch& launch) const {
-    if (word_count_ == 0) {
-      return;
+  PendingBits pending = 0;
+  std::int64_t pending_count = 0;
+  std::int64_t written = 0;
+
+  for (std::int64_t first = 0; first < lines.length; first += group_size) {
+    std::int64_t number = 0;
+    for (std::int64_t index = std::min(first + group_size, lines.length); index-- > first;) {
+      const std::int64_t code = codes[index * stride];
+      if (code >= radix) {
+        fail<InputError>("the code {} is not below the radix {}", code, radix);
+      }
+      number = number * radix + code;
     }
 
-    codes_.for_each(word_count_, [&](std::int64_t from, std::int64_t to) {
-      if (word_ == DataType::uint8) {
-        pack_line(launch.input<std::uint8_t>(0) + from, launch.output<std::uint8_t>() + to);
-      } else {
-        pack_line(launch.input<std::uint8_t>(0) + from, launch.output<std::uint32_t>() + to);
-      }
-    });
-  }
-
- private:
-  template <class Word>
-  void pack_line(const std::uint8_t* codes, Word* words) const {
-    constexpr std::int64_t word_bits = std::numeric_limits<Word>::digits;
-    const auto [axis, radix, group_size, bits] = format_;
-    const std::int64_t stride = codes_.stride;
-
-    PendingBits pending = 0;
-    std::int64_t pending_count = 0;
-    std::int64_t written = 0;
-
-    for (std::int64_t first = 0; first < codes_.length; first += group_size) {
-      std::int64_t number = 0;
-      for (std::int64_t index = std::min(first + group_size, codes_.length); index-- > first;) {
-        const std::int64_t code = codes[index * stride];
-        if (code >= radix) {
-          fail<InputError>("the code {} is not below the radix {}", code, radix);
-        }
-        number = number * radix + code;
-      }
-
-      pending |= static_cast<PendingBits>(number) << pending_count;
-      for (pending_count += bits; pending_count >= word_bits; pending_count -= word_bits) {
-        words[written++ * stride] = static_cast<Word>(pending);
-        pending >>= word_bits;
-      }
-    }
-    if (pending_count > 0) {
-      words[written * stride] = static_cast<Word>(pending);
+    pending |= static_cast<PendingBits>(number) << pending_count;
+    for (pending_count += bits; pending_count >= word_bits; pending_count -= word_bits) {
+      words[written++ * stride] = static_cast<Word>(pending);
+      pending >>= word_bits;
     }
   }
-
-  CodeFormat format_;
-  DataType word_;
-  Lines codes_;
-  std::int64_t word_count_;
-};
-
-class UnpackKernel {
- public:
-  UnpackKernel(const CodeFormat& format, const Operands& operands)
-      : format_(format),
-        word_(operands.input(0).dtype),
-        codes_(operands.output().shape, format.axis),
-        word_count_(Lines(operands.input(0).shape, format.axis).length) {}
-
-  void launch(const Launch& launch) const {
-    if (word_count_ == 0) {
-      return;
-    }
-
-    codes_.for_each(word_count_, [&](std::int64_t to, std::int64_t from) {
-      if (word_ == DataType::uint8) {
-        unpack_line(launch.input<std::uint8_t>(0) + from, launch.output<std::uint8_t>() + to);
-      } else {
-        unpack_line(launch.input<std::uint32_t>(0) + from, launch.output<std::uint8_t>() + to);
-      }
-    });
+  if (pending_count > 0) {
+    words[written * stride] = static_cast<Word>(pending);
   }
+}
 
- private:
-  template <class Word>
-  void unpack_line(const Word* words, std::uint8_t* codes) const {
-    const auto [axis, radix, group_size, bits] = format_;
-    const std::int64_t stride = codes_.stride;
+template <class Word>
+void unpack_line(const CodeFormat& format, const Lines& lines, const Word* words,
+                 std::uint8_t* codes) {
+  const auto [axis, radix, group_size, bits] = format;
+  const std::int64_t stride = lines.stride;
 
-    PendingBits pending = 0;
-    std::int64_t pending_count = 0;
-    std::int64_t read = 0;
+  PendingBits pending = 0;
+  std::int64_t pending_count = 0;
+  std::int64_t read = 0;
 
-    for (std::int64_t first = 0; first < codes_.length; first += group_size) {
-      for (; pending_count < bits; pending_count += std::numeric_limits<Word>::digits) {
-        pending |= static_cast<PendingBits>(words[read++ * stride]) << pending_count;
+  for (std::int64_t first = 0; first < lines.length; first += group_size) {
+    for (; pending_count < bits; pending_count += std::numeric_limits<Word>::digits) {
+      pending |= static_cast<PendingBits>(words[read++ * stride]) << pending_count;
+    }
+    auto number = static_cast<std::int64_t>(pending & ((PendingBits{1} << bits) - 1));
+    pending >>= bits;
+    pending_count -= bits;
+
+    // The last digit is what remains, so single codes need no division.
+    for (std::int64_t digit = 0; digit < group_size; ++digit) {
+      const bool is_last = digit == group_size - 1;
+      const std::int64_t code = is_last ? number : number % radix;
+      if (code >= radix) {
+        fail<InputError>("a packed number has more than {} digits of radix {}", group_size, radix);
       }
-      auto number = static_cast<std::int64_t>(pending & ((PendingBits{1} << bits) - 1));
-      pending >>= bits;
-      pending_count -= bits;
 
-      // The last digit is what remains, so single codes need no division.
-      for (std::int64_t digit = 0; digit < group_size; ++digit) {
-        const bool is_last = digit == group_size - 1;
-        const std::int64_t code = is_last ? number : number % radix;
-        if (code >= radix) {
-          fail<InputError>("a packed number has more than {} digits of radix {}", group_size,
-                           radix);
-        }
-
-        number = is_last ? 0 : number / radix;
-        if (first + digit < codes_.length) {
-          codes[(first + digit) * stride] = static_cast<std::uint8_t>(code);
-        }
+      number = is_last ? 0 : number / radix;
+      if (first + digit < lines.length) {
+        codes[(first + digit) * stride] = static_cast<std::uint8_t>(code);
       }
     }
   }
+}
 
-  CodeFormat format_;
-  DataType word_;
-  Lines codes_;
-  std::int64_t word_count_;
-};
+// These two are for dense bytes. The general loops above take 4 ns for each number, which would be
+// most of a model's load.
 
-/// Between dense bytes and the numbers in them. The general kernels take 4 ns for each number,
-/// which would be most of a model's load.
-template <bool packs>
-class WholeBytesKernel {
- public:
-  WholeBytesKernel(const std::int64_t& bits, const Operands& operands)
-      : bits_(bits), bytes_((packs ? operands.output() : operands.input(0)).element_count()) {}
-
-  void launch(const Launch& launch) const {
-    (bits_ == 4 ? run<4> : run<2>)(launch.input<std::uint8_t>(0), launch.output<std::uint8_t>(),
-                                   bytes_);
+template <int bits>
+void pack_bytes(const std::uint8_t* numbers, std::span<std::uint8_t> bytes) {
+  for (std::uint8_t& byte : bytes) {
+    int packed = 0;
+    for (int shift = 0; shift < 8; shift += bits) {
+      packed |= (*numbers++ & ((1 << bits) - 1)) << shift;
+    }
+    byte = packed;
   }
+}
 
- private:
-  template <int bits>
-  static void run(const std::uint8_t* input, std::uint8_t* output, std::int64_t bytes) {
-    constexpr int count = 8 / bits;
-    constexpr int mask = (1 << bits) - 1;
-
-    for (std::int64_t byte = 0; byte < bytes; ++byte) {
-      int packed = packs ? 0 : input[byte];
-#pragma GCC unroll 4
-      for (int place = 0; place < count; ++place) {
-        if constexpr (packs) {
-          packed |= (input[byte * count + place] & mask) << place * bits;
-        } else {
-          output[byte * count + place] = (packed >> place * bits) & mask;
-        }
-      }
-      if constexpr (packs) {
-        output[byte] = packed;
-      }
+template <int bits>
+void unpack_bytes(std::span<const std::uint8_t> bytes, std::uint8_t* numbers) {
+  for (const int packed : bytes) {
+    for (int shift = 0; shift < 8; shift += bits) {
+      *numbers++ = (packed >> shift) & ((1 << bits) - 1);
     }
   }
+}
 
-  std::int64_t bits_;
-  std::int64_t bytes_;
-};
-
-class Pack final : public Operation {
+class Pack final : public HostOperation {
  public:
   explicit Pack(const Definition& definition)
       : format_(CodeFormat::parse(definition)),
@@ -247,16 +174,28 @@ class Pack final : public Operation {
     rule.link_axes_but(0, axis);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<PackKernel>("pack_bits", format_, {0});
+ private:
+  std::string_view kernel_name() const override { return "pack_bits"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const Lines codes(launch.input_layout(0).shape, format_.axis);
+    const Lines words(launch.output_layout().shape, format_.axis);
+
+    codes.for_each(words.length, [&](std::int64_t from, std::int64_t to) {
+      const std::uint8_t* line = launch.input<std::uint8_t>(0) + from;
+      if (word_ == DataType::uint8) {
+        pack_line(format_, codes, line, launch.output<std::uint8_t>() + to);
+      } else {
+        pack_line(format_, codes, line, launch.output<std::uint32_t>() + to);
+      }
+    });
   }
 
- private:
   CodeFormat format_;
   DataType word_;
 };
 
-class Unpack final : public Operation {
+class Unpack final : public HostOperation {
  public:
   explicit Unpack(const Definition& definition) : format_(CodeFormat::parse(definition)) {}
 
@@ -283,11 +222,23 @@ class Unpack final : public Operation {
     rule.link_axes_but(0, axis);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<UnpackKernel>("unpack_bits", format_, {0});
+ private:
+  std::string_view kernel_name() const override { return "unpack_bits"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const Lines words(launch.input_layout(0).shape, format_.axis);
+    const Lines codes(launch.output_layout().shape, format_.axis);
+
+    codes.for_each(words.length, [&](std::int64_t to, std::int64_t from) {
+      std::uint8_t* line = launch.output<std::uint8_t>() + to;
+      if (launch.input_layout(0).dtype == DataType::uint8) {
+        unpack_line(format_, codes, launch.input<std::uint8_t>(0) + from, line);
+      } else {
+        unpack_line(format_, codes, launch.input<std::uint32_t>(0) + from, line);
+      }
+    });
   }
 
- private:
   CodeFormat format_;
 };
 
@@ -309,8 +260,9 @@ void UnpackBits::infer(Inference& rule) const {
   scale_last_axis(rule, 8, bits_);
 }
 
-void UnpackBits::convert(Conversion& node, Emitter& /*emit*/) const {
-  node.launch_on_host<WholeBytesKernel<false>>("unpack_bits", bits_, {0});
+void UnpackBits::compute(const HostLaunch& launch) const {
+  (bits_ == 4 ? unpack_bytes<4> : unpack_bytes<2>)(launch.input_elements<std::uint8_t>(0),
+                                                   launch.output<std::uint8_t>());
 }
 
 void PackBits::infer(Inference& rule) const {
@@ -318,8 +270,9 @@ void PackBits::infer(Inference& rule) const {
   scale_last_axis(rule, bits_, 8);
 }
 
-void PackBits::convert(Conversion& node, Emitter& /*emit*/) const {
-  node.launch_on_host<WholeBytesKernel<true>>("pack_bits", bits_, {0});
+void PackBits::compute(const HostLaunch& launch) const {
+  (bits_ == 4 ? pack_bytes<4> : pack_bytes<2>)(launch.input<std::uint8_t>(0),
+                                               launch.output_elements<std::uint8_t>());
 }
 
 void register_bit_packing(Registrar& registrar) {

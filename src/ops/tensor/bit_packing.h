@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/emit/conversion.h"
+#include "ops/host_operation.h"
 
 namespace headrace {
 
@@ -9,7 +9,7 @@ namespace headrace {
 ///
 /// A large constant of 2 or 4 bits is this, of the bytes that the file has. So it stays packed
 /// wherever its readers' rewrites take the node away.
-class UnpackBits final : public Operation {
+class UnpackBits final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "UnpackBits";
 
@@ -19,15 +19,18 @@ class UnpackBits final : public Operation {
   auto identity() const { return std::tie(bits_, dtype_); }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
+  std::string_view kernel_name() const override { return "unpack_bits"; }
+
+  void compute(const HostLaunch& launch) const override;
+
   std::int64_t bits_;
   DataType dtype_;
 };
 
 /// The way back, from the low bits of any bytes, whose rows must fill whole ones.
-class PackBits final : public Operation {
+class PackBits final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "PackBits";
 
@@ -36,9 +39,12 @@ class PackBits final : public Operation {
   auto identity() const { return std::tie(bits_); }
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
+  std::string_view kernel_name() const override { return "pack_bits"; }
+
+  void compute(const HostLaunch& launch) const override;
+
   std::int64_t bits_;
 };
 

@@ -1,21 +1,19 @@
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
-#include "ops/tensor/recorded_addressing.h"
+#include "ops/tensor/indexing.h"
 
 namespace headrace {
 namespace {
 
-template <class Addressing>
 class GatherKernel {
  public:
-  GatherKernel(const typename Addressing::Parameters& parameters, const Operands& operands)
-      : addressing_(parameters, operands.input(0).shape, operands.input(1).shape),
-        element_bytes_(size_of(operands.output().dtype)) {}
+  GatherKernel(Places places, const Operands& operands)
+      : places_(std::move(places)), element_bytes_(size_of(operands.output().dtype)) {}
 
   void launch(const Launch& launch) const {
     std::byte* target = launch.output();
 
-    addressing_.walk(launch.input<std::int64_t>(1), [&](Range block) {
+    places_.walk(launch.input<std::int64_t>(1), [&](Range block) {
       const std::size_t block_bytes = block.count * element_bytes_;
       copy_block(launch.input(0) + block.first * element_bytes_, block_bytes, target);
       target += block_bytes;
@@ -23,40 +21,29 @@ class GatherKernel {
   }
 
  private:
-  Addressing addressing_;
+  Places places_;
   std::size_t element_bytes_;
 };
 
-template <class Addressing>
-class IndexedGather final : public Operation {
+class IndexedGather final : public Indexing {
  public:
-  explicit IndexedGather(const Definition& definition)
-      : parameters_(Addressing::Parameters::parse(definition)) {}
+  using Indexing::Indexing;
 
   static void expand(Expansion& node) {
     node.keep_as<IndexedGather>({node.exact_input(0), cast(node, node.input(1), DataType::int64)});
   }
 
   void infer(Inference& rule) const override {
-    rule.set_facts({.dtype = rule.dtype(0),
-                    .shape = rule.has_ranks() ? Addressing::picked_shape(parameters_, rule.shape(0),
-                                                                         rule.shape(1))
-                                              : std::nullopt});
+    rule.set_facts({.dtype = rule.dtype(0), .shape = picked_shape(rule)});
   }
 
   void convert(Conversion& node, Emitter& emit) const override {
-    if (!emit.device().is_host()) {
-      launch_on_blocks<Addressing>(gather_blocks_primitive, parameters_, node, emit);
-    } else if (RecordedAddressing::suits(node, emit)) {
-      const auto runs = RecordedAddressing::record<Addressing>(parameters_, node, emit);
-      node.launch_on_host<GatherKernel<RecordedAddressing>>("gather_indexed", runs, {0, 1});
+    if (emit.device().is_host()) {
+      node.launch_on_host<GatherKernel>("gather_indexed", emit_places(node, emit), {0, 1});
     } else {
-      node.launch_on_host<GatherKernel<Addressing>>("gather_indexed", parameters_, {0, 1});
+      launch_on_blocks(gather_blocks_primitive, node, emit);
     }
   }
-
- private:
-  typename Addressing::Parameters parameters_;
 };
 
 void expand_compress(Expansion& node) {
@@ -72,8 +59,8 @@ void expand_compress(Expansion& node) {
 }  // namespace
 
 void register_gather_indexed(Registrar& registrar) {
-  registrar.add_expansion("GatherElements", 11, &IndexedGather<ElementAddressing>::expand);
-  registrar.add_expansion("GatherND", 11, &IndexedGather<BlockAddressing>::expand);
+  registrar.add_expansion("GatherElements", 11, &IndexedGather::expand);
+  registrar.add_expansion("GatherND", 11, &IndexedGather::expand);
   registrar.add_expansion("Compress", 9, &expand_compress);
 }
 

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "base/checkpoint.h"
+#include "ops/host_operation.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
@@ -88,75 +89,9 @@ struct Vocabulary {
   Integers ngrams = {-1};
 };
 
-class CountNgramsKernel {
+class CountNgrams final : public HostOperation {
  public:
-  CountNgramsKernel(std::shared_ptr<const Vocabulary> vocabulary, const Operands& operands)
-      : vocabulary_(std::move(vocabulary)),
-        rows_(operands.output().element_count() / vocabulary_->width),
-        length_(operands.input(0).shape.back()) {}
-
-  std::size_t workspace_bytes() const { return vocabulary_->columns.size() * sizeof(std::int64_t); }
-
-  void launch(const Launch& launch) const {
-    const Vocabulary& known = *vocabulary_;
-    const std::span counts(reinterpret_cast<std::int64_t*>(launch.workspace), known.columns.size());
-    auto* output = launch.output<float>();
-    Pacer pacer;
-
-    for (std::int64_t row = 0; row < rows_; ++row, output += known.width) {
-      std::ranges::fill(counts, 0);
-      count_row(launch.input<std::int64_t>(0) + row * length_, counts, pacer);
-
-      std::fill_n(output, known.width, 0.0F);
-      for (std::size_t ngram = 0; ngram < counts.size(); ++ngram) {
-        if (counts[ngram] > 0) {
-          float& value = output[known.columns[ngram]];
-          value = known.mode == Vocabulary::idf
-                      ? known.weights[ngram]
-                      : value + known.weights[ngram] * static_cast<float>(counts[ngram]);
-        }
-      }
-    }
-  }
-
- private:
-  void count_row(const std::int64_t* tokens, std::span<std::int64_t> counts, Pacer& pacer) const {
-    const Vocabulary& known = *vocabulary_;
-    const std::int64_t most_skipped =
-        known.longest == 1 ? 0 : std::min(known.most_skipped, length_);
-
-    for (std::int64_t step = 1; step <= most_skipped + 1; ++step) {
-      // A single token skips nothing, and so counts once.
-      const std::int64_t shortest = std::max<std::int64_t>(known.shortest, step == 1 ? 1 : 2);
-
-      for (std::int64_t first = 0; first < length_; ++first) {
-        std::size_t prefix = 0;
-        for (std::int64_t size = 1, at = first; size <= known.longest && at < length_;
-             ++size, at += step) {
-          pacer.advance(1);
-          const auto found = known.longer.find({prefix, tokens[at]});
-          if (found == known.longer.end()) {
-            break;
-          }
-
-          prefix = found->second;
-          if (size >= shortest && known.ngrams[prefix] >= 0) {
-            ++counts[known.ngrams[prefix]];
-          }
-        }
-      }
-    }
-  }
-
-  std::shared_ptr<const Vocabulary> vocabulary_;
-  std::int64_t rows_;
-  std::int64_t length_;
-};
-
-class CountNgrams final : public Operation {
- public:
-  explicit CountNgrams(const Definition& definition)
-      : vocabulary_(std::make_shared<const Vocabulary>(definition)) {}
+  explicit CountNgrams(const Definition& definition) : known_(definition) {}
 
   static void expand(Expansion& node) {
     const DataType dtype = node.input(0)->facts.dtype;
@@ -177,16 +112,71 @@ class CountNgrams final : public Operation {
       require_rank(shape, 2, "a batch of tokens");
       rule.link_axis(0, 0, 0);
     }
-    shape.back() = vocabulary_->width;
+    shape.back() = known_.width;
     rule.set_shape(shape);
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<CountNgramsKernel>("count_ngrams", vocabulary_, {0});
+ private:
+  std::string_view kernel_name() const override { return "count_ngrams"; }
+
+  std::size_t workspace_bytes(const Operands& /*operands*/) const override {
+    return known_.columns.size() * sizeof(std::int64_t);
   }
 
- private:
-  std::shared_ptr<const Vocabulary> vocabulary_;
+  void compute(const HostLaunch& launch) const override {
+    const std::span counts(reinterpret_cast<std::int64_t*>(launch.workspace),
+                           known_.columns.size());
+    const std::int64_t length = launch.input_layout(0).shape.back();
+    const std::span output = launch.output_elements<float>();
+    std::ranges::fill(output, 0.0F);
+
+    Pacer pacer;
+    for (std::int64_t row = 0; row < std::ssize(output) / known_.width; ++row) {
+      std::ranges::fill(counts, 0);
+      count_row(launch.input_elements<std::int64_t>(0).subspan(row * length, length), counts,
+                pacer);
+
+      for (std::size_t ngram = 0; ngram < counts.size(); ++ngram) {
+        if (counts[ngram] > 0) {
+          float& value = output[row * known_.width + known_.columns[ngram]];
+          value = known_.mode == Vocabulary::idf
+                      ? known_.weights[ngram]
+                      : value + known_.weights[ngram] * static_cast<float>(counts[ngram]);
+        }
+      }
+    }
+  }
+
+  void count_row(std::span<const std::int64_t> tokens, std::span<std::int64_t> counts,
+                 Pacer& pacer) const {
+    const std::int64_t length = std::ssize(tokens);
+    const std::int64_t most_skipped =
+        known_.longest == 1 ? 0 : std::min(known_.most_skipped, length);
+
+    for (std::int64_t step = 1; step <= most_skipped + 1; ++step) {
+      // A single token skips nothing, and so counts once.
+      const std::int64_t shortest = std::max<std::int64_t>(known_.shortest, step == 1 ? 1 : 2);
+
+      for (std::int64_t first = 0; first < length; ++first) {
+        std::size_t prefix = 0;
+        for (std::int64_t size = 1, at = first; size <= known_.longest && at < length;
+             ++size, at += step) {
+          pacer.advance(1);
+          const auto found = known_.longer.find({prefix, tokens[at]});
+          if (found == known_.longer.end()) {
+            break;
+          }
+
+          prefix = found->second;
+          if (size >= shortest && known_.ngrams[prefix] >= 0) {
+            ++counts[known_.ngrams[prefix]];
+          }
+        }
+      }
+    }
+  }
+
+  Vocabulary known_;
 };
 
 }  // namespace

@@ -1,37 +1,14 @@
 #include "base/elements.h"
+#include "ops/host_operation.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
-class TrueIndicesKernel {
- public:
-  TrueIndicesKernel(const NoParameters& /*parameters*/, const Operands& operands)
-      : shape_(operands.input(0).shape), count_(operands.output().shape[1]) {}
-
-  void launch(const Launch& launch) const {
-    const bool* input = launch.input<bool>(0);
-    auto* column = launch.output<std::int64_t>();
-
-    for_each_index(shape_, [&](const Shape& index) {
-      if (*input++) {
-        for (std::size_t axis = 0; axis < index.size(); ++axis) {
-          column[static_cast<std::int64_t>(axis) * count_] = index[axis];
-        }
-        ++column;
-      }
-    });
-  }
-
- private:
-  Shape shape_;
-  std::int64_t count_;
-};
-
 /// Inputs: a boolean tensor, and how many of its elements are true. With the count as an input, the
 /// shape depends on data in the same way as a Reshape's can.
-class TrueIndices final : public Operation {
+class TrueIndices final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "TrueIndices";
 
@@ -43,8 +20,22 @@ class TrueIndices final : public Operation {
         {rule.input(0).shape ? Dim(std::ssize(rule.shape(0))) : Dim::unknown(), rule.scalar(1)});
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<TrueIndicesKernel>("true_indices", NoParameters(), {0});
+ private:
+  std::string_view kernel_name() const override { return "true_indices"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const std::int64_t count = launch.output_layout().shape[1];
+    const bool* input = launch.input<bool>(0);
+    auto* column = launch.output<std::int64_t>();
+
+    for_each_index(launch.input_layout(0).shape, [&](const Shape& index) {
+      if (*input++) {
+        for (std::int64_t axis = 0; axis < std::ssize(index); ++axis) {
+          column[axis * count] = index[axis];
+        }
+        ++column;
+      }
+    });
   }
 };
 

@@ -2,35 +2,13 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
+#include "ops/host_operation.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
-/// Inputs: the start and the step.
-class RangeKernel {
- public:
-  RangeKernel(const NoParameters& /*parameters*/, const Operands& operands)
-      : dtype_(operands.output().dtype), count_(operands.output().element_count()) {}
-
-  void launch(const Launch& launch) const {
-    visit_native_type(dtype_, [&]<class T>(T /*type*/) {
-      using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
-      const auto start = static_cast<Wide>(+*launch.input<T>(0));
-      const auto step = static_cast<Wide>(+*launch.input<T>(1));
-
-      for (std::int64_t index = 0; index < count_; ++index) {
-        launch.output<T>()[index] = static_cast<T>(start + static_cast<Wide>(index) * step);
-      }
-    });
-  }
-
- private:
-  DataType dtype_;
-  std::int64_t count_;
-};
-
-class Progression final : public Operation {
+class Progression final : public HostOperation {
  public:
   explicit Progression(const Definition& definition) {
     // Each element is computed in float64 and from the start, so no error accumulates.
@@ -51,11 +29,22 @@ class Progression final : public Operation {
     rule.set_shape({is_integer(rule.dtype(0)) ? integer_count(rule) : float_count(rule)});
   }
 
-  void convert(Conversion& node, Emitter& /*emit*/) const override {
-    node.launch_on_host<RangeKernel>("range", NoParameters(), {0, 2});
+ private:
+  std::string_view kernel_name() const override { return "range"; }
+
+  void compute(const HostLaunch& launch) const override {
+    visit_native_type(launch.output_layout().dtype, [&]<class T>(T /*type*/) {
+      using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+      const auto start = static_cast<Wide>(+*launch.input<T>(0));
+      const auto step = static_cast<Wide>(+*launch.input<T>(2));
+
+      const std::span output = launch.output_elements<T>();
+      for (std::int64_t index = 0; index < std::ssize(output); ++index) {
+        output[index] = static_cast<T>(start + static_cast<Wide>(index) * step);
+      }
+    });
   }
 
- private:
   static Dim integer_count(const Inference& rule) {
     const Dim step = rule.scalar(2);
     if (step == 0) {

@@ -2,7 +2,6 @@
 #include "ops/math/wrapping.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
-#include "ops/tensor/recorded_addressing.h"
 #include "ops/tensor/scatter_mean.h"
 
 namespace headrace {
@@ -45,23 +44,20 @@ CombineBlock combiner_for(Combination combination, DataType dtype) {
                            []<class T>(T /*type*/) -> CombineBlock { return &combine_block<T>; });
 }
 
-template <class Addressing>
 struct ScatterParameters {
-  typename Addressing::Parameters addressing;
+  Places places;
   Combination combination = Combination::replace;
 };
 
-ScatterParameters<RecordedAddressing> with_runs(const RecordedAddressing::Parameters& runs,
-                                                const Combination& combination) {
-  return {runs, combination};
+ScatterParameters with_combination(const Places& places, const Combination& combination) {
+  return {places, combination};
 }
 
 /// Updates apply in order, so where an index repeats, the last one counts.
-template <class Addressing>
 class ScatterKernel {
  public:
-  ScatterKernel(const ScatterParameters<Addressing>& parameters, const Operands& operands)
-      : addressing_(parameters.addressing, operands.input(0).shape, operands.input(1).shape),
+  ScatterKernel(const ScatterParameters& parameters, const Operands& operands)
+      : places_(parameters.places),
         combination_(parameters.combination),
         combine_(combiner_for(combination_, operands.output().dtype)),
         element_bytes_(size_of(operands.output().dtype)),
@@ -72,7 +68,7 @@ class ScatterKernel {
 
     const std::byte* updates = launch.input(2);
 
-    addressing_.walk(launch.input<std::int64_t>(1), [&](Range block) {
+    places_.walk(launch.input<std::int64_t>(1), [&](Range block) {
       const std::size_t block_bytes = block.count * element_bytes_;
       std::byte* target = launch.output() + block.first * element_bytes_;
       if (combine_ == nullptr) {
@@ -85,20 +81,19 @@ class ScatterKernel {
   }
 
  private:
-  Addressing addressing_;
+  Places places_;
   Combination combination_;
   CombineBlock combine_;
   std::size_t element_bytes_;
   std::size_t total_bytes_;
 };
 
-template <class Addressing>
-class Scatter final : public Operation {
+class Scatter final : public Indexing {
  public:
   explicit Scatter(const Definition& definition)
-      : parameters_{Addressing::Parameters::parse(definition),
-                    static_cast<Combination>(definition.choice(
-                        "reduction", {"none", "add", "mul", "max", "min", "mean"}))} {}
+      : Indexing(definition),
+        combination_(static_cast<Combination>(
+            definition.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}))) {}
 
   static void expand(Expansion& node) {
     node.keep_as<Scatter>(
@@ -107,18 +102,13 @@ class Scatter final : public Operation {
 
   void infer(Inference& rule) const override {
     rule.require_same_type(0, 2);
-    combiner_for(parameters_.combination, rule.dtype(0));
-    if (parameters_.combination == Combination::mean && rule.dtype(0) == DataType::boolean) {
+    combiner_for(combination_, rule.dtype(0));
+    if (combination_ == Combination::mean && rule.dtype(0) == DataType::boolean) {
       fail<ModelError>("booleans have no mean");
     }
 
     rule.set_facts({.dtype = rule.dtype(0), .shape = rule.input(0).shape});
-    if (!rule.has_ranks()) {
-      return;
-    }
-
-    if (const auto picked =
-            Addressing::picked_shape(parameters_.addressing, rule.shape(0), rule.shape(1))) {
+    if (const auto picked = picked_shape(rule)) {
       require_rank(rule.shape(2), picked->size(), "the updates");
       for (std::size_t axis = 0; axis < picked->size(); ++axis) {
         require_equal((*picked)[axis], rule.shape(2)[axis],
@@ -129,26 +119,19 @@ class Scatter final : public Operation {
 
   void convert(Conversion& node, Emitter& emit) const override {
     // The other combinations must take the updates in order.
-    if (!emit.device().is_host() && parameters_.combination == Combination::replace) {
-      launch_on_blocks<Addressing>(scatter_blocks_primitive, parameters_.addressing, node, emit);
-    } else if (parameters_.combination == Combination::mean) {
-      launch<ScatterMeanKernel<Addressing>>(parameters_.addressing, node);
-    } else if (RecordedAddressing::suits(node, emit)) {
-      const auto runs = RecordedAddressing::record<Addressing>(parameters_.addressing, node, emit);
-      launch<ScatterKernel<RecordedAddressing>>(
-          emit.apply<&with_runs>("with_runs", runs, emit.constant(parameters_.combination)), node);
+    if (!emit.device().is_host() && combination_ == Combination::replace) {
+      launch_on_blocks(scatter_blocks_primitive, node, emit);
+    } else if (combination_ == Combination::mean) {
+      node.launch_on_host<ScatterMeanKernel>("scatter", emit_places(node, emit), {0, 1, 2});
     } else {
-      launch<ScatterKernel<Addressing>>(parameters_, node);
+      const auto parameters = emit.apply<&with_combination>(
+          "with_combination", emit_places(node, emit), emit.constant(combination_));
+      node.launch_on_host<ScatterKernel>("scatter", parameters, {0, 1, 2});
     }
   }
 
  private:
-  template <class Class>
-  static void launch(const auto& parameters, Conversion& node) {
-    node.launch_on_host<Class>("scatter", parameters, {0, 1, 2});
-  }
-
-  ScatterParameters<Addressing> parameters_;
+  Combination combination_;
 };
 
 void expand_tensor_scatter(Expansion& node) {
@@ -171,9 +154,9 @@ void expand_tensor_scatter(Expansion& node) {
 }  // namespace
 
 void register_scatter(Registrar& registrar) {
-  registrar.add_expansion("Scatter", 9, &Scatter<ElementAddressing>::expand);
-  registrar.add_expansion("ScatterElements", 11, &Scatter<ElementAddressing>::expand);
-  registrar.add_expansion("ScatterND", 11, &Scatter<BlockAddressing>::expand);
+  registrar.add_expansion("Scatter", 9, &Scatter::expand);
+  registrar.add_expansion("ScatterElements", 11, &Scatter::expand);
+  registrar.add_expansion("ScatterND", 11, &Scatter::expand);
   registrar.add_expansion("TensorScatter", 24, &expand_tensor_scatter);
 }
 

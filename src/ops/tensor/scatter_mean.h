@@ -3,18 +3,16 @@
 #include <type_traits>
 
 #include "base/data_types.h"
-#include "base/range.h"
-#include "primitives/primitive.h"
+#include "ops/tensor/indexing.h"
 
 namespace headrace {
 
 /// A scatter in which each element that is addressed becomes the mean of itself and its updates.
 /// Inputs: the data, the indices and the updates, all dense.
-template <class Addressing>
 class ScatterMeanKernel {
  public:
-  ScatterMeanKernel(const typename Addressing::Parameters& parameters, const Operands& operands)
-      : addressing_(parameters, operands.input(0).shape, operands.input(1).shape),
+  ScatterMeanKernel(Places places, const Operands& operands)
+      : places_(std::move(places)),
         dtype_(operands.output().dtype),
         size_(operands.output().element_count()) {}
 
@@ -56,7 +54,7 @@ class ScatterMeanKernel {
       tallies[index] = {+data[index], 1};
     }
 
-    addressing_.walk(launch.input<std::int64_t>(1), [&](Range block) {
+    places_.walk(launch.input<std::int64_t>(1), [&](Range block) {
       for (std::int64_t index = block.first; index < block.end(); ++index) {
         tallies[index].sum += *updates++;
         ++tallies[index].count;
@@ -68,7 +66,7 @@ class ScatterMeanKernel {
     }
   }
 
-  Addressing addressing_;
+  Places places_;
   DataType dtype_;
   std::int64_t size_;
 };

@@ -30,13 +30,11 @@ bool is_quadratic(const Value* value) {
 /// A mask that is made from vectors, such as a causal one from two ranges, is computed by tile,
 /// even if every layer then does so again.
 bool is_made_from_vectors(const Value* value, int depth = 4) {
-  const Node* producer = value->producer;
-  if (!is_quadratic(value) || depth == 0 || producer == nullptr ||
-      producer->as<Pointwise>() == nullptr) {
+  if (!is_quadratic(value) || depth == 0 || producer_as<Pointwise>(value) == nullptr) {
     return false;
   }
 
-  return std::ranges::all_of(producer->inputs, [&](const Value* input) {
+  return std::ranges::all_of(value->producer->inputs, [&](const Value* input) {
     return !is_quadratic(input) || is_made_from_vectors(input, depth - 1);
   });
 }
@@ -79,8 +77,7 @@ Value* find_product(Value* scores, const Node& softmax) {
   }
 
   const Node* program = scores->producer;
-  if (program == nullptr || program->as<Pointwise>() == nullptr ||
-      !scores->is_used_only_by(softmax)) {
+  if (producer_as<Pointwise>(scores) == nullptr || !scores->is_used_only_by(softmax)) {
     return nullptr;
   }
 
@@ -92,7 +89,7 @@ Value* find_product(Value* scores, const Node& softmax) {
 /// If `value` is `select(is_nan(weights), 0, weights)`, that is `weights`. Else it is null.
 Value* find_guarded_weights(const Value* value) {
   const Node* node = value->producer;
-  const auto* pointwise = node == nullptr ? nullptr : node->as<Pointwise>();
+  const auto* pointwise = producer_as<Pointwise>(value);
   if (pointwise == nullptr || pointwise->program().instruction_count != 2 ||
       node->inputs.size() != 2) {
     return nullptr;
@@ -136,7 +133,7 @@ void fuse_attention(Graph& graph, Node& node) {
 
   const Value* guarded = find_guarded_weights(node.inputs[0]);
   const Value* weights = guarded == nullptr ? node.inputs[0] : guarded;
-  const auto* softmax = weights->producer == nullptr ? nullptr : weights->producer->as<Softmax>();
+  const auto* softmax = producer_as<Softmax>(weights);
   if (softmax == nullptr || !softmax->is_plain_over_last_axis(weights->facts.shape->size()) ||
       !has_one_reader(weights) || !has_one_reader(node.inputs[0])) {
     return;

@@ -12,7 +12,7 @@ void fuse_epilogue(Graph& graph, Node& node) {
 
   for (Value* input : node.inputs) {
     const Node* producer = input->producer;
-    const auto* host = producer == nullptr ? nullptr : producer->as<TakesEpilogue>();
+    const auto* host = producer_as<TakesEpilogue>(input);
 
     // An epilogue starts from sums of 32 bits, and no operand may make its result larger than the
     // host's, at any call.

@@ -1,6 +1,5 @@
-#include "graph/expansion.h"
-#include "ops/neural/softmax.h"
 #include "rewrite/matching/match.h"
+#include "rewrite/matching/replacement.h"
 #include "rewrite/matching/rewrites.h"
 
 // Finds `y - log(sum(exp(y)))`, where y is `x - max(x)`. The kernel takes fewer passes, and keeps
@@ -8,7 +7,7 @@
 
 namespace headrace {
 
-void fuse_log_softmax(Graph& graph, Node& node) {
+void fuse_log_softmax(Graph& graph, Node& node, const Target& target) {
   if (function_of(&node) != Function::subtract) {
     return;
   }
@@ -28,11 +27,9 @@ void fuse_log_softmax(Graph& graph, Node& node) {
     return;
   }
 
-  const Attributes attributes = {{"axis", static_cast<std::int64_t>(peak->first_axis)}};
-  const Definition definition{
-      .type = "LogSoftmax", .opset = newest_opset, .attributes = attributes};
-  const Operator* op = graph.intern(definition, std::make_shared<const Softmax>(definition));
-  graph.redefine(node, op, {peak->input});
+  const auto axis = static_cast<std::int64_t>(peak->first_axis);
+  Replacement fused(graph, node, target);
+  fused.finish(fused.term(peak->input).apply("LogSoftmax", {}, {{"axis", axis}}));
 }
 
 }  // namespace headrace

@@ -1,9 +1,10 @@
 #include <map>
 #include <tuple>
 
-#include "base/elements.h"
-#include "ops/neural/channel_range.h"
 #include "ops/neural/convolution.h"
+#include "ops/sequence/join.h"
+#include "ops/shape/axes.h"
+#include "rewrite/matching/replacement.h"
 #include "rewrite/matching/rewrites.h"
 
 namespace headrace {
@@ -52,28 +53,16 @@ std::vector<Siblings> find_siblings(Graph& graph) {
   return families;
 }
 
-/// One of the siblings' constant inputs, joined along its first axis.
-Tensor join_inputs(const Siblings& siblings, std::size_t input, std::int64_t filters) {
-  const Tensor& first = siblings.front()->inputs[input]->facts.elements;
-  Shape shape = first.shape();
-  shape[0] = filters;
-
-  Tensor joined = Tensor::empty(first.dtype(), shape);
-  auto* next = static_cast<std::byte*>(joined.data());
-
-  for (const Node* sibling : siblings) {
-    const Tensor& part = sibling->inputs[input]->facts.elements;
-    copy_elements(part, next);
-    next += part.element_count() * size_of(part.dtype());
-  }
-  return joined;
-}
-
-void merge(Graph& graph, const Siblings& siblings, std::int64_t filters) {
+void merge(Graph& graph, const Siblings& siblings, const Target& target) {
   Node& first = *siblings.front();
   std::vector<Value*> inputs = first.inputs;
+
   for (std::size_t input = 1; input < inputs.size() && inputs[input] != nullptr; ++input) {
-    inputs[input] = graph.add_constant(join_inputs(siblings, input, filters));
+    std::vector<Tensor> parts;
+    for (const Node* sibling : siblings) {
+      parts.push_back(sibling->inputs[input]->facts.elements);
+    }
+    inputs[input] = graph.add_constant(concatenate(parts, 0));
   }
 
   Node& merged = graph.insert(&first, first.op, std::move(inputs), first.origins);
@@ -82,13 +71,14 @@ void merge(Graph& graph, const Siblings& siblings, std::int64_t filters) {
   for (Node* sibling : siblings) {
     channels = {channels.end(), filters_of(sibling)};
     merged.add_origins(*sibling);
-    graph.redefine(*sibling, graph.intern(ChannelRange(channels)), {merged.output()});
+    Replacement view(graph, *sibling, target);
+    view.finish(slice_axis(view.term(merged.output()), 1, channels.first, channels.end()));
   }
 }
 
 }  // namespace
 
-void merge_narrow_convolutions(Graph& graph) {
+void merge_narrow_convolutions(Graph& graph, const Target& target) {
   for (const Siblings& siblings : find_siblings(graph)) {
     std::int64_t filters = 0;
     std::int64_t vectors = 0;
@@ -98,7 +88,7 @@ void merge_narrow_convolutions(Graph& graph) {
       vectors += divide_up(filters_of(sibling), filters_per_vector);
     }
     if (divide_up(filters, filters_per_vector) < vectors) {
-      merge(graph, siblings, filters);
+      merge(graph, siblings, target);
     }
   }
 }

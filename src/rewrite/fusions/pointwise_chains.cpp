@@ -24,8 +24,8 @@ bool ends_by_quantizing(const Node& node) {
 
 bool could_be_epilogue(const Node& node) {
   return std::ranges::any_of(node.inputs, [&](const Value* input) {
-    return input->producer != nullptr && input->producer->as<TakesEpilogue>() != nullptr &&
-           input->is_used_only_by(node) && same_shape(input, node.output());
+    return producer_as<TakesEpilogue>(input) != nullptr && input->is_used_only_by(node) &&
+           same_shape(input, node.output());
   });
 }
 
@@ -38,8 +38,8 @@ bool is_worth_joining_across_bytes(const Node& producer, const Node& node) {
 
 bool absorb_one_producer(Graph& graph, Node& node, bool crosses_bytes) {
   for (const Value* input : node.inputs) {
-    if (input->producer == nullptr || input->producer->as<Pointwise>() == nullptr ||
-        !input->is_used_only_by(node) || is_repeated(input, node.output())) {
+    if (producer_as<Pointwise>(input) == nullptr || !input->is_used_only_by(node) ||
+        is_repeated(input, node.output())) {
       continue;
     }
 

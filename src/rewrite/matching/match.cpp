@@ -56,7 +56,7 @@ std::optional<ValueAndNumber> with_number(const Value* result, Function function
 
 std::optional<ReducedAxes> reduced_by(const Value* result, Reduction reduction) {
   const Node* node = result->producer;
-  const auto* reduce = node == nullptr ? nullptr : node->as<Reduce>();
+  const auto* reduce = producer_as<Reduce>(result);
   if (reduce == nullptr || reduce->reduction() != reduction) {
     return std::nullopt;
   }

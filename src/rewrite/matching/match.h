@@ -13,6 +13,12 @@ inline bool is_standard(const Node& node, std::string_view type) {
   return node.op->domain.empty() && node.op->type == type;
 }
 
+/// The operation that computes `value`, if it is a `T`.
+template <class T>
+const T* producer_as(const Value* value) {
+  return value->producer == nullptr ? nullptr : value->producer->as<T>();
+}
+
 /// The function, if `node` is one pointwise function of its inputs.
 std::optional<Function> function_of(const Node* node);
 

@@ -51,7 +51,7 @@ class DuplicateMerger {
 void remove_dead_nodes(Graph& graph);
 
 /// Turns a square or a cube into products.
-void multiply_out_powers(Graph& graph, Node& node);
+void multiply_out_powers(Graph& graph, Node& node, const Target& target);
 
 /// Computes a pointwise function before an Expand instead of after it, so a mask that was expanded
 /// to a full matrix stays a view of one row.
@@ -62,14 +62,14 @@ void sink_expand(Graph& graph, Node& node);
 void rewrite_quantization(Graph& graph, const Target& target);
 
 /// Makes one convolution of those with few filters that read one value, as a detector's heads do.
-void merge_narrow_convolutions(Graph& graph);
+void merge_narrow_convolutions(Graph& graph, const Target& target);
 
 /// Joins functions into programs. Those on either side of quantized values get a turn of their own,
 /// once it is known what each side has become.
 void fuse_pointwise(Graph& graph, Node& node, bool crosses_bytes);
 
 void fuse_gelu(Graph& graph, Node& node);
-void fuse_log_softmax(Graph& graph, Node& node);
+void fuse_log_softmax(Graph& graph, Node& node, const Target& target);
 void fuse_normalization(Graph& graph, Node& node);
 void fuse_attention(Graph& graph, Node& node);
 void fuse_epilogue(Graph& graph, Node& node);

@@ -40,6 +40,13 @@ bool is_sums(const Value* value) {
   return cast != nullptr && cast->inputs[0]->facts.dtype == DataType::int32;
 }
 
+/// A larger one, such as a mask's lowest float, could become infinite, and then NaN beside a zero.
+bool is_modest_constant(const Value* value) {
+  return value->is_constant() &&
+         std::ranges::all_of(read_numbers(value->facts.elements),
+                             [](double number) { return std::abs(number) < 1e15; });
+}
+
 /// Whether dividing the value is only a matter of dividing constants. It must follow from integers,
 /// which keeps it finite, and keeps the rewrite out of patterns that others look for.
 bool is_free_to_divide(const Value* value, const Value* scale, int steps = most_scaled_steps) {
@@ -49,7 +56,7 @@ bool is_free_to_divide(const Value* value, const Value* scale, int steps = most_
 
   const std::optional<Function> function = function_of(value->producer);
   if (!function || steps == 0 || value->users.size() > 1 || value->is_output) {
-    return value->is_constant();
+    return is_modest_constant(value);
   }
 
   const std::vector<Value*>& inputs = value->producer->inputs;

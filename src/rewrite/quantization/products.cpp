@@ -122,7 +122,7 @@ void choose_quantized_product(Graph& graph, Node& node, const Target& target) {
   }
 
   const Shape shape = to_shape(*node.inputs[1]->facts.shape);
-  if (element_count(shape) == 0) {
+  if (shape.size() < 2 || element_count(shape) == 0) {
     return;
   }
 

@@ -37,7 +37,7 @@ void turn_into_function(Graph& graph, Node& node) {
 
 std::optional<QuantizedValue> QuantizedValue::of(const Value* value) {
   const Node* node = value->producer;
-  const auto* dequantize = node == nullptr ? nullptr : node->as<Dequantize>();
+  const auto* dequantize = producer_as<Dequantize>(value);
   if (dequantize == nullptr || !value->facts.shape) {
     return std::nullopt;
   }

@@ -1,24 +1,22 @@
-#include "ops/pointwise/pointwise.h"
 #include "rewrite/matching/match.h"
+#include "rewrite/matching/replacement.h"
 #include "rewrite/matching/rewrites.h"
 
 namespace headrace {
 
-void multiply_out_powers(Graph& graph, Node& node) {
+void multiply_out_powers(Graph& graph, Node& node, const Target& target) {
   if (function_of(&node) != Function::power) {
     return;
   }
 
-  Value* base = node.inputs[0];
   const double exponent = number_of(node.inputs[1]).value_or(0);
-  if ((exponent != 2 && exponent != 3) || !same_shape(base, node.output())) {
+  if ((exponent != 2 && exponent != 3) || !same_shape(node.inputs[0], node.output())) {
     return;
   }
 
-  const Operator* multiply = graph.intern(Pointwise::of(Function::multiply, {base, base}));
-  Value* rest =
-      exponent == 2 ? base : graph.insert(&node, multiply, {base, base}, node.origins).output();
-  graph.redefine(node, multiply, {rest, base});
+  Replacement product(graph, node, target);
+  const Term x = product.term(node.inputs[0]);
+  product.finish(exponent == 2 ? x * x : x * x * x);
 }
 
 }  // namespace headrace

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "lowering/emit/conversion.h"
+
+namespace headrace {
+
+/// A launch whose operands are dense, with their layouts.
+struct HostLaunch : Launch {
+  /// The inputs', then the outputs'.
+  std::span<const Layout> layouts;
+
+  const Layout& input_layout(std::size_t index) const { return layouts[index]; }
+
+  const Layout& output_layout() const { return layouts[inputs.size()]; }
+
+  template <class T>
+  std::span<const T> input_elements(std::size_t index) const {
+    return {input<T>(index), static_cast<std::size_t>(input_layout(index).element_count())};
+  }
+
+  template <class T>
+  std::span<T> output_elements() const {
+    return {output<T>(), static_cast<std::size_t>(output_layout().element_count())};
+  }
+
+  /// An element of an input of any integer type.
+  std::int64_t integer(std::size_t index, std::int64_t element = 0) const;
+};
+
+/// An operation that is its own kernel: a plain loop on the host, which has nothing to decide in
+/// the shape stage. Its operands are the node's inputs and outputs.
+class HostOperation : public Operation {
+ public:
+  void convert(Conversion& node, Emitter& emit) const override;
+
+ private:
+  class Adapter;
+
+  /// As profiles show it.
+  virtual std::string_view kernel_name() const = 0;
+
+  virtual std::size_t workspace_bytes(const Operands& /*operands*/) const { return 0; }
+
+  /// Many threads may call it at once, and it allocates nothing.
+  virtual void compute(const HostLaunch& launch) const = 0;
+};
+
+}  // namespace headrace
