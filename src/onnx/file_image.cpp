@@ -138,17 +138,14 @@ class ImageFiller {
 
 }  // namespace
 
-FileImage::FileImage(InputFile& file, MessageKind kind) : start_(nullptr, Unmap{file.size()}) {
+FileImage::FileImage(InputFile& file, MessageKind kind) : size_(file.size()) {
   if (file.size() == 0) {
     return;
   }
 
-  start_.reset(reinterpret_cast<char*>(map_sparse_pages(file.size()).data()));
+  const std::span pages = map_sparse_pages(size_);
+  start_.reset(reinterpret_cast<char*>(pages.data()), [pages](char* /*start*/) { unmap(pages); });
   ImageFiller(file, start_.get()).fill(bytes(), kind, 0);
-}
-
-void FileImage::Unmap::operator()(char* start) const {
-  unmap({reinterpret_cast<std::byte*>(start), size});
 }
 
 }  // namespace headrace::onnx

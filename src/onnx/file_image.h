@@ -30,16 +30,11 @@ class FileImage {
 
   FileImage(InputFile& file, MessageKind kind);
 
-  std::string_view bytes() const { return {start_.get(), start_.get_deleter().size}; }
+  std::string_view bytes() const { return {start_.get(), size_}; }
 
  private:
-  struct Unmap {
-    std::size_t size;
-
-    void operator()(char* start) const;
-  };
-
-  std::unique_ptr<char, Unmap> start_;
+  std::shared_ptr<char> start_;
+  std::size_t size_;
 };
 
 }  // namespace headrace::onnx

@@ -182,7 +182,10 @@ void GraphReader::read_at(std::string_view role, std::string_view name, const Re
   try {
     read();
   } catch (const UnsupportedError& error) {
-    note(subject_of(error.what()), role, name);
+    Uses& uses = unsupported_[subject_of(error.what())];
+    if (uses.count++ == 0) {
+      uses.first_place = fmt::format("{} '{}'", role, name);
+    }
   } catch (ModelError& error) {
     add_context(error, fmt::format("{} '{}'", role, name));
     throw;
@@ -245,31 +248,22 @@ GraphSource GraphReader::read_graph(std::string_view bytes, std::size_t depth) {
 
 FunctionSource GraphReader::read_function(std::string_view bytes) {
   FunctionSource function;
+  for_each_field(bytes, FunctionField::input,
+                 [&](const Field& name) { function.body.inputs.push_back({.name = name.text()}); });
+  for_each_field(bytes, FunctionField::output, [&](const Field& name) {
+    function.body.outputs.push_back({.name = name.text()});
+  });
+  for_each_field(bytes, FunctionField::attribute,
+                 [&](const Field& name) { function.attribute_names.push_back(name.text()); });
+  for_each_field(bytes, FunctionField::node, [&](const Field& node) {
+    function.body.nodes.push_back(read_node(node.bytes(), 0));
+  });
+
   NodeSource defaults;
-
-  for (Message message(bytes); const auto field = message.next();) {
-    switch (field->number<FunctionField>()) {
-      case FunctionField::input:
-        function.body.inputs.push_back({.name = field->text()});
-        break;
-      case FunctionField::output:
-        function.body.outputs.push_back({.name = field->text()});
-        break;
-      case FunctionField::attribute:
-        function.attribute_names.push_back(field->text());
-        break;
-      case FunctionField::node:
-        function.body.nodes.push_back(read_node(field->bytes(), 0));
-        break;
-      case FunctionField::default_attribute:
-        read_attribute(field->bytes(), find_text(field->bytes(), AttributeField::name), defaults,
-                       0);
-        break;
-      default:
-        break;
-    }
-  }
-
+  for_each_field(bytes, FunctionField::default_attribute, [&](const Field& attribute) {
+    read_attribute(attribute.bytes(), find_text(attribute.bytes(), AttributeField::name), defaults,
+                   0);
+  });
   function.default_attributes = std::move(defaults.attributes);
   return function;
 }
@@ -347,13 +341,6 @@ ValueInfo GraphReader::read_value_info(std::string_view bytes, std::string_view 
   read_at(role, info.name,
           [&] { read_type(value_of(bytes, ValueInfoField::type, &Field::bytes), info); });
   return info;
-}
-
-void GraphReader::note(const std::string& feature, std::string_view role, std::string_view name) {
-  Uses& uses = unsupported_[feature];
-  if (uses.count++ == 0) {
-    uses.first_place = fmt::format("{} '{}'", role, name);
-  }
 }
 
 std::vector<std::string> GraphReader::unsupported() const {

@@ -41,8 +41,6 @@ class GraphReader {
   template <class Read>
   void read_at(std::string_view role, std::string_view name, const Read& read);
 
-  void note(const std::string& feature, std::string_view role, std::string_view name);
-
   Storage& storage_;
   std::size_t node_count_ = 0;
   std::map<std::string, Uses> unsupported_;

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <map>
 #include <span>
-#include <utility>
 
 #include "base/data_types.h"
 #include "base/elements.h"

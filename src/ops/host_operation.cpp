@@ -4,9 +4,10 @@
 
 namespace headrace {
 
-std::int64_t HostLaunch::integer(std::size_t index, std::int64_t element) const {
+Shape HostLaunch::integers(std::size_t index) const {
   return visit_native_type(input_layout(index).dtype, [&]<class T>(T /*type*/) {
-    return static_cast<std::int64_t>(+input<T>(index)[element]);
+    const std::span elements = input_elements<T>(index);
+    return Shape(elements.begin(), elements.end());
   });
 }
 

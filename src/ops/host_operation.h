@@ -23,8 +23,8 @@ struct HostLaunch : Launch {
     return {output<T>(), static_cast<std::size_t>(output_layout().element_count())};
   }
 
-  /// An element of an input of any integer type.
-  std::int64_t integer(std::size_t index, std::int64_t element = 0) const;
+  /// The elements of an input of any integer type, which has no more of them than a shape.
+  Shape integers(std::size_t index) const;
 };
 
 /// An operation that is its own kernel: a plain loop on the host, which has nothing to decide in

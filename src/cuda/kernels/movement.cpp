@@ -1,14 +1,12 @@
 #include "primitives/movement.h"
 
+#include "base/splice.h"
 #include "cuda/kernels/pointwise.h"
 #include "cuda/kernels/registrar.h"
+#include "graph/shapes.h"
 
 namespace headrace::cuda {
 namespace {
-
-std::size_t axis_of(AxisParameters parameters, const Layout& layout) {
-  return parameters.axis < 0 ? parameters.axis + layout.rank() : parameters.axis;
-}
 
 class CopyKernel {
  public:
@@ -29,7 +27,7 @@ class ConcatenateKernel {
  public:
   ConcatenateKernel(AxisParameters parameters, const Operands& operands) {
     const Layout& output = operands.output();
-    const std::size_t axis = axis_of(parameters, output);
+    const std::size_t axis = resolve_axis(parameters.axis, output.rank());
 
     std::int64_t position = 0;
     for (const Layout* piece : operands.inputs) {
@@ -104,7 +102,8 @@ Picker pick_blocks(const IndexedBlocks& blocks) {
 class GatherKernel {
  public:
   GatherKernel(AxisParameters parameters, const Operands& operands)
-      : GatherKernel(pick_along(axis_of(parameters, operands.input(0)), operands), operands) {}
+      : GatherKernel(pick_along(resolve_axis(parameters.axis, operands.input(0).rank()), operands),
+                     operands) {}
 
   GatherKernel(const IndexedBlocks& blocks, const Operands& operands)
       : GatherKernel(pick_blocks(blocks), operands) {}

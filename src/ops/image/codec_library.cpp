@@ -1,7 +1,5 @@
 #include "ops/image/codec_library.h"
 
-#include <initializer_list>
-
 #include "base/errors.h"
 #include "platform/shared_library.h"
 

@@ -20,31 +20,21 @@ struct Leptonica {
   }
 
   Leptonica() {
-    find(find_format, "findFileFormatBuffer");
-    find(read_header, "pixReadHeaderMem");
-    find(read, "pixReadMem");
-    find(to_words, "pixConvertTo32");
-    find(dimensions, "pixGetDimensions");
-    find(words, "pixGetData");
-    find(destroy, "pixDestroy");
-
-    using Handler = void (*)(const char*);
-    codec_function<void(Handler)>("leptSetStderrHandler")([](const char* /*message*/) {});
+    set_error_handler([](const char* /*message*/) {});
   }
 
-  template <class Signature>
-  static void find(Signature*& function, const char* name) {
-    function = codec_function<Signature>(name);
-  }
-
-  int (*find_format)(const std::uint8_t* start, int* format) = nullptr;
+  void (*set_error_handler)(void (*)(const char*)) = CodecFunction{"leptSetStderrHandler"};
+  int (*find_format)(const std::uint8_t* start,
+                     int* format) = CodecFunction{"findFileFormatBuffer"};
   int (*read_header)(const std::uint8_t* file, std::size_t bytes, int* format, int* width,
-                     int* height, int* bits, int* samples, int* has_palette) = nullptr;
-  Image* (*read)(const std::uint8_t* file, std::size_t bytes) = nullptr;
-  Image* (*to_words)(Image* image) = nullptr;
-  int (*dimensions)(const Image* image, int* width, int* height, int* bits) = nullptr;
-  std::uint32_t* (*words)(Image* image) = nullptr;
-  void (*destroy)(Image** image) = nullptr;
+                     int* height, int* bits, int* samples,
+                     int* has_palette) = CodecFunction{"pixReadHeaderMem"};
+  Image* (*read)(const std::uint8_t* file, std::size_t bytes) = CodecFunction{"pixReadMem"};
+  Image* (*to_words)(Image* image) = CodecFunction{"pixConvertTo32"};
+  int (*dimensions)(const Image* image, int* width, int* height,
+                    int* bits) = CodecFunction{"pixGetDimensions"};
+  std::uint32_t* (*words)(Image* image) = CodecFunction{"pixGetData"};
+  void (*destroy)(Image** image) = CodecFunction{"pixDestroy"};
 };
 
 struct DestroyImage {

@@ -68,10 +68,7 @@ class Col2Im final : public HostOperation {
     const Layout& output = launch.output_layout();
     std::fill_n(launch.output(), output.byte_count(), std::byte());
 
-    Shape taps;
-    while (2 + taps.size() < output.rank()) {
-      taps.push_back(launch.integer(2, std::ssize(taps)));
-    }
+    const Shape taps = launch.integers(2);
     const Window window =
         geometry_.resolve({output.shape.begin() + 2, output.shape.end()}, to_dims(taps));
 

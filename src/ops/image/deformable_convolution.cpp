@@ -1,80 +1,18 @@
 #include "base/elements.h"
+#include "ops/host_operation.h"
 #include "ops/image/stencil.h"
 #include "ops/neural/channels.h"
 #include "ops/neural/window.h"
 #include "ops/registrar.h"
+#include "ops/shape/sizes.h"
 
 namespace headrace {
 namespace {
 
-struct DeformedWindowParameters {
-  Window window;
-
-  /// The channels of a group share their offsets.
-  std::int64_t groups = 1;
-};
-
-/// Inputs, dense: the images; the offsets [batch, groups * taps * rank, positions...]; optionally
-/// the mask [batch, groups * taps, positions...].
-class DeformedWindowsKernel {
- public:
-  DeformedWindowsKernel(const DeformedWindowParameters& parameters, const Operands& operands)
-      : window_(parameters.window),
-        groups_(operands.input(0).shape[0] * parameters.groups),
-        channels_(operands.input(0).shape[1] / parameters.groups),
-        taps_(sizes_of(window_, &WindowAxis::taps)),
-        positions_(sizes_of(window_, &WindowAxis::output)) {}
-
-  void launch(const Launch& launch) const {
-    for (std::int64_t group = 0; group < groups_; ++group) {
-      std::int64_t number = 0;
-      for_each_index(taps_, [&](const Shape& tap) { sample_tap(launch, group, tap, number++); });
-    }
-  }
-
- private:
-  void sample_tap(const Launch& launch, std::int64_t group, const Shape& tap,
-                  std::int64_t number) const {
-    const std::int64_t plane_size = element_count(sizes_of(window_, &WindowAxis::input));
-    const std::int64_t taps = element_count(taps_);
-    const std::int64_t positions = element_count(positions_);
-    const std::int64_t row = group * taps + number;
-
-    const float* offsets = launch.input<float>(1) + row * std::ssize(window_) * positions;
-    std::int64_t column = 0;
-
-    for_each_index(positions_, [&](const Shape& position) {
-      Stencil stencil;
-      for (std::size_t axis = 0; axis < window_.size(); ++axis) {
-        const auto place = static_cast<float>(window_[axis].locate(position[axis], tap[axis]));
-        stencil.add_linear_axis(place + offsets[axis * positions + column], window_[axis].input);
-      }
-
-      const auto* mask = launch.optional_input<float>(2);
-      const float gain = mask != nullptr ? mask[row * positions + column] : 1;
-      for (std::int64_t plane = group * channels_; plane < (group + 1) * channels_; ++plane) {
-        launch.output<float>()[(plane * taps + number) * positions + column] =
-            gain * stencil.apply(launch.input<float>(0) + plane * plane_size);
-      }
-      ++column;
-    });
-  }
-
-  Window window_;
-
-  /// Counted through the batch.
-  std::int64_t groups_;
-
-  /// Of one group.
-  std::int64_t channels_;
-
-  Shape taps_;
-  Shape positions_;
-};
-
 /// What each tap of a deformed window reads, as [batch, channels * taps, positions...].
-/// Inputs: the images, the weights for their shape, the offsets, and optionally the mask.
-class DeformedWindows final : public Operation {
+/// Inputs: the images; the window's sizes; the offsets [batch, groups * taps * rank, positions...];
+/// optionally the mask [batch, groups * taps, positions...].
+class DeformedWindows final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "DeformedWindows";
 
@@ -82,6 +20,8 @@ class DeformedWindows final : public Operation {
       : geometry_(definition), groups_(parse_groups(definition, "offset_group")) {}
 
   auto identity() const { return std::tie(geometry_, groups_); }
+
+  bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {
     rule.require_float32(0);
@@ -91,12 +31,13 @@ class DeformedWindows final : public Operation {
     }
 
     rule.set_type(DataType::float32);
-    if (!rule.has_ranks()) {
+    const std::optional<Contents> window = rule.contents(1);
+    if (!rule.has_ranks() || !window) {
       return;
     }
 
     const Dims& input = rule.shape(0);
-    const Dims taps = spatial_sizes(rule.shape(1));
+    const Dims taps(window->begin(), window->end());
     const Dims sizes = geometry_.output_sizes(spatial_sizes(input), taps);
     require_window_rank(sizes);
     require_equal(input[1], floor_divide(input[1], groups_) * groups_,
@@ -119,28 +60,62 @@ class DeformedWindows final : public Operation {
     rule.link_axis(0, 0, 0);
   }
 
-  void convert(Conversion& node, Emitter& emit) const override {
-    std::vector<TensorHandle> operands = node.dense_inputs(2);
-    operands.insert(operands.begin(), emit.dense(node.input(0)));
-    node.set_outputs(emit.launch_on_host<DeformedWindowsKernel>(
-        "deformed_windows", node.evaluate<&DeformedWindows::parameters>("window"), operands,
-        node.output_shapes()));
+ private:
+  std::string_view kernel_name() const override { return "deformed_windows"; }
+
+  void compute(const HostLaunch& launch) const override {
+    const Shape& input = launch.input_layout(0).shape;
+    const Shape taps = launch.integers(1);
+    const Window window = geometry_.resolve(spatial_sizes(to_dims(input)), to_dims(taps));
+
+    // Groups are counted through the batch.
+    for (std::int64_t group = 0; group < input[0] * groups_; ++group) {
+      std::int64_t number = 0;
+      for_each_index(taps,
+                     [&](const Shape& tap) { sample_tap(launch, window, group, tap, number++); });
+    }
   }
 
- private:
-  DeformedWindowParameters parameters(const Inference& rule) const {
-    return {geometry_.resolve(spatial_sizes(rule.shape(0)), spatial_sizes(rule.shape(1))), groups_};
+  void sample_tap(const HostLaunch& launch, const Window& window, std::int64_t group,
+                  const Shape& tap, std::int64_t number) const {
+    const std::int64_t channels = launch.input_layout(0).shape[1] / groups_;
+    const std::int64_t plane_size = element_count(sizes_of(window, &WindowAxis::input));
+    const std::int64_t taps = element_count(sizes_of(window, &WindowAxis::taps));
+    const std::int64_t positions = element_count(sizes_of(window, &WindowAxis::output));
+
+    const std::int64_t row = group * taps + number;
+    const float* offsets = launch.input<float>(2) + row * std::ssize(window) * positions;
+    const auto* mask = launch.optional_input<float>(3);
+
+    std::int64_t column = 0;
+    for_each_index(sizes_of(window, &WindowAxis::output), [&](const Shape& position) {
+      Stencil stencil;
+      for (std::size_t axis = 0; axis < window.size(); ++axis) {
+        const auto place = static_cast<float>(window[axis].locate(position[axis], tap[axis]));
+        stencil.add_linear_axis(place + offsets[axis * positions + column], window[axis].input);
+      }
+
+      const float gain = mask != nullptr ? mask[row * positions + column] : 1;
+      for (std::int64_t plane = group * channels; plane < (group + 1) * channels; ++plane) {
+        launch.output<float>()[(plane * taps + number) * positions + column] =
+            gain * stencil.apply(launch.input<float>(0) + plane * plane_size);
+      }
+      ++column;
+    });
   }
 
   WindowGeometry geometry_;
+
+  /// The channels of a group share their offsets.
   std::int64_t groups_;
 };
 
 /// Once the taps are channels, what is left is a convolution with a single tap.
 void expand_deformable_convolution(Expansion& node) {
   Value* weights = node.input(1);
-  Value* windows = node.apply(DeformedWindows(node.definition()),
-                              {node.input(0), weights, node.input(2), node.optional_input(4)});
+  Value* windows = node.apply(
+      DeformedWindows(node.definition()),
+      {node.input(0), sizes_of(node, weights, 2), node.input(2), node.optional_input(4)});
 
   Value* filters =
       node.apply("Unsqueeze", {node.apply("Flatten", {weights}), spatial_axes(node, weights)});

@@ -1,5 +1,6 @@
 #include "base/checkpoint.h"
 #include "base/elements.h"
+#include "base/splice.h"
 #include "ops/host_operation.h"
 #include "ops/image/resize_filter.h"
 #include "ops/image/stencil.h"
@@ -143,10 +144,8 @@ class AffineGrid final : public HostOperation {
     require_equal(matrices[2], std::ssize(sizes) + 1,
                   "theta's columns and the spatial rank plus 1");
 
-    Dims shape{require_equal(matrices[0], image->front(), "the batch sizes")};
-    std::ranges::copy(sizes, std::back_inserter(shape));
-    shape.push_back(std::ssize(sizes));
-    rule.set_shape(shape);
+    const Dim batch = require_equal(matrices[0], image->front(), "the batch sizes");
+    rule.set_shape(spliced({batch, std::ssize(sizes)}, 1, 0, sizes));
   }
 
  private:

@@ -53,7 +53,7 @@ class ImagePixels final : public HostOperation {
   std::string_view kernel_name() const override { return "decode_image"; }
 
   void compute(const HostLaunch& launch) const override {
-    const ImageSize size{launch.integer(1, 0), launch.integer(1, 1)};
+    const ImageSize size{launch.integers(1)[0], launch.integers(1)[1]};
     const std::span output = launch.output_elements<std::uint8_t>();
 
     output[0] = 1;

@@ -52,17 +52,17 @@ constexpr std::uint16_t associated_alpha = 1;
 }  // namespace
 
 std::vector<std::uint32_t> decode_tiff(std::span<const std::uint8_t> file, ImageSize size) {
+  using Open = Tiff*(const char*, const char*, TiffStream*, decltype(&TiffStream::read),
+                     decltype(&TiffStream::write), decltype(&TiffStream::seek),
+                     decltype(&TiffStream::close), decltype(&TiffStream::size), void*, void*);
   using Access = int(Tiff*, std::uint32_t, ...);
-  static const auto open = codec_function<Tiff*(
-      const char*, const char*, TiffStream*, decltype(&TiffStream::read),
-      decltype(&TiffStream::write), decltype(&TiffStream::seek), decltype(&TiffStream::close),
-      decltype(&TiffStream::size), void*, void*)>("TIFFClientOpen");
-  static const auto close = codec_function<void(Tiff*)>("TIFFClose");
-  static const auto get = codec_function<Access>("TIFFGetField");
-  static const auto set = codec_function<Access>("TIFFSetField");
-  static const auto read =
-      codec_function<int(Tiff*, std::uint32_t, std::uint32_t, std::uint32_t*, int, int)>(
-          "TIFFReadRGBAImageOriented");
+  using Read = int(Tiff*, std::uint32_t, std::uint32_t, std::uint32_t*, int, int);
+
+  static Open* const open = CodecFunction{"TIFFClientOpen"};
+  static void (*const close)(Tiff*) = CodecFunction{"TIFFClose"};
+  static Access* const get = CodecFunction{"TIFFGetField"};
+  static Access* const set = CodecFunction{"TIFFSetField"};
+  static Read* const read = CodecFunction{"TIFFReadRGBAImageOriented"};
 
   TiffStream stream{file};
   const std::unique_ptr<Tiff, void (*)(Tiff*)> handle(

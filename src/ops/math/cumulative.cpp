@@ -5,8 +5,8 @@
 #include "base/data_types.h"
 #include "ops/host_operation.h"
 #include "ops/math/lines.h"
-#include "ops/math/wrapping.h"
 #include "ops/registrar.h"
+#include "primitives/scalar/math.h"
 
 namespace headrace {
 namespace {
@@ -69,7 +69,7 @@ class Cumulative final : public HostOperation {
       if (!is_logarithmic_) {
         accumulate<T>(
             launch, Total(multiplies_), [multiplies = multiplies_](Total total, Total term) {
-              return multiplies ? wrapping_multiply(total, term) : wrapping_add(total, term);
+              return multiplies ? scalar::multiply(total, term) : scalar::add(total, term);
             });
       } else if constexpr (std::floating_point<T>) {
         accumulate<T>(launch, ExponentialSum(), std::plus());
@@ -79,7 +79,7 @@ class Cumulative final : public HostOperation {
 
   template <class T>
   void accumulate(const HostLaunch& launch, auto start, auto combine) const {
-    const Lines lines(launch.output_layout().shape, launch.integer(1));
+    const Lines lines(launch.output_layout().shape, launch.integers(1)[0]);
 
     for (std::int64_t block = 0; block < lines.outer && lines.length > 0; ++block) {
       const T* input = launch.input<T>(0) + block * lines.length * lines.stride;

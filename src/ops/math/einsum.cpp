@@ -183,8 +183,7 @@ class Einsum {
     }
 
     merged_sizes_ = sizes_of(node_, broadcast);
-    Value* count =
-        node_.apply("Unsqueeze", {node_.apply("Size", {broadcast}), node_.integers({0})});
+    Value* count = insert_axes(Term(node_, broadcast).apply("Size"), {0});
     for (const Ellipsis& ellipsis : ellipses) {
       ellipsis.merge(merged_sizes_, count);
     }
@@ -275,9 +274,8 @@ class Einsum {
       const Dim size = size_of_label(operand, label);
       if (size != size_of_label(other, label) && !surely_differ(size, 1)) {
         const Integers ones(operand.labels.size() - operand.labels.find(label) - 1, 1);
-        operand.value = node_.apply(
-            "Expand",
-            {operand.value, size_list(node_, {sizes(other, {label}), node_.integers(ones)})});
+        operand.value =
+            repeat_to({node_, operand.value}, {sizes(other, {label}), node_.integers(ones)});
       }
     }
     return operand;

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/data_types.h"
-#include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/checkpoint.h"
-#include "lowering/emit/conversion.h"
-#include "ops/math/wrapping.h"
+#include "ops/host_operation.h"
+#include "primitives/scalar/math.h"
 
 namespace headrace {
 
@@ -15,18 +15,22 @@ void multiply_row(const T* left, const T* right, std::int64_t depth, std::int64_
   for (std::int64_t step = 0; step < depth; ++step, right += columns) {
     pacer.advance(columns);
     for (std::int64_t column = 0; column < columns; ++column) {
-      result[column] = wrapping_add(result[column], wrapping_multiply(left[step], right[column]));
+      result[column] = scalar::add(result[column], scalar::multiply(left[step], right[column]));
     }
   }
 }
 
 /// MatMul on float64 and on integers, which wrap, as plain loops on the host.
-class PlainMatMul final : public Operation {
+class PlainMatMul final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "PlainMatMul";
 
   void infer(Inference& rule) const override;
-  void convert(Conversion& node, Emitter& emit) const override;
+
+ private:
+  std::string_view kernel_name() const override { return "plain_matmul"; }
+
+  void compute(const HostLaunch& launch) const override;
 };
 
 }  // namespace headrace

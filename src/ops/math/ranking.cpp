@@ -7,11 +7,13 @@
 #include "base/data_types.h"
 #include "ops/host_operation.h"
 #include "ops/math/lines.h"
-#include "ops/math/wrapping.h"
+#include "ops/math/total_order.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
+
+using scalar::is_nan;
 
 struct RankingParameters {
   std::int64_t axis = 0;
@@ -66,7 +68,7 @@ class Ranking final : public HostOperation {
 
   void compute(const HostLaunch& launch) const override {
     const Lines lines(launch.input_layout(0).shape, parameters_.axis);
-    const std::span best(reinterpret_cast<std::int64_t*>(launch.workspace), launch.integer(1));
+    const std::span best(reinterpret_cast<std::int64_t*>(launch.workspace), launch.integers(1)[0]);
 
     visit_native_type(launch.input_layout(0).dtype, [&]<class T>(T /*type*/) {
       lines.for_each(std::ssize(best), [&](std::int64_t from, std::int64_t to) {

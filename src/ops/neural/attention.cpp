@@ -1,5 +1,6 @@
 #include "ops/neural/attention.h"
 
+#include "base/splice.h"
 #include "ops/math/matmul.h"
 
 namespace headrace {
@@ -34,12 +35,8 @@ Layout split_heads(const Layout& layout, const std::int64_t& group) {
   const std::size_t heads = layout.rank() - 3;
   const std::int64_t members = group > 0 && layout.shape[heads] % group == 0 ? group : 1;
 
-  Shape shape(layout.shape.begin(), layout.shape.begin() + heads);
-  shape.push_back(layout.shape[heads] / members);
-  shape.push_back(members);
-  shape.push_back(layout.shape[heads + 1]);
-  shape.push_back(layout.shape[heads + 2]);
-  return reshaped(layout, shape).value();
+  return reshaped(layout, spliced(layout.shape, heads, 1, {layout.shape[heads] / members, members}))
+      .value();
 }
 
 Layout split_shape(const Layout& shape, const std::int64_t& group, const bool& transposes) {

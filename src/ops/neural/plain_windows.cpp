@@ -1,7 +1,6 @@
 #include "ops/neural/plain_windows.h"
 
 #include "base/checkpoint.h"
-#include "base/elements.h"
 
 namespace headrace {
 namespace {

@@ -54,20 +54,22 @@ const NamedActivation& find_activation(std::string_view name) {
   fail<ModelError>("'{}' is not an activation", name);
 }
 
-std::vector<std::string> default_activations(Cell cell) {
-  if (cell == Cell::simple) {
-    return {"Tanh"};
-  }
-  if (cell == Cell::gru) {
-    return {"Sigmoid", "Tanh"};
-  }
-  return {"Sigmoid", "Tanh", "Tanh"};
+std::span<const std::string_view> default_activations(Cell cell) {
+  static constexpr std::array<std::string_view, 3> names = {"Sigmoid", "Tanh", "Tanh"};
+  return cell == Cell::simple ? std::span(names).last(1)
+                              : std::span(names).first(cell == Cell::gru ? 2 : 3);
+}
+
+if (cell == Cell::gru) {
+  return {"Sigmoid", "Tanh"};
+}
+return {"Sigmoid", "Tanh", "Tanh"};
 }
 
 /// Each activation that takes an alpha or a beta takes the next one from its list.
 void parse_activations(const Definition& definition, std::size_t directions,
                        RecurrenceParameters& parameters) {
-  const std::vector<std::string> defaults = default_activations(parameters.cell);
+  const std::span defaults = default_activations(parameters.cell);
   const auto names = definition.find<std::vector<std::string>>("activations");
   if (names && names->size() < directions * defaults.size()) {
     fail<ModelError>("the attribute 'activations' must have {} entries, but has {}",
@@ -86,7 +88,8 @@ void parse_activations(const Definition& definition, std::size_t directions,
 
   for (std::size_t index = 0; index < directions * defaults.size(); ++index) {
     const std::size_t role = index % defaults.size();
-    const NamedActivation& named = find_activation(names ? (*names)[index] : defaults[role]);
+    const NamedActivation& named =
+        find_activation(names ? std::string_view((*names)[index]) : defaults[role]);
 
     Activation& activation = parameters.activations[index / defaults.size()][role];
     activation = named.defaults;

@@ -1,8 +1,7 @@
 #include "ops/neural/window.h"
 
-#include <fmt/ranges.h>
-
 #include "base/errors.h"
+#include "base/splice.h"
 
 namespace headrace {
 namespace {
@@ -189,9 +188,7 @@ Dims spatial_sizes(const Dims& shape) {
 }
 
 Dims with_spatial_sizes(const Dim& batch, const Dim& channels, const Dims& sizes) {
-  Dims shape{batch, channels};
-  std::ranges::copy(sizes, std::back_inserter(shape));
-  return shape;
+  return spliced(sizes, 0, 0, {batch, channels});
 }
 
 void require_window_rank(const Dims& sizes) {

@@ -2,24 +2,10 @@
 
 #include "base/elements.h"
 #include "base/errors.h"
+#include "base/splice.h"
 #include "graph/shapes.h"
 
 namespace headrace {
-namespace {
-
-Shape erased(Shape shape, std::size_t axis) {
-  std::copy(shape.begin() + axis + 1, shape.end(), shape.begin() + axis);
-  shape.pop_back();
-  return shape;
-}
-
-Shape with_one_at(Shape shape, std::size_t axis) {
-  shape.push_back(1);
-  std::rotate(shape.begin() + axis, shape.end() - 1, shape.end());
-  return shape;
-}
-
-}  // namespace
 
 Tensor part_of(const Tensor& tensor, std::size_t axis, std::int64_t first, std::int64_t count) {
   Shape shape = tensor.shape();
@@ -32,7 +18,7 @@ Tensor part_of(const Tensor& tensor, std::size_t axis, std::int64_t first, std::
 }
 
 Tensor without_axis(const Tensor& tensor, std::size_t axis) {
-  return {tensor.dtype(), erased(tensor.shape(), axis), erased(tensor.strides(), axis),
+  return {tensor.dtype(), spliced(tensor.shape(), axis, 1), spliced(tensor.strides(), axis, 1),
           tensor.data(), tensor.owner()};
 }
 
@@ -47,7 +33,7 @@ Tensor concatenate(const std::vector<Tensor>& pieces, std::int64_t axis) {
 
   for (const Tensor& piece : pieces) {
     if (piece.shape().size() != shape.size() ||
-        erased(piece.shape(), joined) != erased(shape, joined)) {
+        spliced(piece.shape(), joined, 1) != spliced(shape, joined, 1)) {
       fail<InputError>("the shapes {} and {} cannot be joined along axis {}",
                        to_string(pieces.front().shape()), to_string(piece.shape()), axis);
     }
@@ -55,21 +41,11 @@ Tensor concatenate(const std::vector<Tensor>& pieces, std::int64_t axis) {
   }
 
   Tensor result = Tensor::empty(pieces.front().dtype(), shape);
-  const std::int64_t rows = element_count({shape.begin(), shape.begin() + joined});
-  const auto row_bytes = [&](const Tensor& tensor) {
-    return rows == 0 ? 0 : tensor.element_count() / rows * size_of(tensor.dtype());
-  };
-
-  auto* column = static_cast<std::byte*>(result.data());
+  std::int64_t first = 0;
   for (const Tensor& piece : pieces) {
-    const Tensor dense = piece.is_contiguous() ? piece : deep_copy(piece);
-    const std::size_t bytes = row_bytes(piece);
-
-    for (std::int64_t row = 0; bytes > 0 && row < rows; ++row) {
-      std::copy_n(static_cast<const std::byte*>(dense.data()) + row * bytes, bytes,
-                  column + row * row_bytes(result));
-    }
-    column += bytes;
+    const Tensor place = part_of(result, joined, first, piece.shape()[joined]);
+    copy_elements(piece, static_cast<std::byte*>(place.data()), place.strides());
+    first += piece.shape()[joined];
   }
   return result;
 }
@@ -77,8 +53,8 @@ Tensor concatenate(const std::vector<Tensor>& pieces, std::int64_t axis) {
 Tensor stack(std::vector<Tensor> pieces, std::int64_t axis) {
   for (Tensor& piece : pieces) {
     const std::size_t added = resolve_axis(axis, piece.shape().size() + 1);
-    piece = {piece.dtype(), with_one_at(piece.shape(), added), with_one_at(piece.strides(), added),
-             piece.data(), piece.owner()};
+    piece = {piece.dtype(), spliced(piece.shape(), added, 0, {1}),
+             spliced(piece.strides(), added, 0, {1}), piece.data(), piece.owner()};
   }
   return concatenate(pieces, axis);
 }

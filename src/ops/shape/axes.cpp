@@ -1,5 +1,6 @@
 #include "ops/shape/axes.h"
 
+#include "base/splice.h"
 #include "lowering/emit/conversion.h"
 #include "ops/shape/reshaping.h"
 
@@ -73,14 +74,7 @@ class SplitAxis final : public Reshaping {
                        to_string(input), to_string(parts));
     }
 
-    Dims shape;
-    for (std::size_t axis = 0; axis < input.size(); ++axis) {
-      if (axis == split) {
-        shape.push_back(parts);
-      }
-      shape.push_back(axis == split ? floor_divide(input[axis], parts) : input[axis]);
-    }
-    return shape;
+    return spliced(input, split, 1, {parts, floor_divide(input[split], parts)});
   }
 
   std::int64_t axis_;
@@ -103,12 +97,8 @@ class MergeAxes final : public Reshaping {
     const Dims& input = rule.shape(0);
     const std::size_t second = resolve_axis(axis_ + 1, input.size());
 
-    Dims shape = axes_of(input, 0, resolve_axis(axis_, input.size()) + 1);
-    shape.back() = shape.back() * input[second];
-    for (const Dim& size : axes_of(input, second + 1, input.size())) {
-      shape.push_back(size);
-    }
-    return shape;
+    const std::size_t first = resolve_axis(axis_, input.size());
+    return spliced(input, first, 2, {input[first] * input[second]});
   }
 
   std::int64_t axis_;

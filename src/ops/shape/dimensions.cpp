@@ -55,33 +55,18 @@ void Dimensions::infer(Inference& rule) const {
 }
 
 std::optional<Contents> Dimensions::infer_contents(const Inference& rule) const {
+  constexpr std::array<Dim (*)(const Dim&, const Dim&), 4> operators = {&operator+, &operator*,
+                                                                        &floor_divide, &broadcast};
   Contents stack;
-  const auto combine = [&](Dim (*function)(const Dim&, const Dim&)) {
-    const Dim right = stack.back();
-    stack.pop_back();
-    stack.back() = function(stack.back(), right);
-  };
-
   for (const Token& token : tokens_) {
-    switch (token.kind) {
-      case Token::Kind::number:
-        stack.emplace_back(token.number);
-        break;
-      case Token::Kind::size:
-        stack.push_back(rule.shape(token.number)[token.axis]);
-        break;
-      case Token::Kind::add:
-        combine(&operator+);
-        break;
-      case Token::Kind::multiply:
-        combine(&operator*);
-        break;
-      case Token::Kind::divide:
-        combine(&floor_divide);
-        break;
-      case Token::Kind::broadcast:
-        combine(&broadcast);
-        break;
+    if (token.kind == Token::Kind::number) {
+      stack.emplace_back(token.number);
+    } else if (token.kind == Token::Kind::size) {
+      stack.push_back(rule.shape(token.number)[token.axis]);
+    } else {
+      const Dim right = stack.back();
+      stack.pop_back();
+      stack.back() = operators[static_cast<std::size_t>(token.kind)](stack.back(), right);
     }
   }
   return stack;

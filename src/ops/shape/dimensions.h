@@ -33,7 +33,8 @@ class Dimensions final : public ShapeQuery {
   /// The formulas are one program for a stack, which ends up holding the elements. Unlike the
   /// expressions that it comes from, it outlives the graph.
   struct Token {
-    enum class Kind : std::uint8_t { number, size, add, multiply, divide, broadcast };
+    /// The operators come first, in the order of their table.
+    enum class Kind : std::uint8_t { add, multiply, divide, broadcast, number, size };
 
     Kind kind = Kind::number;
 

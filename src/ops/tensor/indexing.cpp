@@ -1,6 +1,6 @@
 #include "ops/tensor/indexing.h"
 
-#include "graph/definition.h"
+#include "base/splice.h"
 
 namespace headrace {
 namespace {
@@ -33,9 +33,7 @@ std::optional<Dims> picked_blocks(const Dims& data, const Dims& indices, std::in
     return std::nullopt;
   }
 
-  Dims shape = axes_of(indices, 0, indices.size() - 1);
-  std::copy(data.begin() + batch + indices.back().value(), data.end(), std::back_inserter(shape));
-  return shape;
+  return spliced(data, 0, batch + indices.back().value(), axes_of(indices, 0, indices.size() - 1));
 }
 
 Places without_runs(const IndexedBlocks& blocks) {

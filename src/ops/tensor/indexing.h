@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/errors.h"
+#include "graph/definition.h"
 #include "lowering/emit/conversion.h"
 #include "primitives/movement.h"
 

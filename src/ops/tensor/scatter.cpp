@@ -1,8 +1,8 @@
 #include "base/data_types.h"
-#include "ops/math/wrapping.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 #include "ops/tensor/scatter_mean.h"
+#include "primitives/scalar/math.h"
 
 namespace headrace {
 namespace {
@@ -13,13 +13,13 @@ template <class T>
 T combine(Combination combination, T old, T update) {
   switch (combination) {
     case Combination::add:
-      return wrapping_add(old, update);
+      return scalar::add(old, update);
     case Combination::multiply:
-      return wrapping_multiply(old, update);
+      return scalar::multiply(old, update);
     case Combination::maximum:
-      return ranks_below(old, update) ? update : old;
+      return scalar::maximum(old, update);
     default:
-      return is_nan(update) || update < old ? update : old;
+      return scalar::minimum(old, update);
   }
 }
 
@@ -59,18 +59,30 @@ class ScatterKernel {
   ScatterKernel(const ScatterParameters& parameters, const Operands& operands)
       : places_(parameters.places),
         combination_(parameters.combination),
-        combine_(combiner_for(combination_, operands.output().dtype)),
-        element_bytes_(size_of(operands.output().dtype)),
-        total_bytes_(operands.output().byte_count()) {}
+        dtype_(operands.output().dtype),
+        combine_(combiner_for(combination_, dtype_)),
+        size_(operands.output().element_count()) {}
+
+  std::size_t workspace_bytes() const {
+    const auto of_tallies = [&]<class T>(T /*type*/) { return size_ * sizeof(Tally<T>); };
+    return combination_ == Combination::mean ? visit_native_type(dtype_, of_tallies) : 0;
+  }
 
   void launch(const Launch& launch) const {
-    std::copy_n(launch.input(0), total_bytes_, launch.output());
+    if (combination_ == Combination::mean) {
+      visit_native_type(dtype_,
+                        [&]<class T>(T /*type*/) { scatter_mean<T>(places_, size_, launch); });
+      return;
+    }
+
+    const std::size_t element_bytes = size_of(dtype_);
+    std::copy_n(launch.input(0), size_ * element_bytes, launch.output());
 
     const std::byte* updates = launch.input(2);
 
     places_.walk(launch.input<std::int64_t>(1), [&](Range block) {
-      const std::size_t block_bytes = block.count * element_bytes_;
-      std::byte* target = launch.output() + block.first * element_bytes_;
+      const std::size_t block_bytes = block.count * element_bytes;
+      std::byte* target = launch.output() + block.first * element_bytes;
       if (combine_ == nullptr) {
         copy_block(updates, block_bytes, target);
       } else {
@@ -83,9 +95,9 @@ class ScatterKernel {
  private:
   Places places_;
   Combination combination_;
+  DataType dtype_;
   CombineBlock combine_;
-  std::size_t element_bytes_;
-  std::size_t total_bytes_;
+  std::int64_t size_;
 };
 
 class Scatter final : public Indexing {
@@ -121,8 +133,6 @@ class Scatter final : public Indexing {
     // The other combinations must take the updates in order.
     if (!emit.device().is_host() && combination_ == Combination::replace) {
       launch_on_blocks(scatter_blocks_primitive, node, emit);
-    } else if (combination_ == Combination::mean) {
-      node.launch_on_host<ScatterMeanKernel>("scatter", emit_places(node, emit), {0, 1, 2});
     } else {
       const auto parameters = emit.apply<&with_combination>(
           "with_combination", emit_places(node, emit), emit.constant(combination_));

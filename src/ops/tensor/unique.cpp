@@ -4,7 +4,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/memory_budget.h"
-#include "ops/math/wrapping.h"
+#include "ops/math/total_order.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 #include "ops/sequence/join.h"

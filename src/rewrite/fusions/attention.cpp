@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "ops/math/matmul.h"
-#include "ops/neural/softmax.h"
 #include "rewrite/fusions/repeated_heads.h"
 #include "rewrite/matching/formula.h"
 #include "rewrite/matching/match.h"
@@ -107,6 +106,14 @@ Value* find_guarded_weights(const Value* value) {
   return is_guard ? node->inputs[if_false] : nullptr;
 }
 
+/// Whether a Softmax gives the value, and mixes no axis but the last.
+bool is_softmax_of_rows(const Value* value) {
+  const std::size_t last = value->facts.shape->size() - 1;
+  return produced_by(value, "Softmax") != nullptr &&
+         value->producer->findings.axis_links.size() == last &&
+         value->producer->findings.axis_links.back().output_axis + 1 == last;
+}
+
 /// Whether the value goes to that one input of a node, and nowhere else.
 bool has_one_reader(const Value* value) {
   return value->users.size() == 1 && !value->is_output;
@@ -133,9 +140,7 @@ void fuse_attention(Graph& graph, Node& node) {
 
   const Value* guarded = find_guarded_weights(node.inputs[0]);
   const Value* weights = guarded == nullptr ? node.inputs[0] : guarded;
-  const auto* softmax = producer_as<Softmax>(weights);
-  if (softmax == nullptr || !softmax->is_plain_over_last_axis(weights->facts.shape->size()) ||
-      !has_one_reader(weights) || !has_one_reader(node.inputs[0])) {
+  if (!is_softmax_of_rows(weights) || !has_one_reader(weights) || !has_one_reader(node.inputs[0])) {
     return;
   }
 

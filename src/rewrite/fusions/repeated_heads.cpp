@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/shape/expand.h"
 #include "ops/shape/reshaping.h"
 #include "rewrite/matching/match.h"
 
@@ -26,7 +25,7 @@ std::optional<RepeatedHeads> find_repeated_heads(const Value* operand) {
   bool may_transpose = true;
 
   for (const Node* view = operand->producer; view != nullptr; view = view->inputs[0]->producer) {
-    if (view->as<Expand>() != nullptr) {
+    if (is_standard(*view, "Expand")) {
       const bool loses_an_axis = rank >= 3 && view->output()->facts.shape->size() > rank;
       return loses_an_axis ? std::optional(RepeatedHeads{view->output(), is_transposed})
                            : std::nullopt;

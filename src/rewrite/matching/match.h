@@ -13,6 +13,12 @@ inline bool is_standard(const Node& node, std::string_view type) {
   return node.op->domain.empty() && node.op->type == type;
 }
 
+/// The node that computes `value`, if it is that operator; else null.
+inline const Node* produced_by(const Value* value, std::string_view type) {
+  return value->producer != nullptr && is_standard(*value->producer, type) ? value->producer
+                                                                           : nullptr;
+}
+
 /// The operation that computes `value`, if it is a `T`.
 template <class T>
 const T* producer_as(const Value* value) {

@@ -1,5 +1,5 @@
 #include "ops/pointwise/pointwise.h"
-#include "ops/shape/expand.h"
+#include "rewrite/matching/match.h"
 #include "rewrite/matching/rewrites.h"
 
 namespace headrace {
@@ -14,10 +14,8 @@ void sink_expand(Graph& graph, Node& node) {
   std::vector<Value*> inputs = node.inputs;
 
   for (Value*& input : inputs) {
-    const Node* producer = input->producer;
-    const bool is_expanded = producer != nullptr && producer->as<Expand>() != nullptr &&
-                             (expand == nullptr || producer->inputs[1] == expand->inputs[1]);
-    if (is_expanded) {
+    const Node* producer = produced_by(input, "Expand");
+    if (producer != nullptr && (expand == nullptr || producer->inputs[1] == expand->inputs[1])) {
       expand = producer;
       input = producer->inputs[0];
     } else if (!input->facts.shape || product(*input->facts.shape) != 1) {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "primitives/scalar/math.h"
+
+namespace headrace {
+
+/// A total order, with NaN above every number, as NumPy sorts.
+template <class T>
+bool ranks_below(T left, T right) {
+  return left < right || (scalar::is_nan(right) && !scalar::is_nan(left));
+}
+
+}  // namespace headrace
