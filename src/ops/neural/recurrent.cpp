@@ -60,12 +60,6 @@ std::span<const std::string_view> default_activations(Cell cell) {
                               : std::span(names).first(cell == Cell::gru ? 2 : 3);
 }
 
-if (cell == Cell::gru) {
-  return {"Sigmoid", "Tanh"};
-}
-return {"Sigmoid", "Tanh", "Tanh"};
-}
-
 /// Each activation that takes an alpha or a beta takes the next one from its list.
 void parse_activations(const Definition& definition, std::size_t directions,
                        RecurrenceParameters& parameters) {
