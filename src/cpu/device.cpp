@@ -18,6 +18,7 @@
 #include "cpu/movement/concatenate.h"
 #include "cpu/movement/copy.h"
 #include "cpu/movement/gather.h"
+#include "cpu/movement/ragged_rows.h"
 #include "cpu/pointwise/dynamic_quantize.h"
 #include "cpu/pointwise/look_up.h"
 #include "cpu/pointwise/pointwise.h"
@@ -98,6 +99,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<ConvolutionKernel>(name, convolution_primitive);
   registry.add<CopyKernel>(name, copy_primitive);
   registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
+  registry.add<FindRowsKernel>(name, find_rows_primitive);
   registry.add<GatherKernel>(name, gather_primitive);
   registry.add<GroupedMatMulKernel>(name, grouped_matmul_primitive);
   registry.add<ConvolutionKernel>(name, integer_convolution_primitive);
@@ -111,17 +113,20 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<PackIntegerFiltersKernel>(name, pack_integer_filters_primitive);
   registry.add<PackIntegersKernel>(name, pack_integers_primitive);
   registry.add<PackMatrixKernel>(name, pack_matrix_primitive);
+  registry.add<PackRowsKernel>(name, pack_rows_primitive);
   registry.add<PackTransposedFiltersKernel>(name, pack_transposed_filters_primitive);
   registry.add<PointwiseKernel>(name, pointwise_primitive);
   registry.add<PoolKernel>(name, pool_primitive);
   registry.add<QuantizeWeightsKernel>(name, quantize_weights_primitive);
   registry.add<MatMulKernel<QuantizedRowsGemmFormat>>(name, quantizing_matmul_primitive);
+  registry.add<AttentionKernel>(name, ragged_attention_primitive);
   registry.add<RecurrenceKernel>(name, recurrence_primitive);
   registry.add<ReduceKernel>(name, reduce_primitive);
   registry.add<ResampleKernel>(name, resample_primitive);
   registry.add<SeparableConvolutionKernel>(name, separable_convolution_primitive);
   registry.add<SoftmaxKernel>(name, softmax_primitive);
   registry.add<TransposedConvolutionKernel>(name, transposed_convolution_primitive);
+  registry.add<UnpackRowsKernel>(name, unpack_rows_primitive);
 }
 
 }  // namespace headrace::cpu

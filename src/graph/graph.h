@@ -158,7 +158,7 @@ class Graph {
     auto found = by_value_.find(OperationKey(operation));
     if (found == by_value_.end()) {
       const auto copy = std::make_shared<const T>(operation);
-      const Operator op{std::string(internal_domain), std::string(T::type_name), 1, copy};
+      const Operator op{std::string(internal_domain), std::string(type_of(operation)), 1, copy};
       found = by_value_.emplace(OperationKey(*copy), add_operator(op)).first;
     }
     return found->second;

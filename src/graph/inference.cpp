@@ -116,6 +116,12 @@ void Inference::mark_moved(std::size_t input) {
   }
 }
 
+void Inference::mark_uncuttable() {
+  if (findings_ != nullptr) {
+    findings_->is_uncuttable = true;
+  }
+}
+
 void Inference::mark_view() {
   if (findings_ != nullptr) {
     findings_->is_view = true;

@@ -101,6 +101,10 @@ struct Findings {
   /// Whether it only makes another layout, and so usually costs nothing.
   bool is_view = false;
 
+  /// Whether a slice's result is no part of the whole one, as a table of ragged rows is not. So the
+  /// node is sliced with all of its readers, along the first axis, or none of them is.
+  bool is_uncuttable = false;
+
   /// If it has any: each element of its outputs is one of these inputs' elements, chosen by place
   /// or by order. So it would do the same to the integers that they are dequantized from.
   std::vector<std::size_t> moved_inputs;
@@ -113,6 +117,11 @@ class Inference {
   Inference(std::span<const Facts* const> inputs, std::span<Facts> outputs,
             Findings* findings = nullptr)
       : inputs_(inputs), outputs_(outputs), findings_(findings) {}
+
+  /// For the rule of an operator within this one, which has only so many of the inputs.
+  Inference with_first_inputs(std::size_t count) const {
+    return {inputs_.first(count), outputs_, findings_};
+  }
 
   std::size_t input_count() const { return inputs_.size(); }
 
@@ -173,6 +182,8 @@ class Inference {
 
   void set_depth(const Dims& sizes);
   void mark_view();
+
+  void mark_uncuttable();
 
   /// Adds to `Findings::moved_inputs`. The operation must take int8 and uint8 there.
   void mark_moved(std::size_t input);

@@ -59,6 +59,16 @@ concept InternalOperation = sizeof(T) == sizeof(Operation) || requires(const T& 
   { operation.identity() <=> operation.identity() } -> std::same_as<std::strong_ordering>;
 };
 
+/// One that stands for another operator has a `type()` instead of a `type_name`.
+template <InternalOperation T>
+std::string_view type_of(const T& operation) {
+  if constexpr (requires { operation.type(); }) {
+    return operation.type();
+  } else {
+    return T::type_name;
+  }
+}
+
 /// Refers to such an operation, and orders it among those of all types by its value.
 class OperationKey {
  public:

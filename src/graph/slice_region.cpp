@@ -16,6 +16,10 @@ std::optional<std::int64_t> parse_bytes(const Definition& definition, std::strin
   return bytes;
 }
 
+bool is_uncuttable(const Value* value) {
+  return value != nullptr && value->producer != nullptr && value->producer->findings.is_uncuttable;
+}
+
 }  // namespace
 
 SliceHints SliceHints::parse(const Definition& definition) {
@@ -54,6 +58,30 @@ bool CutNode::has_link(AxisLink::Kind kind) const {
   return std::ranges::any_of(node->findings.axis_links, [&](const AxisLink& link) {
     return link.output_axis == axis && link.kind == kind;
   });
+}
+
+bool touches_uncuttable(const Node& node) {
+  return node.findings.is_uncuttable || std::ranges::any_of(node.inputs, is_uncuttable);
+}
+
+bool cut_nothing_uncuttable(const std::vector<CutNode>& members) {
+  // The reads of such results by members, less all the reads of those that members give.
+  FlatMap<const Value*, std::int64_t> balances;
+
+  for (const auto& [node, axis] : members) {
+    if (axis != 0 && touches_uncuttable(*node)) {
+      return false;
+    }
+    if (node->findings.is_uncuttable) {
+      balances[node->output()] -= std::ssize(node->output()->users);
+    }
+    for (const Value* input : node->inputs) {
+      if (is_uncuttable(input)) {
+        ++balances[input];
+      }
+    }
+  }
+  return std::ranges::all_of(balances, [](const auto& entry) { return entry.second == 0; });
 }
 
 }  // namespace headrace

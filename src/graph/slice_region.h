@@ -38,6 +38,12 @@ struct CutNode {
   bool has_link(AxisLink::Kind kind) const;
 };
 
+/// Whether the node gives a result that cannot be cut, or reads one.
+bool touches_uncuttable(const Node& node);
+
+/// Whether slices of these nodes would cut no such result.
+bool cut_nothing_uncuttable(const std::vector<CutNode>& members);
+
 /// Nodes that can take a slice through all of them. Until its last node, nothing else in the graph
 /// reads the data that they make.
 struct SliceRegion {

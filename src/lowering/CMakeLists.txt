@@ -3,6 +3,7 @@ headrace_layer(lowering SOURCES
   emit/conversion.cpp
   emit/emitter.cpp
   emit/nested_call.cpp
+  emit/ragged_scope.cpp
   emit/tensor_kernel.cpp
   exec_graph/exec_graph.cpp
   exec_graph/flatten.cpp

@@ -115,6 +115,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   shape/pieces.cpp
   signal/fft.cpp
   tensor/indexing.cpp
+  tensor/ragged.cpp
   transformer/heads.cpp
   transformer/visible_keys.cpp
   USES kissfft::headers

@@ -28,6 +28,15 @@ struct AttentionParameters {
 inline constexpr Primitive<AttentionParameters> attention_primitive{"attention",
                                                                     &cost_of_attention};
 
+/// The same within each sample of ragged rows, over its live tokens alone.
+///
+/// Inputs: the packed query, key and value [samples, heads..., tokens, columns], whose rows are
+/// evenly spaced from one sample into the next; the table of `primitives/ragged.h`; then the
+/// operands of `scores`, which are not packed, and are read at the tokens' original positions.
+/// Output: packed.
+inline constexpr Primitive<AttentionParameters> ragged_attention_primitive{"ragged_attention",
+                                                                           &cost_of_attention};
+
 /// A stored layout for that output, in which joining the heads of each query needs no copy.
 Layout with_heads_inside(const Layout& dense);
 

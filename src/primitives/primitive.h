@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/layout.h"
+#include "base/range.h"
 #include "primitives/cost.h"
 
 // A primitive is a computation that every device implements in its own way, and that operators
@@ -71,6 +72,21 @@ struct Operands {
   const Layout& output(std::size_t index = 0) const { return *outputs[index]; }
 };
 
+/// How much of a launch's first output is wanted, from its start in memory. With ragged rows the
+/// plan has only a capacity, and this comes with the call. A kernel may leave the rest alone.
+struct LiveShare {
+  std::int64_t live = 1;
+  std::int64_t capacity = 1;
+
+  bool is_whole() const { return live == capacity; }
+
+  /// How many are wanted of so many equal items, such as the output's rows.
+  std::int64_t of(std::int64_t items) const {
+    return is_whole() ? items
+                      : items / capacity * live + divide_up(items % capacity * live, capacity);
+  }
+};
+
 /// The addresses of one launch. Each is that of the operand's first element, so the layout's
 /// `byte_offset` is already in it, and is aligned to the element's size and no more.
 struct Launch {
@@ -83,6 +99,8 @@ struct Launch {
   /// A kernel of a device other than the host queues its work here, and returns at once. Without a
   /// stream, it returns when the work is done.
   DeviceStream* stream = nullptr;
+
+  LiveShare share{};
 
   template <class T = std::byte>
   const T* input(std::size_t index) const {

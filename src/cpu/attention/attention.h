@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "cpu/attention/attention_operand.h"
-#include "cpu/pointwise/tile_program.h"
+#include "cpu/attention/score_program.h"
 #include "cpu/reduce/microkernels/rows.h"
 #include "cpu/threads/thread_pool.h"
 #include "cpu/tiles/loop_nest.h"
@@ -15,6 +15,10 @@ namespace headrace::cpu {
 /// attend to them. A thread takes a head's rows a block at a time through the scores, their softmax
 /// and the product with the values. A block holds whole rows of scores, so nothing is ever
 /// rescaled, and a row's sums have one order.
+///
+/// A block skips the keys that its score program hides, where that is sure to change no bit.
+///
+/// It serves both primitives. With ragged rows, each sample's heads have a size of their own.
 class AttentionKernel {
  public:
   /// With axes for heads, [batch, queries, heads..., width], so that joining the heads is a view.
@@ -27,24 +31,67 @@ class AttentionKernel {
   void launch(const Launch& launch) const;
 
  private:
+  /// All that follows from the size of a head.
+  struct HeadPlan {
+    AttentionOperand keys;
+    AttentionOperand values;
+    Partition row_blocks;
+  };
+
+  /// All zero without ragged rows.
+  struct Ragged {
+    std::int64_t samples = 0;
+    std::int64_t tokens = 0;
+    std::int64_t heads_per_sample = 0;
+
+    /// From one packed row to the next.
+    std::int64_t query_bytes = 0;
+    std::int64_t key_bytes = 0;
+    std::int64_t value_bytes = 0;
+    std::int64_t result_bytes = 0;
+  };
+
   struct Scratch;
   struct Head;
+  struct Mask;
 
-  void choose_blocks(std::int64_t rows_per_head, int threads);
+  Partition cut_rows(std::int64_t rows) const;
+  double cycles_of_head(std::int64_t rows, std::int64_t keys) const;
+  SharedWork share_blocks(double cycles, int threads) const;
+  SharedWork share_live_blocks(const RaggedRows& rows) const;
 
   std::int64_t slot_bytes() const;
-  std::int64_t product_scratch_bytes() const;
+  std::int64_t visible_keys_bytes() const;
   Scratch scratch_of(const Launch& launch, int slot) const;
-  Head prepare_head(const Launch& launch, std::int64_t index, const Scratch& scratch) const;
 
-  /// `rows` count through all heads.
-  void attend(const Launch& launch, const Head& head, Range rows, const Scratch& scratch) const;
+  /// `blocks` count through all heads, as if no sample had padding.
+  void attend_samples(const Launch& launch, Range blocks, const Scratch& scratch) const;
+
+  /// `sample` is null without ragged rows.
+  void attend_heads(const Launch& launch, const HeadPlan& plan, const RaggedSample* sample,
+                    Range blocks, const Scratch& scratch) const;
+
+  Head prepare_head(const Launch& launch, const HeadPlan& plan, const RaggedSample* sample,
+                    std::int64_t index, const Scratch& scratch) const;
+
+  void attend(const Launch& launch, Head& head, std::int64_t block_index,
+              const Scratch& scratch) const;
+
+  /// The keys that the block needs, if each of its rows has a score that is not low.
+  Range choose_keys(const Launch& launch, Head& head, const QueryBlock& block,
+                    std::int64_t block_index, const Scratch& scratch) const;
+
+  /// Calls `visit(run, offsets)` for each run of the block's rows that are evenly spaced.
+  template <class Visitor>
+  void for_each_run(const QueryBlock& block, const Visitor& visit) const;
+
+  void sum_values(const Head& head, std::int64_t rows, Range keys, float* reciprocals,
+                  const Scratch& scratch) const;
 
   float scale_;
   bool zeroes_nan_weights_;
-  AttentionOperand keys_;
-  AttentionOperand values_;
-  TileProgram score_program_;
+  std::size_t score_operand_count_;
+  ScoreProgram score_program_;
 
   const simd::RowRoutines* row_routines_;
   TileRoutine multiply_;
@@ -56,11 +103,15 @@ class AttentionKernel {
   LoopNest rows_;
   std::int64_t query_column_stride_ = 0;
 
+  /// With ragged rows, that of a sample with no padding.
+  HeadPlan full_head_;
+  Ragged ragged_;
+
+  /// The most that a block has.
+  std::int64_t block_rows_ = 0;
+
   /// The floats from one row of scores to the next.
   std::int64_t score_stride_ = 0;
-
-  /// Of one head.
-  Partition row_blocks_;
 
   /// Its items are the row blocks of all heads.
   SharedWork work_;

@@ -15,7 +15,8 @@ AttentionOperand::AttentionOperand(Extent extent, std::int64_t row_stride,
                                    std::int64_t column_stride, std::int64_t rows, DataType operands)
     : kernel_({Panels(extent.rows, extent.columns, simd::micro_kernel_for(operands)), pass_depth}),
       row_stride_(row_stride),
-      column_stride_(column_stride) {
+      column_stride_(column_stride),
+      operands_(operands) {
   if (rows > most_rows_in_place || operands != DataType::float32) {
     return;
   }
@@ -35,32 +36,45 @@ const std::byte* AttentionOperand::prepare(const std::byte* start, std::byte* pa
   }
 
   for (std::int64_t panel = 0; panel < panels().count(); ++panel) {
-    panels().pack(panel, {start, row_stride_, column_stride_}, packed);
+    panels().pack(panel, unpacked(start), packed);
   }
   return packed;
 }
 
-void AttentionOperand::multiply(std::int64_t rows, const ConstTile& left, const std::byte* prepared,
+void AttentionOperand::multiply(const Part& part, const ConstTile& left, const std::byte* prepared,
                                 const Tile& result, std::byte* scratch) const {
-  if (in_place_ == nullptr) {
-    kernel_.multiply(
-        {.rows = rows, .panels = kernel_.all_panels(), .result = result, .scratch = scratch},
-        prepared, left.row<float>(0), left.row_stride / float_bytes);
-    return;
-  }
+  const std::int64_t left_stride = left.row_stride / float_bytes;
+  const std::int64_t panel_columns = panels().columns().piece_size();
+  const Range some_panels = Range::between(part.columns.first / panel_columns,
+                                           divide_up(part.columns.end(), panel_columns));
 
-  // A depth of zero still takes one pass, which writes zeros.
-  for (std::int64_t first = 0; first == 0 || first < depth(); first += pass_depth) {
-    in_place_({.extent = {rows, columns()},
-               .depth = std::min(pass_depth, depth() - first),
-               .left = left.row<float>(0) + first,
-               .left_stride = left.row_stride / float_bytes,
-               .right = reinterpret_cast<const float*>(prepared + first * row_stride_),
-               .right_stride = line_stride_,
-               .result = result.row<float>(0),
-               .result_stride = result.row_stride / float_bytes,
-               .accumulates = first > 0});
-  }
+  // Passes keep their positions. A depth of zero still takes one, which writes zeros.
+  std::int64_t first = part.depth.first;
+  do {
+    const Range steps =
+        Range::between(first, std::min(next_multiple(first + 1, pass_depth), part.depth.end()));
+    const bool accumulates = first > part.depth.first;
+
+    if (in_place_ == nullptr) {
+      kernel_.multiply_steps({.rows = part.rows,
+                              .panels = some_panels,
+                              .result = result,
+                              .accumulates = accumulates,
+                              .scratch = scratch},
+                             prepared, left.row<float>(0), left_stride, steps);
+    } else {
+      in_place_({.extent = {part.rows, part.columns.count},
+                 .depth = steps.count,
+                 .left = left.row<float>(0) + first,
+                 .left_stride = left_stride,
+                 .right = unpacked(prepared).from(first, part.columns.first).row<float>(0),
+                 .right_stride = line_stride_,
+                 .result = result.row<float>(0) + part.columns.first,
+                 .result_stride = result.row_stride / float_bytes,
+                 .accumulates = accumulates});
+    }
+    first = steps.end();
+  } while (first < part.depth.end());
 }
 
 }  // namespace headrace::cpu

@@ -128,6 +128,21 @@ class MacroKernel {
              [&](Range depth) { return GemmRows{LeftRows::of(rows + depth.first, stride)}; });
   }
 
+  /// The same for some steps of one pass, which are added to the result only if the block says so.
+  void multiply_steps(const GemmBlock& block, const Right& right, const float* rows,
+                      std::int64_t stride, Range depth) const {
+    const auto left = format_.pack_left(
+        {block.rows, depth.count}, LeftRows::of(rows + depth.first, stride), right, block.scratch);
+
+    for (std::int64_t panel = block.panels.first; panel < block.panels.end(); ++panel) {
+      simd::PanelProduct product =
+          product_of(block, {0, block.rows}, blocking_.panels[panel], depth, {});
+      product.accumulates = block.accumulates;
+      format_.multiply(left, 0, 0,
+                       format_.open_panel(right, panel, depth, block.rows, block.scratch), product);
+    }
+  }
+
  private:
   /// A depth of zero still takes one, which writes zeros.
   std::int64_t pass_count() const { return std::max<std::int64_t>(blocking_.passes.count(), 1); }

@@ -24,7 +24,13 @@ class MatMulKernel {
   std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 
   void launch(const Launch& launch) const {
-    gemm_.run(launch, [&](const GemmTask& task) {
+    const std::int64_t matrices = loops_.matrices.count();
+    const std::int64_t live_rows = launch.share.of(matrices * loops_.rows.size);
+
+    const auto multiply = [&](const GemmTask& task) {
+      if (task.matrix * loops_.rows.size + task.rows.first >= live_rows) {
+        return;
+      }
       const LoopNest::Offsets offsets = loops_.matrices.offsets_at(task.matrix);
 
       std::array<ConstTile, count> tiles;
@@ -36,7 +42,13 @@ class MatMulKernel {
 
       gemm_.multiply(task, 0, Format::right_of(tiles.data()),
                      [&](Range depth) { return gemm_.rows_in_place(task, tiles[left], depth); });
-    });
+    };
+
+    if (matrices == 1 && live_rows < loops_.rows.size) {
+      gemm_.run(launch, live_rows, multiply);
+    } else {
+      gemm_.run(launch, multiply);
+    }
   }
 
  private:

@@ -34,7 +34,9 @@ ConcatenateKernel::ConcatenateKernel(const AxisParameters& parameters, const Ope
     return;
   }
 
-  const std::int64_t step = output.strides[axis] * static_cast<std::int64_t>(size_of(output.dtype));
+  const auto element_bytes = static_cast<std::int64_t>(size_of(output.dtype));
+  const std::int64_t step = output.strides[axis] * element_bytes;
+  spanned_bytes_ = output.element_count() == 0 ? 0 : output.spanned_elements() * element_bytes;
 
   std::int64_t position = 0;
   pieces_.reserve(operands.inputs.size());
@@ -93,12 +95,13 @@ void ConcatenateKernel::join_rows(const Launch& launch, Range rows) const {
 }
 
 void ConcatenateKernel::launch(const Launch& launch) const {
-  rows_.run([&](Range rows, int /*slot*/) { join_rows(launch, rows); });
+  rows_.within(launch.share).run([&](Range rows, int /*slot*/) { join_rows(launch, rows); });
 
   for (std::size_t index = 0; index < pieces_.size(); ++index) {
     std::byte* place = launch.output() + pieces_[index].byte_offset;
     if (launch.input(index) != place) {
-      pieces_[index].copy.run(launch.input(index), place);
+      pieces_[index].copy.run(launch.input(index), place,
+                              launch.share.of(spanned_bytes_) - pieces_[index].byte_offset);
     }
   }
 }

@@ -37,6 +37,9 @@ class ConcatenateKernel {
 
   std::vector<Piece> pieces_;
 
+  /// From the output's first element to the end of its last.
+  std::int64_t spanned_bytes_ = 0;
+
   std::vector<Column> columns_;
   std::int64_t row_bytes_ = 0;
   CopyRoutine copy_ = nullptr;

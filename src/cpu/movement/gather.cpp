@@ -59,7 +59,9 @@ void GatherKernel::launch(const Launch& launch) const {
 template <class Index>
 void GatherKernel::gather(const Launch& launch) const {
   // Checked first, so that the error does not depend on which thread meets one.
-  for (const Index position : std::span(launch.input<Index>(index), index_count_)) {
+  const std::int64_t read =
+      slices_.count() == index_count_ ? launch.share.of(index_count_) : index_count_;
+  for (const Index position : std::span(launch.input<Index>(index), read)) {
     if (position < -axis_size_ || position >= axis_size_) {
       fail<InputError>("the index {} is outside the range [{}, {}]", position, -axis_size_,
                        axis_size_ - 1);
@@ -102,7 +104,9 @@ void GatherKernel::copy_slices(const Launch& launch, const Copy& copy) const {
            destination + slice * slice_bytes);
     }
   };
-  work_.run([&](Range range, int /*slot*/) { slices_.for_each_run(range, copy_run); });
+  work_.within(launch.share).run([&](Range range, int /*slot*/) {
+    slices_.for_each_run(range, copy_run);
+  });
 }
 
 }  // namespace headrace::cpu

@@ -105,7 +105,8 @@ StridedCopy::StridedCopy(LoopNest elements, std::int64_t element_bytes, int thre
       static_cast<double>(block_rows * block_columns * element_bytes) * cycles_per_byte, threads);
 }
 
-void StridedCopy::run(const std::byte* source, std::byte* destination) const {
+void StridedCopy::run(const std::byte* source, std::byte* destination,
+                      std::int64_t wanted_bytes) const {
   blocks_.run([&](Range blocks, int /*slot*/) {
     for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
       const std::int64_t band = block / column_blocks_.count();
@@ -115,8 +116,10 @@ void StridedCopy::run(const std::byte* source, std::byte* destination) const {
 
       const ConstTile read{source + plane[from], rows_.strides[from], columns_.strides[from]};
       const Tile written{destination + plane[to], rows_.strides[to], columns_.strides[to]};
-      routine_({rows.count, columns.count}, read.from(rows.first, columns.first),
-               written.from(rows.first, columns.first));
+      const Tile corner = written.from(rows.first, columns.first);
+      if (corner.data - destination < wanted_bytes) {
+        routine_({rows.count, columns.count}, read.from(rows.first, columns.first), corner);
+      }
     }
   });
 }

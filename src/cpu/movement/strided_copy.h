@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 
 #include "cpu/threads/thread_pool.h"
 #include "cpu/tiles/loop_nest.h"
@@ -17,8 +18,10 @@ class StridedCopy {
   /// For elements of any size. The nest's operands are the source and the destination.
   StridedCopy(LoopNest elements, std::int64_t element_bytes, int threads);
 
-  /// The addresses need no alignment.
-  void run(const std::byte* source, std::byte* destination) const;
+  /// The addresses need no alignment. What lies past `wanted_bytes` of the destination may be left
+  /// out.
+  void run(const std::byte* source, std::byte* destination,
+           std::int64_t wanted_bytes = std::numeric_limits<std::int64_t>::max()) const;
 
  private:
   CopyRoutine routine_ = nullptr;

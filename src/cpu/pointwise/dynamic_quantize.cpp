@@ -31,7 +31,7 @@ simd::Interval DynamicQuantizeKernel::find_range(const Launch& launch) const {
                             elements_.threads());
   std::ranges::fill(intervals, simd::Interval());
 
-  elements_.run([&](Range range, int slot) {
+  elements_.within(launch.share).run([&](Range range, int slot) {
     intervals[slot] = widen_(intervals[slot], numbers_in(launch, range));
   });
 
@@ -61,7 +61,7 @@ void DynamicQuantizeKernel::launch(const Launch& launch) const {
   quantize(std::array{-interval.lowest}, scale, 0, launch.output(zero_points));
   const float zero_point = *launch.output<std::uint8_t>(zero_points);
 
-  elements_.run([&](Range range, int /*slot*/) {
+  elements_.within(launch.share).run([&](Range range, int /*slot*/) {
     quantize(numbers_in(launch, range), scale, zero_point, launch.output(bytes) + range.first);
   });
 }

@@ -27,7 +27,7 @@ void LookUpKernel::launch(const Launch& launch) const {
   const ConstTile bytes{launch.input(0), rows_.innermost().strides[0], columns_.strides[0]};
   const Tile result{launch.output(), columns_.size, 1};
 
-  work_.run([&](Range range, int /*slot*/) {
+  work_.within(launch.share).run([&](Range range, int /*slot*/) {
     if (rows_.count() == 1) {
       look_up_(table, {1, range.count}, bytes.from(0, range.first), result.from(0, range.first));
       return;

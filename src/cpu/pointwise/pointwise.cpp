@@ -32,7 +32,7 @@ PointwiseKernel::PointwiseKernel(const PointwiseProgram& program, const Operands
                 cache_line_bytes) {}
 
 void PointwiseKernel::launch(const Launch& launch) const {
-  elements_.run([&](Range elements, int /*slot*/) {
+  elements_.within(launch.share).run([&](Range elements, int /*slot*/) {
     program_.run_range(elements, launch.inputs, launch.output());
   });
 }

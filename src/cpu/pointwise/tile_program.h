@@ -41,6 +41,9 @@ class TileProgram {
   void run_block(Range rows, Range columns, Addresses operands, const ConstTile& sums,
                  const Tile& block) const;
 
+  /// For blocks: where each operand's elements for that row begin.
+  LoopNest::Offsets offsets_at(std::int64_t row) const { return rows_.offsets_at(row); }
+
   bool empty() const { return steps_.empty(); }
 
   /// A rough cost.

@@ -27,7 +27,7 @@ void NormalizeKernel::launch(const Launch& launch) const {
   const ConstTile input{launch.input(0), length_ * float_bytes, float_bytes};
   const Tile output = float_tile(launch.output<float>(), length_);
 
-  rows_.run([&](Range rows, int /*slot*/) {
+  rows_.within(launch.share).run([&](Range rows, int /*slot*/) {
     const Partition strips(rows.count, strip_elements / length_);
 
     for (std::int64_t strip = 0; strip < strips.count(); ++strip) {

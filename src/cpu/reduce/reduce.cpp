@@ -112,7 +112,9 @@ void ReduceKernel::launch(const Launch& launch) const {
                    launch.output() + (run.first + done) * element_bytes_);
     }
   };
-  outputs_.run([&](Range range, int /*slot*/) { kept_.for_each_run(range, reduce_run); });
+  outputs_.within(launch.share).run([&](Range range, int /*slot*/) {
+    kept_.for_each_run(range, reduce_run);
+  });
 }
 
 void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,

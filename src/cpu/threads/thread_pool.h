@@ -7,6 +7,7 @@
 #include "base/checkpoint.h"
 #include "cpu/tiles/arithmetic.h"
 #include "platform/machine.h"
+#include "primitives/primitive.h"
 
 // The process has one pool, where up to `available_threads() - 1` workers help callers. They start
 // when first needed, sleep soon after the last call, and start anew in the child of a fork.
@@ -74,6 +75,7 @@ class SharedWork {
   /// Each range but the last holds a multiple of `multiple` items.
   SharedWork(std::int64_t items, double cycles_per_item, int threads, std::int64_t multiple = 1)
       : cycles_(static_cast<double>(items) * cycles_per_item),
+        multiple_(multiple),
         threads_(useful_threads(threads, cycles_)) {
     // Long work is cut finer, so that the others can make up for a thread that is late or slow.
     const int rounds = threads_ == 1 ? 1 : useful_threads(4, cycles_ / threads_ / 4);
@@ -88,6 +90,15 @@ class SharedWork {
 
   int threads() const { return threads_; }
 
+  /// Only that share of the items, from the first on, for no more threads.
+  SharedWork within(LiveShare share) const {
+    const std::int64_t items = ranges_.total();
+    return share.is_whole() || items == 0
+               ? *this
+               : SharedWork(share.of(items), cycles_ / static_cast<double>(items), threads_,
+                            multiple_);
+  }
+
   /// Calls `task(range, slot)` for ranges that cover the items.
   template <class Task>
   void run(const Task& task) const {
@@ -99,6 +110,7 @@ class SharedWork {
  private:
   Partition ranges_;
   double cycles_ = 0;
+  std::int64_t multiple_ = 1;
   int threads_ = 1;
 };
 

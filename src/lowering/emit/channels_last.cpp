@@ -74,7 +74,9 @@ Layout operand_as_nhwc(const Layout& operand, const std::size_t& rank) {
 Handle<Layout> layout_like(Emitter& emit, Handle<Layout> shape,
                            std::span<const TensorHandle> inputs) {
   const auto is_dense = [](const TensorHandle& input) { return input.layout == input.shape; };
-  if (std::ranges::all_of(inputs, is_dense)) {
+
+  // Live rows must come first in memory.
+  if (std::ranges::all_of(inputs, is_dense) || emit.ragged_scope() != nullptr) {
     return shape;
   }
 

@@ -1,6 +1,7 @@
 #include "lowering/emit/emitter.h"
 
 #include "base/elements.h"
+#include "lowering/emit/ragged_scope.h"
 #include "primitives/movement.h"
 #include "runtime/streams/lanes.h"
 
@@ -207,6 +208,14 @@ KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
   for (const TensorHandle& output : outputs) {
     call.inputs.push_back(output.layout.id);
   }
+
+  const bool is_ragged =
+      ragged_scope_ != nullptr && std::ranges::any_of(inputs, [&](const TensorHandle& input) {
+        return ragged_scope_->is_packed(input);
+      });
+  if (is_ragged) {
+    call.inputs.push_back(ragged_scope_->share().id);
+  }
   if (kernel.has_workspace) {
     call.results.push_back(Result::buffer(graph_.result<Layout>(prepared, 1), kernel.place));
   }
@@ -221,7 +230,12 @@ KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
   if (graph_.infer_stage(call) == Stage::shape && !are_small) {
     call.earliest_stage = Stage::run;
   }
-  return graph_.emit(std::move(call));
+
+  const KernelId launch = graph_.emit(std::move(call));
+  if (is_ragged) {
+    ragged_scope_->mark_packed(graph_.result<Buffer>(launch));
+  }
+  return launch;
 }
 
 TensorHandle Emitter::reshape(const TensorHandle& tensor, Handle<Layout> shape) {

@@ -7,6 +7,8 @@
 
 namespace headrace {
 
+class RaggedScope;
+
 using Integers = std::vector<std::int64_t>;
 
 namespace detail {
@@ -43,6 +45,11 @@ class Emitter {
 
   /// Says where the next primitives run, and on which logical stream.
   void set_placement(Place place, std::size_t stream);
+
+  /// Null unless the node that is being converted works on ragged rows.
+  const RaggedScope* ragged_scope() const { return ragged_scope_; }
+
+  void set_ragged_scope(RaggedScope* scope) { ragged_scope_ = scope; }
 
   /// How many threads a kernel of that scope may use.
   Handle<int> threads_in(ScopeId scope);
@@ -188,6 +195,7 @@ class Emitter {
   const Target& target_;
   Place place_ = Place::host;
   std::uint8_t device_lane_ = 0;
+  RaggedScope* ragged_scope_ = nullptr;
   std::unordered_set<ValueId> small_shapes_;
 };
 

@@ -47,6 +47,11 @@ class LaunchArguments {
     return context_.input<Layout>(1 + 2 * input_count_ + index);
   }
 
+  LiveShare share() const {
+    const std::size_t position = 1 + 2 * input_count_ + output_count_;
+    return position < context_.input_count ? context_.input<LiveShare>(position) : LiveShare();
+  }
+
   /// Of the inputs, and of the outputs.
   std::array<Layouts, 2> layouts() const {
     std::array<Layouts, 2> lists;
@@ -114,7 +119,7 @@ Launch gather_launch(const KernelContext& context, bool has_workspace) {
   }
 
   return {inputs, outputs, has_workspace ? context.output<Buffer>(outputs.size()).address : nullptr,
-          context.stream};
+          context.stream, arguments.share()};
 }
 
 std::string trace_launch(const KernelContext& context, bool has_workspace) {
@@ -134,7 +139,10 @@ Cost cost_of_launch(const KernelContext& context, bool has_workspace) {
       cost.bytes = std::max(0.0, cost.bytes - 2 * distinct_bytes(*inputs[index]));
     }
   }
-  return cost;
+
+  const double share =
+      static_cast<double>(launch.share.live) / static_cast<double>(launch.share.capacity);
+  return {cost.flops * share, cost.bytes * share};
 }
 
 }  // namespace headrace::detail

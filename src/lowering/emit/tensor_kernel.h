@@ -17,7 +17,8 @@ struct TensorKernel {
   /// Outputs: a `PreparedKernel`, then the workspace's layout if there is one.
   Kernel prepare;
 
-  /// Inputs: the `PreparedKernel`, each input's layout and buffer, then each output's layout.
+  /// Inputs: the `PreparedKernel`, each input's layout and buffer, each output's layout, and with
+  /// ragged rows a `LiveShare`.
   /// Outputs: each output's buffer, then the workspace if there is one.
   Kernel launch;
 

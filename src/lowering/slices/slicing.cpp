@@ -100,7 +100,8 @@ std::optional<RegionSlicer::Members> RegionSlicer::choose_members(const SliceReg
 
   std::ranges::reverse(members.sliced);
   std::ranges::reverse(members.views);
-  return members.sliced.empty() ? std::nullopt : std::optional(members);
+  const bool is_fit = !members.sliced.empty() && cut_nothing_uncuttable(members.sliced);
+  return is_fit ? std::optional(members) : std::nullopt;
 }
 
 void RegionSlicer::add_slices(const SliceRegion& region) {

@@ -1,7 +1,9 @@
 #include "ops/neural/attention.h"
 
 #include "base/splice.h"
+#include "lowering/emit/ragged_scope.h"
 #include "ops/math/matmul.h"
+#include "primitives/ragged.h"
 
 namespace headrace {
 namespace {
@@ -44,6 +46,50 @@ Layout split_shape(const Layout& shape, const std::int64_t& group, const bool& t
   return Layout::dense(split.dtype, split.shape);
 }
 
+/// Requires [samples, heads..., tokens, columns], with the sizes of the table and the result's
+/// rank.
+void require_ragged(const Layout& operand, const Layout& result, const Layout& table) {
+  const auto fits = [&](const Layout& layout) {
+    return layout.rank() >= 3 && layout.shape[0] == table.shape[0] &&
+           layout.shape[layout.rank() - 2] == table.shape[1] - RaggedRows::header;
+  };
+  if (!fits(operand) || !fits(result) || operand.rank() != result.rank()) {
+    fail<InputError>("an operand of the shape {} and a result of {} do not have the mask's tokens",
+                     to_string(operand.shape), to_string(result.shape));
+  }
+}
+
+/// The view [samples, tokens, heads..., columns].
+Layout tokens_before_heads(const Layout& layout) {
+  Layout view = layout;
+  std::rotate(view.shape.begin() + 1, view.shape.end() - 2, view.shape.end() - 1);
+  std::rotate(view.strides.begin() + 1, view.strides.end() - 2, view.strides.end() - 1);
+  return view;
+}
+
+Layout samples_and_tokens_merged(const Layout& shape) {
+  return Layout::dense(shape.dtype, spliced(shape.shape, 0, 2, {shape.shape[0] * shape.shape[1]}));
+}
+
+/// Undoes both.
+Layout heads_before_tokens(const Layout& merged, const Layout& shape) {
+  Layout view = reshaped(merged, tokens_before_heads(shape).shape).value();
+  std::rotate(view.strides.begin() + 1, view.strides.begin() + 2, view.strides.end() - 1);
+  view.shape = shape.shape;
+  return view;
+}
+
+/// A sample's packed rows may begin in one of the capacity's samples and end in the next. Those of
+/// a projection are evenly spaced across that border, and others are copied.
+TensorHandle with_even_rows(const TensorHandle& heads, Emitter& emit) {
+  const TensorHandle tokens =
+      emit.view(heads, emit.apply<&tokens_before_heads>("tokens_first", heads.layout));
+  const TensorHandle rows =
+      emit.reshape(tokens, emit.apply<&samples_and_tokens_merged>("merge_rows", tokens.shape));
+  return {heads.shape, emit.apply<&heads_before_tokens>("heads_first", rows.layout, heads.shape),
+          rows.data};
+}
+
 }  // namespace
 
 void FusedAttention::infer(Inference& rule) const {
@@ -81,7 +127,18 @@ TensorHandle FusedAttention::attend(std::vector<TensorHandle> operands, Handle<L
 
   AttentionParameters parameters = parameters_;
   parameters.precision = emit.precision();
-  return emit.launch(attention_primitive, parameters, operands, shape);
+
+  const RaggedScope* ragged = emit.ragged_scope();
+  if (ragged == nullptr) {
+    return emit.launch(attention_primitive, parameters, operands, shape);
+  }
+
+  for (const Operand operand : {query, key, value}) {
+    emit.check<&require_ragged>("is_ragged", operands[operand].shape, shape, ragged->rows().shape);
+    operands[operand] = with_even_rows(operands[operand], emit);
+  }
+  operands.insert(operands.begin() + first_score_operand, ragged->rows());
+  return emit.launch(ragged_attention_primitive, parameters, operands, shape);
 }
 
 TensorHandle FusedAttention::attend_by_groups(const Conversion& node, Emitter& emit) const {

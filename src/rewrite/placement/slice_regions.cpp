@@ -116,17 +116,21 @@ class RegionFinder {
       const Dim& size = (*node.output()->facts.shape)[axis];
       const bool is_wanted =
           batch_sizes_.decide(size) || (axis == 0 && batch_sizes_.contains(size));
-      if (!is_wanted || !order_.can_cut(seed) || seed.has_link(AxisLink::Kind::halo)) {
+      if (!is_wanted || !order_.can_cut(seed) || seed.has_link(AxisLink::Kind::halo) ||
+          (!slices_ragged_rows_ && touches_uncuttable(node))) {
         continue;
       }
 
       RunOfNodes run(order_, seed, [&](const CutNode& cut) {
-        return !batches_.contains(cut.node) && !cut.has_link(AxisLink::Kind::halo);
+        return !batches_.contains(cut.node) && !cut.has_link(AxisLink::Kind::halo) &&
+               (slices_ragged_rows_ || !touches_uncuttable(*cut.node));
       });
       run.grow_forward();
       run.grow_backward();
 
-      if (const std::vector<CutNode> members = run.members(); has_intermediates(members)) {
+      if (const std::vector<CutNode> members = run.members(); !cut_nothing_uncuttable(members)) {
+        slices_ragged_rows_ = false;
+      } else if (has_intermediates(members)) {
         for (const CutNode& member : members) {
           batches_.emplace(member.node, Membership{regions_.size(), member.axis});
         }
@@ -138,7 +142,8 @@ class RegionFinder {
   void seed_stated_axis(const Node& node) {
     for (std::size_t axis = 0; axis < rank_of(node) && !others_.contains(&node); ++axis) {
       const CutNode seed{&node, axis};
-      if (states(node, axis) && order_.can_cut(seed) && !is_batch_cut(seed)) {
+      if (states(node, axis) && order_.can_cut(seed) && !is_batch_cut(seed) &&
+          !touches_uncuttable(node)) {
         RunOfNodes run = grow_other(seed);
         run.grow_backward();
         add_other(run.members());
@@ -166,7 +171,7 @@ class RegionFinder {
   /// A window's rows, or else the outermost axis that is left. An image's channels are stored
   /// innermost, and are never cut.
   void seed_other_axis(const Node& node) {
-    if (others_.contains(&node) || node.findings.is_view) {
+    if (others_.contains(&node) || node.findings.is_view || touches_uncuttable(node)) {
       return;
     }
 
@@ -192,7 +197,7 @@ class RegionFinder {
   /// It stays on one stream, so that branches still run side by side.
   RunOfNodes grow_other(const CutNode& seed) {
     RunOfNodes run(order_, seed, [this, first = seed.node](const CutNode& cut) {
-      return !others_.contains(cut.node) && !is_batch_cut(cut) &&
+      return !others_.contains(cut.node) && !is_batch_cut(cut) && !touches_uncuttable(*cut.node) &&
              cut.node->stream == first->stream &&
              batch_region_of(cut.node) == batch_region_of(first);
     });
@@ -257,6 +262,9 @@ class RegionFinder {
   std::unordered_set<const Node*> others_;
 
   std::unordered_set<const Node*> images_;
+
+  /// False once a run has failed to hold all the nodes that share some ragged rows.
+  bool slices_ragged_rows_ = true;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 add_executable(cpu_tests
   attention/attention_test.cpp
+  attention/skipping_test.cpp
   conv/convolution_test.cpp
   conv/integer_convolution_test.cpp
   conv/pool_test.cpp
@@ -10,6 +11,7 @@ add_executable(cpu_tests
   gemm/quantized_rows_test.cpp
   harness.cpp
   movement/movement_test.cpp
+  movement/ragged_rows_test.cpp
   pointwise/cast_test.cpp
   pointwise/dynamic_quantize_test.cpp
   pointwise/functions_test.cpp

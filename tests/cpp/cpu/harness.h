@@ -79,7 +79,7 @@ inline Array bytes_of(const Shape& shape, DataType dtype) {
 /// Prepares a kernel and launches it into `output`.
 template <class Kernel, class Parameters>
 void run_into(const Array& output, const Parameters& parameters, const std::vector<Array>& inputs,
-              int threads = 1) {
+              int threads = 1, LiveShare share = {}) {
   std::vector<const Layout*> layouts;
   std::vector<const std::byte*> addresses;
   for (const Array& input : inputs) {
@@ -96,7 +96,7 @@ void run_into(const Array& output, const Parameters& parameters, const std::vect
   }
 
   std::byte* output_address = output.data();
-  kernel.launch({addresses, {&output_address, 1}, workspace.get()});
+  kernel.launch({addresses, {&output_address, 1}, workspace.get(), nullptr, share});
 }
 
 template <class Kernel, class Parameters>

@@ -10,6 +10,7 @@ add_executable(engine_tests
   graph/axis_links_test.cpp
   graph/dim_test.cpp
   lowering/exec_graph_test.cpp
+  lowering/ragged_test.cpp
   lowering/registries_test.cpp
   runtime/arena_test.cpp
   runtime/memory_plan_test.cpp

@@ -40,17 +40,23 @@ HWY_INLINE Vector fold(std::int64_t length, float identity, const Term& term) {
 
 /// Long rows are summed in parts, so that their rounding error does not grow with their length.
 template <class Term>
-HWY_INLINE float sum(std::int64_t length, const Term& term) {
+HWY_INLINE float sum(Range columns, const Term& term) {
   constexpr std::int64_t part_length = 256 * lanes;
 
   double total = 0;
-  for (std::int64_t start = 0; start < length; start += part_length) {
-    const Vector part = fold<add>(std::min(part_length, length - start), 0,
-                                  [&](std::int64_t first, auto count)
-                                      HWY_ATTR { return term(start + first, count); });
+  for (std::int64_t start = columns.first, end = 0; start < columns.end(); start = end) {
+    end = std::min(next_multiple(start + 1, part_length), columns.end());
+    const Vector part = fold<add>(end - start, 0, [&](std::int64_t first, auto count) HWY_ATTR {
+      return term(start + first, count);
+    });
     total += hn::GetLane(hn::SumOfLanes(Floats(), part));
   }
   return static_cast<float>(total);
+}
+
+template <class Term>
+HWY_INLINE float sum(std::int64_t length, const Term& term) {
+  return sum(Range{0, length}, term);
 }
 
 HWY_INLINE Vector larger(Vector x, Vector y) {
@@ -103,8 +109,8 @@ HWY_INLINE Vector weight_of(Vector value, Vector peak) {
 
 /// Writes `exp(input - peak)` and returns its sum.
 template <bool is_returned>
-HWY_INLINE float exponentiate(const float* input, float* output, std::int64_t length, float peak) {
-  return sum(length, [&](std::int64_t first, auto count) HWY_ATTR {
+HWY_INLINE float exponentiate(const float* input, float* output, Range columns, float peak) {
+  return sum(columns, [&](std::int64_t first, auto count) HWY_ATTR {
     const Vector weight = weight_of<is_returned>(load(input + first, count), splat(peak));
     store(weight, output + first, count);
     return weight;
@@ -120,15 +126,53 @@ HWY_INLINE void map(const float* input, float* output, std::int64_t length,
   });
 }
 
-void softmax_numerators(Extent extent, const Tile& rows, float* reciprocals) {
+float softmax_numerators(std::int64_t rows, Range columns, const Tile& scores, float* reciprocals) {
+  float lowest_peak = infinity;
   for_each_row(
-      extent,
+      {rows, columns.count},
       [&](std::int64_t row, Kept& kept)
-          HWY_ATTR { kept.shift = largest(rows.row<float>(row), extent.columns); },
+          HWY_ATTR { kept.shift = largest(scores.row<float>(row) + columns.first, columns.count); },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
-        auto* values = rows.row<float>(row);
-        reciprocals[row] = 1 / exponentiate<false>(values, values, extent.columns, kept.shift);
+        auto* values = scores.row<float>(row);
+        reciprocals[row] = 1 / exponentiate<false>(values, values, columns, kept.shift);
+        lowest_peak = std::min(lowest_peak, kept.shift);
       });
+  return lowest_peak;
+}
+
+float longest_row(Extent extent, const ConstTile& rows) {
+  // A maximum may miss a NaN, which the sum of all squares keeps.
+  Vector most = splat(0);
+  Vector total = splat(0);
+  const auto note = [&](Vector squares) HWY_ATTR {
+    most = larger(most, squares);
+    total = total + squares;
+  };
+
+  if (rows.column_stride == float_bytes) {
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      Vector squares = splat(0);
+      for_each_vector(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
+        const Vector term = load(rows.row<float>(row) + first, count);
+        squares = hn::MulAdd(term, term, squares);
+      });
+      note(hn::SumOfLanes(Floats(), squares));
+    }
+  } else {
+    // A lane follows each row, if those are neighbours.
+    const Partition bands(extent.rows, rows.row_stride == float_bytes ? lanes : 1);
+    for (std::int64_t band = 0; band < bands.count(); ++band) {
+      Vector squares = splat(0);
+      for (std::int64_t column = 0; column < extent.columns; ++column) {
+        const Vector term = load(&rows.at<float>(bands[band].first, column), bands[band].count);
+        squares = hn::MulAdd(term, term, squares);
+      }
+      note(squares);
+    }
+  }
+
+  const bool is_finite = std::isfinite(hn::GetLane(hn::SumOfLanes(Floats(), total)));
+  return is_finite ? std::sqrt(hn::GetLane(hn::MaxOfLanes(Floats(), most))) : infinity;
 }
 
 bool are_finite(Extent extent, const ConstTile& rows) {
@@ -151,7 +195,7 @@ void softmax(Extent extent, const ConstTile& input, const Tile& output) {
           HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         kept.total = exponentiate<true>(input.row<float>(row), output.row<float>(row),
-                                        extent.columns, kept.shift);
+                                        {0, extent.columns}, kept.shift);
       },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         const Vector factor = splat(1 / kept.total);
@@ -307,6 +351,7 @@ const RowRoutines* find_routines() {
   static constexpr RowRoutines routines{{softmax, softmax_of_columns<false>},
                                         {log_softmax, softmax_of_columns<true>},
                                         softmax_numerators,
+                                        longest_row,
                                         are_finite,
                                         normalize};
   return &routines;

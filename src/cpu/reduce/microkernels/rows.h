@@ -25,7 +25,14 @@ struct RowRoutines {
   /// A softmax in place that stops before the division, and gives the reciprocal of each sum.
   /// That of a row whose softmax is NaN is not finite: NaN, or infinity where Highway takes the
   /// lowest finite number for the largest of negative infinities.
-  void (*softmax_numerators)(Extent extent, const Tile& rows, float* reciprocals);
+  ///
+  /// It takes only some columns, which begin at a multiple of 64 and end at one or with the rows.
+  /// A sum has the bits that it would have with zeros in the others. It returns the lowest peak.
+  float (*softmax_numerators)(std::int64_t rows, Range columns, const Tile& scores,
+                              float* reciprocals);
+
+  /// The largest Euclidean length, for any strides. It is not finite if any element is not.
+  float (*longest_row)(Extent extent, const ConstTile& rows);
 
   bool (*are_finite)(Extent extent, const ConstTile& rows);
 

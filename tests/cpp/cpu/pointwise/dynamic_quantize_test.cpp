@@ -17,7 +17,7 @@ struct Quantized {
   Array zero_point = Array::blank({}, DataType::uint8);
 };
 
-Quantized quantize(const Array& input, int threads = 1) {
+Quantized quantize(const Array& input, int threads = 1, LiveShare share = {}) {
   Quantized result{Array::blank(input.shape(), DataType::uint8)};
   const std::array inputs = {&input.layout};
   const std::array<const Layout*, 3> outputs = {&result.bytes.layout, &result.scale.layout,
@@ -26,7 +26,7 @@ Quantized quantize(const Array& input, int threads = 1) {
 
   const std::array<const std::byte*, 1> sources = {input.data()};
   const std::array targets = {result.bytes.data(), result.scale.data(), result.zero_point.data()};
-  kernel.launch({sources, targets, guarded_memory(kernel.workspace_bytes()).get()});
+  kernel.launch({sources, targets, guarded_memory(kernel.workspace_bytes()).get(), nullptr, share});
   return result;
 }
 
@@ -82,6 +82,16 @@ TEST_P(DynamicQuantize, ShowsANumberThatIsNotFiniteInTheScale) {
       EXPECT_EQ(result.bytes.values<std::uint8_t>(), std::vector<std::uint8_t>(37));
     }
   }
+}
+
+TEST_P(DynamicQuantize, SeesOnlyLiveRows) {
+  const Array rows = Array::random({900, 300});
+  rows.set({500, 0}, not_a_number);
+
+  const Quantized live = quantize(rows, 3, {500, 900});
+  const Quantized alone = quantize(rows.slice(0, 0, 500));
+  EXPECT_TRUE(same_bits(live.scale, alone.scale));
+  EXPECT_TRUE(same_bits(live.bytes.slice(0, 0, 500), alone.bytes));
 }
 
 }  // namespace
