@@ -46,6 +46,39 @@ Layout split_shape(const Layout& shape, const std::int64_t& group, const bool& t
   return Layout::dense(split.dtype, split.shape);
 }
 
+bool is_transposed_view(const Value* value) {
+  const Node* node = value->producer;
+  while (node != nullptr && node->findings.is_view && node->op->type != "Transpose") {
+    node = node->inputs[0]->producer;
+  }
+  return node != nullptr && node->findings.is_view;
+}
+
+Layout without_repeats(const Layout& layout) {
+  Layout view = layout;
+  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
+    view.shape[axis] =
+        view.strides[axis] == 0 ? std::min<std::int64_t>(view.shape[axis], 1) : view.shape[axis];
+  }
+  return view;
+}
+
+/// A bias for relative positions is gathered as [queries, keys, heads]. Reading it across the heads
+/// took 40% of MPNet's attention, while all layers and samples share one copy.
+std::vector<TensorHandle> with_dense_score_operands(const Conversion& node, std::size_t end,
+                                                    Emitter& emit) {
+  std::vector<TensorHandle> operands = node.inputs();
+  operands.resize(end);
+
+  for (std::size_t index = first_score_operand; index < end; ++index) {
+    if (TensorHandle& operand = operands[index]; is_transposed_view(node.node().inputs[index])) {
+      operand = emit.with_dense_rows(
+          emit.view(operand, emit.apply<&without_repeats>("without_repeats", operand.layout)));
+    }
+  }
+  return operands;
+}
+
 /// Requires [samples, heads..., tokens, columns], with the sizes of the table and the result's
 /// rank.
 void require_ragged(const Layout& operand, const Layout& result, const Layout& table) {
@@ -117,8 +150,10 @@ void FusedAttention::infer(Inference& rule) const {
 }
 
 void FusedAttention::convert(Conversion& node, Emitter& emit) const {
-  node.set_output(groups_ ? attend_by_groups(node, emit)
-                          : attend(node.inputs(), node.output_shape(), emit));
+  const std::vector<TensorHandle> operands =
+      with_dense_score_operands(node, node.input_count() - (groups_ ? source_count : 0), emit);
+  node.set_output(groups_ ? attend_by_groups(operands, node, emit)
+                          : attend(operands, node.output_shape(), emit));
 }
 
 TensorHandle FusedAttention::attend(std::vector<TensorHandle> operands, Handle<Layout> shape,
@@ -141,10 +176,8 @@ TensorHandle FusedAttention::attend(std::vector<TensorHandle> operands, Handle<L
   return emit.launch(ragged_attention_primitive, parameters, operands, shape);
 }
 
-TensorHandle FusedAttention::attend_by_groups(const Conversion& node, Emitter& emit) const {
-  std::vector<TensorHandle> operands = node.inputs();
-  operands.resize(operands.size() - source_count);
-
+TensorHandle FusedAttention::attend_by_groups(std::vector<TensorHandle> operands,
+                                              const Conversion& node, Emitter& emit) const {
   const TensorHandle& key_source = node.input(operands.size());
   const TensorHandle& value_source = node.input(operands.size() + 1);
   const auto group = emit.apply<&group_size>("group_size", key_source.shape);

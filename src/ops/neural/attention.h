@@ -41,7 +41,8 @@ class FusedAttention final : public Operation {
  private:
   TensorHandle attend(std::vector<TensorHandle> operands, Handle<Layout> shape,
                       Emitter& emit) const;
-  TensorHandle attend_by_groups(const Conversion& node, Emitter& emit) const;
+  TensorHandle attend_by_groups(std::vector<TensorHandle> operands, const Conversion& node,
+                                Emitter& emit) const;
 
   AttentionParameters parameters_;
   std::optional<Groups> groups_;

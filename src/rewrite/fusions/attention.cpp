@@ -38,12 +38,23 @@ bool is_made_from_vectors(const Value* value, int depth = 4) {
   });
 }
 
+/// So is a short function that is larger than all its inputs, such as the sum of a bias for each
+/// head and a mask for each sample.
+bool joins_smaller_masks(const Value* value) {
+  const auto* pointwise = producer_as<Pointwise>(value);
+  return pointwise != nullptr && is_quadratic(value) &&
+         pointwise->program().instruction_count <= 2 &&
+         std::ranges::all_of(value->producer->inputs,
+                             [&](const Value* input) { return is_repeated(input, value); });
+}
+
 Formula::Compiled compile_with_masks(Formula formula, Value* product) {
   Formula::Compiled compiled = formula.compile(product).value();
 
   while (true) {
-    const auto mask = std::ranges::find_if(
-        compiled.inputs, [](const Value* input) { return is_made_from_vectors(input); });
+    const auto mask = std::ranges::find_if(compiled.inputs, [](const Value* input) {
+      return is_made_from_vectors(input) || joins_smaller_masks(input);
+    });
     if (mask == compiled.inputs.end()) {
       return compiled;
     }

@@ -6,18 +6,6 @@
 namespace headrace {
 namespace {
 
-/// Whether `input` is sure to be broadcast into `result`, so that absorbing it would compute each
-/// of its elements many times.
-bool is_repeated(const Value* input, const Value* result) {
-  if (!input->facts.shape || !result->facts.shape) {
-    return false;
-  }
-
-  const auto is_not_one = [](const Dim& size) { return size != 1; };
-  return std::ranges::count_if(*input->facts.shape, is_not_one) <
-         std::ranges::count_if(*result->facts.shape, is_not_one);
-}
-
 bool ends_by_quantizing(const Node& node) {
   return node.as<Pointwise>()->program().instructions().back().function == Function::quantize;
 }
@@ -37,6 +25,7 @@ bool is_worth_joining_across_bytes(const Node& producer, const Node& node) {
 }
 
 bool absorb_one_producer(Graph& graph, Node& node, bool crosses_bytes) {
+  // Absorbing what is repeated would compute each of its elements many times.
   for (const Value* input : node.inputs) {
     if (producer_as<Pointwise>(input) == nullptr || !input->is_used_only_by(node) ||
         is_repeated(input, node.output())) {

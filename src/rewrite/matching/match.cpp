@@ -27,6 +27,16 @@ std::optional<double> number_of(const Value* value) {
   return read_numbers(value->facts.elements).front();
 }
 
+bool is_repeated(const Value* input, const Value* result) {
+  if (!input->facts.shape || !result->facts.shape) {
+    return false;
+  }
+
+  const auto is_not_one = [](const Dim& size) { return size != 1; };
+  return std::ranges::count_if(*input->facts.shape, is_not_one) <
+         std::ranges::count_if(*result->facts.shape, is_not_one);
+}
+
 bool same_shape(const Value* left, const Value* right) {
   return left->facts.shape && left->facts.shape == right->facts.shape;
 }

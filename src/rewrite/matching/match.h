@@ -37,6 +37,9 @@ std::optional<double> number_of(const Value* value);
 /// Whether the two are sure to have one shape at every call.
 bool same_shape(const Value* left, const Value* right);
 
+/// Whether `input` is sure to be broadcast into `result` along some axis.
+bool is_repeated(const Value* input, const Value* result);
+
 /// Whether the node swaps the last two axes of a value, whose rank is known.
 bool transposes_matrices(const Node& node);
 

@@ -83,6 +83,21 @@ def test_attention_takes_memory_linear_in_length(mask):
     assert arena_bytes(16384) <= 9 * arena_bytes(2048)
 
 
+def test_a_relative_bias_and_a_mask_are_not_added_for_each_sample_and_head():
+    model = parse("""g (float[B, 4, T, 8] q, float[T, T, 4] relative, float[B, 1, 1, T] mask)
+            => (float[B, 4, T, 8] y) {
+        bias = Transpose<perm = [2, 0, 1]>(relative)  both = Add(bias, mask)
+        k = Transpose<perm = [0, 1, 3, 2]>(q)  product = MatMul(q, k)  scores = Add(product, both)
+        weights = Softmax(scores)  y = MatMul(weights, q) }""")
+    shapes = {"q": (16, 4, 200, 8), "relative": (200, 200, 4), "mask": (16, 1, 1, 200)}
+    random = np.random.default_rng(0)
+    inputs = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+    check_against_reference(model, [inputs])
+    engine = hr.load(model.SerializeToString(), slicing=False, threads=1)
+    assert engine.plan(shapes).arena_bytes < 2 * inputs["relative"].nbytes
+
+
 def test_casts_of_float16_to_itself_leave_attention_fused():
     engine = load("""g (float16[N, 8] q, float16[8, N] k) => (float16[N, 8] y) {
         product = MatMul(q, k)  scores = Cast<to = 10>(product)
