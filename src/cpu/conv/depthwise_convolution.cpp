@@ -25,7 +25,7 @@ DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& paramete
       epilogue_(parameters, operands),
       sums_(simd::Combination::weighted_sum, parameters.window, operands,
             epilogue_.cycles_per_element(), group_of(parameters, operands)),
-      finish_(simd::finisher()) {
+      finish_(simd::finish_routine()) {
   if (input_type_ != DataType::float32) {
     // Whole rows of the plane or whole tiles, in about half of the first-level cache.
     const std::int64_t fitting = std::max<std::int64_t>(4096 / (sums_.channels() + 1), 24);
@@ -63,6 +63,7 @@ void DepthwiseConvolution::convolve_bytes(const Launch& launch, simd::Channelwis
   job.zero_point = job.is_signed ? *launch.input<std::int8_t>(zero_point)
                                  : *launch.input<std::uint8_t>(zero_point);
 
+  const simd::QuantizationTerms no_terms;
   const Range channels{0, sums_.channels()};
   const std::int64_t width = sums_.window().width.output;
   const Tile sums = float_tile(job.output, channels.count);
@@ -77,8 +78,8 @@ void DepthwiseConvolution::convolve_bytes(const Launch& launch, simd::Channelwis
     const Tile result = epilogue_.needs_staging()
                             ? Tile{sums.data, sums.row_stride, epilogue_.finished_bytes()}
                             : epilogue_.output_of(launch).from(some.first, 0);
-    finish_(
-        {{some.count, channels.count}, sums, nullptr, job.post_ops.from(some.first, 0), result});
+    finish_({channels.count, &no_terms, job.post_ops.from(some.first, 0), result}, some.count,
+            sums);
 
     if (epilogue_.needs_staging()) {
       epilogue_.run_rest(launch, some, channels, result);

@@ -2,6 +2,7 @@
 
 #include "cpu/conv/channelwise_window.h"
 #include "cpu/gemm/epilogue.h"
+#include "cpu/gemm/microkernels/finisher.h"
 #include "primitives/convolution.h"
 
 namespace headrace::cpu {
@@ -19,7 +20,8 @@ class DepthwiseConvolution {
   void launch(const Launch& launch) const;
 
  private:
-  std::int64_t slot_floats() const { return whole_lines(staged_pixels_ * sums_.channels()); }
+  /// With room for the vector that a finisher reads past the last sum.
+  std::int64_t slot_floats() const { return whole_lines(staged_pixels_ * (sums_.channels() + 1)); }
 
   void convolve_bytes(const Launch& launch, simd::ChannelwiseRun job, Range pixels) const;
 
@@ -29,7 +31,7 @@ class DepthwiseConvolution {
 
   /// The sums of so many pixels of bytes wait for the finisher. Zero for floats.
   std::int64_t staged_pixels_ = 0;
-  simd::Finisher finish_;
+  simd::FinishRoutine finish_;
 };
 
 }  // namespace headrace::cpu

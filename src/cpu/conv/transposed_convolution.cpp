@@ -98,7 +98,7 @@ TransposedConvolutionKernel::TransposedConvolutionKernel(const ConvolutionParame
       macro_kernel_({panels_, panels_.depth()}),
       add_(function_routine(Function::add, DataType::float32)),
       add_weighted_(simd::weighted_rows_routine()),
-      finish_(simd::finisher()),
+      finish_(simd::finish_routine()),
       epilogue_(parameters, operands) {
   if (operands.output().element_count() == 0) {
     return;
@@ -137,10 +137,9 @@ void TransposedConvolutionKernel::launch(const Launch& launch) const {
     for (std::int64_t task = tasks.first; task < tasks.end(); ++task) {
       const Run run = run_at(task);
       for (std::int64_t group = 0; group < groups_; ++group) {
-        finish_({.extent = {run.columns.count, filters_},
-                 .sums = float_tile(sum(launch, run, group, memory), filters_),
-                 .post_ops = post_ops.from(run.pixel, group * filters_),
-                 .result = epilogue_.output_of(launch).from(run.pixel, group * filters_)});
+        finish_({filters_, nullptr, post_ops.from(run.pixel, group * filters_),
+                 epilogue_.output_of(launch).from(run.pixel, group * filters_)},
+                run.columns.count, float_tile(sum(launch, run, group, memory), filters_));
       }
       epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, groups_ * filters_});
     }

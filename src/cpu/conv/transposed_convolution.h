@@ -92,7 +92,7 @@ class TransposedConvolutionKernel {
 
   TileRoutine add_;
   simd::WeightedRowsRoutine add_weighted_;
-  simd::Finisher finish_;
+  simd::FinishRoutine finish_;
   Epilogue epilogue_;
   SharedWork work_;
 };

@@ -164,7 +164,8 @@ class MacroKernel {
             .accumulates = block.accumulates || depth.first > 0,
             .post_ops = post_ops,
             .upcoming = upcoming,
-            .result_lead = block.result_lead};
+            .result_lead = block.result_lead,
+            .terms = nullptr};
   }
 
   /// What to prefetch during a pass of a panel.

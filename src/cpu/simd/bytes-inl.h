@@ -8,6 +8,8 @@
 #define HEADRACE_CPU_SIMD_BYTES_INL_H
 #endif
 
+#include <algorithm>
+
 #include "cpu/simd/elements-inl.h"
 #include "cpu/simd/math-inl.h"
 
@@ -76,62 +78,99 @@ class ByteReader {
   Vector zero_;
 };
 
+/// Rounds vectors of floats, adds a zero point, and clamps them to bytes.
+class BytePacker {
+ public:
+  /// The zero point is a number of the bytes' type. The bounds are whole, and apply before it.
+  HWY_INLINE BytePacker(float zero_point, bool is_signed, float lowest = -255, float highest = 255)
+      : flip_(is_signed ? 0x80 : 0),
+        offset_(static_cast<int>(zero_point) + flip_),
+        lowest_(std::max(static_cast<int>(lowest) + offset_, 0)),
+        highest_(std::min(static_cast<int>(highest) + offset_, 255)) {}
+
+  /// For four vectors of numbers below 2^31. NaN becomes the lowest byte.
+  HWY_INLINE void pack(const Vector* values, std::uint8_t* bytes) const {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    // Packing saturates, and does four vectors in three instructions. Highway's would take sixteen.
+    const hn::Repartition<std::int16_t, Integers> halves;
+    const hn::Repartition<std::uint8_t, Integers> quarters;
+    const auto pair = [&](const Vector* two) HWY_ATTR {
+#if HWY_TARGET == HWY_AVX3
+      const auto raw =
+          _mm512_packs_epi32(_mm512_cvtps_epi32(two[0].raw), _mm512_cvtps_epi32(two[1].raw));
+#else
+      const auto raw =
+          _mm256_packs_epi32(_mm256_cvtps_epi32(two[0].raw), _mm256_cvtps_epi32(two[1].raw));
+#endif
+      return hn::SaturatedAdd(hn::Vec<decltype(halves)>{raw}, hn::Set(halves, offset_)).raw;
+    };
+
+#if HWY_TARGET == HWY_AVX3
+    const hn::Vec<decltype(quarters)> packed{_mm512_packus_epi16(pair(values), pair(values + 2))};
+#else
+    const hn::Vec<decltype(quarters)> packed{_mm256_packus_epi16(pair(values), pair(values + 2))};
+#endif
+    const auto clamped = hn::Clamp(packed, hn::Set(quarters, lowest_), hn::Set(quarters, highest_));
+
+    // Each block of 16 bytes has got a word from each vector.
+    const IntegerVector lane = hn::Iota(Integers(), 0);
+    const IntegerVector order =
+        hn::ShiftLeft<2>(lane & splat_integer(lanes / 4 - 1)) + hn::ShiftRight<lanes / 8>(lane);
+    store_elements(hn::TableLookupLanes(hn::BitCast(Integers(), clamped ^ hn::Set(quarters, flip_)),
+                                        hn::IndicesFromVec(Integers(), order)),
+                   reinterpret_cast<std::int32_t*>(bytes));
+#else
+    const Vector lowest = splat(static_cast<float>(lowest_));
+    for (std::int64_t index = 0; index < 4; ++index) {
+      const Vector whole = round(values[index]) + splat(static_cast<float>(offset_));
+      const Vector clamped = hn::IfThenElse(
+          whole > lowest, hn::Min(whole, splat(static_cast<float>(highest_))), lowest);
+      store_elements(hn::ConvertTo(Integers(), clamped) ^ splat_integer(flip_),
+                     bytes + index * lanes);
+    }
+#endif
+  }
+
+ private:
+  /// Bytes are unsigned until the end.
+  int flip_;
+  int offset_;
+  int lowest_;
+  int highest_;
+};
+
 /// Stores `round(x) + zero_point`, saturated and with NaN as 0, for `count` vectors, which come in
 /// fours. The zero point is a number of the bytes' type.
 template <std::int64_t count>
 HWY_INLINE void quantize_vectors(Vector* values, float zero_point, bool is_signed,
                                  std::uint8_t* bytes) {
-  if (is_signed) {
-#pragma GCC unroll 24
-    for (std::int64_t index = 0; index < count; ++index) {
-      values[index] = hn::IfThenElse(hn::IsNaN(values[index]), splat(-zero_point), values[index]);
-    }
-  }
-  const int flip = is_signed ? 0x80 : 0;
-  const int offset = static_cast<int>(zero_point) + flip;
-
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  // Packing saturates, and does four vectors in five instructions. Highway's would take sixteen.
-  // NaN and numbers too low to convert become the lowest integer.
-  const auto whole = [&](std::int64_t index) HWY_ATTR {
-#if HWY_TARGET == HWY_AVX3
-    return _mm512_cvtps_epi32(hn::Min(splat(1024), values[index]).raw);
-#else
-    return _mm256_cvtps_epi32(hn::Min(splat(1024), values[index]).raw);
-#endif
-  };
-  const hn::Repartition<std::int16_t, Integers> halves;
-  const auto shifted = [&](auto raw) HWY_ATTR {
-    return hn::SaturatedAdd(hn::Vec<decltype(halves)>{raw}, hn::Set(halves, offset)).raw;
-  };
-
-  // Each block of 16 bytes gets a word from each vector.
-  const IntegerVector lane = hn::Iota(Integers(), 0);
-  const IntegerVector order =
-      (lane & splat_integer(lanes / 4 - 1)) * splat_integer(4) + hn::ShiftRight<lanes / 8>(lane);
-
-#pragma GCC unroll 6
-  for (std::int64_t first = 0; first < count; first += 4) {
-#if HWY_TARGET == HWY_AVX3
-    const IntegerVector packed{
-        _mm512_packus_epi16(shifted(_mm512_packs_epi32(whole(first), whole(first + 1))),
-                            shifted(_mm512_packs_epi32(whole(first + 2), whole(first + 3))))};
-#else
-    const IntegerVector packed{
-        _mm256_packus_epi16(shifted(_mm256_packs_epi32(whole(first), whole(first + 1))),
-                            shifted(_mm256_packs_epi32(whole(first + 2), whole(first + 3))))};
-#endif
-    const IntegerVector words = hn::TableLookupLanes(packed, hn::IndicesFromVec(Integers(), order));
-    store_elements(words ^ splat_integer(static_cast<std::int32_t>(flip * 0x01010101U)),
-                   reinterpret_cast<std::int32_t*>(bytes + first * lanes));
-  }
-#else
 #pragma GCC unroll 24
   for (std::int64_t index = 0; index < count; ++index) {
-    const Vector whole = round(values[index]) + splat(static_cast<float>(offset));
-    const Vector clamped = hn::IfThenElseZero(whole > splat(0), hn::Min(whole, splat(255)));
-    store_elements(hn::ConvertTo(Integers(), clamped) ^ splat_integer(flip), bytes + index * lanes);
+    values[index] = hn::IfThenElse(hn::IsNaN(values[index]), splat(-zero_point),
+                                   hn::Min(splat(1024), values[index]));
   }
+
+  const BytePacker packer(zero_point, is_signed);
+#pragma GCC unroll 6
+  for (std::int64_t first = 0; first < count; first += 4) {
+    packer.pack(values + first, bytes + first * lanes);
+  }
+}
+
+/// Of `size` bytes that can all be read.
+template <std::size_t size>
+HWY_INLINE void copy_first_bytes(const std::uint8_t* source, std::int64_t count,
+                                 std::uint8_t* target) {
+  if (HWY_LIKELY(count >= std::int64_t{size}) || size == 1) {
+    std::memcpy(target, source, size);
+    return;
+  }
+
+#if HWY_TARGET == HWY_AVX3
+  const hn::FixedTag<std::uint8_t, size> tag;
+  hn::BlendedStore(hn::LoadU(tag, source), hn::FirstN(tag, count), tag, target);
+#else
+  std::memcpy(target, source, count);
 #endif
 }
 

@@ -67,6 +67,17 @@ HWY_INLINE VectorOf<T> load_elements(const ConstTile& from, std::int64_t count) 
   return load_elements(elements.data());
 }
 
+/// For numbers that fit int32. On x86-64, Highway spends four more instructions on saturating.
+HWY_INLINE IntegerVector truncate(Vector x) {
+#if HWY_TARGET == HWY_AVX3
+  return IntegerVector{_mm512_cvttps_epi32(x.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return IntegerVector{_mm256_cvttps_epi32(x.raw)};
+#else
+  return hn::ConvertTo(Integers(), x);
+#endif
+}
+
 /// Integers that do not fit wrap.
 template <class T>
 HWY_INLINE void store_elements(VectorOf<T> vector, T* destination, Whole /*count*/ = {}) {

@@ -156,6 +156,9 @@ class RunOfTiles {
                         std::int64_t channel) const {
     if constexpr (std::is_same_v<Element, float>) {
       tile.apply(sums, job_.post_ops.from(run_.pixel + done, channel));
+    } else {
+      tile.for_each(sums, [](Vector& sum, std::int64_t /*index*/)
+                              HWY_ATTR { sum = hn::BitCast(Floats(), truncate(sum)); });
     }
     tile.write(sums, job_.output + done * channels_ + channel, channels_);
   }

@@ -33,7 +33,7 @@ struct ChannelwiseRun {
   const std::byte* input = nullptr;
   float* output = nullptr;
 
-  /// An input of bytes is read less its zero point. Its sums take no post-ops.
+  /// An input of bytes is read less its zero point. Its sums are int32, and take no post-ops.
   bool is_signed = false;
   int zero_point = 0;
 

@@ -18,9 +18,9 @@ std::uint8_t sign_bit_if(bool is_signed) {
   return is_signed ? simd::sign_bit : 0;
 }
 
-/// Of an array with a number for each row, which a `Finisher` reads past.
+/// Of an array with a number for each row.
 std::int64_t term_bytes(std::int64_t rows) {
-  return whole_lines(rows + 8) * word_bytes;
+  return whole_lines(rows) * word_bytes;
 }
 
 }  // namespace
@@ -28,7 +28,6 @@ std::int64_t term_bytes(std::int64_t rows) {
 ByteGemmFormat::ByteGemmFormat(std::int64_t depth, std::int64_t columns, DataType left,
                                DataType right, const simd::IntegerMicroKernel& micro_kernel)
     : micro_kernel_(&micro_kernel),
-      finish_(simd::finisher()),
       left_is_signed_(left == DataType::int8),
       right_is_signed_(right == DataType::int8),
       depth_(depth),

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "cpu/gemm/formats/floats.h"
 #include "cpu/gemm/microkernels/integer_multiply.h"
 #include "primitives/integer_products.h"
@@ -20,6 +18,12 @@ class ByteGemmFormat {
   struct Right {
     const std::byte* panels;
     ConstTile left_zero_points;
+    ConstTile zero_points;
+  };
+
+  struct Panel {
+    const std::int32_t* column_sums;
+    const std::byte* words;
     ConstTile zero_points;
   };
 
@@ -60,22 +64,33 @@ class ByteGemmFormat {
             panels_.depth() * panels_.width(panel) * word_bytes};
   }
 
-  Right open_panel(const Right& right, std::int64_t panel, Range /*depth*/, std::int64_t /*rows*/,
+  Panel open_panel(const Right& right, std::int64_t panel, Range /*depth*/, std::int64_t /*rows*/,
                    std::byte* /*scratch*/) const {
-    return {right.panels + panels_.byte_offset(panel), right.left_zero_points,
+    const std::byte* start = right.panels + panels_.byte_offset(panel);
+    return {reinterpret_cast<const std::int32_t*>(start), start + panels_.width(panel) * word_bytes,
             right.zero_points.from(0, panels_.columns()[panel].first)};
   }
 
-  void multiply(const Left& left, std::int64_t row, std::int64_t /*step*/, const Right& panel,
-                const simd::PanelProduct& product) const {
-    multiply_and_amend(left, row, panel, product, [](const auto&... /*strip*/) {});
+  void multiply(const Left& left, std::int64_t row, std::int64_t /*step*/, const Panel& panel,
+                simd::PanelProduct& product) const {
+    simd::QuantizationTerms terms = left.terms;
+    multiply(left.rows, row, panel, terms, product);
   }
 
-  /// Calls `amend(rows, weights, sums, terms)` for each strip of the left operand's rows, with the
-  /// panel's rows of words, before the sums are finished.
-  template <class Amend>
-  void multiply_and_amend(const Left& left, std::int64_t row, const Right& panel,
-                          const simd::PanelProduct& product, const Amend& amend) const;
+  /// The same with more terms than the zero points give. It completes them for the panel.
+  void multiply(const LeftRows& rows, std::int64_t row, const Panel& panel,
+                simd::QuantizationTerms& terms, simd::PanelProduct& product) const {
+    product.depth = divide_up(depth_, simd::steps_per_word);
+    product.left = rows.from(row, 0);
+    product.panel = panel.words;
+    product.terms = &terms;
+
+    terms.first_row = row;
+    terms.column_sums = panel.column_sums;
+    terms.right_zero_points = panel.zero_points;
+    terms.panel = panel.words;
+    micro_kernel_->multiply[left_is_signed_ ? 1 : 0](product);
+  }
 
  private:
   /// Between rows that are copied, and between those that are prepared.
@@ -83,7 +98,6 @@ class ByteGemmFormat {
   std::int64_t prepared_stride() const;
 
   const simd::IntegerMicroKernel* micro_kernel_;
-  simd::Finisher finish_;
   bool left_is_signed_;
   bool right_is_signed_;
   std::int64_t depth_;
@@ -91,49 +105,6 @@ class ByteGemmFormat {
   /// Of words.
   Panels panels_;
 };
-
-template <class Amend>
-void ByteGemmFormat::multiply_and_amend(const Left& left, std::int64_t row, const Right& panel,
-                                        const simd::PanelProduct& product,
-                                        const Amend& amend) const {
-  // The sums of a strip wait in the first-level cache. Its rows are a multiple of every tile's.
-  alignas(cache_line_bytes) std::array<std::int32_t, 24 * simd::most_panel_columns> sums;
-  const std::int64_t strip = std::ssize(sums) / panel_columns();
-
-  const auto [rows, columns] = product.extent;
-  const std::int64_t row_bytes = next_multiple(columns, panels_.micro_kernel().lanes) * word_bytes;
-  const Tile stored{reinterpret_cast<std::byte*>(sums.data()), row_bytes, word_bytes};
-  const std::int64_t upcoming_per_row = divide_up(product.upcoming.bytes, rows);
-
-  simd::QuantizationTerms terms = left.terms;
-  terms.column_sums = reinterpret_cast<const std::int32_t*>(panel.panels);
-  terms.right_zero_points = panel.zero_points;
-
-  for (std::int64_t first = 0; first < rows; first += strip) {
-    const Extent extent{std::min(strip, rows - first), columns};
-    micro_kernel_->multiply[left_is_signed_ ? 1 : 0](
-        {.extent = extent,
-         .depth = divide_up(depth_, simd::steps_per_word),
-         .left = left.rows.from(row + first, 0),
-         .panel = panel.panels + row_bytes,
-         .result = stored,
-         .accumulates = false,
-         .post_ops = {},
-         .upcoming = {product.upcoming.start + first * upcoming_per_row,
-                      extent.rows * upcoming_per_row},
-         .result_lead = std::nullopt});
-
-    const auto at_strip = [&](const std::int32_t* numbers) {
-      return numbers == nullptr ? nullptr : numbers + row + first;
-    };
-    terms.row_sums = at_strip(left.terms.row_sums);
-    terms.left_zero_points = at_strip(left.terms.left_zero_points);
-
-    amend(Range{row + first, extent.rows}, panel.panels + row_bytes, stored, terms);
-    finish_(
-        {extent, stored, &terms, product.post_ops.from(first, 0), product.result.from(first, 0)});
-  }
-}
 
 class PackIntegersKernel {
  public:

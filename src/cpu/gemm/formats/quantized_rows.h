@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <array>
 
 #include "cpu/gemm/formats/bytes.h"
 #include "cpu/gemm/microkernels/quantize_rows.h"
@@ -21,13 +21,13 @@ class QuantizedRowsGemmFormat {
     const float* scales;
   };
 
-  struct Left {
-    ByteGemmFormat::Left bytes;
+  struct Panel {
+    ByteGemmFormat::Panel bytes;
     const float* scales;
-
-    /// In the order of their rows.
-    std::span<const simd::Outlier> outliers;
   };
+
+  /// Its terms have the rows' scales and outliers.
+  using Left = ByteGemmFormat::Left;
 
   QuantizedRowsGemmFormat(
       std::int64_t depth, std::int64_t columns,
@@ -61,63 +61,54 @@ class QuantizedRowsGemmFormat {
     const bool is_signed = micro_kernel_->takes_signed_rows;
     const Tile bytes{scratch + parts.bytes, row_bytes_, 1};
     auto* const scales = reinterpret_cast<float*>(scratch + parts.scales);
-    auto* const outliers = reinterpret_cast<simd::Outlier*>(scratch + parts.outliers);
-    simd::Outlier* next = outliers;
+    auto** const starts = reinterpret_cast<const simd::Outlier**>(scratch + parts.outlier_starts);
+    auto* next = reinterpret_cast<simd::Outlier*>(scratch + parts.outliers);
 
     for (std::int32_t row = 0; row < extent.rows; ++row) {
       const std::span numbers(reinterpret_cast<const float*>(rows.from(row, 0).data),
                               extent.columns);
+      starts[row] = next;
       scales[row] = quantizer_->quantize_row(
           {numbers, right.equalizers, row, reinterpret_cast<float*>(scratch),
            bytes.row<std::uint8_t>(row), is_signed},
           next);
     }
-    std::fill_n(scales + extent.rows, overhanging_rows, 0.0F);
+    starts[extent.rows] = next;
 
     ByteGemmFormat::Right operands = right.bytes;
     operands.left_zero_points = {&zero_points[is_signed ? 0 : 1], 0, 0};
-    return {bytes_.pack_left(extent, {bytes.data, row_bytes_}, operands, scratch + parts.end),
-            scales,
-            {outliers, next}};
+
+    Left left = bytes_.pack_left(extent, {bytes.data, row_bytes_}, operands, scratch + parts.end);
+    left.terms.outliers = starts;
+    left.terms.row_scales = scales;
+    return left;
   }
 
   simd::Prefetch memory_of(const Right& right, std::int64_t panel, Range depth) const {
     return bytes_.memory_of(right.bytes, panel, depth);
   }
 
-  Right open_panel(const Right& right, std::int64_t panel, Range depth, std::int64_t rows,
+  Panel open_panel(const Right& right, std::int64_t panel, Range depth, std::int64_t rows,
                    std::byte* scratch) const {
-    return {bytes_.open_panel(right.bytes, panel, depth, rows, scratch), right.equalizers,
+    return {bytes_.open_panel(right.bytes, panel, depth, rows, scratch),
             right.scales + panel * bytes_.panel_columns()};
   }
 
-  void multiply(const Left& left, std::int64_t row, std::int64_t /*step*/, const Right& panel,
-                const simd::PanelProduct& product) const {
-    const auto outliers_from = [&](std::int64_t first) {
-      return std::ranges::lower_bound(left.outliers, first, {}, &simd::Outlier::row);
-    };
-
-    bytes_.multiply_and_amend(left.bytes, row, panel.bytes, product,
-                              [&](Range rows, const std::byte* weights, const Tile& sums,
-                                  simd::QuantizationTerms& terms) {
-                                quantizer_->add_outliers(
-                                    {outliers_from(rows.first), outliers_from(rows.end())},
-                                    rows.first, weights, micro_kernel_->takes_signed_weights, sums);
-                                terms.row_scales = left.scales + rows.first;
-                                terms.column_scales = panel.scales;
-                              });
+  void multiply(const Left& left, std::int64_t row, std::int64_t /*step*/, const Panel& panel,
+                simd::PanelProduct& product) const {
+    simd::QuantizationTerms terms = left.terms;
+    terms.column_scales = panel.scales;
+    bytes_.multiply(left.rows, row, panel.bytes, terms, product);
   }
 
  private:
   /// Of int8 and of uint8.
   static constexpr std::array zero_points = {std::byte{0}, std::byte{simd::sign_bit}};
 
-  /// What a `Finisher` reads past the last.
-  static constexpr std::int64_t overhanging_rows = 8;
-
   /// Where they begin in the scratch, after one row of floats.
   struct Parts {
     std::int64_t bytes;
+    std::int64_t outlier_starts;
     std::int64_t scales;
     std::int64_t outliers;
     std::int64_t end;
@@ -128,8 +119,9 @@ class QuantizedRowsGemmFormat {
         rows * (row_bytes_ / (simd::outlier_ratio * simd::outlier_ratio) + 1);
 
     Parts parts{.bytes = row_bytes_ * float_bytes};
-    parts.scales = parts.bytes + rows * row_bytes_;
-    parts.outliers = parts.scales + (rows + overhanging_rows) * float_bytes;
+    parts.outlier_starts = parts.bytes + rows * row_bytes_;
+    parts.scales = parts.outlier_starts + (rows + 1) * std::int64_t{sizeof(void*)};
+    parts.outliers = parts.scales + rows * float_bytes;
     parts.end = next_multiple(parts.outliers + most_outliers * std::int64_t{sizeof(simd::Outlier)},
                               cache_line_bytes);
     return parts;

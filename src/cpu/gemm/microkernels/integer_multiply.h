@@ -47,7 +47,7 @@ struct IntegerMicroKernel {
   bool takes_signed_rows;
   bool takes_signed_weights;
 
-  /// For rows of uint8 and of int8. Both store int32 sums in whole vectors, with no post-ops.
+  /// For rows of uint8 and of int8.
   std::array<void (*)(const PanelProduct& product), 2> multiply;
 
   /// Stores the sum of each row's numbers, less their zero point.

@@ -5,8 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "cpu/gemm/microkernels/finisher.h"
 #include "cpu/gemm/microkernels/left_rows.h"
-#include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/tiles/prefetch.h"
 #include "cpu/tiles/tile.h"
 #include "headrace/data_type.h"
@@ -44,6 +44,9 @@ struct PanelProduct {
   /// If the result and the post-ops' operands are not in the cache: each tile asks for their rows
   /// this far past its own, while it makes its sums.
   std::optional<std::int64_t> result_lead;
+
+  /// For a product of bytes.
+  const QuantizationTerms* terms = nullptr;
 };
 
 /// How float32 operands become those of a bfloat16 product. Both round to nearest, with ties to

@@ -213,11 +213,13 @@ struct SumTile {
     }
   }
 
-  HWY_INLINE static void set_aside(Vector* sums, float* values) {
+  HWY_INLINE static void set_aside(const Vector* sums, float* values) {
     // Otherwise the compiler would hold the copies in registers, and spill others.
     keep_in_register(values);
-    for_each(sums, [&](Vector& sum, std::int64_t index)
-                       HWY_ATTR { store(sum, values + index * lanes); });
+#pragma GCC unroll 24
+    for (std::int64_t index = 0; index < rows * vectors; ++index) {
+      store(sums[index], values + index * lanes);
+    }
   }
 
   HWY_INLINE void write(const Vector* sums, const Tile& target) const {

@@ -76,45 +76,4 @@ struct PostOps {
   }
 };
 
-/// What the operands' zero points take off sums of products of bytes, for which integer_multiply.h
-/// has the formula, and their scales if the kernel has chosen those.
-struct QuantizationTerms {
-  const std::int32_t* column_sums;
-
-  /// That of all rows, unless each has its own. Arrays for rows may be read 8 rows past their end.
-  std::int32_t left_zero_point;
-  const std::int32_t* left_zero_points;
-
-  /// Null if all of the columns' zero points are zero.
-  const std::int32_t* row_sums;
-
-  /// One row of bytes. A column's zero point is `(byte ^ flip) - shift`.
-  ConstTile right_zero_points;
-  std::uint8_t flip;
-  std::uint8_t shift;
-
-  /// Unless null, the sums are multiplied by both once they are floats.
-  const float* row_scales;
-  const float* column_scales;
-};
-
-/// Sums that a kernel has left in the first-level cache. All rows are dense.
-struct StoredSums {
-  Extent extent;
-
-  /// Int32 if there are terms, and else floats. For a result of int32, those are whole.
-  ConstTile sums;
-  const QuantizationTerms* terms;
-
-  PostOps post_ops;
-  Tile result;
-};
-
-/// Takes sums through the post-ops into the result. It serves all kernels of bytes, since the
-/// post-ops of quantization would take too long to compile into each of their tiles.
-using Finisher = void (*)(const StoredSums& stored);
-
-/// That of the active instruction set.
-Finisher finisher();
-
 }  // namespace headrace::cpu::simd

@@ -116,26 +116,6 @@ float quantize_row(const RowToQuantize& given, Outlier*& outliers) {
   return limit / largest_byte / factor;
 }
 
-void add_outliers(std::span<const Outlier> outliers, std::int64_t first_row, const std::byte* panel,
-                  bool panel_is_signed, const Tile& given) {
-  const Tile sums = given;
-  const ConstTile words{panel, sums.row_stride, sums.column_stride};
-  const std::int64_t width = sums.row_stride / float_bytes;
-  const IntegerVector flip = splat_integer(panel_is_signed ? 0 : static_cast<int>(0x80808080));
-
-  for (const Outlier outlier : outliers) {
-    const auto* weights = words.row<std::int32_t>(outlier.step / 4);
-    auto* target = sums.row<std::int32_t>(outlier.row - first_row);
-
-    for (std::int64_t column = 0; column < width; column += lanes) {
-      const IntegerVector bytes = hn::ShiftRight<24>((load_elements(weights + column) ^ flip)
-                                                     << splat_integer(24 - outlier.step % 4 * 8));
-      store_elements(load_elements(target + column) + bytes * splat_integer(outlier.excess),
-                     target + column);
-    }
-  }
-}
-
 void quantize_weights(Extent extent, const float* weights, float* equalizers, float* scales,
                       std::int8_t* bytes) {
   const auto [rows, columns] = extent;
@@ -184,7 +164,7 @@ void quantize_weights(Extent extent, const float* weights, float* equalizers, fl
 }
 
 const RowQuantizer* find_row_quantizer() {
-  static constexpr RowQuantizer found{quantize_row, add_outliers, quantize_weights};
+  static constexpr RowQuantizer found{quantize_row, quantize_weights};
   return &found;
 }
 

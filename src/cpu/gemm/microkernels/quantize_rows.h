@@ -3,18 +3,11 @@
 #include <cstdint>
 #include <span>
 
-#include "cpu/tiles/tile.h"
+#include "cpu/gemm/microkernels/finisher.h"
 
 // Quantization without calibration. docs/cpu.md has the method and its reasons.
 
 namespace headrace::cpu::simd {
-
-/// What a number of a row has beyond the range of a byte, in the row's steps.
-struct Outlier {
-  std::int32_t row;
-  std::int32_t step;
-  std::int32_t excess;
-};
 
 /// A number is an outlier if it is more than this many times the root mean square of its row. So
 /// at most one in 25 is.
@@ -40,11 +33,6 @@ struct RowToQuantize {
 struct RowQuantizer {
   /// Returns the scale, which is NaN if a number is not finite. It appends the row's outliers.
   float (*quantize_row)(const RowToQuantize& row, Outlier*& outliers);
-
-  /// Adds the products of outliers with a panel's words. `sums` begins with the row `first_row`,
-  /// and its rows are as long as the panel's.
-  void (*add_outliers)(std::span<const Outlier> outliers, std::int64_t first_row,
-                       const std::byte* panel, bool panel_is_signed, const Tile& sums);
 
   /// Finds an equalizer for each row of a dense matrix and a scale for each column, so that a
   /// weight is about the product of both with its byte.

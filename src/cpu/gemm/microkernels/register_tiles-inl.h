@@ -2,7 +2,7 @@
 //
 // `Products` says what a word of the panel is: `parts` steps of the depth, of which `weights` picks
 // one, and `add` multiplies that by a word of the left operand. Registers hold words of any type as
-// float vectors. If it `has_integer_sums`, they are stored as they are, in whole vectors.
+// float vectors. If it `has_integer_sums`, a finisher takes them to the result.
 
 // Highway includes this file once for each target, so its guard flips.
 #if defined(HEADRACE_CPU_SIMD_REGISTER_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -16,15 +16,12 @@
 #include <array>
 #include <utility>
 
+#include "cpu/gemm/microkernels/finisher-inl.h"
 #include "cpu/gemm/microkernels/panel_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
-
-/// The sums, one row of the panel and one element of the left operand fill the registers.
-inline constexpr std::int64_t tile_rows = 6;
-inline constexpr std::int64_t tile_vectors = vector_registers / 8;
 
 inline constexpr bool is_baseline = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
 
@@ -53,7 +50,8 @@ HWY_INLINE Vector splat_word(const std::byte* word) {
 
 /// Adds `steps` rows of the panel, and moves the operands on.
 template <class Products, std::int64_t steps, std::int64_t rows, std::int64_t vectors>
-HWY_INLINE void add_steps(Vector* sums, std::array<const std::byte*, rows>& left, const float*& panel) {
+HWY_INLINE void add_steps(Vector* sums, std::array<const std::byte*, rows>& left,
+                          const float*& panel) {
 #pragma GCC unroll 8
   for (std::int64_t step = 0; step < steps * Products::parts; ++step) {
     const float* words = panel + step / Products::parts * vectors * lanes;
@@ -86,7 +84,7 @@ HWY_INLINE void add_steps(Vector* sums, std::array<const std::byte*, rows>& left
 /// Where some rows begin, or one piece of them.
 template <std::int64_t rows>
 HWY_INLINE std::array<const std::byte*, rows> find_rows(const LeftRows& left, std::int64_t first,
-                                                    std::int64_t piece) {
+                                                        std::int64_t piece) {
   std::array<const std::byte*, rows> found;
 
   if (left.starts == nullptr) {
@@ -109,7 +107,8 @@ HWY_INLINE std::array<const std::byte*, rows> find_rows(const LeftRows& left, st
 
 /// Multiplies the rows, which are a multiple of `rows` in number, a tile at a time.
 template <class Products, std::int64_t rows, std::int64_t vectors>
-void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming) {
+void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming,
+                    [[maybe_unused]] const Finisher* finisher) {
   constexpr std::int64_t width = vectors * lanes;
   const SumTile<rows, vectors> tile{
       lanes_between(0, product.extent.columns - (vectors - 1) * lanes)};
@@ -149,7 +148,8 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
     }
 
     if constexpr (Products::has_integer_sums) {
-      SumTile<rows, vectors, Whole>().write(sums, product.result.from(first, 0));
+      SumBuffer<rows, vectors> buffer;
+      buffer.add(sums, first, /*is_last=*/true, *finisher);
     } else {
       complete(tile, sums, product, first);
     }
@@ -169,7 +169,7 @@ constexpr auto list_tiles(std::index_sequence<index...> /*unused*/) {
 }
 
 template <class Products>
-void multiply_panel(const PanelProduct& product) {
+void multiply_in_tiles(const PanelProduct& product, const Finisher* finisher) {
   static constexpr auto tiles =
       list_tiles<Products>(std::make_index_sequence<(tile_rows + 1) * tile_vectors>());
 
@@ -189,7 +189,7 @@ void multiply_panel(const PanelProduct& product) {
   const auto multiply_rows = [&](std::int64_t height, Range range) {
     if (range.count > 0) {
       tiles[(std::min(height, tile_rows + 1) - 1) * tile_vectors + vectors - 1](product, range,
-                                                                                upcoming);
+                                                                                upcoming, finisher);
     }
   };
 
@@ -204,11 +204,21 @@ void multiply_panel(const PanelProduct& product) {
 }
 
 template <class Products>
+void multiply_panel(const PanelProduct& product) {
+  if constexpr (Products::has_integer_sums) {
+    const Finisher finisher(product);
+    multiply_in_tiles<Products>(product, &finisher);
+  } else {
+    multiply_in_tiles<Products>(product, nullptr);
+  }
+}
+
+template <class Products>
 constexpr MicroKernel in_registers(std::string_view name, const Rounding* rounding = nullptr) {
   return {.name = name,
           .lanes = lanes,
           .tile_rows = tile_rows,
-          .panel_columns = tile_vectors * lanes,
+          .panel_columns = panel_columns,
           .multiply = multiply_panel<Products>,
           .rounding = rounding};
 }

@@ -257,13 +257,17 @@ HWY_INLINE std::int32_t extra_turns_of(const LeftRows& left, std::int64_t row) {
 /// For a multiple of `rows` rows. Each turn prefetches a line, `upcoming.round_bytes` after the
 /// last.
 template <std::int64_t rows, std::int64_t vectors>
-void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming) {
+void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming,
+                          const Finisher& finisher) {
   constexpr std::int64_t width = vectors * lanes;
   const SumTile<rows, vectors, Whole> tile{};
   const LeftRows left{product.left.data, product.left.stride};
   const auto* weights = reinterpret_cast<const float*>(product.panel);
   const float* weights_end = weights + next_multiple(product.depth, turn_words) * width;
   auto [ahead, pace] = upcoming;
+
+  // 24 rows are whole tiles of the finisher.
+  SumBuffer<rows, vectors, 24 / most_rows> buffer;
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
     Vectors<rows * vectors> sums;
@@ -286,7 +290,7 @@ void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& 
         turn += extra_turn_words * word_bytes;
       }
     }
-    tile.write(sums, product.result.from(first, 0));
+    buffer.add(sums, first, first + rows == range.end(), finisher);
   }
   upcoming.ahead = ahead;
 }
@@ -313,10 +317,13 @@ inline void multiply(const PanelProduct& product) {
   Prefetcher upcoming{product.upcoming.start,
                       std::min(divide_up(product.upcoming.bytes, turns + 1), cache_line_bytes)};
 
+  const Finisher finisher(product);
   const std::int64_t rest = rows % most_rows;
-  tiles[(most_rows - 1) * tile_vectors + vectors - 1](product, {0, rows - rest}, upcoming);
+  tiles[(most_rows - 1) * tile_vectors + vectors - 1](product, {0, rows - rest}, upcoming,
+                                                      finisher);
   if (rest > 0) {
-    tiles[(rest - 1) * tile_vectors + vectors - 1](product, {rows - rest, rest}, upcoming);
+    tiles[(rest - 1) * tile_vectors + vectors - 1](product, {rows - rest, rest}, upcoming,
+                                                   finisher);
   }
 }
 

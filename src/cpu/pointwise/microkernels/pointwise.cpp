@@ -104,17 +104,6 @@ HWY_INLINE Vector select(IntegerVector condition, Vector if_true, Vector if_fals
                         if_true);
 }
 
-/// For numbers that fit int32. On x86-64, Highway spends four more instructions on saturating.
-HWY_INLINE IntegerVector truncate(Vector x) {
-#if HWY_TARGET == HWY_AVX3
-  return IntegerVector{_mm512_cvttps_epi32(x.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return IntegerVector{_mm256_cvttps_epi32(x.raw)};
-#else
-  return hn::ConvertTo(Integers(), x);
-#endif
-}
-
 template <class From, class To>
 HWY_INLINE VectorOf<To> cast(VectorOf<From> x) {
   if constexpr (std::same_as<To, bool>) {
