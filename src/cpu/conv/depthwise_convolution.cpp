@@ -1,6 +1,7 @@
 #include "cpu/conv/depthwise_convolution.h"
 
 #include "cpu/conv/pack_filters.h"
+#include "cpu/pointwise/microkernels/interval.h"
 #include "primitives/integer_products.h"
 
 namespace headrace::cpu {
@@ -25,44 +26,77 @@ DepthwiseConvolution::DepthwiseConvolution(const ConvolutionParameters& paramete
       epilogue_(parameters, operands),
       sums_(simd::Combination::weighted_sum, parameters.window, operands,
             epilogue_.cycles_per_element(), group_of(parameters, operands)),
-      finish_(simd::finish_routine()) {
+      finish_(simd::finish_routine()),
+      weight_count_(operands.input(1).element_count()) {
   if (input_type_ != DataType::float32) {
     // Whole rows of the plane or whole tiles, in about half of the first-level cache.
     const std::int64_t fitting = std::max<std::int64_t>(4096 / (sums_.channels() + 1), 24);
     const std::int64_t width = std::max<std::int64_t>(sums_.window().width.output, 1);
     staged_pixels_ = fitting - fitting % (width <= fitting ? width : 8);
     sums_.leave_prefetching_to_caller();
+
+    if (group_of(parameters, operands).filters == 1 && !epilogue_.needs_staging()) {
+      dots_ = simd::depthwise_dots_routine(sums_.window());
+    }
   }
 }
 
 void DepthwiseConvolution::launch(const Launch& launch) const {
   Epilogue::PostOpStorage storage;
-  const simd::PostOps post_ops = epilogue_.post_ops(launch, storage);
+  simd::ChannelwiseRun whole{.input = launch.input(0),
+                             .is_signed = input_type_ == DataType::int8,
+                             .weights = launch.input<float>(1),
+                             .post_ops = epilogue_.post_ops(launch, storage)};
+
+  if (input_type_ != DataType::float32) {
+    constexpr std::size_t zero_point = IntegerConvolutionInput::data_zero_point;
+    whole.zero_point = whole.is_signed ? *launch.input<std::int8_t>(zero_point)
+                                       : *launch.input<std::uint8_t>(zero_point);
+  }
+  const bool by_dots = takes_dot_products(whole.weights);
 
   sums_.share([&](Range pixels, int slot) {
-    simd::ChannelwiseRun job{
-        .input = launch.input(0), .weights = launch.input<float>(1), .post_ops = post_ops};
+    simd::ChannelwiseRun job = whole;
 
-    if (input_type_ != DataType::float32) {
+    if (by_dots) {
+      convolve_by_dots(launch, job, pixels);
+    } else if (input_type_ != DataType::float32) {
       job.output = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
-      convolve_bytes(launch, job, pixels);
-      return;
+      convolve_as_floats(launch, job, pixels);
+    } else {
+      job.output = launch.output<float>() + pixels.first * sums_.channels();
+      sums_.combine(job, pixels, [&](const NhwcWindow::Run& run) {
+        epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, sums_.channels()});
+      });
     }
-
-    job.output = launch.output<float>() + pixels.first * sums_.channels();
-    sums_.combine(job, pixels, [&](const NhwcWindow::Run& run) {
-      epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, sums_.channels()});
-    });
   });
 }
 
-void DepthwiseConvolution::convolve_bytes(const Launch& launch, simd::ChannelwiseRun job,
-                                          Range pixels) const {
-  constexpr std::size_t zero_point = IntegerConvolutionInput::data_zero_point;
-  job.is_signed = input_type_ == DataType::int8;
-  job.zero_point = job.is_signed ? *launch.input<std::int8_t>(zero_point)
-                                 : *launch.input<std::uint8_t>(zero_point);
+bool DepthwiseConvolution::takes_dot_products(const float* weights) const {
+  if (dots_ == nullptr) {
+    return false;
+  }
 
+  const auto [lowest, highest] = simd::widen_routine()({}, std::span(weights, weight_count_));
+  return lowest >= -128 && highest <= 127;
+}
+
+void DepthwiseConvolution::convolve_by_dots(const Launch& launch, const simd::ChannelwiseRun& job,
+                                            Range pixels) const {
+  // Each band of channels passes over these pixels, whose input stays in the cache meanwhile. With
+  // fewer, preparing a band would show.
+  constexpr std::int64_t block_pixels = 224;
+
+  for (Range some{pixels.first, 0}; some.end() < pixels.end();) {
+    some = {some.end(), std::min(block_pixels, pixels.end() - some.end())};
+    dots_(sums_.window(), {some, sums_.channels(), job.input, job.is_signed, job.zero_point,
+                           job.weights, job.post_ops, epilogue_.output_of(launch)});
+    epilogue_.run_rest(launch, some, {0, sums_.channels()});
+  }
+}
+
+void DepthwiseConvolution::convolve_as_floats(const Launch& launch, const simd::ChannelwiseRun& job,
+                                              Range pixels) const {
   const simd::QuantizationTerms no_terms;
   const Range channels{0, sums_.channels()};
   const std::int64_t width = sums_.window().width.output;

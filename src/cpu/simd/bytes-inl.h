@@ -34,22 +34,26 @@ HWY_INLINE IntegerVector load_bytes(const std::uint8_t* source, Part part) {
 #endif
 }
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if HWY_TARGET != HWY_SCALAR
 
 /// A vector that begins with `count` bytes, and has zeros after them. It reads no more.
 HWY_INLINE auto load_first_bytes(const std::uint8_t* source, std::int64_t count) {
   const hn::Repartition<std::uint8_t, Integers> bytes;
+  if (count >= lanes * 4) {
+    return hn::LoadU(bytes, source);
+  }
+
 #if HWY_TARGET == HWY_AVX3
   return hn::MaskedLoad(hn::FirstN(bytes, count), bytes, source);
 #else
-  // AVX2 masks only whole words.
+  // Other instruction sets mask only whole words, if that.
   const std::int64_t words = count / 4;
   std::uint32_t rest = 0;
   for (std::int64_t index = count; index-- > 4 * words;) {
     rest = rest << 8 | source[index];
   }
 
-  const Vector whole = load_some(reinterpret_cast<const float*>(source), lanes_between(0, words));
+  const Vector whole = load(reinterpret_cast<const float*>(source), lanes_between(0, words));
   const auto is_next = hn::Iota(Words(), 0) == hn::Set(Words(), words);
   return hn::BitCast(bytes,
                      hn::IfThenElse(is_next, hn::Set(Words(), rest), hn::BitCast(Words(), whole)));
@@ -106,17 +110,20 @@ class BytePacker {
     };
 
 #if HWY_TARGET == HWY_AVX3
-    const hn::Vec<decltype(quarters)> packed{_mm512_packus_epi16(pair(values), pair(values + 2))};
+    hn::Vec<decltype(quarters)> packed{_mm512_packus_epi16(pair(values), pair(values + 2))};
 #else
-    const hn::Vec<decltype(quarters)> packed{_mm256_packus_epi16(pair(values), pair(values + 2))};
+    hn::Vec<decltype(quarters)> packed{_mm256_packus_epi16(pair(values), pair(values + 2))};
 #endif
-    const auto clamped = hn::Clamp(packed, hn::Set(quarters, lowest_), hn::Set(quarters, highest_));
+    if (flip_ != 0 || lowest_ != 0 || highest_ != 255) {
+      packed = hn::Clamp(packed, hn::Set(quarters, lowest_), hn::Set(quarters, highest_)) ^
+               hn::Set(quarters, flip_);
+    }
 
     // Each block of 16 bytes has got a word from each vector.
     const IntegerVector lane = hn::Iota(Integers(), 0);
     const IntegerVector order =
         hn::ShiftLeft<2>(lane & splat_integer(lanes / 4 - 1)) + hn::ShiftRight<lanes / 8>(lane);
-    store_elements(hn::TableLookupLanes(hn::BitCast(Integers(), clamped ^ hn::Set(quarters, flip_)),
+    store_elements(hn::TableLookupLanes(hn::BitCast(Integers(), packed),
                                         hn::IndicesFromVec(Integers(), order)),
                    reinterpret_cast<std::int32_t*>(bytes));
 #else

@@ -11,6 +11,14 @@
 namespace headrace {
 namespace {
 
+/// For a parameter that is aligned, and so begins with its axis.
+void require_channels(const Dims& parameter, const Dims& data) {
+  if (!parameter.empty() && parameter.size() <= data.size() && surely_differ(parameter[0], 1)) {
+    require_equal(parameter[0], data[data.size() - parameter.size()],
+                  "the numbers of scales or zero points and of channels");
+  }
+}
+
 /// Inputs: the parameter and the data.
 class AlignParameter final : public Operation {
  public:
@@ -40,12 +48,8 @@ class AlignParameter final : public Operation {
         return {};
       }
 
-      const std::size_t axis = resolve_axis(axis_, data.size());
-      if (surely_differ(parameter[0], 1)) {
-        require_equal(parameter[0], data[axis],
-                      "the numbers of scales or zero points and of channels");
-      }
-      parameter.resize(data.size() - axis, 1);
+      parameter.resize(data.size() - resolve_axis(axis_, data.size()), 1);
+      require_channels(parameter, data);
     }
 
     require_broadcast_to(parameter, data);
@@ -234,6 +238,7 @@ void Quantization::infer(Inference& rule) const {
     require_blocks(rule.shape(scale), rule.shape(data), blocks_);
     require_blocks(rule.shape(zero_point), rule.shape(data), blocks_);
   } else {
+    require_channels(rule.shape(scale), rule.shape(data));
     rule.link_broadcast_axes(data);
     infer_epilogue(rule, scale);
     rule.prove(rule.surely_broadcast(scale));

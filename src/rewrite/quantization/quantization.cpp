@@ -25,10 +25,11 @@ void merge_equal_zero_points(Graph& graph, Node& node) {
   }
 }
 
-/// So that it joins chains and epilogues. Blocks need their converter.
+/// So that it joins chains and epilogues. Blocks need their converter, and scales along an open
+/// axis their rule, since a function would broadcast the data to them.
 void turn_into_function(Graph& graph, Node& node) {
   if (const auto* quantization = node.as<Quantization>();
-      quantization != nullptr && quantization->blocks().size == 0) {
+      quantization != nullptr && quantization->blocks().size == 0 && node.findings.is_proved) {
     graph.redefine(node, graph.intern(Pointwise(quantization->program(node))), node.inputs);
   }
 }

@@ -62,6 +62,13 @@ def test_refuses_parameters_that_do_not_fit(
         run_node(operator, data, *parameters, constants=constants, **attributes)
 
 
+@pytest.mark.parametrize("operator", ["QuantizeLinear", "DequantizeLinear"])
+def test_one_channel_is_not_broadcast_to_constant_scales(random, operator):
+    data = random.floats(2, 1) if operator == "QuantizeLinear" else random.integers(np.int8, 2, 1)
+    with pytest.raises(hr.InputError, match="scales or zero points and of channels"):
+        run_node(operator, data, random.scales(3), random.integers(np.int8, 3), constants=[1, 2])
+
+
 def test_quantizes_dynamically(random):
     x = random.floats(7, 33)
     check_node("DynamicQuantizeLinear", [[x], [abs(x[:2])], [-abs(x)], [x * 0]], outputs=3)

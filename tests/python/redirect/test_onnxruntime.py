@@ -251,7 +251,7 @@ def test_two_options_reach_the_engine(threads, level, expected):
     options.graph_optimization_level = ours.GraphOptimizationLevel[level]
 
     _, (_, given, _) = hr._pickling.reduce_model(open_session(ours, ARITHMETIC, options)._model)
-    assert given == expected
+    assert given == expected | {"precision": "fp32"}
 
 
 def test_options_that_cannot_be_honoured_say_so():

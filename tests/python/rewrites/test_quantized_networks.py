@@ -174,7 +174,7 @@ def test_a_sample_has_the_same_bits_in_any_company(network, form):
 
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize("direction", ["forward", "bidirectional"])
-def test_a_dynamic_lstm_is_nearer_to_the_float_one_than_onnx_runtime_is(
+def test_a_dynamic_lstm_is_the_float_one_of_its_dequantized_weights(
     tmp_path, per_channel, direction
 ):
     random, count = Random(), 2 if direction == "bidirectional" else 1
@@ -204,9 +204,20 @@ def test_a_dynamic_lstm_is_nearer_to_the_float_one_than_onnx_runtime_is(
     )
     assert [node.op_type for node in onnx.load(path).graph.node] == ["DynamicQuantizeLSTM"]
 
-    floats = hr.load(model.SerializeToString()).run({"x0": x})
-    for name, actual, expected in Comparison(path).outputs({"x0": x}):
-        assert relative_error(actual, floats[name]) < relative_error(expected, floats[name])
+    quantized = onnx.load(path).graph
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in quantized.initializer}
+    names = quantized.node[0].input
+    for position, tensor in enumerate(model.graph.initializer[:2]):
+        scales, points = (
+            stored[name].reshape(count, 1, -1) for name in names[8 + 2 * position :][:2]
+        )
+        exact = (stored[names[1 + position]].astype(np.float32) - points) * scales
+        tensor.CopyFrom(onnx.numpy_helper.from_array(exact.transpose(0, 2, 1), tensor.name))
+
+    for (_, actual, peers), (_, _, exact) in zip(
+        Comparison(path).outputs({"x0": x}), Comparison(model).outputs({"x0": x}), strict=True
+    ):
+        assert relative_error(actual, exact) < 1e-5 < relative_error(peers, exact) < 0.02
 
 
 @pytest.mark.parametrize("is_symmetric", [False, True])

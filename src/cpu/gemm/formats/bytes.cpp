@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "cpu/tiles/tile_routines.h"
 
@@ -21,6 +22,40 @@ std::uint8_t sign_bit_if(bool is_signed) {
 /// Of an array with a number for each row.
 std::int64_t term_bytes(std::int64_t rows) {
   return whole_lines(rows) * word_bytes;
+}
+
+/// Copies a piece of each row. A short one, such as a first layer's, takes two moves that may
+/// overlap, where a call of `memcpy` would cost five times as much.
+template <std::int64_t move_bytes = 32>
+void copy_pieces(const LeftRows pieces, const Extent extent, const Tile target) {
+  if constexpr (move_bytes > 1) {
+    if (extent.columns < move_bytes) {
+      copy_pieces<move_bytes / 2>(pieces, extent, target);
+      return;
+    }
+  }
+
+  const std::int64_t last = extent.columns - move_bytes;
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    const std::byte* source =
+        pieces.starts == nullptr ? pieces.data + row * pieces.stride : pieces.starts[row];
+
+    if (last > move_bytes) {
+      std::memcpy(target.row<std::byte>(row), source, extent.columns);
+    } else {
+      std::memcpy(target.row<std::byte>(row), source, move_bytes);
+      std::memcpy(target.row<std::byte>(row) + last, source + last, move_bytes);
+    }
+  }
+}
+
+/// The rows begin with a whole piece.
+void copy_rows(Extent extent, LeftRows rows, const Tile& target) {
+  for (std::int64_t first = 0, count = 0; first < extent.columns; first += count) {
+    count = std::min(rows.piece_bytes, extent.columns - first);
+    copy_pieces(rows, {extent.rows, count}, target.from(0, first));
+    rows.starts += rows.starts == nullptr ? 0 : rows.stride;
+  }
 }
 
 }  // namespace
@@ -76,12 +111,7 @@ ByteGemmFormat::Left ByteGemmFormat::pack_left(Extent extent, const LeftRows& gi
   const bool is_prepared = micro_kernel_->prepare_rows != nullptr;
 
   if (is_prepared ? has_pieces : (has_pieces ? given.piece_bytes : depth_) % word_bytes != 0) {
-    for (std::int64_t row = 0; row < extent.rows; ++row) {
-      given.for_each_piece<std::byte>(
-          row, depth_, [&](const std::byte* piece, std::int64_t first, std::int64_t count) {
-            std::copy_n(piece, count, copies.row<std::byte>(row) + first);
-          });
-    }
+    copy_rows(extent, given, copies);
     rows.bytes = {copies.data, copies.row_stride};
   }
 

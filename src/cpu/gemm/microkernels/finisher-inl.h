@@ -56,6 +56,16 @@ class Finisher {
       : Finisher({product.extent.columns, product.terms, product.post_ops, product.result,
                   product.result_lead}) {}
 
+  /// Starts a tile of integer sums, with the term of a zero point that all rows share.
+  template <std::int64_t rows, std::int64_t vectors>
+  HWY_INLINE void begin(Vector* sums) const {
+    const float* starts = reinterpret_cast<const float*>(starts_.data());
+    keep_in_register(starts);
+    SumTile<rows, vectors>::for_each(sums, [&](Vector& sum, std::int64_t index) HWY_ATTR {
+      sum = load(starts + index % vectors * lanes);
+    });
+  }
+
   /// `sums` begins with the first of the rows, and may be overwritten.
   HWY_INLINE void finish(Range rows, const Tile& sums) const {
     if (add_row_terms_ != nullptr) {
@@ -66,9 +76,6 @@ class Finisher {
 
   const Destination& destination() const { return destination_; }
 
-  /// For sums of integers: the term of a zero point that all rows share.
-  const PerColumn<std::int32_t>& offsets() const { return offsets_; }
-
   /// Only if the rows have sums.
   const PerColumn<std::int32_t>& zero_points() const { return zero_points_; }
 
@@ -77,7 +84,7 @@ class Finisher {
   using Routine = void (*)(const Finisher& finisher, Range rows, const Tile& sums);
 
  private:
-  PerColumn<std::int32_t> offsets_;
+  PerColumn<std::int32_t> starts_;
   PerColumn<std::int32_t> zero_points_;
   Requantization requantization_;
   Destination destination_;
@@ -86,8 +93,9 @@ class Finisher {
   Routine finish_;
 };
 
-/// Collects the sums of up to `tiles` tiles that follow each other, and hands them to a finisher.
-template <std::int64_t rows, std::int64_t vectors, std::int64_t tiles = 1>
+/// Collects the sums of tiles that follow each other, and hands them to a finisher. Each of its
+/// rows is one long chain of instructions, so a few take nearly as long as twice as many.
+template <std::int64_t rows, std::int64_t vectors>
 class SumBuffer {
  public:
   HWY_INLINE void add(const Vector* sums, std::int64_t first_row, bool is_last,
@@ -96,14 +104,17 @@ class SumBuffer {
     SumTile<rows, vectors, Whole>::set_aside(sums, &words_[held_ * width]);
     held_ += rows;
 
-    if (tiles == 1 || held_ == tiles * rows || is_last) {
+    if (held_ + rows > most_rows || is_last) {
       finisher.finish({first_row + rows - held_, held_}, float_tile(words_.data(), width));
       held_ = 0;
     }
   }
 
  private:
-  alignas(cache_line_bytes) std::array<float, tiles * rows * vectors * lanes> words_;
+  /// A multiple of every tile's.
+  static constexpr std::int64_t most_rows = 24 * (tile_vectors / vectors);
+
+  alignas(cache_line_bytes) std::array<float, most_rows * vectors * lanes> words_;
   std::int64_t held_ = 0;
 };
 

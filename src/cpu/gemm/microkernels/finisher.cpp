@@ -18,7 +18,6 @@ class Band {
  public:
   HWY_INLINE Band(const Finisher& finisher, std::int64_t column, Last last)
       : destination_(finisher.destination()),
-        offsets_(&finisher.offsets()[column]),
         column_(column),
         width_(destination_.columns - column),
         tile_{last} {}
@@ -63,11 +62,6 @@ class Band {
     if (terms == nullptr) {
       return;
     }
-
-    tile_.for_each(sums, [&](Vector& sum, std::int64_t index) HWY_ATTR {
-      const IntegerVector offset = load_elements(offsets_ + index % vectors * lanes);
-      sum = hn::BitCast(Floats(), hn::BitCast(Integers(), sum) - offset);
-    });
 
     if (destination_.post_ops.result != DataType::int32) {
       tile_.for_each(sums, [](Vector& sum, std::int64_t /*index*/) HWY_ATTR {
@@ -147,7 +141,6 @@ class Band {
   }
 
   const Destination& destination_;
-  const std::int32_t* offsets_;
   std::int64_t column_;
   std::int64_t width_;
   SumTile<rows, vectors, Last> tile_;
@@ -253,9 +246,9 @@ Finisher::Finisher(const Destination& destination)
   const std::int64_t vectors = divide_up(destination.columns, lanes);
   for (std::int64_t first = 0; first < destination.columns; first += lanes) {
     store_elements(terms->left_zero_point == 0 ? splat_integer(0)
-                                               : splat_integer(terms->left_zero_point) *
+                                               : splat_integer(-terms->left_zero_point) *
                                                      load_elements(terms->column_sums + first),
-                   &offsets_[first]);
+                   &starts_[first]);
 
     if (terms->row_sums != nullptr) {
       const IntegerVector given = load_elements<std::uint8_t>(

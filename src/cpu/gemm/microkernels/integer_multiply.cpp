@@ -2,13 +2,14 @@
 
 #include "cpu/gemm/microkernels/integer_multiply.h"
 
-#include "platform/cpu_features.h"
+#include <vector>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/integer_multiply.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/gemm/microkernels/small_sums-inl.h"
+#include "cpu/simd/dot_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -107,69 +108,35 @@ struct PlainDot {
   }
 };
 
+std::vector<IntegerMicroKernel> list_micro_kernels() {
+  std::vector<IntegerMicroKernel> found;
+
+#if HEADRACE_HAS_DOT_PRODUCT
+  if (DotProduct::is_available()) {
+    found.push_back(by_dot_products<DotProduct>("dot products"));
+  }
+#endif
+
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-
-/// In assembly, since the intrinsic would need a target of its own.
-struct VnniDot {
-  static constexpr bool takes_signed_rows = false;
-
-  static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
-    auto raw = sums.raw;
-#if HWY_TARGET == HWY_AVX3
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(factor.raw), "v"(weights.raw));
-#else
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(raw) : "x"(factor.raw), "x"(weights.raw));
+  found.push_back({.name = "small sums",
+                   .takes_signed_rows = true,
+                   .takes_signed_weights = false,
+                   .multiply = {small_sums::multiply, small_sums::multiply},
+                   .sum_rows = sum_rows,
+                   .prepare_rows = small_sums::prepare_rows,
+                   .prepared_bytes = small_sums::prepared_bytes,
+                   .center_for = small_sums::center_for});
 #endif
-    return Vector{raw};
-  }
-};
 
-std::span<const IntegerMicroKernel> find_integer_micro_kernels() {
-  static constexpr std::array all = {
-      by_dot_products<VnniDot>("VNNI"),
-      IntegerMicroKernel{.name = "small sums",
-                         .takes_signed_rows = true,
-                         .takes_signed_weights = false,
-                         .multiply = {small_sums::multiply, small_sums::multiply},
-                         .sum_rows = sum_rows,
-                         .prepare_rows = small_sums::prepare_rows,
-                         .prepared_bytes = small_sums::prepared_bytes,
-                         .center_for = small_sums::center_for},
-      by_dot_products<PlainDot>("plain", /*outruns_floats=*/false),
-  };
-  const bool has_vnni = HWY_TARGET == HWY_AVX3 ? extensions().avx512_vnni : extensions().avx_vnni;
-  return std::span(all).subspan(has_vnni ? 0 : 1);
+  found.push_back(by_dot_products<PlainDot>("plain", /*outruns_floats=*/false));
+  return found;
 }
 
-#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
-
-/// In assembly, since the intrinsic would need a target of its own.
-struct ArmDot {
-  static constexpr bool takes_signed_rows = true;
-
-  static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
-    auto raw = sums.raw;
-    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-                 : "+w"(raw)
-                 : "w"(factor.raw), "w"(weights.raw));
-    return Vector(raw);
-  }
-};
-
 std::span<const IntegerMicroKernel> find_integer_micro_kernels() {
-  static constexpr std::array all = {by_dot_products<ArmDot>("dot products"),
-                                     by_dot_products<PlainDot>("plain", /*outruns_floats=*/false)};
-  return std::span(all).subspan(extensions().arm_dot_product ? 0 : 1);
+  // Never destroyed: a model in a static variable may outlive it otherwise.
+  static const auto* const found = new std::vector(list_micro_kernels());
+  return *found;
 }
-
-#else
-
-std::span<const IntegerMicroKernel> find_integer_micro_kernels() {
-  static constexpr std::array all = {by_dot_products<PlainDot>("plain", /*outruns_floats=*/false)};
-  return all;
-}
-
-#endif
 
 }  // namespace
 }  // namespace headrace::cpu::simd::HWY_NAMESPACE

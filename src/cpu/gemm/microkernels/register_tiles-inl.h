@@ -118,6 +118,7 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
   const std::int64_t first_piece =
       std::min(piece_words - product.left.skipped / word_bytes, product.depth);
   Prefetcher prefetcher = upcoming;
+  [[maybe_unused]] SumBuffer<rows, vectors> buffer;
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
     if (!Products::has_integer_sums && product.result_lead) {
@@ -125,7 +126,11 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
     }
 
     Vectors<rows * vectors> sums;
-    tile.fill(sums, 0);
+    if constexpr (Products::has_integer_sums) {
+      finisher->begin<rows, vectors>(sums);
+    } else {
+      tile.fill(sums, 0);
+    }
 
     const auto* panel = reinterpret_cast<const float*>(product.panel);
     std::int64_t remaining = product.depth;
@@ -148,8 +153,7 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
     }
 
     if constexpr (Products::has_integer_sums) {
-      SumBuffer<rows, vectors> buffer;
-      buffer.add(sums, first, /*is_last=*/true, *finisher);
+      buffer.add(sums, first, first + rows == range.end(), *finisher);
     } else {
       complete(tile, sums, product, first);
     }

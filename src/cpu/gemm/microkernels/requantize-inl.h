@@ -163,14 +163,12 @@ HWY_FLATTEN void requantize(const Finisher& finisher, Range rows, const Tile& gi
   const Tile result = destination.result.from(rows.first, 0);
   const std::int64_t columns = destination.columns;
   const Part last = lanes_between(0, columns - (vectors - 1) * lanes);
-  const std::int64_t lead = std::max(destination.result_lead.value_or(0), 2 * tile_rows);
+  const std::int64_t lead = std::max(destination.result_lead.value_or(0), rows.count);
 
-  IntegerVectors<vectors> offsets;
   Vectors<vectors> scales;
   Vectors<vectors> biases;
 #pragma GCC unroll 4
   for (std::int64_t vector = 0; vector < vectors; ++vector) {
-    offsets[vector] = load_elements(&finisher.offsets()[vector * lanes]);
     scales[vector] = load(&numbers.scales[vector * lanes]);
     biases[vector] = load(&numbers.biases[vector * lanes]);
   }
@@ -188,8 +186,7 @@ HWY_FLATTEN void requantize(const Finisher& finisher, Range rows, const Tile& gi
       const std::int64_t vector = place % vectors;
 
       const IntegerVector sum = load_elements(sums.row<std::int32_t>(row) + vector * lanes);
-      const Vector value =
-          hn::ConvertTo(Floats(), sum - offsets[vector]) * scales[vector] + biases[vector];
+      const Vector value = hn::ConvertTo(Floats(), sum) * scales[vector] + biases[vector];
       steps[index] = vector + 1 < vectors ? residual.add(value, row, vector * lanes, Whole())
                                           : residual.add(value, row, vector * lanes, last);
     }

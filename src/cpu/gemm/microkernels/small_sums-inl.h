@@ -260,18 +260,15 @@ template <std::int64_t rows, std::int64_t vectors>
 void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming,
                           const Finisher& finisher) {
   constexpr std::int64_t width = vectors * lanes;
-  const SumTile<rows, vectors, Whole> tile{};
   const LeftRows left{product.left.data, product.left.stride};
   const auto* weights = reinterpret_cast<const float*>(product.panel);
   const float* weights_end = weights + next_multiple(product.depth, turn_words) * width;
   auto [ahead, pace] = upcoming;
-
-  // 24 rows are whole tiles of the finisher.
-  SumBuffer<rows, vectors, 24 / most_rows> buffer;
+  SumBuffer<rows, vectors> buffer;
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
     Vectors<rows * vectors> sums;
-    tile.fill(sums, 0);
+    finisher.begin<rows, vectors>(sums);
 
     const std::byte* factors = left.from(first, word_bytes).data;
     for (const float* panel = weights; panel != weights_end; panel += turn_words * width) {
