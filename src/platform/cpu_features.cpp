@@ -31,7 +31,8 @@ Extensions read_extensions() {
   return {.avx_vnni = has(second.eax, 4),
           .avx512_vnni = has(first.ecx, 11),
           .avx512_bfloat16 = has(second.eax, 5),
-          .amx_bfloat16 = has(first.edx, 22) && has(first.edx, 24)};
+          .avx512_byte_permutes = has(first.ecx, 1),
+          .amx = has(first.edx, 22) && has(first.edx, 24) && has(first.edx, 25)};
 }
 
 #elif defined(__aarch64__)

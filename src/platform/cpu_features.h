@@ -7,7 +7,10 @@ struct Extensions {
   bool avx_vnni = false;
   bool avx512_vnni = false;
   bool avx512_bfloat16 = false;
-  bool amx_bfloat16 = false;
+  bool avx512_byte_permutes = false;
+
+  /// For both bfloat16 and bytes.
+  bool amx = false;
   bool arm_dot_product = false;
 };
 

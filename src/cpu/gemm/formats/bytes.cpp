@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "cpu/gemm/microkernels/matrix_unit.h"
 #include "cpu/tiles/tile_routines.h"
 
 namespace headrace::cpu {
@@ -83,7 +84,8 @@ GemmBlocking ByteGemmFormat::blocking() const {
           .small_block_rows = std::max<std::int64_t>(small_block_bytes / (row_bytes + columns), 48),
           .packed_bytes = panels_.byte_count(),
           .cycles_per_row = static_cast<double>(vectors * (panels_.depth() + 3)),
-          .fetching_rows = 4};
+          .fetching_rows = 4,
+          .uses_matrix_unit = micro_kernel_->uses_matrix_unit};
 }
 
 std::int64_t ByteGemmFormat::copied_stride() const {
@@ -95,22 +97,26 @@ std::int64_t ByteGemmFormat::prepared_stride() const {
 }
 
 std::int64_t ByteGemmFormat::scratch_bytes(Extent left) const {
-  return 2 * term_bytes(left.rows) + left.rows * (copied_stride() + prepared_stride());
+  // The matrix unit reads whole registers of rows.
+  const std::int64_t overhang = micro_kernel_->uses_matrix_unit ? MatrixUnit::register_side : 0;
+  return 2 * term_bytes(left.rows) + (left.rows + overhang) * prepared_stride() +
+         left.rows * copied_stride();
 }
 
 ByteGemmFormat::Left ByteGemmFormat::pack_left(Extent extent, const LeftRows& given,
                                                const Right& right, std::byte* scratch) const {
   auto* row_sums = reinterpret_cast<std::int32_t*>(scratch);
   auto* zero_points = reinterpret_cast<std::int32_t*>(scratch + term_bytes(extent.rows));
-  const Tile copies{scratch + 2 * term_bytes(extent.rows), copied_stride(), 1};
-  const Tile prepared{copies.row<std::byte>(extent.rows), prepared_stride(), 1};
+  const Tile prepared{scratch + 2 * term_bytes(extent.rows), prepared_stride(), 1};
+  const Tile copies{prepared.row<std::byte>(extent.rows), copied_stride(), 1};
 
   // A dot product reads whole words. The weights that meet a copy's last bytes are zero.
   simd::ByteRows rows{extent, given, left_is_signed_, right.left_zero_points};
   const bool has_pieces = given.starts != nullptr;
   const bool is_prepared = micro_kernel_->prepare_rows != nullptr;
 
-  if (is_prepared ? has_pieces : (has_pieces ? given.piece_bytes : depth_) % word_bytes != 0) {
+  if (has_pieces ? !micro_kernel_->reads_pieces || given.piece_bytes % word_bytes != 0
+                 : !is_prepared && depth_ % word_bytes != 0) {
     copy_rows(extent, given, copies);
     rows.bytes = {copies.data, copies.row_stride};
   }
@@ -130,8 +136,9 @@ ByteGemmFormat::Left ByteGemmFormat::pack_left(Extent extent, const LeftRows& gi
   const auto zero_point_of = [&](std::int64_t row) {
     const std::uint8_t zero_point =
         *rows.zero_points.row<std::uint8_t>(row) ^ sign_bit_if(left_is_signed_);
-    return zero_point - (is_prepared ? micro_kernel_->center_for(zero_point)
-                                     : sign_bit_if(micro_kernel_->takes_signed_rows));
+    return zero_point - (micro_kernel_->center_for != nullptr
+                             ? micro_kernel_->center_for(zero_point)
+                             : sign_bit_if(micro_kernel_->takes_signed_rows));
   };
 
   if (is_prepared) {

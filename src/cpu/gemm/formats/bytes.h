@@ -34,10 +34,9 @@ class ByteGemmFormat {
     simd::QuantizationTerms terms;
   };
 
-  ByteGemmFormat(std::int64_t depth, std::int64_t columns, const Operands& operands,
-                 const simd::IntegerMicroKernel& micro_kernel = simd::integer_micro_kernels()[0])
+  ByteGemmFormat(std::int64_t depth, std::int64_t columns, const Operands& operands)
       : ByteGemmFormat(depth, columns, operands.input(0).dtype, operands.input(3).dtype,
-                       micro_kernel) {}
+                       simd::integer_micro_kernel_for(depth)) {}
 
   ByteGemmFormat(std::int64_t depth, std::int64_t columns, DataType left, DataType right,
                  const simd::IntegerMicroKernel& micro_kernel);

@@ -29,9 +29,8 @@ class QuantizedRowsGemmFormat {
   /// Its terms have the rows' scales and outliers.
   using Left = ByteGemmFormat::Left;
 
-  QuantizedRowsGemmFormat(
-      std::int64_t depth, std::int64_t columns,
-      const simd::IntegerMicroKernel& micro_kernel = simd::integer_micro_kernels()[0])
+  QuantizedRowsGemmFormat(std::int64_t depth, std::int64_t columns,
+                          const simd::IntegerMicroKernel& micro_kernel)
       : micro_kernel_(&micro_kernel),
         quantizer_(&simd::row_quantizer()),
         bytes_(depth, columns, micro_kernel.takes_signed_rows ? DataType::int8 : DataType::uint8,
@@ -40,7 +39,8 @@ class QuantizedRowsGemmFormat {
 
   static QuantizedRowsGemmFormat of_matmul(const MatMulParameters& /*parameters*/,
                                            const Operands& operands) {
-    return {operands.input(0).shape.back(), operands.output().shape.back()};
+    const std::int64_t depth = operands.input(0).shape.back();
+    return {depth, operands.output().shape.back(), simd::integer_micro_kernel_for(depth)};
   }
 
   static Right right_of(const ConstTile* operands) {
@@ -62,18 +62,17 @@ class QuantizedRowsGemmFormat {
     const Tile bytes{scratch + parts.bytes, row_bytes_, 1};
     auto* const scales = reinterpret_cast<float*>(scratch + parts.scales);
     auto** const starts = reinterpret_cast<const simd::Outlier**>(scratch + parts.outlier_starts);
-    auto* next = reinterpret_cast<simd::Outlier*>(scratch + parts.outliers);
 
-    for (std::int32_t row = 0; row < extent.rows; ++row) {
-      const std::span numbers(reinterpret_cast<const float*>(rows.from(row, 0).data),
-                              extent.columns);
-      starts[row] = next;
-      scales[row] = quantizer_->quantize_row(
-          {numbers, right.equalizers, row, reinterpret_cast<float*>(scratch),
-           bytes.row<std::uint8_t>(row), is_signed},
-          next);
-    }
-    starts[extent.rows] = next;
+    quantizer_->quantize_rows(
+        {.extent = extent,
+         .numbers = {rows.data, rows.stride, float_bytes},
+         .equalizers = right.equalizers,
+         .scratch = scratch,
+         .bytes = bytes,
+         .is_signed = is_signed,
+         .scales = scales,
+         .outliers = reinterpret_cast<simd::Outlier*>(scratch + parts.outliers),
+         .outlier_starts = starts});
 
     ByteGemmFormat::Right operands = right.bytes;
     operands.left_zero_points = {&zero_points[is_signed ? 0 : 1], 0, 0};
@@ -105,7 +104,7 @@ class QuantizedRowsGemmFormat {
   /// Of int8 and of uint8.
   static constexpr std::array zero_points = {std::byte{0}, std::byte{simd::sign_bit}};
 
-  /// Where they begin in the scratch, after one row of floats.
+  /// Where they begin in the scratch, after the quantizer's own.
   struct Parts {
     std::int64_t bytes;
     std::int64_t outlier_starts;
@@ -118,7 +117,7 @@ class QuantizedRowsGemmFormat {
     const std::int64_t most_outliers =
         rows * (row_bytes_ / (simd::outlier_ratio * simd::outlier_ratio) + 1);
 
-    Parts parts{.bytes = row_bytes_ * float_bytes};
+    Parts parts{.bytes = simd::RowsToQuantize::scratch_bytes(row_bytes_)};
     parts.outlier_starts = parts.bytes + rows * row_bytes_;
     parts.scales = parts.outlier_starts + (rows + 1) * std::int64_t{sizeof(void*)};
     parts.outliers = parts.scales + rows * float_bytes;

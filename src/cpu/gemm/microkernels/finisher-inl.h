@@ -76,6 +76,9 @@ class Finisher {
 
   const Destination& destination() const { return destination_; }
 
+  /// What `begin` gives each row.
+  const PerColumn<std::int32_t>& starts() const { return starts_; }
+
   /// Only if the rows have sums.
   const PerColumn<std::int32_t>& zero_points() const { return zero_points_; }
 
@@ -93,8 +96,9 @@ class Finisher {
   Routine finish_;
 };
 
-/// Collects the sums of tiles that follow each other, and hands them to a finisher. Each of its
-/// rows is one long chain of instructions, so a few take nearly as long as twice as many.
+/// Hands tiles of sums to a finisher. A row that becomes bytes is one long chain of instructions,
+/// and 6 rows take 1.7 times as long each as 48, so those tiles are collected. Floats go once they
+/// fill the finisher's tile, so that their stores drain during the next.
 template <std::int64_t rows, std::int64_t vectors>
 class SumBuffer {
  public:
@@ -104,7 +108,8 @@ class SumBuffer {
     SumTile<rows, vectors, Whole>::set_aside(sums, &words_[held_ * width]);
     held_ += rows;
 
-    if (held_ + rows > most_rows || is_last) {
+    const bool gives_bytes = finisher.destination().result.column_stride == 1;
+    if (is_last || held_ + rows > most_rows || (!gives_bytes && held_ % tile_rows == 0)) {
       finisher.finish({first_row + rows - held_, held_}, float_tile(words_.data(), width));
       held_ = 0;
     }

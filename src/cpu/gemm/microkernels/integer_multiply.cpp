@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/integer_multiply.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/gemm/microkernels/matrix_bytes-inl.h"
 #include "cpu/gemm/microkernels/small_sums-inl.h"
 #include "cpu/simd/dot_product-inl.h"
 
@@ -111,6 +112,21 @@ struct PlainDot {
 std::vector<IntegerMicroKernel> list_micro_kernels() {
   std::vector<IntegerMicroKernel> found;
 
+#if HWY_TARGET == HWY_AVX3
+  // A shallower product would mostly multiply zeros. Dot products read the same panels.
+  if (DotProduct::is_available() && MatrixUnit::is_available()) {
+    found.push_back({.name = "AMX",
+                     .takes_signed_rows = false,
+                     .takes_signed_weights = true,
+                     .multiply = {matrix_tiles::multiply_bytes, matrix_tiles::multiply_bytes},
+                     .sum_rows = sum_rows,
+                     .prepare_rows = matrix_tiles::prepare_rows,
+                     .prepared_bytes = matrix_tiles::prepared_bytes,
+                     .uses_matrix_unit = true,
+                     .least_depth = matrix_tiles::row_bytes});
+  }
+#endif
+
 #if HEADRACE_HAS_DOT_PRODUCT
   if (DotProduct::is_available()) {
     found.push_back(by_dot_products<DotProduct>("dot products"));
@@ -125,7 +141,8 @@ std::vector<IntegerMicroKernel> list_micro_kernels() {
                    .sum_rows = sum_rows,
                    .prepare_rows = small_sums::prepare_rows,
                    .prepared_bytes = small_sums::prepared_bytes,
-                   .center_for = small_sums::center_for});
+                   .center_for = small_sums::center_for,
+                   .reads_pieces = false});
 #endif
 
   found.push_back(by_dot_products<PlainDot>("plain", /*outruns_floats=*/false));

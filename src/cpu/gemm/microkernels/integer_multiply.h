@@ -53,11 +53,20 @@ struct IntegerMicroKernel {
   /// Stores the sum of each row's numbers, less their zero point.
   void (*sum_rows)(const ByteRows& rows, std::int32_t* sums);
 
-  /// Null if it reads rows where they lie. Otherwise it makes each dense row into
-  /// `prepared_bytes`, and takes the center for its zero point off it. Both of those are unsigned.
+  /// Null if it reads rows where they lie. Otherwise it makes each row into `prepared_bytes`, and
+  /// takes off it the center for its zero point, if it has one. Both of those are unsigned.
   void (*prepare_rows)(const ByteRows& rows, const Tile& prepared) = nullptr;
   std::int64_t (*prepared_bytes)(std::int64_t depth) = nullptr;
   std::uint8_t (*center_for)(std::uint8_t zero_point) = nullptr;
+
+  /// Whether its rows may come in pieces of whole words.
+  bool reads_pieces = true;
+
+  /// As for a `MicroKernel`.
+  bool uses_matrix_unit = false;
+
+  /// Below this the next method is faster. That must take the same weights.
+  std::int64_t least_depth = 0;
 
   /// Whether it needs fewer instructions than a product of float32 does.
   bool outruns_floats = true;
@@ -65,5 +74,10 @@ struct IntegerMicroKernel {
 
 /// Those that this processor can run with the active instruction set, the fastest first.
 std::span<const IntegerMicroKernel> integer_micro_kernels();
+
+inline const IntegerMicroKernel& integer_micro_kernel_for(std::int64_t depth) {
+  const std::span all = integer_micro_kernels();
+  return all[depth < all[0].least_depth ? 1 : 0];
+}
 
 }  // namespace headrace::cpu::simd

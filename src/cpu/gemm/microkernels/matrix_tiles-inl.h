@@ -62,32 +62,56 @@ HWY_INLINE void unload(float* sums, std::int64_t stride) {
                : "memory");
 }
 
-template <int row, int column>
+/// The types of the operands. Bytes are unsigned on the left, and signed in the panel.
+enum class Operands : std::uint8_t { bfloat16, bytes };
+
+template <Operands operands, int row, int column>
 HWY_INLINE void add_products() {
-  asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0"
-               :
-               : "i"(2 * row + column), "i"(first_left_register + row),
-                 "i"(first_panel_register + column));
+  constexpr int sums = 2 * row + column;
+  constexpr int left = first_left_register + row;
+  constexpr int panel = first_panel_register + column;
+
+  if constexpr (operands == Operands::bfloat16) {
+    asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(left), "i"(panel));
+  } else {
+    asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(left), "i"(panel));
+  }
 }
 
+inline constexpr std::int64_t row_bytes = side * word_bytes;
+
 /// Adds one register's worth of the depth to a square of `height` by `width` registers.
-template <int height, int width>
-HWY_INLINE void add_round(const std::byte* left, std::int64_t left_stride, const std::byte* panel) {
-  constexpr std::int64_t row_bytes = side * word_bytes;
-  fetch<first_panel_register>(panel, width * row_bytes);
+template <Operands operands, int height, int width>
+HWY_INLINE void add_round(const std::byte* left, std::int64_t left_stride, const std::byte* panel,
+                          std::int64_t panel_stride) {
+  fetch<first_panel_register>(panel, panel_stride);
   fetch_in_passing<first_left_register>(left, left_stride);
-  add_products<0, 0>();
+  add_products<operands, 0, 0>();
 
   if constexpr (width == 2) {
-    fetch<first_panel_register + 1>(panel + row_bytes, width * row_bytes);
-    add_products<0, 1>();
+    fetch<first_panel_register + 1>(panel + row_bytes, panel_stride);
+    add_products<operands, 0, 1>();
   }
   if constexpr (height == 2) {
     fetch_in_passing<first_left_register + 1>(left + side * left_stride, left_stride);
-    add_products<1, 0>();
+    add_products<operands, 1, 0>();
   }
   if constexpr (height == 2 && width == 2) {
-    add_products<1, 1>();
+    add_products<operands, 1, 1>();
+  }
+}
+
+template <int height, int width>
+HWY_INLINE void unload_square(float* sums, std::int64_t stride) {
+  unload<0>(sums, stride);
+  if constexpr (width == 2) {
+    unload<1>(sums + side, stride);
+  }
+  if constexpr (height == 2) {
+    unload<2>(sums + side * stride, stride);
+  }
+  if constexpr (height == 2 && width == 2) {
+    unload<3>(sums + side * stride + side, stride);
   }
 }
 
@@ -106,17 +130,7 @@ class WaitingSums {
     complete_all();
     first_ = next_ = first_row;
     end_ = std::min(first_row + height * side, product_.extent.rows);
-
-    unload<0>(sums_.data(), stride);
-    if constexpr (width == 2) {
-      unload<1>(sums_.data() + side, stride);
-    }
-    if constexpr (height == 2) {
-      unload<2>(sums_.data() + side * stride, stride);
-    }
-    if constexpr (height == 2 && width == 2) {
-      unload<3>(sums_.data() + side * stride + side, stride);
-    }
+    unload_square<height, width>(sums_.data(), stride);
   }
 
   HWY_INLINE void complete_some() {
@@ -166,7 +180,9 @@ HWY_INLINE void multiply_square(const PanelProduct& product, std::int64_t row,
 
   const std::byte* left = product.left.data + row * product.left.stride;
   for (std::int64_t step = 0; step < product.depth; step += side) {
-    add_round<height, width>(left + step * word_bytes, product.left.stride, product.panel + step * width * side * word_bytes);
+    add_round<Operands::bfloat16, height, width>(left + step * word_bytes, product.left.stride,
+                                                 product.panel + step * width * row_bytes,
+                                                 width * row_bytes);
     upcoming.pass_round();
     waiting.complete_some();
   }

@@ -25,7 +25,7 @@ thread_local int matrix_unit_users = 0;
 }  // namespace
 
 bool MatrixUnit::is_available() {
-  static const bool is_granted = extensions().amx_bfloat16 && request_tile_registers();
+  static const bool is_granted = extensions().amx && request_tile_registers();
   return is_granted;
 }
 

@@ -12,7 +12,7 @@ class MatrixUnit {
   /// Each register has this many rows, of this many words of 32 bits.
   static constexpr std::int64_t register_side = 16;
 
-  /// Whether the processor has one for bfloat16, and the system lets this process use it. The first
+  /// Whether the processor has one, and the system lets this process use it. The first
   /// call asks for that, which makes the frames of the process's signal handlers 8 KiB larger.
   static bool is_available();
 

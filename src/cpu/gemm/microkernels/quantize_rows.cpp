@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <span>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/quantize_rows.cpp"
@@ -36,7 +37,13 @@ struct Spread {
   float root_mean_square;
 };
 
-HWY_INLINE Spread spread_of(const float* numbers, std::int64_t count, float largest) {
+HWY_INLINE Spread spread_of(const float* numbers, std::int64_t count) {
+  IntegerVector sizes = splat_integer(0);
+  for_each_vector(count, [&](std::int64_t first, auto part) HWY_ATTR {
+    sizes = hn::Max(sizes, size_bits(load(numbers + first, part)));
+  });
+
+  const float largest = largest_of(sizes);
   const std::uint32_t exponent = std::clamp(std::bit_cast<std::uint32_t>(largest) >> 23, 1U, 253U);
   const auto factor = std::bit_cast<float>((254 - exponent) << 23);
 
@@ -54,66 +61,148 @@ HWY_INLINE Spread spread_of(const float* numbers, std::int64_t count, float larg
   return {factor, largest < infinity ? std::sqrt(sum / static_cast<float>(count)) : not_a_number};
 }
 
-float quantize_row(const RowToQuantize& given, Outlier*& outliers) {
-  const RowToQuantize row = given;
-  const std::int64_t count = std::ssize(row.numbers);
-  const std::int64_t padded = next_multiple(count, 4 * lanes);
-  float* const equalized = row.scratch;
+/// One row on its way to bytes. Its *units* are the equalized numbers times a power of two.
+class Row {
+ public:
+  /// `units` has room for the padded row.
+  HWY_INLINE void equalize(const float* numbers, const float* equalizers, std::int64_t count,
+                           float* units) {
+    units_ = units;
+    padded_ = next_multiple(count, 4 * lanes);
+    Vectors<4> squares = {splat(0), splat(0), splat(0), splat(0)};
 
-  IntegerVector sizes = splat_integer(0);
-  std::fill(equalized + count, equalized + padded, 0.0F);
-  for_each_vector(count, [&](std::int64_t first, auto part) HWY_ATTR {
-    const Vector numbers = load(&row.numbers[first], part) * load(row.equalizers + first, part);
-    sizes = hn::Max(sizes, size_bits(numbers));
-    store(numbers, equalized + first);
-  });
+    const auto take = [&](std::int64_t first, std::int64_t chain, auto part) HWY_ATTR {
+      const Vector unit = load(numbers + first, part) * load(equalizers + first, part);
+      squares[chain] = hn::MulAdd(unit, unit, squares[chain]);
+      store(unit, units + first);
+    };
 
-  const auto [factor, root_mean_square] = spread_of(equalized, count, largest_of(sizes));
-  const Vector to_units = splat(factor);
-  const float threshold = outlier_ratio * root_mean_square;
-
-  sizes = splat_integer(0);
-  for (std::int64_t first = 0; first < padded; first += lanes) {
-    const Vector size = hn::Abs(load(equalized + first) * to_units);
-    sizes = hn::Max(sizes, size_bits(hn::IfThenElseZero(size < splat(threshold), size)));
-  }
-
-  // The least limit keeps the outliers' products within int32, beside the others.
-  const float limit = std::max(threshold / 32, largest_of(sizes));
-  const Vector to_steps = splat(limit > 0 ? largest_byte / limit : 0);
-
-  for (std::int64_t first = 0; first < padded; first += 4 * lanes) {
-    Vectors<4> steps;
-    Vector largest = splat(0);
+    std::int64_t first = 0;
+    for (; first + 4 * lanes <= count; first += 4 * lanes) {
 #pragma GCC unroll 4
-    for (std::int64_t vector = 0; vector < 4; ++vector) {
-      steps[vector] = load(equalized + first + vector * lanes) * to_units * to_steps;
-      largest = hn::Max(largest, hn::Abs(steps[vector]));
+      for (std::int64_t chain = 0; chain < 4; ++chain) {
+        take(first + chain * lanes, chain, Whole());
+      }
+    }
+    for (; first < padded_; first += lanes) {
+      take(first, 0, lanes_between(0, count - first));
     }
 
-    const Vector beyond = splat(largest_byte + 0.5F);
-    if (!hn::AllFalse(Floats(), largest > beyond)) {
-      std::array<float, 4 * lanes> whole;
-      std::uint64_t places = 0;
+    const float sum = hn::GetLane(
+        hn::SumOfLanes(Floats(), (squares[0] + squares[1]) + (squares[2] + squares[3])));
+    spread_ = {1, std::sqrt(sum / static_cast<float>(count))};
+  }
+
+  /// Finds the size that the largest byte stands for, and lists the places of the outliers. Up to
+  /// a vector past those is overwritten.
+  HWY_INLINE void find_limit(std::int64_t count, std::int32_t* places) {
+    if (HWY_UNLIKELY(
+            !(spread_.root_mean_square > 0x1p-40F && spread_.root_mean_square < 0x1p40F))) {
+      rescale(count);
+    }
+
+    const float threshold = outlier_ratio * spread_.root_mean_square;
+    const float* units = units_;
+    IntegerVectors<2> sizes = {splat_integer(0), splat_integer(0)};
+    std::int32_t* next = places;
+
+    for (std::int64_t first = 0, end = padded_; first < end; first += 2 * lanes) {
+#pragma GCC unroll 2
+      for (std::int64_t chain = 0; chain < 2; ++chain) {
+        const Vector size = hn::Abs(load(units + first + chain * lanes));
+        const auto is_outlier = size > splat(threshold);
+
+        sizes[chain] =
+            hn::Max(sizes[chain], hn::BitCast(Integers(), hn::IfThenZeroElse(is_outlier, size)));
+        next += store_chosen(hn::Iota(Integers(), static_cast<std::int32_t>(first + chain * lanes)),
+                             is_outlier, next);
+      }
+    }
+
+    // The least limit keeps the outliers' products within int32, beside the others.
+    limit_ = std::max(threshold / 32, largest_of(hn::Max(sizes[0], sizes[1])));
+    places_ = {places, next};
+  }
+
+  /// Returns the scale.
+  HWY_INLINE float quantize(std::uint8_t* bytes, bool is_signed, std::int32_t row,
+                            Outlier*& outliers) const {
+    const Vector to_steps = splat(limit_ > 0 ? largest_byte / limit_ : 0);
+    const BytePacker packer(is_signed ? 0 : 128, is_signed);
+    const float* units = units_;
+
+    for (std::int64_t first = 0, end = padded_; first < end; first += 4 * lanes) {
+      Vectors<4> steps;
 #pragma GCC unroll 4
       for (std::int64_t vector = 0; vector < 4; ++vector) {
-        std::array<std::uint8_t, 8> bits{};
-        hn::StoreMaskBits(Floats(), hn::Abs(steps[vector]) > beyond, bits.data());
-        places |= std::uint64_t{bits[0]} << vector * lanes | std::uint64_t{bits[1]}
-                                                                 << (vector * lanes + 8);
-        store(round(steps[vector]), &whole[vector * lanes]);
+        steps[vector] = load(units + first + vector * lanes) * to_steps;
       }
-
-      for (; places != 0; places &= places - 1) {
-        const int place = std::countr_zero(places);
-        const auto number = static_cast<std::int32_t>(whole[place]);
-        *outliers++ = {row.row, static_cast<std::int32_t>(first + place),
-                       number - std::clamp(number, -128, 127)};
-      }
+      packer.pack(steps, bytes + first);
     }
-    quantize_vectors<4>(steps, row.is_signed ? 0 : 128, row.is_signed, row.bytes + first);
+
+    for (const std::int32_t place : places_) {
+      const std::int32_t number = hn::GetLane(truncate(round(splat(units[place]) * to_steps)));
+      *outliers++ = {row, place, number - std::clamp(number, -128, 127)};
+    }
+    return limit_ / largest_byte / spread_.factor;
   }
-  return limit / largest_byte / factor;
+
+ private:
+  /// Returns how many there are. A store that compresses takes 250 cycles on Zen 4.
+  HWY_INLINE static std::size_t store_chosen(IntegerVector numbers, hn::Mask<Floats> is_chosen,
+                                             std::int32_t* target) {
+#if HWY_TARGET == HWY_AVX3
+    store_elements(
+        IntegerVector{_mm512_mask_compress_epi32(numbers.raw, is_chosen.raw, numbers.raw)}, target);
+    return hn::CountTrue(Floats(), is_chosen);
+#else
+    return hn::CompressStore(numbers, hn::RebindMask(Integers(), is_chosen), Integers(), target);
+#endif
+  }
+
+  /// For a row whose squares have left the range.
+  HWY_NOINLINE void rescale(std::int64_t count) {
+    spread_ = spread_of(units_, count);
+    for (std::int64_t first = 0; first < padded_; first += lanes) {
+      store(load(units_ + first) * splat(spread_.factor), units_ + first);
+    }
+  }
+
+  float* units_;
+  std::int64_t padded_;
+  Spread spread_;
+  float limit_;
+  std::span<const std::int32_t> places_;
+};
+
+HWY_FLATTEN void quantize_rows(const RowsToQuantize& given) {
+  constexpr std::int64_t group_rows = RowsToQuantize::group_rows;
+  const RowsToQuantize job = given;
+  const auto [rows, columns] = job.extent;
+
+  const std::int64_t stride = next_multiple(columns, quantized_row_multiple);
+  auto* units = reinterpret_cast<float*>(job.scratch);
+  auto* places = reinterpret_cast<std::int32_t*>(units + group_rows * stride);
+  Outlier* outliers = job.outliers;
+
+  for (std::int64_t first = 0; first < rows; first += group_rows) {
+    const std::int64_t count = std::min(group_rows, rows - first);
+    std::array<Row, group_rows> group;
+
+    for (std::int64_t member = 0; member < count; ++member) {
+      group[member].equalize(job.numbers.row<float>(first + member), job.equalizers, columns,
+                             units + member * stride);
+    }
+    for (std::int64_t member = 0; member < count; ++member) {
+      group[member].find_limit(columns, places + member * stride);
+    }
+    for (std::int64_t row = first; row < first + count; ++row) {
+      job.outlier_starts[row] = outliers;
+      job.scales[row] = group[row - first].quantize(job.bytes.row<std::uint8_t>(row), job.is_signed,
+                                                    static_cast<std::int32_t>(row), outliers);
+    }
+  }
+  job.outlier_starts[rows] = outliers;
 }
 
 void quantize_weights(Extent extent, const float* weights, float* equalizers, float* scales,
@@ -122,13 +211,7 @@ void quantize_weights(Extent extent, const float* weights, float* equalizers, fl
   float greatest = std::numeric_limits<float>::min();
 
   for (std::int64_t row = 0; row < rows; ++row) {
-    const float* numbers = weights + row * columns;
-    IntegerVector sizes = splat_integer(0);
-    for_each_vector(extent.columns, [&](std::int64_t first, auto part) HWY_ATTR {
-      sizes = hn::Max(sizes, size_bits(load(numbers + first, part)));
-    });
-
-    const Spread spread = spread_of(numbers, columns, largest_of(sizes));
+    const Spread spread = spread_of(weights + row * columns, columns);
     equalizers[row] = spread.root_mean_square / spread.factor;
     greatest = std::max(greatest, equalizers[row]);
   }
@@ -164,7 +247,7 @@ void quantize_weights(Extent extent, const float* weights, float* equalizers, fl
 }
 
 const RowQuantizer* find_row_quantizer() {
-  static constexpr RowQuantizer found{quantize_row, quantize_weights};
+  static constexpr RowQuantizer found{quantize_rows, quantize_weights};
   return &found;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "cpu/gemm/microkernels/finisher.h"
 
@@ -16,23 +15,36 @@ inline constexpr std::int64_t outlier_ratio = 5;
 /// Of the elements that a quantized row and its scratch have room for.
 inline constexpr std::int64_t quantized_row_multiple = 64;
 
-struct RowToQuantize {
-  std::span<const float> numbers;
+struct RowsToQuantize {
+  /// So many rows go through each step together, since a step ends in a long chain of instructions.
+  static constexpr std::int64_t group_rows = 4;
 
-  /// Each number is multiplied by its own first.
+  /// The floats of a group, and the places of its outliers.
+  static constexpr std::int64_t scratch_bytes(std::int64_t row_elements) {
+    return (2 * group_rows * row_elements + quantized_row_multiple) * float_bytes;
+  }
+
+  Extent extent;
+  ConstTile numbers;
+
+  /// Each column is multiplied by its own first.
   const float* equalizers;
-
-  std::int32_t row;
-  float* scratch;
+  std::byte* scratch;
 
   /// Their zero point is the middle of their type.
-  std::uint8_t* bytes;
+  Tile bytes;
   bool is_signed;
+
+  /// That of a row is NaN if any of its numbers is not finite.
+  float* scales;
+
+  /// As `QuantizationTerms` has them.
+  Outlier* outliers;
+  const Outlier** outlier_starts;
 };
 
 struct RowQuantizer {
-  /// Returns the scale, which is NaN if a number is not finite. It appends the row's outliers.
-  float (*quantize_row)(const RowToQuantize& row, Outlier*& outliers);
+  void (*quantize_rows)(const RowsToQuantize& rows);
 
   /// Finds an equalizer for each row of a dense matrix and a scale for each column, so that a
   /// weight is about the product of both with its byte.

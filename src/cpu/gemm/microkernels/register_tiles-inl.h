@@ -121,7 +121,9 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
   [[maybe_unused]] SumBuffer<rows, vectors> buffer;
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
-    if (!Products::has_integer_sums && product.result_lead) {
+    // A requantization prefetches for itself.
+    if (product.result_lead &&
+        (!Products::has_integer_sums || product.result.column_stride == float_bytes)) {
       prefetch_result<rows, vectors>(product, first + *product.result_lead);
     }
 

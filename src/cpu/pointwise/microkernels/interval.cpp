@@ -20,9 +20,11 @@ class ExtremeBits {
  public:
   HWY_INLINE ExtremeBits() : highest_(hn::Zero(Integers())), lowest_(hn::Zero(Words())) {}
 
-  HWY_INLINE void add(Vector numbers) {
-    highest_ = hn::Max(highest_, hn::BitCast(Integers(), numbers));
-    lowest_ = hn::Max(lowest_, hn::BitCast(Words(), numbers));
+  HWY_INLINE void add(Vector numbers, Vector others) {
+    highest_ = hn::Max(highest_,
+                       hn::Max(hn::BitCast(Integers(), numbers), hn::BitCast(Integers(), others)));
+    lowest_ =
+        hn::Max(lowest_, hn::Max(hn::BitCast(Words(), numbers), hn::BitCast(Words(), others)));
   }
 
   /// It holds zero.
@@ -39,11 +41,15 @@ class ExtremeBits {
 
 Interval widen(Interval interval, std::span<const float> numbers) {
   ExtremeBits extremes;
-  extremes.add(splat(interval.lowest));
-  extremes.add(splat(interval.highest));
+  extremes.add(splat(interval.lowest), splat(interval.highest));
+
+  // Two vectors are joined first, so that the chains through the extremes are half as long.
+  for (; std::ssize(numbers) >= 2 * lanes; numbers = numbers.subspan(2 * lanes)) {
+    extremes.add(load(numbers.data()), load(numbers.data() + lanes));
+  }
 
   for_each_vector(std::ssize(numbers), [&](std::int64_t first, auto count) HWY_ATTR {
-    extremes.add(load(numbers.data() + first, count));
+    extremes.add(load(numbers.data() + first, count), splat(0));
   });
   return extremes.interval();
 }

@@ -1,5 +1,7 @@
 #include "cpu/pointwise/microkernels/look_up.h"
 
+#include "platform/cpu_features.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/pointwise/microkernels/look_up.cpp"
 #include <hwy/foreach_target.h>
@@ -62,7 +64,58 @@ void look_up_tile(const std::uint8_t* table, Extent extent, const ConstTile& byt
   }
 }
 
+#if HWY_TARGET == HWY_AVX3
+
+/// With VBMI, a permutation reads 128 entries. It is in assembly, since the intrinsic would need a
+/// target of its own.
+void permute_tile(const std::uint8_t* table, Extent extent, const ConstTile& given,
+                  const Tile& target) {
+  if (given.column_stride != 1) {
+    look_up_tile(table, extent, given, target);
+    return;
+  }
+
+  const hn::ScalableTag<std::uint8_t> tag;
+  constexpr std::int64_t width = hn::MaxLanes(tag);
+  const std::array quarters = {hn::LoadU(tag, table), hn::LoadU(tag, table + width),
+                               hn::LoadU(tag, table + 2 * width),
+                               hn::LoadU(tag, table + 3 * width)};
+
+  const auto pick = [&](hn::Vec<decltype(tag)> indices) HWY_ATTR {
+    auto low = indices;
+    auto high = indices;
+    asm("vpermi2b %2, %1, %0" : "+v"(low.raw) : "v"(quarters[0].raw), "v"(quarters[1].raw));
+    asm("vpermi2b %2, %1, %0" : "+v"(high.raw) : "v"(quarters[2].raw), "v"(quarters[3].raw));
+    return hn::IfThenElse(hn::TestBit(indices, hn::Set(tag, 128)), high, low);
+  };
+
+  const ConstTile bytes = given;
+  const Tile result = target;
+  const std::int64_t whole = extent.columns / width * width;
+  const auto rest = hn::FirstN(tag, extent.columns - whole);
+
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    const auto* indices = bytes.row<std::uint8_t>(row);
+    auto* results = result.row<std::uint8_t>(row);
+
+    for (std::int64_t column = 0; column < whole; column += width) {
+      hn::StoreU(pick(hn::LoadU(tag, indices + column)), tag, results + column);
+    }
+    if (whole < extent.columns) {
+      hn::BlendedStore(pick(hn::MaskedLoad(rest, tag, indices + whole)), rest, tag,
+                       results + whole);
+    }
+  }
+}
+
+#endif
+
 LookUpRoutine find_look_up_routine() {
+#if HWY_TARGET == HWY_AVX3
+  if (extensions().avx512_byte_permutes) {
+    return permute_tile;
+  }
+#endif
   return look_up_tile;
 }
 

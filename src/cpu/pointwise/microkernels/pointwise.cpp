@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "cpu/pointwise/microkernels/pointwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/elements-inl.h"
+#include "cpu/simd/bytes-inl.h"
 #include "cpu/simd/halves-inl.h"
 #include "cpu/simd/math-inl.h"
 
@@ -132,8 +132,75 @@ HWY_INLINE Vector dequantize(IntegerVector x, Vector scale, Vector zero_point) {
   return (hn::ConvertTo(Floats(), x) - zero_point) * scale;
 }
 
+/// Quantizes four vectors with the bits of a division, which takes 3 to 16 cycles for each.
+HWY_INLINE void quantize_by_reciprocal(const float* numbers, float scale, float reciprocal,
+                                       float zero_point, bool is_signed, std::uint8_t* bytes) {
+  // Until it saturates, a product lies within 2^-14 of the quotient. So both round alike, unless
+  // they are near to a tie, as one in 60 of these calls finds. NaN counts as near.
+  const Vector safe_distance = splat(0.5F - 0x1p-13F);
+  auto are_safe = hn::FirstN(Floats(), lanes);
+
+  Vectors<4> steps;
+#pragma GCC unroll 4
+  for (std::int64_t index = 0; index < 4; ++index) {
+    steps[index] = load(numbers + index * lanes) * splat(reciprocal);
+    are_safe = hn::And(are_safe, hn::Abs(steps[index] - round(steps[index])) < safe_distance);
+    steps[index] = hn::Min(steps[index], splat(1024));
+  }
+
+  if (HWY_LIKELY(hn::AllTrue(Floats(), are_safe))) {
+    BytePacker(zero_point, is_signed).pack(steps, bytes);
+    return;
+  }
+
+#pragma GCC unroll 4
+  for (std::int64_t index = 0; index < 4; ++index) {
+    steps[index] = load(numbers + index * lanes) / splat(scale);
+  }
+  quantize_vectors<4>(steps, zero_point, is_signed, bytes);
+}
+
+/// Dense rows with one ordinary scale and zero point go four vectors at a time.
+template <class T>
+void quantize_to_bytes(Extent extent, const ConstTile* operands, const Tile& result) {
+  const auto is_number = [&](const ConstTile& tile) {
+    return tile.column_stride == 0 && (tile.row_stride == 0 || extent.rows == 1);
+  };
+  std::int64_t done = 0;
+
+  if (extent.rows > 0 && extent.columns >= 4 * lanes && operands[0].column_stride == float_bytes &&
+      is_number(operands[1]) && is_number(operands[2])) {
+    const float scale = operands[1].at<float>(0, 0);
+    const float zero_point = operands[2].at<float>(0, 0);
+    const bool is_ordinary =
+        scale > 0x1p-100F && scale < 0x1p100F &&
+        zero_point == static_cast<float>(hn::GetLane(cast<float, T>(splat(zero_point))));
+    done = is_ordinary ? extent.columns / (4 * lanes) * (4 * lanes) : 0;
+
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      const auto* numbers = operands[0].row<float>(row);
+      auto* bytes = result.row<std::uint8_t>(row);
+      for (std::int64_t column = 0; column < done; column += 4 * lanes) {
+        quantize_by_reciprocal(numbers + column, scale, 1 / scale, zero_point, std::is_signed_v<T>,
+                               bytes + column);
+      }
+    }
+  }
+
+  if (done < extent.columns) {
+    const std::array rest = {operands[0].from(0, done), operands[1], operands[2]};
+    vector_loop<quantize<T>, T, float, float, float>({extent.rows, extent.columns - done},
+                                                     rest.data(), result.from(0, done));
+  }
+}
+
 template <class T, class... Others>
 TileRoutine quantization_routine(Function function, DataType dtype) {
+  if constexpr (sizeof(T) == 1) {
+    if (dtype == data_type_of<T> && function == Function::quantize) {
+      return quantize_to_bytes<T>;
+    }
+  }
   if (dtype == data_type_of<T>) {
     return function == Function::quantize ? vector_loop<quantize<T>, T, float, float, float>
                                           : vector_loop<dequantize, float, T, float, float>;

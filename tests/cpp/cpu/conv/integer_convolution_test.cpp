@@ -24,6 +24,12 @@ class IntegerProblem {
             DataType::int8)),
         zero_points_(Array::random({groups, 1, filters}, 127, DataType::int8)) {}
 
+  IntegerProblem& with_symmetric_weights() {
+    zero_points_ = Array::random(zero_points_.shape(), 0, DataType::int8);
+    weights_ = bytes_of(weights_.shape(), DataType::int8);
+    return *this;
+  }
+
   /// Gives pixels.
   Array solve(int threads = 1, DataType dtype = DataType::int32,
               const PointwiseProgram& epilogue = {},
@@ -110,6 +116,29 @@ TEST_P(IntegerConvolution, IsExactForNarrowGroups) {
   }
 }
 
+TEST_P(IntegerConvolution, IsExactForSymmetricDepthwiseFilters) {
+  const auto is_right = [](const Window& window, std::int64_t channels, DataType dtype) {
+    return IntegerProblem(window, channels, 1, 1, dtype).with_symmetric_weights().is_right(2);
+  };
+
+  for (const DataType dtype : {DataType::int8, DataType::uint8}) {
+    for (const Window& window : varied_windows()) {
+      EXPECT_TRUE(is_right(window, 19, dtype));
+    }
+    for (const std::int64_t channels : {2, 8, 16, 32, 40, 48, 64, 81}) {
+      EXPECT_TRUE(is_right({three_taps(4), three_taps(61)}, channels, dtype));
+    }
+
+    for (const std::int64_t taps : {2, 4, 5, 9}) {
+      for (const auto& [stride, dilation] : {std::pair(1, 1), {2, 1}, {3, 2}}) {
+        WindowAxis axis{.input = 18, .taps = taps, .stride = stride, .dilation = dilation};
+        axis.padding_before = axis.padding_after = taps;
+        EXPECT_TRUE(is_right({axis, axis}, stride == 2 ? 16 : 3, dtype));
+      }
+    }
+  }
+}
+
 TEST_P(IntegerConvolution, SeesOnlyPaddingWhereAWindowMissesTheInput) {
   const Window window = {{.input = 2, .padding_before = 3, .padding_after = 2},
                          {.input = 3, .padding_before = 2}};
@@ -135,7 +164,8 @@ TEST_P(IntegerConvolution, GivesTheBytesOfASeparateEpilogue) {
 
   const Window window = {three_taps(5), three_taps(6)};
   for (const IntegerProblem& problem :
-       {IntegerProblem(window, 2, 4, 67), IntegerProblem(window, 83, 1, 1)}) {
+       {IntegerProblem(window, 2, 4, 67), IntegerProblem(window, 83, 1, 1),
+        IntegerProblem(window, 83, 1, 1).with_symmetric_weights()}) {
     const Array sums = problem.solve(1, float32);
     const Array scales = Array::random({sums.shape().back()}, 1e-4);
     const Array residual = Array::random(sums.shape(), 50, DataType::int8);

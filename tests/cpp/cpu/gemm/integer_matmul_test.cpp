@@ -25,8 +25,8 @@ struct ChosenPacking : PackIntegersKernel {
 
 struct ChosenKernel : MatMulKernel<ByteGemmFormat> {
   ChosenKernel(const Choice& choice, const Operands& operands)
-      : MatMulKernel({operands.input(0).shape.back(), operands.output().shape.back(), operands,
-                      *choice.micro_kernel},
+      : MatMulKernel({operands.input(0).shape.back(), operands.output().shape.back(),
+                      operands.input(0).dtype, operands.input(3).dtype, *choice.micro_kernel},
                      choice.parameters.epilogue, operands) {}
 };
 
@@ -82,6 +82,16 @@ TEST_P(IntegerMatMul, IsExactAtEveryEdgeOfATile) {
               {rows, columns});
         }
       }
+    }
+  }
+}
+
+TEST_P(IntegerMatMul, IsExactAtEveryEdgeOfAMatrixUnitsSquare) {
+  for (const std::int64_t rows : {16, 17, 33, 50}) {
+    for (const auto& [depth, columns] : {std::pair(64, 33), {65, 49}, {130, 17}, {60, 80}}) {
+      check_product({bytes_of({rows, depth}, int8), bytes_of({depth, columns}, int8),
+                     bytes_of({}, int8), filled({}, int8, 0)},
+                    {rows, columns});
     }
   }
 }
@@ -291,6 +301,82 @@ TEST_P(IntegerMatMul, RequantizesWithTheBitsOfSeparateFunctions) {
         const DataType dtype = instructions.back().dtype;
         EXPECT_TRUE(same_bits(multiply({micro_kernel, dtype, {epilogue}}, fused, shape, 1),
                               run<PointwiseKernel>(epilogue, separate, shape, 1, dtype)));
+      }
+    }
+  }
+}
+
+/// What quantized networks have. The inputs after the sums are the multipliers, the biases, one,
+/// the zero point, the residual, its scale, and two bounds.
+std::vector<std::vector<Instruction>> requantizations(DataType bytes) {
+  const Instruction scaling{Function::multiply, float32, {0, 1}};
+  const Instruction shift{Function::add, float32, {9, 2}};
+  const auto quantize = [&](std::uint8_t source) {
+    return Instruction{Function::quantize, bytes, {source, 3, 4}};
+  };
+  const auto dequantize = [&](std::uint8_t source) {
+    return Instruction{Function::dequantize, float32, {source, 6, 4}};
+  };
+
+  return {
+      {scaling, quantize(9)},
+      {scaling, shift, quantize(10)},
+      {scaling, shift, {Function::relu, float32, {10}}, quantize(11)},
+      {scaling,
+       shift,
+       {Function::maximum, float32, {10, 7}},
+       {Function::minimum, float32, {11, 8}},
+       quantize(12)},
+      {scaling,
+       shift,
+       {Function::maximum, float32, {10, 8}},
+       {Function::minimum, float32, {11, 7}},
+       quantize(12)},
+      {scaling, shift, dequantize(5), {Function::add, float32, {10, 11}}, quantize(12)},
+      {scaling,
+       shift,
+       quantize(10),
+       dequantize(11),
+       dequantize(5),
+       {Function::add, float32, {12, 13}},
+       quantize(14)},
+  };
+}
+
+TEST_P(IntegerMatMul, RequantizesInItsOwnLoopsWithTheSameBits) {
+  const simd::IntegerMicroKernel* micro_kernel = simd::integer_micro_kernels().data();
+
+  for (const Shape& shape : {Shape{101, 3}, {101, 16}, {51, 24}, {30, 107}, {7, 160}}) {
+    const std::int64_t columns = shape[1];
+    const std::vector<Array> own = {bytes_of({shape[0], 8}, uint8), bytes_of({8, columns}, int8),
+                                    filled({}, uint8, 120), bytes_of({columns}, int8)};
+
+    // The first column is full of ties, and the second saturates.
+    const Array multipliers = Array::random({columns}, 1e-2);
+    const Array biases = Array::random({columns}, 50);
+    multipliers.set({0}, 0x1p-8);
+    biases.set({0}, 0);
+    multipliers.set({1}, 0.4);
+    biases.set({2}, -1e8);
+
+    for (const auto& [bytes, zero_point] : {std::pair(int8, -7), {uint8, 101}, {uint8, 0}}) {
+      const std::vector<Array> operands = {multipliers,
+                                           biases,
+                                           filled({}, float32, 1),
+                                           filled({}, float32, zero_point),
+                                           bytes_of(shape, bytes),
+                                           filled({}, float32, 0.75),
+                                           filled({}, float32, -20.5),
+                                           filled({}, float32, 61.5)};
+      std::vector<Array> fused = own;
+      fused.insert(fused.end(), operands.begin(), operands.end());
+      std::vector<Array> separate = operands;
+      separate.insert(separate.begin(), multiply({micro_kernel, float32}, own, shape, 1));
+
+      for (const auto& instructions : requantizations(bytes)) {
+        const PointwiseProgram epilogue = program_of(9, instructions);
+        EXPECT_TRUE(same_bits(multiply({micro_kernel, bytes, {epilogue}}, fused, shape, 1),
+                              run<PointwiseKernel>(epilogue, separate, shape, 1, bytes)));
       }
     }
   }

@@ -71,6 +71,23 @@ TEST_P(DynamicQuantize, RoundsTiesToEvenBeforeItAddsTheZeroPoint) {
   check_against_definition(Array::of<float>({-1.5, 253.5}));
 }
 
+TEST_P(DynamicQuantize, RoundsTheQuotientBesideEveryTie) {
+  // Each has a run of vectors to itself, which would otherwise be multiplied by a reciprocal.
+  constexpr std::size_t run = 64;
+
+  for (const float highest : {0.7F, 3.3F, 1e20F, 7e-35F}) {
+    std::vector<float> numbers(run, highest);
+    for (int step = 0; step < 255; ++step) {
+      const float tie = (static_cast<float>(step) + 0.5F) * (highest / 255);
+      for (const float number : {std::nextafter(tie, 0.0F), tie, std::nextafter(tie, highest)}) {
+        numbers.resize(numbers.size() + run);
+        numbers[numbers.size() - 1 - step % run] = number;
+      }
+    }
+    check_against_definition(Array::of(numbers));
+  }
+}
+
 TEST_P(DynamicQuantize, ShowsANumberThatIsNotFiniteInTheScale) {
   for (const double odd_one : {not_a_number, -not_a_number, infinity, -infinity}) {
     for (const std::int64_t place : {0, 20, 36}) {
