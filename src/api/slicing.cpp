@@ -35,7 +35,7 @@ Plan::Region describe_region(const ClosureCall& region, const ClosurePlans& clos
   std::ranges::transform(region.members, std::back_inserter(result.nodes),
                          &NodeLayouts<Slot>::name);
 
-  for (const NestedPlan& variant : closure.variants) {
+  for (const NestedPlan& variant : std::span(closure.variants).first(plan.first_joined_variant)) {
     // No slice is run if no output is needed.
     if (variant.plan == nullptr) {
       return result;

@@ -116,9 +116,9 @@ void Inference::mark_moved(std::size_t input) {
   }
 }
 
-void Inference::mark_uncuttable() {
+void Inference::mark_row_table() {
   if (findings_ != nullptr) {
-    findings_->is_uncuttable = true;
+    findings_->gives_row_table = true;
   }
 }
 

@@ -101,9 +101,9 @@ struct Findings {
   /// Whether it only makes another layout, and so usually costs nothing.
   bool is_view = false;
 
-  /// Whether a slice's result is no part of the whole one, as a table of ragged rows is not. So the
-  /// node is sliced with all of its readers, along the first axis, or none of them is.
-  bool is_uncuttable = false;
+  /// Whether its result is a table of ragged rows. A slice's table is no part of the whole one, so
+  /// the node is sliced with all of its readers, along the first axis, or none of them is.
+  bool gives_row_table = false;
 
   /// If it has any: each element of its outputs is one of these inputs' elements, chosen by place
   /// or by order. So it would do the same to the integers that they are dequantized from.
@@ -183,7 +183,7 @@ class Inference {
   void set_depth(const Dims& sizes);
   void mark_view();
 
-  void mark_uncuttable();
+  void mark_row_table();
 
   /// Adds to `Findings::moved_inputs`. The operation must take int8 and uint8 there.
   void mark_moved(std::size_t input);

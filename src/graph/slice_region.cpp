@@ -16,8 +16,9 @@ std::optional<std::int64_t> parse_bytes(const Definition& definition, std::strin
   return bytes;
 }
 
-bool is_uncuttable(const Value* value) {
-  return value != nullptr && value->producer != nullptr && value->producer->findings.is_uncuttable;
+bool is_row_table(const Value* value) {
+  return value != nullptr && value->producer != nullptr &&
+         value->producer->findings.gives_row_table;
 }
 
 }  // namespace
@@ -60,23 +61,23 @@ bool CutNode::has_link(AxisLink::Kind kind) const {
   });
 }
 
-bool touches_uncuttable(const Node& node) {
-  return node.findings.is_uncuttable || std::ranges::any_of(node.inputs, is_uncuttable);
+bool touches_row_table(const Node& node) {
+  return node.findings.gives_row_table || std::ranges::any_of(node.inputs, is_row_table);
 }
 
-bool cut_nothing_uncuttable(const std::vector<CutNode>& members) {
-  // The reads of such results by members, less all the reads of those that members give.
+bool keep_ragged_rows_whole(const std::vector<CutNode>& members) {
+  // The reads of tables by members, less all the reads of those that members give.
   FlatMap<const Value*, std::int64_t> balances;
 
   for (const auto& [node, axis] : members) {
-    if (axis != 0 && touches_uncuttable(*node)) {
+    if (axis != 0 && touches_row_table(*node)) {
       return false;
     }
-    if (node->findings.is_uncuttable) {
+    if (node->findings.gives_row_table) {
       balances[node->output()] -= std::ssize(node->output()->users);
     }
     for (const Value* input : node->inputs) {
-      if (is_uncuttable(input)) {
+      if (is_row_table(input)) {
         ++balances[input];
       }
     }

@@ -38,11 +38,11 @@ struct CutNode {
   bool has_link(AxisLink::Kind kind) const;
 };
 
-/// Whether the node gives a result that cannot be cut, or reads one.
-bool touches_uncuttable(const Node& node);
+/// Whether the node gives a table of ragged rows, or reads one.
+bool touches_row_table(const Node& node);
 
-/// Whether slices of these nodes would cut no such result.
-bool cut_nothing_uncuttable(const std::vector<CutNode>& members);
+/// Whether these hold all or none of each such table's nodes, and cut them by sample.
+bool keep_ragged_rows_whole(const std::vector<CutNode>& members);
 
 /// Nodes that can take a slice through all of them. Until its last node, nothing else in the graph
 /// reads the data that they make.

@@ -58,6 +58,11 @@ class RaggedRows {
     return {{entry[0], entry[1]}, entry + header};
   }
 
+  /// The live rows of the first so many samples.
+  std::int64_t count(std::int64_t samples) const {
+    return samples == 0 ? 0 : (*this)[samples - 1].rows.end();
+  }
+
  private:
   const std::int64_t* table_;
   std::int64_t stride_;

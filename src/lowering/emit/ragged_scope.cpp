@@ -12,8 +12,7 @@ LiveShare live_share(const Layout& layout, const Buffer& table, const bool& rows
     return {};
   }
 
-  const std::int64_t rows =
-      RaggedRows(table.address + layout.byte_offset, tokens)[samples - 1].rows.end();
+  const std::int64_t rows = RaggedRows(table.address + layout.byte_offset, tokens).count(samples);
   return rows_lead ? LiveShare{rows, samples * tokens}
                    : LiveShare{divide_up(rows, tokens), samples};
 }

@@ -8,6 +8,7 @@
 #include "lowering/slices/slice_plan.h"
 #include "lowering/slices/slice_rule_builder.h"
 #include "primitives/movement.h"
+#include "primitives/ragged.h"
 
 namespace headrace {
 namespace {
@@ -36,6 +37,19 @@ Layout cropped(const Layout& layout, const std::size_t& axis, const Range& held,
   view.byte_offset += (wanted.first - held.first) * layout.strides[axis] *
                       static_cast<std::int64_t>(size_of(layout.dtype));
   return view;
+}
+
+void count_live_rows(const KernelContext& context) {
+  const Shape& shape = context.input<Layout>(0).shape;
+  const RaggedRows rows(context.input<Buffer>(1).address, shape[1] - RaggedRows::header);
+  *reinterpret_cast<std::int64_t*>(context.output<Buffer>(0).address) = rows.count(shape[0]);
+}
+
+/// The first, or null.
+const Value* find_row_table(std::span<const CutNode> members) {
+  const auto found = std::ranges::find_if(
+      members, [](const CutNode& member) { return member.node->findings.gives_row_table; });
+  return found == members.end() ? nullptr : found->node->output();
 }
 
 /// Memory that a slice reads or writes, and the members between which it is needed.
@@ -67,6 +81,7 @@ class BodyLowering {
                .axis = plain.members.front().axis,
                .number = plain.region.number,
                .is_inner = plain.region.is_inner,
+               .is_ragged = find_row_table(plain.members) != nullptr,
                .bytes_per_index = plain.region.hints.bytes_per_index,
                .shared_bytes = plain.region.hints.shared_bytes},
               std::ranges::any_of(plain.members, [](const CutNode& member) {
@@ -93,6 +108,9 @@ class BodyLowering {
 
     for (const Value* output : outputs_) {
       deliver(output);
+    }
+    if (const Value* table = find_row_table(plain_.members)) {
+      deliver_row_count(table);
     }
     return emit_calls();
   }
@@ -273,6 +291,17 @@ class BodyLowering {
 
     rule_.add_output(whole, part.axis, share);
     graph_.scope(scope_).outputs.push_back({.value = placed.front().data.id});
+  }
+
+  void deliver_row_count(const Value* table) {
+    const auto& rows = std::get<TensorHandle>(values_.at(table));
+    graph_.set_origin(plain_.converted.at(table->producer).origin);
+
+    const KernelId count =
+        graph_.emit({.kernel = {"count_rows", &count_live_rows},
+                     .inputs = {rows.layout.id, rows.data.id},
+                     .results = {Result::buffer(emit_.dense_constant(DataType::int64, {}))}});
+    graph_.scope(scope_).outputs.push_back({.value = graph_.result<Buffer>(count).id});
   }
 
   Slices emit_calls() {

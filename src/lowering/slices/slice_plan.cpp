@@ -1,6 +1,8 @@
 #include "lowering/slices/slice_plan.h"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
 #include <numeric>
 
 #include "base/data_types.h"
@@ -217,6 +219,15 @@ class SlicePlanner {
       }
     }
 
+    plan.first_joined_variant = static_cast<std::uint32_t>(variants.size());
+    if (rule_.is_ragged && !rule_.settings->tuner) {
+      plan.most_joined =
+          most_joined_slices(plan.size * plan.bytes_per_index, extent_ / plan.size, plan.window);
+    }
+    for (std::int64_t joined = 2; joined <= plan.most_joined; joined *= 2) {
+      find_spans({0, joined * plan.size}, variants.emplace_back());
+    }
+
     closure.arena_count = plan.window;
     for (Spans& variant : variants) {
       closure.variants.push_back(describe_slice(variant, threads_ / plan.window));
@@ -238,6 +249,9 @@ class SlicePlanner {
     for (const SliceRule::Operand& output : rule_.outputs) {
       slice.outputs.push_back({.tensor = stand_in(output)});
     }
+    if (rule_.is_ragged) {
+      slice.outputs.push_back({.tensor = Tensor(DataType::int64, {}, {}, nullptr)});
+    }
     return slice;
   }
 
@@ -253,32 +267,87 @@ void choose_slices(const KernelContext& context) {
   context.output<bool>(2) = plan.count > 1;
 }
 
-void run_slice(const void* shared, std::int64_t index, int slot) {
-  const auto& context = *static_cast<const KernelContext*>(shared);
-  const auto& closure = context.input<ClosurePlans>(0);
-  const auto& slices = context.input<SlicePlan>(1);
-  const auto& [inputs, outputs, plan] = closure.variants[slices.variants[index]];
-  Caller& caller = context.output<SliceCallers>(0).slots[slot];
+/// Hands out the slices of one call.
+class SliceRun {
+ public:
+  explicit SliceRun(const KernelContext& context)
+      : context_(context),
+        closure_(context.input<ClosurePlans>(0)),
+        slices_(context.input<SlicePlan>(1)) {}
 
-  const std::int64_t* offset =
-      &slices.byte_offsets[index * (slices.rule->inputs.size() + outputs.size())];
-  const auto next_part = [&](const Tensor& stand_in, const Buffer& whole) {
-    return Tensor(stand_in.dtype(), stand_in.shape(), stand_in.strides(),
-                  whole.address + *offset++);
-  };
+  /// Does nothing if all are taken.
+  void run_next(int slot) const {
+    const Range taken = take();
+    if (taken.count == 0) {
+      return;
+    }
 
-  // The two plans stand where the closure has its two keys, so the other positions agree.
-  for (std::size_t input = 2; input < inputs.size(); ++input) {
-    caller.inputs()[input] = next_part(inputs[input], context.input<Buffer>(input));
+    const auto doublings = std::countr_zero(static_cast<std::uint64_t>(taken.count));
+    const std::size_t variant = taken.count == 1 ? slices_.variants[taken.first]
+                                                 : slices_.first_joined_variant + doublings - 1;
+
+    std::int64_t live_rows = 0;
+    run(taken.first, closure_.variants[variant], slot, live_rows);
+    if (slices_.most_joined > 1) {
+      wanted_ = std::min(slices_to_join(live_rows / taken.count), slices_.most_joined);
+    }
   }
-  for (std::size_t output = 0; output < outputs.size(); ++output) {
-    caller.outputs()[output].tensor = next_part(
-        outputs[output].tensor, context.output<Buffer>(ClosureCall::first_output_result + output));
+
+ private:
+  /// The last slice to end stands for those to come. A guess costs only time, since results do not
+  /// depend on the slices.
+  Range take() const {
+    const std::int64_t whole_slices = slices_.extent / slices_.size;
+    Range taken{next_};
+
+    do {
+      // Toward the end they shrink, so that the threads finish together.
+      const std::int64_t fair = divide_up(whole_slices - taken.first, slices_.window);
+      const auto count = static_cast<std::uint64_t>(std::clamp<std::int64_t>(fair, 1, wanted_));
+      taken.count =
+          taken.first < slices_.count ? static_cast<std::int64_t>(std::bit_floor(count)) : 0;
+    } while (!next_.compare_exchange_weak(taken.first, taken.end()));
+    return taken;
   }
 
-  std::byte* arenas = context.output<Buffer>(ClosureCall::workspace_result).address;
-  caller.call(context, plan.get(), arenas + slot * closure.arena_bytes);
-}
+  void run(std::int64_t index, const NestedPlan& variant, int slot, std::int64_t& live_rows) const {
+    const SliceRule& rule = *slices_.rule;
+    const auto& [inputs, outputs, plan] = variant;
+    Caller& caller = context_.output<SliceCallers>(0).slots[slot];
+
+    const std::int64_t* offset =
+        &slices_.byte_offsets[index * (rule.inputs.size() + rule.outputs.size())];
+    const auto next_part = [&](const Tensor& stand_in, const Buffer& whole) {
+      return Tensor(stand_in.dtype(), stand_in.shape(), stand_in.strides(),
+                    whole.address + *offset++);
+    };
+
+    // The two plans stand where the closure has its two keys, so the other positions agree.
+    for (std::size_t input = 2; input < inputs.size(); ++input) {
+      caller.inputs()[input] = next_part(inputs[input], context_.input<Buffer>(input));
+    }
+    for (std::size_t output = 0; output < rule.outputs.size(); ++output) {
+      caller.outputs()[output].tensor =
+          next_part(outputs[output].tensor,
+                    context_.output<Buffer>(ClosureCall::first_output_result + output));
+    }
+    if (rule.is_ragged) {
+      caller.outputs().back().tensor = Tensor::view(DataType::int64, {}, &live_rows);
+    }
+
+    std::byte* arenas = context_.output<Buffer>(ClosureCall::workspace_result).address;
+    caller.call(context_, plan.get(), arenas + slot * closure_.arena_bytes);
+  }
+
+  const KernelContext& context_;
+  const ClosurePlans& closure_;
+  const SlicePlan& slices_;
+
+  mutable std::atomic<std::int64_t> next_ = 0;
+
+  /// How many to join.
+  mutable std::atomic<std::int64_t> wanted_ = 1;
+};
 
 void run_slices(const KernelContext& context) {
   const auto& slices = context.input<SlicePlan>(1);
@@ -288,7 +357,12 @@ void run_slices(const KernelContext& context) {
   while (std::ssize(callers) < slices.window) {
     callers.emplace_back(*context.input<ClosurePlans>(0).variants.front().plan, host);
   }
-  host.parallel_for(slices.count, slices.window, &run_slice, &context);
+
+  const SliceRun run(context);
+  const auto run_next = [](const void* shared, std::int64_t /*index*/, int slot) {
+    static_cast<const SliceRun*>(shared)->run_next(slot);
+  };
+  host.parallel_for(slices.count, slices.window, run_next, &run);
 }
 
 std::string trace_slices(const KernelContext& context) {

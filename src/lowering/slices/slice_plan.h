@@ -29,6 +29,11 @@ struct SlicePlan {
   /// such as all but the first and the last, share one.
   std::vector<std::uint32_t> variants{};
 
+  /// With ragged rows, up to this many neighbours may run as one. The last variants are for that:
+  /// for 2, for 4 and so on.
+  std::int64_t most_joined = 1;
+  std::uint32_t first_joined_variant = 0;
+
   /// Per slice and operand, where its part starts.
   std::vector<std::int64_t> byte_offsets{};
 

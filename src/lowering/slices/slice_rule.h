@@ -78,6 +78,10 @@ struct SliceRule {
   std::size_t number = 0;
   bool is_inner = false;
 
+  /// Whether the region has ragged rows. Its closure then has one more output, an int64 scalar that
+  /// counts the live ones.
+  bool is_ragged = false;
+
   std::vector<Stretch> stretches{};
 
   /// Readers come before what they read.

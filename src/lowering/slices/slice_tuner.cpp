@@ -1,6 +1,7 @@
 #include "lowering/slices/slice_tuner.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/range.h"
@@ -17,6 +18,12 @@ constexpr std::int64_t most_whole_bytes = std::int64_t{16} << 20;
 
 /// Holds what is computed twice to about 3%. With 16, the OCR detector lost more than it gained.
 constexpr double indices_per_halo = 32;
+
+/// Slices of 70 rows cost MiniLM 2% on Zen 5, and of 16 rows 50%.
+constexpr std::int64_t enough_live_rows = 192;
+
+/// Each power of two up to this takes a plan.
+constexpr std::int64_t most_joined = 8;
 
 }  // namespace
 
@@ -52,6 +59,17 @@ std::pair<std::int64_t, int> tune_slices(const Footprint& footprint, std::int64_
   }
   return {size, static_cast<int>(std::clamp<std::int64_t>(most_held_bytes / bytes_per_index / size,
                                                           1, threads))};
+}
+
+std::int64_t most_joined_slices(std::int64_t slice_bytes, std::int64_t whole_slices, int window) {
+  const std::int64_t most =
+      std::min({most_joined, whole_slices / window,
+                most_held_bytes / std::max<std::int64_t>(slice_bytes, 1) / window});
+  return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(most, 1)));
+}
+
+std::int64_t slices_to_join(std::int64_t live_rows) {
+  return std::max<std::int64_t>(enough_live_rows / std::max<std::int64_t>(live_rows, 1), 1);
 }
 
 }  // namespace headrace

@@ -28,4 +28,11 @@ struct Footprint {
 std::pair<std::int64_t, int> tune_slices(const Footprint& footprint, std::int64_t cache_bytes,
                                          int threads);
 
+/// A slice of ragged rows is planned by its capacity, but may hold so few live rows that it waits
+/// for its weights. Neighbours then run as one. This is the most that may, a power of two.
+std::int64_t most_joined_slices(std::int64_t slice_bytes, std::int64_t whole_slices, int window);
+
+/// How many should, if each has about so many live rows.
+std::int64_t slices_to_join(std::int64_t live_rows);
+
 }  // namespace headrace

@@ -100,7 +100,7 @@ std::optional<RegionSlicer::Members> RegionSlicer::choose_members(const SliceReg
 
   std::ranges::reverse(members.sliced);
   std::ranges::reverse(members.views);
-  const bool is_fit = !members.sliced.empty() && cut_nothing_uncuttable(members.sliced);
+  const bool is_fit = !members.sliced.empty() && keep_ragged_rows_whole(members.sliced);
   return is_fit ? std::optional(members) : std::nullopt;
 }
 

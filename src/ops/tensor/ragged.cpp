@@ -53,7 +53,7 @@ void FindRows::infer(Inference& rule) const {
 
   // A slice of a batch gets a table of its own, and packs its own rows.
   rule.link_axis(0, 0, 0);
-  rule.mark_uncuttable();
+  rule.mark_row_table();
 }
 
 void FindRows::convert(Conversion& node, Emitter& emit) const {

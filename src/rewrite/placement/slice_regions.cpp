@@ -117,18 +117,18 @@ class RegionFinder {
       const bool is_wanted =
           batch_sizes_.decide(size) || (axis == 0 && batch_sizes_.contains(size));
       if (!is_wanted || !order_.can_cut(seed) || seed.has_link(AxisLink::Kind::halo) ||
-          (!slices_ragged_rows_ && touches_uncuttable(node))) {
+          (!slices_ragged_rows_ && touches_row_table(node))) {
         continue;
       }
 
       RunOfNodes run(order_, seed, [&](const CutNode& cut) {
         return !batches_.contains(cut.node) && !cut.has_link(AxisLink::Kind::halo) &&
-               (slices_ragged_rows_ || !touches_uncuttable(*cut.node));
+               (slices_ragged_rows_ || !touches_row_table(*cut.node));
       });
       run.grow_forward();
       run.grow_backward();
 
-      if (const std::vector<CutNode> members = run.members(); !cut_nothing_uncuttable(members)) {
+      if (const std::vector<CutNode> members = run.members(); !keep_ragged_rows_whole(members)) {
         slices_ragged_rows_ = false;
       } else if (has_intermediates(members)) {
         for (const CutNode& member : members) {
@@ -143,7 +143,7 @@ class RegionFinder {
     for (std::size_t axis = 0; axis < rank_of(node) && !others_.contains(&node); ++axis) {
       const CutNode seed{&node, axis};
       if (states(node, axis) && order_.can_cut(seed) && !is_batch_cut(seed) &&
-          !touches_uncuttable(node)) {
+          !touches_row_table(node)) {
         RunOfNodes run = grow_other(seed);
         run.grow_backward();
         add_other(run.members());
@@ -171,7 +171,7 @@ class RegionFinder {
   /// A window's rows, or else the outermost axis that is left. An image's channels are stored
   /// innermost, and are never cut.
   void seed_other_axis(const Node& node) {
-    if (others_.contains(&node) || node.findings.is_view || touches_uncuttable(node)) {
+    if (others_.contains(&node) || node.findings.is_view || touches_row_table(node)) {
       return;
     }
 
@@ -197,7 +197,7 @@ class RegionFinder {
   /// It stays on one stream, so that branches still run side by side.
   RunOfNodes grow_other(const CutNode& seed) {
     RunOfNodes run(order_, seed, [this, first = seed.node](const CutNode& cut) {
-      return !others_.contains(cut.node) && !is_batch_cut(cut) && !touches_uncuttable(*cut.node) &&
+      return !others_.contains(cut.node) && !is_batch_cut(cut) && !touches_row_table(*cut.node) &&
              cut.node->stream == first->stream &&
              batch_region_of(cut.node) == batch_region_of(first);
     });

@@ -159,7 +159,8 @@ void ShapePlan::plan_closure(const ClosureCall& call, const std::vector<bool>& a
   auto& plans = frames.at<ClosurePlans>(program_.input_of(call.step, 0));
 
   for (auto& [inputs, outputs, plan] : plans.variants) {
-    for (std::size_t index = 0; index < outputs.size(); ++index) {
+    // Any further outputs are for the kernel that runs the closure.
+    for (std::size_t index = 0; index < call.outputs.size(); ++index) {
       outputs[index].requested = call.outputs[index].is_needed(active_steps);
     }
     plan = std::make_shared<const ShapePlan>(*call.program, frames, PlanKey(), inputs, outputs);
