@@ -346,11 +346,11 @@ void AttentionKernel::for_each_run(const QueryBlock& block, const Visitor& visit
 
 void AttentionKernel::attend(const Launch& launch, Head& head, std::int64_t block_index,
                              const Scratch& scratch) const {
-  const auto& [keys, values, row_blocks] = head.plan;
+  const AttentionOperand& keys = head.plan.keys;
   const LoopNest::Offsets& row_strides = rows_.innermost().strides;
 
   QueryBlock block = head.queries;
-  block.rows = row_blocks[block_index];
+  block.rows = head.plan.row_blocks[block_index];
   const std::int64_t rows = block.rows.count;
 
   for_each_run(block, [&](Range run, const LoopNest::Offsets& offsets) {
@@ -381,7 +381,7 @@ void AttentionKernel::attend(const Launch& launch, Head& head, std::int64_t bloc
   for_each_run(block, [&](Range run, const LoopNest::Offsets& offsets) {
     const std::array<ConstTile, 2> factors = {scratch.sums.from(run.first, 0),
                                               one_per_row(&reciprocals[run.first], 1)};
-    multiply_({run.count, values.columns()}, factors.data(),
+    multiply_({run.count, head.plan.values.columns()}, factors.data(),
               {launch.output() + (offsets[result_offset] + head.result_shift),
                row_strides[result_offset], float_bytes});
   });
