@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/finisher.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/gemm/microkernels/panel_product-inl.h"
 #include "cpu/gemm/microkernels/requantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -147,18 +148,17 @@ class Band {
 };
 
 template <std::int64_t vectors, class Last>
-HWY_NOINLINE HWY_FLATTEN void finish_band(const Finisher& finisher, Range rows, const Tile sums,
+HWY_NOINLINE HWY_FLATTEN void finish_band(const Finisher& finisher, Range rows, const Tile& sums,
                                           std::int64_t column, Last last) {
   Band<vectors, Last>(finisher, column, last).finish(rows, sums);
 }
 
-void apply_post_ops(const Finisher& finisher, Range rows, const Tile& sums) {
-  const std::int64_t columns = finisher.destination().columns;
-  if (columns == panel_columns) {
-    finish_band<tile_vectors>(finisher, rows, sums, 0, Whole());
-    return;
-  }
+void finish_whole_panel(const Finisher& finisher, Range rows, const Tile& sums) {
+  finish_band<tile_vectors>(finisher, rows, sums, 0, Whole());
+}
 
+void finish_by_vectors(const Finisher& finisher, Range rows, const Tile& sums) {
+  const std::int64_t columns = finisher.destination().columns;
   std::int64_t column = 0;
   for (; column + lanes <= columns; column += lanes) {
     finish_band<1>(finisher, rows, sums, column, Whole());
@@ -237,10 +237,20 @@ FinishRoutine find_finish_routine() {
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): each array is filled where it is needed
 Finisher::Finisher(const Destination& destination)
-    : destination_(destination), finish_(apply_post_ops) {
+    : destination_(destination),
+      finish_(destination.columns == panel_columns ? finish_whole_panel : finish_by_vectors) {
   const QuantizationTerms* terms = destination.terms;
   if (terms == nullptr) {
     return;
+  }
+
+  // The next panel's scales and biases have left the cache since the last call.
+  for (const PostOp& post_op : destination.post_ops.list) {
+    if (post_op.operand != nullptr && post_op.row_stride == 0) {
+      prefetch_tile<1, tile_vectors>(
+          static_cast<const float*>(post_op.operand) + destination.post_ops.column + panel_columns,
+          0);
+    }
   }
 
   const std::int64_t vectors = divide_up(destination.columns, lanes);

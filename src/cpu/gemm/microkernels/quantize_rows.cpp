@@ -104,6 +104,7 @@ class Row {
     const float threshold = outlier_ratio * spread_.root_mean_square;
     const float* units = units_;
     IntegerVectors<2> sizes = {splat_integer(0), splat_integer(0)};
+    IntegerVector columns = hn::Iota(Integers(), 0);
     std::int32_t* next = places;
 
     for (std::int64_t first = 0, end = padded_; first < end; first += 2 * lanes) {
@@ -114,8 +115,8 @@ class Row {
 
         sizes[chain] =
             hn::Max(sizes[chain], hn::BitCast(Integers(), hn::IfThenZeroElse(is_outlier, size)));
-        next += store_chosen(hn::Iota(Integers(), static_cast<std::int32_t>(first + chain * lanes)),
-                             is_outlier, next);
+        next += store_chosen(columns, is_outlier, next);
+        columns += splat_integer(lanes);
       }
     }
 
