@@ -68,29 +68,34 @@ class ByteReader {
  public:
   using Element = std::uint8_t;
 
+  ByteReader() = default;
+
   HWY_INLINE ByteReader(bool is_signed, int zero_point)
-      : bits_(splat_integer(is_signed ? 0x4b000080 : 0x4b000000)),
-        zero_(splat(0x1p23F + static_cast<float>(zero_point + (is_signed ? 128 : 0)))) {}
+      : bits_(is_signed ? 0x4b000080 : 0x4b000000),
+        zero_(0x1p23F + static_cast<float>(zero_point + (is_signed ? 128 : 0))) {}
 
   template <class Count>
   HWY_INLINE Vector read(const std::uint8_t* source, Count part) const {
-    return hn::BitCast(Floats(), load_bytes(source, part) ^ bits_) - zero_;
+    return hn::BitCast(Floats(), load_bytes(source, part) ^ splat_integer(bits_)) - splat(zero_);
   }
 
  private:
-  IntegerVector bits_;
-  Vector zero_;
+  std::int32_t bits_;
+  float zero_;
 };
 
 /// Rounds vectors of floats, adds a zero point, and clamps them to bytes.
 class BytePacker {
  public:
+  BytePacker() = default;
+
   /// The zero point is a number of the bytes' type. The bounds are whole, and apply before it.
   HWY_INLINE BytePacker(float zero_point, bool is_signed, float lowest = -255, float highest = 255)
       : flip_(is_signed ? 0x80 : 0),
         offset_(static_cast<int>(zero_point) + flip_),
         lowest_(std::max(static_cast<int>(lowest) + offset_, 0)),
-        highest_(std::min(static_cast<int>(highest) + offset_, 255)) {}
+        highest_(std::min(static_cast<int>(highest) + offset_, 255)),
+        only_saturates_(flip_ == 0 && lowest_ == 0 && highest_ == 255) {}
 
   /// For four vectors of numbers below 2^31. NaN becomes the lowest byte.
   HWY_INLINE void pack(const Vector* values, std::uint8_t* bytes) const {
@@ -114,7 +119,7 @@ class BytePacker {
 #else
     hn::Vec<decltype(quarters)> packed{_mm256_packus_epi16(pair(values), pair(values + 2))};
 #endif
-    if (flip_ != 0 || lowest_ != 0 || highest_ != 255) {
+    if (!only_saturates_) {
       packed = hn::Clamp(packed, hn::Set(quarters, lowest_), hn::Set(quarters, highest_)) ^
                hn::Set(quarters, flip_);
     }
@@ -144,6 +149,7 @@ class BytePacker {
   int offset_;
   int lowest_;
   int highest_;
+  [[maybe_unused]] bool only_saturates_;
 };
 
 /// Stores `round(x) + zero_point`, saturated and with NaN as 0, for `count` vectors, which come in

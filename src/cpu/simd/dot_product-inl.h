@@ -30,6 +30,7 @@ namespace headrace::cpu::simd::HWY_NAMESPACE {
 /// VNNI's `vpdpbusd` or Arm's `sdot`, on words that are held as floats. The weights are signed.
 struct DotProduct {
   static constexpr bool takes_signed_rows = HWY_ARCH_ARM_A64;
+  static constexpr bool is_one_instruction = true;
 
   static bool is_available() {
     if (HWY_ARCH_ARM_A64) {

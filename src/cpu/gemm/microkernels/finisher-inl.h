@@ -8,43 +8,12 @@
 
 #include <array>
 
-#include "cpu/gemm/microkernels/finisher.h"
 #include "cpu/gemm/microkernels/multiply.h"
-#include "cpu/gemm/microkernels/post_ops-inl.h"
+#include "cpu/gemm/microkernels/requantizer-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
-
-/// The sums, one row of the panel and one element of the left operand fill the registers.
-inline constexpr std::int64_t tile_rows = 6;
-inline constexpr std::int64_t tile_vectors = vector_registers / 8;
-inline constexpr std::int64_t panel_columns = tile_vectors * lanes;
-
-/// A number for each column of a panel.
-template <class T>
-struct alignas(cache_line_bytes) PerColumn : std::array<T, panel_columns> {};
-
-/// The post-ops that nearly every layer of a quantized network has: a scale and a bias, perhaps a
-/// residual, and bytes again. They have loops of their own, which need a third of the instructions.
-struct Requantization {
-  /// The sums may be quantized once before the residual is added, as QDQ files have it.
-  enum class Residual : std::uint8_t { none, added, added_to_bytes };
-
-  PerColumn<float> scales;
-  PerColumn<float> biases;
-
-  Residual residual_kind;
-  const PostOp* residual;
-
-  /// For `added_to_bytes`.
-  const PostOp* dequantize;
-
-  /// The last post-op, and what its bytes lie between, less their zero point.
-  const PostOp* quantize;
-  float lowest;
-  float highest;
-};
 
 /// Finishes up to a panel's columns, a few rows at a time. All that does not depend on the rows is
 /// worked out once, since a shallow product's tile takes only 50 cycles.
@@ -82,45 +51,90 @@ class Finisher {
   /// Only if the rows have sums.
   const PerColumn<std::int32_t>& zero_points() const { return zero_points_; }
 
-  const Requantization& requantization() const { return requantization_; }
+  /// Only if the post-ops are one.
+  const Requantizer& requantizer() const { return requantizer_; }
+
+  /// Whether that does all that there is to do.
+  bool only_requantizes() const { return only_requantizes_; }
 
   using Routine = void (*)(const Finisher& finisher, Range rows, const Tile& sums);
 
  private:
   PerColumn<std::int32_t> starts_;
   PerColumn<std::int32_t> zero_points_;
-  Requantization requantization_;
+  Requantizer requantizer_;
   Destination destination_;
+  bool only_requantizes_ = false;
 
   Routine add_row_terms_ = nullptr;
   Routine finish_;
 };
 
-/// Hands tiles of sums to a finisher. A row that becomes bytes is one long chain of instructions,
-/// and 6 rows take 1.7 times as long each as 48, so those tiles are collected. Floats go once they
-/// fill the finisher's tile, so that their stores drain during the next.
+/// Queues the sums of tiles that follow each other for a finisher. A row that becomes bytes is one
+/// long chain of instructions, and 6 rows take 1.7 times as long each as 48, so those tiles are
+/// collected. Floats go once they fill the finisher's tile, so that their stores drain during the
+/// next.
 template <std::int64_t rows, std::int64_t vectors>
-class SumBuffer {
+class SumQueue {
  public:
-  HWY_INLINE void add(const Vector* sums, std::int64_t first_row, bool is_last,
-                      const Finisher& finisher) {
-    constexpr std::int64_t width = vectors * lanes;
-    SumTile<rows, vectors, Whole>::set_aside(sums, &words_[held_ * width]);
+  static constexpr std::int64_t width = vectors * lanes;
+
+  /// A multiple of every tile's.
+  static constexpr std::int64_t most_rows = 24 * (tile_vectors / vectors);
+
+  /// Apart from the queue, which can then live in registers.
+  struct alignas(cache_line_bytes) Storage : std::array<float, most_rows * width> {};
+
+  HWY_INLINE SumQueue(Storage& storage, const Finisher* finisher, Range all_rows)
+      : words_(storage.data()), finisher_(finisher), first_(all_rows.first), end_(all_rows.end()) {}
+
+  HWY_INLINE void push(const Vector* sums) {
+    if (done_ == held_) {
+      restart();
+    }
+    SumTile<rows, vectors>::set_aside(sums, &words_[held_ * width]);
     held_ += rows;
 
-    const bool gives_bytes = finisher.destination().result.column_stride == 1;
-    if (is_last || held_ + rows > most_rows || (!gives_bytes && held_ % tile_rows == 0)) {
-      finisher.finish({first_row + rows - held_, held_}, float_tile(words_.data(), width));
-      held_ = 0;
+    const bool gives_bytes = finisher_->destination().result.column_stride == 1;
+    if (first_ + held_ == end_ || held_ + rows > most_rows ||
+        (!gives_bytes && held_ % tile_rows == 0)) {
+      finisher_->finish({first_ + done_, held_ - done_}, float_tile(&words_[done_ * width], width));
+      restart();
+    }
+  }
+
+  /// For a finisher that only requantizes. Between the next tile's dot products, this runs on the
+  /// units that they leave idle. On Zen 5 that hides half of its time.
+  template <Residual residual>
+  HWY_INLINE void finish_some() {
+    constexpr std::int64_t group_rows = Requantizer::group_rows(vectors);
+    if (done_ < held_) {
+      // Its numbers must stay in memory, since the sums have most of the registers.
+      const Requantizer* requantizer = &finisher_->requantizer();
+      keep_in_register(requantizer);
+
+      requantizer->finish_group<vectors, residual>(
+          {first_ + done_, group_rows},
+          reinterpret_cast<const std::int32_t*>(&words_[done_ * width]), width);
+      done_ += group_rows;
     }
   }
 
  private:
-  /// A multiple of every tile's.
-  static constexpr std::int64_t most_rows = 24 * (tile_vectors / vectors);
+  HWY_INLINE void restart() {
+    first_ += held_;
+    held_ = done_ = 0;
+  }
 
-  alignas(cache_line_bytes) std::array<float, most_rows * vectors * lanes> words_;
+  float* words_;
+  const Finisher* finisher_;
+
+  /// The product's row that the words begin with, and the end of all rows.
+  std::int64_t first_;
+  std::int64_t end_;
+
   std::int64_t held_ = 0;
+  std::int64_t done_ = 0;
 };
 
 }  // namespace headrace::cpu::simd::HWY_NAMESPACE

@@ -4,8 +4,8 @@
 #define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/finisher.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/gemm/microkernels/finisher-inl.h"
 #include "cpu/gemm/microkernels/panel_product-inl.h"
-#include "cpu/gemm/microkernels/requantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -168,6 +168,27 @@ void finish_by_vectors(const Finisher& finisher, Range rows, const Tile& sums) {
   }
 }
 
+/// No store changes the finisher, so its numbers can stay in registers.
+template <std::int64_t vectors, Residual residual>
+HWY_FLATTEN void requantize(const Finisher& HWY_RESTRICT finisher, Range rows, const Tile& sums) {
+  constexpr std::int64_t group_rows = Requantizer::group_rows(vectors);
+  const auto* first = sums.row<std::int32_t>(0);
+  const std::int64_t stride = sums.row_stride / word_bytes;
+
+  for (std::int64_t row = 0; row < rows.count; row += group_rows) {
+    finisher.requantizer().finish_group<vectors, residual>({rows.first + row, rows.count - row},
+                                                           first + row * stride, stride);
+  }
+}
+
+template <std::size_t... index>
+Finisher::Routine requantizing(std::int64_t vectors, Residual residual,
+                               std::index_sequence<index...> /*unused*/) {
+  static constexpr std::array all = {
+      requantize<index % tile_vectors + 1, Residual{index / tile_vectors}>...};
+  return all[static_cast<std::int64_t>(residual) * tile_vectors + vectors - 1];
+}
+
 /// Adds `factor * numbers_at(column)` to a row of sums.
 template <std::int64_t vectors, class NumbersAt>
 HWY_INLINE void add_multiple(std::int32_t* sums, IntegerVector factor,
@@ -274,8 +295,10 @@ Finisher::Finisher(const Destination& destination)
   }
 
   if (destination.result.column_stride == 1 && terms->row_scales == nullptr &&
-      RequantizationParser(destination).parse(requantization_)) {
-    finish_ = requantizer_for(vectors, requantization_.residual_kind);
+      requantizer_.prepare(destination)) {
+    finish_ = requantizing(vectors, requantizer_.residual(),
+                           std::make_index_sequence<residual_kinds * tile_vectors>());
+    only_requantizes_ = add_row_terms_ == nullptr;
   }
 }
 

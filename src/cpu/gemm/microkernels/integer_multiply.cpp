@@ -70,6 +70,7 @@ template <class Instruction, bool moves_rows>
 struct DotProducts {
   static constexpr std::int64_t parts = 1;
   static constexpr bool has_integer_sums = true;
+  static constexpr bool leave_units_idle = Instruction::is_one_instruction;
 
   static HWY_INLINE Vector weights(Vector words, std::int64_t /*part*/) { return words; }
 
@@ -94,6 +95,7 @@ constexpr IntegerMicroKernel by_dot_products(std::string_view name, bool outruns
 /// What VNNI's vpdpbusd computes, with instructions that every processor has.
 struct PlainDot {
   static constexpr bool takes_signed_rows = false;
+  static constexpr bool is_one_instruction = false;
 
   // With more than 4 lanes, only the tests take this method, and it is not worth its compile time.
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2

@@ -14,6 +14,15 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 
+/// The sums, one row of the panel and one element of the left operand fill the registers.
+inline constexpr std::int64_t tile_rows = 6;
+inline constexpr std::int64_t tile_vectors = vector_registers / 8;
+inline constexpr std::int64_t panel_columns = tile_vectors * lanes;
+
+/// A number for each column of a panel.
+template <class T>
+struct alignas(cache_line_bytes) PerColumn : std::array<T, panel_columns> {};
+
 /// Makes the compiler forget what it knows of a value. Otherwise it works out every row's address
 /// and test ahead of the loops, and then has to fetch them from the stack.
 template <class T>

@@ -2,7 +2,8 @@
 //
 // `Products` says what a word of the panel is: `parts` steps of the depth, of which `weights` picks
 // one, and `add` multiplies that by a word of the left operand. Registers hold words of any type as
-// float vectors. If it `has_integer_sums`, a finisher takes them to the result.
+// float vectors. If it `has_integer_sums`, a finisher takes them to the result, and it may do so
+// between the products if those `leave_units_idle`.
 
 // Highway includes this file once for each target, so its guard flips.
 #if defined(HEADRACE_CPU_SIMD_REGISTER_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -105,10 +106,11 @@ HWY_INLINE std::array<const std::byte*, rows> find_rows(const LeftRows& left, st
   return found;
 }
 
-/// Multiplies the rows, which are a multiple of `rows` in number, a tile at a time.
-template <class Products, std::int64_t rows, std::int64_t vectors>
+/// Multiplies the rows, which are a multiple of `rows` in number, a tile at a time. Each round
+/// also finishes a few earlier rows, if the `Residual` of their requantization is given.
+template <class Products, std::int64_t rows, std::int64_t vectors, Residual... residual>
 void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming,
-                    [[maybe_unused]] const Finisher* finisher) {
+                    const Finisher* finisher) {
   constexpr std::int64_t width = vectors * lanes;
   const SumTile<rows, vectors> tile{
       lanes_between(0, product.extent.columns - (vectors - 1) * lanes)};
@@ -118,7 +120,9 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
   const std::int64_t first_piece =
       std::min(piece_words - product.left.skipped / word_bytes, product.depth);
   Prefetcher prefetcher = upcoming;
-  [[maybe_unused]] SumBuffer<rows, vectors> buffer;
+
+  typename SumQueue<rows, vectors>::Storage storage;
+  SumQueue<rows, vectors> queue(storage, finisher, range);
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
     // A requantization prefetches for itself.
@@ -145,6 +149,7 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
       while (panel != rounds_end) {
         prefetcher.pass_round();
         add_steps<Products, round_steps, rows, vectors>(sums, left, panel);
+        (queue.template finish_some<residual>(), ...);
       }
       while (round_steps > 1 && panel != piece_end) {
         add_steps<Products, 1, rows, vectors>(sums, left, panel);
@@ -155,7 +160,7 @@ void multiply_tiles(const PanelProduct& product, Range range, Prefetcher& upcomi
     }
 
     if constexpr (Products::has_integer_sums) {
-      buffer.add(sums, first, first + rows == range.end(), *finisher);
+      queue.push(sums);
     } else {
       complete(tile, sums, product, first);
     }
@@ -172,6 +177,28 @@ constexpr auto tiles_at =
 template <class Products, std::size_t... index>
 constexpr auto list_tiles(std::index_sequence<index...> /*unused*/) {
   return std::array{tiles_at<Products, index>...};
+}
+
+/// The tall tiles that finish the rows before them as they go. Null unless there are such.
+template <class Products>
+auto overlapping_tiles(std::int64_t vectors, const Finisher* finisher) {
+  decltype(&multiply_tiles<Products, 1, 1>) found = nullptr;
+
+  if constexpr (requires { requires Products::leave_units_idle && tile_vectors == 4; }) {
+    static constexpr auto for_each_residual = []<std::int64_t width>() {
+      return std::array{
+          multiply_tiles<Products, tall_rows(width), width, Residual::none>,
+          multiply_tiles<Products, tall_rows(width), width, Residual::added>,
+          multiply_tiles<Products, tall_rows(width), width, Residual::added_to_bytes>};
+    };
+    static constexpr std::array tiles = {for_each_residual.template operator()<2>(),
+                                         for_each_residual.template operator()<4>()};
+
+    if (vectors % 2 == 0 && finisher->only_requantizes()) {
+      found = tiles[vectors / 2 - 1][static_cast<std::size_t>(finisher->requantizer().residual())];
+    }
+  }
+  return found;
 }
 
 template <class Products>
@@ -204,7 +231,11 @@ void multiply_in_tiles(const PanelProduct& product, const Finisher* finisher) {
   rest += rest > 0 && rest < 4 && tall_tiles > 0 ? tall : 0;
   const std::int64_t last = rest > tile_rows ? rest / 2 : rest;
 
-  multiply_rows(tall, {0, rows - rest});
+  if (const auto overlapping = overlapping_tiles<Products>(vectors, finisher)) {
+    overlapping(product, {0, rows - rest}, upcoming, finisher);
+  } else {
+    multiply_rows(tall, {0, rows - rest});
+  }
   multiply_rows(rest - last, {rows - rest, rest - last});
   multiply_rows(last, {rows - last, last});
 }

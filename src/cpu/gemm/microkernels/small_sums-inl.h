@@ -264,7 +264,9 @@ void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& 
   const auto* weights = reinterpret_cast<const float*>(product.panel);
   const float* weights_end = weights + next_multiple(product.depth, turn_words) * width;
   auto [ahead, pace] = upcoming;
-  SumBuffer<rows, vectors> buffer;
+
+  typename SumQueue<rows, vectors>::Storage storage;
+  SumQueue<rows, vectors> queue(storage, &finisher, range);
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
     Vectors<rows * vectors> sums;
@@ -287,7 +289,7 @@ void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& 
         turn += extra_turn_words * word_bytes;
       }
     }
-    buffer.add(sums, first, first + rows == range.end(), finisher);
+    queue.push(sums);
   }
   upcoming.ahead = ahead;
 }

@@ -346,13 +346,17 @@ std::vector<std::vector<Instruction>> requantizations(DataType bytes) {
 TEST_P(IntegerMatMul, RequantizesInItsOwnLoopsWithTheSameBits) {
   const simd::IntegerMicroKernel* micro_kernel = simd::integer_micro_kernels().data();
 
-  for (const Shape& shape : {Shape{101, 3}, {101, 16}, {51, 24}, {30, 107}, {7, 160}}) {
+  for (const Shape& shape : {Shape{101, 3}, {101, 16}, {51, 24}, {30, 107}, {98, 90}, {7, 160}}) {
     const std::int64_t columns = shape[1];
-    const std::vector<Array> own = {bytes_of({shape[0], 8}, uint8), bytes_of({8, columns}, int8),
-                                    filled({}, uint8, 120), bytes_of({columns}, int8)};
+
+    // Deeper products finish more of their rows as they go, if their weights are symmetric.
+    const std::int64_t depth = shape[0] > 100 ? 8 : shape[0] + 2;
+    const std::vector<Array> own = {
+        bytes_of({shape[0], depth}, uint8), bytes_of({depth, columns}, int8),
+        filled({}, uint8, 120), columns == 160 ? bytes_of({columns}, int8) : filled({}, int8, 0)};
 
     // The first column is full of ties, and the second saturates.
-    const Array multipliers = Array::random({columns}, 1e-2);
+    const Array multipliers = Array::random({columns}, 2e-3);
     const Array biases = Array::random({columns}, 50);
     multipliers.set({0}, 0x1p-8);
     biases.set({0}, 0);
