@@ -58,7 +58,8 @@ struct LoadOptions {
   std::string device = "cpu";
 
   /// "fp32", or "bf16" to round the operands of matrix products, convolutions and attention to
-  /// bfloat16. Sums and tensors are float32 either way. A GPU also has "fp16" and "tf32".
+  /// bfloat16, or "int8" to quantize products with weights as they run. Tensors are float32 either
+  /// way. A GPU also has "fp16" and "tf32".
   std::string precision = "fp32";
 
   /// With `false`, the graph is lowered as written, without rewrites.

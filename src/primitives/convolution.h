@@ -78,7 +78,8 @@ struct PoolParameters {
   friend bool operator==(const PoolParameters&, const PoolParameters&) = default;
 };
 
-/// Input and output: float32 NHWC.
+/// Input and output: float32 NHWC. On the host, a sum or a mean also takes int8 or uint8, less the
+/// float32 zero point that is then a second input.
 inline constexpr Primitive<PoolParameters> pool_primitive{"pool"};
 
 /// The maximum of int8 or uint8, which is the lowest number if all taps lie outside the input.

@@ -101,7 +101,7 @@ enum class Function : std::uint8_t {
   shift_right,
 
   /// `round(x / scale) + zero_point`, of float32 operands in that order, cast to the instruction's
-  /// integer type.
+  /// integer type. Here and in `dequantize`, the zero point is a number of that type.
   quantize,
 
   /// `(x - zero_point) * scale` in float32. The operands are integers, a scale and a zero point.

@@ -6,15 +6,20 @@ namespace headrace::cpu {
 
 PoolKernel::PoolKernel(const PoolParameters& parameters, const Operands& operands)
     : pooling_(parameters.pooling),
+      is_signed_(operands.input(0).dtype == DataType::int8),
       pool_(pooling_ == Pooling::maximum ? simd::Combination::maximum : simd::Combination::sum,
             parameters.window, operands),
       divide_(function_routine(Function::divide, DataType::float32)) {}
 
 void PoolKernel::launch(const Launch& launch) const {
+  const auto* zero_point = launch.optional_input<float>(1);
+
   pool_.share([&](Range pixels, int /*slot*/) {
-    float* output = launch.output<float>() + pixels.first * pool_.channels();
-    pool_.combine({.input = launch.input(0), .output = output}, pixels,
-                  [&](const NhwcWindow::Run& run) {
+    pool_.combine({.input = launch.input(0),
+                   .output = launch.output<float>() + pixels.first * pool_.channels(),
+                   .is_signed = is_signed_,
+                   .zero_point = zero_point == nullptr ? 0 : static_cast<int>(*zero_point)},
+                  pixels, [&](const NhwcWindow::Run& run) {
                     if (pooling_ == Pooling::mean || pooling_ == Pooling::padded_mean) {
                       divide_by_counts(launch, run);
                     }

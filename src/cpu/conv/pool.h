@@ -17,6 +17,7 @@ class PoolKernel {
   void divide_by_counts(const Launch& launch, const NhwcWindow::Run& run) const;
 
   Pooling pooling_;
+  bool is_signed_;
   ChannelwiseWindow pool_;
   TileRoutine divide_;
 };

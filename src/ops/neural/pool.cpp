@@ -32,6 +32,7 @@ Window window_of(const Inference& rule, const WindowGeometry& geometry) {
   return geometry.resolve(spatial_sizes(rule.shape(0)), geometry.declared_taps());
 }
 
+/// A sum or a mean of bytes gives floats, and has their zero point as a second input.
 class Pool final : public Operation {
  public:
   static constexpr std::string_view type_name = "Pool";
@@ -44,12 +45,12 @@ class Pool final : public Operation {
     if (pooling_ == Pooling::maximum) {
       rule.require_type(0, {DataType::float32, DataType::int8, DataType::uint8});
       rule.mark_moved(0);
-    } else {
+    } else if (!rule.has_input(1)) {
       rule.require_type(0, {DataType::float32, DataType::float64});
     }
     require_window_rank(geometry_.declared_taps());
 
-    rule.set_type(rule.dtype(0));
+    rule.set_type(rule.has_input(1) ? DataType::float32 : rule.dtype(0));
     infer_pooled_shape(rule, geometry_);
     if (rule.has_ranks()) {
       rule.link_axis(0, 0, 0);
@@ -67,8 +68,9 @@ class Pool final : public Operation {
     } else {
       const TensorKernel kernel =
           emit.kernel_for(dtype == DataType::float32 ? pool_primitive : byte_max_pool_primitive);
-      node.set_output(launch_into_nhwc(emit, kernel, parameters.id, {as_nhwc(emit, node.input(0))},
-                                       node.output_shape()));
+      std::vector<TensorHandle> operands = node.inputs();
+      operands[0] = as_nhwc(emit, operands[0]);
+      node.set_output(launch_into_nhwc(emit, kernel, parameters.id, operands, node.output_shape()));
     }
   }
 

@@ -166,6 +166,18 @@ void dequantize_after_moving(Graph& graph, Node& node, const Target& target) {
   }
 }
 
+void average_bytes(Graph& graph, Node& node, const Target& target) {
+  if (node.op->type != "Pool" || !node.findings.moved_inputs.empty()) {
+    return;
+  }
+
+  const std::optional data = QuantizedValue::of(node.inputs[0]);
+  if (data && data->has_bytes() && data->has_plain_scale()) {
+    Replacement pool(graph, node, target);
+    pool.finish(pool.apply(node.op, {data->integers, data->zero_point}) * pool.term(data->scale));
+  }
+}
+
 void quantize_before_moving(Graph& graph, Node& node, const Target& target) {
   if (const auto result = QuantizedValue::result_of(node); result && result->has_plain_scale()) {
     Replacement early(graph, node, target);

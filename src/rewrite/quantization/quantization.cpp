@@ -87,6 +87,7 @@ void rewrite_quantization(Graph& graph, const Target& target) {
   walk_forward(graph, choose_quantized_product, target);
   if (target.device.is_host()) {
     use_tables(graph, target);
+    walk_forward(graph, average_bytes, target);
   }
   walk_forward(graph, dequantize_before_views, target);
   walk_forward(graph, fold_output_scale, target);

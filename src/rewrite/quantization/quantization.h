@@ -57,6 +57,9 @@ void choose_quantized_product(Graph& graph, Node& node, const Target& target);
 /// Makes one table of all functions that lead from one tensor of bytes to another.
 void use_tables(Graph& graph, const Target& target);
 
+/// Has a pool that sums read bytes, and scales its result.
+void average_bytes(Graph& graph, Node& node, const Target& target);
+
 /// Where floats are wanted after all, has views of bytes be views of those. Their Dequantize then
 /// reads in order, and joins the chain before it.
 void dequantize_before_views(Graph& graph, Node& node, const Target& target);

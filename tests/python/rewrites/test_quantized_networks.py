@@ -215,7 +215,9 @@ def test_a_dynamic_lstm_is_the_float_one_of_its_dequantized_weights(
         tensor.CopyFrom(onnx.numpy_helper.from_array(exact.transpose(0, 2, 1), tensor.name))
 
     for (_, actual, peers), (_, _, exact) in zip(
-        Comparison(path).outputs({"x0": x}), Comparison(model).outputs({"x0": x}), strict=True
+        Comparison(path).outputs({"x0": x}),
+        Comparison(model.SerializeToString()).outputs({"x0": x}),
+        strict=True,
     ):
         assert relative_error(actual, exact) < 1e-5 < relative_error(peers, exact) < 0.02
 

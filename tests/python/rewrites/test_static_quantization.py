@@ -124,6 +124,33 @@ def test_keeps_floats_where_bytes_would_be_wrong(body, weights, shape):
     assert not check_bits(model, Random().integers(np.uint8, *shape))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("channels", [3, 37])
+@pytest.mark.parametrize(
+    "window",
+    [
+        "kernel_shape = [3, 3], pads = [1, 1, 1, 1]",
+        "kernel_shape = [3, 2], pads = [1, 1, 2, 0], strides = [2, 1], count_include_pad = 1",
+        "kernel_shape = [23, 25]",
+    ],
+)
+def test_averages_the_bytes_themselves(dtype, channels, window):
+    model = parse(f"""
+        g ({dtype}[n, c, h, w] x) => (float[n, c, ?, ?] y)
+        <float scale = {{0.3}}, {dtype} zero = {{17}}> {{
+            floats = DequantizeLinear(x, scale, zero)
+            y = AveragePool<{window}>(floats)
+        }}
+    """).SerializeToString()
+    inputs = {"x": Random().integers(np.dtype(dtype).type, 2, channels, 24, 41)}
+    events = []
+    actual = hr.load(model).run(inputs, observer=events.append)["y"]
+
+    assert relative_error(actual, hr.load(model, optimize=False).run(inputs)["y"]) < 1e-6
+    (pool,) = (event for event in events if event.kernel == "pool")
+    assert pool.details.startswith(dtype)
+
+
 def test_multiplies_the_bytes_of_any_number_of_filters():
     body = f"{CONVOLUTION}(data, weights, bias)"
     model = model_of(body, (5000, 3, 1), rank=3, filters=5000)

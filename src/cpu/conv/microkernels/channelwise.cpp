@@ -156,7 +156,7 @@ class RunOfTiles {
                         std::int64_t channel) const {
     if constexpr (std::is_same_v<Element, float>) {
       tile.apply(sums, job_.post_ops.from(run_.pixel + done, channel));
-    } else {
+    } else if (job_.weights != nullptr) {
       tile.for_each(sums, [](Vector& sum, std::int64_t /*index*/)
                               HWY_ATTR { sum = hn::BitCast(Floats(), truncate(sum)); });
     }
@@ -224,6 +224,10 @@ ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcW
   const bool is_long = window.taps() > most_plain_taps;
 
   if (window.element_bytes == 1) {
+    if (combination == Combination::sum) {
+      return is_long ? combine_channels<CompensatedTaps<Combination::sum>, ByteReader>
+                     : combine_channels<EachTap<Combination::sum>, ByteReader>;
+    }
     return routine_for_bytes(window.width, group);
   }
   if (combination == Combination::sum) {

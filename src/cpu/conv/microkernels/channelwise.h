@@ -33,7 +33,8 @@ struct ChannelwiseRun {
   const std::byte* input = nullptr;
   float* output = nullptr;
 
-  /// An input of bytes is read less its zero point. Its sums are int32, and take no post-ops.
+  /// An input of bytes is read less its zero point. Its sums take no post-ops, and are int32 if
+  /// they are weighted.
   bool is_signed = false;
   int zero_point = 0;
 
@@ -51,7 +52,7 @@ struct ChannelwiseRun {
 /// All outputs meet their taps in one order.
 using ChannelwiseRoutine = void (*)(const NhwcWindow& window, const ChannelwiseRun& run);
 
-/// The best of the active instruction set for such a window. Only a weighted sum takes bytes.
+/// The best of the active instruction set for such a window. Only sums take bytes.
 ChannelwiseRoutine channelwise_routine(Combination combination, const NhwcWindow& window,
                                        const Group& group);
 
