@@ -9,6 +9,7 @@ add_executable(headrace_command
   findings_tables.cpp
   inputs.cpp
   inspect.cpp
+  loading.cpp
   main.cpp
   profile.cpp
   run.cpp

@@ -4,6 +4,7 @@
 
 #include "commands.h"
 #include "inputs.h"
+#include "loading.h"
 #include "text/mock_marks.h"
 
 namespace headrace::cli {
@@ -40,7 +41,7 @@ std::vector<double> time_calls(const Model& model, const TensorMap& inputs, doub
 
 void bench(const Arguments& arguments) {
   const Clock::time_point start = Clock::now();
-  const Model model = Model::load(arguments.model, arguments.load);
+  const Model model = load_model(arguments);
   const double load = seconds_since(start);
   print_warnings(model);
 

@@ -103,6 +103,8 @@ Json to_json(const Summary& summary) {
            {{"file", summary.source_operators}, {"rewritten", summary.rewritten_operators}}},
           {"on_host", summary.host_operators},
           {"fusions", fusions},
+          {"skipped", summary.skipped},
+          {"not_skipped", summary.not_skipped},
           {"stages", stages},
           {"streams", summary.streams},
           {"kernels_per_stream", summary.lane_kernels},

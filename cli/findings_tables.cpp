@@ -111,6 +111,15 @@ std::vector<TableRow> host_rows(const Summary& summary) {
   return rows;
 }
 
+std::vector<TableRow> sentence_rows(const std::vector<std::string>& sentences) {
+  std::vector<TableRow> rows;
+  rows.reserve(sentences.size());
+  for (const std::string& sentence : sentences) {
+    rows.push_back({sentence});
+  }
+  return rows;
+}
+
 std::vector<TableRow> stream_rows(const Summary& summary) {
   std::vector<TableRow> rows;
   rows.reserve(summary.lane_kernels.size());
@@ -222,6 +231,8 @@ void print_tables(const Findings& findings) {
     print_section("Operators", operator_rows(*findings.summary));
     print_section("Left on the CPU", host_rows(*findings.summary));
     print_section("Fused", fusion_rows(*findings.summary));
+    print_section("Skipped", sentence_rows(findings.summary->skipped));
+    print_section("Not skipped", sentence_rows(findings.summary->not_skipped));
     print_section("Kernels", kernel_rows(*findings.summary));
     print_section("Streams", stream_rows(*findings.summary));
     print_section("Memory", {{"constants", format_bytes(findings.summary->constant_bytes)},

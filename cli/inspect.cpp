@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "findings.h"
 #include "inputs.h"
+#include "loading.h"
 #include "text/mock_marks.h"
 
 namespace headrace::cli {
@@ -32,7 +33,9 @@ std::optional<Drawing> choose_drawing(const Arguments& arguments) {
 
 void load_and_plan(const Arguments& arguments, const ModelFile& file, Findings& findings) {
   std::optional<Drawing> drawing = choose_drawing(arguments);
-  const Model model = file.load(arguments.load, drawing ? &*drawing : nullptr);
+  const Model model = load_skipping_if_allowed(arguments.load, [&](const LoadOptions& options) {
+    return file.load(options, drawing ? &*drawing : nullptr);
+  });
   print_warnings(model);
 
   findings.inputs = model.inputs();

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "commands.h"
+#include "loading.h"
 #include "text/text.h"
 
 #include <fmt/format.h>
@@ -104,6 +105,16 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
           "Compute this value, which may be an inner one (repeatable; default: all outputs)")
       ->type_name("NAME")
       ->allow_extra_args(false);
+  add_list(
+      parser, "--select", "NAME=INDEX",
+      [&arguments](const std::vector<std::string>& selections) {
+        for (const std::string& selection : selections) {
+          add_selection(selection, arguments.load);
+        }
+      },
+      "Compute only a part of an output, as in logits=:,-1:");
+  parser->add_flag("--skip-padding", arguments.load.skip_padding,
+                   "Make outputs zero at masked tokens and skip those, if the model allows it");
 
   add_extension_options(parser, arguments.load);
   parser->add_option("--shape", arguments.shapes, "An input's shape, as in x=8,128 (repeatable)")
@@ -156,7 +167,9 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   parser =
       add_command(app, "verify", "Find the first node that rewrites change, or that yields NaN",
                   verify, arguments);
-  parser->remove_option(parser->get_option("--no-optimize"));
+  for (const char* name : {"--no-optimize", "--select", "--skip-padding"}) {
+    parser->remove_option(parser->get_option(name));
+  }
   add_inputs(parser, arguments);
   add_json(parser, arguments);
   parser

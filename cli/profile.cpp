@@ -4,6 +4,7 @@
 
 #include "commands.h"
 #include "inputs.h"
+#include "loading.h"
 #include "text/mock_marks.h"
 
 namespace headrace::cli {
@@ -28,7 +29,7 @@ Json to_json(const std::vector<Profile::Entry>& entries) {
 }  // namespace
 
 void profile(const Arguments& arguments) {
-  const Model model = Model::load(arguments.model, arguments.load);
+  const Model model = load_model(arguments);
   print_warnings(model);
   const TensorMap inputs = make_inputs(arguments, model);
 

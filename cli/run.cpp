@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "headrace/elements.h"
 #include "inputs.h"
+#include "loading.h"
 #include "npz.h"
 #include "text/mock_marks.h"
 
@@ -38,7 +39,7 @@ TableRow summary_row(const std::string& name, const Tensor& array) {
 }  // namespace
 
 void run(const Arguments& arguments) {
-  const Model model = Model::load(arguments.model, arguments.load);
+  const Model model = load_model(arguments);
   print_warnings(model);
   const TensorMap inputs = gather_inputs(arguments, model);
   print_mock_mark(model.summary());

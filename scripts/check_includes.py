@@ -22,8 +22,8 @@ FOLDERS = """
 
     cuda/kernels  cuda  cuda/threads
 
-    rewrite  rewrite/placement  rewrite/quantization  rewrite/fusions  rewrite/simplify
-    rewrite/matching
+    rewrite  rewrite/placement  rewrite/liveness  rewrite/quantization  rewrite/fusions
+    rewrite/simplify  rewrite/matching
 
     onnx  extension
 

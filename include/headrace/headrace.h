@@ -19,6 +19,7 @@
 #include "headrace/observer.h"
 #include "headrace/profile.h"
 #include "headrace/provenance.h"
+#include "headrace/selection.h"
 #include "headrace/session.h"
 #include "headrace/shape.h"
 #include "headrace/stream.h"

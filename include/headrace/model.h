@@ -17,6 +17,7 @@
 #include "headrace/mock.h"
 #include "headrace/observer.h"
 #include "headrace/provenance.h"
+#include "headrace/selection.h"
 #include "headrace/session.h"
 #include "headrace/stream.h"
 #include "headrace/summary.h"
@@ -67,6 +68,14 @@ struct LoadOptions {
 
   /// The values to compute, inner ones too. By default, the graph's outputs.
   std::vector<std::string> outputs{};
+
+  /// Outputs to return only a part of. Only what that part needs is computed.
+  std::map<std::string, Selection> select{};
+
+  /// Makes outputs zero at the tokens that attention's mask hides, so that those need not be
+  /// computed. The load throws `UnsupportedError` if there is no such mask, or if a node mixes them
+  /// into the others.
+  bool skip_padding = false;
 
   /// The most logical streams that the graph's independent branches are spread over. By default,
   /// a branch gets another stream only where that is likely to pay. Results do not depend on it.

@@ -46,6 +46,11 @@ struct Summary {
   /// How often each occurs.
   std::map<Fusion, std::size_t> fusions;
 
+  /// In sentences: what calls do not compute since nothing reads it, and what keeps padding from
+  /// being among that.
+  std::vector<std::string> skipped;
+  std::vector<std::string> not_skipped;
+
   std::vector<MockedNode> mocked;
 
   /// In the order that they run, nested programs included.

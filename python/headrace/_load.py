@@ -9,6 +9,7 @@ from headrace import _core
 from headrace._mock import Mock, MockWarning
 from headrace._operator import Operator
 from headrace._pickling import remembering_origin
+from headrace._selection import Selection, plain_selections
 from headrace._slicing import Slicing, with_checked_results
 
 
@@ -21,6 +22,8 @@ def load(
     precision: Literal["fp32", "tf32", "fp16", "bf16", "int8"] = "fp32",
     optimize: bool = True,
     outputs: Iterable[str] | None = None,
+    select: Mapping[str, Selection] | None = None,
+    skip_padding: bool = False,
     streams: int | None = None,
     slicing: Slicing = True,
     state: Mapping[str, str] | Literal["auto"] | None = None,
@@ -41,6 +44,10 @@ def load(
             float32 either way. A GPU has "fp16" and "tf32" in place of "int8".
         optimize: With False, the graph runs as written, without rewrites.
         outputs: The values to compute, inner ones too. By default, the graph's outputs.
+        select: Outputs to return only a part of, each with an index such as `np.s_[:, -1:]`. Only
+            what that part needs is computed.
+        skip_padding: Makes outputs zero at the tokens that attention's mask hides, so that those
+            need not be computed.
         streams: The most streams that the graph's independent branches are spread over. By
             default, a branch gets another stream only where that is likely to pay.
         slicing: Whether large tensors run a slice at a time. A pair fixes the size of a slice and
@@ -57,7 +64,8 @@ def load(
 
     Raises:
         ModelError: The model cannot be read, is not ONNX, or contradicts itself.
-        UnsupportedError: The model needs what Headrace lacks. The message lists all of it.
+        UnsupportedError: The model needs what Headrace lacks. The message lists all of it. Or
+            padding is to be skipped, and the graph has no mask or mixes padding into other tokens.
         OutOfMemory: The weights do not fit the limit, or the system.
     """
     options = _core.LoadOptions(
@@ -66,6 +74,8 @@ def load(
         precision=precision,
         optimize=bool(optimize),
         outputs=outputs,
+        select=plain_selections(select),
+        skip_padding=bool(skip_padding),
         streams=streams,
         slicing=with_checked_results(slicing),
         state=state,

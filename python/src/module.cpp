@@ -4,7 +4,9 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
 #include "arrays.h"
 #include "as_strided.h"
@@ -100,17 +102,44 @@ Slicing to_slicing(const SlicingChoice& choice) {
   return std::get<bool>(choice);
 }
 
+/// Each item is a number, a start, a stop and a step, or None for an ellipsis.
+using SliceBounds =
+    std::tuple<std::optional<std::int64_t>, std::optional<std::int64_t>, std::int64_t>;
+using Items = std::vector<std::optional<std::variant<std::int64_t, SliceBounds>>>;
+
+std::map<std::string, Selection> to_selections(nb::handle select) {
+  std::map<std::string, Selection> selections;
+
+  for (const auto& [name, items] : to_dict(select, "select")) {
+    Selection& selection = selections[to_name(name)];
+    for (const auto& item : nb::cast<Items>(items)) {
+      if (!item) {
+        selection.emplace_back(indexing::Ellipsis());
+      } else if (const auto* bounds = std::get_if<SliceBounds>(&*item)) {
+        const auto& [start, stop, step] = *bounds;
+        selection.emplace_back(indexing::Slice{start, stop, step});
+      } else {
+        selection.emplace_back(std::get<std::int64_t>(*item));
+      }
+    }
+  }
+  return selections;
+}
+
 void define_loading(nb::module_& module) {
   const auto construct = [](LoadOptions* self, std::optional<int> threads, std::string device,
                             std::string precision, bool optimize, nb::handle outputs,
-                            std::optional<int> streams, const SlicingChoice& slicing,
-                            nb::handle state, nb::handle state_prefix, nb::handle mock,
-                            nb::handle plugins, std::optional<std::int64_t> memory_limit) {
+                            nb::handle select, bool skip_padding, std::optional<int> streams,
+                            const SlicingChoice& slicing, nb::handle state, nb::handle state_prefix,
+                            nb::handle mock, nb::handle plugins,
+                            std::optional<std::int64_t> memory_limit) {
     new (self) LoadOptions{.threads = threads,
                            .device = std::move(device),
                            .precision = std::move(precision),
                            .optimize = optimize,
                            .outputs = to_names(outputs, "outputs"),
+                           .select = to_selections(select),
+                           .skip_padding = skip_padding,
                            .streams = streams,
                            .slicing = to_slicing(slicing),
                            .state = to_state(state),
@@ -123,8 +152,9 @@ void define_loading(nb::module_& module) {
 
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def("__init__", construct, "threads"_a.none(), "device"_a, "precision"_a, "optimize"_a,
-           "outputs"_a.none(), "streams"_a.none(), "slicing"_a, "state"_a.none(),
-           "state_prefix"_a.none(), "mock"_a.none(), "plugins"_a.none(), "memory_limit"_a.none());
+           "outputs"_a.none(), "select"_a, "skip_padding"_a, "streams"_a.none(), "slicing"_a,
+           "state"_a.none(), "state_prefix"_a.none(), "mock"_a.none(), "plugins"_a.none(),
+           "memory_limit"_a.none());
   module.def("load_file", &load<std::filesystem::path>);
   module.def("load_bytes", &load_bytes);
 }

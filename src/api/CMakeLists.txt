@@ -17,6 +17,7 @@ headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
   inspection/timeline.cpp
   inspection/trace.cpp
   model.cpp
+  output_requests.cpp
   sessions/kv_cache.cpp
   sessions/safetensors.cpp
   sessions/session.cpp

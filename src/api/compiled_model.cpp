@@ -23,12 +23,13 @@ std::optional<Mock> mock_of(const LoadOptions& options) {
 }  // namespace
 
 CompiledModel::CompiledModel(ModelSource source, const Target& target, const LoadOptions& options,
-                             std::span<const VariableUse> variables, const Plugins& plugins,
-                             LoweringListener* listener)
+                             OutputRequests requests, std::span<const VariableUse> variables,
+                             const Plugins& plugins, LoweringListener* listener)
     : target_(target),
       plugins_(plugins),
       mock_(mock_of(options)),
       optimizes_(options.optimize),
+      requests_(std::move(requests)),
       variables_(variables),
       input_count_(source.graph.inputs.size()),
       accepted_inputs_(source.graph.inputs) {
@@ -42,13 +43,20 @@ std::unique_ptr<Graph> CompiledModel::import_source(ModelSource source, Summary&
   for_each_node(source.graph,
                 [&](const NodeSource& node) { ++summary.source_operators[qualified_type(node)]; });
 
-  const MakeRewriter optimizer = [&](Graph& graph) { return make_optimizer(graph, target_); };
+  // The first graph is the model's own, and the others are its branches and loops.
+  OutputRequests requests = requests_;
+  const MakeRewriter optimizer = [&](Graph& graph) {
+    return make_optimizer(graph, target_, std::exchange(requests, {}), summary);
+  };
   NodeSubstitution substitution(plugins_, mock_ ? &*mock_ : nullptr);
 
   try {
     std::unique_ptr<Graph> graph =
         import_graph(std::move(source), target_.registries.operators,
                      optimizes_ ? optimizer : MakeRewriter(), &substitution);
+    if (!optimizes_) {
+      select_from_outputs(*graph, target_, requests_.selections);
+    }
     summary.mocked = substitution.mocked();
     return graph;
   } catch (Error& error) {

@@ -9,6 +9,7 @@
 #include "headrace/model.h"
 #include "headrace/summary.h"
 #include "lowering/lower.h"
+#include "rewrite/liveness/liveness.h"
 #include "runtime/executor.h"
 #include "runtime/memory/idle_pool.h"
 
@@ -22,8 +23,8 @@ class CompiledModel {
   /// `variables` and `plugins` must outlive it. `listener` may be null, and is told of nothing
   /// after this.
   CompiledModel(ModelSource source, const Target& target, const LoadOptions& options,
-                std::span<const VariableUse> variables, const Plugins& plugins,
-                LoweringListener* listener);
+                OutputRequests requests, std::span<const VariableUse> variables,
+                const Plugins& plugins, LoweringListener* listener);
 
   /// The source's inputs, then those that have a default.
   const std::vector<ValueInfo>& accepted_inputs() const { return accepted_inputs_; }
@@ -87,6 +88,7 @@ class CompiledModel {
   const Plugins& plugins_;
   std::optional<Mock> mock_;
   bool optimizes_;
+  OutputRequests requests_;
   std::span<const VariableUse> variables_;
 
   std::size_t input_count_;

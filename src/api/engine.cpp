@@ -4,6 +4,7 @@
 
 #include "api/compiled_model.h"
 #include "api/devices/builtins.h"
+#include "api/output_requests.h"
 #include "api/sessions/kv_cache.h"
 #include "api/sessions/session_data.h"
 #include "api/sessions/transaction.h"
@@ -71,14 +72,17 @@ void check_assignments(const VariableLayout& layout, const CompiledModel& model)
 }
 
 /// An output is described as the file declares it, and where the file is silent, as it is inferred.
-void complete(ValueInfo& output, const Facts& facts) {
+/// It is silent on the sizes that a selection has changed.
+void complete(ValueInfo& output, const Facts& facts, bool is_selected) {
   output.dtype = facts.dtype;
   output.is_sequence = facts.is_sequence;
-  if (output.shape || !facts.shape) {
+  if ((output.shape && !is_selected) || !facts.shape) {
     return;
   }
 
-  output.shape.emplace(facts.shape->size());
+  if (!output.shape || output.shape->size() != facts.shape->size()) {
+    output.shape.emplace(facts.shape->size());
+  }
   for (std::size_t axis = 0; axis < facts.shape->size(); ++axis) {
     if (const Dim& size = (*facts.shape)[axis]; size.is_number()) {
       (*output.shape)[axis] = size.value();
@@ -139,13 +143,14 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
   inputs_.resize(layout_.required_inputs);
   accepted_outputs_ = source.graph.outputs;
   accepted_outputs_.resize(layout_.accepted_outputs);
+  const OutputRequests requests = request_outputs(options, accepted_outputs_);
 
   const auto compile = [&](ModelSource variant, bool has_past) {
     if (state.cache_switch) {
       set_cache_switch(variant.graph, *state.cache_switch, layout_, has_past);
     }
     models_.push_back(std::make_unique<const CompiledModel>(std::move(variant), target, options,
-                                                            layout_.variables, plugins_,
+                                                            requests, layout_.variables, plugins_,
                                                             has_past ? listener : nullptr));
     check_assignments(layout_, *models_.back());
   };
@@ -156,7 +161,8 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
   compile(std::move(source), /*has_past=*/true);
 
   for (std::size_t index = 0; index < accepted_outputs_.size(); ++index) {
-    complete(accepted_outputs_[index], models_.front()->output_facts()[index]);
+    complete(accepted_outputs_[index], models_.front()->output_facts()[index],
+             requests.selections.contains(index));
   }
   outputs_ = accepted_outputs_;
   outputs_.resize(layout_.returned_outputs);

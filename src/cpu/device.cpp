@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "cpu/attention/attention.h"
 #include "cpu/attention/linear_attention.h"
+#include "cpu/attention/live_tokens.h"
 #include "cpu/conv/byte_max_pool.h"
 #include "cpu/conv/convolution.h"
 #include "cpu/conv/pack_filters.h"
@@ -105,6 +106,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<ConvolutionKernel>(name, integer_convolution_primitive);
   registry.add<MatMulKernel<ByteGemmFormat>>(name, integer_matmul_primitive);
   registry.add<LinearAttentionKernel>(name, linear_attention_primitive);
+  registry.add<LiveTokensKernel>(name, live_tokens_primitive);
   registry.add<LookUpKernel>(name, look_up_primitive);
   registry.add<MatMulKernel<FloatGemmFormat>>(name, matmul_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);

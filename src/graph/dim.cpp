@@ -53,7 +53,7 @@ Dim from_terms(Terms terms, SymbolTable& table) {
 }
 
 /// The quotient, if the divisor is a single term that divides every term of the dividend.
-std::optional<Terms> divide_exactly(const Terms& dividend, const Terms& divisor) {
+std::optional<Terms> divide_terms(const Terms& dividend, const Terms& divisor) {
   const auto& [divisor_factors, divisor_coefficient] = *divisor.begin();
   if (divisor.size() != 1 || divisor_coefficient <= 0) {
     return std::nullopt;
@@ -186,10 +186,18 @@ Dim floor_divide(const Dim& dividend, const Dim& divisor) {
   }
 
   SymbolTable& table = table_of(dividend, divisor);
-  if (auto quotient = divide_exactly(terms_of(dividend), terms_of(divisor))) {
+  if (auto quotient = divide_terms(terms_of(dividend), terms_of(divisor))) {
     return from_terms(std::move(*quotient), table);
   }
   return table.intern({.kind = Kind::quotient, .operands = {dividend, divisor}});
+}
+
+std::optional<Dim> divide_exactly(const Dim& dividend, const Dim& divisor) {
+  if (divisor == 0) {
+    return std::nullopt;
+  }
+  const Dim quotient = dividend == divisor ? 1 : floor_divide(dividend, divisor);
+  return quotient * divisor == dividend ? std::optional(quotient) : std::nullopt;
 }
 
 Dim broadcast(const Dim& left, const Dim& right) {
@@ -240,6 +248,20 @@ bool zero_implies_zero(const Dim& size, const Dim& other) {
   }
   return std::ranges::any_of(factors_of(other.expression()),
                              [&](const Dim& factor) { return zero_implies_zero(size, factor); });
+}
+
+bool all_symbols_of(std::span<const Dim> sizes, const std::function<bool(const Value*)>& test) {
+  return std::ranges::all_of(sizes, [&](const Dim& size) {
+    if (size.is_number() || size.is_unknown()) {
+      return size.is_number();
+    }
+
+    const Expression& expression = size.expression();
+    return (expression.value == nullptr || test(expression.value)) &&
+           all_symbols_of(expression.operands, test) &&
+           std::ranges::all_of(expression.terms,
+                               [&](const auto& term) { return all_symbols_of(term.first, test); });
+  });
 }
 
 std::string to_string(const Dim& dim) {

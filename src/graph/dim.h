@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -62,6 +65,9 @@ Dim operator*(const Dim& left, const Dim& right);
 /// Rounds down. Throws `InputError` if the divisor is zero.
 Dim floor_divide(const Dim& dividend, const Dim& divisor);
 
+/// The quotient, if it is sure to leave no remainder.
+std::optional<Dim> divide_exactly(const Dim& dividend, const Dim& divisor);
+
 /// The size that two sizes broadcast to. Throws `InputError` if they are sure not to.
 Dim broadcast(const Dim& left, const Dim& right);
 
@@ -71,6 +77,9 @@ inline bool surely_differ(const Dim& left, const Dim& right) {
 
 /// Whether `other` is sure to be zero at every call where `size` is.
 bool zero_implies_zero(const Dim& size, const Dim& other);
+
+/// Whether no size is unknown, and `test` holds for each value whose axes their symbols stand for.
+bool all_symbols_of(std::span<const Dim> sizes, const std::function<bool(const Value*)>& test);
 
 std::string to_string(const Dim& dim);
 

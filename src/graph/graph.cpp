@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <stdexcept>
 #include <utility>
 
 #include "base/elements.h"
@@ -71,6 +72,12 @@ void Graph::add_output(std::string name, Value* value) {
   outputs_.push_back({std::move(name), value});
 }
 
+void Graph::set_output(std::size_t index, Value* value) {
+  Value* old = std::exchange(outputs_[index].value, value);
+  old->is_output = std::ranges::count(outputs_, old, &NamedValue::value) > 0;
+  value->is_output = true;
+}
+
 Origin* Graph::add_origin(Origin origin) {
   reservation_.add(sizeof(Origin) + origin.name.size() + origin.type.size());
   origin.position = origins_.size();
@@ -121,10 +128,8 @@ Node& Graph::insert(Node* next, const Operator* op, std::vector<Value*> inputs,
 
 void Graph::redefine(Node& node, const Operator* op, std::vector<Value*> inputs) {
   std::vector<Value*> released = node.inputs;
-  node.op = op;
   node.main_origin = nullptr;
-  set_inputs(node, std::move(inputs));
-  apply_rule(node);
+  set_operator(node, op, std::move(inputs));
 
   while (!released.empty()) {
     const Value* value = released.back();
@@ -137,6 +142,74 @@ void Graph::redefine(Node& node, const Operator* op, std::vector<Value*> inputs)
       remove(absorbed);
     }
   }
+}
+
+void Graph::set_operator(Node& node, const Operator* op, std::vector<Value*> inputs) {
+  node.op = op;
+  set_inputs(node, std::move(inputs));
+  apply_rule(node);
+}
+
+void Graph::set_input(Node& node, std::size_t index, Value* value) {
+  std::vector<Value*> inputs = node.inputs;
+  inputs[index] = value;
+  set_operator(node, node.op, std::move(inputs));
+}
+
+bool Graph::refine(Node& node) {
+  std::vector<Facts> found = apply_rule(node);
+  bool has_changed = false;
+
+  const auto take = [&](auto& known, const auto& dims) {
+    for (std::size_t index = 0; index < dims.size(); ++index) {
+      if (!dims[index].is_unknown() && dims[index] != known[index]) {
+        known[index] = dims[index];
+        has_changed = true;
+      }
+    }
+  };
+
+  for (std::size_t index = 0; index < found.size(); ++index) {
+    Facts& facts = node.outputs[index]->facts;
+    if (facts.shape && found[index].shape) {
+      take(*facts.shape, *found[index].shape);
+    }
+    if (facts.contents && found[index].contents) {
+      take(*facts.contents, *found[index].contents);
+    }
+  }
+  return has_changed;
+}
+
+void Graph::sort() {
+  std::list<Node> sorted;
+  FlatSet<const Node*> is_placed;
+
+  // A node, and the next of its inputs to look at.
+  std::vector<std::pair<Node*, std::size_t>> waiting;
+
+  while (!nodes_.empty()) {
+    if (waiting.empty()) {
+      waiting.emplace_back(&nodes_.front(), 0);
+    }
+
+    Node& node = *waiting.back().first;
+    const std::size_t next = waiting.back().second++;
+
+    if (next == node.inputs.size()) {
+      sorted.splice(sorted.end(), nodes_, node.position_);
+      is_placed.insert(&node);
+      waiting.pop_back();
+    } else if (const Value* input = node.inputs[next]; input != nullptr &&
+                                                       input->producer != nullptr &&
+                                                       !is_placed.contains(input->producer)) {
+      if (waiting.size() > nodes_.size()) {
+        throw std::logic_error("a rewrite has made a cycle");
+      }
+      waiting.emplace_back(input->producer, 0);
+    }
+  }
+  nodes_.splice(nodes_.end(), sorted);
 }
 
 std::vector<Facts> Graph::apply_rule(Node& node) const {
@@ -206,6 +279,7 @@ void Graph::remove(Node& node) {
   set_inputs(node, {});
   for (Value* output : node.outputs) {
     output->producer = nullptr;
+    output->is_removed = true;
   }
   nodes_.erase(node.position_);
 }

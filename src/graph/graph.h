@@ -32,6 +32,9 @@ struct Value {
   /// Whether it is one of the graph's outputs.
   bool is_output = false;
 
+  /// Whether its node is gone. Symbols may still refer to it.
+  bool is_removed = false;
+
   /// For a 16-bit float, while the graph is built: the float32 that operators read in its place.
   Value* widened = nullptr;
 
@@ -143,6 +146,9 @@ class Graph {
 
   void add_output(std::string name, Value* value);
 
+  /// Makes that output another value, under the same name.
+  void set_output(std::size_t index, Value* value);
+
   Origin* add_origin(Origin origin);
 
   /// An operator that equals no other.
@@ -172,6 +178,19 @@ class Graph {
   /// Makes `node` compute the same outputs in another way, so their facts stand. Nodes that only
   /// fed it are removed, and it takes over their origins.
   void redefine(Node& node, const Operator* op, std::vector<Value*> inputs);
+
+  /// The same, but the nodes that fed it stay, and it keeps its origins.
+  void set_operator(Node& node, const Operator* op, std::vector<Value*> inputs);
+
+  /// Likewise for one input.
+  void set_input(Node& node, std::size_t index, Value* value);
+
+  /// Applies the node's rule again, once more is known of its inputs. Returns whether more is now
+  /// known of an output.
+  bool refine(Node& node);
+
+  /// Restores the order after a rewrite that has let nodes read later ones, by moving those up.
+  void sort();
 
   /// Makes inference follow the elements of small integer tensors as well as shapes.
   void track_contents() { tracks_contents_ = true; }

@@ -98,6 +98,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   math/plain_matmul.cpp
   neural/attention.cpp
   neural/channels.cpp
+  neural/live_tokens.cpp
   neural/normalize.cpp
   neural/plain_windows.cpp
   neural/separable_convolution.cpp

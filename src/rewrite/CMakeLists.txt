@@ -8,6 +8,19 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   fusions/pointwise_chains.cpp
   fusions/repeated_heads.cpp
   fusions/separable_convolutions.cpp
+  liveness/axis_parts.cpp
+  liveness/demands.cpp
+  liveness/live_tokens.cpp
+  liveness/maskings.cpp
+  liveness/masks.cpp
+  liveness/narrowing.cpp
+  liveness/packed_region.cpp
+  liveness/picks.cpp
+  liveness/seeds.cpp
+  liveness/selection.cpp
+  liveness/sequences.cpp
+  liveness/unread_rows.cpp
+  liveness/zero_padding.cpp
   matching/formula.cpp
   matching/match.cpp
   matching/replacement.cpp
@@ -23,8 +36,10 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   simplify/constant_folding.cpp
   simplify/dead_nodes.cpp
   simplify/duplicates.cpp
+  simplify/equal_sizes.cpp
   simplify/expands.cpp
   simplify/lone_pieces.cpp
   simplify/powers.cpp
   simplify/shape_arithmetic.cpp
+  simplify/transposes.cpp
 )

@@ -15,7 +15,8 @@ void walk_backward(Graph& graph, const Rewrite& rewrite) {
 
 class Optimizer final : public Rewriter {
  public:
-  Optimizer(Graph& graph, const Target& target) : graph_(graph), target_(target) {
+  Optimizer(Graph& graph, const Target& target, OutputRequests requests, Summary& summary)
+      : graph_(graph), target_(target), requests_(std::move(requests)), summary_(summary) {
     graph.track_contents();
   }
 
@@ -48,8 +49,25 @@ class Optimizer final : public Rewriter {
     walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/false);
     walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/true);
     walk_forward(graph_, fuse_attention);
-    walk_forward(graph_, fuse_epilogue);
+
+    match_broadcast_sizes(graph_, target_);
+    walk_forward(graph_, transpose_without_reshaping, target_);
+    if (requests_.skips_padding) {
+      zero_padding(graph_, target_, requests_.count);
+      remove_dead_nodes(graph_);
+    }
+    skip_unread_rows(graph_, target_, select_from_outputs(graph_, target_, requests_.selections),
+                     summary_);
+
+    // A masking must stay apart from what it masks, and ragged nodes take no epilogue.
+    const Maskings maskings = isolate_maskings(graph_);
+    walk_forward(graph_, [&](Graph& graph, Node& node) {
+      if (!maskings.contains(&node)) {
+        fuse_epilogue(graph, node);
+      }
+    });
     walk_forward(graph_, fuse_separable_convolution);
+    pack_live_tokens(graph_, target_, maskings, requests_.skips_padding, summary_);
 
     assign_streams(graph_, target_);
     if (target_.slicing != nullptr) {
@@ -60,13 +78,16 @@ class Optimizer final : public Rewriter {
  private:
   Graph& graph_;
   const Target& target_;
+  OutputRequests requests_;
+  Summary& summary_;
   DuplicateMerger duplicates_;
 };
 
 }  // namespace
 
-std::unique_ptr<Rewriter> make_optimizer(Graph& graph, const Target& target) {
-  return std::make_unique<Optimizer>(graph, target);
+std::unique_ptr<Rewriter> make_optimizer(Graph& graph, const Target& target,
+                                         OutputRequests requests, Summary& summary) {
+  return std::make_unique<Optimizer>(graph, target, std::move(requests), summary);
 }
 
 }  // namespace headrace

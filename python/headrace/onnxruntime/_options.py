@@ -16,6 +16,7 @@ from headrace.onnxruntime import _errors
 
 # In the environment, so that the processes which a program starts inherit it.
 PRECISION_VARIABLE = "HEADRACE_PRECISION"
+SKIP_PADDING_VARIABLE = "HEADRACE_SKIP_PADDING"
 PRECISIONS = ("fp32", "bf16", "int8")
 
 
@@ -101,10 +102,12 @@ class SessionOptions:
             if getattr(self, name):
                 warnings.warn(f"Headrace writes no file for {name}", stacklevel=3)
 
+        optimizes = self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
         return {
             "threads": self.intra_op_num_threads if self.intra_op_num_threads > 0 else None,
-            "optimize": self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            "optimize": optimizes,
             "precision": os.environ.get(PRECISION_VARIABLE, "fp32"),
+            "skip_padding": optimizes and os.environ.get(SKIP_PADDING_VARIABLE) == "1",
         }
 
 

@@ -5,7 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from headrace.onnxruntime._options import PRECISION_VARIABLE, PRECISIONS
+from headrace.onnxruntime._options import PRECISION_VARIABLE, PRECISIONS, SKIP_PADDING_VARIABLE
 
 _OURS = "headrace.onnxruntime"
 
@@ -13,18 +13,21 @@ _OURS = "headrace.onnxruntime"
 _SEARCH_PATH = str(Path(__file__).with_name("_search_path"))
 
 
-def install(*, precision: str | None = None) -> None:
+def install(*, precision: str | None = None, skip_padding: bool | None = None) -> None:
     """Redirects `import onnxruntime` from now on, here and in the processes that this one starts.
 
     Call it before importing whatever uses ONNX Runtime. A second call does no harm.
 
     Args:
         precision: As for `headrace.load`, for all sessions made from now on.
+        skip_padding: Likewise, for the models that allow it. The others run as usual.
     """
     if precision is not None:
         if precision not in PRECISIONS:
             raise ValueError(f"precision must be one of {PRECISIONS}, but is {precision!r}")
         os.environ[PRECISION_VARIABLE] = precision
+    if skip_padding is not None:
+        os.environ[SKIP_PADDING_VARIABLE] = "1" if skip_padding else "0"
 
     if sys.modules.get("onnxruntime") not in (None, sys.modules[_OURS]):
         warnings.warn(

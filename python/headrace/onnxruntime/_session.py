@@ -1,5 +1,6 @@
 """`InferenceSession`, a thin front on `headrace.Model`."""
 
+import contextlib
 import functools
 import logging
 import os
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from headrace._core import Model, Stream
-from headrace._errors import Cancelled, Error, InputError
+from headrace._errors import Cancelled, Error, InputError, UnsupportedError
 from headrace._load import load
 from headrace.onnxruntime._binding import IOBinding
 from headrace.onnxruntime._descriptions import ModelMetadata, NodeArg
@@ -23,6 +24,15 @@ from headrace.onnxruntime._providers import (
 from headrace.onnxruntime._values import Array, OrtValue
 
 Feed = Mapping[str, Any]
+
+
+def _load_skipping_if_allowed(
+    source: str | os.PathLike[str] | bytes, options: dict[str, Any]
+) -> Model:
+    if options.pop("skip_padding"):
+        with contextlib.suppress(UnsupportedError):
+            return load(source, skip_padding=True, **options)
+    return load(source, **options)
 
 
 class InferenceSession:
@@ -45,7 +55,7 @@ class InferenceSession:
         options = sess_options or SessionOptions()
 
         try:
-            model = load(path_or_bytes, **options._for_load())
+            model = _load_skipping_if_allowed(path_or_bytes, options._for_load())
         except Error as error:
             raise translated(error) from None
 

@@ -123,6 +123,24 @@ TensorHandle with_even_rows(const TensorHandle& heads, Emitter& emit) {
           rows.data};
 }
 
+/// The sources' batch axes need not be the result's. The first is, if it is not that of the heads
+/// and the reshapes keep it.
+void link_samples_of_groups(Inference& rule) {
+  const std::size_t rank = rule.output().shape->size();
+  const std::size_t first_source = rule.input_count() - source_count;
+  const auto keeps_samples = [&](std::size_t source, Operand operand) {
+    return rule.shape(operand).size() == rank && rule.shape(source)[0] == rule.shape(operand)[0];
+  };
+
+  if (rank > 3 && keeps_samples(first_source, key) && keeps_samples(first_source + 1, value)) {
+    for (std::size_t index = 0; index < rule.input_count(); ++index) {
+      if (rule.shape(index).size() >= rank) {
+        rule.link_axis(index, 0, 0);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void FusedAttention::infer(Inference& rule) const {
@@ -143,10 +161,32 @@ void FusedAttention::infer(Inference& rule) const {
     if (!groups_) {
       rule.link_broadcast_axes(index, is_per_key ? 2 : 1);
     } else if (!is_per_key && rank >= 2) {
-      // The sources' batch axes need not be the result's, so only the queries are sure to pass.
       rule.link_axis(index, rank - 2, rule.output().shape->size() - 2);
     }
   }
+
+  if (groups_) {
+    link_samples_of_groups(rule);
+  }
+}
+
+std::span<Value* const> FusedAttention::score_operands(const Node& node) const {
+  return std::span(node.inputs).subspan(first_score_operand, parameters_.scores.input_count - 1);
+}
+
+std::optional<std::size_t> FusedAttention::key_axis(const Node& node, std::size_t input) const {
+  const auto axis = [&](bool is_last) {
+    return node.inputs[input]->facts.shape->size() - (is_last ? 1 : 2);
+  };
+
+  if (input == key || input == value) {
+    return axis(input == key);
+  }
+  if (!groups_ || input + source_count < node.inputs.size()) {
+    return std::nullopt;
+  }
+  return axis(input + 1 == node.inputs.size() ? groups_->transposes_value
+                                              : !groups_->transposes_key);
 }
 
 void FusedAttention::convert(Conversion& node, Emitter& emit) const {

@@ -35,6 +35,14 @@ class FusedAttention final : public Operation {
                       parameters_.zeroes_nan_weights, groups_);
   }
 
+  const AttentionParameters& parameters() const { return parameters_; }
+
+  /// The node's inputs that the score program reads.
+  std::span<Value* const> score_operands(const Node& node) const;
+
+  /// The axis of that input which runs over the keys, if it holds keys or values.
+  std::optional<std::size_t> key_axis(const Node& node, std::size_t input) const;
+
   void infer(Inference& rule) const override;
   void convert(Conversion& node, Emitter& emit) const override;
 

@@ -104,6 +104,44 @@ class MergeAxes final : public Reshaping {
   std::int64_t axis_;
 };
 
+class WithShape final : public Reshaping {
+ public:
+  static constexpr std::string_view type_name = "Reshape";
+
+ private:
+  std::optional<Dims> infer_shape(const Inference& rule) const override {
+    const Contents sizes = rule.contents(1).value();
+    require_equal(product(rule.shape(0)), product(sizes), "the numbers of elements");
+    return Dims(sizes.begin(), sizes.end());
+  }
+};
+
+class ExpectEqualSizes final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "ExpectEqualSizes";
+
+  bool reads_elements(std::size_t input) const override { return input == 1; }
+
+  void infer(Inference& rule) const override {
+    const Contents sizes = rule.contents(1).value();
+    if (surely_differ(sizes[0], sizes[1])) {
+      fail<InputError>(
+          "it takes {} for the size of an axis that has {}. Sizes that an attention model "
+          "broadcasts together must be equal here, unless it is loaded without optimization",
+          sizes[0].value(), sizes[1].value());
+    }
+
+    rule.set_type(rule.dtype(0));
+    rule.set_shape(rule.shape(0));
+    rule.mark_view();
+    rule.link_broadcast_axes(0);
+  }
+
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.set_view(node.input(0), node.input(0).layout);
+  }
+};
+
 }  // namespace
 
 Term size_list(Expansion& node, const std::vector<AxisSize>& sizes) {
@@ -147,6 +185,10 @@ Term expect_shape(const Term& term, std::string_view what, const std::vector<Axi
   return {node, node.apply(ExpectShape(what), {term, size_list(node, sizes)})};
 }
 
+bool is_expect_shape(const Node& node) {
+  return node.as<ExpectShape>() != nullptr;
+}
+
 Term split_axis(const Term& term, std::int64_t axis, const AxisSize& parts) {
   Expansion& node = term.node();
   return {node, node.apply(SplitAxis(axis), {term, size_list(node, {parts})})};
@@ -154,6 +196,18 @@ Term split_axis(const Term& term, std::int64_t axis, const AxisSize& parts) {
 
 Term merge_axes(const Term& term, std::int64_t axis) {
   return {term.node(), term.node().apply(MergeAxes(axis), {term})};
+}
+
+Term with_shape(const Term& term, Value* sizes) {
+  return {term.node(), term.node().apply(WithShape(), {term, sizes})};
+}
+
+const Operator* with_shape_operator(Graph& graph) {
+  return graph.intern(WithShape());
+}
+
+Term expect_equal_sizes(const Term& term, Value* sizes) {
+  return {term.node(), term.node().apply(ExpectEqualSizes(), {term, sizes})};
 }
 
 Term reshaped(const Term& term, const Integers& shape) {

@@ -30,11 +30,22 @@ Term axes_from(const Term& term, std::int64_t first);
 /// The term, once it is checked to have this shape. `what` names it in the error.
 Term expect_shape(const Term& term, std::string_view what, const std::vector<AxisSize>& sizes);
 
+/// Whether `expect_shape` has made the node.
+bool is_expect_shape(const Node& node);
+
 /// Makes two axes of one, of which the first has the size `parts`.
 Term split_axis(const Term& term, std::int64_t axis, const AxisSize& parts);
 
 /// Makes one axis of this one and the next.
 Term merge_axes(const Term& term, std::int64_t axis);
+
+/// Takes the sizes at their word, as Reshape does not a 0 or a -1.
+Term with_shape(const Term& term, Value* sizes);
+const Operator* with_shape_operator(Graph& graph);
+
+/// The term, once it is checked that the two numbers in `sizes` are equal. A rewrite has relied on
+/// that.
+Term expect_equal_sizes(const Term& term, Value* sizes);
 
 Term reshaped(const Term& term, const std::vector<std::int64_t>& shape);
 Term slice_axis(const Term& term, std::int64_t axis, const AxisSize& first, const AxisSize& end);

@@ -32,7 +32,8 @@ class Reshaping : public Operation {
   virtual std::optional<Dims> infer_shape(const Inference& rule) const = 0;
 
   /// An axis passes through as long as all before it do, leaving aside those of size 1. The first
-  /// that does not is merged with later ones or split, so a share of it is still a share.
+  /// that does not is merged with later ones or split, so a share of it is still a share. After
+  /// that one, the same holds from the end.
   static void link_axes(Inference& rule, const Dims& shape) {
     const Dims& input = rule.input(0).shape.value_or(Dims());
 
@@ -45,8 +46,19 @@ class Reshaping : public Operation {
         ++to;
       } else {
         rule.link({0, from, to, AxisLink::Kind::regrouped});
+        link_last_axes(rule, shape, from, to);
         break;
       }
+    }
+  }
+
+  static void link_last_axes(Inference& rule, const Dims& shape, std::size_t regrouped_from,
+                             std::size_t regrouped_to) {
+    const Dims& input = rule.shape(0);
+
+    for (std::size_t from = input.size() - 1, to = shape.size() - 1;
+         from > regrouped_from && to > regrouped_to && input[from] == shape[to];) {
+      rule.link_axis(0, from--, to--);
     }
   }
 };

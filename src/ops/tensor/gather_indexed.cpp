@@ -35,6 +35,9 @@ class IndexedGather final : public Indexing {
 
   void infer(Inference& rule) const override {
     rule.set_facts({.dtype = rule.dtype(0), .shape = picked_shape(rule)});
+    if (rule.output().shape) {
+      link_picked_axes(rule);
+    }
   }
 
   void convert(Conversion& node, Emitter& emit) const override {

@@ -1,5 +1,7 @@
 #include "ops/tensor/indexing.h"
 
+#include <utility>
+
 #include "base/splice.h"
 
 namespace headrace {
@@ -64,6 +66,29 @@ std::optional<Dims> Indexing::picked_shape(const Inference& rule) const {
   }
   return has_coordinates_ ? picked_blocks(rule.shape(0), rule.shape(1), axis_)
                           : picked_elements(rule.shape(0), rule.shape(1), axis_);
+}
+
+void Indexing::link_picked_axes(Inference& rule) const {
+  const Dims& data = rule.shape(0);
+  const Dims& indices = rule.shape(1);
+  const std::size_t index_axes = indices.size() - (has_coordinates_ ? 1 : 0);
+
+  for (std::size_t axis = 0; axis < index_axes; ++axis) {
+    const bool is_shared =
+        has_coordinates_ ? std::cmp_less(axis, axis_) : axis != resolve_axis(axis_, data.size());
+    if (!is_shared) {
+      rule.link_axis(1, axis, axis);
+    } else if (has_coordinates_ || data[axis] == indices[axis]) {
+      rule.link_axis(0, axis, axis);
+      rule.link_axis(1, axis, axis);
+    }
+  }
+
+  // The axes of a block.
+  const std::size_t rank = rule.output().shape->size();
+  for (std::size_t axis = index_axes; axis < rank; ++axis) {
+    rule.link_axis(0, data.size() - rank + axis, axis);
+  }
 }
 
 IndexedBlocks Indexing::blocks(const Inference& rule) const {

@@ -88,6 +88,9 @@ class Indexing : public Operation {
   /// Nothing while a rank is open.
   std::optional<Dims> picked_shape(const Inference& rule) const;
 
+  /// For an operation whose result has that shape.
+  void link_picked_axes(Inference& rule) const;
+
   /// For a kernel of the host.
   static Handle<Places> emit_places(Conversion& node, Emitter& emit);
 

@@ -32,6 +32,12 @@ void Formula::absorb_producer(const Value* input) {
   terms_ = std::move(joined);
 }
 
+Formula Formula::up_to(std::size_t source) const {
+  Formula first = *this;
+  first.terms_.resize(source + 1);
+  return first;
+}
+
 double Formula::extract_factor(const Value* input) {
   Term* reader = nullptr;
   std::size_t side = 0;

@@ -25,6 +25,12 @@ class Formula {
   /// Computes `input` in place, as the `Pointwise` node that produces it does.
   void absorb_producer(const Value* input);
 
+  /// The formula that ends with that register of the node's program.
+  Formula up_to(std::size_t source) const;
+
+  /// Takes that register from a value that holds it.
+  void read_instead(std::size_t source, Value* value) { terms_[source] = {.input = value}; }
+
   /// If the formula reads `input` only to multiply or divide it by a finite constant other than
   /// zero, it stops doing so and returns the factor. Else it returns 1.
   double extract_factor(const Value* input);

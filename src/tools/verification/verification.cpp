@@ -123,6 +123,8 @@ class Verifier {
              LoweringListener* listener = nullptr) const {
     LoadOptions options = options_;
     options.optimize = optimize;
+    options.select.clear();
+    options.skip_padding = false;
     options.outputs = std::move(outputs);
     return model_of(std::make_shared<const Engine>(source, options, listener));
   }
