@@ -29,6 +29,7 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING \
   -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS) -DHEADRACE_UNITY_BUILD=$(UNITY_BUILD) \
   -DHEADRACE_BUILD_TESTS=ON
 WITH_PYTHON = -DHEADRACE_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python"
+WITH_BENCH = PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/bench
 CTEST = ctest --parallel $$(nproc) --output-on-failure --no-tests=error --progress
 
 # Packages are built with the same compiler name and flags, so ccache already has their objects.
@@ -44,7 +45,7 @@ CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp' -o -name '*
 
 .PHONY: run test lint format bench build dist clean configure packages lint-packages
 .PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
-.PHONY: configure-cuda build-cuda test-cuda configure-sanitized test-memory fuzz
+.PHONY: bench-embedders configure-cuda build-cuda test-cuda configure-sanitized test-memory fuzz
 .NOTPARALLEL:
 
 run: build
@@ -131,13 +132,21 @@ format: lint-packages .venv/has-lint
 	@clang-format -i $(CPP_FILES)
 	.venv/bin/ruff format
 
-bench: build .venv/has-bench .venv/has-models
+bench: build .venv/has-bench .venv/has-models build/classifiers/exported
 	cmake --build build --target executor_benchmarks
 	.venv/bin/python bench/compare.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,build/bench/executor_benchmarks)
+	$(if $(BENCH_FLAGS),,$(MAKE) bench-embedders)
 
 bench-clients: build .venv/integration/created
-	PYTHONPATH=$(CURDIR)/build/python .venv/integration/bin/python bench/clients.py $(BENCH_FLAGS)
+	$(WITH_BENCH) .venv/integration/bin/python bench/clients/whole_jobs.py $(BENCH_FLAGS)
+
+bench-embedders: build .venv/embedders/created
+	$(WITH_BENCH) .venv/embedders/bin/python bench/clients/embedders.py $(BENCH_FLAGS)
+
+build/classifiers/exported: bench/export_classifiers.py | .venv/exports/created
+	.venv/exports/bin/python $< $(@D)
+	@touch $@
 
 # .venv uses the package and the command where they are built, so the C++ is compiled only once.
 build: configure

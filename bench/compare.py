@@ -11,6 +11,7 @@ import host_cost
 import latency
 import new_shapes
 import overhead
+import padding
 import precisions
 import scaling
 import sessions
@@ -28,6 +29,7 @@ PARTS = [
     "host",
     "shapes",
     "lengths",
+    "padding",
     "decoder",
     "first",
     "footprint",
@@ -71,6 +73,8 @@ def main() -> None:
         new_shapes.report(arguments.rounds)
     if "lengths" in arguments.parts:
         changing_lengths.report(engines, arguments.threads)
+    if "padding" in arguments.parts:
+        padding.report(arguments.peers, arguments.threads, arguments.rounds)
     if "decoder" in arguments.parts:
         decoder.report(engines, arguments.threads, arguments.rounds)
     if "first" in arguments.parts:

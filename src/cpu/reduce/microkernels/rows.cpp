@@ -45,7 +45,7 @@ HWY_INLINE float sum(Range columns, const Term& term) {
 
   double total = 0;
   for (std::int64_t start = columns.first, end = 0; start < columns.end(); start = end) {
-    end = std::min(next_multiple(start + 1, part_length), columns.end());
+    end = std::min((start | (part_length - 1)) + 1, columns.end());
     const Vector part = fold<add>(end - start, 0, [&](std::int64_t first, auto count) HWY_ATTR {
       return term(start + first, count);
     });

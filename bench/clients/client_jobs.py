@@ -26,6 +26,14 @@ FILES = {
     "shell": "scripts/install_packages.sh",
 }
 
+MINILM_FILES = [
+    "config.json",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.txt",
+]
+
 # The first two mean the same.
 SENTENCES = [
     "The water runs down to the mill",
@@ -35,6 +43,18 @@ SENTENCES = [
     "Cats sleep for up to sixteen hours a day",
     "Keep bread in a cloth bag",
 ]
+
+
+def gather_minilm(folder: Path) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    from real_models import ON_HUB, model_path
+
+    (own := folder / "minilm").mkdir()
+    shutil.copy(model_path("minilm"), own / "model.onnx")
+    for name in MINILM_FILES:
+        shutil.copy(hf_hub_download(ON_HUB["minilm"][0], name), own)
+    return own
 
 
 def gather_materials(folder: Path) -> None:
@@ -47,7 +67,7 @@ def gather_materials(folder: Path) -> None:
     np.save(folder / "speech.npy", np.concatenate([pause, speech(SPEECH_RATE)] * SPOKEN_SENTENCES))
 
     for number, file in enumerate(FILES.values()):
-        shutil.copy(Path(__file__).parents[1] / file, folder / f"file-{number}")
+        shutil.copy(Path(__file__).parents[2] / file, folder / f"file-{number}")
 
     page = Image.new("RGB", (800, 600), "white")
     for number, sentence in enumerate(SENTENCES):
@@ -55,10 +75,7 @@ def gather_materials(folder: Path) -> None:
         ImageDraw.Draw(page).text((40, 50 + 90 * number), sentence, fill="black", font=font)
     page.save(folder / "page.png")
 
-    (folder / "minilm").mkdir()
-    shutil.copy(model_path("minilm"), folder / "minilm/model.onnx")
-    for name in ("config", "special_tokens_map", "tokenizer", "tokenizer_config"):
-        shutil.copy(hf_hub_download(ON_HUB["minilm"][0], f"{name}.json"), folder / "minilm")
+    gather_minilm(folder)
 
     repository, voice = ON_HUB["piper"]
     (folder / "voice.onnx").symlink_to(model_path("piper"))
