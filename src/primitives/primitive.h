@@ -24,6 +24,10 @@
 //       // Optional: temporary memory that one launch needs.
 //       std::size_t workspace_bytes() const;
 //
+//       // Optional, with ragged rows: a launch's share of the primitive's FLOPs, if that is not
+//       // its `LiveShare`.
+//       double share_of_flops(const Launch& launch) const;
+//
 //       // Optional: how the first output is stored, given its dense layout. By default, dense.
 //       // It may take the parameters too.
 //       static Layout stored_layout(const Layout& dense);

@@ -188,6 +188,21 @@ SharedWork AttentionKernel::share_live_blocks(const RaggedRows& rows) const {
   return share_blocks(cycles * static_cast<double>(ragged_.heads_per_sample), work_.threads());
 }
 
+double AttentionKernel::share_of_flops(const Launch& launch) const {
+  if (ragged_.samples == 0) {
+    return 1;
+  }
+
+  const RaggedRows rows(launch.input(row_table), ragged_.tokens);
+  double sum = 0;
+  for (std::int64_t sample = 0; sample < ragged_.samples; ++sample) {
+    const double live =
+        static_cast<double>(rows[sample].rows.count) / static_cast<double>(ragged_.tokens);
+    sum += live * live;
+  }
+  return sum / static_cast<double>(ragged_.samples);
+}
+
 std::int64_t AttentionKernel::slot_bytes() const {
   const auto& [keys, values, row_blocks] = full_head_;
   const std::int64_t row_floats =

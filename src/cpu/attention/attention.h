@@ -30,6 +30,8 @@ class AttentionKernel {
 
   void launch(const Launch& launch) const;
 
+  double share_of_flops(const Launch& launch) const;
+
  private:
   /// All that follows from the size of a head.
   struct HeadPlan {

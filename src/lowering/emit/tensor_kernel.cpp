@@ -139,10 +139,7 @@ Cost cost_of_launch(const KernelContext& context, bool has_workspace) {
       cost.bytes = std::max(0.0, cost.bytes - 2 * distinct_bytes(*inputs[index]));
     }
   }
-
-  const double share =
-      static_cast<double>(launch.share.live) / static_cast<double>(launch.share.capacity);
-  return {cost.flops * share, cost.bytes * share};
+  return cost;
 }
 
 }  // namespace headrace::detail

@@ -86,6 +86,21 @@ void launch(const KernelContext& context) {
   kernel->launch(gather_launch(context, HasWorkspace<Class>));
 }
 
+template <class Class>
+Cost cost(const KernelContext& context) {
+  const Launch launch = gather_launch(context, HasWorkspace<Class>);
+  const double share =
+      static_cast<double>(launch.share.live) / static_cast<double>(launch.share.capacity);
+  const auto [flops, bytes] = cost_of_launch(context, HasWorkspace<Class>);
+
+  if constexpr (requires { &Class::share_of_flops; }) {
+    const auto* kernel = static_cast<const Class*>(context.input<PreparedKernel>(0).object.get());
+    return {flops * kernel->share_of_flops(launch), bytes * share};
+  } else {
+    return {flops * share, bytes * share};
+  }
+}
+
 }  // namespace detail
 
 template <class Class, class Parameters>
@@ -99,9 +114,7 @@ TensorKernel make_tensor_kernel(std::string_view name) {
   kernel.launch.trace = [](const KernelContext& context) {
     return detail::trace_launch(context, detail::HasWorkspace<Class>);
   };
-  kernel.launch.cost = [](const KernelContext& context) {
-    return detail::cost_of_launch(context, detail::HasWorkspace<Class>);
-  };
+  kernel.launch.cost = &detail::cost<Class>;
 
   if constexpr (requires { Class::stored_layout(Layout()); }) {
     kernel.store = {"stored_layout", [](const KernelContext& context) {

@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "primitives/scalar/math.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/pointwise/microkernels/pointwise.cpp"
 #include <hwy/foreach_target.h>
@@ -236,6 +238,51 @@ TileRoutine integer_routine(Function function) {
   // clang-format on
 }
 
+/// Positions are int64, and a causal mask or a window compares one with a row of others. These have
+/// no lane of 32 bits, so the compiler makes the vectors.
+template <auto function>
+void position_loop(Extent extent, const ConstTile* operands, const Tile& result) {
+  using Position = std::int64_t;
+  const ConstTile left = operands[0];
+  const ConstTile right = operands[1];
+
+  const auto loop = [&](auto left_stride, auto right_stride) HWY_ATTR {
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+      const auto* x = left.row<Position>(row);
+      const auto* y = right.row<Position>(row);
+      auto* results = result.row<decltype(function(*x, *y))>(row);
+
+      for (std::int64_t column = 0, end = extent.columns; column < end; ++column) {
+        results[column] = function(x[column * left_stride], y[column * right_stride]);
+      }
+    }
+  };
+
+  const std::integral_constant<std::int64_t, 0> constant;
+  const std::integral_constant<std::int64_t, 1> dense;
+  const std::int64_t left_stride = left.column_stride / std::int64_t{sizeof(Position)};
+  const std::int64_t right_stride = right.column_stride / std::int64_t{sizeof(Position)};
+
+  if (left_stride == 1 && right_stride == 0) {
+    loop(dense, constant);
+  } else if (left_stride == 0 && right_stride == 1) {
+    loop(constant, dense);
+  } else {
+    loop(left_stride, right_stride);
+  }
+}
+
+TileRoutine position_routine(Function function) {
+  // clang-format off
+  switch (function) {
+    case Function::subtract:      return position_loop<scalar::subtract<std::int64_t>>;
+    case Function::less:          return position_loop<scalar::less<std::int64_t>>;
+    case Function::less_or_equal: return position_loop<scalar::less_or_equal<std::int64_t>>;
+    default:                      return nullptr;
+  }
+  // clang-format on
+}
+
 TileRoutine boolean_routine(Function function) {
   // clang-format off
   switch (function) {
@@ -292,6 +339,9 @@ TileRoutine find_function_routine(Function function, DataType dtype) {
   }
   if (dtype == DataType::boolean) {
     return boolean_routine(function);
+  }
+  if (dtype == DataType::int64) {
+    return position_routine(function);
   }
   return dtype == DataType::int32 ? integer_routine(function) : nullptr;
 }

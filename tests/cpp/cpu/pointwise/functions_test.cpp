@@ -188,6 +188,29 @@ TEST_P(Functions, OfTwoWordsAreRightOnEveryPairOfSpecialValues) {
   }
 }
 
+TEST_P(Functions, OfTwoPositionsAreRightWhicheverIsBroadcast) {
+  constexpr std::int64_t count = 150;
+  std::vector<std::int64_t> positions;
+  for (std::int64_t index = 0; index < count; ++index) {
+    positions.push_back((index % 5 - 2) * (std::int64_t{1} << 32) + index * 7 % 11);
+  }
+  const Array keys = Array::of(positions).expand({count, count});
+  const Array queries = keys.permute({1, 0});
+  const Array reversed = keys.slice(1, count - 1, count, -1);
+
+  for (const auto& pair : {std::vector{keys, queries}, {queries, keys}, {keys, reversed}}) {
+    const auto difference = [&](const Shape& index) {
+      return pair[0].at(index) - pair[1].at(index);
+    };
+
+    EXPECT_TRUE(matches(compute(Function::subtract, pair), difference));
+    EXPECT_TRUE(matches(compute(Function::less, pair),
+                        [&](const Shape& index) { return difference(index) < 0; }));
+    EXPECT_TRUE(matches(compute(Function::less_or_equal, pair),
+                        [&](const Shape& index) { return difference(index) <= 0; }));
+  }
+}
+
 TEST_P(Functions, OfTwoFloatsAreRightOnEveryPairOfSpecialValues) {
   using Reference = float (*)(float, float);
   const std::vector<std::pair<Function, Reference>> cases = {
