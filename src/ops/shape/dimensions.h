@@ -7,6 +7,8 @@ namespace headrace {
 /// An operation whose elements follow from its inputs' shapes, as `infer_contents` gives them.
 class ShapeQuery : public Operation {
  public:
+  bool reads_only_shapes() const final { return true; }
+
   void convert(Conversion& node, Emitter& emit) const final;
 
  private:
@@ -21,8 +23,6 @@ class Dimensions final : public ShapeQuery {
 
   /// `facts` has contents, none of them unknown. `inputs` gets the values whose sizes they name.
   Dimensions(const Facts& facts, std::vector<Value*>& inputs);
-
-  bool reads_only_shapes() const override { return true; }
 
   auto identity() const { return std::tie(dtype_, shape_, tokens_); }
 

@@ -63,6 +63,14 @@ def test_slices_with_few_live_rows_run_as_one(minilm_path, threads):
     count_slices([0, 2, 3] * 5 + [256, 100, 1] + [4] * 15)
 
 
+def test_masks_are_sliced_too_so_memory_does_not_grow_with_the_batch(minilm_path):
+    model = hr.load(minilm_path, skip_padding=True, threads=1)
+    small, large = (
+        model.plan(dict.fromkeys(padded([1], 256), (batch, 256))).arena_bytes for batch in (64, 640)
+    )
+    assert large == small
+
+
 def test_a_profile_counts_only_live_rows(minilm_path):
     def flops(inputs, **options):
         profile = hr.Profile()
