@@ -23,6 +23,11 @@ struct AxisPart {
   friend bool operator==(const AxisPart&, const AxisPart&) = default;
 };
 
+/// Whether an axis of that size may have positions to tell apart.
+inline bool has_several(const Dim& size) {
+  return size != 0 && size != 1;
+}
+
 /// For each of a node's inputs, a part, or nothing if all of the input bears on each position.
 using InputParts = std::vector<std::optional<AxisPart>>;
 

@@ -2,7 +2,6 @@
 #include "ops/neural/attention.h"
 #include "rewrite/liveness/packed_region.h"
 #include "rewrite/liveness/seeds.h"
-#include "rewrite/matching/match.h"
 #include "rewrite/matching/rewrites.h"
 
 // Demands for tokens. A token is live if a node outside reads it, or if a live token attends to it.
@@ -11,10 +10,6 @@
 
 namespace headrace {
 namespace {
-
-bool quantizes_dynamically(const Node& node) {
-  return is_standard(node, "DynamicQuantizeLinear");
-}
 
 class TokenRules final : public DemandRules {
  public:
@@ -35,7 +30,7 @@ class TokenRules final : public DemandRules {
   std::optional<Reads> pass(const Node& node, const Demand& demand) override {
     // Work on sizes and weights is done once, and would then be done in each call.
     if (!sequences_.is_data(node.output()) || !sequences_.has_early_sizes(node.output()) ||
-        (quantizes_dynamically(node) && !must_skip_)) {
+        (is_dynamic_quantization(node) && !must_skip_)) {
       return std::nullopt;
     }
 
@@ -128,7 +123,9 @@ class TokenPacker {
   }
 
   void finish() {
-    std::ranges::for_each(regions_, &PackedRegion::finish);
+    for (PackedRegion& region : regions_) {
+      region.finish(sequences_);
+    }
     if (!regions_.empty()) {
       graph_.sort();
       remove_dead_nodes(graph_);
@@ -173,7 +170,7 @@ class TokenPacker {
 
     for (const Liveness::NarrowNode* member : members) {
       sizes = broadcast(sizes, sizes_of_rows(member->node->output(), member->demand.part));
-      sees_all_rows = sees_all_rows || quantizes_dynamically(*member->node);
+      sees_all_rows = sees_all_rows || is_dynamic_quantization(*member->node);
     }
 
     Term seeds = no_tokens(added, sizes);
@@ -200,7 +197,7 @@ class TokenPacker {
     const auto treats_rows_apart = [&](const Node& reader) {
       const std::optional<Demand> rows = sequences_.rows_of(reader.output());
       return rows && read_by_rows(reader, rows->part) &&
-             (must_skip_ || !quantizes_dynamically(reader));
+             (must_skip_ || !is_dynamic_quantization(reader));
     };
 
     while (treats_rows_apart(*node)) {
@@ -219,7 +216,7 @@ class TokenPacker {
       }
     }
 
-    if (quantizes_dynamically(*node)) {
+    if (is_dynamic_quantization(*node)) {
       return fmt::format("the scale of {} follows from every token; with skip_padding it would not",
                          node->describe());
     }
@@ -243,13 +240,17 @@ void pack_live_tokens(Graph& graph, const Target& target, const Maskings& maskin
   const Sequences sequences(graph);
   const std::vector<const Node*>& attentions = sequences.attentions();
   if (attentions.empty()) {
+    if (sequences.has_unfused_attention()) {
+      mention(summary.not_skipped, "padding: " + sequences.explain_lack_of_padding());
+    }
     return;
   }
 
   const auto has_mask = [&](const Node* node) { return sequences.mask_of(*node) != nullptr; };
   if (const auto masked = std::ranges::count_if(attentions, has_mask);
       masked > 0 && target.device.is_host()) {
-    mention(summary.skipped, fmt::format("masked keys: in {}", count_of(masked, "attention")));
+    mention(summary.skipped,
+            fmt::format("masked keys: whole tiles of them, in {}", count_of(masked, "attention")));
   }
 
   TokenPacker packer(graph, target, sequences, maskings, must_skip);

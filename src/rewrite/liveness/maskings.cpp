@@ -32,11 +32,13 @@ Value* find_per_token(Value* operand, const Value* rows, const AxisPart& tokens)
 }
 
 /// The standard Attention operator zeroes the rows that see no key, which says nothing of padding.
-bool is_result_of_attention(const Value* value) {
+bool is_own_attention(const Value* value, const Node& reader) {
   while (value->producer != nullptr && value->producer->findings.is_view) {
     value = value->producer->inputs[0];
   }
-  return producer_as<FusedAttention>(value) != nullptr;
+  return producer_as<FusedAttention>(value) != nullptr &&
+         std::ranges::find_first_of(value->producer->origins, reader.origins) !=
+             value->producer->origins.end();
 }
 
 class MaskingFinder {
@@ -44,7 +46,7 @@ class MaskingFinder {
   MaskingFinder(Graph& graph, const Sequences& sequences, Node& node, const Demand& rows)
       : graph_(graph), sequences_(sequences), node_(node), rows_(rows) {
     for (const Value* input : node.inputs) {
-      is_late_.push_back(!sequences.is_early(input) && !is_result_of_attention(input));
+      is_late_.push_back(!sequences.is_early(input) && !is_own_attention(input, node));
     }
     for (const Instruction& step : program().instructions()) {
       is_late_.push_back(std::ranges::any_of(

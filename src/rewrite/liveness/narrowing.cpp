@@ -69,6 +69,9 @@ std::vector<Value*> narrowed(Insertion& added, const Node& node, std::vector<Val
       added.add_node(node.op, std::move(inputs), nullptr, node.outputs.size());
   if (Node* copy = outputs.front()->producer) {
     copy->main_origin = node.main_origin;
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      outputs[index]->name = node.outputs[index]->name;
+    }
   }
   return outputs;
 }

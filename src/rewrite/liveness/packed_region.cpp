@@ -9,7 +9,6 @@
 #include "ops/shape/reshaping.h"
 #include "ops/tensor/ragged.h"
 #include "rewrite/liveness/narrowing.h"
-#include "rewrite/liveness/sequences.h"
 #include "rewrite/matching/match.h"
 
 namespace headrace {
@@ -48,7 +47,7 @@ bool can_be_ragged(const Node& node, const AxisPart& tokens, const Reads& reads)
   if (const auto* pointwise = node.as<Pointwise>()) {
     return keeps_to_live_rows || !divides_integers(pointwise->program());
   }
-  if (is_standard(node, "DynamicQuantizeLinear")) {
+  if (is_dynamic_quantization(node)) {
     return keeps_to_live_rows;
   }
 
@@ -113,7 +112,7 @@ void PackedRegion::add(const Liveness::NarrowNode& narrow) {
   }
 }
 
-void PackedRegion::finish() {
+void PackedRegion::finish(const Sequences& sequences) {
   const FlatSet<const Node*> members(members_.begin(), members_.end());
 
   for (Node* member : members_) {
@@ -122,13 +121,16 @@ void PackedRegion::finish() {
       std::ranges::copy_if(value->users, std::back_inserter(readers), [&](const Node* user) {
         return !members.contains(user) && !user->op->operation->reads_only_shapes();
       });
-      if (readers.empty() && !value->is_output) {
+
+      // Who reads early rows from outside is there only for a size, which `live` may need.
+      const bool has_rows = !value->facts.shape->empty();
+      if ((readers.empty() && !value->is_output) || (has_rows && sequences.is_early(value))) {
         continue;
       }
 
       Insertion added(graph_, *member, target_);
       const Rows& rows = results_.at(value);
-      Value* plain = value->facts.shape->empty() ? rows.packed : unpack(added, value, rows);
+      Value* plain = has_rows ? unpack(added, value, rows) : rows.packed;
 
       for (Node* reader : readers) {
         std::vector<Value*> inputs = reader->inputs;

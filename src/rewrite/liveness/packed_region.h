@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rewrite/liveness/demands.h"
+#include "rewrite/liveness/sequences.h"
 #include "rewrite/matching/replacement.h"
 
 namespace headrace {
@@ -19,7 +19,7 @@ class PackedRegion {
   void add(const Liveness::NarrowNode& narrow);
 
   /// Gives the nodes outside what they read from within.
-  void finish();
+  void finish(const Sequences& sequences);
 
  private:
   struct Rows {

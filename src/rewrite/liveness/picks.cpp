@@ -19,10 +19,13 @@ bool is_bounded_slice(const Node& slice) {
   if (bounds.has_input(2) && !bounds.scalar(2).is_non_negative()) {
     return false;
   }
+  if (start.is_number() && start.value() <= -endless) {
+    return false;
+  }
   if (!start.is_number() || !end.is_number()) {
     return (end - start).is_number();
   }
-  return start.value() < 0 ? start.value() > -endless : end.value() >= 0 && end.value() < endless;
+  return start.value() < 0 || (end.value() >= 0 && end.value() < endless);
 }
 
 }  // namespace

@@ -9,8 +9,18 @@
 namespace headrace {
 namespace {
 
-bool is_dynamic_quantization(const Node& node) {
-  return is_standard(node, "DynamicQuantizeLinear");
+/// Looks through what may be done to attention's weights, such as a mask or a quantization.
+const Node* find_softmax_behind(const Value* weights) {
+  constexpr int most_steps = 3;
+  const Node* node = weights->producer;
+
+  for (int step = 0; step < most_steps && node != nullptr && node->findings.depth.empty(); ++step) {
+    if (is_standard(*node, "Softmax")) {
+      return node;
+    }
+    node = node->inputs.empty() || node->inputs[0] == nullptr ? nullptr : node->inputs[0]->producer;
+  }
+  return nullptr;
 }
 
 bool is_layout_of_rows(const Value* value, const AxisPart& tokens) {
@@ -70,6 +80,10 @@ std::optional<Read> read_of(const Node& node, const AxisPart& rows, std::size_t 
 
 }  // namespace
 
+bool is_dynamic_quantization(const Node& node) {
+  return is_standard(node, "DynamicQuantizeLinear");
+}
+
 Dims sizes_of_rows(const Value* value, const AxisPart& tokens) {
   const Dim& first = (*value->facts.shape)[0];
   return {tokens.axis == 0 ? divide_exactly(first, tokens.size).value() : first, tokens.size};
@@ -115,6 +129,8 @@ Sequences::Sequences(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if (node.as<FusedAttention>() != nullptr) {
       attentions_.push_back(&node);
+    } else if (unfused_ == nullptr && !node.findings.depth.empty()) {
+      unfused_ = find_softmax_behind(node.inputs[0]);
     }
   }
   if (attentions_.empty()) {
@@ -136,7 +152,7 @@ Sequences::Sequences(const Graph& graph) {
     }
 
     masks_[attention] = {{operation.parameters().scores, rank}, {operands.begin(), operands.end()}};
-    if (queries->facts.shape->size() == rank && (*queries->facts.shape)[rank - 2] != 1 &&
+    if (queries->facts.shape->size() == rank && has_several((*queries->facts.shape)[rank - 2]) &&
         !rows_.contains(queries)) {
       spread_from(queries);
     }
@@ -240,6 +256,10 @@ bool Sequences::has_padding(const Node& attention) const {
 }
 
 std::string Sequences::explain_lack_of_padding() const {
+  if (attentions_.empty() && unfused_ != nullptr) {
+    return fmt::format("the attention around {} is not fused, so its mask is not known",
+                       unfused_->describe());
+  }
   if (attentions_.empty()) {
     return "the graph has no attention, and so no mask that hides tokens";
   }

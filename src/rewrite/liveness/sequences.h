@@ -8,6 +8,8 @@
 
 namespace headrace {
 
+bool is_dynamic_quantization(const Node& node);
+
 /// How a node reads its inputs if it computes each row of its result by itself. A broadcast input's
 /// part is the result's. Attention counts as such a node of its queries, and dynamic quantization
 /// as one of its input.
@@ -53,6 +55,9 @@ class Sequences {
   /// Whether it has one, which a call's inputs decide.
   bool has_padding(const Node& attention) const;
 
+  /// Whether a product has a Softmax's result as weights, and is no `FusedAttention`.
+  bool has_unfused_attention() const { return unfused_ != nullptr; }
+
   /// Why no attention to its own sequence has padding, for a graph in which none has.
   std::string explain_lack_of_padding() const;
 
@@ -67,6 +72,7 @@ class Sequences {
   void spread_from(const Value* queries);
 
   std::vector<const Node*> attentions_;
+  const Node* unfused_ = nullptr;
   std::map<const Node*, Mask> masks_;
   FlatSet<const Value*> late_;
   FlatSet<const Value*> data_;

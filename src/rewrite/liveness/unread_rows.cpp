@@ -85,8 +85,9 @@ class RangeRules final : public DemandRules {
     const bool is_selection = !node.origins.empty() && selections.contains(node.origins.front());
     const bool is_range = is_standard(node, "Slice") || product(*node.inputs[1]->facts.shape) == 1;
 
-    return node.inputs[0]->producer != nullptr && shape[axis] != 1 && can_be_computed(shape) &&
-           !node.is_shadow() && is_range && (is_selection || picks_few(node, axis));
+    return node.inputs[0]->producer != nullptr && has_several(shape[axis]) &&
+           can_be_computed(shape) && !node.is_shadow() && is_range &&
+           (is_selection || picks_few(node, axis));
   }
 
   /// A Gather's index; a Slice's start, end and step.

@@ -61,7 +61,7 @@ def folder(page, tmp_path, monkeypatch):
         if name := FILE_NAME.match(block):
             Path(name[1]).write_text(block)
 
-    if page == "README.md":
+    if page in ("README.md", "skipping.md"):
         Path("model.onnx").symlink_to(model_path("minilm"))
         np.savez("inputs.npz", **minilm_inputs(2, 7))
     else:

@@ -7,6 +7,7 @@ import venv
 import pytest
 
 import headrace as hr
+from encoders import Encoder
 from headrace.onnxruntime import install
 from single_node import Random, node_model
 from support import ROOT, run_python
@@ -140,6 +141,24 @@ if not sys.argv[1:]:
     assert plain != quantized
     assert run_python(*LAUNCHER, script).split() == [plain] * 2
     assert run_python(*LAUNCHER, "--precision", "int8", script).split() == [quantized] * 2
+
+
+def test_padding_is_skipped_where_a_model_allows_it_here_and_in_children(script, tmp_path):
+    for name, mask in [("strong", "lowest"), ("weak", "weak")]:
+        encoder = Encoder(0, mask=mask, head="states", fixed=None)
+        (tmp_path / f"{name}.onnx").write_bytes(encoder.bytes())
+
+    script.write_text(f"""
+import subprocess, sys, onnxruntime
+for name in ("strong", "weak"):
+    session = onnxruntime.InferenceSession(f"{tmp_path}/{{name}}.onnx")
+    (states,) = session.run(None, {{"ids": [[3, 4, 0]], "mask": [[1, 1, 0]]}})
+    print(states.any(axis=2).sum(), flush=True)
+if not sys.argv[1:]:
+    subprocess.run([sys.executable, __file__, "child"], check=True)
+""")
+    assert run_python(*LAUNCHER, script).split() == ["3", "3"] * 2
+    assert run_python(*LAUNCHER, "--skip-padding", script).split() == ["2", "3"] * 2
 
 
 def test_install_refuses_an_unknown_precision():

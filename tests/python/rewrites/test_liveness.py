@@ -130,6 +130,13 @@ def test_a_reshape_that_would_join_samples_is_refused():
         hr.load(encoder.bytes()).run(inputs | {"ids": inputs["ids"][:1]})
 
 
+@pytest.mark.parametrize("head", ["first", "mean"])
+def test_a_plan_follows_from_the_masks_shape_alone(head):
+    encoder = Encoder(0, mask="lowest", head=head, **PLAIN)
+    plan = hr.load(encoder.bytes()).plan({"ids": (4, 9), "mask": (4, 9)})
+    assert list(plan.outputs.values()) == [(4, 16) if head == "first" else (4, 1, 16)]
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_company_slices_and_threads_change_no_bits(seed):
     precision = ("fp32", "bf16", "int8")[seed % 3]
@@ -186,6 +193,45 @@ def test_skip_padding_says_why_it_cannot(choices, reason):
     encoder = Encoder(0, **PLAIN | {"mask": "lowest", "head": "states"} | choices)
     with pytest.raises(hr.UnsupportedError, match=f"padding cannot be skipped: .*{reason}"):
         hr.load(encoder.bytes(), skip_padding=True)
+
+
+ATTENTION = """
+g (float[b, t, 4] x, bool[b, t] mask) => (float[] y{})
+    <int64[1] one = {{1}}, float hidden = {{-1e9}}> {{
+  keys = Transpose<perm = [0, 2, 1]>(x)
+  scores = MatMul(x, keys)
+  seen = Unsqueeze(mask, one)
+  masked = Where(seen, scores, hidden)
+  [weigh] weights = Softmax(masked)
+  y = MatMul(weights, x)
+}}"""
+
+
+def test_attention_with_no_heads_and_nothing_around_it_skips_padding():
+    x = np.random.default_rng(0).standard_normal((2, 5, 4), np.float32)
+    inputs = {"x": x, "mask": np.array([[1, 0, 1, 0, 0], [0, 0, 0, 0, 0]], bool)}
+
+    expected = load(ATTENTION.format("")).run(inputs)["y"] * inputs["mask"][..., None]
+    assert_close(load(ATTENTION.format(""), skip_padding=True).run(inputs)["y"], expected)
+
+
+def test_attention_that_is_not_fused_is_named():
+    with pytest.raises(hr.UnsupportedError, match=r"around node 'weigh' .* is not fused"):
+        load(ATTENTION.format(", float[] weights"), skip_padding=True)
+
+
+@pytest.mark.parametrize("rows", ["0", "n"])
+@pytest.mark.parametrize("start", [0, -1, -(2**63)])
+def test_a_slice_of_a_product_may_have_any_bounds_and_no_rows(rows, start):
+    graph = f"""g (float[{rows}, 2] x, float[k] other) => (float[] y)
+        <float[2, 2] w = {{1, 2, 3, 4}}, int64[1] start = {{{start}}}> {{
+      product = MatMul(x, w)
+      end = Shape(other)
+      y = Slice(product, start, end)
+    }}"""
+    for count in [0] if rows == "0" else [0, 1, 5]:
+        inputs = {"x": np.ones((count, 2), np.float32), "other": np.ones(3, np.float32)}
+        assert_same_results(load(graph), load(graph, optimize=False), inputs)
 
 
 def test_skip_padding_needs_attention_and_the_rewrites():

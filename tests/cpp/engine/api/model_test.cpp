@@ -24,6 +24,16 @@ TEST_F(ModelTest, RunsWhatWasBuilt) {
               ElementsAre(0, 0, 0, 16, 20, 24));
 }
 
+TEST_F(ModelTest, ReturnsTheSelectedPartOfAnOutput) {
+  const auto weights = graph.constant(Tensor::from<float>({1, 2, 3, 4, 5, 6}, {2, 3}));
+  graph.output("y", graph.apply("MatMul", {x, weights}));
+  const Model model = Model::load(graph, {.select = {{"y", {-1, indexing::Slice{.step = -2}}}}});
+
+  EXPECT_THAT(values_of<float>(model.run({{"x", numbers}}).at("y")), ElementsAre(24, 16));
+  EXPECT_THAT([&] { Model::load(graph, {.skip_padding = true}); },
+              fails_with<UnsupportedError>("has no attention"));
+}
+
 TEST_F(ModelTest, OutputsShareMemoryWithNothing) {
   const auto negated = graph.apply("Neg", {x});
   graph.output("input", x);

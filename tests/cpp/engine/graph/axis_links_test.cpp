@@ -41,6 +41,25 @@ TEST(AxisLinks, FollowAxesThatMove) {
               UnorderedElementsAre(AxisLink{0, 1, 0}));
 }
 
+TEST(AxisLinks, GoOnAfterAxesThatAreMerged) {
+  EXPECT_THAT(
+      links_of({{"a", 3}}, {.type = "Flatten", .inputs = {"a"}, .attributes = {{"axis", 2}}}),
+      UnorderedElementsAre(AxisLink{0, 0, 0, AxisLink::Kind::regrouped}, AxisLink{0, 2, 1}));
+}
+
+TEST(AxisLinks, AGatherPassesItsIndicesAndItsBlocks) {
+  ModelSource source = source_of({{"a", 4}}, {{.type = "GatherND",
+                                               .inputs = {"a", "i"},
+                                               .outputs = {"y"},
+                                               .attributes = {{"batch_dims", 1}}}});
+  source.graph.inputs.push_back({"i", DataType::int64, std::vector<Dimension>{{}, {}, 2}});
+
+  EXPECT_THAT(
+      import_graph(source, builtin_registries().operators)->nodes().back().findings.axis_links,
+      UnorderedElementsAre(AxisLink{0, 0, 0}, AxisLink{1, 0, 0}, AxisLink{1, 1, 1},
+                           AxisLink{0, 3, 2}));
+}
+
 TEST(AxisLinks, AWindowPassesItsRowsWithAHalo) {
   const NodeSource pool{
       .type = "MaxPool", .inputs = {"a"}, .attributes = {{"kernel_shape", Ints{3, 3}}}};
