@@ -13,9 +13,11 @@
 #include "cpu/conv/transposed_convolution.h"
 #include "cpu/gemm/formats/bytes.h"
 #include "cpu/gemm/formats/nbits.h"
+#include "cpu/gemm/formats/nbits_dots.h"
 #include "cpu/gemm/formats/quantized_rows.h"
 #include "cpu/gemm/grouped_matmul.h"
 #include "cpu/gemm/matmul.h"
+#include "cpu/gemm/nbits_gather.h"
 #include "cpu/movement/concatenate.h"
 #include "cpu/movement/copy.h"
 #include "cpu/movement/gather.h"
@@ -109,6 +111,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<LiveTokensKernel>(name, live_tokens_primitive);
   registry.add<LookUpKernel>(name, look_up_primitive);
   registry.add<MatMulKernel<FloatGemmFormat>>(name, matmul_primitive);
+  registry.add<NBitsGatherKernel>(name, nbits_gather_primitive);
   registry.add<NormalizeKernel>(name, normalize_primitive);
   registry.add<PackBlocksKernel>(name, pack_blocks_primitive);
   registry.add<PackFiltersKernel>(name, pack_filters_primitive);
@@ -122,6 +125,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<QuantizeWeightsKernel>(name, quantize_weights_primitive);
   registry.add<MatMulKernel<QuantizedRowsGemmFormat>>(name, quantizing_matmul_primitive);
   registry.add<AttentionKernel>(name, ragged_attention_primitive);
+  registry.add<MatMulKernel<NBitsDotsGemmFormat>>(name, quantizing_nbits_matmul_primitive);
   registry.add<RecurrenceKernel>(name, recurrence_primitive);
   registry.add<ReduceKernel>(name, reduce_primitive);
   registry.add<ResampleKernel>(name, resample_primitive);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 
 #include "primitives/pointwise.h"
@@ -16,21 +17,35 @@ struct BlockFormat {
   /// The numbers in a block, which fill whole words of 32 bits.
   std::int64_t block_size = 32;
 
+  /// Without them, each is the middle of the numbers' range.
+  bool has_zero_points = true;
+
+  /// Float32, or a type of 16 bits that holds every scale exactly. Those of a model that was
+  /// trained in 16 bits mostly fit, which makes blocks of 32 nibbles a tenth smaller.
+  DataType scale_type = DataType::float32;
+
+  std::int64_t default_zero_point() const { return std::int64_t{1} << (bits - 1); }
+
   std::int64_t numbers_per_word() const { return 32 / bits; }
 
   std::int64_t words_per_block() const { return block_size / numbers_per_word(); }
 
-  /// What a column takes for a block: the numbers, the scale and the zero point.
-  std::int64_t bytes_per_block() const { return 4 * words_per_block() + 5; }
+  std::int64_t scale_bytes() const { return scale_type == DataType::float32 ? 4 : 2; }
+
+  /// What a column takes for a block, beside its numbers.
+  std::int64_t parameter_bytes() const { return scale_bytes() + (has_zero_points ? 1 : 0); }
+
+  std::int64_t bytes_per_block() const { return 4 * words_per_block() + parameter_bytes(); }
+
+  auto operator<=>(const BlockFormat&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// Stores weights the way the device's block matmul reads them.
 ///
 /// Inputs: the numbers as dense uint8 [columns, bytes], of whole blocks, with the low bits of a
-/// byte first; float32 scales [columns, blocks]; and uint8 zero points of that shape. The last two
-/// have any strides.
-/// Output: uint8 [columns, blocks * bytes_per_block], in the layout that the kernel's
-/// `stored_layout` chooses.
+/// byte first; float32 scales [columns, blocks]; and uint8 zero points of that shape, if the format
+/// has them. The last two have any strides. Output: uint8 [columns, blocks * bytes_per_block], in
+/// the layout that the kernel's `stored_layout` chooses.
 inline constexpr Primitive<BlockFormat> pack_blocks_primitive{"pack_blocks"};
 
 struct NBitsMatMulParameters {
@@ -43,5 +58,26 @@ struct NBitsMatMulParameters {
 /// Output: float32 [rows..., columns].
 inline constexpr Primitive<NBitsMatMulParameters> nbits_matmul_primitive{"nbits_matmul",
                                                                          &cost_of_matrix_product};
+
+/// The steps of the depth that share a scale when rows are quantized.
+inline constexpr std::int64_t quantized_row_block = 32;
+
+/// The same, but each block of a row is first rounded to int8, with its largest number as 127. If a
+/// number is not finite, its row's results are NaN. The weights' blocks are whole blocks of the
+/// rows. Only for a device that has fast integer products.
+inline constexpr Primitive<NBitsMatMulParameters> quantizing_nbits_matmul_primitive{
+    "quantizing_nbits_matmul", &cost_of_matrix_product};
+
+struct NBitsGatherParameters {
+  BlockFormat format;
+  std::int64_t columns;
+};
+
+/// Dequantizes some columns, so that an embedding table and a product can share their weights.
+///
+/// Inputs: a result of `pack_blocks`, in its stored layout; and dense int32 or int64 indices, which
+/// are as for `gather`.
+/// Output: float32 [indices..., depth], of whole blocks.
+inline constexpr Primitive<NBitsGatherParameters> nbits_gather_primitive{"nbits_gather"};
 
 }  // namespace headrace

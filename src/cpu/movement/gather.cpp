@@ -4,8 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "base/errors.h"
-
 namespace headrace::cpu {
 namespace {
 
@@ -58,15 +56,9 @@ void GatherKernel::launch(const Launch& launch) const {
 
 template <class Index>
 void GatherKernel::gather(const Launch& launch) const {
-  // Checked first, so that the error does not depend on which thread meets one.
   const std::int64_t read =
       slices_.count() == index_count_ ? launch.share.of(index_count_) : index_count_;
-  for (const Index position : std::span(launch.input<Index>(index), read)) {
-    if (position < -axis_size_ || position >= axis_size_) {
-      fail<InputError>("the index {} is outside the range [{}, {}]", position, -axis_size_,
-                       axis_size_ - 1);
-    }
-  }
+  require_in_range(std::span(launch.input<Index>(index), read), axis_size_);
 
   if (slice_copy_) {
     copy_slices<Index>(launch, [&](const std::byte* source, std::byte* destination) {

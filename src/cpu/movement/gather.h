@@ -3,10 +3,21 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/errors.h"
 #include "cpu/movement/strided_copy.h"
 #include "primitives/movement.h"
 
 namespace headrace::cpu {
+
+/// A kernel checks first, so that the error does not depend on which thread meets an index.
+template <class Index>
+void require_in_range(std::span<const Index> indices, std::int64_t size) {
+  for (const Index position : indices) {
+    if (position < -size || position >= size) {
+      fail<InputError>("the index {} is outside the range [{}, {}]", position, -size, size - 1);
+    }
+  }
+}
 
 /// Copies one *slice*, the part of the data after the axis, for each index and each position
 /// before the axis.

@@ -9,17 +9,29 @@ Layout packed_shape(const Layout& scales, const std::int64_t& bytes_per_block) {
   return Layout::dense(DataType::uint8, {scales.shape[0], scales.shape[1] * bytes_per_block});
 }
 
-/// Inputs: the rows, the numbers, their scales and zero points, then the epilogue's operands.
+/// From a node's inputs 1 to 3. Equal weights are packed once, whichever nodes read them.
+TensorHandle pack_blocks(const BlockFormat& format, const Conversion& node, Emitter& emit) {
+  const Handle<Layout> packed = emit.apply<&packed_shape>("packed_shape", node.input(2).shape,
+                                                          emit.constant(format.bytes_per_block()));
+
+  std::vector operands = {emit.dense(node.input(1)), node.input(2)};
+  if (format.has_zero_points) {
+    operands.push_back(node.input(3));
+  }
+  return emit.launch(pack_blocks_primitive, format, operands, packed);
+}
+
+/// Inputs: the rows, the numbers, their scales and optional zero points, then the epilogue's
+/// operands.
 class NBitsMatMul final : public Operation, public TakesEpilogue {
  public:
   static constexpr std::string_view type_name = "NBitsMatMul";
 
-  NBitsMatMul(const NBitsMatMulParameters& parameters, std::int64_t depth)
-      : parameters_(parameters), depth_(depth) {}
+  NBitsMatMul(const NBitsMatMulParameters& parameters, std::int64_t depth, RowPrecision precision)
+      : parameters_(parameters), depth_(depth), precision_(precision) {}
 
   auto identity() const {
-    return std::tie(parameters_.format.bits, parameters_.format.block_size, parameters_.epilogue,
-                    depth_);
+    return std::tie(parameters_.format, parameters_.epilogue, depth_, precision_);
   }
 
   void infer(Inference& rule) const override {
@@ -46,23 +58,22 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
   }
 
   void convert(Conversion& node, Emitter& emit) const override {
-    const Handle<Layout> packed = emit.apply<&packed_shape>(
-        "packed_shape", node.input(2).shape, emit.constant(parameters_.format.bytes_per_block()));
-
-    std::vector<TensorHandle> operands = {
-        emit.dense(node.input(0)),
-        emit.launch(pack_blocks_primitive, parameters_.format,
-                    {emit.dense(node.input(1)), node.input(2), node.input(3)}, packed)};
+    std::vector operands = {emit.dense(node.input(0)), pack_blocks(parameters_.format, node, emit)};
     std::ranges::copy(node.inputs(first_epilogue_operand), std::back_inserter(operands));
 
+    const bool quantizes =
+        (precision_ == RowPrecision::int8 || emit.precision() == DataType::int8) &&
+        parameters_.format.block_size % quantized_row_block == 0 &&
+        emit.device().has_fast_integer_products();
     node.set_output(
-        emit.launch(nbits_matmul_primitive, parameters_, operands, node.output_shape()));
+        emit.launch(quantizes ? quantizing_nbits_matmul_primitive : nbits_matmul_primitive,
+                    parameters_, operands, node.output_shape()));
   }
 
   const Operator* with_epilogue(Graph& graph, const Node& /*node*/,
                                 const PointwiseProgram& epilogue) const override {
     return parameters_.epilogue.instruction_count == 0
-               ? graph.intern(NBitsMatMul({parameters_.format, epilogue}, depth_))
+               ? graph.intern(NBitsMatMul({parameters_.format, epilogue}, depth_, precision_))
                : nullptr;
   }
 
@@ -71,14 +82,58 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
 
   NBitsMatMulParameters parameters_;
   std::int64_t depth_;
+  RowPrecision precision_;
+};
+
+/// Inputs: the indices, then the weights as for `NBitsMatMul`.
+class NBitsGather final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "NBitsGather";
+
+  NBitsGather(const BlockFormat& format, std::int64_t depth) : format_(format), depth_(depth) {}
+
+  auto identity() const { return std::tie(format_, depth_); }
+
+  void infer(Inference& rule) const override {
+    rule.require_type(0, {DataType::int32, DataType::int64});
+    rule.set_type(DataType::float32);
+    if (!rule.has_ranks()) {
+      return;
+    }
+
+    Dims shape = rule.shape(0);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      rule.link_axis(0, axis, axis);
+    }
+    shape.push_back(depth_);
+    rule.set_shape(shape);
+    rule.prove();
+  }
+
+  void convert(Conversion& node, Emitter& emit) const override {
+    const std::int64_t columns = (*node.node().inputs[2]->facts.shape)[0].value();
+    node.set_output(emit.launch(nbits_gather_primitive, {format_, columns},
+                                {pack_blocks(format_, node, emit), emit.dense(node.input(0))},
+                                node.output_shape()));
+  }
+
+ private:
+  BlockFormat format_;
+  std::int64_t depth_;
 };
 
 }  // namespace
 
-Term multiply_by_blocks(const Term& input, const BlockFormat& format, std::int64_t depth,
-                        const Term& numbers, const Term& scales, const Term& zero_points) {
+Term multiply_by_blocks(const Term& input, const BlockWeights& weights, RowPrecision precision) {
   Expansion& node = input.node();
-  return {node, node.apply(NBitsMatMul({format}, depth), {input, numbers, scales, zero_points})};
+  return {node, node.apply(NBitsMatMul({weights.format}, weights.depth, precision),
+                           {input, weights.numbers, weights.scales, weights.zero_points})};
+}
+
+Term gather_from_blocks(const Term& indices, const BlockWeights& weights) {
+  Expansion& node = indices.node();
+  return {node, node.apply(NBitsGather(weights.format, weights.depth),
+                           {indices, weights.numbers, weights.scales, weights.zero_points})};
 }
 
 }  // namespace headrace

@@ -1,3 +1,7 @@
+#include <bit>
+#include <cmath>
+
+#include "base/elements.h"
 #include "ops/quantized/nbits_matmul.h"
 #include "ops/quantized/quantize.h"
 #include "ops/registrar.h"
@@ -37,60 +41,106 @@ struct Packing {
   std::int64_t block_size;
 };
 
-/// A float matrix, from operands with a row for each of its columns. Of constants, that is work for
-/// the load stage.
-Term dequantize_matrix(const Packing& packing, std::int64_t depth, const Term& numbers,
-                       const Term& scales, const Term& zero_points) {
-  const Term blocks = split_axis(packing.unpack(numbers), 1, size_along(scales, 1));
-  const Term padded =
-      (blocks.to(scales.dtype()) - insert_axes(zero_points, {2}).to(scales.dtype())) *
-      insert_axes(scales, {2});
-  return permute_axes(slice_axis(merge_axes(padded, 1), 1, 0, depth), {1, 0});
+/// The narrowest type in which all of a constant's scales are normal numbers or zero.
+DataType narrowest_type(const Value* scales) {
+  if (!scales->is_constant()) {
+    return DataType::float32;
+  }
+
+  const std::vector<double> numbers = read_numbers(scales->facts.elements);
+  const auto have_fractions_of = [&](int fraction_bits) {
+    constexpr int double_fraction_bits = 52;
+    return std::ranges::all_of(numbers, [&](double number) {
+      return std::countr_zero(std::bit_cast<std::uint64_t>(number)) >=
+             double_fraction_bits - fraction_bits;
+    });
+  };
+  const auto lie_between = [&](double least, double greatest) {
+    return std::ranges::all_of(numbers, [&](double number) {
+      return number == 0 || (std::abs(number) >= least && std::abs(number) <= greatest);
+    });
+  };
+
+  if (have_fractions_of(7) && lie_between(0x1p-126, 0x1p127)) {
+    return DataType::bfloat16;
+  }
+  return have_fractions_of(10) && lie_between(0x1p-14, 0x1p15) ? DataType::float16
+                                                               : DataType::float32;
+}
+
+/// From the node's numbers, scales and zero points, which it has at those positions. Files hold
+/// them with various shapes, of which only the first axis and the order are fixed.
+BlockWeights weights_of(Expansion& node, const Packing& packing, std::array<std::size_t, 3> inputs,
+                        std::int64_t depth, std::int64_t columns) {
+  // A tied table is a Reshape of the product's weights. Both must come out as the same values.
+  const auto by_column = [&](std::size_t index) {
+    Value* source = node.input(inputs[index]);
+    while (source->producer != nullptr && source->producer->op->domain.empty() &&
+           source->producer->op->type == "Reshape") {
+      source = source->producer->inputs[0];
+    }
+    return Term(node, node.apply("Reshape", {source, node.integers({columns, -1})}));
+  };
+
+  const Term blocks = (size_list(node, {depth}) + (packing.block_size - 1)) / packing.block_size;
+  const Term scales = expect_shape(by_column(1), "scales", {columns, blocks});
+  const Term numbers =
+      expect_shape(by_column(0), "B", {columns, blocks * packing.block_size * packing.bits / 8});
+  if (numbers.dtype() != DataType::uint8) {
+    fail<ModelError>("B must hold uint8, but holds {}", numbers.dtype());
+  }
+
+  Value* zero_points = nullptr;
+  if (node.optional_input(inputs[2]) != nullptr) {
+    const Term given = by_column(2);
+    const Term unpacked =
+        given.dtype() == DataType::uint8 ? packing.unpack_like(given, scales) : given;
+    zero_points = expect_shape(unpacked, "zero_points", {columns, blocks});
+  }
+
+  const BlockFormat format{packing.bits, packing.block_size, zero_points != nullptr,
+                           narrowest_type(node.exact_input(inputs[1]))};
+  return {format, depth, numbers, scales, zero_points};
+}
+
+/// Whether the kernels take them.
+bool stay_packed(const BlockWeights& weights) {
+  return weights.scales->facts.dtype == DataType::float32 &&
+         (weights.zero_points == nullptr || weights.zero_points->facts.dtype == DataType::uint8) &&
+         weights.format.block_size % weights.format.numbers_per_word() == 0;
+}
+
+/// A float matrix. Of constants, that is work for the load stage.
+Term dequantize_matrix(Expansion& node, const Packing& packing, const BlockWeights& weights) {
+  const Term scales(node, weights.scales);
+  const Term blocks = split_axis(packing.unpack({node, weights.numbers}), 1, size_along(scales, 1));
+  const Term zero_points = weights.zero_points == nullptr
+                               ? scales.like(packing.default_zero_point())
+                               : insert_axes({node, weights.zero_points}, {2}).to(scales.dtype());
+
+  const Term padded = (blocks.to(scales.dtype()) - zero_points) * insert_axes(scales, {2});
+  return permute_axes(slice_axis(merge_axes(padded, 1), 1, 0, weights.depth), {1, 0});
 }
 
 void expand_packed_matmul(Expansion& node) {
   refuse_inputs(node, {{4, "g_idx"}});
   refuse_flags(node, {"weight_prepacked"});
 
-  // It allows narrower activations, and never requires them.
-  node.definition().ignore({"accuracy_level"});
+  const Definition& definition = node.definition();
+  const Packing packing(definition);
+  const BlockWeights weights =
+      weights_of(node, packing, {1, 2, 3}, definition.required<std::int64_t>("K"),
+                 definition.required<std::int64_t>("N"));
 
-  const Packing packing(node.definition());
-  const auto depth = node.definition().required<std::int64_t>("K");
-  const auto columns = node.definition().required<std::int64_t>("N");
+  // The levels between allow floats of 16 bits, and none requires anything.
+  const RowPrecision precision =
+      definition.integer("accuracy_level", 0) == 4 ? RowPrecision::int8 : RowPrecision::float32;
+
   const Term input(node, node.input(0));
-
-  // Files hold these with various shapes, of which only the first axis and the order are fixed.
-  const auto by_column = [&](std::size_t index) {
-    return Term(node, node.apply("Reshape", {node.input(index), node.integers({columns, -1})}));
-  };
-  const Term blocks = (size_list(node, {depth}) + (packing.block_size - 1)) / packing.block_size;
-  const Term scales = expect_shape(by_column(2), "scales", {columns, blocks});
-
-  const Term numbers =
-      expect_shape(by_column(1), "B", {columns, blocks * packing.block_size * packing.bits / 8});
-  if (numbers.dtype() != DataType::uint8) {
-    fail<ModelError>("B must hold uint8, but holds {}", numbers.dtype());
-  }
-
-  Term zero_points = repeat_to(numbers.like(packing.default_zero_point()), {columns, blocks});
-  if (node.optional_input(3) != nullptr) {
-    const Term given = by_column(3);
-    const Term unpacked =
-        given.dtype() == DataType::uint8 ? packing.unpack_like(given, scales) : given;
-    zero_points = expect_shape(unpacked, "zero_points", {columns, blocks});
-  }
-
-  const BlockFormat format{packing.bits, packing.block_size};
-  const bool stays_packed = input.dtype() == DataType::float32 &&
-                            zero_points.dtype() == DataType::uint8 &&
-                            format.block_size % format.numbers_per_word() == 0;
-
   const Term product =
-      stays_packed
-          ? multiply_by_blocks(input, format, depth, numbers, scales, zero_points)
-          : Term(node, node.apply("MatMul", {input, dequantize_matrix(packing, depth, numbers,
-                                                                      scales, zero_points)}));
+      stay_packed(weights)
+          ? multiply_by_blocks(input, weights, precision)
+          : Term(node, node.apply("MatMul", {input, dequantize_matrix(node, packing, weights)}));
   node.set_output(product.plus_optional(node.optional_input(5)));
 }
 
@@ -141,9 +191,40 @@ void expand_bnb4_matmul(Expansion& node) {
       "MatMul", {input, definition.flag("transB", true) ? permute_axes(rows, {1, 0}) : rows}));
 }
 
-/// The quantization rewrite gathers first, so the table stays as small as it is in the file.
+/// The table as a product's weights, if it has a column of whole blocks for each index.
+std::optional<BlockWeights> as_weights(Expansion& node, const Packing& packing) {
+  const Value* table = node.exact_input(0);
+  const Value* scales = node.input(2);
+  const Value* zero_points = node.optional_input(3);
+
+  if (table->facts.dtype != DataType::uint8 || !table->facts.has_fixed_shape() ||
+      table->facts.shape->size() != 2 ||
+      resolve_axis(node.definition().integer("gather_axis", 0), 2) != 0 ||
+      resolve_axis(node.definition().integer("quantize_axis", 1), 2) != 1) {
+    return std::nullopt;
+  }
+
+  const Shape shape = to_shape(*table->facts.shape);
+  const std::int64_t depth = shape[1] * 8 / packing.bits;
+  if (element_count(shape) == 0 || depth % packing.block_size != 0 ||
+      scales->facts.shape != Dims{shape[0], depth / packing.block_size} ||
+      (zero_points != nullptr && zero_points->facts.dtype != DataType::uint8)) {
+    return std::nullopt;
+  }
+
+  const BlockWeights weights = weights_of(node, packing, {0, 2, 3}, depth, shape[0]);
+  return stay_packed(weights) ? std::optional(weights) : std::nullopt;
+}
+
+/// Other tables stay as small as they are in the file too, since the quantization rewrite gathers
+/// first.
 void expand_packed_gather(Expansion& node) {
   const Packing packing(node.definition());
+  if (const std::optional weights = as_weights(node, packing)) {
+    node.set_output(gather_from_blocks({node, node.input(1)}, *weights));
+    return;
+  }
+
   const Term scales(node, node.input(2));
   Term table(node, node.exact_input(0));
   Value* zero_points = node.optional_input(3);

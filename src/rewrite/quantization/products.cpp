@@ -101,9 +101,10 @@ Term multiply_packed(Replacement& product, Value* rows, const QuantizedValue& we
       node.apply("Pad", {columns, node.integers({0, 0, 0, blocks * format.block_size - shape[0]})});
 
   return multiply_by_blocks(
-      product.term(rows), format, shape[0],
-      format.bits == 8 ? product.term(padded) : product.apply(PackBits(format.bits), {padded}),
-      by_column(product.term(weights.scale)), by_column(as_unsigned(weights.zero_point)));
+      product.term(rows),
+      {format, shape[0],
+       format.bits == 8 ? product.term(padded) : product.apply(PackBits(format.bits), {padded}),
+       by_column(product.term(weights.scale)), by_column(as_unsigned(weights.zero_point))});
 }
 
 }  // namespace

@@ -17,6 +17,14 @@ Partition panels_of(std::int64_t columns) {
   return {columns, simd::micro_kernel().panel_columns};
 }
 
+void store_scales(DataType dtype, Extent extent, const ConstTile& scales, const Tile& target) {
+  if (dtype == DataType::float32) {
+    copy_routine(float_bytes)(extent, scales, target);
+  } else {
+    cast_routine(DataType::float32, dtype)(extent, &scales, target);
+  }
+}
+
 }  // namespace
 
 NBitsGemmFormat::NBitsGemmFormat(const BlockFormat& format, std::int64_t depth,
@@ -82,7 +90,8 @@ PackBlocksKernel::PackBlocksKernel(const BlockFormat& format, const Operands& op
       blocks_(operands.input(scales).shape[1]),
       panels_(panels_of(operands.input(scales).shape[0])),
       scale_strides_(byte_strides(operands.input(scales), 2)),
-      zero_point_strides_(byte_strides(operands.input(zero_points), 2)),
+      zero_point_strides_(format.has_zero_points ? byte_strides(operands.input(zero_points), 2)
+                                                 : Strides{0, 0}),
       work_(panels_.count(),
             static_cast<double>(blocks_ * panels_.piece_size() * format.bytes_per_block()),
             operands.threads) {}
@@ -97,23 +106,25 @@ void PackBlocksKernel::launch(const Launch& launch) const {
   // These have a column for each of the matrix's, as the panels do.
   const ConstTile all_words{launch.input(numbers), float_bytes, blocks_ * words * float_bytes};
   const ConstTile all_scales{launch.input(scales), scale_strides_[1], scale_strides_[0]};
-  const ConstTile all_zero_points{launch.input(zero_points), zero_point_strides_[1],
+  const ConstTile all_zero_points{launch.optional_input(zero_points), zero_point_strides_[1],
                                   zero_point_strides_[0]};
 
   work_.run([&](Range range, int /*slot*/) {
     for (std::int64_t panel = range.first; panel < range.end(); ++panel) {
       const Range columns = panels_[panel];
       std::byte* scale_row = launch.output() + panel * blocks_ * block_bytes;
-      std::byte* zero_point_row = scale_row + width * float_bytes;
-      std::byte* word_rows = zero_point_row + width;
+      std::byte* zero_point_row = scale_row + width * format_.scale_bytes();
+      std::byte* word_rows = scale_row + width * format_.parameter_bytes();
 
       if (columns.count < width) {
         std::fill_n(scale_row, blocks_ * block_bytes, std::byte{0});
       }
-      copy_words({blocks_, columns.count}, all_scales.from(0, columns.first),
-                 {scale_row, block_bytes, float_bytes});
-      copy_bytes({blocks_, columns.count}, all_zero_points.from(0, columns.first),
-                 {zero_point_row, block_bytes, 1});
+      store_scales(format_.scale_type, {blocks_, columns.count}, all_scales.from(0, columns.first),
+                   {scale_row, block_bytes, format_.scale_bytes()});
+      if (format_.has_zero_points) {
+        copy_bytes({blocks_, columns.count}, all_zero_points.from(0, columns.first),
+                   {zero_point_row, block_bytes, 1});
+      }
 
       for (std::int64_t block = 0; block < blocks_; ++block) {
         copy_words({words, columns.count}, all_words.from(block * words, columns.first),

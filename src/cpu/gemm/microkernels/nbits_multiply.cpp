@@ -8,15 +8,14 @@
 #define HWY_TARGET_INCLUDE "cpu/gemm/microkernels/nbits_multiply.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/gemm/microkernels/register_tiles-inl.h"
-#include "cpu/simd/elements-inl.h"
+#include "cpu/gemm/microkernels/block_panel-inl.h"
+#include "cpu/gemm/microkernels/panel_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t panel_columns = tile_vectors * lanes;
 constexpr std::int64_t row_bytes = panel_columns * float_bytes;
 
 /// More sums than those of this many rows would push the scales out of the registers.
@@ -49,6 +48,7 @@ HWY_INLINE void for_each_weight(const BlockPanel& panel, std::int64_t depth, con
   const Place even(format.bits, 0);
   const Place odd(format.bits, format.bits);
   const IntegerVector pair_bits = hn::Set(Integers(), static_cast<std::int32_t>(2 * format.bits));
+  const std::int64_t parameter_bytes = panel_columns * format.parameter_bytes();
   const std::byte* next = panel.blocks;
 
   for (std::int64_t step = 0; step < depth;) {
@@ -57,17 +57,16 @@ HWY_INLINE void for_each_weight(const BlockPanel& panel, std::int64_t depth, con
     Vectors<tile_vectors> odd_zeros;
 #pragma GCC unroll 4
     for (std::int64_t vector = 0; vector < tile_vectors; ++vector) {
-      const auto* zero_points = reinterpret_cast<const std::uint8_t*>(next + row_bytes);
-      const Vector zeros = hn::ConvertTo(Floats(), load_elements(zero_points + vector * lanes));
+      const Vector zeros = hn::ConvertTo(Floats(), load_zero_points(format, next, vector * lanes));
 
-      scales[vector] = load(reinterpret_cast<const float*>(next) + vector * lanes);
+      scales[vector] = load_scales(format, next, vector * lanes);
       even_zeros[vector] = zeros + even.base;
       odd_zeros[vector] = zeros + odd.base;
     }
-    for (std::int64_t line = 0; line < row_bytes + panel_columns; line += cache_line_bytes) {
+    for (std::int64_t line = 0; line < parameter_bytes; line += cache_line_bytes) {
       __builtin_prefetch(next + line + stream_distance_bytes);
     }
-    next += row_bytes + panel_columns;
+    next += parameter_bytes;
 
     for (const std::int64_t block_end = std::min(step + format.block_size, depth);
          step < block_end;) {

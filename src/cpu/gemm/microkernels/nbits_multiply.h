@@ -9,9 +9,9 @@ namespace headrace::cpu::simd {
 
 /// Weights that are quantized in blocks, as wide as a panel of the `MicroKernel`.
 ///
-/// A block is a row of scales, a row of zero points with a byte each, and then rows of words, each
-/// of which holds a column's next numbers from the low bits up. Zeros fill every row to the panel's
-/// full width.
+/// A block is a row of scales, perhaps a row of zero points with a byte each, and then rows of
+/// words, each of which holds a column's next numbers from the low bits up. Zeros fill every row to
+/// the panel's full width.
 struct BlockPanel {
   BlockFormat format;
 
