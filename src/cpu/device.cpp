@@ -104,7 +104,10 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
   registry.add<FindRowsKernel>(name, find_rows_primitive);
   registry.add<GatherKernel>(name, gather_primitive);
-  registry.add<GroupedMatMulKernel>(name, grouped_matmul_primitive);
+  registry.add<GroupedMatMulKernel<FloatGemmFormat>>(name, grouped_matmul_primitive);
+  registry.add<GroupedMatMulKernel<NBitsGemmFormat>>(name, grouped_nbits_matmul_primitive);
+  registry.add<GroupedMatMulKernel<NBitsDotsGemmFormat>>(name,
+                                                         grouped_quantizing_nbits_matmul_primitive);
   registry.add<ConvolutionKernel>(name, integer_convolution_primitive);
   registry.add<MatMulKernel<ByteGemmFormat>>(name, integer_matmul_primitive);
   registry.add<LinearAttentionKernel>(name, linear_attention_primitive);

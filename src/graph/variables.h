@@ -20,6 +20,9 @@ struct VariableUse {
 
     /// The call's batch along the first axis, and nothing along the one other open axis.
     empty_past,
+
+    /// Zeros, with the call's batch along the first axis, if the file fixes the others.
+    zeros_for_batch,
   };
 
   std::string name;

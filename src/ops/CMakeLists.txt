@@ -36,6 +36,7 @@ set(operator_files
   pointwise/logic
   pointwise/unary
   quantized/dequantize_packed
+  quantized/experts
   quantized/integer_products
   quantized/packed_weights
   quantized/qoperators
@@ -70,6 +71,7 @@ set(operator_files
   tensor/unique
   transformer/flex_attention
   transformer/fused_layers
+  transformer/gates
   transformer/group_query_attention
   transformer/linear_attention
   transformer/multi_head_attention

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "primitives/primitive.h"
+#include "primitives/nbits_matmul.h"
 
 namespace headrace {
 
@@ -19,5 +19,12 @@ struct GroupedMatMulParameters {
 /// ascending order. Output: float32 [rows, columns].
 inline constexpr Primitive<GroupedMatMulParameters> grouped_matmul_primitive{
     "grouped_matmul", &cost_of_matrix_product};
+
+/// The same as `nbits_matmul` and `quantizing_nbits_matmul` would, with no epilogue. The matrices
+/// are a result of `pack_blocks`.
+inline constexpr Primitive<NBitsMatMulParameters> grouped_nbits_matmul_primitive{
+    "grouped_nbits_matmul", &cost_of_matrix_product};
+inline constexpr Primitive<NBitsMatMulParameters> grouped_quantizing_nbits_matmul_primitive{
+    "grouped_quantizing_nbits_matmul", &cost_of_matrix_product};
 
 }  // namespace headrace

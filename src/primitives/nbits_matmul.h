@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
+#include <type_traits>
 
 #include "primitives/pointwise.h"
 
@@ -24,6 +26,9 @@ struct BlockFormat {
   /// trained in 16 bits mostly fit, which makes blocks of 32 nibbles a tenth smaller.
   DataType scale_type = DataType::float32;
 
+  /// Lowering packs equal weights once if their parameters have equal bytes, so none is left unset.
+  std::array<std::uint8_t, 6> padding{};
+
   std::int64_t default_zero_point() const { return std::int64_t{1} << (bits - 1); }
 
   std::int64_t numbers_per_word() const { return 32 / bits; }
@@ -40,12 +45,17 @@ struct BlockFormat {
   auto operator<=>(const BlockFormat&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+static_assert(std::has_unique_object_representations_v<BlockFormat>);
+
 /// Stores weights the way the device's block matmul reads them.
 ///
 /// Inputs: the numbers as dense uint8 [columns, bytes], of whole blocks, with the low bits of a
 /// byte first; float32 scales [columns, blocks]; and uint8 zero points of that shape, if the format
 /// has them. The last two have any strides. Output: uint8 [columns, blocks * bytes_per_block], in
 /// the layout that the kernel's `stored_layout` chooses.
+///
+/// All may have one more axis in front, for several matrices. The stored layout then begins with
+/// it.
 inline constexpr Primitive<BlockFormat> pack_blocks_primitive{"pack_blocks"};
 
 struct NBitsMatMulParameters {

@@ -1,5 +1,8 @@
 #include "api/sessions/kv_cache.h"
 
+#include <array>
+#include <set>
+
 #include "base/elements.h"
 #include "base/errors.h"
 
@@ -11,6 +14,37 @@ const std::string past_prefix = "past_key_values.";
 const std::string present_prefix = "present.";
 constexpr std::string_view cache_switch_name = "use_cache_branch";
 constexpr std::string_view encoder_mark = ".encoder.";
+
+/// What the names of a hybrid model's recurrent state begin with, as inputs and as outputs: those
+/// of ONNX Runtime GenAI's builder, and those of Optimum.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> recurrent_prefixes = {{
+    {"past.", "present."},
+    {"past_conv.", "present_conv."},
+    {"past_recurrent.", "present_recurrent."},
+}};
+
+std::vector<StatePair> find_recurrent_state(const GraphSource& graph) {
+  std::set<std::string_view> outputs;
+  for (const ValueInfo& output : graph.outputs) {
+    outputs.insert(output.name);
+  }
+
+  std::vector<StatePair> pairs;
+  for (const ValueInfo& input : graph.inputs) {
+    for (const auto& [past, present] : recurrent_prefixes) {
+      if (!input.name.starts_with(past)) {
+        continue;
+      }
+      if (std::string output = std::string(present) + input.name.substr(past.size());
+          outputs.contains(output)) {
+        pairs.push_back({.name = input.name,
+                         .output = std::move(output),
+                         .default_start = VariableUse::Default::zeros_for_batch});
+      }
+    }
+  }
+  return pairs;
+}
 
 /// A graph for the prompt may have only the outputs, and one for the steps may lack some of them.
 FileState find_kv_cache(GraphSource& graph) {
@@ -25,6 +59,13 @@ FileState find_kv_cache(GraphSource& graph) {
   for (const ValueInfo& output : graph.outputs) {
     if (output.name.starts_with(present_prefix)) {
       presents[past_prefix + output.name.substr(present_prefix.size())] = output.name;
+    }
+  }
+
+  state.pairs = find_recurrent_state(graph);
+  for (const StatePair& pair : state.pairs) {
+    if (pair.output->starts_with(present_prefix)) {
+      presents.erase(past_prefix + pair.output->substr(present_prefix.size()));
     }
   }
 

@@ -88,6 +88,7 @@ Tensor Transaction::default_start(const VariableUse& use) const {
 
   const ValueInfo& declared = declared_[*use.input];
   const bool is_past = use.default_start == VariableUse::Default::empty_past;
+  const bool has_batch = is_past || use.default_start == VariableUse::Default::zeros_for_batch;
 
   Shape shape;
   int open_axes = 0;
@@ -95,7 +96,7 @@ Tensor Transaction::default_start(const VariableUse& use) const {
     const auto* size = std::get_if<std::int64_t>(&dimension);
     if (size != nullptr && *size >= 0) {
       shape.push_back(*size);
-    } else if (is_past && shape.empty()) {
+    } else if (has_batch && shape.empty()) {
       shape.push_back(batch_size(dimension));
     } else {
       shape.push_back(0);

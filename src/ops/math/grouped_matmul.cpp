@@ -1,3 +1,5 @@
+#include "ops/math/grouped_matmul.h"
+
 #include <numeric>
 
 #include "ops/host_operation.h"
@@ -6,8 +8,6 @@
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 #include "primitives/grouped_matmul.h"
-
-// The rows are sorted by group, so that each group's are one matrix and its weights are read once.
 
 namespace headrace {
 namespace {
@@ -107,14 +107,8 @@ void expand_grouped_matmul(Expansion& node) {
 
   const Term indices = expect_shape(Term(node, node.input(2)).to(DataType::int64), "group_indices",
                                     {size_along(input, 0), any_size});
-  const Term groups = merge_axes(indices, 0);
-  const Term places(node, node.apply(SortedPlaces(), {groups, count_to(size_along(weights, 0))}));
-  const Term order = places.apply("ScatterElements", {places, count_to(size_along(places, 0))});
-
-  const Term rows = take_along(input, 0, order / size_along(indices, 1).at_least(1));
-  const Term sorted(node,
-                    node.apply(GroupedProduct(), {rows, weights, take_along(groups, 0, order)}));
-  Term result = take_along(sorted, 0, reshaped(node, places, {sizes_of(node, indices)}));
+  const RowsByGroup sorted(input, indices, size_along(weights, 0));
+  Term result = sorted.by_choice(multiply_groups(sorted.rows(), sorted.groups(), weights));
 
   if (Value* given = node.optional_input(3)) {
     const Term bias =
@@ -125,6 +119,23 @@ void expand_grouped_matmul(Expansion& node) {
 }
 
 }  // namespace
+
+RowsByGroup::RowsByGroup(const Term& input, const Term& choices, const Term& group_count)
+    : choices_(choices),
+      places_(input.node(),
+              input.node().apply(SortedPlaces(), {merge_axes(choices, 0), count_to(group_count)})),
+      order_(places_.apply("ScatterElements", {places_, count_to(size_along(places_, 0))})),
+      rows_(take_along(input, 0, order_ / size_along(choices, 1).at_least(1))),
+      groups_(take_along(merge_axes(choices, 0), 0, order_)) {}
+
+Term RowsByGroup::by_choice(const Term& results) const {
+  Expansion& node = results.node();
+  return take_along(results, 0, reshaped(node, places_, {sizes_of(node, choices_)}));
+}
+
+Term multiply_groups(const Term& rows, const Term& groups, const Term& matrices) {
+  return {rows.node(), rows.node().apply(GroupedProduct(), {rows, matrices, groups})};
+}
 
 void register_grouped_matmul(Registrar& registrar) {
   registrar.add_expansion("GroupedMatMul", 29, &expand_grouped_matmul);

@@ -1,9 +1,9 @@
+#include "ops/microsoft.h"
 #include "ops/quantized/integer_convolution.h"
 #include "ops/quantized/integer_matmul.h"
 #include "ops/quantized/quantize.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
-#include "ops/transformer/options.h"
 
 namespace headrace {
 namespace {

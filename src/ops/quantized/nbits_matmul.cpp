@@ -1,12 +1,20 @@
 #include "ops/quantized/nbits_matmul.h"
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/elements.h"
 #include "lowering/emit/conversion.h"
+#include "primitives/grouped_matmul.h"
 
 namespace headrace {
 namespace {
 
 Layout packed_shape(const Layout& scales, const std::int64_t& bytes_per_block) {
-  return Layout::dense(DataType::uint8, {scales.shape[0], scales.shape[1] * bytes_per_block});
+  Shape shape = scales.shape;
+  shape.back() *= bytes_per_block;
+  return Layout::dense(DataType::uint8, shape);
 }
 
 /// From a node's inputs 1 to 3. Equal weights are packed once, whichever nodes read them.
@@ -19,6 +27,11 @@ TensorHandle pack_blocks(const BlockFormat& format, const Conversion& node, Emit
     operands.push_back(node.input(3));
   }
   return emit.launch(pack_blocks_primitive, format, operands, packed);
+}
+
+bool quantizes_rows(const BlockFormat& format, RowPrecision precision, Emitter& emit) {
+  return (precision == RowPrecision::int8 || emit.precision() == DataType::int8) &&
+         format.block_size % quantized_row_block == 0 && emit.device().has_fast_integer_products();
 }
 
 /// Inputs: the rows, the numbers, their scales and optional zero points, then the epilogue's
@@ -61,10 +74,7 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
     std::vector operands = {emit.dense(node.input(0)), pack_blocks(parameters_.format, node, emit)};
     std::ranges::copy(node.inputs(first_epilogue_operand), std::back_inserter(operands));
 
-    const bool quantizes =
-        (precision_ == RowPrecision::int8 || emit.precision() == DataType::int8) &&
-        parameters_.format.block_size % quantized_row_block == 0 &&
-        emit.device().has_fast_integer_products();
+    const bool quantizes = quantizes_rows(parameters_.format, precision_, emit);
     node.set_output(
         emit.launch(quantizes ? quantizing_nbits_matmul_primitive : nbits_matmul_primitive,
                     parameters_, operands, node.output_shape()));
@@ -82,6 +92,37 @@ class NBitsMatMul final : public Operation, public TakesEpilogue {
 
   NBitsMatMulParameters parameters_;
   std::int64_t depth_;
+  RowPrecision precision_;
+};
+
+/// Inputs: sorted rows, the weights of all groups as for `NBitsMatMul`, and each row's group. The
+/// expansion has checked their shapes.
+class GroupedNBitsMatMul final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "GroupedNBitsMatMul";
+
+  GroupedNBitsMatMul(const BlockFormat& format, RowPrecision precision)
+      : format_(format), precision_(precision) {}
+
+  auto identity() const { return std::tie(format_, precision_); }
+
+  void infer(Inference& rule) const override {
+    rule.require_float32(0);
+    rule.set_facts({.dtype = DataType::float32, .shape = Dims{rule.shape(0)[0], rule.shape(2)[1]}});
+    rule.set_depth({rule.shape(0)[1]});
+  }
+
+  void convert(Conversion& node, Emitter& emit) const override {
+    node.set_output(emit.launch(
+        quantizes_rows(format_, precision_, emit) ? grouped_quantizing_nbits_matmul_primitive
+                                                  : grouped_nbits_matmul_primitive,
+        {format_},
+        {emit.dense(node.input(0)), pack_blocks(format_, node, emit), emit.dense(node.input(4))},
+        node.output_shape()));
+  }
+
+ private:
+  BlockFormat format_;
   RowPrecision precision_;
 };
 
@@ -124,10 +165,43 @@ class NBitsGather final : public Operation {
 
 }  // namespace
 
+DataType narrowest_scale_type(const Value* scales) {
+  if (!scales->is_constant()) {
+    return DataType::float32;
+  }
+
+  const std::vector<double> numbers = read_numbers(scales->facts.elements);
+  const auto have_fractions_of = [&](int fraction_bits) {
+    constexpr int double_fraction_bits = 52;
+    return std::ranges::all_of(numbers, [&](double number) {
+      return std::countr_zero(std::bit_cast<std::uint64_t>(number)) >=
+             double_fraction_bits - fraction_bits;
+    });
+  };
+  const auto lie_between = [&](double least, double greatest) {
+    return std::ranges::all_of(numbers, [&](double number) {
+      return number == 0 || (std::abs(number) >= least && std::abs(number) <= greatest);
+    });
+  };
+
+  if (have_fractions_of(7) && lie_between(0x1p-126, 0x1p127)) {
+    return DataType::bfloat16;
+  }
+  return have_fractions_of(10) && lie_between(0x1p-14, 0x1p15) ? DataType::float16
+                                                               : DataType::float32;
+}
+
 Term multiply_by_blocks(const Term& input, const BlockWeights& weights, RowPrecision precision) {
   Expansion& node = input.node();
   return {node, node.apply(NBitsMatMul({weights.format}, weights.depth, precision),
                            {input, weights.numbers, weights.scales, weights.zero_points})};
+}
+
+Term multiply_groups_by_blocks(const Term& rows, const Term& groups, const BlockWeights& weights,
+                               RowPrecision precision) {
+  Expansion& node = rows.node();
+  return {node, node.apply(GroupedNBitsMatMul(weights.format, precision),
+                           {rows, weights.numbers, weights.scales, weights.zero_points, groups})};
 }
 
 Term gather_from_blocks(const Term& indices, const BlockWeights& weights) {

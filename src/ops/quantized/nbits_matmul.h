@@ -16,12 +16,20 @@ struct BlockWeights {
   Value* zero_points;
 };
 
+/// The narrowest type in which all of a constant's scales are normal numbers or zero.
+DataType narrowest_scale_type(const Value* scales);
+
 /// Whether a product may quantize its rows, as it does anyway with `precision="int8"`.
 enum class RowPrecision : std::uint8_t { float32, int8 };
 
 /// `input` times the matrix.
 Term multiply_by_blocks(const Term& input, const BlockWeights& weights,
                         RowPrecision precision = RowPrecision::float32);
+
+/// Each row times the matrix of its group, as `multiply_groups` has them. The weights have one more
+/// axis in front.
+Term multiply_groups_by_blocks(const Term& rows, const Term& groups, const BlockWeights& weights,
+                               RowPrecision precision);
 
 /// Its columns at those indices. The depth must be whole blocks.
 Term gather_from_blocks(const Term& indices, const BlockWeights& weights);

@@ -1,13 +1,9 @@
-#include <bit>
-#include <cmath>
-
-#include "base/elements.h"
+#include "ops/microsoft.h"
 #include "ops/quantized/nbits_matmul.h"
 #include "ops/quantized/quantize.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
 #include "ops/tensor/bit_packing.h"
-#include "ops/transformer/options.h"
 
 // ONNX Runtime's operators on weights that are quantized in blocks, several to a byte.
 
@@ -41,33 +37,6 @@ struct Packing {
   std::int64_t block_size;
 };
 
-/// The narrowest type in which all of a constant's scales are normal numbers or zero.
-DataType narrowest_type(const Value* scales) {
-  if (!scales->is_constant()) {
-    return DataType::float32;
-  }
-
-  const std::vector<double> numbers = read_numbers(scales->facts.elements);
-  const auto have_fractions_of = [&](int fraction_bits) {
-    constexpr int double_fraction_bits = 52;
-    return std::ranges::all_of(numbers, [&](double number) {
-      return std::countr_zero(std::bit_cast<std::uint64_t>(number)) >=
-             double_fraction_bits - fraction_bits;
-    });
-  };
-  const auto lie_between = [&](double least, double greatest) {
-    return std::ranges::all_of(numbers, [&](double number) {
-      return number == 0 || (std::abs(number) >= least && std::abs(number) <= greatest);
-    });
-  };
-
-  if (have_fractions_of(7) && lie_between(0x1p-126, 0x1p127)) {
-    return DataType::bfloat16;
-  }
-  return have_fractions_of(10) && lie_between(0x1p-14, 0x1p15) ? DataType::float16
-                                                               : DataType::float32;
-}
-
 /// From the node's numbers, scales and zero points, which it has at those positions. Files hold
 /// them with various shapes, of which only the first axis and the order are fixed.
 BlockWeights weights_of(Expansion& node, const Packing& packing, std::array<std::size_t, 3> inputs,
@@ -99,7 +68,7 @@ BlockWeights weights_of(Expansion& node, const Packing& packing, std::array<std:
   }
 
   const BlockFormat format{packing.bits, packing.block_size, zero_points != nullptr,
-                           narrowest_type(node.exact_input(inputs[1]))};
+                           narrowest_scale_type(node.exact_input(inputs[1]))};
   return {format, depth, numbers, scales, zero_points};
 }
 

@@ -1,9 +1,9 @@
 #include <numeric>
 
+#include "ops/microsoft.h"
 #include "ops/quantized/quantize.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
-#include "ops/transformer/options.h"
 
 // The operators of the QOperator format, each of which is a float operator between Dequantize and
 // Quantize. They expand into just that, so the quantization rewrite sees the graph that the QDQ

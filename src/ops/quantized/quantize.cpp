@@ -1,10 +1,10 @@
 #include "ops/quantized/quantize.h"
 
 #include "base/data_types.h"
+#include "ops/microsoft.h"
 #include "ops/pointwise/cast.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
-#include "ops/transformer/options.h"
 #include "primitives/movement.h"
 #include "primitives/quantize.h"
 

@@ -1,10 +1,10 @@
 #include <numeric>
 
 #include "ops/math/gemm.h"
+#include "ops/microsoft.h"
 #include "ops/neural/layer_normalization.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
-#include "ops/transformer/options.h"
 
 // Operators that ONNX Runtime's optimizer writes for a few standard ones in a row. They are taken
 // apart again, and Headrace's own rewrites join the parts.

@@ -1,8 +1,8 @@
 #include <limits>
 
+#include "ops/microsoft.h"
 #include "ops/registrar.h"
 #include "ops/transformer/heads.h"
-#include "ops/transformer/options.h"
 #include "ops/transformer/rotary.h"
 #include "ops/transformer/visible_keys.h"
 

@@ -1,5 +1,6 @@
 #include "primitives/linear_attention.h"
 
+#include "ops/microsoft.h"
 #include "ops/registrar.h"
 #include "ops/transformer/heads.h"
 
@@ -19,6 +20,13 @@ class LinearAttention final : public Operation {
 
     const Dims& query = rule.shape(0);
     const Dims& state = rule.shape(3);
+    const Dim& key_heads = rule.shape(1)[2];
+    if (key_heads.is_number() && state[1].is_number() &&
+        (key_heads == 0 || state[1].value() % key_heads.value() != 0)) {
+      fail<InputError>("{} heads of keys cannot serve {} of values", key_heads.value(),
+                       state[1].value());
+    }
+
     const std::vector<Dims> shapes = {{query[0], query[1], result_heads_, state[3]},
                                       state,
                                       {query[0], query[1], state[1], state[2], state[3]}};
@@ -48,6 +56,11 @@ struct HeadCounts {
       : queries(definition.required<std::int64_t>("q_num_heads")),
         keys(definition.required<std::int64_t>("kv_num_heads")),
         values(definition.opset < 29 ? 0 : definition.integer("v_num_heads", 0)) {
+    // ONNX Runtime's kv_num_heads may be more than the queries', and then counts only the values'.
+    if (definition.domain == microsoft_domain && keys > queries) {
+      values = std::exchange(keys, queries);
+    }
+
     const bool fit = queries > 0 && keys > 0 && values >= 0 &&
                      (values == 0 ? queries % keys == 0 : queries == keys && values % keys == 0);
     if (!fit) {
@@ -95,8 +108,14 @@ void expand_linear_attention(Expansion& node) {
 
   const Term query = split_axis(given, 2, heads.queries);
   const Term depth = size_along(query, 3);
-  const Term key = expect_shape(split_axis(per_token(node.input(1), "key"), 2, heads.keys),
-                                "the heads of key", {any_size, any_size, any_size, depth});
+  const Term all_keys = per_token(node.input(1), "key");
+
+  // ONNX Runtime lets the keys' width say how many heads they have.
+  const AxisSize key_heads = definition.domain == microsoft_domain
+                                 ? AxisSize(size_along(all_keys, 2) / depth.at_least(1))
+                                 : heads.keys;
+  const Term key = expect_shape(split_axis(all_keys, 2, key_heads), "the heads of key",
+                                {any_size, any_size, any_size, depth});
   const Term value = split_axis(per_token(node.input(2), "value"), 2, heads.values);
 
   Value* past = node.optional_input(3);
@@ -136,6 +155,10 @@ void expand_linear_attention(Expansion& node) {
 
 void register_linear_attention(Registrar& registrar) {
   registrar.add_expansion("LinearAttention", 27, &expand_linear_attention);
+  registrar.in_domain(microsoft_domain).add_expansion("LinearAttention", 1, [](Expansion& node) {
+    refuse_flags(node, {"state_window"});
+    expand_linear_attention(node);
+  });
 }
 
 }  // namespace headrace

@@ -1,8 +1,8 @@
 #include <limits>
 
+#include "ops/microsoft.h"
 #include "ops/registrar.h"
 #include "ops/transformer/heads.h"
-#include "ops/transformer/options.h"
 
 // ONNX Runtime's MultiHeadAttention, and its Attention and QAttention, which have the projection
 // inside.

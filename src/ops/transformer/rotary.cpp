@@ -1,13 +1,14 @@
 #include "ops/transformer/rotary.h"
 
+#include "ops/microsoft.h"
 #include "ops/registrar.h"
+#include "ops/shape/sizes.h"
 #include "ops/transformer/heads.h"
-#include "ops/transformer/options.h"
 
 namespace headrace {
 namespace {
 
-/// What the two operators of this name have in common. `look_up` turns a table into angles.
+/// What the operators have in common. `look_up` turns a table into angles.
 template <class LookUp>
 void expand_rotation(Expansion& node, const Term& cosines, const Term& sines,
                      const LookUp& look_up) {
@@ -46,11 +47,15 @@ void expand_standard_rotation(Expansion& node) {
                   });
 }
 
-void expand_microsoft_rotation(Expansion& node) {
+void refuse_microsoft_options(Expansion& node) {
   refuse_flags(node, {"is_packed_batching"});
   if (node.definition().number("scale", 1) != 1) {
     fail<UnsupportedError>("the attribute scale is not supported");
   }
+}
+
+void expand_microsoft_rotation(Expansion& node) {
+  refuse_microsoft_options(node);
 
   // Without two axes, it is only the first position.
   const Term given(node, node.input(1));
@@ -62,6 +67,41 @@ void expand_microsoft_rotation(Expansion& node) {
                       return take_along(table, 0, given);
                     }
                     return take_along(table, 0, reshaped(given, {1, 1}) + count_to(length));
+                  });
+}
+
+/// For each pair, which of a token's three positions turns it: that in time, height or width.
+Integers positions_of_pairs(const Definition& definition) {
+  constexpr std::int64_t most_pairs = 1 << 16;
+  const auto sections = definition.required<Integers>("mrope_section");
+  if (sections.size() != 3 || std::ranges::min(sections) < 0 ||
+      std::ranges::max(sections) > most_pairs) {
+    fail<ModelError>("mrope_section must be three counts of pairs");
+  }
+
+  const bool takes_turns = definition.flag("mrope_layout");
+  Integers positions;
+  for (std::int64_t pair = 0; pair < sections[0] + sections[1] + sections[2]; ++pair) {
+    if (takes_turns) {
+      positions.push_back(pair / 3 < sections[pair % 3] ? pair % 3 : 0);
+    } else {
+      positions.push_back(pair < sections[0] ? 0 : pair < sections[0] + sections[1] ? 1 : 2);
+    }
+  }
+  return positions;
+}
+
+void expand_multimodal_rotation(Expansion& node) {
+  refuse_microsoft_options(node);
+
+  const Term given = expect_shape({node, node.input(1)}, "position_ids", {3, any_size, any_size});
+  const Term positions = take_along(permute_axes(given, {1, 2, 0}), 2,
+                                    node.integers(positions_of_pairs(node.definition())));
+
+  expand_rotation(node, {node, node.input(2)}, {node, node.input(3)},
+                  [&](const Term& table, const Term& /*length*/) {
+                    const Term rows = table.apply("GatherElements", {merge_axes(positions, 0)});
+                    return reshaped(node, rows, {sizes_of(node, positions)});
                   });
 }
 
@@ -94,8 +134,10 @@ Term rotate(const Term& heads, const Term& cosines, const Term& sines, bool is_i
 
 void register_rotary(Registrar& registrar) {
   registrar.add_expansion("RotaryEmbedding", 23, &expand_standard_rotation);
-  registrar.in_domain(microsoft_domain)
-      .add_expansion("RotaryEmbedding", 1, &expand_microsoft_rotation);
+
+  Registrar microsoft = registrar.in_domain(microsoft_domain);
+  microsoft.add_expansion("MRotaryEmbedding", 1, &expand_multimodal_rotation);
+  microsoft.add_expansion("RotaryEmbedding", 1, &expand_microsoft_rotation);
 }
 
 }  // namespace headrace

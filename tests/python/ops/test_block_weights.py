@@ -11,7 +11,9 @@ from single_node import Random, node_model
 from support import assert_same, parse
 
 USES_INTEGERS = _core.active_target() in ("AVX-512", "AVX2")
-DEPTH, COLUMNS = 128, 128
+
+# A smaller table's Reshape would be folded into a constant of its own.
+DEPTH, COLUMNS = 128, 2048
 
 
 def product(bits, block_size, has_zero_points, **attributes):
@@ -82,7 +84,7 @@ def test_tied_weights_are_packed_once_with_scales_as_short_as_is_exact(
     scales[-1, -1] = last_scale
     (path := tmp_path / "tied.onnx").write_bytes(tied_model(scales))
 
-    events, inputs = [], {"ids": np.array([[0, -1, 64], [127, 5, 5]])}
+    events, inputs = [], {"ids": np.array([[0, -1, 64], [COLUMNS - 1, 5, 5]])}
     engine = hr.load(path)
     actual = engine.run(inputs, observer=events.append)
     embedded, y = load_reference(path).run(None, inputs)
@@ -94,5 +96,5 @@ def test_tied_weights_are_packed_once_with_scales_as_short_as_is_exact(
     (gather,) = (event for event in events if event.kernel == "nbits_gather")
     assert gather.details.startswith(f"uint8[{COLUMNS * DEPTH // 32 * (16 + scale_bytes)}]")
 
-    with pytest.raises(hr.InputError, match="index 128"):
-        engine.run({"ids": np.array([[128]])})
+    with pytest.raises(hr.InputError, match=f"index {COLUMNS}"):
+        engine.run({"ids": np.array([[COLUMNS]])})

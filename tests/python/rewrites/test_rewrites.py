@@ -1,8 +1,5 @@
 """That each rewrite fires where it should. The random graphs check that it does so nowhere else."""
 
-import json
-import subprocess
-
 import numpy as np
 import onnx
 import pytest
@@ -10,21 +7,9 @@ import pytest
 import graphs
 import headrace as hr
 from reference import check_against_reference
-from support import PROGRAMS, load, parse
+from support import load, parse
 
 VIEWS = ("Dimensions", "Expand", "Range", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
-
-
-@pytest.fixture
-def inspect(tmp_path):
-    def run(model):
-        if isinstance(model, onnx.ModelProto):
-            onnx.save(model, tmp_path / "model.onnx")
-            model = tmp_path / "model.onnx"
-        command = [PROGRAMS / "headrace", "inspect", model, "--json"]
-        return json.loads(subprocess.check_output(command))
-
-    return run
 
 
 @pytest.fixture

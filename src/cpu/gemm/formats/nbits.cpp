@@ -28,14 +28,15 @@ void store_scales(DataType dtype, Extent extent, const ConstTile& scales, const 
 }  // namespace
 
 NBitsGemmFormat::NBitsGemmFormat(const BlockFormat& format, std::int64_t depth,
-                                 std::int64_t columns, std::int64_t packed_bytes)
+                                 std::int64_t columns)
     : micro_kernel_(&simd::micro_kernel()),
       nbits_micro_kernel_(&simd::nbits_micro_kernel()),
       format_(format),
       panels_(panels_of(columns)),
       passes_(Partition::into(divide_up(depth, FloatGemmFormat::most_pass_depth), depth,
                               format.block_size)),
-      panel_bytes_(packed_bytes / std::max<std::int64_t>(panels_.count(), 1)) {}
+      panel_bytes_(divide_up(depth, format.block_size) * format.bytes_per_block() *
+                   panels_.piece_size()) {}
 
 GemmBlocking NBitsGemmFormat::blocking() const {
   // Two vector operations a cycle.
@@ -81,57 +82,67 @@ void NBitsGemmFormat::multiply(const LeftRows& left, std::int64_t row, std::int6
 }
 
 Layout PackBlocksKernel::stored_layout(const Layout& dense) {
-  const Partition panels = panels_of(dense.shape[0]);
-  return Layout::dense(DataType::uint8, {panels.count() * panels.piece_size() * dense.shape[1]});
+  Shape shape = axes_between(dense.shape, 0, dense.rank() - 1);
+  const Partition panels = panels_of(shape.back());
+  shape.back() = panels.count() * panels.piece_size() * dense.shape.back();
+  return Layout::dense(DataType::uint8, shape);
 }
 
 PackBlocksKernel::PackBlocksKernel(const BlockFormat& format, const Operands& operands)
     : format_(format),
-      blocks_(operands.input(scales).shape[1]),
-      panels_(panels_of(operands.input(scales).shape[0])),
-      scale_strides_(byte_strides(operands.input(scales), 2)),
-      zero_point_strides_(format.has_zero_points ? byte_strides(operands.input(zero_points), 2)
-                                                 : Strides{0, 0}),
-      work_(panels_.count(),
+      blocks_(operands.input(scales).shape.back()),
+      panels_(panels_of(operands.input(scales).shape[operands.input(scales).rank() - 2])),
+      scale_strides_(byte_strides(operands.input(scales), 3)),
+      zero_point_strides_(format.has_zero_points ? byte_strides(operands.input(zero_points), 3)
+                                                 : Strides{0, 0, 0}),
+      work_((operands.output().rank() > 1 ? operands.output().shape[0] : 1) * panels_.count(),
             static_cast<double>(blocks_ * panels_.piece_size() * format.bytes_per_block()),
             operands.threads) {}
 
 void PackBlocksKernel::launch(const Launch& launch) const {
+  work_.run([&](Range range, int /*slot*/) {
+    for (std::int64_t index = range.first; index < range.end(); ++index) {
+      pack_panel(launch, index / panels_.count(), index % panels_.count());
+    }
+  });
+}
+
+void PackBlocksKernel::pack_panel(const Launch& launch, std::int64_t matrix,
+                                  std::int64_t panel) const {
+  const Range columns = panels_[panel];
   const std::int64_t width = panels_.piece_size();
   const std::int64_t block_bytes = width * format_.bytes_per_block();
   const std::int64_t words = format_.words_per_block();
+  const Extent parameters{blocks_, columns.count};
+
+  // It has a column for each of the panel's.
+  const auto source = [&](PackOperand operand, const Strides& strides) {
+    return ConstTile{launch.input(operand) + matrix * strides[0], strides[2], strides[1]}.from(
+        0, columns.first);
+  };
+
+  std::byte* target = launch.output() + (matrix * panels_.count() + panel) * blocks_ * block_bytes;
+  if (columns.count < width) {
+    std::fill_n(target, blocks_ * block_bytes, std::byte{0});
+  }
+
+  store_scales(format_.scale_type, parameters, source(scales, scale_strides_),
+               {target, block_bytes, format_.scale_bytes()});
+  if (format_.has_zero_points) {
+    copy_routine(1)(parameters, source(zero_points, zero_point_strides_),
+                    {target + width * format_.scale_bytes(), block_bytes, 1});
+  }
+
+  const std::int64_t column_bytes = blocks_ * words * float_bytes;
+  const ConstTile all_words =
+      source(numbers, {panels_.total() * column_bytes, column_bytes, float_bytes});
   const CopyRoutine copy_words = copy_routine(float_bytes);
-  const CopyRoutine copy_bytes = copy_routine(1);
+  target += width * format_.parameter_bytes();
 
-  // These have a column for each of the matrix's, as the panels do.
-  const ConstTile all_words{launch.input(numbers), float_bytes, blocks_ * words * float_bytes};
-  const ConstTile all_scales{launch.input(scales), scale_strides_[1], scale_strides_[0]};
-  const ConstTile all_zero_points{launch.optional_input(zero_points), zero_point_strides_[1],
-                                  zero_point_strides_[0]};
-
-  work_.run([&](Range range, int /*slot*/) {
-    for (std::int64_t panel = range.first; panel < range.end(); ++panel) {
-      const Range columns = panels_[panel];
-      std::byte* scale_row = launch.output() + panel * blocks_ * block_bytes;
-      std::byte* zero_point_row = scale_row + width * format_.scale_bytes();
-      std::byte* word_rows = scale_row + width * format_.parameter_bytes();
-
-      if (columns.count < width) {
-        std::fill_n(scale_row, blocks_ * block_bytes, std::byte{0});
-      }
-      store_scales(format_.scale_type, {blocks_, columns.count}, all_scales.from(0, columns.first),
-                   {scale_row, block_bytes, format_.scale_bytes()});
-      if (format_.has_zero_points) {
-        copy_bytes({blocks_, columns.count}, all_zero_points.from(0, columns.first),
-                   {zero_point_row, block_bytes, 1});
-      }
-
-      for (std::int64_t block = 0; block < blocks_; ++block) {
-        copy_words({words, columns.count}, all_words.from(block * words, columns.first),
-                   {word_rows + block * block_bytes, width * float_bytes, float_bytes});
-      }
-    }
-  });
+  for (std::int64_t block = 0; block < blocks_; ++block, target += block_bytes) {
+    copy_words({words, columns.count}, all_words.from(block * words, 0),
+               {target, width * float_bytes, float_bytes});
+  }
 }
 
 }  // namespace headrace::cpu

@@ -23,13 +23,11 @@ class NBitsGemmFormat {
     const std::byte* floats;
   };
 
-  NBitsGemmFormat(const BlockFormat& format, std::int64_t depth, std::int64_t columns,
-                  std::int64_t packed_bytes);
+  NBitsGemmFormat(const BlockFormat& format, std::int64_t depth, std::int64_t columns);
 
   static NBitsGemmFormat of_matmul(const NBitsMatMulParameters& parameters,
                                    const Operands& operands) {
-    return {parameters.format, operands.input(0).shape.back(), operands.output().shape.back(),
-            operands.input(1).element_count()};
+    return {parameters.format, operands.input(0).shape.back(), operands.output().shape.back()};
   }
 
   static Right right_of(const ConstTile* operands) { return operands[1].data; }
@@ -72,6 +70,8 @@ class PackBlocksKernel {
   void launch(const Launch& launch) const;
 
  private:
+  void pack_panel(const Launch& launch, std::int64_t matrix, std::int64_t panel) const;
+
   BlockFormat format_;
   std::int64_t blocks_;
   Partition panels_;
