@@ -117,7 +117,8 @@ TEST(Endurance, ManyCallsFromManyThreadsAreRightAndKeepNoMemory) {
 }
 
 TEST(Endurance, MemoryComesBackAfterAHugeCall) {
-  const Model model = Model::load(graph_that_can_fail(), {.slicing = false});
+  // The rewrites would compute only the row that is read, and need no such memory.
+  const Model model = Model::load(graph_that_can_fail(), {.optimize = false});
   const TensorMap small = {{"x", random_floats({1, 4, 32})}, {"row", int_vector({0})}};
   const Tensor huge(DataType::float32, {50, 4000, 32}, {0, 0, 1}, small.at("x").data());
 
