@@ -57,9 +57,9 @@ void multiply_out_powers(Graph& graph, Node& node, const Target& target);
 /// to a full matrix stays a view of one row.
 void sink_expand(Graph& graph, Node& node);
 
-/// In a graph with attention, makes each Reshape take its input's own sizes for those that are
-/// broadcast with them. A call in which they differ is refused: it would move elements from one
-/// sample to another.
+/// In a graph with attention, makes each Reshape of tokens take its input's own sizes for those
+/// that are broadcast with them. A call in which they differ is refused: it would move elements
+/// from one sample to another.
 void match_broadcast_sizes(Graph& graph, const Target& target);
 
 /// Drops the Reshapes around a transposition of matrices that only merge the stack's axes and split

@@ -19,6 +19,16 @@ bool is_kind(const Dim& size, Expression::Kind kind) {
   return !size.is_number() && size.expression().kind == kind;
 }
 
+/// Those of a size that is a single term.
+std::vector<Dim> factors_of(const Dim& size) {
+  if (size.is_number() || size.is_unknown()) {
+    return {};
+  }
+
+  const Expression& expression = size.expression();
+  return expression.terms.size() == 1 ? expression.terms.begin()->first : std::vector{size};
+}
+
 /// Sorts symbols into families: those that are broadcast together, directly or not.
 class SizeFamilies {
  public:
@@ -31,6 +41,8 @@ class SizeFamilies {
       }
 
       if (const auto* attention = node.as<FusedAttention>()) {
+        const Dims& result = *node.output()->facts.shape;
+        token_counts_.insert(result[result.size() - 2]);
         join_keys(node, attention->score_operands(node));
       } else if (is_standard(node, "Reshape")) {
         // A size that might be read as "keep the input's" has got a symbol of its own.
@@ -39,6 +51,14 @@ class SizeFamilies {
         join_each(node.output()->facts.shape, node.inputs[0]->facts.shape);
       }
     }
+  }
+
+  /// Whether that many elements run over the queries of some attention.
+  bool counts_tokens(const Dim& count) {
+    SizePairs ignored;
+    return std::ranges::any_of(token_counts_, [&](const Dim& tokens) {
+      return divide_exactly(count, restate(tokens, factors_of(count), ignored)).has_value();
+    });
   }
 
   /// The formula, with each symbol or broadcast replaced by its relative among `factors`, if it has
@@ -125,17 +145,8 @@ class SizeFamilies {
   }
 
   std::map<Dim, Dim> parents_;
+  std::set<Dim> token_counts_;
 };
-
-/// Those of a size that is a single term.
-std::vector<Dim> factors_of(const Dim& size) {
-  if (size.is_number() || size.is_unknown()) {
-    return {};
-  }
-
-  const Expression& expression = size.expression();
-  return expression.terms.size() == 1 ? expression.terms.begin()->first : std::vector{size};
-}
 
 class SizeMatcher {
  public:
@@ -178,7 +189,9 @@ class SizeMatcher {
         return false;
       }
     }
-    if (pairs.empty()) {
+
+    // After the pooling, one query may well be broadcast against many texts.
+    if (pairs.empty() || !families_.counts_tokens(count)) {
       return false;
     }
 

@@ -215,6 +215,23 @@ def test_attention_with_no_heads_and_nothing_around_it_skips_padding():
     assert_close(load(ATTENTION.format(""), skip_padding=True).run(inputs)["y"], expected)
 
 
+def test_a_pooled_text_may_be_broadcast_against_many_and_reshaped_with_its_own_size():
+    graph = """g (float[b, t, 4] x, float[n, 4] texts) => (float[] y)
+        <int64 zero = {0}, int64[1] rest = {-1}> {
+      keys = Transpose<perm = [0, 2, 1]>(x)
+      scores = MatMul(x, keys)
+      weights = Softmax(scores)
+      states = MatMul(weights, x)
+      pooled = Gather<axis = 1>(states, zero)
+      products = Mul(pooled, texts)
+      queries = Shape<end = 1>(x)
+      shape = Concat<axis = 0>(queries, rest)
+      y = Reshape(products, shape)
+    }"""
+    inputs = {"x": np.ones((1, 5, 4), np.float32), "texts": np.full((3, 4), 2, np.float32)}
+    assert_close(load(graph).run(inputs)["y"], np.full((1, 12), 2, np.float32))
+
+
 def test_attention_that_is_not_fused_is_named():
     with pytest.raises(hr.UnsupportedError, match=r"around node 'weigh' .* is not fused"):
         load(ATTENTION.format(", float[] weights"), skip_padding=True)
