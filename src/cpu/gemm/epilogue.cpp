@@ -181,13 +181,13 @@ class Epilogue::Planner {
       planned = function == Function::dequantize ? with_scale(Kind::dequantize, instruction, given)
                                                  : std::nullopt;
     } else if (const std::optional kind = kind_without_operand(function)) {
-      planned = {{*kind}};
+      planned = PlannedPostOp{.post_op = {*kind}};
     } else if (function == Function::multiply && ends_[other]) {
       // One copy is kept at a time, so no later gate may reach back past this one.
       post_ops.insert(post_ops.begin() + static_cast<std::ptrdiff_t>(*ends_[other]),
-                      {{Kind::keep}});
+                      PlannedPostOp{.post_op = {Kind::keep}});
       ends_ = {};
-      planned = {{Kind::multiply_by_kept}};
+      planned = PlannedPostOp{.post_op = {Kind::multiply_by_kept}};
     } else if (const std::optional with_number = kind_with_number(function)) {
       if (number_of(other)) {
         planned = {.post_op = {*with_number}, .number = number_of(other)};

@@ -54,7 +54,7 @@ RegionSlicer::RegionSlicer(Emitter& emit, ScopeId scope, LoweredValues& values,
 
 void RegionSlicer::add(const Node& node, ConvertedNode converted) {
   if (members_.contains(&node)) {
-    converted_.try_emplace(&node, std::move(converted));
+    converted_[&node] = std::move(converted);
   }
 }
 

@@ -56,7 +56,8 @@ class ByteGemmFormat {
 
   std::int64_t scratch_bytes(Extent left) const;
 
-  Left pack_left(Extent extent, const LeftRows& rows, const Right& right, std::byte* scratch) const;
+  Left pack_left(Extent extent, const LeftRows& given, const Right& right,
+                 std::byte* scratch) const;
 
   simd::Prefetch memory_of(const Right& right, std::int64_t panel, Range /*depth*/) const {
     return {right.panels + panels_.byte_offset(panel),
