@@ -261,6 +261,7 @@ void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOu
 
   const ScopeExit ending([&] { transaction.end(); });
   transaction.begin(turn.bind(variable_names_), inputs, outputs);
+  call.undo_log = &transaction.undo_log();
 
   const auto attempt = [&](Executor& executor, std::span<const Tensor> checked) {
     const ShapePlan& plan =

@@ -21,6 +21,9 @@ struct VariableUse {
     /// The call's batch along the first axis, and nothing along the one other open axis.
     empty_past,
 
+    /// The same with nothing along the last axis too, for a reader that can do without its size.
+    empty_past_of_any_width,
+
     /// Zeros, with the call's batch along the first axis, if the file fixes the others.
     zeros_for_batch,
   };

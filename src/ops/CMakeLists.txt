@@ -119,6 +119,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   signal/fft.cpp
   tensor/indexing.cpp
   tensor/ragged.cpp
+  transformer/cache.cpp
   transformer/heads.cpp
   transformer/visible_keys.cpp
   USES kissfft::headers

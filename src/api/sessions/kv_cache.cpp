@@ -46,6 +46,14 @@ std::vector<StatePair> find_recurrent_state(const GraphSource& graph) {
   return pairs;
 }
 
+/// ONNX Runtime GenAI's builder leaves the size of a head open, under a name of its own.
+VariableUse::Default empty_start_of(const ValueInfo& past) {
+  const bool has_open_width =
+      past.shape && !past.shape->empty() && past.shape->back() == Dimension("kv_cache_dim");
+  return has_open_width ? VariableUse::Default::empty_past_of_any_width
+                        : VariableUse::Default::empty_past;
+}
+
 /// A graph for the prompt may have only the outputs, and one for the steps may lack some of them.
 FileState find_kv_cache(GraphSource& graph) {
   FileState state;
@@ -75,7 +83,7 @@ FileState find_kv_cache(GraphSource& graph) {
       state.pairs.push_back(
           {.name = input.name,
            .output = present ? std::optional(present.mapped()) : std::nullopt,
-           .default_start = present ? VariableUse::Default::empty_past : VariableUse::Default::none,
+           .default_start = present ? empty_start_of(input) : VariableUse::Default::none,
            .is_assigned_once =
                state.cache_switch && input.name.find(encoder_mark) != std::string::npos});
     }

@@ -87,7 +87,8 @@ Tensor Transaction::default_start(const VariableUse& use) const {
   }
 
   const ValueInfo& declared = declared_[*use.input];
-  const bool is_past = use.default_start == VariableUse::Default::empty_past;
+  const bool has_any_width = use.default_start == VariableUse::Default::empty_past_of_any_width;
+  const bool is_past = has_any_width || use.default_start == VariableUse::Default::empty_past;
   const bool has_batch = is_past || use.default_start == VariableUse::Default::zeros_for_batch;
 
   Shape shape;
@@ -105,7 +106,9 @@ Tensor Transaction::default_start(const VariableUse& use) const {
   }
 
   const bool is_implied = use.default_start != VariableUse::Default::none && declared.shape &&
-                          open_axes == (is_past ? 1 : 0);
+                          open_axes == (has_any_width ? 2
+                                        : is_past     ? 1
+                                                      : 0);
   return is_implied ? zeros(declared.dtype, shape) : Tensor();
 }
 
@@ -157,6 +160,7 @@ bool Transaction::provide_room(const Program& program, const ShapePlan& plan) {
 void Transaction::commit(const Program& program, const ShapePlan& plan,
                          std::span<CallOutput> outputs) noexcept {
   std::move(outputs_.begin(), outputs_.begin() + std::ssize(outputs), outputs.begin());
+  undo_log_.commit();
 
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     const VariableUse& use = layout_.variables[index];
@@ -179,6 +183,7 @@ void Transaction::commit(const Program& program, const ShapePlan& plan,
 }
 
 void Transaction::end() noexcept {
+  undo_log_.roll_back();
   inputs_.clear();
   outputs_.clear();
   for (Entry& entry : entries_) {

@@ -2,6 +2,7 @@
 
 #include "graph/variables.h"
 #include "runtime/executor.h"
+#include "runtime/program/undo_log.h"
 #include "runtime/state/variable.h"
 
 namespace headrace {
@@ -26,6 +27,8 @@ class Transaction {
 
   std::span<CallOutput> outputs() { return outputs_; }
 
+  UndoLog& undo_log() { return undo_log_; }
+
   /// Finds each new value its place. Returns false if that changed the inputs, and so the plan.
   bool provide_room(const Program& program, const ShapePlan& plan);
 
@@ -33,7 +36,8 @@ class Transaction {
   void commit(const Program& program, const ShapePlan& plan,
               std::span<CallOutput> outputs) noexcept;
 
-  /// Lets go of all that belongs to the caller or to the session.
+  /// Undoes what was not committed, and lets go of all that belongs to the caller or to the
+  /// session.
   void end() noexcept;
 
  private:
@@ -59,6 +63,7 @@ class Transaction {
   std::vector<Entry> entries_;
   std::vector<Tensor> inputs_;
   std::vector<CallOutput> outputs_;
+  UndoLog undo_log_;
   bool has_past_ = false;
 };
 

@@ -112,7 +112,8 @@ class Conversion {
 
   /// For an output that the rule says extends an input, where the two are one variable: the layout
   /// that it has in the input's own memory. A converter accepts by launching into this layout, and
-  /// its kernel must then write only the new elements.
+  /// its kernel must then write only the new elements, or keep the old ones in the call's
+  /// `UndoLog`.
   std::optional<Handle<Layout>> extended_layout(std::size_t output = 0) const {
     return extended_layouts_.contains(output) ? std::optional(extended_layouts_.at(output))
                                               : std::nullopt;

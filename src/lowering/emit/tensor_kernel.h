@@ -83,7 +83,15 @@ void prepare(const KernelContext& context) {
 template <class Class>
 void launch(const KernelContext& context) {
   const auto* kernel = static_cast<const Class*>(context.input<PreparedKernel>(0).object.get());
-  kernel->launch(gather_launch(context, HasWorkspace<Class>));
+  const Launch operands = gather_launch(context, HasWorkspace<Class>);
+
+  // A kernel that may overwrite a part of a variable asks for the call too. Before the run stage
+  // there is none.
+  if constexpr (requires { kernel->launch(operands, context.call); }) {
+    kernel->launch(operands, context.call);
+  } else {
+    kernel->launch(operands);
+  }
 }
 
 template <class Class>

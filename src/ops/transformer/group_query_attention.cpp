@@ -2,6 +2,7 @@
 
 #include "ops/microsoft.h"
 #include "ops/registrar.h"
+#include "ops/transformer/cache.h"
 #include "ops/transformer/heads.h"
 #include "ops/transformer/rotary.h"
 #include "ops/transformer/visible_keys.h"
@@ -79,29 +80,19 @@ std::vector<Term> new_heads(Expansion& node) {
           slice_axis(all, 1, keys_end, end)};
 }
 
-/// Per sample: `starts` of the past's rows, then the new ones, then zeros.
-Term append(const Term& past, const Term& added, const Term& starts) {
-  Expansion& node = past.node();
-  const Term batch = size_along(added, 0);
-  const Term heads = size_along(added, 1);
-  const Term capacity = size_along(past, 2);
-  const Term count = size_along(added, 2);
-  const Term length = capacity.then(Function::maximum, longest_length(node));
+/// It has the type of the past, so that one of 16 bits can stay in place too.
+Term updated_cache(Input past_input, const Term& added, const Term& starts) {
+  Expansion& node = added.node();
+  const Term past = node.optional_input(past_key) == nullptr
+                        ? slice_axis(added, 2, 0, 0)
+                        : Term(node, node.exact_input(past_input));
+  if (node.optional_input(past_key) != nullptr &&
+      node.input(past_input)->facts.dtype != added.dtype()) {
+    fail<ModelError>("the past holds {}, but the new keys hold {}", past.dtype(), added.dtype());
+  }
 
-  const Term zeros = repeat_to(added.like(0), {batch, heads, 1, size_along(added, 3)});
-  const Term joined = join_along(2, {past, added, zeros});
-
-  const Term start = insert_axes(starts, {1, 2});
-  const Term row = count_to(length);
-  const Term source =
-      select(row < start, row, capacity + (row - start).then(Function::minimum, count));
-
-  // A sample that claims more rows than there are makes the gather fail.
-  const Term fits = (start <= capacity).then(Function::logical_and, start + count <= length);
-  const Term stack =
-      insert_axes(count_to(batch), {1, 2}) * heads + insert_axes(count_to(heads), {1});
-  const Term first_row = select(fits, stack, batch * heads) * size_along(joined, 2);
-  return take_along(merge_axes(merge_axes(joined, 0), 0), 0, first_row + source);
+  return append_to_cache(past, added.to(past.dtype()), starts,
+                         size_along(past, 2).then(Function::maximum, longest_length(node)));
 }
 
 KeyRange range_within_lengths(const Term& starts, const Term& lengths,
@@ -159,14 +150,11 @@ void expand_group_query_attention(Expansion& node) {
     }
   }
 
-  const bool has_past = node.optional_input(past_key) != nullptr;
-  for (const auto& [input, past] : {std::pair(key, past_key), {value, past_value}}) {
-    const Term before = has_past ? Term(node, node.input(past)) : slice_axis(heads[input], 2, 0, 0);
-    heads[input] = append(before, heads[input], starts);
-  }
+  const Term keys = updated_cache(past_key, heads[key], starts);
+  const Term values = updated_cache(past_value, heads[value], starts);
 
   const float scale = definition.number("scale", 0);
-  AttentionSteps steps(heads[query], heads[key], heads[value],
+  AttentionSteps steps(heads[query], keys.to(heads[key].dtype()), values.to(heads[value].dtype()),
                        scale == 0 ? std::nullopt : std::optional(scale));
   const float limit = definition.number("softcap", 0);
   steps.cap(limit);
@@ -186,7 +174,7 @@ void expand_group_query_attention(Expansion& node) {
   hide_other_keys(steps, range);
 
   const Term result = zero_without_key(sees_a_key(mask, range, steps.key_count()), steps.result());
-  node.set_outputs({merge_heads(result), heads[key], heads[value]});
+  node.set_outputs({merge_heads(result), keys, values});
 }
 
 }  // namespace

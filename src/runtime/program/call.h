@@ -9,6 +9,7 @@ namespace headrace {
 
 class MemoryBudget;
 class Observer;
+class UndoLog;
 
 /// How a call is to run.
 struct Call {
@@ -22,6 +23,9 @@ struct Call {
 
   /// For the call's other threads. The executor sets it to that of its own.
   MemoryBudget* budget = nullptr;
+
+  /// For a call with variables.
+  UndoLog* undo_log = nullptr;
 };
 
 /// One output of a call.
