@@ -50,6 +50,11 @@ class Session {
   /// Returns each variable to its start. One that a call created by assigning to it goes.
   void reset() const;
 
+  /// Cuts each variable that calls append to back to `length`, and copies nothing. One that was
+  /// written once stays. Throws `InputError`, with nothing changed, if one is shorter, or is
+  /// recurrent state that cannot be rolled back.
+  void truncate(std::int64_t length) const;
+
   /// A session with the same values and starts, which goes its own way from here.
   Session copy() const;
 

@@ -1,5 +1,6 @@
 """Variables that stay in the engine from call to call."""
 
+import operator
 import os
 from collections.abc import Iterator, MutableMapping
 from typing import Any, Self
@@ -46,6 +47,16 @@ class Session(MutableMapping[str, NDArray[Any]]):
     def reset(self) -> None:
         """Returns each variable to its start. One that a call created by assigning to it goes."""
         self._variables.reset()
+
+    def truncate(self, length: int) -> None:
+        """Cuts each variable that calls append to back to `length`, and copies nothing.
+
+        One that was written once, such as an encoder's cache, stays.
+
+        Raises:
+            InputError: One is shorter, or is recurrent state. Nothing has changed then.
+        """
+        self._variables.truncate(operator.index(length))
 
     def copy(self) -> Self:
         """A session with the same values and starts, which goes its own way from here."""

@@ -93,6 +93,7 @@ void define_sessions(nb::module_& module) {
       .def_static("from_bytes", &from_bytes)
       .def("to_bytes", &to_bytes)
       .def("reset", &Session::reset, released)
+      .def("truncate", &Session::truncate, released)
       .def("copy", &Session::copy, released)
       .def("names", &variable_names)
       .def("contains", &contains)

@@ -5,6 +5,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "base/layout.h"
 #include "headrace/embedding.h"
 #include "runtime/device/device_tensors.h"
 
@@ -40,6 +41,23 @@ Session session_of(const Snapshots& snapshots) {
     turn.variables().emplace(name, Variable(snapshot));
   }
   return session;
+}
+
+/// False for one that stays as it is. Throws if it can neither do that nor have that length.
+bool can_be_truncated(const std::string& name, const Variable& variable, std::int64_t length) {
+  const auto [axis, is_recurrent] = variable.history();
+  if (is_recurrent && !variable.is_at_start()) {
+    fail<InputError>(
+        "variable '{}' cannot be rolled back, since calls replace it and do not append to it",
+        name);
+  }
+
+  const Shape& shape = variable.value().shape();
+  if (axis && (*axis >= shape.size() || shape[*axis] < length)) {
+    fail<InputError>("variable '{}' has the shape {}, and so no {} positions along axis {}", name,
+                     to_string(shape), length, *axis);
+  }
+  return axis.has_value();
 }
 
 template <class Action>
@@ -121,7 +139,7 @@ Tensor Session::get(std::string_view name) const {
   if (variable == nullptr) {
     fail<InputError>("the session has no variable '{}'", name);
   }
-  return variable->snapshot().value;
+  return deep_copy(to_host(variable->value()));
 }
 
 void Session::set(const std::string& name, const Tensor& value) const {
@@ -130,10 +148,10 @@ void Session::set(const std::string& name, const Tensor& value) const {
   }
   refuse_complex(value.dtype());
 
-  Variable variable = Variable::starting_at(deep_copy(to_host(value)), /*is_default=*/false);
+  const Tensor start = deep_copy(to_host(value));
   const Turn turn = data_->take_turn(Access::write);
   const auto lock = turn.hold_off_forks();
-  turn.variables()[name] = std::move(variable);
+  turn.variables()[name].set(start);
 }
 
 bool Session::erase(std::string_view name) const {
@@ -152,6 +170,32 @@ void Session::reset() const {
   const auto lock = turn.hold_off_forks();
   for (auto& [name, variable] : turn.variables()) {
     variable.reset();
+  }
+}
+
+void Session::truncate(std::int64_t length) const {
+  if (length < 0) {
+    fail<InputError>("a session cannot be truncated to the length {}", length);
+  }
+
+  const Turn turn = data_->take_turn(Access::write);
+  std::vector<Variable*> growing;
+  bool has_changed = false;
+
+  for (auto& [name, variable] : turn.variables()) {
+    if (variable.value() && can_be_truncated(name, variable, length)) {
+      growing.push_back(&variable);
+    }
+    has_changed = has_changed || !variable.is_at_start();
+  }
+
+  if (growing.empty() && (has_changed || length > 0)) {
+    throw InputError("the session has no variable that a call has appended to");
+  }
+
+  const auto lock = turn.hold_off_forks();
+  for (Variable* variable : growing) {
+    variable->truncate(length);
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <charconv>
+
 #include "base/data_types.h"
 #include "base/errors.h"
 #include "base/layout.h"
@@ -10,13 +12,18 @@ namespace headrace {
 namespace {
 
 const std::string format_name = "headrace.session";
-const std::string format_version = "1";
+const std::string format_version = "2";
+
+/// It lacks only what calls have shown of a variable.
+const std::string first_version = "1";
 
 // Prefixes: the first of a tensor's name, and the others of a key of the metadata.
 const std::string start_prefix = "__start__.";
 const std::string type_prefix = "type.";
 const std::string at_start_prefix = "at_start.";
 const std::string default_start_prefix = "default_start.";
+const std::string axis_prefix = "growing_axis.";
+const std::string recurrent_prefix = "recurrent.";
 
 Tensor retyped(const Tensor& tensor, DataType dtype) {
   return {dtype, tensor.shape(), tensor.strides(), tensor.data(), tensor.owner()};
@@ -47,6 +54,20 @@ Tensor get(const Safetensors& file, const std::string& name) {
   return retyped(tensor->second, *dtype);
 }
 
+Variable::History history_of(const Safetensors& file, const std::string& name) {
+  Variable::History history{.is_recurrent = file.metadata.contains(recurrent_prefix + name)};
+
+  if (const auto found = file.metadata.find(axis_prefix + name); found != file.metadata.end()) {
+    const std::string& text = found->second;
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, history.growing_axis.emplace()) !=
+        std::from_chars_result{end, std::errc()}) {
+      fail<InputError>("'{}' is not an axis of '{}'", text, name);
+    }
+  }
+  return history;
+}
+
 void require_sound(const Safetensors& file) {
   const auto entry = [&](const std::string& key) {
     return file.metadata.contains(key) ? file.metadata.at(key) : "";
@@ -55,8 +76,8 @@ void require_sound(const Safetensors& file) {
   if (entry("format") != format_name) {
     throw InputError("it is a safetensors file, but not one that a session saved");
   }
-  if (entry("version") != format_version) {
-    fail<InputError>("its format has version '{}', and this Headrace reads only version {}",
+  if (entry("version") != format_version && entry("version") != first_version) {
+    fail<InputError>("its format has version '{}', and this Headrace reads only up to version {}",
                      entry("version"), format_version);
   }
   if (entry("checksum") != checksum_of(file)) {
@@ -95,10 +116,14 @@ Snapshots snapshots_of(const Safetensors& file) {
   Snapshots snapshots;
   for (const auto& [name, tensor] : file.tensors) {
     if (!name.starts_with(start_prefix)) {
-      snapshots[name] = {.value = get(file, name),
-                         .start = get(file, start_prefix + name),
-                         .is_at_start = file.metadata.contains(at_start_prefix + name),
-                         .has_default_start = file.metadata.contains(default_start_prefix + name)};
+      const Tensor value = get(file, name);
+      const bool is_at_start = file.metadata.contains(at_start_prefix + name);
+
+      snapshots[name] = {.value = value,
+                         .start = is_at_start ? value : get(file, start_prefix + name),
+                         .is_at_start = is_at_start,
+                         .has_default_start = file.metadata.contains(default_start_prefix + name),
+                         .history = history_of(file, name)};
     }
   }
   return snapshots;
@@ -113,7 +138,7 @@ Safetensors file_of(const Snapshots& snapshots) {
     }
 
     put(file, name, snapshot.value);
-    if (snapshot.start) {
+    if (snapshot.start && !snapshot.is_at_start) {
       put(file, start_prefix + name, snapshot.start);
     }
     if (snapshot.is_at_start) {
@@ -121,6 +146,12 @@ Safetensors file_of(const Snapshots& snapshots) {
     }
     if (snapshot.has_default_start) {
       file.metadata[default_start_prefix + name] = "true";
+    }
+    if (snapshot.history.growing_axis) {
+      file.metadata[axis_prefix + name] = std::to_string(*snapshot.history.growing_axis);
+    }
+    if (snapshot.history.is_recurrent) {
+      file.metadata[recurrent_prefix + name] = "true";
     }
   }
 

@@ -174,9 +174,11 @@ void Transaction::commit(const Program& program, const ShapePlan& plan,
 
     const ProgramOutput& output = program.outputs[*use.output];
     if (output.growth) {
-      entry.slot->extend(planned_layout(plan, output).shape);
+      const Shape& shape = planned_layout(plan, output).shape;
+      entry.slot->extend(shape, resolve_axis(output.growth->axis, shape.size()));
     } else {
-      Tensor old = entry.slot->replace(std::move(outputs_[*use.output].tensor));
+      Tensor old = entry.slot->replace(std::move(outputs_[*use.output].tensor),
+                                       use.input && !use.is_assigned_once);
       entry.spare = output.is_dynamic ? Tensor() : std::move(old);
     }
   }

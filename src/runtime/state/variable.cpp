@@ -13,10 +13,16 @@ Variable Variable::starting_at(const Tensor& start, bool is_default) {
   return Variable({.value = start, .start = start, .has_default_start = is_default});
 }
 
+void Variable::set(const Tensor& start) {
+  const bool has_same_rank = value() && value().shape().size() == start.shape().size();
+  *this =
+      Variable({.value = start, .start = start, .history = has_same_rank ? history() : History()});
+}
+
 Variable::Snapshot Variable::snapshot() const {
   Snapshot snapshot = state_;
   if (value()) {
-    snapshot.value = deep_copy(to_host(value()));
+    snapshot.value = state_.is_at_start ? state_.start : deep_copy(to_host(value()));
   }
   return snapshot;
 }
@@ -47,12 +53,26 @@ bool Variable::reserve(const Shape& shape, std::size_t axis) {
   return true;
 }
 
-void Variable::extend(const Shape& shape) noexcept {
+void Variable::extend(const Shape& shape, std::size_t axis) noexcept {
   state_.value = {value().dtype(), shape, value().strides(), value().data(), value().owner()};
   state_.is_at_start = false;
+  state_.history = {.growing_axis = axis};
 }
 
-Tensor Variable::replace(Tensor value) noexcept {
+void Variable::truncate(std::int64_t length) noexcept {
+  Shape shape = value().shape();
+  if (std::exchange(shape[*history().growing_axis], length) != length) {
+    state_.value = on_device(device_of(value()), {value().dtype(), shape, value().strides(),
+                                                  value().data(), value().owner()});
+    state_.is_at_start = false;
+  }
+}
+
+Tensor Variable::replace(Tensor value, bool follows_from_old) noexcept {
+  if (follows_from_old) {
+    state_.history = {.is_recurrent = true};
+  }
+
   const bool is_reusable = capacity_ == value.shape() && state_.value.shape() == value.shape() &&
                            state_.value.dtype() == value.dtype() &&
                            device_of(state_.value) == device_of(value);

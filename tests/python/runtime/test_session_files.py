@@ -87,7 +87,7 @@ def test_the_safetensors_package_reads_it(path):
     model.session.save(path)
 
     with safetensors.safe_open(path, "numpy") as file:
-        assert file.metadata()["version"] == "1"
+        assert file.metadata()["version"] == "2"
         assert file.get_tensor("cache").tolist() == [[1, 3], [2, 4]]
         assert file.get_tensor("__start__.cache").tolist() == [[1], [2]]
 
@@ -136,8 +136,8 @@ def test_other_files_are_named_for_what_they_are(path):
     assert_refused("not a safetensors file")
     safetensors.numpy.save_file({"weight": np.zeros(3)}, path)
     assert_refused("not one that a session saved")
-    path.write_bytes(VERSION_1.read_bytes().replace(b'"version":"1"', b'"version":"2"'))
-    assert_refused("version '2'")
+    path.write_bytes(VERSION_1.read_bytes().replace(b'"version":"1"', b'"version":"3"'))
+    assert_refused("version '3'")
 
 
 def test_saving_again_keeps_links_and_permissions(path):
