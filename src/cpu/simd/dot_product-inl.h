@@ -46,9 +46,16 @@ struct DotProduct {
 #elif HWY_TARGET == HWY_AVX2
     asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(raw) : "x"(factor.raw), "x"(weights.raw));
 #else
-    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-                 : "+w"(raw)
-                 : "w"(factor.raw), "w"(weights.raw));
+    // The assembler knows `sdot` only from Armv8.2 on, and a directive for that would change the
+    // architecture of the whole file. So it is encoded here, from its registers' numbers.
+    asm volatile(
+        ".irp "
+        "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+        ".set .Lnumber_of_v\\n, \\n\n"
+        ".endr\n"
+        ".inst 0x4e809400 + (.Lnumber_of_%2 << 16) + (.Lnumber_of_%1 << 5) + .Lnumber_of_%0"
+        : "+w"(raw)
+        : "w"(factor.raw), "w"(weights.raw));
 #endif
     return Vector{raw};
   }

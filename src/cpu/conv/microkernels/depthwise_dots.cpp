@@ -132,13 +132,22 @@ class ChannelBand {
   /// The words of a column, of a step's weights, and of a pixel's sums.
   static constexpr std::int64_t pitch = vectors * lanes;
 
+  /// Empty braces would leave NEON's vectors as they are.
+  HWY_INLINE static void clear(IntegerVector* some) {
+    for (std::int64_t vector = 0; vector < vectors; ++vector) {
+      some[vector] = splat_integer(0);
+    }
+  }
+
   HWY_INLINE void pack_weights(const float* weights, std::int64_t tap_stride) {
-    IntegerVectors<vectors> totals{};
+    IntegerVectors<vectors> totals;
+    clear(totals);
     float* target = weights_.data();
 
     for (std::int64_t first = 0; first < window_.height.taps; first += stack_rows) {
       for (std::int64_t tap = 0; tap < width_.taps; ++tap, target += pitch) {
-        IntegerVectors<vectors> words{};
+        IntegerVectors<vectors> words;
+        clear(words);
 
         for (std::int64_t row = std::min(first + stack_rows, window_.height.taps); row-- > first;) {
           const float* source = weights + (row * width_.taps + tap) * tap_stride;
