@@ -31,14 +31,14 @@ HWY_INLINE void prefetch_tile(const float* first, std::int64_t stride) {
 template <std::int64_t rows, std::int64_t vectors>
 HWY_INLINE void prefetch_result(const PanelProduct& product, std::int64_t row) {
   prefetch_tile<rows, vectors>(product.result.row<float>(row),
- product.result.row_stride / float_bytes);
+                               product.result.row_stride / float_bytes);
 
   const PostOps post_ops = product.post_ops.from(row, 0);
   for (const PostOp& post_op : post_ops.list) {
     if (post_op.row_stride != 0) {
-      prefetch_tile<rows, vectors>(
-          static_cast<const float*>(post_op.operand) + post_ops.row * post_op.row_stride + post_ops.column,
-          post_op.row_stride);
+      prefetch_tile<rows, vectors>(static_cast<const float*>(post_op.operand) +
+                                       post_ops.row * post_op.row_stride + post_ops.column,
+                                   post_op.row_stride);
     }
   }
 }
