@@ -6,10 +6,6 @@
 namespace headrace {
 namespace {
 
-bool is_ellipsis(const indexing::Item& item) {
-  return std::holds_alternative<indexing::Ellipsis>(item);
-}
-
 void check_selection(const Selection& selection, const std::string& name) {
   if (std::ranges::count_if(selection, is_ellipsis) > 1) {
     fail<InputError>("the selection of '{}' has more than one ellipsis", name);
@@ -38,8 +34,7 @@ std::vector<Dimension> selected_shape(const std::vector<Dimension>& shape,
     }
 
     if (const auto* slice = std::get_if<indexing::Slice>(&*item)) {
-      const bool is_whole = slice->start.value_or(0) == 0 && !slice->stop && slice->step == 1;
-      result.push_back(is_whole ? *next : Dimension());
+      result.push_back(takes_all(*slice) ? *next : Dimension());
     }
     ++next;
   }

@@ -130,8 +130,11 @@ struct Instruction {
   /// The result's type.
   DataType dtype = DataType::undefined;
 
-  /// The registers read; only the first `arity_of(function)` count.
+  /// Only the first `arity_of(function)` count.
   std::array<std::uint8_t, 3> operands{};
+
+  /// The registers that it reads.
+  std::span<const std::uint8_t> sources() const { return {operands.data(), arity_of(function)}; }
 
   /// The type for which `is_defined_for` is asked, given those of the registers.
   DataType overload(std::span<const DataType> types) const;

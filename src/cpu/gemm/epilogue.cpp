@@ -12,10 +12,6 @@ using Kind = simd::PostOp::Kind;
 constexpr std::size_t most_registers =
     PointwiseProgram::max_inputs + PointwiseProgram::max_instructions;
 
-std::span<const std::uint8_t> sources_of(const Instruction& instruction) {
-  return std::span(instruction.operands).first(arity_of(instruction.function));
-}
-
 bool is_byte(DataType dtype) {
   return dtype == DataType::int8 || dtype == DataType::uint8;
 }
@@ -27,7 +23,7 @@ std::optional<PointwiseProgram> rest_after(const PointwiseProgram& program, std:
   needed[program.result()] = true;
 
   for (std::size_t target = program.result(); target >= program.input_count; --target) {
-    for (const std::uint8_t source : sources_of(program.storage[target - program.input_count])) {
+    for (const std::uint8_t source : program.storage[target - program.input_count].sources()) {
       needed[source] = needed[source] || (needed[target] && target != done);
     }
   }
@@ -59,7 +55,7 @@ auto layouts_read_by(const PointwiseProgram& program, std::span<const Layout* co
   layouts.fill(&number);
 
   for (const Instruction& instruction : program.instructions()) {
-    for (const std::uint8_t source : sources_of(instruction)) {
+    for (const std::uint8_t source : instruction.sources()) {
       if (source != 0 && source < program.input_count) {
         layouts[source - 1] = operands[source - 1];
       }
@@ -113,7 +109,7 @@ class Epilogue::Planner {
 
     for (std::uint8_t target = program_.input_count; target <= program_.result(); ++target) {
       const Instruction& instruction = instruction_of(target);
-      if (std::ranges::count(sources_of(instruction), sums_) == 0) {
+      if (std::ranges::count(instruction.sources(), sums_) == 0) {
         continue;
       }
       if (!add_post_op(instruction, post_ops)) {

@@ -5,7 +5,6 @@
 #include "ops/quantized/nbits_matmul.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
-#include "ops/tensor/bit_packing.h"
 
 // Mixtures of experts: MoE and QMoE. Each token goes through the feed-forward layers of a few
 // experts, and the weights of the others are not read.
@@ -62,8 +61,7 @@ class QuantizedExperts {
              definition.integer("fc2_expert_weight_bits", bits),
              definition.integer("fc3_expert_weight_bits", bits)};
     block_size_ = definition.integer("block_size", 0);
-    precision_ =
-        definition.integer("accuracy_level", 0) == 4 ? RowPrecision::int8 : RowPrecision::float32;
+    precision_ = row_precision(definition);
   }
 
   Value* weights(Layer layer) const { return node_.optional_input(2 + 3 * layer); }
@@ -81,9 +79,7 @@ class QuantizedExperts {
  private:
   BlockWeights block_weights(Layer layer) const {
     const std::int64_t bits = bits_.at(layer);
-    if (bits != 2 && bits != 4 && bits != 8) {
-      fail<UnsupportedError>("weights of {} bits are not supported", bits);
-    }
+    check_weight_bits(bits);
 
     const Term given(node_, node_.input(2 + 3 * layer));
     if (given.dtype() != DataType::uint8 || !given.facts().has_fixed_shape() ||
@@ -108,10 +104,9 @@ class QuantizedExperts {
     const std::size_t scales = 3 + 3 * layer;
     Value* zero_points = node_.optional_input(11 + layer);
     if (zero_points != nullptr) {
-      zero_points =
-          bits == 8 ? zero_points : node_.apply(UnpackBits(bits, DataType::uint8), {zero_points});
+      const Term unpacked = unpack_numbers({node_, zero_points}, bits);
       zero_points = for_each_block(
-          slice_axis({node_, zero_points}, -1, 0, block_size_ > 0 ? depth / block_size : shape[1]),
+          slice_axis(unpacked, -1, 0, block_size_ > 0 ? depth / block_size : shape[1]),
           "the zero points");
     }
     if (node_.input(scales)->facts.dtype != DataType::float32 ||

@@ -18,7 +18,7 @@ std::optional<IntegerResult> IntegerResult::followed_by(const PointwiseProgram& 
   std::iota(registers.begin(), registers.end(), 0);
 
   for (Instruction instruction : program.instructions()) {
-    const std::span sources = std::span(instruction.operands).first(arity_of(instruction.function));
+    const std::span sources = instruction.sources();
 
     if (std::ranges::count(sources, 0) == 0) {
       for (std::uint8_t& source : instruction.operands) {

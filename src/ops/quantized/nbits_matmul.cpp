@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "lowering/emit/conversion.h"
+#include "ops/tensor/bit_packing.h"
 #include "primitives/grouped_matmul.h"
 
 namespace headrace {
@@ -165,6 +166,17 @@ class NBitsGather final : public Operation {
 
 }  // namespace
 
+void check_weight_bits(std::int64_t bits) {
+  if (bits != 2 && bits != 4 && bits != 8) {
+    fail<UnsupportedError>("weights of {} bits are not supported", bits);
+  }
+}
+
+Term unpack_numbers(const Term& bytes, std::int64_t bits) {
+  Expansion& node = bytes.node();
+  return bits == 8 ? bytes : Term(node, node.apply(UnpackBits(bits, DataType::uint8), {bytes}));
+}
+
 DataType narrowest_scale_type(const Value* scales) {
   if (!scales->is_constant()) {
     return DataType::float32;
@@ -189,6 +201,11 @@ DataType narrowest_scale_type(const Value* scales) {
   }
   return have_fractions_of(10) && lie_between(0x1p-14, 0x1p15) ? DataType::float16
                                                                : DataType::float32;
+}
+
+RowPrecision row_precision(const Definition& definition) {
+  // The levels between allow floats of 16 bits, and none requires anything.
+  return definition.integer("accuracy_level", 0) == 4 ? RowPrecision::int8 : RowPrecision::float32;
 }
 
 Term multiply_by_blocks(const Term& input, const BlockWeights& weights, RowPrecision precision) {

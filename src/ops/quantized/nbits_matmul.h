@@ -16,11 +16,20 @@ struct BlockWeights {
   Value* zero_points;
 };
 
+/// Refuses numbers of other than 2, 4 or 8 bits.
+void check_weight_bits(std::int64_t bits);
+
+/// A uint8 for each number of that many bits along the last axis.
+Term unpack_numbers(const Term& bytes, std::int64_t bits);
+
 /// The narrowest type in which all of a constant's scales are normal numbers or zero.
 DataType narrowest_scale_type(const Value* scales);
 
 /// Whether a product may quantize its rows, as it does anyway with `precision="int8"`.
 enum class RowPrecision : std::uint8_t { float32, int8 };
+
+/// What a node's `accuracy_level` allows.
+RowPrecision row_precision(const Definition& definition);
 
 /// `input` times the matrix.
 Term multiply_by_blocks(const Term& input, const BlockWeights& weights,

@@ -3,7 +3,6 @@
 #include "ops/quantized/quantize.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
-#include "ops/tensor/bit_packing.h"
 
 // ONNX Runtime's operators on weights that are quantized in blocks, several to a byte.
 
@@ -13,18 +12,13 @@ namespace {
 struct Packing {
   explicit Packing(const Definition& definition)
       : bits(definition.integer("bits", 4)), block_size(definition.integer("block_size", 128)) {
-    if (bits != 2 && bits != 4 && bits != 8) {
-      fail<UnsupportedError>("weights of {} bits are not supported", bits);
-    }
+    check_weight_bits(bits);
     if (block_size <= 0) {
       fail<UnsupportedError>("the block size {} is not supported", block_size);
     }
   }
 
-  Term unpack(const Term& bytes) const {
-    Expansion& node = bytes.node();
-    return bits == 8 ? bytes : Term(node, node.apply(UnpackBits(bits, DataType::uint8), {bytes}));
-  }
+  Term unpack(const Term& bytes) const { return unpack_numbers(bytes, bits); }
 
   /// The same for zero points, whose rows are padded to whole bytes.
   Term unpack_like(const Term& bytes, const Term& scales) const {
@@ -100,10 +94,7 @@ void expand_packed_matmul(Expansion& node) {
   const BlockWeights weights =
       weights_of(node, packing, {1, 2, 3}, definition.required<std::int64_t>("K"),
                  definition.required<std::int64_t>("N"));
-
-  // The levels between allow floats of 16 bits, and none requires anything.
-  const RowPrecision precision =
-      definition.integer("accuracy_level", 0) == 4 ? RowPrecision::int8 : RowPrecision::float32;
+  const RowPrecision precision = row_precision(definition);
 
   const Term input(node, node.input(0));
   const Term product =

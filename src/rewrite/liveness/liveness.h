@@ -20,6 +20,15 @@ struct OutputRequests {
   std::map<std::size_t, Selection> selections;
 };
 
+inline bool is_ellipsis(const indexing::Item& item) {
+  return std::holds_alternative<indexing::Ellipsis>(item);
+}
+
+/// Whether it takes all of an axis of any size, in order.
+inline bool takes_all(const indexing::Slice& slice) {
+  return slice.start.value_or(0) == 0 && !slice.stop && slice.step == 1;
+}
+
 /// Makes each output that has tokens zero at those that attention's masks hide from every query.
 /// Throws `UnsupportedError` if there are no such masks.
 void zero_padding(Graph& graph, const Target& target, std::size_t output_count);

@@ -50,7 +50,7 @@ class MaskingFinder {
     }
     for (const Instruction& step : program().instructions()) {
       is_late_.push_back(std::ranges::any_of(
-          sources_of(step), [&](std::uint8_t source) { return is_late_[source]; }));
+          step.sources(), [&](std::uint8_t source) { return is_late_[source]; }));
     }
   }
 
@@ -77,10 +77,6 @@ class MaskingFinder {
   }
 
  private:
-  static std::span<const std::uint8_t> sources_of(const Instruction& step) {
-    return std::span(step.operands).first(arity_of(step.function));
-  }
-
   const PointwiseProgram& program() const { return node_.as<Pointwise>()->program(); }
 
   Value* mask_in(std::size_t source) const {
@@ -98,7 +94,7 @@ class MaskingFinder {
     const std::size_t source = program().instructions()[index].operands[operand];
     std::int64_t readers = 0;
     for (const Instruction& step : program().instructions()) {
-      readers += std::ranges::count(sources_of(step), source);
+      readers += std::ranges::count(step.sources(), source);
     }
     if (readers > 1) {
       return std::nullopt;

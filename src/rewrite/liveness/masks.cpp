@@ -70,7 +70,7 @@ bool only_masks(const PointwiseProgram& program, std::span<Value* const> operand
   for (const Instruction& step : program.instructions()) {
     Holds most = Holds::number;
     bool has_operand = false;
-    for (const std::uint8_t source : std::span(step.operands).first(arity_of(step.function))) {
+    for (const std::uint8_t source : step.sources()) {
       most = std::max(most, registers[source]);
       has_operand = has_operand || registers[source] == Holds::operand;
     }

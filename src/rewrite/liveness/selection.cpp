@@ -20,7 +20,7 @@ Term sliced_like_numpy(Insertion& added, Term term, std::int64_t axis, indexing:
     slice = {mirrored(slice.start), mirrored(slice.stop), -std::max(slice.step, -no_end)};
   }
 
-  if (slice.start.value_or(0) == 0 && !slice.stop && slice.step == 1) {
+  if (takes_all(slice)) {
     return term;
   }
 
@@ -30,9 +30,6 @@ Term sliced_like_numpy(Insertion& added, Term term, std::int64_t axis, indexing:
 }
 
 Term selected(Insertion& added, Term term, const Selection& selection) {
-  const auto is_ellipsis = [](const indexing::Item& item) {
-    return std::holds_alternative<indexing::Ellipsis>(item);
-  };
   const std::int64_t count = std::ssize(selection);
   const std::int64_t ellipsis = std::ranges::find_if(selection, is_ellipsis) - selection.begin();
   const std::int64_t axes = count - (ellipsis < count ? 1 : 0);
