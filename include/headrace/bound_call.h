@@ -42,7 +42,10 @@ class BoundCall {
   void run(const RunOptions& options = {});
   Future submit(const RunOptions& options = {});
 
-  /// After `run` has succeeded. Null for an output that was not requested.
+  /// As `Model::run_many`, for calls of one model that have no buffers.
+  static void run_many(std::span<BoundCall* const> calls, const RunManyOptions& options = {});
+
+  /// After either `run` has succeeded. Null for an output that was not requested.
   const Tensor* result(std::size_t index) const;
 
  private:
@@ -51,6 +54,7 @@ class BoundCall {
   CallOutput& output(std::size_t index);
   void finish_binding(const RunOptions& options);
   void run_as_bound(const RunOptions& options);
+  static void run_many_as_bound(std::span<BoundCall* const> calls, const RunManyOptions& options);
   Future submit_as_bound(const RunOptions& options);
 
   const Engine& engine_;

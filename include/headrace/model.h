@@ -26,6 +26,7 @@
 
 namespace headrace {
 
+class BoundCall;
 class Engine;
 class GraphBuilder;
 
@@ -112,7 +113,9 @@ struct RunOptions {
   std::vector<std::string> outputs{};
 
   /// The caller's buffers for some of the outputs: contiguous, of the exact type and shape, and
-  /// apart from each other and from the inputs. A call that fails may have written to them.
+  /// apart from each other and from the inputs. The one exception is a cache that its operator
+  /// updates in place, whose buffer may be its very input. A call that fails may have written to
+  /// them.
   TensorMap out{};
 
   /// Whose variables the call reads and assigns. By default, the model's own.
@@ -134,6 +137,16 @@ struct RunOptions {
 
   /// A request to stop, from any thread, ends the call with `Cancelled` and leaves its variables as
   /// they were. One that comes too late for that has no effect.
+  std::stop_token stop_token{};
+};
+
+/// The members are as in `RunOptions`, and hold for all the calls together.
+struct RunManyOptions {
+  /// One for each call, and no two the same. A model without variables needs none.
+  std::vector<Session> sessions{};
+
+  std::vector<std::string> outputs{};
+  std::optional<Seconds> timeout{};
   std::stop_token stop_token{};
 };
 
@@ -250,8 +263,13 @@ class Model {
   std::size_t stream_count() const;
 
   /// Returns the outputs in the graph's order. They belong to the caller and share memory with
-  /// nothing else. Inputs may have any strides, and are never written.
+  /// nothing else. Inputs may have any strides, and are not written unless they are buffers too.
   TensorMap run(const TensorMap& inputs, const RunOptions& options = {}) const;
+
+  /// Makes several calls together, which read the weights once. Their sizes may differ. Each result
+  /// has the bits that `run` would give. If one call fails, no session changes.
+  std::vector<TensorMap> run_many(std::span<const TensorMap> inputs,
+                                  const RunManyOptions& options = {}) const;
 
   /// Queues the call and returns at once. It keeps the model and the tensors alive, but memory that
   /// a tensor does not own must last until the future is done.
@@ -266,6 +284,11 @@ class Model {
   friend Model model_of(std::shared_ptr<const Engine> engine);
 
   explicit Model(std::shared_ptr<const Engine> engine);
+
+  /// A call's results are named before it runs, since nothing may fail once it has assigned its
+  /// variables.
+  TensorMap name_results(const BoundCall& call) const;
+  static void take_results(BoundCall& call, TensorMap& results);
 
   std::shared_ptr<const Engine> engine_;
 };

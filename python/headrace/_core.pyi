@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, final
 
 import numpy as np
@@ -111,6 +111,16 @@ class Model:
         observer: Profile | Callable[[KernelEvent], object] | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Computes the outputs, or the named ones, into new arrays or those in `out`."""
+
+    def run_many(
+        self,
+        inputs: Sequence[Mapping[str, object]],
+        outputs: Iterable[str] | None = None,
+        *,
+        sessions: Sequence[Session] | None = None,
+        timeout: float | None = None,
+    ) -> list[dict[str, NDArray[Any]]]:
+        """Makes several calls together, which read the weights once, and lists their results."""
 
     def submit(
         self,

@@ -174,6 +174,9 @@ void define_model(nb::module_& module) {
            "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
            "observer"_a = nb::none(),
            "Computes the outputs, or the named ones, into new arrays or those in `out`.")
+      .def("run_many", &PythonModel::run_many, "inputs"_a.none(), "outputs"_a = nb::none(),
+           nb::kw_only(), "sessions"_a = nb::none(), "timeout"_a = nb::none(),
+           "Makes several calls together, which read the weights once, and lists their results.")
       .def("submit", &PythonModel::submit, "inputs"_a.none(), "outputs"_a = nb::none(),
            nb::kw_only(), "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),
            "stream"_a = nb::none(), "observer"_a = nb::none(),

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <deque>
 #include <memory_resource>
 
 #include "arrays.h"
@@ -111,6 +112,15 @@ Tensor view_value(nb::object& value, const ValueInfo& input) {
   return Tensor::sequence(input.dtype, std::move(items));
 }
 
+/// A tuple, since converting an item may run code that changes a list.
+nb::tuple to_items(nb::handle items, std::string_view name, std::string_view kind) {
+  if (!nb::isinstance<nb::list>(items) && !nb::isinstance<nb::tuple>(items)) {
+    throw InputError(fmt::format("{} must be a list of {}, but is {}", name, kind,
+                                 nb::inst_name(items).c_str()));
+  }
+  return nb::tuple(items);
+}
+
 nb::object value_to_python(const Tensor& tensor) {
   if (!tensor.is_on_host()) {
     return nb::cast(tensor, nb::rv_policy::copy);
@@ -206,7 +216,36 @@ nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out,
                            .timeout = to_timeout(timeout),
                            .observer = to_observer(observer)};
   interruptibly([&] { arguments.call.run(options); });
+  return results_of(arguments);
+}
 
+nb::list PythonModel::run_many(nb::handle inputs, nb::handle outputs, nb::handle sessions,
+                               std::optional<double> timeout) const {
+  RunManyOptions options{.outputs = to_names(outputs, "outputs"), .timeout = to_timeout(timeout)};
+  std::deque<Arguments> arguments;
+  std::vector<BoundCall*> calls;
+
+  for (const nb::handle given : to_items(inputs, "inputs", "mappings")) {
+    view_inputs(to_dict(given, "each call's inputs"), arguments.emplace_back(model_));
+    calls.push_back(&arguments.back().call);
+  }
+
+  if (!sessions.is_none()) {
+    for (const nb::handle session : to_items(sessions, "sessions", "sessions")) {
+      const std::optional<Session> chosen = to_session(session);
+      options.sessions.push_back(chosen ? *chosen : model_.session());
+    }
+  }
+  interruptibly([&] { BoundCall::run_many(calls, options); });
+
+  nb::list results;
+  for (const Arguments& finished : arguments) {
+    results.append(results_of(finished));
+  }
+  return results;
+}
+
+nb::dict PythonModel::results_of(const Arguments& arguments) const {
   nb::dict results;
   for (std::size_t index = 0; index < output_names_.size(); ++index) {
     if (const Tensor* result = arguments.call.result(index)) {

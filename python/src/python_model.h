@@ -21,6 +21,8 @@ class PythonModel {
 
   nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                std::optional<double> timeout, nb::handle observer) const;
+  nb::list run_many(nb::handle inputs, nb::handle outputs, nb::handle sessions,
+                    std::optional<double> timeout) const;
   nb::object submit(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                     std::optional<double> timeout, const Stream* stream, nb::handle observer) const;
   nb::object plan(nb::handle inputs, nb::handle session) const;
@@ -34,6 +36,7 @@ class PythonModel {
 
   void view_arguments(nb::handle inputs, nb::handle outputs, nb::handle out, bool is_queued,
                       Arguments& arguments) const;
+  nb::dict results_of(const Arguments& arguments) const;
   void view_inputs(const nb::dict& given, Arguments& arguments) const;
 
   Model model_;

@@ -16,6 +16,7 @@ headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
   inspection/summarizer.cpp
   inspection/timeline.cpp
   inspection/trace.cpp
+  many_calls.cpp
   model.cpp
   output_requests.cpp
   sessions/kv_cache.cpp

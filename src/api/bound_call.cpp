@@ -126,6 +126,41 @@ void BoundCall::run_as_bound(const RunOptions& options) {
               session_of(options));
 }
 
+void BoundCall::run_many(std::span<BoundCall* const> calls, const RunManyOptions& options) {
+  reporting_lack_of_memory([&] {
+    const RunOptions of_each{.outputs = options.outputs};
+    for (BoundCall* call : calls) {
+      call->finish_binding(of_each);
+    }
+    run_many_as_bound(calls, options);
+  });
+}
+
+void BoundCall::run_many_as_bound(std::span<BoundCall* const> calls,
+                                  const RunManyOptions& options) {
+  const std::vector<Session>& sessions = options.sessions;
+  if (!sessions.empty() && sessions.size() != calls.size()) {
+    fail<InputError>("there are {} calls, but {} sessions", calls.size(), sessions.size());
+  }
+
+  std::vector<Engine::Arguments> arguments;
+  arguments.reserve(calls.size());
+  for (BoundCall* call : calls) {
+    if (&call->engine_ != &calls.front()->engine_ ||
+        std::ranges::any_of(call->outputs_, &Tensor::operator bool, &CallOutput::tensor)) {
+      throw InputError("calls that run together must be of one model, and have no buffers");
+    }
+    arguments.push_back(
+        {call->inputs_, call->outputs_, sessions.empty() ? nullptr : &sessions[arguments.size()]});
+  }
+
+  Interruption interruption(deadline_after(options.timeout), PollScope::current());
+  const std::stop_callback stopping(options.stop_token, [&] { interruption.cancel(); });
+  if (!calls.empty()) {
+    calls.front()->engine_.run_many(arguments, interruption);
+  }
+}
+
 Future BoundCall::submit(const RunOptions& options) {
   finish_binding(options);
   return submit_as_bound(options);

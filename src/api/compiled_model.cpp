@@ -5,6 +5,7 @@
 #include "api/inspection/summarizer.h"
 #include "base/elements.h"
 #include "base/pages.h"
+#include "extension/mock_messages.h"
 #include "extension/substitution.h"
 #include "graph/import.h"
 #include "rewrite/optimize.h"
@@ -37,6 +38,9 @@ CompiledModel::CompiledModel(ModelSource source, const Target& target, const Loa
     keep_for_overrides(source);
   }
   load(std::move(source), folded_, listener);
+
+  std::ranges::transform(folded_.program->program().outputs, std::back_inserter(updated_inputs_),
+                         &ProgramOutput::updated_input);
 }
 
 std::unique_ptr<Graph> CompiledModel::import_source(ModelSource source, Summary& summary) const {
@@ -72,6 +76,8 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded,
   for (const NamedValue& output : graph->outputs()) {
     loaded.outputs.push_back(output.value->facts.detached());
   }
+
+  loaded.has_effect = graph->has_effect();
 
   GraphPart part = GraphPart::whole(*graph);
   part.is_resident = !target_.device.is_host();
@@ -156,6 +162,21 @@ void CompiledModel::bring_within_reach(const Program& program, std::span<const T
     }
     completed[index] = to_host(completed[index]);
   }
+}
+
+Execution::Execution(const CompiledModel& model, std::span<const Tensor> inputs)
+    : model_(model), inputs_(inputs), loaded_(model.choose_program(inputs_, completed_)) {
+  check_inputs(model.accepted_inputs_, inputs_);
+  model.bring_within_reach(loaded_.program->program(), inputs_, completed_);
+  executor_.emplace(loaded_.executors, *loaded_.program);
+}
+
+void Execution::explain(InputError& error) const {
+  if (!inputs_.empty()) {
+    reword(error,
+           fmt::format("{}; {}", error.what(), describe_inputs(model_.accepted_inputs_, inputs_)));
+  }
+  mention_guesses(error, loaded_.summary.mocked);
 }
 
 }  // namespace headrace

@@ -4,7 +4,6 @@
 
 #include "api/calls/arguments.h"
 #include "base/errors.h"
-#include "extension/mock_messages.h"
 #include "graph/source.h"
 #include "headrace/model.h"
 #include "headrace/summary.h"
@@ -33,33 +32,21 @@ class CompiledModel {
 
   const Summary& summary() const { return folded_.summary; }
 
-  /// Calls `action` with an executor of its own and the checked inputs, defaults filled in.
-  template <class Action>
-  auto with_executor(std::span<const Tensor> inputs, const Action& action) const {
-    std::vector<Tensor> completed;
-    const Loaded& loaded = choose_program(inputs, completed);
-    check_inputs(accepted_inputs_, inputs);
-    bring_within_reach(loaded.program->program(), inputs, completed);
+  /// For each output, the input that a caller may bind to the same buffer, if any.
+  const std::vector<std::optional<std::size_t>>& updated_inputs() const { return updated_inputs_; }
 
-    try {
-      const IdlePool<Executor>::Lease executor(loaded.executors, *loaded.program);
-      return action(*executor, inputs);
-    } catch (InputError& error) {
-      if (!inputs.empty()) {
-        reword(error,
-               fmt::format("{}; {}", error.what(), describe_inputs(accepted_inputs_, inputs)));
-      }
-      mention_guesses(error, loaded.summary.mocked);
-      throw;
-    }
-  }
+  /// Whether a node has an effect, so that the order of calls matters.
+  bool has_effect() const { return folded_.has_effect; }
 
  private:
+  friend class Execution;
+
   struct Loaded {
     std::optional<LoadedProgram> program;
     mutable IdlePool<Executor> executors;
     std::vector<Facts> outputs;
     Summary summary;
+    bool has_effect = false;
   };
 
   /// What it takes to lower the model again, with its defaults as inputs.
@@ -93,10 +80,42 @@ class CompiledModel {
 
   std::size_t input_count_;
   std::vector<ValueInfo> accepted_inputs_;
+  std::vector<std::optional<std::size_t>> updated_inputs_;
 
   /// With the defaults as constants.
   Loaded folded_;
   std::unique_ptr<Overrides> overrides_;
+};
+
+/// An executor for one call, and that call's checked inputs, defaults filled in.
+class Execution {
+ public:
+  /// The inputs must outlive it.
+  Execution(const CompiledModel& model, std::span<const Tensor> inputs);
+
+  Executor& executor() const { return **executor_; }
+
+  std::span<const Tensor> inputs() const { return inputs_; }
+
+  /// Runs `action`, and has an `InputError` say what the inputs were.
+  template <class Action>
+  decltype(auto) explaining_errors(const Action& action) const {
+    try {
+      return action();
+    } catch (InputError& error) {
+      explain(error);
+      throw;
+    }
+  }
+
+ private:
+  void explain(InputError& error) const;
+
+  const CompiledModel& model_;
+  std::span<const Tensor> inputs_;
+  std::vector<Tensor> completed_;
+  const CompiledModel::Loaded& loaded_;
+  std::optional<IdlePool<Executor>::Lease> executor_;
 };
 
 }  // namespace headrace

@@ -13,6 +13,7 @@
 #include "extension/mock_messages.h"
 #include "graph/functions.h"
 #include "platform/machine.h"
+#include "runtime/lockstep.h"
 
 namespace headrace {
 namespace {
@@ -90,11 +91,10 @@ void complete(ValueInfo& output, const Facts& facts, bool is_selected) {
   }
 }
 
-/// An output is the caller's to keep for as long as it likes, so it leaves the model's budget.
-void hand_over(const Tensor& output) {
+void disown(const Tensor& output) {
   MemoryBudget::disown(output.owner());
   if (output.is_sequence()) {
-    std::ranges::for_each(output.items(), hand_over);
+    std::ranges::for_each(output.items(), disown);
   }
 }
 
@@ -164,6 +164,12 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
     complete(accepted_outputs_[index], models_.front()->output_facts()[index],
              requests.selections.contains(index));
   }
+
+  updated_inputs_ = models_.front()->updated_inputs();
+  if (updated_inputs_ != models_.back()->updated_inputs()) {
+    std::ranges::fill(updated_inputs_, std::nullopt);
+  }
+
   outputs_ = accepted_outputs_;
   outputs_.resize(layout_.returned_outputs);
 
@@ -212,14 +218,13 @@ void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, 
 
   using Time = KernelEvent::Clock;
   const Time::time_point start = call.observer == nullptr ? Time::time_point() : Time::now();
-  check_output_buffers(accepted_outputs_, outputs, accepted_inputs(), inputs);
+  check_output_buffers(accepted_outputs_, outputs, updated_inputs_, accepted_inputs(), inputs);
   place_results(inputs, outputs);
 
   if (layout_.variables.empty()) {
-    models_.front()->with_executor(inputs,
-                                   [&](Executor& executor, std::span<const Tensor> checked) {
-                                     executor.run(checked, outputs, call);
-                                   });
+    const Execution execution(*models_.front(), inputs);
+    execution.explaining_errors(
+        [&] { execution.executor().run(execution.inputs(), outputs, call); });
   } else {
     run_with_variables(inputs, outputs, call, session_or_own(session));
   }
@@ -227,9 +232,19 @@ void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, 
   if (call.observer != nullptr) {
     call.observer->on_call(start, Time::now());
   }
+  hand_over(outputs);
+}
+
+/// An output is the caller's to keep for as long as it likes, so it leaves the model's budget.
+void Engine::hand_over(std::span<const CallOutput> outputs) const {
   if (budget_ != nullptr) {
-    std::ranges::for_each(outputs, hand_over, &CallOutput::tensor);
+    std::ranges::for_each(outputs, disown, &CallOutput::tensor);
   }
+}
+
+/// Random numbers, for one, must be drawn in the order of the calls.
+bool Engine::runs_in_lockstep() const {
+  return device_.is_host() && std::ranges::none_of(models_, &CompiledModel::has_effect);
 }
 
 /// Inputs that are given on the device bring results on the device.
@@ -260,28 +275,36 @@ void Engine::run_with_variables(std::span<const Tensor> inputs, std::span<CallOu
   Transaction& transaction = *lease;
 
   const ScopeExit ending([&] { transaction.end(); });
-  transaction.begin(turn.bind(variable_names_), inputs, outputs);
-  call.undo_log = &transaction.undo_log();
+  transaction.begin(&turn, variable_names_, inputs, outputs);
 
-  const auto attempt = [&](Executor& executor, std::span<const Tensor> checked) {
-    const ShapePlan& plan =
-        *call.interruption->watch([&] { return &executor.plan(checked, transaction.outputs()); });
-    if (const auto lock = turn.hold_off_forks();
-        !transaction.provide_room(executor.program(), plan)) {
-      return false;
-    }
+  run_transaction(transaction, transaction.with_variables(call));
+  call.interruption->seal();
+  transaction.commit(outputs);
+}
 
-    executor.run(checked, transaction.outputs(), call);
-    call.interruption->seal();
-
-    const auto lock = turn.hold_off_forks();
-    transaction.commit(executor.program(), plan, outputs);
-    return true;
-  };
-
+const ShapePlan& Engine::plan_transaction(Transaction& transaction,
+                                          std::optional<Execution>& execution) const {
   // The second attempt, if there is one, finds the room that the first has made.
-  while (!model_for(transaction).with_executor(transaction.inputs(), attempt)) {
+  while (true) {
+    execution.emplace(model_for(transaction), transaction.inputs());
+
+    const ShapePlan* plan = execution->explaining_errors([&] {
+      const ShapePlan& found =
+          execution->executor().plan(execution->inputs(), transaction.outputs());
+      return transaction.provide_room(found) ? &found : nullptr;
+    });
+    if (plan != nullptr) {
+      return *plan;
+    }
   }
+}
+
+void Engine::run_transaction(Transaction& transaction, const Call& call) const {
+  std::optional<Execution> execution;
+  call.interruption->watch([&] { plan_transaction(transaction, execution); });
+
+  execution->explaining_errors(
+      [&] { execution->executor().run(execution->inputs(), transaction.outputs(), call); });
 }
 
 std::shared_ptr<Task> Engine::submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
@@ -368,16 +391,18 @@ Plan Engine::plan(const std::map<std::string, PlanInput>& inputs, const Session*
     return plan;
   };
 
-  const auto plan_with = [&](std::span<Variable* const> slots) {
-    transaction.begin(slots, tensors, std::vector<CallOutput>(outputs_.size()));
-    return model_for(transaction).with_executor(transaction.inputs(), make_plan);
+  const auto plan_with = [&](const VariableStore::Turn* turn) {
+    transaction.begin(turn, variable_names_, tensors, std::vector<CallOutput>(outputs_.size()));
+    const Execution execution(model_for(transaction), transaction.inputs());
+    return execution.explaining_errors(
+        [&] { return make_plan(execution.executor(), execution.inputs()); });
   };
 
   if (layout_.variables.empty()) {
-    return plan_with({});
+    return plan_with(nullptr);
   }
   const auto turn = data_of(session_or_own(session)).take_turn(VariableStore::Access::write);
-  return plan_with(turn.bind(variable_names_));
+  return plan_with(&turn);
 }
 
 }  // namespace headrace

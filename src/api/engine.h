@@ -20,7 +20,10 @@
 namespace headrace {
 
 class CompiledModel;
+class Execution;
+class Lockstep;
 class LoweringListener;
+class ShapePlan;
 class Transaction;
 struct Registries;
 
@@ -69,7 +72,17 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call = {},
            const Session* session = nullptr) const;
 
-  /// Queues the same on the first of `queues`, or on the session's own if there is none. Further
+  /// Those of `run`, for one of several calls.
+  struct Arguments {
+    std::span<const Tensor> inputs;
+    std::span<CallOutput> outputs;
+    const Session* session = nullptr;
+  };
+
+  /// Runs all the calls, or changes no session. They give no buffers.
+  void run_many(std::span<const Arguments> calls, Interruption& interruption) const;
+
+  /// Queues a call on the first of `queues`, or on the session's own if there is none. Further
   /// ones are for the further logical streams.
   std::shared_ptr<Task> submit(std::vector<Tensor> inputs, std::vector<CallOutput> outputs,
                                Deadline deadline,
@@ -82,6 +95,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Plan plan(const std::map<std::string, PlanInput>& inputs, const Session* session = nullptr) const;
 
  private:
+  class ManyCalls;
+
   const Session& session_or_own(const Session* given) const {
     return given == nullptr ? session_ : *given;
   }
@@ -91,6 +106,16 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void run_with_variables(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,
                           const Session& session) const;
   const CompiledModel& model_for(const Transaction& transaction) const;
+
+  /// Finds the call its executor and its plan, and its variables their room.
+  const ShapePlan& plan_transaction(Transaction& transaction,
+                                    std::optional<Execution>& execution) const;
+
+  /// Up to the commit.
+  void run_transaction(Transaction& transaction, const Call& call) const;
+
+  bool runs_in_lockstep() const;
+  void hand_over(std::span<const CallOutput> outputs) const;
 
   const Device& device_;
 
@@ -102,6 +127,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   /// One, or for a merged decoder one without a past and then one with.
   std::vector<std::unique_ptr<const CompiledModel>> models_;
+
+  /// For each output, the input that all of them can update in place, if any.
+  std::vector<std::optional<std::size_t>> updated_inputs_;
 
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> outputs_;
@@ -117,6 +145,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::shared_ptr<const std::vector<std::string>> variable_names_;
 
   mutable IdlePool<Transaction> transactions_;
+  mutable IdlePool<Lockstep> locksteps_;
 };
 
 Model model_of(std::shared_ptr<const Engine> engine);

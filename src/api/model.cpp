@@ -1,5 +1,7 @@
 #include "headrace/model.h"
 
+#include <deque>
+
 #include "api/engine.h"
 #include "base/errors.h"
 #include "headrace/bound_call.h"
@@ -101,28 +103,57 @@ std::size_t Model::stream_count() const {
   return engine_->summary().streams;
 }
 
+TensorMap Model::name_results(const BoundCall& call) const {
+  TensorMap results;
+  results.entries_.reserve(call.outputs_.size());
+  for (std::size_t index = 0; index < call.outputs_.size(); ++index) {
+    if (call.outputs_[index].requested) {
+      results.append(accepted_outputs()[index].name, Tensor());
+    }
+  }
+  return results;
+}
+
+void Model::take_results(BoundCall& call, TensorMap& results) {
+  auto entry = results.entries_.begin();
+  for (CallOutput& output : call.outputs_) {
+    if (output.requested) {
+      (entry++)->second = std::move(output.tensor);
+    }
+  }
+}
+
 TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
   return reporting_lack_of_memory([&] {
     BoundCall call(*this);
     bind_inputs(*this, inputs, call);
     call.finish_binding(options);
 
-    // Before the call, since nothing may fail once it has assigned its variables.
-    TensorMap results;
-    results.entries_.reserve(call.outputs_.size());
-    for (std::size_t index = 0; index < call.outputs_.size(); ++index) {
-      if (call.outputs_[index].requested) {
-        results.append(accepted_outputs()[index].name, Tensor());
-      }
+    TensorMap results = name_results(call);
+    call.run_as_bound(options);
+    take_results(call, results);
+    return results;
+  });
+}
+
+std::vector<TensorMap> Model::run_many(std::span<const TensorMap> inputs,
+                                       const RunManyOptions& options) const {
+  return reporting_lack_of_memory([&] {
+    const RunOptions of_each{.outputs = options.outputs};
+    std::deque<BoundCall> storage;
+    std::vector<BoundCall*> calls;
+    std::vector<TensorMap> results;
+
+    for (const TensorMap& given : inputs) {
+      BoundCall& call = *calls.emplace_back(&storage.emplace_back(*this));
+      bind_inputs(*this, given, call);
+      call.finish_binding(of_each);
+      results.push_back(name_results(call));
     }
 
-    call.run_as_bound(options);
-
-    auto entry = results.entries_.begin();
-    for (CallOutput& output : call.outputs_) {
-      if (output.requested) {
-        (entry++)->second = std::move(output.tensor);
-      }
+    BoundCall::run_many_as_bound(calls, options);
+    for (std::size_t index = 0; index < calls.size(); ++index) {
+      take_results(*calls[index], results[index]);
     }
     return results;
   });

@@ -44,6 +44,10 @@ bool is_floating(DataType dtype);
 bool is_integer(DataType dtype);
 bool is_signed_integer(DataType dtype);
 
+constexpr bool is_half(DataType dtype) {
+  return dtype == DataType::float16 || dtype == DataType::bfloat16;
+}
+
 /// Throws `UnsupportedError` for a type that a `Tensor` may have but a model may not.
 void refuse_complex(DataType dtype);
 

@@ -33,6 +33,17 @@ std::shared_ptr<void> from_pages(std::size_t bytes) {
   return {pages.data(), [pages](void* /*start*/) { give_back(pages); }};
 }
 
+std::shared_ptr<void> from_small_pages(std::size_t bytes) {
+  const Pages pages = map_pages(round_up(bytes, page_bytes()));
+  prefer_huge_pages(pages, false);
+  return {pages.data(), [pages](void* /*start*/) { unmap(pages); }};
+}
+
+/// The sanitizer guards only what comes from the heap.
+bool is_mapped(std::size_t bytes) {
+  return bytes >= smallest_mapping && !has_address_sanitizer;
+}
+
 }  // namespace
 
 std::shared_ptr<void> allocate_heap(std::size_t bytes) {
@@ -40,9 +51,11 @@ std::shared_ptr<void> allocate_heap(std::size_t bytes) {
 }
 
 std::shared_ptr<void> allocate_pages(std::size_t bytes) {
-  // The sanitizer guards only what comes from the heap.
-  const bool is_mapped = bytes >= smallest_mapping && !has_address_sanitizer;
-  return MemoryBudget::charge(bytes, is_mapped ? from_pages : from_heap);
+  return MemoryBudget::charge(bytes, is_mapped(bytes) ? from_pages : from_heap);
+}
+
+std::shared_ptr<void> allocate_sparse(std::size_t bytes) {
+  return MemoryBudget::charge(bytes, is_mapped(bytes) ? from_small_pages : from_heap);
 }
 
 }  // namespace headrace

@@ -70,6 +70,12 @@ class CpuDevice final : public Host {
                       [&](std::int64_t index, int slot) { task(context, index, slot); });
   }
 
+  void run_as_team(int threads, const std::function<void()>& action) const override {
+    const auto team = std::make_shared<Team>(threads);
+    const Team::Membership membership(team.get());
+    action();
+  }
+
   Copy prepare_copy(const Shape& shape, const Strides& byte_strides, std::int64_t element_bytes,
                     int threads) const override {
     Strides dense = dense_strides(shape);

@@ -5,13 +5,6 @@
 #include "base/errors.h"
 
 namespace headrace {
-namespace {
-
-bool is_half(DataType dtype) {
-  return dtype == DataType::float16 || dtype == DataType::bfloat16;
-}
-
-}  // namespace
 
 Expansion::Expansion(Scope& scope, const Definition& definition, std::vector<Value*> inputs,
                      const Origin* origin)

@@ -97,6 +97,10 @@ class Expansion {
   /// The input in its own type, for an operator that only moves elements or needs their bits.
   Value* exact_input(std::size_t index) const;
 
+  Value* optional_exact_input(std::size_t index) const {
+    return index < inputs_.size() ? inputs_[index] : nullptr;
+  }
+
   const std::vector<Value*>& exact_inputs() const { return inputs_; }
 
   /// Makes 16-bit inputs arrive with the range and precision of their type, still as float32. That
@@ -126,8 +130,13 @@ class Expansion {
   /// Applies an operation of the internal domain.
   template <std::derived_from<Operation> T>
   Value* apply(const T& operation, std::vector<Value*> inputs) {
-    const Operator* op = graph_.intern(operation);
-    return scope_.add_node(op, std::move(inputs), origin_, 1).front();
+    return apply(operation, std::move(inputs), 1).front();
+  }
+
+  template <std::derived_from<Operation> T>
+  std::vector<Value*> apply(const T& operation, std::vector<Value*> inputs,
+                            std::size_t output_count) {
+    return scope_.add_node(graph_.intern(operation), std::move(inputs), origin_, output_count);
   }
 
   /// Gives all outputs by one node, whose operation is a `T`. One that has attributes is made from

@@ -21,6 +21,14 @@ std::string Node::describe() const {
   return origins.empty() ? op->type : origins.front()->describe();
 }
 
+bool Node::is_only_reader(std::size_t input) const {
+  const Value* value = inputs[input];
+  const auto reads_elements = [](const Node* user) {
+    return !user->op->operation->reads_only_shapes();
+  };
+  return !value->is_output && std::ranges::count_if(value->users, reads_elements) == 1;
+}
+
 bool Node::is_shadow() const {
   return !origins.empty() && std::ranges::all_of(origins, &Origin::is_shadow);
 }

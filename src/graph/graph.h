@@ -97,6 +97,9 @@ struct Node {
   /// Records that it now does the work of `other` too.
   void add_origins(const Node& other);
 
+  /// Whether nothing but that one input reads its value's elements.
+  bool is_only_reader(std::size_t input) const;
+
   /// Whether all its origins are shadows.
   bool is_shadow() const;
 

@@ -160,6 +160,12 @@ void Inference::add_extension(const Extension& extension) {
   }
 }
 
+void Inference::mark_updated(std::size_t input) {
+  if (findings_ != nullptr) {
+    findings_->updated_input = input;
+  }
+}
+
 void Inference::link_broadcast_axes(std::size_t input, std::size_t mixed) {
   const std::size_t rank = shape(input).size();
   const std::size_t output_rank = output().shape.value().size();

@@ -92,6 +92,10 @@ struct Findings {
   std::vector<TwinAxis> twin_axes;
   std::vector<Extension> extensions;
 
+  /// An input that the host's kernel can turn into the first output where it lies. So a caller may
+  /// bind the two to one buffer, if nothing else reads that input.
+  std::optional<std::size_t> updated_input;
+
   /// Whether the rule holds at every call, so the shape stage need not apply it just to check.
   bool is_proved = false;
 
@@ -198,6 +202,7 @@ class Inference {
   void link(const AxisLink& link);
   void add_twin(const TwinAxis& twin);
   void add_extension(const Extension& extension);
+  void mark_updated(std::size_t input);
 
   /// Links the input's axes to the first output's, aligned at the end as for broadcasting, but for
   /// the last `mixed` of them. The output's shape must be set.

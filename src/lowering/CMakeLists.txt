@@ -4,6 +4,7 @@ headrace_layer(lowering SOURCES
   emit/emitter.cpp
   emit/nested_call.cpp
   emit/ragged_scope.cpp
+  emit/stacked_launch.cpp
   emit/tensor_kernel.cpp
   exec_graph/exec_graph.cpp
   exec_graph/flatten.cpp

@@ -275,7 +275,22 @@ class ProgramLowering {
 
     Program program = flatten(std::move(graph_), target_.device, target_.threads);
     program.is_resident = part_.is_resident;
+    for (std::size_t index = 0; index < part_.outputs.size(); ++index) {
+      program.outputs[index].updated_input = find_updated_input(*part_.outputs[index].value);
+    }
     return program;
+  }
+
+  std::optional<std::size_t> find_updated_input(const Value& output) const {
+    const Node* node = output.producer;
+    const std::optional<std::size_t> input =
+        node != nullptr && node->output() == &output ? node->findings.updated_input : std::nullopt;
+    if (!input || !node->is_only_reader(*input) || !target_.device.is_host()) {
+      return std::nullopt;
+    }
+
+    const auto found = std::ranges::find(part_.inputs, node->inputs[*input]);
+    return found == part_.inputs.end() ? std::nullopt : std::optional(found - part_.inputs.begin());
   }
 
   /// The deferred nodes, and the constant work that feeds them: a weight that came in as an input

@@ -14,6 +14,10 @@ struct AttentionParameters {
   /// sees no key.
   bool zeroes_nan_weights = false;
 
+  /// Whether the last operand of `scores` is no input of its instructions, but holds *sinks*
+  /// [batch..., queries, 1]: one more score for each softmax, whose weight goes to no value.
+  bool has_sinks = false;
+
   /// Both products round their operands to the `operand_type` of this and the query's depth.
   DataType precision = DataType::float32;
 };
@@ -23,7 +27,8 @@ struct AttentionParameters {
 ///
 /// Inputs: float32 query [batch..., queries, depth], key [batch..., keys, depth] and value
 /// [batch..., keys, width], then the operands of `scores`. All have any strides. They broadcast
-/// along the batch axes; so does the query along `queries`, and the key along `keys`.
+/// along the batch axes; so does the query along `queries`, and the key along `keys`. Only the
+/// host's kernel takes sinks, and a key or a value of float16.
 /// Output: float32 [batch..., queries, width], with the strides that `stored_layout` chooses.
 inline constexpr Primitive<AttentionParameters> attention_primitive{"attention",
                                                                     &cost_of_attention};

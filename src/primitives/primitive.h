@@ -28,6 +28,9 @@
 //       // its `LiveShare`.
 //       double share_of_flops(const Launch& launch) const;
 //
+//       // Optional: how several calls can share one launch, as `primitives/stacking.h` describes.
+//       static std::optional<Stacking> stacking(const SoftmaxParameters&, const Operands&);
+//
 //       // Optional: how the first output is stored, given its dense layout. By default, dense.
 //       // It may take the parameters too.
 //       static Layout stored_layout(const Layout& dense);

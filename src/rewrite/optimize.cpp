@@ -48,7 +48,7 @@ class Optimizer final : public Rewriter {
     merge_narrow_convolutions(graph_, target_);
     walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/false);
     walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/true);
-    walk_forward(graph_, fuse_attention);
+    walk_forward(graph_, fuse_attention, target_);
 
     match_broadcast_sizes(graph_, target_);
     walk_forward(graph_, transpose_without_reshaping, target_);

@@ -3,6 +3,7 @@ headrace_layer(runtime
   device/device_tensors.cpp
   device/interruption.cpp
   executor.cpp
+  lockstep.cpp
   memory/arena.cpp
   memory/io_staging.cpp
   memory/memory_plan.cpp
@@ -12,7 +13,9 @@ headrace_layer(runtime
   plans/shape_plan.cpp
   program/frame.cpp
   program/observed_steps.cpp
+  state/block_readers.cpp
   state/variable.cpp
+  state/variable_memory.cpp
   state/variable_store.cpp
   streams/lanes.cpp
   streams/replays.cpp

@@ -19,18 +19,6 @@ void check_buffer(const ProgramOutput& output, const Tensor& buffer, DataType dt
   }
 }
 
-/// Drops all that a call has left in the frame. Inlined, it would cost stack in each nested call.
-[[gnu::noinline]] void let_go(const Program& program, Frame& frame, std::vector<Buffer*>& sharing) {
-  frame.release();
-  for (const Slot slot : program.dynamic_values) {
-    frame.frames().at<Tensor>(slot) = {};
-  }
-  for (Buffer* buffer : sharing) {
-    buffer->owner.reset();
-  }
-  sharing.clear();
-}
-
 }  // namespace
 
 Executor::Executor(const LoadedProgram& loaded, Role role)
@@ -86,8 +74,8 @@ void Executor::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs
   }
 }
 
-void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
-                        const Call& call) {
+void Executor::prepare(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                       const Call& call) {
   // A loop's body may have no steps at all.
   call.interruption->check();
   settle(*call.interruption);
@@ -102,6 +90,11 @@ void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> ou
     frame_.capture(*enclosure_.frames);
   }
   provide_outputs(outputs);
+}
+
+void Executor::run_call(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                        const Call& call) {
+  prepare(inputs, outputs, call);
 
   if (io_staging_) {
     run_across_border(inputs, outputs, call);
@@ -133,11 +126,9 @@ void Executor::run_across_border(std::span<const Tensor> inputs, std::span<CallO
   }
 }
 
-void Executor::run_plan(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
-                        const Call& call) {
+void Executor::enter(std::span<const Tensor> inputs, std::span<const CallOutput> outputs) {
   place_buffers(inputs, outputs);
 
-  const ScopeExit ending([&] { let_go(program_, frame_, sharing_buffers_); });
   if (role_ == Role::nested && !program_.dynamic_values.empty()) {
     share_inputs(inputs);
   }
@@ -146,6 +137,24 @@ void Executor::run_plan(std::span<const Tensor> inputs, std::span<CallOutput> ou
       frame_.frames().at<Tensor>(*slot) = inputs[position];
     }
   }
+}
+
+/// Inlined, it would cost stack in each nested call.
+[[gnu::noinline]] void Executor::leave() noexcept {
+  frame_.release();
+  for (const Slot slot : program_.dynamic_values) {
+    frame_.frames().at<Tensor>(slot) = {};
+  }
+  for (Buffer* buffer : sharing_buffers_) {
+    buffer->owner.reset();
+  }
+  sharing_buffers_.clear();
+}
+
+void Executor::run_plan(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
+                        const Call& call) {
+  const ScopeExit ending([&] { leave(); });
+  enter(inputs, outputs);
 
   if (program_.lanes) {
     run_lanes(call);

@@ -48,6 +48,15 @@ class Executor {
   const ShapePlan& plan(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
 
  private:
+  friend class Lockstep;
+
+  /// Finds the plan, and the outputs' buffers.
+  void prepare(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call);
+
+  /// These two put a call's memory into the frame, and drop all that the call has left there.
+  void enter(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
+  void leave() noexcept;
+
   void run_call(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call);
   void run_across_border(std::span<const Tensor> inputs, std::span<CallOutput> outputs,
                          const Call& call);

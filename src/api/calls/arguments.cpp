@@ -44,6 +44,11 @@ bool is_aligned(const Tensor& tensor) {
   return (reinterpret_cast<std::uintptr_t>(tensor.data()) & (size_of(tensor.dtype()) - 1)) == 0;
 }
 
+bool are_one(const Tensor& input, const Tensor& buffer) {
+  return input.is_array() && input.data() == buffer.data() && input.shape() == buffer.shape() &&
+         input.is_contiguous();
+}
+
 /// An input or a buffer for an output.
 struct Argument {
   Range addresses;
@@ -163,6 +168,7 @@ void check_variable(std::string_view name, const ValueInfo& declared, const Tens
 }
 
 void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                          std::span<const std::optional<std::size_t>> updated_inputs,
                           std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs) {
   if (std::ranges::none_of(outputs, &Tensor::operator bool, &CallOutput::tensor)) {
@@ -180,6 +186,9 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
       arguments.push_back({addresses, is_buffer, name});
     }
   };
+
+  // Such an input is left out, since its buffer stands for it.
+  std::pmr::vector<bool> is_updated(inputs.size(), false, &memory);
 
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const Tensor& buffer = outputs[index].tensor;
@@ -201,10 +210,16 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
       refuse("must be contiguous and aligned");
     }
     add(buffer, true, declared[index].name);
+
+    if (const std::optional input = updated_inputs[index]; input && *input < inputs.size()) {
+      is_updated[*input] = is_updated[*input] || are_one(inputs[*input], buffer);
+    }
   }
 
   for (std::size_t index = 0; index < inputs.size(); ++index) {
-    add(inputs[index], false, declared_inputs[index].name);
+    if (!is_updated[index]) {
+      add(inputs[index], false, declared_inputs[index].name);
+    }
     if (inputs[index].is_sequence()) {
       for (const Tensor& item : inputs[index].items()) {
         add(item, false, declared_inputs[index].name);

@@ -37,8 +37,10 @@ void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> i
 
 void check_variable(std::string_view name, const ValueInfo& declared, const Tensor& value);
 
-/// Their types and shapes are checked against the plan, by the executor.
+/// Their types and shapes are checked against the plan, by the executor. `updated_inputs` has for
+/// each output the input that may be its very buffer, if any.
 void check_output_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                          std::span<const std::optional<std::size_t>> updated_inputs,
                           std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs);
 

@@ -72,12 +72,16 @@ auto in_context(const std::string& context, const Action& action) {
 
 }  // namespace
 
+void SessionData::catch_up(Interruption& interruption) {
+  // The queued calls would be waiting for a turn that this thread has.
+  if (!store.is_held_by_this_thread()) {
+    queue->catch_up(interruption);
+  }
+}
+
 Turn SessionData::take_turn(Access access, Interruption& interruption) {
   try {
-    // The queued calls would be waiting for a turn that this thread has.
-    if (!store.is_held_by_this_thread()) {
-      queue->catch_up(interruption);
-    }
+    catch_up(interruption);
     return {store, access, interruption};
   } catch (const Interruption::Stopped&) {
     interruption.throw_reason();
@@ -135,11 +139,11 @@ bool Session::contains(std::string_view name) const {
 Tensor Session::get(std::string_view name) const {
   const Turn turn = data_->take_turn(Access::read);
 
-  const Variable* variable = find(turn, name);
+  Variable* variable = find(turn, name);
   if (variable == nullptr) {
     fail<InputError>("the session has no variable '{}'", name);
   }
-  return deep_copy(to_host(variable->value()));
+  return variable->memory().gather();
 }
 
 void Session::set(const std::string& name, const Tensor& value) const {
@@ -200,7 +204,22 @@ void Session::truncate(std::int64_t length) const {
 }
 
 Session Session::copy() const {
-  return session_of(take_snapshots(*data_));
+  // A signal handler has interrupted a call, which is still writing.
+  if (data_->store.is_held_by_this_thread()) {
+    return session_of(take_snapshots(*data_));
+  }
+
+  Session copy;
+  const Turn copys_turn = copy.data_->take_turn(Access::write);
+  const Turn turn = data_->take_turn(Access::write);
+  const auto lock = turn.hold_off_forks();
+
+  for (auto& [name, variable] : turn.variables()) {
+    if (variable.value()) {
+      copys_turn.variables().emplace(name, variable.share());
+    }
+  }
+  return copy;
 }
 
 State::State(const char* mode) : is_auto_(true) {

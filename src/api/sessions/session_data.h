@@ -13,7 +13,10 @@ struct SessionData {
   /// by side between sessions.
   std::shared_ptr<TaskQueue> queue = std::make_shared<TaskQueue>();
 
-  /// Waits for the calls in that queue, and then for the store. Throws the interruption's error if
+  /// Waits for the calls in that queue. Throws `Interruption::Stopped` if that comes first.
+  void catch_up(Interruption& interruption);
+
+  /// The same, and then waits for the store. Throws the interruption's error if
   /// that comes first.
   VariableStore::Turn take_turn(VariableStore::Access access, Interruption& interruption);
 

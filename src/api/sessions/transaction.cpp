@@ -13,10 +13,6 @@
 namespace headrace {
 namespace {
 
-const Layout& planned_layout(const ShapePlan& plan, const ProgramOutput& output) {
-  return plan.frame().frames().at<Layout>(output.slot);
-}
-
 Tensor zeros(DataType dtype, const Shape& shape) {
   Tensor tensor = Tensor::empty(dtype, shape);
   std::fill_n(static_cast<std::byte*>(tensor.data()), tensor.element_count() * size_of(dtype),
@@ -29,8 +25,12 @@ Tensor zeros(DataType dtype, const Shape& shape) {
 Transaction::Transaction(const VariableLayout& layout, std::span<const ValueInfo> declared)
     : layout_(layout), declared_(declared), entries_(layout.variables.size()) {}
 
-void Transaction::begin(std::span<Variable* const> slots, std::span<const Tensor> inputs,
-                        std::span<const CallOutput> outputs) {
+void Transaction::begin(const VariableStore::Turn* turn,
+                        const std::shared_ptr<const VariableStore::Names>& names,
+                        std::span<const Tensor> inputs, std::span<const CallOutput> outputs) {
+  turn_ = turn;
+  const auto slots = turn == nullptr ? std::span<Variable* const>() : turn->bind(names);
+
   // A default start takes its batch from these.
   check_inputs(declared_, inputs.first(layout_.required_inputs));
 
@@ -105,10 +105,9 @@ Tensor Transaction::default_start(const VariableUse& use) const {
     }
   }
 
-  const bool is_implied = use.default_start != VariableUse::Default::none && declared.shape &&
-                          open_axes == (has_any_width ? 2
-                                        : is_past     ? 1
-                                                      : 0);
+  const int empty_axes = (is_past ? 1 : 0) + (has_any_width ? 1 : 0);
+  const bool is_implied =
+      use.default_start != VariableUse::Default::none && declared.shape && open_axes == empty_axes;
   return is_implied ? zeros(declared.dtype, shape) : Tensor();
 }
 
@@ -130,35 +129,68 @@ std::int64_t Transaction::batch_size(const Dimension& batch) const {
   return first.value_or(1);
 }
 
-bool Transaction::provide_room(const Program& program, const ShapePlan& plan) {
+std::unique_lock<ForkSafeMutex> Transaction::hold_off_forks() const {
+  return turn_ == nullptr ? std::unique_lock<ForkSafeMutex>() : turn_->hold_off_forks();
+}
+
+bool Transaction::provide_room(const ShapePlan& plan) {
+  const auto lock = hold_off_forks();
   bool plan_holds = true;
+  blocks_.clear();
 
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     const VariableUse& use = layout_.variables[index];
-    if (!use.output || !outputs_[*use.output].requested ||
-        program.outputs[*use.output].is_dynamic) {
-      continue;
-    }
-
-    Entry& entry = entries_[index];
-    const ProgramOutput& output = program.outputs[*use.output];
-    const Layout& layout = planned_layout(plan, output);
-
-    if (!output.growth) {
-      if (entry.spare.dtype() == layout.dtype && entry.spare.shape() == layout.shape) {
-        outputs_[*use.output].tensor = std::exchange(entry.spare, {});
-      }
-    } else if (entry.current().reserve(layout.shape,
-                                       resolve_axis(output.growth->axis, layout.rank()))) {
-      inputs_[*use.input] = entry.current().value();
+    if (!provide_room(use, entries_[index], plan)) {
+      inputs_[*use.input] = entries_[index].current().value();
       plan_holds = false;
     }
+  }
+
+  if (plan_holds) {
+    blocks_.unshare_for(plan);
   }
   return plan_holds;
 }
 
-void Transaction::commit(const Program& program, const ShapePlan& plan,
-                         std::span<CallOutput> outputs) noexcept {
+/// Returns false if the variable has moved.
+bool Transaction::provide_room(const VariableUse& use, Entry& entry, const ShapePlan& plan) {
+  VariableMemory& memory = entry.current().memory();
+  const ProgramOutput* output = use.output && outputs_[*use.output].requested
+                                    ? &plan.program().outputs[*use.output]
+                                    : nullptr;
+
+  entry.growing_axis.reset();
+  entry.is_dynamic = output != nullptr && output->is_dynamic;
+
+  if (output != nullptr && !output->is_dynamic) {
+    const auto& layout = plan.frame().frames().at<Layout>(output->slot);
+
+    if (output->growth) {
+      entry.growing_axis = resolve_axis(output->growth->axis, layout.rank());
+      entry.grown_shape = layout.shape;
+
+      const bool has_moved = memory.reserve(layout.shape, *entry.growing_axis);
+      if (memory.shared_length() > 0) {
+        blocks_.add(*use.input, memory);
+      }
+      return !has_moved;
+    }
+
+    if (entry.spare.dtype() == layout.dtype && entry.spare.shape() == layout.shape) {
+      outputs_[*use.output].tensor = std::exchange(entry.spare, {});
+    }
+  }
+
+  // Only a call that appends to a variable can leave its blocks where they are.
+  if (!use.input || memory.shared_length() == 0) {
+    return true;
+  }
+  memory.unshare();
+  return false;
+}
+
+void Transaction::commit(std::span<CallOutput> outputs) noexcept {
+  const auto lock = hold_off_forks();
   std::move(outputs_.begin(), outputs_.begin() + std::ssize(outputs), outputs.begin());
   undo_log_.commit();
 
@@ -172,14 +204,12 @@ void Transaction::commit(const Program& program, const ShapePlan& plan,
       continue;
     }
 
-    const ProgramOutput& output = program.outputs[*use.output];
-    if (output.growth) {
-      const Shape& shape = planned_layout(plan, output).shape;
-      entry.slot->extend(shape, resolve_axis(output.growth->axis, shape.size()));
+    if (entry.growing_axis) {
+      entry.slot->extend(entry.grown_shape, *entry.growing_axis);
     } else {
       Tensor old = entry.slot->replace(std::move(outputs_[*use.output].tensor),
                                        use.input && !use.is_assigned_once);
-      entry.spare = output.is_dynamic ? Tensor() : std::move(old);
+      entry.spare = entry.is_dynamic ? Tensor() : std::move(old);
     }
   }
 }

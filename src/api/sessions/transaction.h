@@ -3,7 +3,8 @@
 #include "graph/variables.h"
 #include "runtime/executor.h"
 #include "runtime/program/undo_log.h"
-#include "runtime/state/variable.h"
+#include "runtime/state/block_readers.h"
+#include "runtime/state/variable_store.h"
 
 namespace headrace {
 
@@ -15,9 +16,11 @@ class Transaction {
   /// `declared` holds the program's accepted inputs.
   Transaction(const VariableLayout& layout, std::span<const ValueInfo> declared);
 
-  /// Takes the caller's inputs and outputs, and one slot for each variable of the layout.
-  void begin(std::span<Variable* const> slots, std::span<const Tensor> inputs,
-             std::span<const CallOutput> outputs);
+  /// Takes the caller's inputs and outputs. The turn lasts until `end`, and may be null if the
+  /// model has no variables. `names` are those of the layout.
+  void begin(const VariableStore::Turn* turn,
+             const std::shared_ptr<const VariableStore::Names>& names,
+             std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
 
   /// Whether any variable that is read has elements.
   bool has_past() const { return has_past_; }
@@ -27,14 +30,18 @@ class Transaction {
 
   std::span<CallOutput> outputs() { return outputs_; }
 
-  UndoLog& undo_log() { return undo_log_; }
+  /// The call, with what its kernels need of the variables.
+  Call with_variables(Call call) {
+    call.undo_log = &undo_log_;
+    call.blocks = &blocks_;
+    return call;
+  }
 
   /// Finds each new value its place. Returns false if that changed the inputs, and so the plan.
-  bool provide_room(const Program& program, const ShapePlan& plan);
+  bool provide_room(const ShapePlan& plan);
 
   /// Once the program has run with that plan. `outputs` are the caller's.
-  void commit(const Program& program, const ShapePlan& plan,
-              std::span<CallOutput> outputs) noexcept;
+  void commit(std::span<CallOutput> outputs) noexcept;
 
   /// Undoes what was not committed, and lets go of all that belongs to the caller or to the
   /// session.
@@ -50,20 +57,30 @@ class Transaction {
     /// The buffer that some variable had before the last call, for its next value.
     Tensor spare;
 
+    /// What the plan says of the new value: the axis and the shape if it grows in place, and
+    /// whether a kernel makes it, which then takes no spare.
+    std::optional<std::size_t> growing_axis;
+    Shape grown_shape;
+    bool is_dynamic = false;
+
     Variable& current() { return restart.value() ? restart : *slot; }
   };
 
   void read(const VariableUse& use, Entry& entry);
+  bool provide_room(const VariableUse& use, Entry& entry, const ShapePlan& plan);
+  std::unique_lock<ForkSafeMutex> hold_off_forks() const;
   Tensor default_start(const VariableUse& use) const;
   std::int64_t batch_size(const Dimension& batch) const;
 
   const VariableLayout& layout_;
   std::span<const ValueInfo> declared_;
 
+  const VariableStore::Turn* turn_ = nullptr;
   std::vector<Entry> entries_;
   std::vector<Tensor> inputs_;
   std::vector<CallOutput> outputs_;
   UndoLog undo_log_;
+  BlockReaders blocks_;
   bool has_past_ = false;
 };
 

@@ -7,9 +7,11 @@
 #include <optional>
 #include <utility>
 
+#include "cpu/attention/attention_parts.h"
 #include "cpu/gemm/microkernels/matrix_unit.h"
 #include "cpu/tiles/tile_routines.h"
 #include "primitives/precision.h"
+#include "runtime/state/block_readers.h"
 
 namespace headrace::cpu {
 namespace {
@@ -43,50 +45,6 @@ ConstTile one_per_row(const float* numbers, std::int64_t stride) {
 
 }  // namespace
 
-/// Which mask a thread has last found visible keys for. Most heads share theirs with the next.
-struct AttentionKernel::Mask {
-  const std::int64_t* positions = nullptr;
-  std::optional<LoopNest::Offsets> operand_offsets{};
-
-  bool operator==(const Mask&) const = default;
-};
-
-/// One thread's part of the workspace.
-struct AttentionKernel::Scratch {
-  /// For each row block of that mask, once it is known.
-  std::optional<Range>* visible_keys;
-  Mask* mask;
-
-  std::byte* keys;
-  std::byte* values;
-  Tile queries;
-  Tile scores;
-  Tile sums;
-  std::byte* products;
-};
-
-struct AttentionKernel::Head {
-  const HeadPlan& plan;
-
-  /// With no rows chosen yet.
-  QueryBlock queries;
-
-  /// The bytes from where its rows are in the capacity to where they are packed.
-  std::int64_t query_shift;
-  std::int64_t result_shift;
-
-  /// Where they lie in the inputs, and as they are prepared.
-  const std::byte* given_keys;
-  const std::byte* given_values;
-  const std::byte* keys;
-  const std::byte* values;
-
-  bool may_skip;
-
-  /// Once it is needed. It is not finite if a key or a value is not.
-  std::optional<float> longest_key{};
-};
-
 Layout AttentionKernel::stored_layout(const Layout& dense) {
   return with_heads_inside(dense);
 }
@@ -94,6 +52,7 @@ Layout AttentionKernel::stored_layout(const Layout& dense) {
 AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Operands& operands)
     : scale_(parameters.scale),
       zeroes_nan_weights_(parameters.zeroes_nan_weights),
+      has_sinks_(parameters.has_sinks),
       score_operand_count_(parameters.scores.operands_in(operands.inputs).size()),
       score_program_(parameters.scores, operands.inputs.last(score_operand_count_),
                      score_shape(operands)),
@@ -110,6 +69,10 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
   rows_ =
       LoopNest(axes_between(output.shape, 0, rank - 1), std::array{query_strides, result_strides});
   query_column_stride_ = query_strides.back();
+  if (has_sinks_) {
+    sinks_ = LoopNest(axes_between(output.shape, 0, rank - 1),
+                      std::array{byte_strides(*operands.inputs.back(), rank)});
+  }
 
   // A group of query heads with the same keys and values counts as one, so it reads them once.
   const Strides key_strides = byte_strides(operands.input(key), rank);
@@ -134,10 +97,13 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
 
   const std::int64_t depth = operands.input(query).shape.back();
   const DataType rounded = operand_type(parameters.precision, depth);
-  full_head_.keys =
-      AttentionOperand({depth, keys}, key_strides.back(), key_strides[rank - 2], rows, rounded);
-  full_head_.values = AttentionOperand({keys, output.shape.back()}, value_strides[rank - 2],
-                                       value_strides.back(), rows, rounded);
+  full_head_.keys = AttentionOperand(
+      {keys, depth}, {operands.input(key).dtype, key_strides[rank - 2], key_strides.back(), true},
+      rows, rounded);
+  full_head_.values = AttentionOperand(
+      {keys, output.shape.back()},
+      {operands.input(value).dtype, value_strides[rank - 2], value_strides.back(), false}, rows,
+      rounded);
   score_stride_ = odd_lines(keys);
 
   const std::int64_t tile_rows = full_head_.keys.panels().micro_kernel().tile_rows;
@@ -148,8 +114,20 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
   block_rows_ = std::min(tiles * tile_rows, rows);
   full_head_.row_blocks = cut_rows(rows);
 
-  work_ = share_blocks(static_cast<double>(heads_.count()) * cycles_of_head(rows, keys),
-                       operands.threads);
+  const double cycles = static_cast<double>(heads_.count()) * cycles_of_head(rows, keys);
+  if (should_split_context(useful_threads(operands.threads, cycles))) {
+    split_passes_ = divide_up(keys, AttentionOperand::pass_depth);
+    const std::int64_t passes = heads_.count() * split_passes_;
+    work_ = {passes, cycles / static_cast<double>(passes), operands.threads};
+  } else {
+    work_ = share_blocks(cycles, operands.threads);
+  }
+}
+
+bool AttentionKernel::reads_blocks(std::size_t input, const Layout& layout,
+                                   const VariableMemory& cache) const {
+  return (input == key || input == value) && ragged_.samples == 0 &&
+         cache.has_positions_along(layout, layout.rank() - 2);
 }
 
 Partition AttentionKernel::cut_rows(std::int64_t rows) const {
@@ -206,13 +184,14 @@ double AttentionKernel::share_of_flops(const Launch& launch) const {
 std::int64_t AttentionKernel::slot_bytes() const {
   const auto& [keys, values, row_blocks] = full_head_;
   const std::int64_t row_floats =
-      whole_lines(keys.depth()) + score_stride_ + whole_lines(values.columns());
+      whole_lines(keys.depth()) + score_stride_ +
+      std::max<std::int64_t>(split_passes_, 1) * whole_lines(values.columns());
 
   return next_multiple(visible_keys_bytes(), cache_line_bytes) +
          next_multiple(sizeof(Mask), cache_line_bytes) +
          next_multiple(keys.packed_bytes(), cache_line_bytes) +
          next_multiple(values.packed_bytes(), cache_line_bytes) +
-         block_rows_ * row_floats * float_bytes +
+         (block_rows_ * row_floats + whole_lines(block_rows_)) * float_bytes +
          std::max(keys.scratch_bytes(block_rows_), values.scratch_bytes(block_rows_));
 }
 
@@ -221,30 +200,44 @@ std::int64_t AttentionKernel::visible_keys_bytes() const {
 }
 
 std::size_t AttentionKernel::workspace_bytes() const {
-  return work_.threads() * slot_bytes();
+  return (split_passes_ > 0 ? heads_.count() : work_.threads()) * slot_bytes();
 }
 
-AttentionKernel::Scratch AttentionKernel::scratch_of(const Launch& launch, int slot) const {
+AttentionKernel::Scratch AttentionKernel::scratch_of(const Launch& launch,
+                                                     std::int64_t slot) const {
   std::byte* next = launch.workspace + slot * slot_bytes();
   const auto take = [&](std::int64_t bytes) {
     return std::exchange(next, next + next_multiple(bytes, cache_line_bytes));
   };
-  const auto take_block = [&](std::int64_t columns) {
+  const auto take_blocks = [&](std::int64_t count, std::int64_t columns) {
     const std::int64_t stride = whole_lines(columns) * float_bytes;
-    return Tile{take(block_rows_ * stride), stride, float_bytes};
+    return Tile{take(count * block_rows_ * stride), stride, float_bytes};
   };
 
-  return {.visible_keys = reinterpret_cast<std::optional<Range>*>(take(visible_keys_bytes())),
-          .mask = reinterpret_cast<Mask*>(take(sizeof(Mask))),
-          .keys = take(full_head_.keys.packed_bytes()),
-          .values = take(full_head_.values.packed_bytes()),
-          .queries = take_block(full_head_.keys.depth()),
-          .scores = take_block(score_stride_),
-          .sums = take_block(full_head_.values.columns()),
-          .products = next};
+  return {
+      .visible_keys = reinterpret_cast<std::optional<Range>*>(take(visible_keys_bytes())),
+      .mask = reinterpret_cast<Mask*>(take(sizeof(Mask))),
+      .keys = take(full_head_.keys.packed_bytes()),
+      .values = take(full_head_.values.packed_bytes()),
+      .queries = take_blocks(1, full_head_.keys.depth()),
+      .scores = take_blocks(1, score_stride_),
+      .reciprocals = reinterpret_cast<float*>(take(block_rows_ * float_bytes)),
+      .sums = take_blocks(std::max<std::int64_t>(split_passes_, 1), full_head_.values.columns()),
+      .products = next};
 }
 
-void AttentionKernel::launch(const Launch& launch) const {
+void AttentionKernel::launch(const Launch& launch, const Call* call) const {
+  const auto cache_of = [&](Operand operand) {
+    return call == nullptr || call->blocks == nullptr ? nullptr
+                                                      : call->blocks->find(launch.input(operand));
+  };
+  const Arguments arguments{launch, cache_of(key), cache_of(value)};
+
+  if (split_passes_ > 0) {
+    attend_to_split_context(arguments);
+    return;
+  }
+
   const bool is_ragged = ragged_.samples > 0;
   const SharedWork work =
       is_ragged ? share_live_blocks({launch.input(row_table), ragged_.tokens}) : work_;
@@ -258,16 +251,16 @@ void AttentionKernel::launch(const Launch& launch) const {
     const MatrixUnit matrix_unit(full_head_.keys.panels().micro_kernel().uses_matrix_unit);
 
     if (is_ragged) {
-      attend_samples(launch, blocks, scratch);
+      attend_samples(arguments, blocks, scratch);
     } else {
-      attend_heads(launch, full_head_, nullptr, blocks, scratch);
+      attend_heads(arguments, full_head_, nullptr, blocks, scratch);
     }
   });
 }
 
-void AttentionKernel::attend_samples(const Launch& launch, Range blocks,
+void AttentionKernel::attend_samples(const Arguments& arguments, Range blocks,
                                      const Scratch& scratch) const {
-  const RaggedRows table(launch.input(row_table), ragged_.tokens);
+  const RaggedRows table(arguments.launch.input(row_table), ragged_.tokens);
   const std::int64_t members = full_head_.row_blocks.total() / ragged_.tokens;
   const std::int64_t blocks_per_sample = ragged_.heads_per_sample * full_head_.row_blocks.count();
 
@@ -280,16 +273,15 @@ void AttentionKernel::attend_samples(const Launch& launch, Range blocks,
     }
 
     const std::int64_t rows = members * live;
-    const HeadPlan plan{full_head_.keys.resized({full_head_.keys.depth(), live}, rows),
-                        full_head_.values.resized({live, full_head_.values.columns()}, rows),
+    const HeadPlan plan{full_head_.keys.resized(live, rows), full_head_.values.resized(live, rows),
                         cut_rows(rows)};
     const Range own = Range::between(std::max(blocks.first, index * blocks_per_sample),
                                      std::min(blocks.end(), (index + 1) * blocks_per_sample));
-    attend_heads(launch, plan, &sample, own, scratch);
+    attend_heads(arguments, plan, &sample, own, scratch);
   }
 }
 
-void AttentionKernel::attend_heads(const Launch& launch, const HeadPlan& plan,
+void AttentionKernel::attend_heads(const Arguments& arguments, const HeadPlan& plan,
                                    const RaggedSample* sample, Range blocks,
                                    const Scratch& scratch) const {
   const std::int64_t blocks_per_head = full_head_.row_blocks.count();
@@ -303,17 +295,23 @@ void AttentionKernel::attend_heads(const Launch& launch, const HeadPlan& plan,
       continue;
     }
 
-    Head head = prepare_head(launch, plan, sample, index, scratch);
+    Head head = prepare_head(arguments, plan, sample, index, scratch);
     for (std::int64_t block = first; block < end; ++block) {
       if (block > 0) {
         checkpoint();
       }
-      attend(launch, head, block, scratch);
+      attend(arguments.launch, head, block, scratch);
     }
   }
 }
 
-AttentionKernel::Head AttentionKernel::prepare_head(const Launch& launch, const HeadPlan& plan,
+bool AttentionKernel::may_skip(const HeadPlan& plan) const {
+  return score_program_.can_hide_keys() && plan.keys.columns() > ScoreProgram::tile_keys &&
+         plan.row_blocks.total() >= least_rows_to_skip;
+}
+
+AttentionKernel::Head AttentionKernel::prepare_head(const Arguments& arguments,
+                                                    const HeadPlan& plan,
                                                     const RaggedSample* sample, std::int64_t index,
                                                     const Scratch& scratch) const {
   const std::int64_t first_row = index * full_head_.row_blocks.total();
@@ -324,10 +322,7 @@ AttentionKernel::Head AttentionKernel::prepare_head(const Launch& launch, const 
       sample == nullptr ? 0
                         : sample->rows.first - index / ragged_.heads_per_sample * ragged_.tokens;
 
-  const bool may_skip = score_program_.can_hide_keys() &&
-                        plan.keys.columns() > ScoreProgram::tile_keys &&
-                        plan.row_blocks.total() >= least_rows_to_skip;
-  if (may_skip) {
+  if (may_skip(plan)) {
     const Mask mask{sample == nullptr ? nullptr : sample->positions,
                     score_program_.operand_offsets(first_row)};
     if (std::exchange(*scratch.mask, mask) != mask) {
@@ -335,18 +330,22 @@ AttentionKernel::Head AttentionKernel::prepare_head(const Launch& launch, const 
     }
   }
 
-  const std::byte* keys = launch.input(key) + (offsets[key_offset] + shift * ragged_.key_bytes);
-  const std::byte* values =
-      launch.input(value) + (offsets[value_offset] + shift * ragged_.value_bytes);
+  const Launch& launch = arguments.launch;
+  const HeadMemory keys{launch.input(key) + (offsets[key_offset] + shift * ragged_.key_bytes),
+                        arguments.keys};
+  const HeadMemory values{
+      launch.input(value) + (offsets[value_offset] + shift * ragged_.value_bytes),
+      arguments.values};
+
   return {.plan = plan,
           .queries = {.first_row = first_row, .sample = sample, .tokens = ragged_.tokens},
           .query_shift = shift * ragged_.query_bytes,
           .result_shift = shift * ragged_.result_bytes,
           .given_keys = keys,
           .given_values = values,
-          .keys = plan.keys.prepare(keys, scratch.keys),
-          .values = plan.values.prepare(values, scratch.values),
-          .may_skip = may_skip};
+          .keys = plan.keys.prepare(keys, scratch.keys, scratch.products),
+          .values = plan.values.prepare(values, scratch.values, scratch.products),
+          .may_skip = may_skip(plan)};
 }
 
 template <class Visitor>
@@ -361,45 +360,23 @@ void AttentionKernel::for_each_run(const QueryBlock& block, const Visitor& visit
 
 void AttentionKernel::attend(const Launch& launch, Head& head, std::int64_t block_index,
                              const Scratch& scratch) const {
-  const AttentionOperand& keys = head.plan.keys;
-  const LoopNest::Offsets& row_strides = rows_.innermost().strides;
+  const QueryBlock block = head.block(block_index);
+  scale_queries(launch, head, block, scratch);
 
-  QueryBlock block = head.queries;
-  block.rows = head.plan.row_blocks[block_index];
-  const std::int64_t rows = block.rows.count;
-
-  for_each_run(block, [&](Range run, const LoopNest::Offsets& offsets) {
-    const ConstTile queries{launch.input(query) + (offsets[query_offset] + head.query_shift),
-                            row_strides[query_offset], query_column_stride_};
-    multiply_({run.count, keys.depth()}, std::array{queries, one_per_row(&scale_, 0)}.data(),
-              scratch.queries.from(run.first, 0));
-  });
-
-  std::array<float, most_block_rows> reciprocals;
-  const auto weigh = [&](Range some_keys) {
-    keys.multiply({rows, {0, keys.depth()}, some_keys}, scratch.queries, head.keys, scratch.scores,
-                  scratch.products);
-    score_program_.apply(block, some_keys, launch.inputs.last(score_operand_count_),
-                         scratch.scores);
-    return row_routines_->softmax_numerators(rows, some_keys, scratch.scores, reciprocals.data());
-  };
+  const Range all_keys{0, head.plan.keys.columns()};
+  Range keys = head.may_skip ? choose_keys(launch, head, block, block_index, scratch) : all_keys;
+  score(launch, head, block, keys, scratch);
 
   // A row that sees no key gives weight to the hidden ones after all.
-  const Range all_keys{0, keys.columns()};
-  Range weighed = head.may_skip ? choose_keys(launch, head, block, block_index, scratch) : all_keys;
-  if (weigh(weighed) < ScoreProgram::least_peak && weighed != all_keys) {
-    weighed = all_keys;
-    weigh(weighed);
+  if (weigh(launch, block, keys, scratch) < ScoreProgram::least_peak && keys != all_keys) {
+    keys = all_keys;
+    score(launch, head, block, keys, scratch);
+    weigh(launch, block, keys, scratch);
   }
-  sum_values(head, rows, weighed, reciprocals.data(), scratch);
 
-  for_each_run(block, [&](Range run, const LoopNest::Offsets& offsets) {
-    const std::array<ConstTile, 2> factors = {scratch.sums.from(run.first, 0),
-                                              one_per_row(&reciprocals[run.first], 1)};
-    multiply_({run.count, head.plan.values.columns()}, factors.data(),
-              {launch.output() + (offsets[result_offset] + head.result_shift),
-               row_strides[result_offset], float_bytes});
-  });
+  clear_empty_rows(block.rows.count, keys, scratch);
+  sum_values(head, block.rows.count, keys, scratch);
+  finish(launch, head, block, keys, scratch);
 }
 
 Range AttentionKernel::choose_keys(const Launch& launch, Head& head, const QueryBlock& block,
@@ -418,11 +395,9 @@ Range AttentionKernel::choose_keys(const Launch& launch, Head& head, const Query
 
   // Even a weight of zero passes on a value that is not finite.
   if (!head.longest_key) {
-    const float longest_value = row_routines_->longest_row({values.depth(), values.columns()},
-                                                           values.unpacked(head.given_values));
+    const float longest_value = values.longest_row(head.given_values, scratch.products);
     head.longest_key = std::isfinite(longest_value)
-                           ? row_routines_->longest_row({keys.columns(), keys.depth()},
-                                                        keys.unpacked(head.given_keys).transposed())
+                           ? keys.longest_row(head.given_keys, scratch.products)
                            : longest_value;
   }
 
@@ -433,23 +408,64 @@ Range AttentionKernel::choose_keys(const Launch& launch, Head& head, const Query
   return is_bounded ? *visible : all_keys;
 }
 
-void AttentionKernel::sum_values(const Head& head, std::int64_t rows, Range keys,
-                                 float* reciprocals, const Scratch& scratch) const {
-  const AttentionOperand& values = head.plan.values;
-  const std::int64_t width = values.columns();
-  const auto multiply = [&] {
-    values.multiply({rows, keys, {0, width}}, scratch.scores, head.values, scratch.sums,
-                    scratch.products);
-  };
+void AttentionKernel::scale_queries(const Launch& launch, const Head& head, const QueryBlock& block,
+                                    const Scratch& scratch) const {
+  for_each_run(block, [&](Range run, const LoopNest::Offsets& offsets) {
+    const ConstTile queries{launch.input(query) + (offsets[query_offset] + head.query_shift),
+                            rows_.innermost().strides[query_offset], query_column_stride_};
+    multiply_({run.count, head.plan.keys.depth()},
+              std::array{queries, one_per_row(&scale_, 0)}.data(),
+              scratch.queries.from(run.first, 0));
+  });
+}
 
-  // With no keys the results are empty sums. And one NaN in a softmax makes its whole row NaN.
+void AttentionKernel::score(const Launch& launch, const Head& head, const QueryBlock& block,
+                            Range keys, const Scratch& scratch) const {
+  head.plan.keys.multiply({block.rows.count, {0, head.plan.keys.depth()}, keys}, scratch.queries,
+                          head.keys, scratch.scores, scratch.products);
+  score_program_.apply(block, keys, launch.inputs.last(score_operand_count_), scratch.scores);
+}
+
+float AttentionKernel::weigh(const Launch& launch, const QueryBlock& block, Range keys,
+                             const Scratch& scratch) const {
+  std::array<float, most_block_rows> sinks;
+  if (has_sinks_) {
+    block.for_each_member([&](std::int64_t done, std::int64_t member_row, Range queries) {
+      for (std::int64_t row = queries.first; row < queries.end(); ++row) {
+        const std::int64_t position = block.sample == nullptr ? row : block.sample->positions[row];
+        sinks[done++] = *reinterpret_cast<const float*>(
+            launch.inputs.back() + sinks_.offsets_at(member_row + position)[0]);
+      }
+    });
+  }
+
+  return row_routines_->softmax_numerators(block.rows.count, keys, scratch.scores,
+                                           has_sinks_ ? sinks.data() : nullptr,
+                                           scratch.reciprocals);
+}
+
+/// With no keys the results are empty sums. And one NaN in a softmax makes its whole row NaN.
+void AttentionKernel::clear_empty_rows(std::int64_t rows, Range keys,
+                                       const Scratch& scratch) const {
   for (std::int64_t row = 0; row < rows; ++row) {
-    if (keys.count == 0 || (zeroes_nan_weights_ && !std::isfinite(reciprocals[row]))) {
+    if (keys.count == 0 || (zeroes_nan_weights_ && !std::isfinite(scratch.reciprocals[row]))) {
       std::fill_n(scratch.scores.row<float>(row) + keys.first, keys.count, 0.0F);
-      reciprocals[row] = 1;
+      scratch.reciprocals[row] = 1;
     }
   }
-  multiply();
+}
+
+void AttentionKernel::sum_values(const Head& head, std::int64_t rows, Range keys,
+                                 const Scratch& scratch) {
+  head.plan.values.multiply({rows, keys, {0, head.plan.values.columns()}}, scratch.scores,
+                            head.values, scratch.sums, scratch.products);
+}
+
+void AttentionKernel::finish(const Launch& launch, const Head& head, const QueryBlock& block,
+                             Range keys, const Scratch& scratch) const {
+  const std::int64_t rows = block.rows.count;
+  const std::int64_t width = head.plan.values.columns();
+  float* reciprocals = scratch.reciprocals;
 
   // A sum can overflow where the mean would not. Such a row divides its weights first instead.
   if (!row_routines_->are_finite({rows, width}, scratch.sums)) {
@@ -461,8 +477,16 @@ void AttentionKernel::sum_values(const Head& head, std::int64_t rows, Range keys
         reciprocals[row] = 1;
       }
     }
-    multiply();
+    sum_values(head, rows, keys, scratch);
   }
+
+  for_each_run(block, [&](Range run, const LoopNest::Offsets& offsets) {
+    const std::array<ConstTile, 2> factors = {scratch.sums.from(run.first, 0),
+                                              one_per_row(&reciprocals[run.first], 1)};
+    multiply_({run.count, width}, factors.data(),
+              {launch.output() + (offsets[result_offset] + head.result_shift),
+               rows_.innermost().strides[result_offset], float_bytes});
+  });
 }
 
 }  // namespace headrace::cpu

@@ -8,6 +8,7 @@
 #include "cpu/threads/thread_pool.h"
 #include "cpu/tiles/loop_nest.h"
 #include "primitives/attention.h"
+#include "runtime/program/call.h"
 
 namespace headrace::cpu {
 
@@ -28,7 +29,9 @@ class AttentionKernel {
 
   std::size_t workspace_bytes() const;
 
-  void launch(const Launch& launch) const;
+  void launch(const Launch& launch, const Call* call = nullptr) const;
+
+  bool reads_blocks(std::size_t input, const Layout& layout, const VariableMemory& cache) const;
 
   double share_of_flops(const Launch& launch) const;
 
@@ -53,6 +56,14 @@ class AttentionKernel {
     std::int64_t result_bytes = 0;
   };
 
+  struct Arguments {
+    const Launch& launch;
+
+    /// Null unless they are caches with blocks.
+    const VariableMemory* keys;
+    const VariableMemory* values;
+  };
+
   struct Scratch;
   struct Head;
   struct Mask;
@@ -64,16 +75,21 @@ class AttentionKernel {
 
   std::int64_t slot_bytes() const;
   std::int64_t visible_keys_bytes() const;
-  Scratch scratch_of(const Launch& launch, int slot) const;
+  Scratch scratch_of(const Launch& launch, std::int64_t slot) const;
 
   /// `blocks` count through all heads, as if no sample had padding.
-  void attend_samples(const Launch& launch, Range blocks, const Scratch& scratch) const;
+  void attend_samples(const Arguments& arguments, Range blocks, const Scratch& scratch) const;
 
   /// `sample` is null without ragged rows.
-  void attend_heads(const Launch& launch, const HeadPlan& plan, const RaggedSample* sample,
+  void attend_heads(const Arguments& arguments, const HeadPlan& plan, const RaggedSample* sample,
                     Range blocks, const Scratch& scratch) const;
 
-  Head prepare_head(const Launch& launch, const HeadPlan& plan, const RaggedSample* sample,
+  bool should_split_context(int threads) const;
+  void attend_to_split_context(const Arguments& arguments) const;
+
+  bool may_skip(const HeadPlan& plan) const;
+
+  Head prepare_head(const Arguments& arguments, const HeadPlan& plan, const RaggedSample* sample,
                     std::int64_t index, const Scratch& scratch) const;
 
   void attend(const Launch& launch, Head& head, std::int64_t block_index,
@@ -87,11 +103,26 @@ class AttentionKernel {
   template <class Visitor>
   void for_each_run(const QueryBlock& block, const Visitor& visit) const;
 
-  void sum_values(const Head& head, std::int64_t rows, Range keys, float* reciprocals,
-                  const Scratch& scratch) const;
+  // A block's steps, in order. The product with the values comes before the last.
+
+  void scale_queries(const Launch& launch, const Head& head, const QueryBlock& block,
+                     const Scratch& scratch) const;
+  void score(const Launch& launch, const Head& head, const QueryBlock& block, Range keys,
+             const Scratch& scratch) const;
+
+  /// Returns the lowest of the rows' peaks.
+  float weigh(const Launch& launch, const QueryBlock& block, Range keys,
+              const Scratch& scratch) const;
+
+  void clear_empty_rows(std::int64_t rows, Range keys, const Scratch& scratch) const;
+  void finish(const Launch& launch, const Head& head, const QueryBlock& block, Range keys,
+              const Scratch& scratch) const;
+
+  static void sum_values(const Head& head, std::int64_t rows, Range keys, const Scratch& scratch);
 
   float scale_;
   bool zeroes_nan_weights_;
+  bool has_sinks_;
   std::size_t score_operand_count_;
   ScoreProgram score_program_;
 
@@ -105,6 +136,9 @@ class AttentionKernel {
   LoopNest rows_;
   std::int64_t query_column_stride_ = 0;
 
+  /// Over the same rows.
+  LoopNest sinks_;
+
   /// With ragged rows, that of a sample with no padding.
   HeadPlan full_head_;
   Ragged ragged_;
@@ -115,7 +149,10 @@ class AttentionKernel {
   /// The floats from one row of scores to the next.
   std::int64_t score_stride_ = 0;
 
-  /// Its items are the row blocks of all heads.
+  /// Zero unless the context is split. Then it is how many passes a head has.
+  std::int64_t split_passes_ = 0;
+
+  /// Its items are the row blocks of all heads, or their passes.
   SharedWork work_;
 };
 

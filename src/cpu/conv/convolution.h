@@ -6,6 +6,7 @@
 #include "cpu/conv/direct_convolution.h"
 #include "cpu/conv/winograd_convolution.h"
 #include "cpu/gemm/formats/bytes.h"
+#include "primitives/stacking.h"
 
 namespace headrace::cpu {
 
@@ -14,6 +15,12 @@ namespace headrace::cpu {
 class ConvolutionKernel {
  public:
   ConvolutionKernel(const ConvolutionParameters& parameters, const Operands& operands);
+
+  static std::optional<Stacking> stacking(const ConvolutionParameters& parameters,
+                                          const Operands& operands) {
+    return Stacking::of_product(operands, 1, 1,
+                                parameters.epilogue.without_operands(operands.inputs).size());
+  }
 
   std::size_t workspace_bytes() const;
 

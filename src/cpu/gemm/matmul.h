@@ -5,6 +5,7 @@
 
 #include "cpu/gemm/gemm.h"
 #include "cpu/tiles/loop_nest.h"
+#include "primitives/stacking.h"
 
 namespace headrace::cpu {
 
@@ -20,6 +21,25 @@ class MatMulKernel {
       : loops_(operands),
         gemm_(format, {.matrices = loops_.matrices.count(), .rows = loops_.rows.size},
               Epilogue(epilogue, operands), operands.threads) {}
+
+  template <class Parameters>
+  static std::optional<Stacking> stacking(const Parameters& parameters, const Operands& operands) {
+    const Layout& weights = operands.input(right);
+    if (element_count(axes_between(weights.shape, 0, weights.rank() - 1)) != 1) {
+      return std::nullopt;
+    }
+
+    std::optional stacking =
+        Stacking::of_product(operands, std::ssize(operands.input(left).shape) - 1,
+                             std::ssize(operands.output().shape) - 1,
+                             parameters.epilogue.without_operands(operands.inputs).size());
+
+    // Rows of bytes bring their zero points.
+    if (stacking && operands.input(left).dtype != DataType::float32) {
+      stacking->broadcast_inputs |= 1U << 2;
+    }
+    return stacking;
+  }
 
   std::size_t workspace_bytes() const { return gemm_.workspace_bytes(); }
 

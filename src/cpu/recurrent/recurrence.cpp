@@ -251,6 +251,23 @@ RecurrenceKernel::RecurrenceKernel(const RecurrenceParameters& parameters, const
   }
 }
 
+std::optional<Stacking> RecurrenceKernel::stacking(const RecurrenceParameters& parameters,
+                                                   const Operands& operands) {
+  const auto batch_at = [&](std::int64_t axis) {
+    return Range{parameters.is_batch_first ? 0 : axis, 1};
+  };
+  if (operands.input(RecurrenceInput::projections).shape[batch_at(1).first] > Stacking::most_rows) {
+    return std::nullopt;
+  }
+
+  Stacking stacking{.outputs = {batch_at(2), batch_at(1), batch_at(1)}};
+  stacking.inputs[RecurrenceInput::projections] = batch_at(1);
+  stacking.inputs[RecurrenceInput::lengths] = batch_at(0);
+  stacking.inputs[RecurrenceInput::initial_hidden] = batch_at(1);
+  stacking.inputs[RecurrenceInput::initial_cell] = batch_at(1);
+  return stacking;
+}
+
 std::int64_t RecurrenceKernel::state_floats() const {
   return whole_lines(hidden_);
 }

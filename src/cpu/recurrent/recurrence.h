@@ -5,6 +5,7 @@
 #include "cpu/recurrent/microkernels/cells.h"
 #include "cpu/recurrent/microkernels/row_product.h"
 #include "primitives/recurrence.h"
+#include "primitives/stacking.h"
 
 namespace headrace::cpu {
 
@@ -13,6 +14,9 @@ namespace headrace::cpu {
 class RecurrenceKernel {
  public:
   RecurrenceKernel(const RecurrenceParameters& parameters, const Operands& operands);
+
+  static std::optional<Stacking> stacking(const RecurrenceParameters& parameters,
+                                          const Operands& operands);
 
   std::size_t workspace_bytes() const { return threads_ * slot_floats() * float_bytes; }
 

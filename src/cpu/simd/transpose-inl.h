@@ -19,13 +19,13 @@ template <class Tag>
 using Square =
     hn::Vec<Tag>[hn::MaxLanes(Tag())];  // NOLINT(modernize-avoid-c-arrays): see `Vectors`
 
-template <class Tag>
-HWY_INLINE void transpose_vectors([[maybe_unused]] Tag tag, [[maybe_unused]] Square<Tag>& square) {
 #if HWY_TARGET != HWY_SCALAR
-  constexpr std::int64_t side = hn::MaxLanes(Tag());
 
-  // Each round rotates the bits of an element's vector number and lane, taken together, by one
-  // place, until the two have changed places.
+/// Each round rotates the bits of an element's vector number and lane, taken together, by one
+/// place, until the two have changed places. Interleaving is the cheaper way round, but works
+/// within each 16 bytes by themselves.
+template <std::int64_t side, bool interleaves, class Tag>
+HWY_INLINE void rotate_lanes(Tag tag, hn::Vec<Tag>* square) {
   constexpr int rounds = std::countr_zero(std::uint64_t{side});
 #pragma GCC unroll 4
   for (int round = 0; round < rounds; ++round) {
@@ -37,8 +37,7 @@ HWY_INLINE void transpose_vectors([[maybe_unused]] Tag tag, [[maybe_unused]] Squ
 
 #pragma GCC unroll 8
     for (std::int64_t pair = 0; pair < side / 2; ++pair) {
-      // Interleaving is the cheaper way round, but works only within 16 bytes.
-      if constexpr (side * sizeof(hn::TFromD<Tag>) <= 16) {
+      if constexpr (interleaves) {
         square[2 * pair] = hn::InterleaveLower(tag, before[pair], before[side / 2 + pair]);
         square[2 * pair + 1] = hn::InterleaveUpper(tag, before[pair], before[side / 2 + pair]);
       } else {
@@ -46,6 +45,31 @@ HWY_INLINE void transpose_vectors([[maybe_unused]] Tag tag, [[maybe_unused]] Squ
         square[side / 2 + pair] = hn::ConcatOdd(tag, before[2 * pair + 1], before[2 * pair]);
       }
     }
+  }
+}
+
+#endif
+
+template <class Tag>
+HWY_INLINE void transpose_vectors([[maybe_unused]] Tag tag, [[maybe_unused]] Square<Tag>& square) {
+#if HWY_TARGET != HWY_SCALAR
+  constexpr std::int64_t side = hn::MaxLanes(Tag());
+  constexpr std::int64_t bytes = side * sizeof(hn::TFromD<Tag>);
+
+  if constexpr (bytes != 32) {
+    rotate_lanes<side, (bytes < 32)>(tag, square);
+  } else {
+    // Two of the four quarters change places, and then each is transposed where it lies. On AVX2
+    // that takes half the shuffles of the other way.
+    constexpr std::int64_t half = side / 2;
+#pragma GCC unroll 16
+    for (std::int64_t index = 0; index < half; ++index) {
+      const auto lower = hn::ConcatLowerLower(tag, square[half + index], square[index]);
+      square[half + index] = hn::ConcatUpperUpper(tag, square[half + index], square[index]);
+      square[index] = lower;
+    }
+    rotate_lanes<half, true>(tag, square);
+    rotate_lanes<half, true>(tag, square + half);
   }
 #endif
 }

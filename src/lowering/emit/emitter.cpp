@@ -216,6 +216,12 @@ KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
   if (is_ragged) {
     call.inputs.push_back(ragged_scope_->share().id);
   }
+
+  // Calls only gain by meeting at weights.
+  if (call.kernel.run_together != nullptr &&
+      (is_ragged || graph_.stage_of(inputs[1].data.id) != Stage::load)) {
+    call.kernel.run_together = nullptr;
+  }
   if (kernel.has_workspace) {
     call.results.push_back(Result::buffer(graph_.result<Layout>(prepared, 1), kernel.place));
   }

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "base/elements.h"
+#include "base/scope_exit.h"
+#include "runtime/lockstep.h"
 
 namespace headrace {
 namespace {
@@ -34,14 +36,20 @@ template <class T>
   std::ranges::fill(items, T());
 }
 
-void call_program(const KernelContext& context) {
+[[gnu::noinline]] std::pair<Caller*, const ShapePlan*> pass_inputs(const KernelContext& context) {
   auto& caller = context.output<Caller>(0);
 
   for (std::size_t index = 0; index < caller.inputs().size(); ++index) {
     caller.inputs()[index] = context.input<Tensor>(1 + index);
   }
-  caller.call(context);
-  hand_on_outputs(caller, context);
+  return {&caller, nullptr};
+}
+
+Call nested_call(const KernelContext& context) {
+  // The caller's streams are for the outermost program's lanes.
+  Call call = *context.call;
+  call.streams = {};
+  return call;
 }
 
 bool has_effect(const Program& program) {
@@ -64,18 +72,49 @@ Caller::Caller(const ShapePlan& plan, const Device& device)
                                         Executor::Role::nested)) {}
 
 void Caller::call(const KernelContext& context, const ShapePlan* plan, std::byte* arena) {
-  // The caller's streams are for the outermost program's lanes.
-  Call call = *context.call;
-  call.streams = {};
+  bool has_failed = true;
+  const ScopeExit ending([&] { let_go(has_failed); });
 
-  try {
-    executor_->run(inputs_, outputs_, call, {plan, &context.frames, arena});
-  } catch (...) {
-    clear_each(inputs_);
-    clear_each(outputs_);
-    throw;
+  executor_->run(inputs_, outputs_, nested_call(context), {plan, &context.frames, arena});
+  has_failed = false;
+}
+
+void Caller::call_together(std::span<const KernelContext> calls, Lockstep& lockstep,
+                           Halves halves) {
+  std::vector<Caller*> callers;
+  std::vector<Lockstep::Member> members;
+  callers.reserve(calls.size());
+  members.reserve(calls.size());
+
+  bool has_failed = true;
+  const ScopeExit ending([&] {
+    for (Caller* caller : callers) {
+      caller->let_go(has_failed);
+    }
+  });
+
+  for (const KernelContext& context : calls) {
+    const auto [caller, plan] = halves.before(context);
+    callers.push_back(caller);
+    members.push_back({caller->executor_.get(),
+                       caller->inputs_,
+                       caller->outputs_,
+                       nested_call(context),
+                       {plan, &context.frames}});
   }
+
+  lockstep.run(members);
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    halves.after(*callers[index], calls[index]);
+  }
+  has_failed = false;
+}
+
+void Caller::let_go(bool has_failed) noexcept {
   clear_each(inputs_);
+  if (has_failed) {
+    clear_each(outputs_);
+  }
 }
 
 Tensor Caller::take_output(std::size_t index) {
@@ -136,8 +175,8 @@ std::vector<LoweredValue> emit_dynamic(Emitter& emit, KernelCall call,
 std::vector<LoweredValue> emit_nested_call(Emitter& emit, Program program,
                                            const std::vector<LoweredValue>& arguments) {
   const std::size_t output_count = program.outputs.size();
-  const Kernel kernel{"call_program", &call_program, &create_callers<1>, nullptr,
-                      has_effect(program)};
+  Kernel kernel{"call_program", nullptr, &create_callers<1>, nullptr, has_effect(program)};
+  run_by_halves<&pass_inputs, &hand_on_outputs>(kernel);
 
   return emit_dynamic(emit,
                       {.kernel = kernel,

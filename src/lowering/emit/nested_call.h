@@ -39,15 +39,42 @@ class Caller {
   void call(const KernelContext& context, const ShapePlan* plan = nullptr,
             std::byte* arena = nullptr);
 
+  /// A kernel that only runs a nested program, as what it does before and after.
+  struct Halves {
+    /// Sets the inputs and any buffers. Returns the caller, and the plan if it has one.
+    std::pair<Caller*, const ShapePlan*> (*before)(const KernelContext& context);
+
+    void (*after)(Caller& caller, const KernelContext& context);
+  };
+
+  /// Such a kernel in several calls, whose nested programs then run in lockstep too.
+  static void call_together(std::span<const KernelContext> calls, Lockstep& lockstep,
+                            Halves halves);
+
   Tensor take_output(std::size_t index);
 
  private:
   explicit Caller(std::unique_ptr<Executor> executor);
 
+  void let_go(bool has_failed) noexcept;
+
   std::unique_ptr<Executor> executor_;
   std::vector<Tensor> inputs_;
   std::vector<CallOutput> outputs_;
 };
+
+/// Makes `kernel` the one that has these `Caller::Halves`.
+template <auto Before, auto After>
+void run_by_halves(Kernel& kernel) {
+  kernel.run = [](const KernelContext& context) {
+    const auto [caller, plan] = Before(context);
+    caller->call(context, plan);
+    After(*caller, context);
+  };
+  kernel.run_together = [](std::span<const KernelContext> calls, Lockstep& lockstep) {
+    Caller::call_together(calls, lockstep, {Before, After});
+  };
+}
 
 /// The creator of a kernel whose first `Count` inputs are `NestedProgram`s, and whose first `Count`
 /// outputs are their `Caller`s.

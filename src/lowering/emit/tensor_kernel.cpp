@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/memory_budget.h"
-#include "runtime/program/value_type.h"
+#include "lowering/emit/launch_arguments.h"
 
 namespace headrace::detail {
 namespace {
@@ -22,53 +22,6 @@ std::string list_given(const Layouts& layouts) {
   }
   return fmt::format("{}", fmt::join(texts, ", "));
 }
-
-/// Finds the operands among the arguments of `TensorKernel::launch`.
-class LaunchArguments {
- public:
-  LaunchArguments(const KernelContext& context, bool has_workspace)
-      : context_(context),
-        output_count_(context.output_count - (has_workspace ? 1 : 0)),
-        input_count_((context.input_count - 1 - output_count_) / 2) {}
-
-  std::size_t input_count() const { return input_count_; }
-
-  std::size_t output_count() const { return output_count_; }
-
-  const Layout& input_layout(std::size_t index) const {
-    return context_.input<Layout>(1 + 2 * index);
-  }
-
-  const Buffer& input_buffer(std::size_t index) const {
-    return context_.input<Buffer>(2 + 2 * index);
-  }
-
-  const Layout& output_layout(std::size_t index) const {
-    return context_.input<Layout>(1 + 2 * input_count_ + index);
-  }
-
-  LiveShare share() const {
-    const std::size_t position = 1 + 2 * input_count_ + output_count_;
-    return position < context_.input_count ? context_.input<LiveShare>(position) : LiveShare();
-  }
-
-  /// Of the inputs, and of the outputs.
-  std::array<Layouts, 2> layouts() const {
-    std::array<Layouts, 2> lists;
-    for (std::size_t index = 0; index < input_count_; ++index) {
-      lists[0].push_back(&input_layout(index));
-    }
-    for (std::size_t index = 0; index < output_count_; ++index) {
-      lists[1].push_back(&output_layout(index));
-    }
-    return lists;
-  }
-
- private:
-  const KernelContext& context_;
-  std::size_t output_count_;
-  std::size_t input_count_;
-};
 
 /// Generous, since attention reads masks and shared heads as very large views.
 constexpr std::int64_t repeated_elements_per_byte = 64;
@@ -110,12 +63,10 @@ Launch gather_launch(const KernelContext& context, bool has_workspace) {
   const std::span outputs(context.addresses + inputs.size(), arguments.output_count());
 
   for (std::size_t index = 0; index < inputs.size(); ++index) {
-    inputs[index] =
-        arguments.input_buffer(index).address + arguments.input_layout(index).byte_offset;
+    inputs[index] = arguments.input_address(index);
   }
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    outputs[index] =
-        context.output<Buffer>(index).address + arguments.output_layout(index).byte_offset;
+    outputs[index] = arguments.output_address(index);
   }
 
   return {inputs, outputs, has_workspace ? context.output<Buffer>(outputs.size()).address : nullptr,
@@ -130,7 +81,7 @@ std::string trace_launch(const KernelContext& context, bool has_workspace) {
 Cost cost_of_launch(const KernelContext& context, bool has_workspace) {
   const auto [inputs, outputs] = LaunchArguments(context, has_workspace).layouts();
   const Launch launch = gather_launch(context, has_workspace);
-  Cost cost = context.input<PreparedKernel>(0).cost({inputs, outputs});
+  Cost cost = context.input<PreparedKernel>(0).setup->cost({inputs, outputs});
 
   // What the plan has put into the output already is neither read nor written.
   for (std::size_t index = 0; index < inputs.size() && !outputs.empty(); ++index) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "lowering/emit/stacked_launch.h"
 #include "primitives/primitive.h"
 #include "runtime/device/device.h"
 #include "runtime/program/kernel.h"
@@ -49,7 +50,10 @@ struct TensorKernelSetup {
 struct PreparedKernel {
   std::shared_ptr<const void> object;
   std::size_t object_bytes = 0;
-  CostRule cost = &cost_of_pass;
+
+  /// What it was made from. They are values of its own frame, or of an earlier one.
+  const void* parameters = nullptr;
+  const TensorKernelSetup* setup = nullptr;
 
   std::size_t held_bytes() const { return object_bytes; }
 };
@@ -77,7 +81,8 @@ void prepare(const KernelContext& context) {
     context.output<Layout>(1) = Layout::dense(DataType::uint8, {bytes});
   }
   context.output<PreparedKernel>(0) = {std::move(kernel), sizeof(Class),
-                                       context.input<TensorKernelSetup>(1).cost};
+                                       &context.input<Parameters>(0),
+                                       &context.input<TensorKernelSetup>(1)};
 }
 
 template <class Class>
@@ -85,13 +90,18 @@ void launch(const KernelContext& context) {
   const auto* kernel = static_cast<const Class*>(context.input<PreparedKernel>(0).object.get());
   const Launch operands = gather_launch(context, HasWorkspace<Class>);
 
-  // A kernel that may overwrite a part of a variable asks for the call too. Before the run stage
-  // there is none.
+  // A kernel that knows of variables asks for the call too. Before the run stage there is none.
   if constexpr (requires { kernel->launch(operands, context.call); }) {
     kernel->launch(operands, context.call);
   } else {
     kernel->launch(operands);
   }
+}
+
+template <class Class>
+bool reads_blocks(const KernelContext& context, std::size_t buffer, const VariableMemory& memory) {
+  const auto* kernel = static_cast<const Class*>(context.input<PreparedKernel>(0).object.get());
+  return kernel->reads_blocks(buffer / 2 - 1, context.input<Layout>(buffer - 1), memory);
 }
 
 template <class Class>
@@ -123,6 +133,15 @@ TensorKernel make_tensor_kernel(std::string_view name) {
     return detail::trace_launch(context, detail::HasWorkspace<Class>);
   };
   kernel.launch.cost = &detail::cost<Class>;
+
+  if constexpr (requires { &Class::reads_blocks; }) {
+    kernel.launch.reads_blocks = &detail::reads_blocks<Class>;
+  }
+  if constexpr (requires(Parameters given) { Class::stacking(given, Operands()); }) {
+    kernel.launch.run_together = [](std::span<const KernelContext> calls, Lockstep& lockstep) {
+      launch_stacked(calls, lockstep, stackable_kernel<Class, Parameters>(&detail::launch<Class>));
+    };
+  }
 
   if constexpr (requires { Class::stored_layout(Layout()); }) {
     kernel.store = {"stored_layout", [](const KernelContext& context) {

@@ -83,7 +83,7 @@ Caller& caller_with_inputs(const KernelContext& context, std::size_t first_tenso
 
 /// Further inputs: the `NestedPlan`, the results' layouts, then the tensors. Outputs: two callers,
 /// then the buffers.
-void run_planned_branch(const KernelContext& context) {
+std::pair<Caller*, const ShapePlan*> enter_planned_branch(const KernelContext& context) {
   const std::size_t count = context.output_count - 2;
   Caller& caller = caller_with_inputs(context, choice_input + 2 + count);
 
@@ -91,13 +91,16 @@ void run_planned_branch(const KernelContext& context) {
     caller.outputs()[index].tensor = tensor_at(context.input<Layout>(choice_input + 2 + index),
                                                context.output<Buffer>(2 + index).address);
   }
-  caller.call(context, context.input<NestedPlan>(choice_input + 1).plan.get());
+  return {&caller, context.input<NestedPlan>(choice_input + 1).plan.get()};
 }
 
-void run_dynamic_branch(const KernelContext& context) {
-  Caller& caller = caller_with_inputs(context, choice_input + 1);
-  caller.call(context);
+void leave_planned_branch(Caller& /*caller*/, const KernelContext& /*context*/) {}
 
+std::pair<Caller*, const ShapePlan*> enter_dynamic_branch(const KernelContext& context) {
+  return {&caller_with_inputs(context, choice_input + 1), nullptr};
+}
+
+void leave_dynamic_branch(Caller& caller, const KernelContext& context) {
   for (std::size_t index = 0; index < caller.outputs().size(); ++index) {
     context.output<Tensor>(2 + index) = caller.take_output(index);
   }
@@ -165,8 +168,9 @@ class If final : public Operation {
       return std::holds_alternative<TensorHandle>(input);
     });
 
-    KernelCall call{.kernel = {"if", &run_dynamic_branch, &create_callers<2>, nullptr, has_effect_},
+    KernelCall call{.kernel = {"if", nullptr, &create_callers<2>, nullptr, has_effect_},
                     .results = {Result::of<Caller>(), Result::of<Caller>()}};
+    run_by_halves<&enter_dynamic_branch, &leave_dynamic_branch>(call.kernel);
     std::array<Route, 2> routes;
 
     Target target = emit.target();
@@ -213,7 +217,7 @@ class If final : public Operation {
       call.results.push_back(Result::buffer(shapes.back()));
     }
 
-    call.kernel.run = &run_planned_branch;
+    run_by_halves<&enter_planned_branch, &leave_planned_branch>(call.kernel);
     const KernelId kernel = emit_with_boxes(emit, std::move(call), node.lowered_inputs());
 
     std::vector<LoweredValue> outputs;

@@ -32,7 +32,7 @@ class FusedAttention final : public Operation {
 
   auto identity() const {
     return std::tuple(std::bit_cast<std::uint32_t>(parameters_.scale), parameters_.scores,
-                      parameters_.zeroes_nan_weights, groups_);
+                      parameters_.zeroes_nan_weights, parameters_.has_sinks, groups_);
   }
 
   const AttentionParameters& parameters() const { return parameters_; }

@@ -76,7 +76,9 @@ class ScatterKernel {
     }
 
     const std::size_t element_bytes = size_of(dtype_);
-    std::copy_n(launch.input(0), size_ * element_bytes, launch.output());
+    if (launch.input(0) != launch.output()) {
+      std::copy_n(launch.input(0), size_ * element_bytes, launch.output());
+    }
 
     const std::byte* updates = launch.input(2);
 
@@ -108,8 +110,12 @@ class Scatter final : public Indexing {
             definition.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}))) {}
 
   static void expand(Expansion& node) {
-    node.keep_as<Scatter>(
-        {node.input(0), cast(node, node.input(1), DataType::int64), node.input(2)});
+    // Replacing only moves elements, so a cache of 16 bits need not be widened.
+    const bool is_exact = Scatter(node.definition()).combination_ == Combination::replace;
+    const auto input = [&](std::size_t index) {
+      return is_exact ? node.exact_input(index) : node.input(index);
+    };
+    node.keep_as<Scatter>({input(0), cast(node, node.input(1), DataType::int64), input(2)});
   }
 
   void infer(Inference& rule) const override {
@@ -120,6 +126,9 @@ class Scatter final : public Indexing {
     }
 
     rule.set_facts({.dtype = rule.dtype(0), .shape = rule.input(0).shape});
+    if (combination_ != Combination::mean) {
+      rule.mark_updated(0);
+    }
     if (const auto picked = picked_shape(rule)) {
       require_rank(rule.shape(2), picked->size(), "the updates");
       for (std::size_t axis = 0; axis < picked->size(); ++axis) {
@@ -146,8 +155,8 @@ class Scatter final : public Indexing {
 
 void expand_tensor_scatter(Expansion& node) {
   const std::int64_t axis = node.definition().integer("axis", -2);
-  Value* cache = node.input(0);
-  Value* update = node.input(1);
+  Value* cache = node.exact_input(0);
+  Value* update = node.exact_input(1);
 
   Term places = positions_along(node, update, axis);
   if (Value* starts = node.optional_input(2)) {

@@ -25,6 +25,7 @@ enum Input : std::uint8_t {
   sines,
   positions,
   bias,
+  sinks,
 };
 
 Term flat_integers(Expansion& node, Input input) {
@@ -49,15 +50,6 @@ Term rotary_positions(const Term& starts, const Term& count) {
   return select(longest_length(node).then(Function::equal, count), first + count_to(count), given);
 }
 
-/// A cache may have room for more keys than the bias has columns for. Those keys are hidden anyway.
-Term whole_bias(const Term& given, const Term& key_count) {
-  Expansion& node = given.node();
-  const Term checked =
-      expect_shape(given, "attention_bias", {any_size, any_size, any_size, longest_length(node)});
-  Value* pads = size_list(node, {0, key_count - size_along(checked, 3)});
-  return {node, node.apply("Pad", {checked, pads, nullptr, node.integers({-1})})};
-}
-
 /// The queries, keys and values, which may come side by side in the first input.
 std::vector<Term> new_heads(Expansion& node) {
   const auto heads = node.definition().required<std::int64_t>("num_heads");
@@ -65,9 +57,15 @@ std::vector<Term> new_heads(Expansion& node) {
   const Term first(node, node.input(query));
 
   if (node.optional_input(key) != nullptr) {
+    // A layer that reads another's cache brings no keys.
+    const Term queries = size_along(first, 1);
+    const Term keys = size_along({node, node.input(key)}, 1);
+    const Term count =
+        static_cast<Value*>(keys) == queries ? keys : select(keys <= 0, keys, queries);
+
     const auto split = [&](Input input) {
       return split_heads(expect_shape({node, node.input(input)}, "the new keys and values",
-                                      {size_along(first, 0), size_along(first, 1), any_size}),
+                                      {size_along(first, 0), count, any_size}),
                          key_heads);
     };
     return {split_heads(first, heads), split(key), split(value)};
@@ -80,19 +78,11 @@ std::vector<Term> new_heads(Expansion& node) {
           slice_axis(all, 1, keys_end, end)};
 }
 
-/// It has the type of the past, so that one of 16 bits can stay in place too.
-Term updated_cache(Input past_input, const Term& added, const Term& starts) {
+Cache updated_cache(Input past_input, const Term& added, const Term& starts) {
   Expansion& node = added.node();
-  const Term past = node.optional_input(past_key) == nullptr
-                        ? slice_axis(added, 2, 0, 0)
-                        : Term(node, node.exact_input(past_input));
-  if (node.optional_input(past_key) != nullptr &&
-      node.input(past_input)->facts.dtype != added.dtype()) {
-    fail<ModelError>("the past holds {}, but the new keys hold {}", past.dtype(), added.dtype());
-  }
-
-  return append_to_cache(past, added.to(past.dtype()), starts,
-                         size_along(past, 2).then(Function::maximum, longest_length(node)));
+  Value* past = node.optional_exact_input(past_key) == nullptr ? slice_axis(added, 2, 0, 0)
+                                                               : node.exact_input(past_input);
+  return append_to_cache(past, added, starts, {node.input(total_length)});
 }
 
 KeyRange range_within_lengths(const Term& starts, const Term& lengths,
@@ -113,13 +103,12 @@ KeyRange range_within_lengths(const Term& starts, const Term& lengths,
 }
 
 void expand_group_query_attention(Expansion& node) {
-  refuse_inputs(node, {{11, "head_sink"},
-                       {12, "k_scale"},
+  refuse_inputs(node, {{12, "k_scale"},
                        {13, "v_scale"},
                        {14, "q_norm_weight"},
                        {15, "k_norm_weight"},
                        {16, "query_seqlens"}});
-  refuse_flags(node, {"smooth_softmax", "qk_output", "kv_cache_bit_width", "sliding_window_cache"});
+  refuse_flags(node, {"qk_output", "kv_cache_bit_width", "sliding_window_cache"});
   refuse_output(node, 3, "output_qk");
 
   const Definition& definition = node.definition();
@@ -134,6 +123,8 @@ void expand_group_query_attention(Expansion& node) {
 
   std::vector<Term> heads = new_heads(node);
   const Term count = size_along(heads[query], 2);
+  const Term key_count = size_along(heads[key], 2);
+  const bool has_all_keys = static_cast<Value*>(key_count) == count;
 
   // A prompt may be padded on the right, and is then longer than its sample's length.
   const Term lengths = expect_shape(flat_integers(node, last_positions), "seqlens_k",
@@ -145,23 +136,27 @@ void expand_group_query_attention(Expansion& node) {
   if (definition.flag("do_rotary")) {
     const Term places = rotary_positions(starts, count);
     for (const Input input : {query, key}) {
-      heads[input] = rotate(heads[input], take_along({node, node.input(cosines)}, 0, places),
-                            take_along({node, node.input(sines)}, 0, places), is_interleaved);
+      const Term own =
+          input == query || has_all_keys ? places : slice_axis(places, 1, 0, key_count);
+      heads[input] = rotate(heads[input], take_along({node, node.input(cosines)}, 0, own),
+                            take_along({node, node.input(sines)}, 0, own), is_interleaved);
     }
   }
 
-  const Term keys = updated_cache(past_key, heads[key], starts);
-  const Term values = updated_cache(past_value, heads[value], starts);
+  const Term key_starts = (lengths - key_count).at_least(0);
+  const Cache keys = updated_cache(past_key, heads[key], key_starts);
+  const Cache values = updated_cache(past_value, heads[value], key_starts);
 
   const float scale = definition.number("scale", 0);
-  AttentionSteps steps(heads[query], keys.to(heads[key].dtype()), values.to(heads[value].dtype()),
+  AttentionSteps steps(heads[query], keys.rows, values.rows,
                        scale == 0 ? std::nullopt : std::optional(scale));
   const float limit = definition.number("softcap", 0);
   steps.cap(limit);
 
   std::optional<Term> mask;
   if (Value* given = node.optional_input(bias)) {
-    mask = whole_bias({node, given}, steps.key_count());
+    mask = expect_shape({node, given}, "attention_bias",
+                        {any_size, any_size, any_size, steps.key_count()});
     steps.add(steps.operand(*mask));
 
     // Without a cap, ONNX Runtime takes the lowest float to hide a key too.
@@ -173,8 +168,16 @@ void expand_group_query_attention(Expansion& node) {
   const KeyRange range = range_within_lengths(starts, lengths, steps);
   hide_other_keys(steps, range);
 
+  // Without sinks of its own, a smooth softmax has one of zero.
+  const bool is_smooth = definition.integer("smooth_softmax", 0) == 1;
+  if (Value* given = node.optional_input(sinks)) {
+    steps.set_sinks(expect_shape({node, given}, "head_sink", {size_along(heads[query], 1)}));
+  } else if (is_smooth) {
+    steps.set_sinks(repeat_to(heads[query].like(0), {1}));
+  }
+
   const Term result = zero_without_key(sees_a_key(mask, range, steps.key_count()), steps.result());
-  node.set_outputs({merge_heads(result), keys, values});
+  node.set_outputs({merge_heads(result), keys.present, values.present});
 }
 
 }  // namespace

@@ -92,6 +92,12 @@ void AttentionSteps::keep(const Term& condition, double others) {
   scores_ = select(condition, scores_, scores_.like(others));
 }
 
+void AttentionSteps::set_sinks(const Term& sinks) {
+  const Term whole = repeat_to(insert_axes(sinks.to(scores_.dtype()), {1, 2}),
+                               {batch_, query_heads_, query_count_, 1});
+  sinks_ = is_grouped_ ? split_axis(whole, 1, key_heads_) : whole;
+}
+
 Term AttentionSteps::scores() const {
   return ungrouped(scores_);
 }
@@ -110,7 +116,8 @@ Term AttentionSteps::ungrouped(const Term& term) const {
 }
 
 Term AttentionSteps::softmax() const {
-  return {scores_.node(), scores_.node().apply("Softmax", {scores_})};
+  return sinks_ ? slice_axis(join_along(-1, {scores_, *sinks_}).apply("Softmax"), -1, 0, -1)
+                : scores_.apply("Softmax");
 }
 
 }  // namespace headrace

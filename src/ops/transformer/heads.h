@@ -49,6 +49,9 @@ class AttentionSteps {
 
   void keep(const Term& condition, double others);
 
+  /// From a vector with a score for each head. It takes part in each softmax, and has no value.
+  void set_sinks(const Term& sinks);
+
   // These three have four axes.
 
   Term scores() const;
@@ -67,6 +70,7 @@ class AttentionSteps {
   Term batch_;
   Term value_;
   Term scores_;
+  std::optional<Term> sinks_;
 };
 
 }  // namespace headrace

@@ -2,6 +2,7 @@
 
 #include "ops/microsoft.h"
 #include "ops/registrar.h"
+#include "ops/transformer/cache.h"
 #include "ops/transformer/heads.h"
 
 // ONNX Runtime's MultiHeadAttention, and its Attention and QAttention, which have the projection
@@ -60,7 +61,7 @@ void attend(const Term& query, const Term& key, const Term& value, Value* past_l
 }
 
 void expand_multi_head_attention(Expansion& node) {
-  refuse_inputs(node, {{8, "past_sequence_length"}, {9, "cache_indirection"}});
+  refuse_inputs(node, {{9, "cache_indirection"}});
   refuse_output(node, 3, "qk");
   if (node.optional_input(1) == nullptr || node.optional_input(2) == nullptr) {
     fail<UnsupportedError>("packed queries, keys and values are not supported");
@@ -83,17 +84,29 @@ void expand_multi_head_attention(Expansion& node) {
     return split_heads(term, heads);
   };
 
-  Term key = project(1);
-  Term value = project(2);
+  // With a length, the past is a buffer that has room for the new rows.
   Value* past_length = nullptr;
-  if (Value* past = node.optional_input(6)) {
-    past_length = size_along({node, past}, 2);
-    key = join_along(2, {{node, past}, key});
-    value = join_along(2, {{node, node.input(7)}, value});
-  }
+  const auto with_past = [&](const Term& added, std::size_t input) -> Cache {
+    if (node.optional_exact_input(6) == nullptr) {
+      return {added, added};
+    }
+    if (node.optional_input(8) == nullptr) {
+      past_length = size_along({node, node.exact_input(6)}, 2);
+      return extend_cache(node.exact_input(input), added);
+    }
 
-  node.set_outputs({key, key, value});
-  attend(project(0), key, value, past_length, node.optional_input(4), node.optional_input(5));
+    const Term length = reshaped({node, node.input(8)}, {-1}).to(DataType::int64);
+    past_length = length;
+    return append_to_cache(node.exact_input(input), added,
+                           repeat_to(length, {size_along(added, 0)}),
+                           {node.input(8), size_along(added, 2)});
+  };
+
+  const Cache keys = with_past(project(1), 6);
+  const Cache values = with_past(project(2), 7);
+  node.set_outputs({keys.present, keys.present, values.present});
+  attend(project(0), keys.rows, values.rows, past_length, node.optional_input(4),
+         node.optional_input(5));
 }
 
 /// `projected` holds the queries, the keys and the values side by side. The others may be null.
@@ -123,10 +136,11 @@ void attend_projected(const Term& projected, Value* mask, Value* given_past, Val
 
   if (given_past != nullptr) {
     const Term past(node, given_past);
-    const Term present = join_along(3, {past, stacked()});
+    const Term present = join_along(3, {past, stacked().to(past.dtype())});
     past_length = size_along(past, 3);
     for (const std::int64_t index : {0, 1}) {
-      parts[1 + index] = merge_axes(slice_axis(present, 0, index, index + 1), 0);
+      parts[1 + index] =
+          merge_axes(slice_axis(present.to(projected.dtype()), 0, index, index + 1), 0);
     }
     node.set_outputs({present, present});
   } else if (node.has_output(1)) {
@@ -144,7 +158,7 @@ void expand_projected_attention(Expansion& node) {
 
   const Term product(node, node.apply("MatMul", {node.input(0), node.input(1)}));
   attend_projected(product.plus_optional(node.optional_input(2)), node.optional_input(3),
-                   node.optional_input(4), node.optional_input(5));
+                   node.optional_exact_input(4), node.optional_input(5));
 }
 
 /// Only the projection is quantized.

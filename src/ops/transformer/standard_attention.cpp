@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "ops/registrar.h"
+#include "ops/transformer/cache.h"
 #include "ops/transformer/heads.h"
 #include "ops/transformer/visible_keys.h"
 
@@ -31,14 +32,16 @@ Term heads_of(Expansion& node, Input input) {
 }
 
 Term with_past(Expansion& node, Input input, Input past, std::size_t output) {
-  Term present = heads_of(node, input);
-  if (Value* before = node.optional_input(past)) {
-    present = join_along(2, {Term(node, before).to(present.dtype()), present});
-  }
+  const Term added = heads_of(node, input);
+  Value* before = node.optional_exact_input(past);
+
+  // The values may have another type than the queries, and their past has theirs.
+  const Cache cache =
+      before == nullptr ? Cache{added, added} : extend_cache(before, added.to(before->facts.dtype));
   if (node.has_output(output)) {
-    node.set_output_as(node.exact_input(input)->facts.dtype, present, output);
+    node.set_output_as(node.exact_input(input)->facts.dtype, cache.present, output);
   }
-  return present;
+  return cache.rows.to(added.dtype());
 }
 
 /// With four axes, and an entry for each key. From opset 24, a mask hides the keys that it is too
@@ -83,7 +86,7 @@ KeyRange key_range(Expansion& node, const AttentionSteps& steps) {
   }
 
   // The queries are the last of the keys that count.
-  if (Value* past = node.optional_input(past_key)) {
+  if (Value* past = node.optional_exact_input(past_key)) {
     position = position + size_along({node, past}, 2);
   } else if (range.end) {
     position = position + (*range.end - steps.query_count());
@@ -105,7 +108,8 @@ KeyRange key_range(Expansion& node, const AttentionSteps& steps) {
 
 void expand_attention(Expansion& node) {
   const Definition& definition = node.definition();
-  if ((node.optional_input(past_key) == nullptr) != (node.optional_input(past_value) == nullptr)) {
+  if ((node.optional_exact_input(past_key) == nullptr) !=
+      (node.optional_exact_input(past_value) == nullptr)) {
     fail<ModelError>("past_key and past_value must come together");
   }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/elements.h"
 #include "ops/math/matmul.h"
 #include "rewrite/fusions/repeated_heads.h"
 #include "rewrite/matching/formula.h"
@@ -130,6 +131,92 @@ bool has_one_reader(const Value* value) {
   return value->users.size() == 1 && !value->is_output;
 }
 
+/// A softmax, and the node that gives it its scores and nothing else.
+struct Softmax {
+  Value* scores = nullptr;
+  const Node* reader = nullptr;
+
+  /// Unless null, one more score for each row, whose weight is dropped.
+  Value* sinks = nullptr;
+};
+
+/// Whether the node takes all but the last of each row.
+bool drops_last_column(const Node& slice) {
+  const auto holds = [&](std::size_t input, std::int64_t number) {
+    const Value* value = input < slice.inputs.size() ? slice.inputs[input] : nullptr;
+    return value != nullptr && value->is_constant() &&
+           read_integers(value->facts.elements) == std::vector{number};
+  };
+
+  const std::int64_t last = std::ssize(*slice.output()->facts.shape) - 1;
+  const bool has_steps = slice.inputs.size() > 4 && slice.inputs[4] != nullptr;
+  return holds(1, 0) && holds(2, -1) && (holds(3, -1) || holds(3, last)) &&
+         (!has_steps || holds(4, 1));
+}
+
+std::optional<Softmax> find_softmax(const Value* weights, bool takes_sinks) {
+  const Node* slice = takes_sinks ? produced_by(weights, "Slice") : nullptr;
+  const bool has_sinks = slice != nullptr && has_one_reader(weights) && drops_last_column(*slice);
+  weights = has_sinks ? slice->inputs[0] : weights;
+
+  if (!is_softmax_of_rows(weights) || !has_one_reader(weights)) {
+    return std::nullopt;
+  }
+  Value* input = weights->producer->inputs[0];
+  if (!has_sinks) {
+    return Softmax{input, weights->producer};
+  }
+
+  const Node* concat = produced_by(input, "Concat");
+  if (concat == nullptr || concat->inputs.size() != 2 || !has_one_reader(input)) {
+    return std::nullopt;
+  }
+
+  const std::optional<Dims>& shape = concat->inputs[1]->facts.shape;
+  const auto links_last_axis = [&](const AxisLink& link) {
+    return link.output_axis + 1 == shape->size();
+  };
+  const bool adds_one_column = shape && shape->back() == 1 &&
+                               !concat->findings.axis_links.empty() &&
+                               std::ranges::none_of(concat->findings.axis_links, links_last_axis);
+  return adds_one_column ? std::optional(Softmax{concat->inputs[0], concat, concat->inputs[1]})
+                         : std::nullopt;
+}
+
+/// With one more input, which nothing reads.
+PointwiseProgram with_sinks(PointwiseProgram program) {
+  for (Instruction& instruction : std::span(program.storage).first(program.instruction_count)) {
+    for (std::uint8_t& operand :
+         std::span(instruction.operands).first(instruction.sources().size())) {
+      operand += operand >= program.input_count ? 1 : 0;
+    }
+  }
+  ++program.input_count;
+  return program;
+}
+
+/// If the operand is a view of float16 that was widened, the same view of the float16. Else null.
+Value* view_of_halves(Graph& graph, Node& next, const Value* operand) {
+  std::vector<const Node*> views;
+  const Node* node = operand->producer;
+  for (; node != nullptr && node->findings.is_view && node->outputs.size() == 1;
+       node = node->inputs[0]->producer) {
+    views.push_back(node);
+  }
+
+  if (function_of(node) != Function::cast || node->inputs[0]->facts.dtype != DataType::float16) {
+    return nullptr;
+  }
+
+  Value* halves = node->inputs[0];
+  for (auto view = views.rbegin(); view != views.rend(); ++view) {
+    std::vector<Value*> inputs = (*view)->inputs;
+    inputs[0] = halves;
+    halves = graph.insert(&next, (*view)->op, std::move(inputs), (*view)->origins).output();
+  }
+  return halves;
+}
+
 /// If the key and the value both have repeated heads, adds their sources to the inputs.
 std::optional<FusedAttention::Groups> add_group_sources(std::vector<Value*>& inputs) {
   const std::optional<RepeatedHeads> key = find_repeated_heads(inputs[1]);
@@ -144,36 +231,51 @@ std::optional<FusedAttention::Groups> add_group_sources(std::vector<Value*>& inp
 
 }  // namespace
 
-void fuse_attention(Graph& graph, Node& node) {
-  if (!MatMul::is_plain_product(node)) {
+void fuse_attention(Graph& graph, Node& node, const Target& target) {
+  if (!MatMul::is_plain_product(node) || !has_one_reader(node.inputs[0])) {
     return;
   }
 
+  const bool is_host = target.device.is_host();
   const Value* guarded = find_guarded_weights(node.inputs[0]);
-  const Value* weights = guarded == nullptr ? node.inputs[0] : guarded;
-  if (!is_softmax_of_rows(weights) || !has_one_reader(weights) || !has_one_reader(node.inputs[0])) {
-    return;
-  }
-
-  Value* scores = weights->producer->inputs[0];
-  Value* product = find_product(scores, *weights->producer);
+  const std::optional<Softmax> softmax =
+      find_softmax(guarded == nullptr ? node.inputs[0] : guarded, /*takes_sinks=*/is_host);
+  Value* product = softmax ? find_product(softmax->scores, *softmax->reader) : nullptr;
   if (product == nullptr) {
     return;
   }
 
+  Value* scores = softmax->scores;
   Formula formula = product == scores ? Formula(product) : Formula(*scores->producer);
   double scale = formula.extract_factor(product);
-  const Formula::Compiled program = compile_with_masks(formula, product);
+  Formula::Compiled program = compile_with_masks(formula, product);
+
+  if (softmax->sinks != nullptr) {
+    // A program's result is its last register, so one without instructions can have no other input.
+    if (program.inputs.size() == PointwiseProgram::max_inputs ||
+        program.program.instruction_count == 0) {
+      return;
+    }
+    program.program = with_sinks(program.program);
+    program.inputs.push_back(softmax->sinks);
+  }
 
   std::vector<Value*> inputs = {without_factor(product->producer->inputs[0], scale),
                                 without_factor(product->producer->inputs[1], scale),
                                 node.inputs[1]};
+
+  // So a cache of 16 bits is read where it lies.
+  for (Value*& operand : std::span(inputs).subspan(1, is_host ? 2 : 0)) {
+    Value* halves = view_of_halves(graph, node, operand);
+    operand = halves == nullptr ? operand : halves;
+  }
   inputs.insert(inputs.end(), program.inputs.begin() + 1, program.inputs.end());
 
   const std::optional<FusedAttention::Groups> groups = add_group_sources(inputs);
   const FusedAttention attention({.scale = static_cast<float>(scale),
                                   .scores = program.program,
-                                  .zeroes_nan_weights = guarded != nullptr},
+                                  .zeroes_nan_weights = guarded != nullptr,
+                                  .has_sinks = softmax->sinks != nullptr},
                                  groups);
   graph.redefine(node, graph.intern(attention), std::move(inputs));
 }

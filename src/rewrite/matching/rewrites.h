@@ -80,7 +80,7 @@ void fuse_pointwise(Graph& graph, Node& node, bool crosses_bytes);
 void fuse_gelu(Graph& graph, Node& node);
 void fuse_log_softmax(Graph& graph, Node& node, const Target& target);
 void fuse_normalization(Graph& graph, Node& node);
-void fuse_attention(Graph& graph, Node& node);
+void fuse_attention(Graph& graph, Node& node, const Target& target);
 void fuse_epilogue(Graph& graph, Node& node);
 void fuse_separable_convolution(Graph& graph, Node& node);
 

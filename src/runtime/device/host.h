@@ -25,6 +25,9 @@ class Host : public Device {
   virtual void parallel_for(std::int64_t count, int threads, Task task,
                             const void* context) const = 0;
 
+  /// Runs `action`, all of whose parallel work, however it nests, shares that many threads.
+  virtual void run_as_team(int threads, const std::function<void()>& action) const = 0;
+
   /// A copy of elements of any size into row-major order. The addresses need no alignment.
   virtual Copy prepare_copy(const Shape& shape, const Strides& byte_strides,
                             std::int64_t element_bytes, int threads) const = 0;

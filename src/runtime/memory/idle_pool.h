@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/scope_exit.h"
 #include "platform/fork.h"
 
 namespace headrace {
@@ -20,6 +21,7 @@ class IdlePool {
     explicit Lease(IdlePool& pool, const Arguments&... arguments)
         : pool_(pool), object_(pool.take()) {
       if (object_ == nullptr) {
+        const ScopeExit if_failed([&] { pool.count_out(object_ == nullptr ? 1 : 0); });
         object_ = std::make_unique<T>(arguments...);
       }
     }
@@ -60,13 +62,21 @@ class IdlePool {
     return object;
   }
 
+  /// For objects that `take` has counted, and that were never made.
+  void count_out(std::size_t count) noexcept {
+    const std::scoped_lock lock(mutex_);
+    object_count_ -= count;
+  }
+
   void give_back(std::unique_ptr<T> object) noexcept {
     std::unique_ptr<T> retired;
     const std::scoped_lock lock(mutex_);
 
-    idle_.push_back({std::move(object), ++call_count_});
+    // The calls that are under way have not passed it over.
+    const std::size_t under_way = object_count_ - idle_.size() - 1;
+    idle_.push_back({std::move(object), ++call_count_ + under_way});
 
-    if (call_count_ - idle_.front().since_call > calls_before_retiring) {
+    if (call_count_ > idle_.front().since_call + calls_before_retiring) {
       retired = std::move(idle_.front().object);
       idle_.erase(idle_.begin());
       --object_count_;

@@ -7,6 +7,7 @@
 
 namespace headrace {
 
+class BlockReaders;
 class MemoryBudget;
 class Observer;
 class UndoLog;
@@ -26,6 +27,10 @@ struct Call {
 
   /// For a call with variables.
   UndoLog* undo_log = nullptr;
+  const BlockReaders* blocks = nullptr;
+
+  /// Its place among calls that run together, for errors.
+  std::size_t number = 0;
 };
 
 /// One output of a call.

@@ -57,6 +57,23 @@ KernelContext Frame::context_for(std::size_t lane) {
   return {.frames = frames_, .addresses = cursors_[lane].addresses.data()};
 }
 
+KernelContext Frame::context_for(const Step& step, const Call& call) {
+  KernelContext context = context_for(program_.details[step.index].lane);
+  context.call = &call;
+  select(step, context);
+  raise_redzones(step);
+  return context;
+}
+
+void Frame::raise_redzones([[maybe_unused]] const Step& step) const {
+  if constexpr (has_address_sanitizer) {
+    auto redzone = std::ranges::lower_bound(redzones_, step.index, {}, &Redzone::step);
+    for (; redzone != redzones_.end() && redzone->step == step.index; ++redzone) {
+      redzone->raise(arena_);
+    }
+  }
+}
+
 void Frame::select(const Step& step, KernelContext& context) const {
   context.slots = program_.slots.data() + step.first_slot;
   context.input_count = step.input_count;
@@ -78,12 +95,7 @@ template <class RunStep>
 void Frame::run_steps(std::span<const Step> steps, Cursor& cursor, KernelContext& context,
                       const RunStep& run_step) const {
   for (const Step& step : steps) {
-    if constexpr (has_address_sanitizer) {
-      auto redzone = std::ranges::lower_bound(redzones_, step.index, {}, &Redzone::step);
-      for (; redzone != redzones_.end() && redzone->step == step.index; ++redzone) {
-        redzone->raise(arena_);
-      }
-    }
+    raise_redzones(step);
 
     try {
       select(step, context);

@@ -43,6 +43,13 @@ class Frame {
   void run(std::span<const Step> steps, const Call& call, std::size_t lane = 0,
            DeviceStream* stream = nullptr);
 
+  /// For a step that is run from outside: what its kernel sees, and then that it has finished.
+  KernelContext context_for(const Step& step, const Call& call);
+
+  void pass(const Step& step) {
+    cursors_[program_.details[step.index].lane].finished = step.index + 1;
+  }
+
   /// Undoes the steps that finished, last first. The destructor does so too.
   void release() noexcept;
 
@@ -63,6 +70,7 @@ class Frame {
 
   KernelContext context_for(std::size_t lane);
   void select(const Step& step, KernelContext& context) const;
+  void raise_redzones(const Step& step) const;
 
   template <class RunStep>
   void run_steps(std::span<const Step> steps, Cursor& cursor, KernelContext& context,

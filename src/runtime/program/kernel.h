@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,8 @@ namespace headrace {
 
 struct Call;
 class DeviceStream;
+class Lockstep;
+class VariableMemory;
 
 /// When a kernel runs. Each stage keeps its results in a frame, and may read earlier stages'
 /// frames.
@@ -97,6 +100,13 @@ struct Kernel {
 
   /// Optional: how much work `run` just did.
   Cost (*cost)(const KernelContext&) = nullptr;
+
+  /// Optional: whether it looks for the blocks of that variable, which that input's buffer is. It
+  /// may read only inputs of earlier stages.
+  bool (*reads_blocks)(const KernelContext&, std::size_t input, const VariableMemory&) = nullptr;
+
+  /// Optional: has the effect of `run` in each of several calls, at less cost.
+  void (*run_together)(std::span<const KernelContext> calls, Lockstep&) = nullptr;
 };
 
 }  // namespace headrace

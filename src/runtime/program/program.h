@@ -165,6 +165,9 @@ struct ProgramOutput {
 
   /// None for a dynamic input that is passed on as it is.
   std::optional<std::uint32_t> final_step{};
+
+  /// An input whose very memory may be the buffer for this.
+  std::optional<std::size_t> updated_input{};
 };
 
 struct Program;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "headrace/tensor.h"
+#include "runtime/state/variable_memory.h"
 
 namespace headrace {
 
@@ -36,47 +36,45 @@ class Variable {
   Variable() = default;
 
   /// The tensors are contiguous, own their memory, and are never written again by anyone.
-  explicit Variable(Snapshot snapshot) : state_(std::move(snapshot)) {}
+  explicit Variable(Snapshot snapshot);
 
   static Variable starting_at(const Tensor& start, bool is_default);
 
   /// Starts anew. What calls have shown of it still holds if the rank stays.
   void set(const Tensor& start);
 
-  /// Any strides, on any device. Absent if the variable has none.
-  const Tensor& value() const { return state_.value; }
+  /// As `VariableMemory` has it. Absent if the variable has none.
+  const Tensor& value() const { return memory_.value(); }
+
+  VariableMemory& memory() { return memory_; }
 
   /// Whether it has a value that a user gave or a call assigned.
-  bool is_set() const { return value() && !(state_.is_at_start && state_.has_default_start); }
+  bool is_set() const { return value() && !(is_at_start_ && has_default_start_); }
 
-  const History& history() const { return state_.history; }
+  const History& history() const { return history_; }
 
-  bool is_at_start() const { return state_.is_at_start; }
+  bool is_at_start() const { return is_at_start_; }
 
-  /// The value in it is on the host, and is a copy unless it is the start.
+  /// Of one that has a value. That is on the host, and is a copy unless it is the start.
   Snapshot snapshot() const;
+
+  /// An equal variable, with the same memory until either of the two writes.
+  Variable share();
 
   void reset();
 
-  /// Makes room for the value to grow along that axis to `shape` where it lies. Returns whether
-  /// that took moving it, which changes its address and strides but not its elements.
-  bool reserve(const Shape& shape, std::size_t axis);
+  // These three are as in `VariableMemory`.
 
-  /// Takes in the elements that were written into that room.
   void extend(const Shape& shape, std::size_t axis) noexcept;
-
-  /// Keeps so many positions along its growing axis, and the room for the others.
   void truncate(std::int64_t length) noexcept;
-
-  /// `value` is contiguous, and nothing else refers to its memory. Returns the old value if the
-  /// same holds of that and it has the same type and shape, so that it can take the next one.
   Tensor replace(Tensor value, bool follows_from_old) noexcept;
 
  private:
-  Snapshot state_;
-
-  /// The shape of the value's memory, if that is the variable's alone to write to.
-  std::optional<Shape> capacity_;
+  VariableMemory memory_;
+  Tensor start_;
+  bool is_at_start_ = true;
+  bool has_default_start_ = false;
+  History history_;
 };
 
 }  // namespace headrace

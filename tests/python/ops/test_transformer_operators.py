@@ -122,6 +122,34 @@ def test_group_query_attention(random, is_packed, pairs, attributes):
     check_node("com.microsoft.GroupQueryAttention", calls, outputs=3, **heads, **attributes)
 
 
+@pytest.mark.parametrize("attributes", [{}, {"smooth_softmax": 1}, {"local_window_size": 70}])
+@pytest.mark.parametrize("deviation", [None, 1, 200])
+def test_group_query_attention_with_sinks(random, attributes, deviation):
+    sinks = [None] * 4 + [random.floats(4) * deviation] if deviation else []
+    steps = [(200, 0, [200]), (1, 5, [6, 3]), (3, 4, [7]), (1, 900, [901])]
+    calls = [decoder_inputs(random, *step) + sinks for step in steps]
+    heads = {"num_heads": 4, "kv_num_heads": 2}
+    check_node("com.microsoft.GroupQueryAttention", calls, outputs=3, **heads, **attributes)
+
+
+def test_sinks_take_no_memory_for_every_pair_of_tokens(random):
+    inputs = decoder_inputs(random, 2000, 0, [2000]) + [None] * 4 + [random.floats(4)]
+    file = node_model("com.microsoft.GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2)
+    assert hr.load(file.SerializeToString()).plan(feeds(inputs)).arena_bytes < 2000 * 2000 * 4
+
+
+@pytest.mark.parametrize("attributes", [{}, {"do_rotary": 1}, {"local_window_size": 2}])
+def test_a_layer_that_reads_the_cache_of_another_brings_no_keys(random, attributes):
+    tables = list(random.floats(2, 16, 16)) if "do_rotary" in attributes else []
+    calls = []
+    for new, length, batch in [(5, 5, 2), (1, 6, 2), (3, 9, 1)]:
+        query, key, value, *rest = decoder_inputs(random, new, length, [length] * batch)
+        calls.append([query, key[:, :0], value[:, :0], *rest, *tables])
+
+    heads = {"num_heads": 4, "kv_num_heads": 2}
+    check_node("com.microsoft.GroupQueryAttention", calls, outputs=3, **heads, **attributes)
+
+
 def test_the_first_prompt_counts_on_from_its_first_position(random):
     tables = list(random.floats(2, 32, 16))
     calls = []
@@ -182,8 +210,8 @@ def test_group_query_attention_refuses_a_length_beyond_its_cache(random):
 
 
 def test_an_option_that_is_missing_is_refused_by_name(random):
-    attributes = {"num_heads": 4, "kv_num_heads": 2, "smooth_softmax": 1}
-    with pytest.raises(hr.UnsupportedError, match="smooth_softmax"):
+    attributes = {"num_heads": 4, "kv_num_heads": 2, "sliding_window_cache": 1}
+    with pytest.raises(hr.UnsupportedError, match="sliding_window_cache"):
         run_node(
             "com.microsoft.GroupQueryAttention", *decoder_inputs(random, 1, 3, [4]), **attributes
         )

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/attention/microkernels/gemv.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/simd/halves-inl.h"
 #include "cpu/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,40 +22,61 @@ constexpr std::int64_t lines_ahead = 32;
 /// Computes a tile of the result from its first row and column.
 using TileFunction = void (*)(const Gemv& product, std::int64_t row, std::int64_t column);
 
+/// The bits of a float16.
+using Half = std::uint16_t;
+
+template <class Count = Whole>
+HWY_INLINE Vector load_right(const float* source, Count count = {}) {
+  return load(source, count);
+}
+
+HWY_INLINE Vector load_right(const Half* source, Whole /*count*/ = {}) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  const hn::Rebind<hwy::float16_t, Floats> halves;
+  return hn::PromoteTo(Floats(),
+                       hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(source)));
+#else
+  return HalfFormat<10>::widen(load_elements(source));
+#endif
+}
+
+HWY_INLINE Vector load_right(const Half* source, std::int64_t count) {
+  std::array<Half, lanes> padded{};
+  std::copy_n(source, count, padded.data());
+  return load_right(padded.data());
+}
+
 HWY_INLINE void store_sums(Vector sums, float* result, std::int64_t count, bool accumulates) {
   store(accumulates ? sums + load(result, count) : sums, result, count);
 }
 
 // With dense rows, a row of the result is a weighted sum of the right operand's.
 
-constexpr std::int64_t sum_rows = 4;
+constexpr std::int64_t sum_rows = vector_registers > 16 ? 4 : 3;
 constexpr std::int64_t sum_vectors = 4;
 
-template <std::int64_t rows, std::int64_t vectors>
-void sum_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_column) {
+/// The first tile of a pass prefetches whole rows, so that memory is read in order.
+template <class Right, std::int64_t rows, std::int64_t vectors, class Count>
+HWY_INLINE void add_rows(const Gemv& product, std::int64_t first_row, std::int64_t first_column,
+                         Count last_count, Vector* sums) {
   const std::int64_t left_stride = product.left_stride;
   const std::int64_t right_stride = product.right_stride;
   const float* left = product.left + first_row * left_stride;
-  const float* right = product.right + first_column;
-  float* result = product.result + first_row * product.result_stride + first_column;
+  const Right* right = reinterpret_cast<const Right*>(product.right) + first_column;
 
-  const std::int64_t last_count =
-      std::min(lanes, product.extent.columns - first_column - (vectors - 1) * lanes);
-
-  Vectors<rows * vectors> sums;
-#pragma GCC unroll 16
-  for (Vector& sum : sums) {
-    sum = splat(0);
-  }
+  constexpr std::int64_t line_elements = cache_line_bytes / sizeof(Right);
+  const std::int64_t prefetched = first_row + first_column == 0 ? product.extent.columns : 0;
 
   for (const float* end = left + product.depth; left != end; ++left, right += right_stride) {
+    for (std::int64_t column = 0; column < prefetched; column += line_elements) {
+      __builtin_prefetch(right + lines_ahead * right_stride + column);
+    }
+
 #pragma GCC unroll 4
     for (std::int64_t vector = 0; vector < vectors; ++vector) {
-      const float* source = right + vector * lanes;
-      const Vector term = vector + 1 < vectors ? load(source) : load(source, last_count);
-      if (vector * lanes % line_floats == 0) {
-        __builtin_prefetch(source + lines_ahead * right_stride);
-      }
+      const Right* source = right + vector * lanes;
+      const Vector term =
+          vector + 1 < vectors ? load_right(source) : load_right(source, last_count);
 
 #pragma GCC unroll 4
       for (std::int64_t row = 0; row < rows; ++row) {
@@ -63,7 +85,25 @@ void sum_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_co
       }
     }
   }
+}
 
+template <class Right, std::int64_t rows, std::int64_t vectors>
+void sum_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_column) {
+  Vectors<rows * vectors> sums;
+#pragma GCC unroll 16
+  for (Vector& sum : sums) {
+    sum = splat(0);
+  }
+
+  const std::int64_t last_count =
+      std::min(lanes, product.extent.columns - first_column - (vectors - 1) * lanes);
+  if (last_count == lanes) {
+    add_rows<Right, rows, vectors>(product, first_row, first_column, Whole(), sums);
+  } else {
+    add_rows<Right, rows, vectors>(product, first_row, first_column, last_count, sums);
+  }
+
+  float* result = product.result + first_row * product.result_stride + first_column;
 #pragma GCC unroll 16
   for (std::int64_t index = 0; index < rows * vectors; ++index) {
     const std::int64_t vector = index % vectors;
@@ -72,14 +112,16 @@ void sum_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_co
   }
 }
 
-template <std::size_t... index>
+template <class Right, std::size_t... index>
 constexpr auto list_sum_tiles(std::index_sequence<index...> /*unused*/) {
   return std::array<TileFunction, sizeof...(index)>{
-      sum_tile<index / sum_vectors + 1, index % sum_vectors + 1>...};
+      sum_tile<Right, index / sum_vectors + 1, index % sum_vectors + 1>...};
 }
 
+template <class Right>
 void by_dense_rows(const Gemv& product) {
-  static constexpr auto tiles = list_sum_tiles(std::make_index_sequence<sum_rows * sum_vectors>());
+  static constexpr auto tiles =
+      list_sum_tiles<Right>(std::make_index_sequence<sum_rows * sum_vectors>());
   const auto [rows, columns] = product.extent;
 
   for (std::int64_t column = 0; column < columns; column += sum_vectors * lanes) {
@@ -98,7 +140,7 @@ void by_dense_rows(const Gemv& product) {
 
 constexpr std::int64_t dot_rows = 8;
 
-template <std::int64_t rows>
+template <class Right, std::int64_t rows>
 void dot_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_column) {
   const std::int64_t left_stride = product.left_stride;
   const std::int64_t right_stride = product.right_stride;
@@ -112,12 +154,13 @@ void dot_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_co
   }
 
   for_each_vector(product.depth, [&](std::int64_t first, auto count) HWY_ATTR {
-    const float* source = product.right + first_column * right_stride + first;
+    const Right* source =
+        reinterpret_cast<const Right*>(product.right) + first_column * right_stride + first;
 
     Square<Floats> square;
 #pragma GCC unroll 16
     for (std::int64_t column = 0; column < lanes; ++column) {
-      square[column] = load(source, count);
+      square[column] = load_right(source, count);
       __builtin_prefetch(source + lines_ahead * right_stride);
 
       // Lanes past the last column repeat it.
@@ -144,13 +187,14 @@ void dot_tile(const Gemv& product, std::int64_t first_row, std::int64_t first_co
   }
 }
 
-template <std::size_t... index>
+template <class Right, std::size_t... index>
 constexpr auto list_dot_tiles(std::index_sequence<index...> /*unused*/) {
-  return std::array<TileFunction, sizeof...(index)>{dot_tile<index + 1>...};
+  return std::array<TileFunction, sizeof...(index)>{dot_tile<Right, index + 1>...};
 }
 
+template <class Right>
 void by_dense_columns(const Gemv& product) {
-  static constexpr auto tiles = list_dot_tiles(std::make_index_sequence<dot_rows>());
+  static constexpr auto tiles = list_dot_tiles<Right>(std::make_index_sequence<dot_rows>());
   const auto [rows, columns] = product.extent;
 
   for (std::int64_t column = 0; column < columns; column += lanes) {
@@ -160,9 +204,10 @@ void by_dense_columns(const Gemv& product) {
   }
 }
 
-const GemvMicroKernel* find_gemv_micro_kernel() {
-  static constexpr GemvMicroKernel found{by_dense_rows, by_dense_columns};
-  return &found;
+const GemvMicroKernel* find_gemv_micro_kernel(DataType right) {
+  static constexpr GemvMicroKernel of_floats{by_dense_rows<float>, by_dense_columns<float>};
+  static constexpr GemvMicroKernel of_halves{by_dense_rows<Half>, by_dense_columns<Half>};
+  return right == DataType::float32 ? &of_floats : &of_halves;
 }
 
 }  // namespace
@@ -175,8 +220,8 @@ namespace headrace::cpu::simd {
 
 HWY_EXPORT(find_gemv_micro_kernel);
 
-const GemvMicroKernel& gemv_micro_kernel() {
-  return *HWY_DYNAMIC_DISPATCH(find_gemv_micro_kernel)();
+const GemvMicroKernel& gemv_micro_kernel(DataType right) {
+  return *HWY_DYNAMIC_DISPATCH(find_gemv_micro_kernel)(right);
 }
 
 }  // namespace headrace::cpu::simd

@@ -3,11 +3,12 @@
 #include <cstdint>
 
 #include "cpu/tiles/tile.h"
+#include "headrace/data_type.h"
 
 namespace headrace::cpu::simd {
 
 /// `result = left * right`, for so few rows that packing the right operand would cost more than the
-/// product. Strides count floats.
+/// product. Strides count elements.
 struct Gemv {
   Extent extent;
   std::int64_t depth = 0;
@@ -16,7 +17,7 @@ struct Gemv {
   std::int64_t left_stride = 0;
 
   /// The stride is that of the axis which is not dense.
-  const float* right = nullptr;
+  const std::byte* right = nullptr;
   std::int64_t right_stride = 0;
 
   float* result = nullptr;
@@ -32,7 +33,7 @@ struct GemvMicroKernel {
   void (*by_dense_columns)(const Gemv& product);
 };
 
-/// That of the active instruction set.
-const GemvMicroKernel& gemv_micro_kernel();
+/// That of the active instruction set, for a right operand of float32 or float16.
+const GemvMicroKernel& gemv_micro_kernel(DataType right);
 
 }  // namespace headrace::cpu::simd

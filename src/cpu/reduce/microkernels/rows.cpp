@@ -126,15 +126,20 @@ HWY_INLINE void map(const float* input, float* output, std::int64_t length,
   });
 }
 
-float softmax_numerators(std::int64_t rows, Range columns, const Tile& scores, float* reciprocals) {
+float softmax_numerators(std::int64_t rows, Range columns, const Tile& scores, const float* sinks,
+                         float* reciprocals) {
   float lowest_peak = infinity;
   for_each_row(
       {rows, columns.count},
-      [&](std::int64_t row, Kept& kept)
-          HWY_ATTR { kept.shift = largest(scores.row<float>(row) + columns.first, columns.count); },
+      [&](std::int64_t row, Kept& kept) HWY_ATTR {
+        const float peak = largest(scores.row<float>(row) + columns.first, columns.count);
+        kept.shift = sinks == nullptr ? peak : std::max(peak, sinks[row]);
+      },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         auto* values = scores.row<float>(row);
-        reciprocals[row] = 1 / exponentiate<false>(values, values, columns, kept.shift);
+        const float total = exponentiate<false>(values, values, columns, kept.shift);
+        reciprocals[row] =
+            1 / (sinks == nullptr ? total : total + std::exp(sinks[row] - kept.shift));
         lowest_peak = std::min(lowest_peak, kept.shift);
       });
   return lowest_peak;

@@ -28,8 +28,10 @@ struct RowRoutines {
   ///
   /// It takes only some columns, which begin at a multiple of 64 and end at one or with the rows.
   /// A sum has the bits that it would have with zeros in the others. It returns the lowest peak.
+  ///
+  /// Unless `sinks` is null, it has one more score for each row, which counts only in the sum.
   float (*softmax_numerators)(std::int64_t rows, Range columns, const Tile& scores,
-                              float* reciprocals);
+                              const float* sinks, float* reciprocals);
 
   /// The largest Euclidean length, for any strides. It is not finite if any element is not.
   float (*longest_row)(Extent extent, const ConstTile& rows);
