@@ -45,6 +45,7 @@ CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp' -o -name '*
 
 .PHONY: run test lint format bench build dist clean configure packages lint-packages
 .PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
+.PHONY: test-generation bench-generation
 .PHONY: bench-embedders configure-cuda build-cuda test-cuda configure-sanitized test-memory fuzz
 .NOTPARALLEL:
 
@@ -65,6 +66,9 @@ test-integration: build .venv/integration/created
 
 test-exports: build .venv/exports/created
 	PYTHONPATH=build/python .venv/exports/bin/pytest tests/exports
+
+test-generation: build .venv/has-test build/generation/exported build/optimum/exported
+	.venv/bin/pytest tests/generation
 
 test-threads: packages
 	$(CONFIGURE) -B build-threads -DHEADRACE_SANITIZE_THREADS=ON
@@ -136,13 +140,28 @@ bench: build .venv/has-bench .venv/has-models build/classifiers/exported
 	cmake --build build --target executor_benchmarks
 	.venv/bin/python bench/compare.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,build/bench/executor_benchmarks)
-	$(if $(BENCH_FLAGS),,$(MAKE) bench-embedders)
+	$(if $(BENCH_FLAGS),,$(MAKE) bench-embedders bench-generation)
 
 bench-clients: build .venv/integration/created
 	$(WITH_BENCH) .venv/integration/bin/python bench/clients/whole_jobs.py $(BENCH_FLAGS)
 
 bench-embedders: build .venv/embedders/created
 	$(WITH_BENCH) .venv/embedders/bin/python bench/clients/embedders.py $(BENCH_FLAGS)
+
+bench-generation: build build/generation/exported build/optimum/exported
+	$(WITH_BENCH):$(CURDIR)/examples .venv/generation/bin/python bench/generation/run.py \
+	  build/generation build/optimum/whisper $(BENCH_FLAGS)
+
+build/generation/exported: bench/generation/export.py | .venv/generation/created
+	.venv/generation/bin/python $< $(@D)
+	@touch $@
+
+OPTIMUM_EXPORT = .venv/optimum/bin/optimum-cli export onnx --model
+
+build/optimum/exported: | .venv/optimum/created
+	$(OPTIMUM_EXPORT) openai/whisper-tiny $(@D)/whisper
+	$(OPTIMUM_EXPORT) HuggingFaceTB/SmolLM2-135M-Instruct $(@D)/smollm2
+	@touch $@
 
 build/classifiers/exported: bench/export_classifiers.py | .venv/exports/created
 	.venv/exports/bin/python $< $(@D)

@@ -87,6 +87,7 @@ def main() -> None:
         streams.report(workloads, arguments.rounds)
     if "sessions" in arguments.parts:
         sessions.report(arguments.rounds)
+        sessions.report_streams(arguments.threads, arguments.rounds)
     if "slicing" in arguments.parts:
         slicing.report(workloads, arguments.models, arguments.rounds)
     if "strided" in arguments.parts:

@@ -63,9 +63,10 @@ def piper_inputs(phonemes: str = PHONEMES) -> dict[str, NDArray[Any]]:
 
 
 @cache
-def speech(rate: int) -> NDArray[np.float32]:
-    """`SENTENCE` in Piper's voice, as ONNX Runtime makes it."""
-    sound = onnxruntime.InferenceSession(model_path("piper")).run(None, piper_inputs())[0].ravel()
+def speech(rate: int, phonemes: str = PHONEMES) -> NDArray[np.float32]:
+    """In Piper's voice, as ONNX Runtime makes it. By default it says `SENTENCE`."""
+    piper = onnxruntime.InferenceSession(model_path("piper"))
+    sound = piper.run(None, piper_inputs(phonemes))[0].ravel()
     places = np.arange(0, len(sound), piper_settings()["audio"]["sample_rate"] / rate)
     return np.asarray(np.interp(places, np.arange(len(sound)), sound), np.float32)
 

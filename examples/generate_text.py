@@ -20,24 +20,27 @@ import gpt2_graph
 import headrace as hr
 
 
+def next_token(model: hr.Model, session: hr.Session, past: int, new: list[int]) -> int:
+    """The likeliest one after `new`. The session has seen `past` tokens before those."""
+    total = past + len(new)
+    inputs = {
+        "input_ids": np.array([new], np.int64),
+        "attention_mask": np.ones((1, total), np.int64),
+        "position_ids": np.arange(past, total, dtype=np.int64)[None],
+    }
+    taken = {info.name: inputs[info.name] for info in model.inputs}
+    return int(model.run(taken, session=session)["logits"][0, -1].argmax())
+
+
 def generate(model: hr.Model, prompt: list[int]) -> Iterator[int]:
     """The likeliest next token, again and again. The model was loaded with `state="auto"`."""
     session = hr.Session()
-    names = {info.name for info in model.inputs}
     new, past = prompt, 0
 
     while True:
-        total = past + len(new)
-        inputs = {
-            "input_ids": np.array([new], np.int64),
-            "attention_mask": np.ones((1, total), np.int64),
-            "position_ids": np.arange(past, total, dtype=np.int64)[None],
-        }
-        taken = {name: array for name, array in inputs.items() if name in names}
-        token = int(model.run(taken, session=session)["logits"][0, -1].argmax())
-
+        token = next_token(model, session, past, new)
         yield token
-        new, past = [token], total
+        new, past = [token], past + len(new)
 
 
 def main() -> None:

@@ -13,6 +13,10 @@ namespace {
 /// mappings. It is also where glibc starts to map.
 constexpr std::size_t smallest_mapping = std::size_t{128} << 10;
 
+/// A stock's blocks share a mapping. The heap would keep the scales of a 4-bit model, which are many
+/// and small, long after they are packed.
+constexpr std::size_t smallest_stocked_block = std::size_t{32} << 10;
+
 std::byte* align(void* address, std::size_t alignment) {
   const auto number = reinterpret_cast<std::uintptr_t>(address);
   return static_cast<std::byte*>(address) + (round_up(number, alignment) - number);
@@ -40,8 +44,8 @@ std::shared_ptr<void> from_small_pages(std::size_t bytes) {
 }
 
 /// The sanitizer guards only what comes from the heap.
-bool is_mapped(std::size_t bytes) {
-  return bytes >= smallest_mapping && !has_address_sanitizer;
+bool is_mapped(std::size_t bytes, std::size_t smallest) {
+  return bytes >= smallest && !has_address_sanitizer;
 }
 
 }  // namespace
@@ -51,11 +55,12 @@ std::shared_ptr<void> allocate_heap(std::size_t bytes) {
 }
 
 std::shared_ptr<void> allocate_pages(std::size_t bytes) {
-  return MemoryBudget::charge(bytes, is_mapped(bytes) ? from_pages : from_heap);
+  const std::size_t smallest = has_page_stock() ? smallest_stocked_block : smallest_mapping;
+  return MemoryBudget::charge(bytes, is_mapped(bytes, smallest) ? from_pages : from_heap);
 }
 
 std::shared_ptr<void> allocate_sparse(std::size_t bytes) {
-  return MemoryBudget::charge(bytes, is_mapped(bytes) ? from_small_pages : from_heap);
+  return MemoryBudget::charge(bytes, is_mapped(bytes, smallest_mapping) ? from_small_pages : from_heap);
 }
 
 }  // namespace headrace

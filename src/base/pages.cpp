@@ -40,6 +40,10 @@ Pages take_pages(std::size_t bytes) {
   return current_stock == nullptr ? map_pages(bytes) : current_stock->take(bytes);
 }
 
+bool has_page_stock() {
+  return current_stock != nullptr;
+}
+
 void give_back(Pages pages) noexcept {
   try {
     if (current_stock != nullptr) {

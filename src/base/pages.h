@@ -10,6 +10,8 @@ namespace headrace {
 /// At least `bytes`, from the calling thread's stock if it has one, and else from the system.
 Pages take_pages(std::size_t bytes);
 
+bool has_page_stock();
+
 /// To the calling thread's stock if it has one, and else to the system.
 void give_back(Pages pages) noexcept;
 

@@ -12,6 +12,7 @@
 #include "cpu/conv/separable_convolution.h"
 #include "cpu/conv/transposed_convolution.h"
 #include "cpu/gemm/formats/bytes.h"
+#include "cpu/gemm/formats/halves.h"
 #include "cpu/gemm/formats/nbits.h"
 #include "cpu/gemm/formats/nbits_dots.h"
 #include "cpu/gemm/formats/quantized_rows.h"
@@ -114,6 +115,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<GroupedMatMulKernel<NBitsGemmFormat>>(name, grouped_nbits_matmul_primitive);
   registry.add<GroupedMatMulKernel<NBitsDotsGemmFormat>>(name,
                                                          grouped_quantizing_nbits_matmul_primitive);
+  registry.add<MatMulKernel<HalfGemmFormat>>(name, half_matmul_primitive);
   registry.add<ConvolutionKernel>(name, integer_convolution_primitive);
   registry.add<MatMulKernel<ByteGemmFormat>>(name, integer_matmul_primitive);
   registry.add<LinearAttentionKernel>(name, linear_attention_primitive);
@@ -124,6 +126,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<NormalizeKernel>(name, normalize_primitive);
   registry.add<PackBlocksKernel>(name, pack_blocks_primitive);
   registry.add<PackFiltersKernel>(name, pack_filters_primitive);
+  registry.add<PackHalvesKernel>(name, pack_halves_primitive);
   registry.add<PackIntegerFiltersKernel>(name, pack_integer_filters_primitive);
   registry.add<PackIntegersKernel>(name, pack_integers_primitive);
   registry.add<PackMatrixKernel>(name, pack_matrix_primitive);

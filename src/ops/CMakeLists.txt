@@ -97,6 +97,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   image/codecs.cpp
   image/resize_filter.cpp
   image/tiff.cpp
+  math/exact_halves.cpp
   math/plain_matmul.cpp
   neural/attention.cpp
   neural/channels.cpp

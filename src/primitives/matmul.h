@@ -29,4 +29,14 @@ struct MatMulParameters {
 /// The left operand is rounded to the right one's type, and the sums are float32.
 inline constexpr Primitive<MatMulParameters> matmul_primitive{"matmul", &cost_of_matrix_product};
 
+/// Stores weights in half the memory, for a product that waits for them. Only the host has it.
+///
+/// Input: float32 [depth, columns], with any strides, which the output's type holds exactly.
+/// Output: float16 or bfloat16, in the layout that the kernel's `stored_layout` chooses.
+inline constexpr Primitive<NoParameters> pack_halves_primitive{"pack_halves"};
+
+/// `matmul` for a result of that, with the bits that it would give for the float32 weights.
+inline constexpr Primitive<MatMulParameters> half_matmul_primitive{"half_matmul",
+                                                                   &cost_of_matrix_product};
+
 }  // namespace headrace

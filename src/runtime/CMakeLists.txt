@@ -13,6 +13,7 @@ headrace_layer(runtime
   plans/shape_plan.cpp
   program/frame.cpp
   program/observed_steps.cpp
+  program/twin_steps.cpp
   state/block_readers.cpp
   state/variable.cpp
   state/variable_memory.cpp

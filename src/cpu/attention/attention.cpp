@@ -57,7 +57,8 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
       score_program_(parameters.scores, operands.inputs.last(score_operand_count_),
                      score_shape(operands)),
       row_routines_(&simd::row_routines()),
-      multiply_(function_routine(Function::multiply, DataType::float32)) {
+      multiply_(function_routine(Function::multiply, DataType::float32)),
+      add_(function_routine(Function::add, DataType::float32)) {
   const Layout& output = operands.output();
   const std::size_t rank = output.rank();
   if (output.element_count() == 0) {
@@ -181,11 +182,15 @@ double AttentionKernel::share_of_flops(const Launch& launch) const {
   return sum / static_cast<double>(ragged_.samples);
 }
 
+std::int64_t AttentionKernel::sum_blocks() const {
+  const bool has_groups = full_head_.values.depth() > group_passes * AttentionOperand::pass_depth;
+  return std::max<std::int64_t>(split_passes_, has_groups ? 2 : 1);
+}
+
 std::int64_t AttentionKernel::slot_bytes() const {
   const auto& [keys, values, row_blocks] = full_head_;
   const std::int64_t row_floats =
-      whole_lines(keys.depth()) + score_stride_ +
-      std::max<std::int64_t>(split_passes_, 1) * whole_lines(values.columns());
+      whole_lines(keys.depth()) + score_stride_ + sum_blocks() * whole_lines(values.columns());
 
   return next_multiple(visible_keys_bytes(), cache_line_bytes) +
          next_multiple(sizeof(Mask), cache_line_bytes) +
@@ -214,16 +219,15 @@ AttentionKernel::Scratch AttentionKernel::scratch_of(const Launch& launch,
     return Tile{take(count * block_rows_ * stride), stride, float_bytes};
   };
 
-  return {
-      .visible_keys = reinterpret_cast<std::optional<Range>*>(take(visible_keys_bytes())),
-      .mask = reinterpret_cast<Mask*>(take(sizeof(Mask))),
-      .keys = take(full_head_.keys.packed_bytes()),
-      .values = take(full_head_.values.packed_bytes()),
-      .queries = take_blocks(1, full_head_.keys.depth()),
-      .scores = take_blocks(1, score_stride_),
-      .reciprocals = reinterpret_cast<float*>(take(block_rows_ * float_bytes)),
-      .sums = take_blocks(std::max<std::int64_t>(split_passes_, 1), full_head_.values.columns()),
-      .products = next};
+  return {.visible_keys = reinterpret_cast<std::optional<Range>*>(take(visible_keys_bytes())),
+          .mask = reinterpret_cast<Mask*>(take(sizeof(Mask))),
+          .keys = take(full_head_.keys.packed_bytes()),
+          .values = take(full_head_.values.packed_bytes()),
+          .queries = take_blocks(1, full_head_.keys.depth()),
+          .scores = take_blocks(1, score_stride_),
+          .reciprocals = reinterpret_cast<float*>(take(block_rows_ * float_bytes)),
+          .sums = take_blocks(sum_blocks(), full_head_.values.columns()),
+          .products = next};
 }
 
 void AttentionKernel::launch(const Launch& launch, const Call* call) const {
@@ -331,11 +335,12 @@ AttentionKernel::Head AttentionKernel::prepare_head(const Arguments& arguments,
   }
 
   const Launch& launch = arguments.launch;
-  const HeadMemory keys{launch.input(key) + (offsets[key_offset] + shift * ragged_.key_bytes),
-                        arguments.keys};
-  const HeadMemory values{
-      launch.input(value) + (offsets[value_offset] + shift * ragged_.value_bytes),
-      arguments.values};
+  HeadMemory keys{launch.input(key) + (offsets[key_offset] + shift * ragged_.key_bytes),
+                  arguments.keys};
+  HeadMemory values{launch.input(value) + (offsets[value_offset] + shift * ragged_.value_bytes),
+                    arguments.values};
+  keys.next = values.start;
+  values.next = keys.start + heads_.innermost().strides[key_offset];
 
   return {.plan = plan,
           .queries = {.first_row = first_row, .sample = sample, .tokens = ragged_.tokens},
@@ -456,9 +461,29 @@ void AttentionKernel::clear_empty_rows(std::int64_t rows, Range keys,
 }
 
 void AttentionKernel::sum_values(const Head& head, std::int64_t rows, Range keys,
-                                 const Scratch& scratch) {
-  head.plan.values.multiply({rows, keys, {0, head.plan.values.columns()}}, scratch.scores,
-                            head.values, scratch.sums, scratch.products);
+                                 const Scratch& scratch) const {
+  const AttentionOperand& values = head.plan.values;
+  std::int64_t first = keys.first;
+
+  do {
+    const std::int64_t end = next_multiple(first + 1, group_passes * AttentionOperand::pass_depth);
+    const std::int64_t block = first == keys.first ? 0 : 1;
+
+    values.multiply({rows, Range::between(first, std::min(end, keys.end())), {0, values.columns()}},
+                    scratch.scores, head.values, scratch.sums.from(block * block_rows_, 0),
+                    scratch.products);
+    if (block > 0) {
+      add_sums(rows, block, 0, scratch);
+    }
+    first = end;
+  } while (first < keys.end());
+}
+
+void AttentionKernel::add_sums(std::int64_t rows, std::int64_t source, std::int64_t target,
+                               const Scratch& scratch) const {
+  const Tile total = scratch.sums.from(target * block_rows_, 0);
+  const std::array<ConstTile, 2> terms = {scratch.sums.from(source * block_rows_, 0), total};
+  add_({rows, full_head_.values.columns()}, terms.data(), total);
 }
 
 void AttentionKernel::finish(const Launch& launch, const Head& head, const QueryBlock& block,

@@ -36,6 +36,10 @@ class AttentionKernel {
   double share_of_flops(const Launch& launch) const;
 
  private:
+  /// The passes over the values are added up in groups of this many, and then the groups, so that
+  /// the rounding of a very long sum does not drift.
+  static constexpr std::int64_t group_passes = 64;
+
   /// All that follows from the size of a head.
   struct HeadPlan {
     AttentionOperand keys;
@@ -73,6 +77,7 @@ class AttentionKernel {
   SharedWork share_blocks(double cycles, int threads) const;
   SharedWork share_live_blocks(const RaggedRows& rows) const;
 
+  std::int64_t sum_blocks() const;
   std::int64_t slot_bytes() const;
   std::int64_t visible_keys_bytes() const;
   Scratch scratch_of(const Launch& launch, std::int64_t slot) const;
@@ -118,7 +123,11 @@ class AttentionKernel {
   void finish(const Launch& launch, const Head& head, const QueryBlock& block, Range keys,
               const Scratch& scratch) const;
 
-  static void sum_values(const Head& head, std::int64_t rows, Range keys, const Scratch& scratch);
+  void sum_values(const Head& head, std::int64_t rows, Range keys, const Scratch& scratch) const;
+
+  /// Adds one of the scratch's blocks of sums to another.
+  void add_sums(std::int64_t rows, std::int64_t source, std::int64_t target,
+                const Scratch& scratch) const;
 
   float scale_;
   bool zeroes_nan_weights_;
@@ -128,6 +137,7 @@ class AttentionKernel {
 
   const simd::RowRoutines* row_routines_;
   TileRoutine multiply_;
+  TileRoutine add_;
 
   /// For the key and the value.
   LoopNest heads_;

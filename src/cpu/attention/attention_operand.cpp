@@ -120,6 +120,7 @@ void AttentionOperand::multiply_in_place(const Part& part, const ConstTile& left
                                          const HeadMemory& head, const Tile& result,
                                          bool accumulates) const {
   const bool is_transposed = storage_.is_transposed;
+  const bool lines_are_keys = std::abs(storage_.key_stride) > storage_.column_stride;
 
   head.for_each_part(
       is_transposed ? part.columns : part.depth, [&](Range keys, const std::byte* start) {
@@ -134,7 +135,9 @@ void AttentionOperand::multiply_in_place(const Part& part, const ConstTile& left
                    .right_stride = line_stride_,
                    .result = result.row<float>(0) + columns.first,
                    .result_stride = result.row_stride / float_bytes,
-                   .accumulates = accumulates});
+                   .accumulates = accumulates,
+                   .lines = lines_are_keys ? extent_.rows - keys.first : extent_.columns,
+                   .next = head.next});
       });
 }
 

@@ -16,6 +16,9 @@ struct HeadMemory {
   /// Unless null, a cache that has the first keys in blocks.
   const VariableMemory* cache = nullptr;
 
+  /// What is read after it, for prefetching.
+  const std::byte* next = start;
+
   /// As that of `VariableMemory`.
   template <class Visitor>
   void for_each_part(Range keys, const Visitor& visit) const {

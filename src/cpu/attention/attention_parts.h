@@ -30,7 +30,8 @@ struct AttentionKernel::Scratch {
   /// Of each row's sum of weights.
   float* reciprocals;
 
-  /// With a split context, the blocks of all passes follow each other.
+  /// Blocks that follow each other: the total, and then a group's or with a split context each
+  /// pass's.
   Tile sums;
 
   std::byte* products;

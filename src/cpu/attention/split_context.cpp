@@ -1,7 +1,4 @@
-#include <array>
-
 #include "cpu/attention/attention_parts.h"
-#include "cpu/tiles/tile_routines.h"
 
 // A decoder's step has one block of rows for each head, and often too few heads to go round. Then
 // the threads share each head's keys instead, a pass at a time. The passes' sums are added in the
@@ -68,13 +65,15 @@ void AttentionKernel::attend_to_split_context(const Arguments& arguments) const 
         }
       });
 
-  const TileRoutine add = function_routine(Function::add, DataType::float32);
   for (std::int64_t index = 0; index < heads_.count(); ++index) {
     with_head(index, [&](const Head& head, const QueryBlock& block, const Scratch& scratch) {
-      for (std::int64_t pass = 1; pass < passes.count(); ++pass) {
-        const std::array<ConstTile, 2> terms = {scratch.sums.from(pass * sums.rows, 0),
-                                                scratch.sums};
-        add(sums, terms.data(), scratch.sums);
+      for (std::int64_t pass = 0; pass < passes.count(); ++pass) {
+        if (pass % group_passes > 0) {
+          add_sums(sums.rows, pass, pass - pass % group_passes, scratch);
+        }
+      }
+      for (std::int64_t pass = group_passes; pass < passes.count(); pass += group_passes) {
+        add_sums(sums.rows, pass, 0, scratch);
       }
       finish(launch, head, block, all_keys, scratch);
     });

@@ -69,6 +69,22 @@ class HalfFormat {
   HWY_INLINE static IntegerVector bits_of(Vector x) { return hn::BitCast(Integers(), x); }
 };
 
+// These two are quicker, but keep a NaN's sign and payload.
+
+HWY_INLINE Vector load_float16(const std::uint16_t* source) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  const hn::Rebind<hwy::float16_t, Floats> halves;
+  return hn::PromoteTo(Floats(),
+                       hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(source)));
+#else
+  return HalfFormat<10>::widen(load_elements(source));
+#endif
+}
+
+HWY_INLINE Vector load_bfloat16(const std::uint16_t* source) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(load_elements(source)));
+}
+
 }  // namespace headrace::cpu::simd::HWY_NAMESPACE
 
 HWY_AFTER_NAMESPACE();

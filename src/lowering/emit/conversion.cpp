@@ -118,6 +118,7 @@ Conversion::Conversion(const Node& node, std::vector<LoweredValue> inputs, Emitt
       .inputs = rule_inputs_,
       .results = std::vector(node.outputs.size(), Result::of<Layout>()),
       .is_check = !node.findings.is_proved,
+      .may_have_twins = true,
   });
 
   for (std::size_t index = 0; index < node.outputs.size(); ++index) {

@@ -181,7 +181,8 @@ KernelId Emitter::emit_launch(const TensorKernel& kernel, ValueId parameters,
                               const std::vector<TensorHandle>& outputs, KernelCall call) {
   const TensorKernelSetup setup{target_.threads, static_cast<int>(inputs.size()), kernel.cost,
                                 target_.allows_tf32 ? 1 : 0, &target_.device};
-  KernelCall prepare{.kernel = kernel.prepare, .results = {Result::of<PreparedKernel>()}};
+  KernelCall prepare{
+      .kernel = kernel.prepare, .results = {Result::of<PreparedKernel>()}, .may_have_twins = true};
   prepare.inputs.reserve(2 + inputs.size() + outputs.size());
   prepare.inputs = {parameters, constant(setup).id};
 

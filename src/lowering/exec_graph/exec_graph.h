@@ -109,6 +109,10 @@ struct KernelCall {
   /// Whether it stays apart from an equal call.
   bool is_distinct = false;
 
+  /// Whether it costs more than comparing its layouts with those of another call, and copying that
+  /// one's results. All of them but the first are layouts.
+  bool may_have_twins = false;
+
   std::optional<View> view{};
   std::vector<Move> moves{};
 

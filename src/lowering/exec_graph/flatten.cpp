@@ -186,6 +186,9 @@ class Flattener {
                         .origin = node.origin,
                         .is_required = node.call.kernel.has_effect,
                         .lane = node.lane};
+    if (node.call.may_have_twins && node.stage == Stage::shape) {
+      details.twinning = find_family(node);
+    }
     for_each_predecessor(graph_, node, [&](KernelId predecessor) {
       const ExecGraph::Node& earlier = graph_.nodes()[predecessor];
       if (earlier.stage == node.stage && earlier.scope == node.scope) {
@@ -207,6 +210,27 @@ class Flattener {
     if (node.stage == Stage::load) {
       discard_spent_buffers(node);
     }
+  }
+
+  /// The first of a family has none, so a step that is alone in its own costs nothing more.
+  std::optional<StepDetails::Twinning> find_family(const ExecGraph::Node& node) {
+    const std::vector<ValueId>& inputs = node.call.inputs;
+    if (inputs.size() > std::numeric_limits<std::uint32_t>::digits || node.outputs.empty()) {
+      return std::nullopt;
+    }
+
+    StepDetails::Twinning twinning{.first_result = node.call.results.front().type};
+    std::string key = bytes_of(node.call.kernel.run) + bytes_of(node.outputs.size());
+
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+      const bool is_layout = graph_.values()[inputs[index]].type == &value_type_of<Layout>;
+      twinning.layout_inputs |= (is_layout ? 1U : 0U) << index;
+      key += bytes_of(is_layout ? Handle<Layout>().id : inputs[index]);
+    }
+
+    const auto [family, is_new] = families_.try_emplace(key, families_.size());
+    twinning.family = static_cast<std::uint32_t>(family->second);
+    return is_new ? std::nullopt : std::optional(twinning);
   }
 
   /// The memory plan provides the buffers of the run stage. Earlier stages allocate their own.
@@ -367,6 +391,7 @@ class Flattener {
   std::vector<std::optional<std::uint32_t>> buffer_indices_;
   std::vector<std::uint32_t> step_indices_;
   std::vector<std::size_t> readers_left_;
+  FlatMap<std::string, std::size_t> families_;
 
   /// Per scope, its program, and for a closure its place among the calls of the enclosing one.
   std::vector<std::shared_ptr<Program>> programs_;

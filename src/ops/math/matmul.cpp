@@ -1,5 +1,6 @@
 #include "ops/math/matmul.h"
 
+#include "ops/math/exact_halves.h"
 #include "ops/math/plain_matmul.h"
 #include "ops/registrar.h"
 #include "primitives/integer_products.h"
@@ -64,6 +65,49 @@ std::vector<TensorHandle> quantize_weights(const TensorHandle& weights, const Sh
                    result(DataType::float32, {shape[1]})});
   parts[0] = emit.launch(pack_integers_primitive, {}, {parts[0]}, parts[0].shape);
   return parts;
+}
+
+/// The type to keep float32 weights in. Small ones stay in the cache, and would only lose the time
+/// that it takes to widen them.
+DataType stored_type(const Value& weights, const TensorHandle& tensor, Emitter& emit) {
+  constexpr std::int64_t least_side = 64;
+  constexpr std::int64_t least_elements = 128 << 10;
+
+  if (emit.precision() == DataType::bfloat16 || !emit.device().is_host() ||
+      !weights.facts.has_fixed_shape() || !packing_of(tensor, emit).holds_weights) {
+    return DataType::float32;
+  }
+
+  const Shape shape = to_shape(*weights.facts.shape);
+  const bool is_large = shape.size() == 2 && std::min(shape[0], shape[1]) >= least_side &&
+                        element_count(shape) >= least_elements;
+  return is_large ? narrowest_exact_type(weights) : DataType::float32;
+}
+
+struct PackedWeights {
+  const Primitive<MatMulParameters>& product;
+  std::vector<TensorHandle> operands;
+};
+
+PackedWeights pack_right_operand(const Value& weights, const TensorHandle& tensor, Emitter& emit) {
+  if (is_worth_quantizing(weights, tensor, emit)) {
+    return {quantizing_matmul_primitive,
+            quantize_weights(tensor, to_shape(*weights.facts.shape), emit)};
+  }
+
+  // Slices convert the node again, and need not scan its weights again.
+  const std::string key = "halves " + bytes_of(tensor.data.id) + bytes_of(tensor.layout.id);
+  const Handle<Layout> halves = emit.graph().once<Layout>(key, [&] {
+    const DataType stored = stored_type(weights, tensor, emit);
+    return stored == DataType::float32
+               ? Handle<Layout>()
+               : emit.dense_constant(stored, to_shape(*weights.facts.shape));
+  });
+
+  if (halves == Handle<Layout>()) {
+    return {matmul_primitive, {pack_matrices(emit, tensor)}};
+  }
+  return {half_matmul_primitive, {emit.launch(pack_halves_primitive, {}, {tensor}, halves)}};
 }
 
 }  // namespace
@@ -156,17 +200,11 @@ void MatMul::infer(Inference& rule) const {
 
 void MatMul::convert(Conversion& node, Emitter& emit) const {
   const auto [left, right, product] = as_matrices(node, emit);
-  const Value& weights = *node.node().inputs[1];
-  const bool quantizes = is_worth_quantizing(weights, right, emit);
-
-  std::vector<TensorHandle> operands =
-      quantizes ? quantize_weights(right, to_shape(*weights.facts.shape), emit)
-                : std::vector{pack_matrices(emit, right)};
+  auto [primitive, operands] = pack_right_operand(*node.node().inputs[1], right, emit);
   operands.insert(operands.begin(), emit.with_dense_rows(left));
   std::ranges::copy(node.inputs(2), std::back_inserter(operands));
 
-  node.set_output(emit.launch(quantizes ? quantizing_matmul_primitive : matmul_primitive,
-                              parameters_, operands, node.output_shape(), product));
+  node.set_output(emit.launch(primitive, parameters_, operands, node.output_shape(), product));
 }
 
 void register_matmul(Registrar& registrar) {

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "ops/math/exact_halves.h"
 #include "ops/math/grouped_matmul.h"
 #include "ops/microsoft.h"
 #include "ops/quantized/nbits_matmul.h"
@@ -114,12 +115,12 @@ class QuantizedExperts {
       fail<ModelError>("the experts' scales must be floats, and their zero points uint8");
     }
 
-    return {
-        {bits, block_size, zero_points != nullptr, narrowest_scale_type(node_.exact_input(scales))},
-        depth,
-        given,
-        for_each_block({node_, node_.input(scales)}, "the scales"),
-        zero_points};
+    return {{bits, block_size, zero_points != nullptr,
+             narrowest_exact_type(*node_.exact_input(scales))},
+            depth,
+            given,
+            for_each_block({node_, node_.input(scales)}, "the scales"),
+            zero_points};
   }
 
   Expansion& node_;

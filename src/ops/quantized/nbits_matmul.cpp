@@ -177,32 +177,6 @@ Term unpack_numbers(const Term& bytes, std::int64_t bits) {
   return bits == 8 ? bytes : Term(node, node.apply(UnpackBits(bits, DataType::uint8), {bytes}));
 }
 
-DataType narrowest_scale_type(const Value* scales) {
-  if (!scales->is_constant()) {
-    return DataType::float32;
-  }
-
-  const std::vector<double> numbers = read_numbers(scales->facts.elements);
-  const auto have_fractions_of = [&](int fraction_bits) {
-    constexpr int double_fraction_bits = 52;
-    return std::ranges::all_of(numbers, [&](double number) {
-      return std::countr_zero(std::bit_cast<std::uint64_t>(number)) >=
-             double_fraction_bits - fraction_bits;
-    });
-  };
-  const auto lie_between = [&](double least, double greatest) {
-    return std::ranges::all_of(numbers, [&](double number) {
-      return number == 0 || (std::abs(number) >= least && std::abs(number) <= greatest);
-    });
-  };
-
-  if (have_fractions_of(7) && lie_between(0x1p-126, 0x1p127)) {
-    return DataType::bfloat16;
-  }
-  return have_fractions_of(10) && lie_between(0x1p-14, 0x1p15) ? DataType::float16
-                                                               : DataType::float32;
-}
-
 RowPrecision row_precision(const Definition& definition) {
   // The levels between allow floats of 16 bits, and none requires anything.
   return definition.integer("accuracy_level", 0) == 4 ? RowPrecision::int8 : RowPrecision::float32;

@@ -22,9 +22,6 @@ void check_weight_bits(std::int64_t bits);
 /// A uint8 for each number of that many bits along the last axis.
 Term unpack_numbers(const Term& bytes, std::int64_t bits);
 
-/// The narrowest type in which all of a constant's scales are normal numbers or zero.
-DataType narrowest_scale_type(const Value* scales);
-
 /// Whether a product may quantize its rows, as it does anyway with `precision="int8"`.
 enum class RowPrecision : std::uint8_t { float32, int8 };
 

@@ -1,3 +1,4 @@
+#include "ops/math/exact_halves.h"
 #include "ops/microsoft.h"
 #include "ops/quantized/nbits_matmul.h"
 #include "ops/quantized/quantize.h"
@@ -62,7 +63,7 @@ BlockWeights weights_of(Expansion& node, const Packing& packing, std::array<std:
   }
 
   const BlockFormat format{packing.bits, packing.block_size, zero_points != nullptr,
-                           narrowest_scale_type(node.exact_input(inputs[1]))};
+                           narrowest_exact_type(*node.exact_input(inputs[1]))};
   return {format, depth, numbers, scales, zero_points};
 }
 

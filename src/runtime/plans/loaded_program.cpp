@@ -1,13 +1,27 @@
 #include "runtime/plans/loaded_program.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/memory/shared_weights.h"
 
 namespace headrace {
+namespace {
+
+/// A variable that grows has a new shape in each call, so its plans only serve again while other
+/// sessions are just as long.
+std::size_t plan_bytes_for(const Program& program) {
+  return PlanCache::default_byte_limit /
+         (std::ranges::any_of(program.inputs, &ProgramInput::is_extended) ? 4 : 1);
+}
+
+}  // namespace
 
 LoadedProgram::LoadedProgram(Program program, const Device& device)
-    : program_(std::move(program)), device_(device), frame_(program_, Stage::load, {}) {
+    : program_(std::move(program)),
+      device_(device),
+      frame_(program_, Stage::load, {}),
+      plans_(plan_bytes_for(program_)) {
   for (const Program::Constant& constant : std::exchange(program_.constants, {})) {
     constant.hand_over(&frame_.frames().at<std::byte>(constant.slot));
   }

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/memory_budget.h"
 #include "runtime/program/observed_steps.h"
+#include "runtime/program/twin_steps.h"
 
 namespace headrace {
 
@@ -112,7 +113,9 @@ void Frame::run_steps(std::span<const Step> steps, Cursor& cursor, KernelContext
 
 void Frame::run() {
   KernelContext context = context_for(0);
-  run_steps(program_.steps, cursors_[0], context, [&](const Step& step) { step.run(context); });
+  TwinSteps twins(program_);
+  run_steps(program_.steps, cursors_[0], context,
+            [&](const Step& step) { twins.run(step, context); });
 }
 
 void Frame::run(std::span<const Step> steps, const Call& call, std::size_t lane,

@@ -50,6 +50,20 @@ struct StepDetails {
   };
 
   std::optional<Choice> choice{};
+
+  /// For a costly step of the shape stage that others may turn out equal to: see `TwinSteps`.
+  struct Twinning {
+    /// Steps of one family have the same kernel, and the same inputs but for layouts.
+    std::uint32_t family = 0;
+
+    /// A bit for each input.
+    std::uint32_t layout_inputs = 0;
+
+    /// Any further results are layouts.
+    const ValueType* first_result = nullptr;
+  };
+
+  std::optional<Twinning> twinning{};
 };
 
 /// Undoes a step. It runs when the stage's frame is done with, provided that step finished.

@@ -25,6 +25,11 @@ struct Gemv {
 
   /// Whether the product is added to what the result holds.
   bool accumulates = false;
+
+  /// For prefetching: how many dense lines, rows or columns, there are from `right` on, and what is
+  /// read after those.
+  std::int64_t lines = 0;
+  const std::byte* next = nullptr;
 };
 
 /// Both read the right operand where it lies, and give the very bits of `MicroKernel::multiply`.

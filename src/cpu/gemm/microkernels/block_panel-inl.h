@@ -9,6 +9,7 @@
 #include "cpu/gemm/microkernels/nbits_multiply.h"
 #include "cpu/gemm/microkernels/post_ops-inl.h"
 #include "cpu/simd/bytes-inl.h"
+#include "cpu/simd/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -21,15 +22,8 @@ HWY_INLINE Vector load_scales(const BlockFormat& format, const std::byte* block,
     return load(reinterpret_cast<const float*>(block) + column);
   }
 
-  if (format.scale_type == DataType::bfloat16) {
-    const IntegerVector bits =
-        load_elements(reinterpret_cast<const std::uint16_t*>(block) + column);
-    return hn::BitCast(Floats(), hn::ShiftLeft<16>(bits));
-  }
-
-  const hn::Rebind<hwy::float16_t, Floats> halves;
-  return hn::PromoteTo(Floats(),
-                       hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(block) + column));
+  const auto* halves = reinterpret_cast<const std::uint16_t*>(block) + column;
+  return format.scale_type == DataType::bfloat16 ? load_bfloat16(halves) : load_float16(halves);
 }
 
 HWY_INLINE IntegerVector load_zero_points(const BlockFormat& format, const std::byte* block,
