@@ -149,7 +149,7 @@ bench-embedders: build .venv/embedders/created
 	$(WITH_BENCH) .venv/embedders/bin/python bench/clients/embedders.py $(BENCH_FLAGS)
 
 bench-generation: build build/generation/exported build/optimum/exported
-	$(WITH_BENCH):$(CURDIR)/examples .venv/generation/bin/python bench/generation/run.py \
+	$(WITH_BENCH):$(CURDIR)/examples .venv/generation/bin/python bench/generation/compare_generation.py \
 	  build/generation build/optimum/whisper $(BENCH_FLAGS)
 
 build/generation/exported: bench/generation/export.py | .venv/generation/created

@@ -3,8 +3,8 @@
     pip install jinja2 tokenizers
     python examples/chat.py smollm2
 
-The folder holds `model.onnx`, `tokenizer.json` and `chat_template.jinja`. Either of these makes one,
-each with packages of its own:
+The folder holds `model.onnx`, `tokenizer.json` and `chat_template.jinja`. Either of these makes
+one, each with packages of its own:
 
     python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct \\
         -o smollm2 -p int4 -e cpu --extra_options hf_token=false

@@ -113,8 +113,8 @@ def export_decoder(model: Any, folder: Path, with_all_logits: bool = False) -> N
     write_gguf(checkpoint, folder / "q4_0.gguf")
     shutil.rmtree(checkpoint)
 
-    # It saves its own form beside the file that it reads, and then compiles it. That last step fails
-    # in release 2026.4, although the saved model compiles.
+    # It saves its own form beside the file that it reads, and then compiles it. That last step
+    # fails in release 2026.4, although the saved model compiles.
     (folder / "openvino").mkdir()
     (link := folder / "openvino/q4_0.gguf").hardlink_to(folder / "q4_0.gguf")
     try:

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-import engines  # noqa: F401, I001  It must turn the peers' telemetry off before they are imported.
 import llama_cpp
 import numpy as np
 import onnxruntime_genai
 import openvino
 from numpy.typing import NDArray
 
+import engines  # noqa: F401  It must turn the peers' telemetry off before they are imported.
 import headrace as hr
 
 Logits = NDArray[np.float32]
@@ -57,7 +57,7 @@ def ignore_log(*_: Any) -> None:
 
 
 class LlamaCpp:
-    """Through its C API. Whether flash attention pays depends on the job, so both ways are timed."""
+    """Through its C API. Whether flash attention pays depends on the job, so both are timed."""
 
     def __init__(
         self, folder: Path, threads: int, flash: bool, wide_cache: bool = False, texts: int = 1

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
-from tokenizers import Tokenizer
+from transformers import AutoTokenizer
 
 import headrace as hr
 from generators import Generator, Headrace, LlamaCpp, Logits, loaders
@@ -25,7 +25,7 @@ Times = dict[str, list[float]]
 def real_tokens(folder: Path) -> list[int]:
     """Of Python's language reference, which comes with the interpreter."""
     text = " ".join(" ".join(topics[name] for name in ("execmodel", "objects", "types")).split())
-    return list(Tokenizer.from_file(str(folder / "int4/tokenizer.json")).encode(text).ids)
+    return list(AutoTokenizer.from_pretrained(folder / "int4").encode(text, verbose=False))
 
 
 def check_agreement(logits: Mapping[str, Logits]) -> None:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from detect_voice import RATE
 from measure import print_table, speedup, time_calls_in_turns
 from real_models import speech
-from transcribe import CHUNK, RATE, Decoder, Floats, Whisper, likeliest_tokens, log_mel_spectrogram
+from transcribe import CHUNK, Decoder, Floats, Whisper, likeliest_tokens, log_mel_spectrogram
 
 # The opening of "A Tale of Two Cities", as Piper takes it.
 PHONEMES = (

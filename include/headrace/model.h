@@ -113,8 +113,8 @@ struct RunOptions {
   std::vector<std::string> outputs{};
 
   /// The caller's buffers for some of the outputs: contiguous, of the exact type and shape, and
-  /// apart from each other and from the inputs. The one exception is a cache that its operator
-  /// updates in place, whose buffer may be its very input. A call that fails may have written to
+  /// apart from each other and from the inputs. The one exception is
+  /// `Model::updated_input`. A call that fails may have written to
   /// them.
   TensorMap out{};
 
@@ -244,6 +244,10 @@ class Model {
   /// Positions in those two lists. They throw an `InputError` that lists the names there are.
   std::size_t input_index(std::string_view name) const;
   std::size_t output_index(std::string_view name) const;
+
+  /// The input that may be the very buffer of that output, which then updates it in place. Both are
+  /// positions in those lists.
+  std::optional<std::size_t> updated_input(std::size_t output) const;
 
   /// Empty for a model from a `GraphBuilder`.
   const Provenance& provenance() const;

@@ -55,7 +55,8 @@ class Session {
   /// recurrent state that cannot be rolled back.
   void truncate(std::int64_t length) const;
 
-  /// A session with the same values and starts, which goes its own way from here.
+  /// A session with the same values and starts, which goes its own way from here. The two share
+  /// memory until they write to it.
   Session copy() const;
 
  private:

@@ -186,6 +186,16 @@ nb::list PythonModel::accepted_inputs() const {
   return describe(model_.accepted_inputs());
 }
 
+nb::dict PythonModel::updated_inputs() const {
+  nb::dict pairs;
+  for (std::size_t output = 0; output < output_names_.size(); ++output) {
+    if (const std::optional input = model_.updated_input(output)) {
+      pairs[output_names_[output]] = input_names_[*input];
+    }
+  }
+  return pairs;
+}
+
 nb::dict PythonModel::describe_provenance() const {
   const Provenance& provenance = model_.provenance();
 

@@ -29,6 +29,7 @@ class PythonModel {
 
   /// For pickling and `headrace.onnxruntime`.
   nb::list accepted_inputs() const;
+  nb::dict updated_inputs() const;
   nb::dict describe_provenance() const;
 
  private:

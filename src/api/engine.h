@@ -62,6 +62,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// The one that a call has unless it names another.
   const Session& session() const { return session_; }
 
+  /// For each output, the input that may be its very buffer, if any.
+  const std::vector<std::optional<std::size_t>>& updated_inputs() const { return updated_inputs_; }
+
   const NameIndex& input_names() const { return input_names_; }
 
   const NameIndex& output_names() const { return output_names_; }
@@ -128,9 +131,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// One, or for a merged decoder one without a past and then one with.
   std::vector<std::unique_ptr<const CompiledModel>> models_;
 
-  /// For each output, the input that all of them can update in place, if any.
   std::vector<std::optional<std::size_t>> updated_inputs_;
-
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> outputs_;
   std::vector<ValueInfo> accepted_outputs_;

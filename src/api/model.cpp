@@ -79,6 +79,10 @@ std::size_t Model::output_index(std::string_view name) const {
   return engine_->output_names().at(name);
 }
 
+std::optional<std::size_t> Model::updated_input(std::size_t output) const {
+  return output < accepted_outputs().size() ? engine_->updated_inputs()[output] : std::nullopt;
+}
+
 const Provenance& Model::provenance() const {
   return engine_->provenance();
 }

@@ -13,8 +13,8 @@ namespace {
 /// mappings. It is also where glibc starts to map.
 constexpr std::size_t smallest_mapping = std::size_t{128} << 10;
 
-/// A stock's blocks share a mapping. The heap would keep the scales of a 4-bit model, which are many
-/// and small, long after they are packed.
+/// A stock's blocks share a mapping. The heap would keep the scales of a 4-bit model, which are
+/// many and small, long after they are packed.
 constexpr std::size_t smallest_stocked_block = std::size_t{32} << 10;
 
 std::byte* align(void* address, std::size_t alignment) {
@@ -60,7 +60,8 @@ std::shared_ptr<void> allocate_pages(std::size_t bytes) {
 }
 
 std::shared_ptr<void> allocate_sparse(std::size_t bytes) {
-  return MemoryBudget::charge(bytes, is_mapped(bytes, smallest_mapping) ? from_small_pages : from_heap);
+  return MemoryBudget::charge(bytes,
+                              is_mapped(bytes, smallest_mapping) ? from_small_pages : from_heap);
 }
 
 }  // namespace headrace

@@ -14,12 +14,16 @@ struct AttentionParameters {
   /// sees no key.
   bool zeroes_nan_weights = false;
 
+  /// Both products round their operands to the `operand_type` of this and the query's depth.
+  DataType precision = DataType::float32;
+
   /// Whether the last operand of `scores` is no input of its instructions, but holds *sinks*
   /// [batch..., queries, 1]: one more score for each softmax, whose weight goes to no value.
   bool has_sinks = false;
 
-  /// Both products round their operands to the `operand_type` of this and the query's depth.
-  DataType precision = DataType::float32;
+  /// Whether a value need not be read, finite or not, if `scores` replaces its key's score with
+  /// negative infinity.
+  bool may_ignore_hidden_values = false;
 };
 
 /// `softmax(scores(scale * query * transposed key)) * value`, in memory linear in the lengths, and

@@ -105,9 +105,15 @@ class IOBinding:
         if not self._outputs:
             raise RuntimeError("no output is bound")
 
-        # A state is often bound as both an input and an output. Headrace never writes to an input
-        # while it may still read it, so such an output takes a detour.
-        is_input = _overlap_test(self._inputs.values(), len(self._buffers))
+        # A state is often bound as both an input and an output. Unless it is a cache that its
+        # operator updates in place, such an output takes a detour.
+        updated = {
+            source
+            for name, source in session._model._updated_inputs.items()
+            if _are_one(self._inputs.get(source), self._buffers.get(name))
+        }
+        others = (value for name, value in self._inputs.items() if name not in updated)
+        is_input = _overlap_test(others, len(self._buffers))
         out = {
             name: np.empty_like(buffer) if is_input(buffer) else buffer
             for name, buffer in self._buffers.items()
@@ -131,10 +137,20 @@ class IOBinding:
                 self._outputs[name] = OrtValue(result)
 
 
+def _content_of(value: Any) -> Any:
+    return value._content if isinstance(value, OrtValue) else value
+
+
+def _are_one(value: Any, buffer: Array | None) -> bool:
+    array = _content_of(value)
+    if buffer is None or not isinstance(array, np.ndarray):
+        return False
+    return array is buffer or array.__array_interface__ == buffer.__array_interface__
+
+
 def _overlap_test(values: Iterable[Any], question_count: int) -> Callable[[Array], bool]:
     """A function that tells whether an array may share memory with any of the values."""
-    contents = (value._content if isinstance(value, OrtValue) else value for value in values)
-    arrays = [content for content in contents if isinstance(content, np.ndarray)]
+    arrays = [content for content in map(_content_of, values) if isinstance(content, np.ndarray)]
 
     # Finding an array's addresses takes as long as about ten comparisons.
     if min(question_count, len(arrays)) <= 20:

@@ -53,6 +53,8 @@ AttentionKernel::AttentionKernel(const AttentionParameters& parameters, const Op
     : scale_(parameters.scale),
       zeroes_nan_weights_(parameters.zeroes_nan_weights),
       has_sinks_(parameters.has_sinks),
+      hiding_(parameters.may_ignore_hidden_values ? ScoreProgram::Hiding::replaces
+                                                  : ScoreProgram::Hiding::lowers),
       score_operand_count_(parameters.scores.operands_in(operands.inputs).size()),
       score_program_(parameters.scores, operands.inputs.last(score_operand_count_),
                      score_shape(operands)),
@@ -311,7 +313,8 @@ void AttentionKernel::attend_heads(const Arguments& arguments, const HeadPlan& p
 
 bool AttentionKernel::may_skip(const HeadPlan& plan) const {
   return score_program_.can_hide_keys() && plan.keys.columns() > ScoreProgram::tile_keys &&
-         plan.row_blocks.total() >= least_rows_to_skip;
+         (plan.row_blocks.total() >= least_rows_to_skip ||
+          hiding_ == ScoreProgram::Hiding::replaces);
 }
 
 AttentionKernel::Head AttentionKernel::prepare_head(const Arguments& arguments,
@@ -391,11 +394,15 @@ Range AttentionKernel::choose_keys(const Launch& launch, Head& head, const Query
 
   std::optional<Range>& visible = scratch.visible_keys[block_index];
   if (!visible) {
-    visible = score_program_.visible_keys(block, all_keys.count,
+    visible = score_program_.visible_keys(block, all_keys.count, hiding_,
                                           launch.inputs.last(score_operand_count_), scratch.scores);
   }
   if (visible->count == 0 || *visible == all_keys) {
     return all_keys;
+  }
+
+  if (hiding_ == ScoreProgram::Hiding::replaces) {
+    return *visible;
   }
 
   // Even a weight of zero passes on a value that is not finite.

@@ -132,6 +132,7 @@ class AttentionKernel {
   float scale_;
   bool zeroes_nan_weights_;
   bool has_sinks_;
+  ScoreProgram::Hiding hiding_;
   std::size_t score_operand_count_;
   ScoreProgram score_program_;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <optional>
 
 namespace headrace::cpu {
@@ -104,9 +105,9 @@ void ScoreProgram::apply(const QueryBlock& block, Range keys, TileProgram::Addre
   }
 }
 
-bool ScoreProgram::hides(const QueryBlock& block, Range keys, TileProgram::Addresses operands,
-                         const Tile& scores) const {
-  const auto hides_score = [&](float score) {
+bool ScoreProgram::hides(const QueryBlock& block, Range keys, Hiding hiding,
+                         TileProgram::Addresses operands, const Tile& scores) const {
+  const auto hides_score = [&](float score, float limit = hidden_score) {
     for (std::int64_t row = 0; row < block.rows.count; ++row) {
       std::fill_n(scores.row<float>(row) + keys.first, keys.count, score);
     }
@@ -115,24 +116,28 @@ bool ScoreProgram::hides(const QueryBlock& block, Range keys, TileProgram::Addre
     int shown = 0;
     for (std::int64_t row = 0; row < block.rows.count; ++row) {
       for (const float result : std::span(scores.row<float>(row) + keys.first, keys.count)) {
-        shown |= result <= hidden_score ? 0 : 1;
+        shown |= result <= limit ? 0 : 1;
       }
     }
     return shown == 0;
   };
 
+  if (hiding == Hiding::replaces) {
+    using Limits = std::numeric_limits<float>;
+    return hides_score(Limits::quiet_NaN(), -Limits::infinity());
+  }
   return hides_score(largest_score) && (trend_ == Trend::rising || hides_score(-largest_score));
 }
 
-Range ScoreProgram::visible_keys(const QueryBlock& block, std::int64_t keys,
+Range ScoreProgram::visible_keys(const QueryBlock& block, std::int64_t keys, Hiding hiding,
                                  TileProgram::Addresses operands, const Tile& scores) const {
   // One row is mostly enough to see that a tile is needed, so a mask that hides nothing is cheap.
   const Partition tiles(keys, tile_keys);
   const auto is_hidden = [&](std::int64_t tile, std::int64_t likeliest_row) {
     QueryBlock one_row = block;
     one_row.rows = {likeliest_row, 1};
-    return hides(one_row, tiles[tile], operands, scores) &&
-           hides(block, tiles[tile], operands, scores);
+    return hides(one_row, tiles[tile], hiding, operands, scores) &&
+           hides(block, tiles[tile], hiding, operands, scores);
   };
 
   std::int64_t first = 0;

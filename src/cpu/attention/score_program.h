@@ -72,10 +72,13 @@ class ScoreProgram {
   /// Two heads of one sample hide the same keys if these agree at their first rows.
   LoopNest::Offsets operand_offsets(std::int64_t row) const { return program_.offsets_at(row); }
 
+  /// What counts as hiding a key: making its score low, or replacing even NaN by negative infinity.
+  enum class Hiding : std::uint8_t { lowers, replaces };
+
   /// All `keys` but the tiles at either end that are hidden from the whole block. It overwrites
   /// `scores`.
-  Range visible_keys(const QueryBlock& block, std::int64_t keys, TileProgram::Addresses operands,
-                     const Tile& scores) const;
+  Range visible_keys(const QueryBlock& block, std::int64_t keys, Hiding hiding,
+                     TileProgram::Addresses operands, const Tile& scores) const;
 
  private:
   /// How the result follows the score, whatever the operands hold.
@@ -83,7 +86,7 @@ class ScoreProgram {
 
   static Trend trend_of(const PointwiseProgram& program);
 
-  bool hides(const QueryBlock& block, Range keys, TileProgram::Addresses operands,
+  bool hides(const QueryBlock& block, Range keys, Hiding hiding, TileProgram::Addresses operands,
              const Tile& scores) const;
 
   TileProgram program_;

@@ -32,7 +32,8 @@ class FusedAttention final : public Operation {
 
   auto identity() const {
     return std::tuple(std::bit_cast<std::uint32_t>(parameters_.scale), parameters_.scores,
-                      parameters_.zeroes_nan_weights, parameters_.has_sinks, groups_);
+                      parameters_.zeroes_nan_weights, parameters_.has_sinks,
+                      parameters_.may_ignore_hidden_values, groups_);
   }
 
   const AttentionParameters& parameters() const { return parameters_; }
@@ -54,6 +55,26 @@ class FusedAttention final : public Operation {
 
   AttentionParameters parameters_;
   std::optional<Groups> groups_;
+};
+
+/// Passes attention's values on, and says that its operator is not defined by the product with all
+/// of them: those that its mask hides are never read, as those before a sliding window.
+class ReadOnlyIfVisible final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "ReadOnlyIfVisible";
+
+  void infer(Inference& rule) const override {
+    rule.set_facts({.dtype = rule.dtype(0), .shape = rule.input(0).shape});
+    rule.mark_view();
+    rule.prove();
+    if (rule.has_ranks()) {
+      rule.link_broadcast_axes(0);
+    }
+  }
+
+  void convert(Conversion& node, Emitter& /*emit*/) const override {
+    node.set_output(node.input(0));
+  }
 };
 
 }  // namespace headrace

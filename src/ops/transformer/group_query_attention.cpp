@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "ops/microsoft.h"
+#include "ops/neural/attention.h"
 #include "ops/registrar.h"
 #include "ops/transformer/cache.h"
 #include "ops/transformer/heads.h"
@@ -147,8 +148,12 @@ void expand_group_query_attention(Expansion& node) {
   const Cache keys = updated_cache(past_key, heads[key], key_starts);
   const Cache values = updated_cache(past_value, heads[value], key_starts);
 
+  const bool has_window = definition.integer("local_window_size", -1) >= 0;
+  const Term read_values(node,
+                         has_window ? node.apply(ReadOnlyIfVisible(), {values.rows}) : values.rows);
+
   const float scale = definition.number("scale", 0);
-  AttentionSteps steps(heads[query], keys.rows, values.rows,
+  AttentionSteps steps(heads[query], keys.rows, read_values,
                        scale == 0 ? std::nullopt : std::optional(scale));
   const float limit = definition.number("softcap", 0);
   steps.cap(limit);

@@ -195,15 +195,21 @@ PointwiseProgram with_sinks(PointwiseProgram program) {
   return program;
 }
 
-/// If the operand is a view of float16 that was widened, the same view of the float16. Else null.
-Value* view_of_halves(Graph& graph, Node& next, const Value* operand) {
+/// The nodes that make the operand a view of another value, the last first.
+std::vector<const Node*> views_behind(const Value* operand) {
   std::vector<const Node*> views;
-  const Node* node = operand->producer;
-  for (; node != nullptr && node->findings.is_view && node->outputs.size() == 1;
+  for (const Node* node = operand->producer;
+       node != nullptr && node->findings.is_view && node->outputs.size() == 1;
        node = node->inputs[0]->producer) {
     views.push_back(node);
   }
+  return views;
+}
 
+/// If the operand is a view of float16 that was widened, the same view of the float16. Else null.
+Value* view_of_halves(Graph& graph, Node& next, const Value* operand) {
+  const std::vector<const Node*> views = views_behind(operand);
+  const Node* node = (views.empty() ? operand : views.back()->inputs[0])->producer;
   if (function_of(node) != Function::cast || node->inputs[0]->facts.dtype != DataType::float16) {
     return nullptr;
   }
@@ -275,7 +281,9 @@ void fuse_attention(Graph& graph, Node& node, const Target& target) {
   const FusedAttention attention({.scale = static_cast<float>(scale),
                                   .scores = program.program,
                                   .zeroes_nan_weights = guarded != nullptr,
-                                  .has_sinks = softmax->sinks != nullptr},
+                                  .has_sinks = softmax->sinks != nullptr,
+                                  .may_ignore_hidden_values = std::ranges::any_of(
+                                      views_behind(node.inputs[1]), &Node::as<ReadOnlyIfVisible>)},
                                  groups);
   graph.redefine(node, graph.intern(attention), std::move(inputs));
 }

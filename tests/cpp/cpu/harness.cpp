@@ -12,6 +12,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/memory.h"
+#include "cpu/pointwise/pointwise.h"
 #include "primitives/scalar/narrow_float.h"
 
 namespace headrace::cpu::testing {
@@ -109,6 +110,11 @@ std::vector<std::byte> Array::bytes() const {
     all.insert(all.end(), address(index), address(index) + size_of(layout.dtype));
   });
   return all;
+}
+
+Array cast_to(DataType dtype, const Array& array) {
+  return run<PointwiseKernel>(program_of(1, {{Function::cast, dtype, {0}}}), {array}, array.shape(),
+                              1, dtype);
 }
 
 double rounded(double value, DataType dtype) {

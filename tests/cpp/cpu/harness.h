@@ -114,6 +114,9 @@ Array run(const Parameters& parameters, const std::vector<Array>& inputs, const 
   return output;
 }
 
+/// A dense copy in another type, by the pointwise kernel.
+Array cast_to(DataType dtype, const Array& array);
+
 /// The nearest float32 or bfloat16.
 double rounded(double value, DataType dtype);
 

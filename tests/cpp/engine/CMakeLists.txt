@@ -13,6 +13,7 @@ add_executable(engine_tests
   lowering/ragged_test.cpp
   lowering/registries_test.cpp
   runtime/arena_test.cpp
+  runtime/lockstep_test.cpp
   runtime/memory_plan_test.cpp
   runtime/plan_cache_test.cpp
   runtime/shared_weights_test.cpp

@@ -52,6 +52,33 @@ TEST(Sessions, CallsOnOneTakeTurnsAndOthersAreApart) {
   expect_calls(shared, 600);
 }
 
+TEST(Sessions, ManyAtOnceInAnyOrderBesideCopiesThatGoOn) {
+  const Model model = load_counter();
+  std::vector<Session> sessions;
+  std::generate_n(std::back_inserter(sessions), 40, new_session);
+  const std::vector<TensorMap> calls(sessions.size());
+
+  const auto work = [&](const std::vector<Session>& order) {
+    for (int call = 0; call < 80; ++call) {
+      model.run_many(calls, {.sessions = order});
+
+      const Session copy = order.front().copy();
+      const std::int64_t count = values_of<std::int64_t>(copy.get("count")).front();
+      model.run({}, {.session = copy});
+      expect_calls(copy, count + 1);
+    }
+  };
+
+  {
+    const std::array threads = {
+        std::jthread(work, sessions),
+        std::jthread(work, std::vector(sessions.rbegin(), sessions.rend()))};
+  }
+  for (const Session& session : sessions) {
+    expect_calls(session, 160);
+  }
+}
+
 TEST(Sessions, ACallCountsExactlyIfItWasNotCancelled) {
   const Model model = load_counter();
   const Session session = new_session();

@@ -1,14 +1,18 @@
 """The programs in examples/."""
 
+import json
 import re
 import subprocess
 import wave
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from huggingface_hub import hf_hub_download
 
+import chat
 import detect_voice
 import gpt2_graph
 import headrace as hr
@@ -63,6 +67,31 @@ def test_generate_text_takes_an_onnx_file(tmp_path):
     text = run_python(ROOT / "examples/generate_text.py", "A", "--tokens", 9, "--model", path)
     assert text.startswith("A")
     assert len(text) == len("A\n") + 9
+
+
+def test_a_chat_that_rolls_its_cache_back_answers_as_one_that_starts_anew(tmp_path):
+    """The template keeps only the start of each answer."""
+    onnx.save(
+        gpt2_graph.seeded(layers=1, heads=2, width=16, vocabulary=94), tmp_path / "model.onnx"
+    )
+    tokenizer = json.loads(
+        Path(hf_hub_download("distilbert/distilgpt2", "tokenizer.json")).read_bytes()
+    )
+    tokenizer["model"]["merges"] = []
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|endoftext|>"}))
+    (tmp_path / "chat_template.jinja").write_text(
+        "{% for message in messages %}[{{ message.content[:5] }}]{% endfor %}"
+    )
+
+    going_on = chat.Chat(tmp_path)
+    for question in ["One?", "Two?", "Three?"]:
+        anew = chat.Chat(tmp_path)
+        anew.messages = list(going_on.messages)
+
+        pieces = list(going_on.answer(question, most_tokens=9))
+        assert len(pieces) == 9
+        assert pieces == list(anew.answer(question, most_tokens=9))
 
 
 def write_wav(path, sound, rate, width, channels):

@@ -5,6 +5,7 @@ import pytest
 
 import headrace as hr
 from single_node import Random, check_node, feeds, node_model, run_node
+from support import assert_same
 
 # A batch, the new positions and the past ones.
 STEPS = [(2, 5, 3), (1, 1, 8), (3, 2, 1)]
@@ -130,6 +131,24 @@ def test_group_query_attention_with_sinks(random, attributes, deviation):
     calls = [decoder_inputs(random, *step) + sinks for step in steps]
     heads = {"num_heads": 4, "kv_num_heads": 2}
     check_node("com.microsoft.GroupQueryAttention", calls, outputs=3, **heads, **attributes)
+
+
+@pytest.mark.parametrize("new", [1, 40])
+def test_what_lies_far_before_a_sliding_window_is_never_read(random, new):
+    inputs = decoder_inputs(random, new, 1000, [1000 + new])
+    file = node_model(
+        "com.microsoft.GroupQueryAttention",
+        inputs,
+        num_heads=4,
+        kv_num_heads=2,
+        local_window_size=99,
+    )
+    model = hr.load(file.SerializeToString())
+    expected = model.run(feeds(inputs))["y0"]
+
+    for past in inputs[3:5]:
+        past[:, :, :896] = np.nan
+    assert_same(model.run(feeds(inputs))["y0"], expected)
 
 
 def test_sinks_take_no_memory_for_every_pair_of_tokens(random):

@@ -196,10 +196,13 @@ def test_a_dynamic_lstm_is_the_float_one_of_its_dequantized_weights(
 
     path = tmp_path / "lstm.onnx"
     options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+
+    # Without VNNI, ONNX Runtime's sums saturate unless the weights have only 7 bits.
     quantize_dynamic(
         onnx.load_from_string(model.SerializeToString()),
         path,
         per_channel=per_channel,
+        reduce_range=True,
         extra_options=options,
     )
     assert [node.op_type for node in onnx.load(path).graph.node] == ["DynamicQuantizeLSTM"]

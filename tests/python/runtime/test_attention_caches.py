@@ -1,12 +1,14 @@
 """The attention operators' past and present, as a session's variables or in one buffer."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import helper
 
 import headrace as hr
+import headrace.onnxruntime
 from decoders import DECODERS, tokens
-from reference import load_reference, relative_error
+from reference import assert_close, load_reference, relative_error
 from single_node import feeds, node_model, run_node
 from support import assert_same, assert_same_results
 
@@ -122,6 +124,30 @@ def test_the_past_and_the_present_may_be_one_buffer(
         for name, buffer in buffers.items():
             assert_same(buffer[:, :, :length], past[name])
             assert np.isnan(buffer[:, :, length:]).all()
+
+
+def test_a_binding_of_one_buffer_gives_what_it_does_in_onnx_runtime():
+    inputs = grouped(1, 50, 7)
+    attributes = {"num_heads": HEADS, "kv_num_heads": HEADS, "outputs": 3}
+    file = node_model("com.microsoft.GroupQueryAttention", inputs, **attributes).SerializeToString()
+
+    def run(api):
+        session = api.InferenceSession(file)
+        binding = session.io_binding()
+        values = {
+            name: api.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feeds(inputs).items()
+        }
+        for name, value in values.items():
+            binding.bind_ortvalue_input(name, value)
+
+        binding.bind_output("y0")
+        binding.bind_ortvalue_output("y1", values["x3"])
+        binding.bind_ortvalue_output("y2", values["x4"])
+        session.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()
+
+    for actual, expected in zip(run(headrace.onnxruntime), run(onnxruntime), strict=True):
+        assert_close(actual, expected)
 
 
 def test_a_past_with_a_length_gives_what_one_of_that_length_does():

@@ -117,7 +117,7 @@ TURN = "turned = Transpose<perm = [0, 2, 1]>({})"
         f"{TURN.format('cache')} {ATTEND.format('cache')}",
         f"{TURN.format('added')} {ATTEND.format('added')}",
         f"late = Slice(longer, one, far, one) {TURN.format('late')} {ATTEND.format('late')}",
-        f"back = Slice(longer, far, near, one, minus) {TURN.format('back')} {ATTEND.format('back')}",
+        f"rev = Slice(longer, far, near, one, minus) {TURN.format('rev')} {ATTEND.format('rev')}",
         f"{TURN.format('added')} {ATTEND.format('added').replace('(x,', '(longer,')}",
     ],
 )

@@ -83,6 +83,27 @@ TEST_P(Attention, IsRightAroundItsTiles) {
                       {13, 8}));
 }
 
+TEST_P(Attention, KeysAndValuesOfFloat16GiveTheBitsOfTheSameInFloat32) {
+  for (const std::int64_t rows : {1, 3, 4, 9, 30}) {
+    for (const auto& [keys, width] : {std::pair(1, 1), {17, 19}, {300, 64}}) {
+      const Array queries = Array::random({rows, width});
+      const Array halves = cast_to(DataType::float16, Array::random({keys, width}, 0.01));
+      const Array floats = cast_to(float32, halves);
+
+      ASSERT_TRUE(same_bits(attend({queries, halves, halves}, {rows, width}),
+                            attend({queries, floats, floats}, {rows, width})));
+    }
+  }
+}
+
+TEST_P(Attention, ThreadsThatShareOneHeadsKeysGiveTheBitsOfOne) {
+  for (const std::int64_t keys : {1000, 8192, 17000}) {
+    const std::vector inputs = {Array::random({3, 24}), Array::random({keys, 24}),
+                                Array::random({keys, 20})};
+    EXPECT_TRUE(same_bits(attend(inputs, {3, 20}, {}, 3), attend(inputs, {3, 20})));
+  }
+}
+
 TEST_P(Attention, ReadsViewsAndBroadcasts) {
   const Shape shape = {2, 3, 9, 8};
   const Array queries = split_heads(2, 3, 9, 20);

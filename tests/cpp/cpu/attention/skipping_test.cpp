@@ -43,7 +43,7 @@ Range visible_keys(const PointwiseProgram& program, const Array& mask, Range que
 
   const ScoreProgram scoring(program, operands, mask.shape());
   return scoring.can_hide_keys()
-             ? scoring.visible_keys({queries}, keys, addresses,
+             ? scoring.visible_keys({queries}, keys, ScoreProgram::Hiding::lowers, addresses,
                                     float_tile(reinterpret_cast<float*>(scores.data()), keys))
              : Range{0, keys};
 }

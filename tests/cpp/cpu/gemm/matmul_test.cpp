@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cpu/gemm/formats/floats.h"
+#include "cpu/gemm/formats/halves.h"
 #include "cpu/pointwise/pointwise.h"
 #include "harness.h"
 
@@ -56,6 +57,24 @@ TEST_P(MatMul, IsRightAroundItsBlocks) {
     EXPECT_TRUE(multiplies(Array::random({7, depth}), Array::random({depth, 67}), {7, 67}));
   }
   EXPECT_TRUE(multiplies(Array::random({1201, 520}), Array::random({520, 3}), {1201, 3}));
+}
+
+TEST_P(MatMul, WeightsThatAreStoredInHalvesGiveTheSameBits) {
+  for (const DataType dtype : {DataType::float16, DataType::bfloat16}) {
+    for (const auto& [depth, columns] : {std::pair(1, 1), {33, 64}, {1100, 135}}) {
+      const Array weights = cast_to(float32, cast_to(dtype, Array::random({depth, columns}, 0.01)));
+      const Array packed =
+          run<PackHalvesKernel>(NoParameters(), {weights}, weights.shape(), 2, dtype);
+
+      for (const std::int64_t rows : {1, 2, 3, 4, 5, 6, 25}) {
+        const Array left = Array::random({rows, depth});
+        const Shape shape = {rows, columns};
+        ASSERT_TRUE(same_bits(
+            run<MatMulKernel<HalfGemmFormat>>(MatMulParameters(), {left, packed}, shape, 2),
+            multiply({left, weights}, shape)));
+      }
+    }
+  }
 }
 
 /// Planned for all rows of its left operand, and launched on the first few.

@@ -128,5 +128,29 @@ TEST_P(AllocationFailure, LeavesASessionAsItWas) {
       prepare, [&](const Model& model) { return model.run(inputs); }, GetParam());
 }
 
+TEST_P(AllocationFailure, LeavesAllSessionsOfManyCallsAsTheyWere) {
+  GraphBuilder graph;
+  const auto past = graph.variable("past", DataType::float32, {"length", 64});
+  const auto x = graph.input("x", DataType::float32, {"batch", 64});
+  const auto product = graph.apply("MatMul", {x, graph.constant(random_floats({64, 64}))});
+  const auto all = graph.apply("Concat", {past, product}, {{"axis", 0}});
+  graph.assign("past", all);
+  graph.output("y", graph.apply("Neg", {graph.apply("NonZero", {graph.apply("Relu", {all})})}));
+
+  const Tensor start = random_floats({130, 64});
+  const auto prepare = [&] {
+    const Session first;
+    first.set("past", start);
+    return std::pair(Model::load(graph), RunManyOptions{.sessions = {first, first.copy()}});
+  };
+
+  const std::array<TensorMap, 2> calls = {TensorMap{{"x", random_floats({1, 64})}},
+                                          TensorMap{{"x", random_floats({3, 64})}}};
+  const auto run = [&](const auto& subject) {
+    return std::move(subject.first.run_many(calls, subject.second).front());
+  };
+  fail_each_allocation(prepare, run, GetParam());
+}
+
 }  // namespace
 }  // namespace headrace::testing
