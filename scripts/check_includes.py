@@ -27,8 +27,8 @@ FOLDERS = """
 
     onnx  extension
 
-    ops/control  ops/quantized  ops/transformer  ops/image  ops/signal  ops/random  ops/tensor
-    ops/neural  ops/sequence  ops/math  ops/shape  ops/pointwise  ops
+    ops/contrib  ops/control  ops/quantized  ops/transformer  ops/image  ops/signal  ops/random
+    ops/tensor  ops/neural  ops/sequence  ops/math  ops/shape  ops/pointwise  ops
 
     lowering  lowering/slices  lowering/emit  lowering/exec_graph
 

@@ -1,6 +1,9 @@
 # Each of these files defines `void register_<its name>(Registrar&)`. This list is the only other
 # place that names them.
 set(operator_files
+  contrib/early_operators
+  contrib/forerunners
+  contrib/fused_activations
   control/batched_scan
   control/if
   control/loop

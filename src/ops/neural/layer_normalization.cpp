@@ -76,7 +76,8 @@ Statistics statistics_of(const Term& input, const NormalizeParameters& parameter
 }
 
 void register_layer_normalization(Registrar& registrar) {
-  registrar.add_expansion("LayerNormalization", 17, &expand_layer_normalization);
+  // ONNX Runtime had it in this domain long before opset 17.
+  registrar.add_expansion("LayerNormalization", 1, &expand_layer_normalization);
   registrar.add_expansion("RMSNormalization", 23, &expand_rms_normalization);
 
   // ONNX Runtime's own, although it has this domain.

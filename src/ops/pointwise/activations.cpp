@@ -115,7 +115,7 @@ void register_activations(Registrar& registrar) {
   registrar.add_expansion("Softplus", 1, &expand_activation<softplus>);
   registrar.add_expansion("Softsign", 1, &expand_activation<softsign>);
   registrar.add_expansion("Swish", 24, &expand_activation<swish>);
-  registrar.discontinuous().add_expansion("ThresholdedRelu", 10,
+  registrar.discontinuous().add_expansion("ThresholdedRelu", 1,
                                           &expand_activation<thresholded_relu>);
 }
 

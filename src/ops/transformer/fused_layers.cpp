@@ -109,6 +109,7 @@ void register_fused_layers(Registrar& registrar) {
   microsoft.add_expansion("Gelu", 1, expand_gelu(Function::gelu));
   microsoft.add_expansion("SkipLayerNormalization", 1, &expand_skip_normalization<true>);
   microsoft.add_expansion("SkipSimplifiedLayerNormalization", 1, &expand_skip_normalization<false>);
+  microsoft.add_expansion("TransposeMatMul", 1, &expand_fused_matmul);
 }
 
 }  // namespace headrace
