@@ -1,5 +1,6 @@
 """What a decoder costs besides time: its perplexity and its memory."""
 
+import itertools
 import multiprocessing
 from pathlib import Path
 from typing import Any
@@ -46,13 +47,14 @@ def report_perplexity(folder: Path) -> None:
     )
 
 
-def measure_memory(folder: Path, tokens: list[int]) -> list[str]:
-    """In a fresh process, beyond its imports."""
+def measure_memory(folder: Path, tokens: list[int], piece: int) -> list[str]:
+    """In a fresh process, beyond its imports. The prompt comes in pieces of that length."""
     Path("/proc/self/clear_refs").write_text("5")
     baseline = mebibytes("VmRSS")
 
     generator = Headrace(folder, threads=2)
-    generator.append(tokens)
+    for start in range(0, len(tokens), piece):
+        generator.append(tokens[start : start + piece])
     generator.append(tokens[:1])
     peak = mebibytes("VmHWM") - baseline
 
@@ -73,10 +75,12 @@ def measure_memory(folder: Path, tokens: list[int]) -> list[str]:
 
 
 def report_memory(folders: list[Path]) -> None:
-    rows = [["", "file", "cache", "peak", "(peak - cache) / file", f"{COPIES} copies, in caches"]]
-    for folder in folders:
+    ratios = ["(peak - cache) / file", f"{COPIES} copies, in caches"]
+    rows = [["", "tokens a call", "file", "cache", "peak", *ratios]]
+
+    for folder, piece in itertools.product(folders, (WINDOW, LENGTH)):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            tokens = real_tokens(folder)[:LENGTH]
-            rows.append([folder.name, *pool.apply(measure_memory, (folder, tokens))])
+            cells = pool.apply(measure_memory, (folder, real_tokens(folder)[:LENGTH], piece))
+        rows.append([folder.name, str(piece), *cells])
 
     print_table(f"MiB with a prompt of {LENGTH:,} tokens (targets: 1.1x, and under 1)", rows)

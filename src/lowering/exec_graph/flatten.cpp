@@ -45,8 +45,11 @@ class Flattener {
       add_inputs();
     }
 
+    for (const KernelId id : order_load_stage(graph_, is_live_)) {
+      add_kernel(id);
+    }
     for (KernelId id = 0; id < graph_.nodes().size(); ++id) {
-      if (is_live_[id] && graph_.nodes()[id].stage != Stage::run) {
+      if (is_live_[id] && graph_.nodes()[id].stage == Stage::shape) {
         add_kernel(id);
       }
     }

@@ -69,4 +69,35 @@ std::vector<bool> find_live_kernels(const ExecGraph& graph) {
   return is_live;
 }
 
+std::vector<KernelId> order_load_stage(const ExecGraph& graph, const std::vector<bool>& is_live) {
+  // A kernel's turn is that of its first reader in the load stage, or else of its last reader.
+  const auto count = static_cast<KernelId>(is_live.size());
+  std::vector<KernelId> last_readers(count, 0);
+  std::vector<KernelId> turns(count, count);
+  std::vector<KernelId> order;
+
+  for (KernelId id = count; id-- > 0;) {
+    const ExecGraph::Node& node = graph.nodes()[id];
+    if (!is_live[id]) {
+      continue;
+    }
+
+    const bool is_load = node.stage == Stage::load;
+    if (is_load) {
+      turns[id] = turns[id] < count ? turns[id] : std::max(last_readers[id], id);
+      order.push_back(id);
+    }
+    for_each_predecessor(graph, node, [&](KernelId earlier) {
+      if (is_load) {
+        turns[earlier] = std::min(turns[earlier], turns[id]);
+      } else {
+        last_readers[earlier] = std::max(last_readers[earlier], id);
+      }
+    });
+  }
+
+  std::ranges::sort(order, {}, [&](KernelId id) { return std::pair(turns[id], id); });
+  return order;
+}
+
 }  // namespace headrace

@@ -44,4 +44,9 @@ std::vector<ValueId> find_outer_reads(const ExecGraph& graph, ScopeId scope);
 /// Per kernel, whether an output, a check or an effect needs it.
 std::vector<bool> find_live_kernels(const ExecGraph& graph);
 
+/// The live kernels of the load stage, each as late as its last reader. Packing holds a weight
+/// twice for a moment, and the largest is often a table that the first layer and the last one
+/// share. By the last, the others have made room.
+std::vector<KernelId> order_load_stage(const ExecGraph& graph, const std::vector<bool>& is_live);
+
 }  // namespace headrace
