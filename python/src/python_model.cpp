@@ -236,7 +236,11 @@ nb::list PythonModel::run_many(nb::handle inputs, nb::handle outputs, nb::handle
   std::vector<BoundCall*> calls;
 
   for (const nb::handle given : to_items(inputs, "inputs", "mappings")) {
-    view_inputs(to_dict(given, "each call's inputs"), arguments.emplace_back(model_));
+    try {
+      view_inputs(to_dict(given, "inputs"), arguments.emplace_back(model_));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("call {}: {}", calls.size(), error.what()));
+    }
     calls.push_back(&arguments.back().call);
   }
 

@@ -39,8 +39,10 @@ CompiledModel::CompiledModel(ModelSource source, const Target& target, const Loa
   }
   load(std::move(source), folded_, listener);
 
-  std::ranges::transform(folded_.program->program().outputs, std::back_inserter(updated_inputs_),
-                         &ProgramOutput::updated_input);
+  // With another value for an initializer, an input may have readers that were folded away.
+  for (const ProgramOutput& output : folded_.program->program().outputs) {
+    updated_inputs_.push_back(overrides_ == nullptr ? output.updated_input : std::nullopt);
+  }
 }
 
 std::unique_ptr<Graph> CompiledModel::import_source(ModelSource source, Summary& summary) const {

@@ -48,7 +48,7 @@ class Engine::ManyCalls {
     }
 
     interruption_.watch([&] {
-      if (engine_.runs_in_lockstep()) {
+      if (engine_.runs_in_lockstep() && has_room_for_groups()) {
         host_device().run_as_team(engine_.summary_.threads, [&] { run_groups(); });
       } else {
         std::ranges::for_each(calls_, [&](const PendingCall& call) { run_alone(call); });
@@ -115,6 +115,13 @@ class Engine::ManyCalls {
       transaction.begin(turn ? &*turn : nullptr, engine_.variable_names_, given.inputs,
                         given.outputs);
     });
+  }
+
+  /// Executors keep their arenas after the calls, and must leave most of a memory limit to others.
+  bool has_room_for_groups() const {
+    const std::int64_t at_once =
+        std::min(std::ssize(calls_), most_calls_in_group * engine_.summary_.threads);
+    return MemoryBudget::room() / 4 >= at_once * most_arena_bytes;
   }
 
   void run_alone(const PendingCall& pending) const {

@@ -7,6 +7,7 @@
 #include "headrace/bound_call.h"
 #include "headrace/embedding.h"
 #include "onnx/reader.h"
+#include "runtime/lockstep.h"
 
 namespace headrace {
 namespace {
@@ -150,7 +151,7 @@ std::vector<TensorMap> Model::run_many(std::span<const TensorMap> inputs,
 
     for (const TensorMap& given : inputs) {
       BoundCall& call = *calls.emplace_back(&storage.emplace_back(*this));
-      bind_inputs(*this, given, call);
+      as_part_of({.number = results.size()}, [&] { bind_inputs(*this, given, call); });
       call.finish_binding(of_each);
       results.push_back(name_results(call));
     }

@@ -118,11 +118,13 @@ void Lockstep::meet(std::span<Progress> members, const Step& step,
 
   try {
     details.kernel.run_together(contexts, *this);
-  } catch (Error& error) {
-    if (details.origin != nullptr) {
-      add_context(error, details.origin->description);
+  } catch (const Error&) {
+    // Each call now takes the step by itself, which shows whose fault it was. No step has an
+    // effect.
+    if (any.call.interruption->is_stopped()) {
+      throw;
     }
-    throw;
+    return;
   }
 
   for (Progress& progress : members) {

@@ -25,8 +25,9 @@ class Lockstep {
 
   Lockstep(const Host& host, int threads) : host_(host), threads_(threads), scratch_(host) {}
 
-  /// The programs are for the host, and the calls have one `Interruption`, which the thread
-  /// watches, and no observer. It reorders the members. A kernel may call it for nested programs.
+  /// The programs are for the host and have no effects, and the calls have one `Interruption`,
+  /// which the thread watches, and no observer. It reorders the members. A kernel may call it for
+  /// nested programs.
   void run(std::span<Member> members);
 
   /// For a kernel, until it returns.

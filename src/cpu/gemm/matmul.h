@@ -24,8 +24,8 @@ class MatMulKernel {
 
   template <class Parameters>
   static std::optional<Stacking> stacking(const Parameters& parameters, const Operands& operands) {
-    const Layout& weights = operands.input(right);
-    if (element_count(axes_between(weights.shape, 0, weights.rank() - 1)) != 1) {
+    // A packed matrix has one axis, and any before it are a batch.
+    if (operands.input(right).rank() != 1) {
       return std::nullopt;
     }
 

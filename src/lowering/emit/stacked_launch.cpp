@@ -349,8 +349,7 @@ void launch_stacked(std::span<const KernelContext> calls, Lockstep& lockstep,
     });
 
     if (end == first + 1) {
-      const KernelContext& context = leader.call.context();
-      as_part_of(*context.call, [&] { kernel.launch_alone(context); });
+      kernel.launch_alone(leader.call.context());
     } else {
       Stack({first, end}).launch(kernel, lockstep);
     }

@@ -139,7 +139,7 @@ bool VariableMemory::has_positions_along(const Layout& view, std::size_t axis) c
   }
 
   return view.dtype == value_.dtype() && view.strides[axis] == value_.strides()[axis_] &&
-         reach < bytes_along(value_, axis_);
+         view.shape[axis] <= (*capacity_)[axis_] && reach < bytes_along(value_, axis_);
 }
 
 bool VariableMemory::begins_at(const std::byte* address) const {

@@ -10,7 +10,7 @@ import headrace.onnxruntime
 from decoders import DECODERS, tokens
 from reference import assert_close, load_reference, relative_error
 from single_node import feeds, node_model, run_node
-from support import assert_same, assert_same_results
+from support import assert_same, assert_same_results, load
 
 HEADS, SIZE = 2, 16
 WIDTH = HEADS * SIZE
@@ -168,6 +168,20 @@ def test_tensor_scatter_updates_a_cache_that_is_its_own_buffer(dtype):
     expected[0, :, 1:3], expected[1, :, 5:7] = inputs[1]
     model.run(feeds(inputs), out={"y0": inputs[0]})
     assert_same(inputs[0], expected)
+
+
+def test_an_initializer_that_could_wake_another_reader_forbids_one_buffer():
+    model = load("""
+        g (float[3] x, bool flag) => (y, z)
+        <bool flag = {0}, int64[1] place = {1}, float[1] seven = {7}> {
+          y = ScatterElements(x, place, seven)
+          z = If(flag) <then_branch = a () => (r) { r = Sub(y, x) },
+                        else_branch = b () => (s) { s = Neg(y) }>
+        }
+    """)
+    x = np.zeros(3, np.float32)
+    with pytest.raises(hr.InputError, match="overlaps input"):
+        model.run({"x": x, "flag": True}, out={"y": x})
 
 
 def test_any_other_overlap_is_still_refused():

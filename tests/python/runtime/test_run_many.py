@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import headrace as hr
 from decoders import DECODERS, VOCABULARY, llama, tokens
@@ -128,6 +129,36 @@ def test_convolutions_of_several_sizes():
     check_like_run(hr.load(file.SerializeToString()), [{"x0": random.floats(*s)} for s in shapes])
 
 
+@pytest.mark.parametrize("shape", [(8, 5), (1, 8, 5), (1, 1, 8, 5), (3, 8, 5), (8,)], ids=str)
+def test_weights_of_any_rank(shape):
+    random = Random()
+    file = node_model("MatMul", [random.floats(1, 8), random.floats(*shape)], constants=[1])
+    check_like_run(hr.load(file.SerializeToString()), [{"x0": random.floats(n, 8)} for n in (1, 3)])
+
+
+def test_calls_that_fit_a_memory_limit_one_by_one_fit_it_together():
+    random = Random()
+    file = node_model("Softmax", [random.floats(1, 1)], axis=0)
+    file.graph.node[0].output[0] = "wide"
+    file.graph.node.append(helper.make_node("ReduceMax", ["wide"], ["y0"]))
+    model = hr.load(file.SerializeToString(), memory_limit=8 << 20, slicing=False)
+
+    calls = [{"x0": random.floats(500, 1000)}] * 16
+    assert model.plan(calls[0]).arena_bytes > 1 << 20
+    check_like_run(model, calls)
+
+
+def test_an_error_inside_a_branch_begins_with_its_call():
+    model = load("""
+        g (float[2] x, int64 pick, bool c) => (float y) {
+          y = If(c) <then_branch = a () => (float r) { r = Gather(x, pick) },
+                     else_branch = b () => (float s) { s = ReduceSum<keepdims = 0>(x) }>
+        }
+    """)
+    with pytest.raises(hr.InputError, match=r"^call 1: node 'y' \(If\): node 'r'"):
+        model.run_many([{"x": [1, 2], "pick": pick, "c": True} for pick in (0, 9, 1)])
+
+
 def test_random_numbers_are_drawn_in_the_order_of_the_calls():
     graph = "g (float[3] x) => (y) { y = RandomUniformLike<seed = 3.0>(x) }"
     calls = [{"x": [0, 0, 0]}] * 40
@@ -178,6 +209,7 @@ def test_misuse_is_refused(counter):
         ([call] * 2, [session], "2 calls, but 1 sessions"),
         ([call] * 2, None, "needs a session of its own"),
         ([call, {"x": [1, 2]}], [session, hr.Session()], "call 1: input 'pick' is missing"),
+        ([call, {"z": 1}], [session, hr.Session()], "call 1: the model has no input named 'z'"),
         (call, [session], "inputs must be a list"),
         ([call], session, "sessions must be a list"),
     ]:
