@@ -18,11 +18,12 @@ bool only_serves_lanes(const StepDetails& step) {
 void Lockstep::run(std::span<Member> members) {
   while (!members.empty()) {
     const Program* program = &members.front().executor->program();
-    const auto others = std::ranges::partition(
-        members, [&](const Member& member) { return &member.executor->program() == program; });
+    const auto others = std::partition(members.begin(), members.end(), [&](const Member& member) {
+      return &member.executor->program() == program;
+    });
 
-    run_one_program(members.first(members.size() - others.size()));
-    members = members.last(others.size());
+    run_one_program({members.begin(), others});
+    members = {others, members.end()};
   }
 }
 
