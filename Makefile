@@ -67,7 +67,7 @@ test-integration: build .venv/integration/created
 test-exports: build .venv/exports/created
 	PYTHONPATH=build/python .venv/exports/bin/pytest tests/exports
 
-test-generation: build .venv/has-test build/generation/exported build/optimum/exported
+test-generation: build .venv/has-test .venv/optimum/created build/generation/exported build/optimum/exported
 	.venv/bin/pytest tests/generation
 
 test-threads: packages

@@ -5,6 +5,7 @@ Each test also checks that the job was done well, since blank results agree too 
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,7 +34,11 @@ def materials(tmp_path_factory):
 def run_python(*arguments):
     search_path = os.pathsep.join(sys.path)
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": search_path}
-    subprocess.run([sys.executable, *arguments], env=environment, check=True, timeout=600)
+    result = subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=600
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stderr
 
 
 def do_job(launcher, client, folder):
@@ -101,6 +106,17 @@ def test_piper_tts_speaks(materials):
         assert sound.size > 22050
         assert sound.std() > 0.05
         assert relative_error(sound, expected) < 1e-4
+
+
+@pytest.mark.parametrize("client", ["silero-vad", "magika", "rapidocr", "fastembed", "piper-tts"])
+def test_a_comparison_finds_every_call_in_agreement(materials, client):
+    destination = materials / "compared.pickle"
+    job = [Path(__file__).with_name("run_job.py"), client, materials, destination]
+    report = run_python(*REDIRECT, "--compare", *job)
+
+    _, call_count, _ = pickle.loads(destination.read_bytes())
+    agreeing = re.findall(r"calls: (\d+), all agree.*\n.* ms: [\d.]+x", report)
+    assert sum(map(int, agreeing)) == call_count > 0, report
 
 
 def test_fastembeds_own_workers_are_redirected(materials, tmp_path):

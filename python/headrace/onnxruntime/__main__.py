@@ -1,15 +1,36 @@
 """Runs an untouched program with `import onnxruntime` redirected to Headrace."""
 
 import argparse
+import atexit
 import builtins
+import os
 import runpy
 import sys
+import tempfile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from headrace.onnxruntime import install
+from headrace.onnxruntime._compare.journal import report
 from headrace.onnxruntime._options import PRECISIONS
+from headrace.onnxruntime._original import find_original
+from headrace.onnxruntime._redirect import JOURNAL_VARIABLE
+
+
+def report_at_exit() -> None:
+    """Turns the redirect into a comparison."""
+    descriptor, name = tempfile.mkstemp(prefix="headrace-compare-", suffix=".jsonl")
+    os.close(descriptor)
+    os.environ[JOURNAL_VARIABLE] = name
+    path, launcher = Path(name), os.getpid()
+
+    @atexit.register
+    def print_report() -> None:
+        # A forked child inherits the handler.
+        if os.getpid() == launcher:
+            print(f"\n{report(path)}", file=sys.stderr)
+            path.unlink()
 
 
 def run_script(path: Path, options: dict[str, Any]) -> None:
@@ -32,6 +53,11 @@ def run_module(name: str, options: dict[str, Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m headrace.onnxruntime", description=__doc__)
     parser.add_argument("-m", action="store_true", help="the program is a module, not a script")
+    parser.add_argument(
+        "--compare",
+        action="store_true",
+        help="give the program ONNX Runtime's results, and report how Headrace's compare",
+    )
     parser.add_argument("--precision", choices=PRECISIONS, help="of products (default: fp32)")
     parser.add_argument(
         "--skip-padding",
@@ -39,20 +65,31 @@ def main() -> None:
         default=None,
         help="make outputs zero at masked tokens and skip those, in the models that allow it",
     )
+    parser.add_argument("--plugin", action="append", metavar="FILE", help="a library of operators")
     parser.add_argument("program", nargs=argparse.REMAINDER, help="a script and its arguments")
     arguments = parser.parse_args()
 
     if not arguments.program:
         parser.error("name a script, or -m and a module")
 
-    options = {"precision": arguments.precision, "skip_padding": arguments.skip_padding}
+    if not arguments.m and not Path(arguments.program[0]).is_file():
+        parser.error(f"there is no script {arguments.program[0]!r}")
+
+    if arguments.compare:
+        if find_original() is None:
+            parser.error("--compare needs the package onnxruntime")
+        report_at_exit()
+
+    options = {
+        "precision": arguments.precision,
+        "skip_padding": arguments.skip_padding,
+        "plugins": arguments.plugin,
+    }
     sys.argv = arguments.program
     if arguments.m:
         run_module(sys.argv[0], options)
-    elif Path(sys.argv[0]).is_file():
-        run_script(Path(sys.argv[0]).absolute(), options)
     else:
-        parser.error(f"there is no script {sys.argv[0]!r}")
+        run_script(Path(sys.argv[0]).absolute(), options)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from headrace._errors import Error
+from headrace.onnxruntime._absent import ExplainsAbsence
 from headrace.onnxruntime._options import RunOptions
 from headrace.onnxruntime._providers import check_device
 from headrace.onnxruntime._types import memory_type
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from headrace.onnxruntime._session import InferenceSession
 
 
-class IOBinding:
+class IOBinding(ExplainsAbsence):
     """As in ONNX Runtime, all that goes wrong here is a `RuntimeError`."""
 
     def __init__(self, session: "InferenceSession") -> None:
@@ -54,7 +55,7 @@ class IOBinding:
     ) -> None:
         """The memory must last as long as it is bound."""
         check_device(device_type)
-        self.bind_cpu_input(name, _array_at(buffer_ptr, element_type, shape))
+        self.bind_cpu_input(name, array_at(buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         _check_name(name, self._output_names, "output")
@@ -80,7 +81,7 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise ValueError("a buffer_ptr needs an element_type and a shape")
         else:
-            self.bind_ortvalue_output(name, OrtValue(_array_at(buffer_ptr, element_type, shape)))
+            self.bind_ortvalue_output(name, OrtValue(array_at(buffer_ptr, element_type, shape)))
 
     def get_outputs(self) -> list[OrtValue]:
         return list(self._outputs.values())
@@ -177,7 +178,7 @@ def _check_name(name: str, names: Collection[str], kind: str) -> None:
         raise RuntimeError(f"the model has no {kind} named {name!r}; it has {list(names)}")
 
 
-def _array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> Array:
+def array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> Array:
     dtype = memory_type(element_type)
     if any(size < 0 for size in shape):
         raise RuntimeError(f"a buffer cannot have the shape {list(shape)}")

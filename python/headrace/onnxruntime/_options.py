@@ -13,10 +13,12 @@ from typing import Any, NoReturn
 
 from headrace._future import Future
 from headrace.onnxruntime import _errors
+from headrace.onnxruntime._absent import ExplainsAbsence, refuse
 
 # In the environment, so that the processes which a program starts inherit it.
 PRECISION_VARIABLE = "HEADRACE_PRECISION"
 SKIP_PADDING_VARIABLE = "HEADRACE_SKIP_PADDING"
+PLUGINS_VARIABLE = "HEADRACE_PLUGINS"
 PRECISIONS = ("fp32", "bf16", "int8")
 
 
@@ -46,7 +48,7 @@ class ExecutionOrder(enum.IntEnum):
 
 
 @dataclass(kw_only=True, eq=False)
-class SessionOptions:
+class SessionOptions(ExplainsAbsence):
     __module__ = "headrace.onnxruntime"
 
     intra_op_num_threads: int = 0
@@ -54,6 +56,9 @@ class SessionOptions:
 
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     """`ORT_DISABLE_ALL` is Headrace's `optimize=False`. The other levels are all alike."""
+
+    optimized_model_filepath: str = ""
+    """ONNX Runtime's own package writes this file, if it is installed."""
 
     # These have no effect.
     enable_cpu_mem_arena: bool = True
@@ -66,12 +71,17 @@ class SessionOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
-    optimized_model_filepath: str = ""
     profile_file_prefix: str = "onnxruntime_profile_"
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
 
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # A misspelt option would be lost without a word. A subclass may have attributes of its own.
+        if type(self) is SessionOptions and name not in self.__dataclass_fields__:
+            refuse("SessionOptions", name)
+        super().__setattr__(name, value)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -97,10 +107,9 @@ class SessionOptions:
         raise _errors.NotImplemented("Headrace cannot load ONNX Runtime's custom operators")
 
     def _for_load(self) -> dict[str, Any]:
-        # A program may go on to look for the files that these two ask for.
-        for name in ("enable_profiling", "optimized_model_filepath"):
-            if getattr(self, name):
-                warnings.warn(f"Headrace writes no file for {name}", stacklevel=3)
+        # A program may go on to look for the file.
+        if self.enable_profiling:
+            warnings.warn("Headrace writes no file for enable_profiling", stacklevel=3)
 
         optimizes = self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
         return {
@@ -108,11 +117,12 @@ class SessionOptions:
             "optimize": optimizes,
             "precision": os.environ.get(PRECISION_VARIABLE, "fp32"),
             "skip_padding": optimizes and os.environ.get(SKIP_PADDING_VARIABLE) == "1",
+            "plugins": tuple(filter(None, os.environ.get(PLUGINS_VARIABLE, "").split(os.pathsep))),
         }
 
 
 @dataclass(kw_only=True, eq=False)
-class RunOptions:
+class RunOptions(ExplainsAbsence):
     # These have no effect.
     log_severity_level: int = -1
     log_verbosity_level: int = 0

@@ -2,12 +2,26 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
-Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
+Providers = str | Sequence[str | tuple[str, Mapping[Any, Any]]]
 ProviderOptions = Sequence[Mapping[Any, Any]]
+
+
+class OrtDevice:
+    @classmethod
+    def make(cls, ort_device_name: str, device_id: int, vendor_id: int = -1) -> Self:
+        check_device(ort_device_name)
+        return cls()
+
+    def device_id(self) -> int:
+        return 0
+
+    def device_type(self) -> int:
+        """ONNX Runtime's number for the CPU."""
+        return 0
 
 
 def get_available_providers() -> list[str]:
@@ -22,23 +36,21 @@ def get_device() -> str:
     return "CPU"
 
 
-def check_providers(providers: Providers | None, options: ProviderOptions | None) -> None:
-    """As in ONNX Runtime, one that is not available gets a warning, and the CPU does its work."""
-    if providers is None:
-        return
-    if isinstance(providers, str) or not isinstance(providers, Sequence):
-        raise ValueError(f"providers must be a list, but is {providers!r}")
-    if options is not None and len(options) != len(providers):
-        raise ValueError(f"there are {len(providers)} providers, but options for {len(options)}")
+def has_collective_ops() -> bool:
+    return False
 
-    for provider in providers:
-        match provider:
-            case str(name) | (str(name), Mapping()):
-                if name != CPU_PROVIDER:
-                    message = f"{name} is not available, so Headrace runs the model on the CPU"
-                    warnings.warn(message, stacklevel=3)
-            case _:
-                raise ValueError(f"a provider is a name or (name, options), but got {provider!r}")
+
+def preload_dlls(*arguments: object, **options: object) -> None:
+    """No effect: it loads the libraries of GPU providers."""
+
+
+def check_providers(providers: Providers | None) -> None:
+    """As in ONNX Runtime, the CPU does the work of one that is not available, or not well named."""
+    for provider in [providers] if isinstance(providers, str) else providers or ():
+        name = provider[0] if isinstance(provider, tuple) else provider
+        if name != CPU_PROVIDER:
+            message = f"{name} is not available, so Headrace runs the model on the CPU"
+            warnings.warn(message, stacklevel=3)
 
 
 def check_device(device_type: str) -> None:

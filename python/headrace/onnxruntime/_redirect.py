@@ -3,17 +3,29 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
-from headrace.onnxruntime._options import PRECISION_VARIABLE, PRECISIONS, SKIP_PADDING_VARIABLE
+from headrace.onnxruntime._options import (
+    PLUGINS_VARIABLE,
+    PRECISION_VARIABLE,
+    PRECISIONS,
+    SKIP_PADDING_VARIABLE,
+)
+from headrace.onnxruntime._original import NAME, SEARCH_PATH, ToolFinder, modules_of, take_modules
 
 _OURS = "headrace.onnxruntime"
 
-# It holds a module named onnxruntime, which redirects the process that imports it.
-_SEARCH_PATH = str(Path(__file__).with_name("_search_path"))
+# It names the journal of a comparison, which all processes of the program write to.
+JOURNAL_VARIABLE = "HEADRACE_COMPARE_JOURNAL"
 
 
-def install(*, precision: str | None = None, skip_padding: bool | None = None) -> None:
+def install(
+    *,
+    precision: str | None = None,
+    skip_padding: bool | None = None,
+    plugins: Iterable[str | os.PathLike[str]] | None = None,
+) -> None:
     """Redirects `import onnxruntime` from now on, here and in the processes that this one starts.
 
     Call it before importing whatever uses ONNX Runtime. A second call does no harm.
@@ -21,6 +33,7 @@ def install(*, precision: str | None = None, skip_padding: bool | None = None) -
     Args:
         precision: As for `headrace.load`, for all sessions made from now on.
         skip_padding: Likewise, for the models that allow it. The others run as usual.
+        plugins: Likewise, as paths of shared libraries.
     """
     if precision is not None:
         if precision not in PRECISIONS:
@@ -28,8 +41,10 @@ def install(*, precision: str | None = None, skip_padding: bool | None = None) -
         os.environ[PRECISION_VARIABLE] = precision
     if skip_padding is not None:
         os.environ[SKIP_PADDING_VARIABLE] = "1" if skip_padding else "0"
+    if plugins is not None:
+        os.environ[PLUGINS_VARIABLE] = os.pathsep.join(map(os.path.abspath, plugins))
 
-    if sys.modules.get("onnxruntime") not in (None, sys.modules[_OURS]):
+    if NAME in sys.modules and not _is_redirected():
         warnings.warn(
             "onnxruntime was imported before headrace.onnxruntime.install(), "
             "and the modules that imported it go on using it",
@@ -41,21 +56,30 @@ def install(*, precision: str | None = None, skip_padding: bool | None = None) -
 
     # multiprocessing hands sys.path to its workers, and other children inherit the environment.
     # Programs take the first entry for their own folder, so that stays.
-    if _SEARCH_PATH not in sys.path:
-        sys.path.insert(1, _SEARCH_PATH)
+    if SEARCH_PATH not in sys.path:
+        sys.path.insert(1, SEARCH_PATH)
 
     inherited = os.environ.get("PYTHONPATH", "")
-    if _SEARCH_PATH not in inherited.split(os.pathsep):
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_SEARCH_PATH, inherited]))
+    if SEARCH_PATH not in inherited.split(os.pathsep):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [SEARCH_PATH, inherited]))
 
 
 def redirect_imports() -> None:
-    for name in _modules_of("onnxruntime"):
-        del sys.modules[name]
+    if _is_redirected():
+        return
 
-    for name in _modules_of(_OURS):
+    take_modules()
+    if JOURNAL_VARIABLE in os.environ:
+        from headrace.onnxruntime._compare.sessions import import_compared
+
+        import_compared(Path(os.environ[JOURNAL_VARIABLE]))
+        return
+
+    for name in modules_of(_OURS):
         sys.modules[name.removeprefix("headrace.")] = sys.modules[name]
+    sys.meta_path.append(ToolFinder)
 
 
-def _modules_of(package: str) -> list[str]:
-    return [name for name in list(sys.modules) if f"{name}.".startswith(f"{package}.")]
+def _is_redirected() -> bool:
+    session_class = getattr(sys.modules.get(NAME), "InferenceSession", None)
+    return session_class is not None and session_class.__module__.startswith(_OURS)

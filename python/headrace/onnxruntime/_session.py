@@ -11,10 +11,12 @@ from typing import Any
 from headrace._core import Model, Stream
 from headrace._errors import Cancelled, Error, InputError, UnsupportedError
 from headrace._load import load
+from headrace.onnxruntime._absent import ExplainsAbsence
 from headrace.onnxruntime._binding import IOBinding
 from headrace.onnxruntime._descriptions import ModelMetadata, NodeArg
 from headrace.onnxruntime._errors import translated
 from headrace.onnxruntime._options import RunOptions, SessionOptions
+from headrace.onnxruntime._original import write_optimized_model
 from headrace.onnxruntime._providers import (
     CPU_PROVIDER,
     ProviderOptions,
@@ -35,7 +37,7 @@ def _load_skipping_if_allowed(
     return load(source, **options)
 
 
-class InferenceSession:
+class InferenceSession(ExplainsAbsence):
     """A loaded model. Any number of threads may call it at once."""
 
     __module__ = "headrace.onnxruntime"
@@ -46,13 +48,16 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Providers | None = None,
         provider_options: ProviderOptions | None = None,
-        **ignored: object,
+        **others: object,
     ) -> None:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
             raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
 
-        check_providers(providers, provider_options)
+        check_providers(providers)
         options = sess_options or SessionOptions()
+
+        if options.optimized_model_filepath:
+            write_optimized_model(path_or_bytes, options, others)
 
         try:
             model = _load_skipping_if_allowed(path_or_bytes, options._for_load())
@@ -157,7 +162,7 @@ class InferenceSession:
     def set_providers(
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
-        check_providers(providers, provider_options)
+        check_providers(providers)
 
     def enable_fallback(self) -> None:
         """No effect: there is only one provider."""

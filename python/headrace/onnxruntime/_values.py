@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from headrace.onnxruntime._absent import ExplainsAbsence
 from headrace.onnxruntime._providers import check_device
 from headrace.onnxruntime._types import element_type_of, memory_type
 
 Array = NDArray[Any]
 
 
-class OrtValue:
+class OrtValue(ExplainsAbsence):
     """A tensor, a sequence of them, or nothing. Make one with the class's methods."""
 
     def __init__(self, content: Array | list[Array] | None) -> None:

@@ -1,4 +1,6 @@
-add_library(stale MODULE stale.cpp)
-target_include_directories(stale PRIVATE ${PROJECT_SOURCE_DIR}/include)
-set_target_properties(stale PROPERTIES
-  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
+foreach(plugin stale wrong_neg)
+  add_library(${plugin} MODULE ${plugin}.cpp)
+  target_include_directories(${plugin} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  set_target_properties(${plugin} PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
+endforeach()

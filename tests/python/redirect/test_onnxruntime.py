@@ -4,6 +4,7 @@ is what programs already get."""
 import queue
 import re
 import threading
+from inspect import ismodule
 
 import ml_dtypes
 import numpy as np
@@ -189,13 +190,40 @@ def test_a_provider_that_is_missing_gets_a_warning(ort):
     assert session.get_providers() == [CPU]
 
 
+@pytest.mark.filterwarnings("ignore:.*(provider|available)")
 @pytest.mark.parametrize(
     "options",
-    [{"providers": CPU}, {"providers": [7]}, {"providers": [CPU], "provider_options": [{}, {}]}],
+    [
+        {"providers": CPU},
+        {"providers": [7]},
+        {"providers": [CPU], "provider_options": {}},
+        {"providers": [CPU], "provider_options": [{}, {}]},
+    ],
 )
-def test_malformed_providers_are_refused(options):
-    with pytest.raises(ValueError, match="provider"):
-        open_session(ours, ARITHMETIC, **options)
+def test_malformed_providers_leave_the_work_to_the_cpu(ort, options):
+    session = open_session(ort, ARITHMETIC, **options)
+    assert session.get_providers() == [CPU]
+    assert_list(session.run(["sum"], INPUTS), SUM)
+
+
+def test_each_public_name_is_there_or_says_why_not():
+    session = open_session(ours, ARITHMETIC)
+    things = [session, session.io_binding(), session.get_inputs()[0], session.get_modelmeta()]
+    things += [ours.SessionOptions(), ours.RunOptions(), ours.OrtValue.ortvalue_from_numpy(SUM)]
+    pairs = [(getattr(onnxruntime, type(thing).__name__), thing) for thing in things]
+
+    for original, thing in [(onnxruntime, ours), *pairs]:
+        for name in dir(original):
+            is_public = not name.startswith("_") and not ismodule(getattr(original, name))
+            if is_public and not hasattr(thing, name):
+                with pytest.raises(AttributeError, match=rf"Headrace lacks \w+\.{name}: \w"):
+                    getattr(thing, name)
+
+
+def test_a_misspelt_option_is_an_error(ort):
+    options = ort.SessionOptions()
+    with pytest.raises(AttributeError, match="intra_op_threads"):
+        options.intra_op_threads = 1
 
 
 def test_the_modules_functions(ort):
@@ -203,6 +231,12 @@ def test_the_modules_functions(ort):
     assert CPU in ort.get_available_providers()
     assert ort.get_device() == "CPU"
     assert re.fullmatch(r"1\.\d\d\.\d+", ort.__version__)
+    assert ort.get_version_string() == ort.__version__
+    assert ort.get_build_info()
+    assert not ort.has_collective_ops()
+
+    device = ort.OrtDevice.make("cpu", 0)
+    assert (device.device_type(), device.device_id()) == (0, 0)
 
     ort.set_default_logger_severity(2)
     ort.disable_telemetry_events()
@@ -251,7 +285,7 @@ def test_two_options_reach_the_engine(threads, level, expected):
     options.graph_optimization_level = ours.GraphOptimizationLevel[level]
 
     _, (_, given, _) = hr._pickling.reduce_model(open_session(ours, ARITHMETIC, options)._model)
-    assert given == expected | {"precision": "fp32"}
+    assert given == expected | {"precision": "fp32", "plugins": []}
 
 
 def test_options_that_cannot_be_honoured_say_so():
@@ -261,8 +295,8 @@ def test_options_that_cannot_be_honoured_say_so():
     with pytest.raises(ours.NotImplemented, match="initializers"):
         options.add_initializer("bias", ours.OrtValue.ortvalue_from_numpy(SUM))
 
-    options.optimized_model_filepath = "optimized.onnx"
-    with pytest.warns(UserWarning, match="optimized_model_filepath") as caught:
+    options.enable_profiling = True
+    with pytest.warns(UserWarning, match="enable_profiling") as caught:
         open_session(ours, ARITHMETIC, options)
     assert caught[0].filename == __file__
 

@@ -72,11 +72,11 @@ print(importlib.util.find_spec("onnxruntime").name)
 def test_a_part_that_headrace_lacks_is_not_taken_from_the_real_package():
     code = """
 try:
-    import onnxruntime.quantization
+    import onnxruntime.capi.onnxruntime_validation
 except ModuleNotFoundError as error:
     print(error.name)
 """
-    assert run_after_install(code) == ["onnxruntime.quantization"]
+    assert run_after_install(code) == ["onnxruntime.capi.onnxruntime_validation"]
 
 
 def test_a_second_install_changes_nothing():
