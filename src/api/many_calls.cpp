@@ -110,10 +110,10 @@ class Engine::ManyCalls {
     call = transaction.with_variables(
         {.interruption = &interruption_, .budget = engine_.budget_.get(), .number = index});
 
+    auto* const session_turn = turn ? &*turn : nullptr;
     as_part_of(call, [&] {
       engine_.place_results(given.inputs, given.outputs);
-      transaction.begin(turn ? &*turn : nullptr, engine_.variable_names_, given.inputs,
-                        given.outputs);
+      transaction.begin(session_turn, engine_.variable_names_, given.inputs, given.outputs);
     });
   }
 
