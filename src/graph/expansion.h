@@ -136,7 +136,8 @@ class Expansion {
   template <std::derived_from<Operation> T>
   std::vector<Value*> apply(const T& operation, std::vector<Value*> inputs,
                             std::size_t output_count) {
-    return scope_.add_node(graph_.intern(operation), std::move(inputs), origin_, output_count);
+    const Operator* const op = graph_.intern(operation);
+    return scope_.add_node(op, std::move(inputs), origin_, output_count);
   }
 
   /// Gives all outputs by one node, whose operation is a `T`. One that has attributes is made from
