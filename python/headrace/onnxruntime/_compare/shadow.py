@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from headrace._errors import Error
 from headrace.onnxruntime._compare.difference import Difference, difference
 from headrace.onnxruntime._compare.journal import Journal
 from headrace.onnxruntime._options import SessionOptions
@@ -43,7 +42,7 @@ class Shadow:
         self._journal.add_load()
         try:
             self._session = InferenceSession(self._source, options)
-        except Error as error:
+        except Exception as error:
             self._journal.add_refusal(str(error))
 
     def begin(self, names: Sequence[str] | None, feed: Callable[[], Mapping[str, Any]]) -> Finish:
@@ -81,13 +80,13 @@ class Shadow:
 
     def _investigate(self, feed: Mapping[str, Any]) -> None:
         assert self._session is not None
-        arrays = {
-            value.name: given if value.is_sequence else np.asarray(given, value.dtype)
-            for value in self._session._model._accepted_inputs
-            if (given := feed.get(value.name)) is not None
-        }
 
         try:
+            arrays = {
+                value.name: given if value.is_sequence else np.asarray(given, value.dtype)
+                for value in self._session._model._accepted_inputs
+                if (given := feed.get(value.name)) is not None
+            }
             self._journal.add_finding(f"the first call that differs is saved as {_save(arrays)}")
 
             # It needs the package onnx, which most programs do without.
