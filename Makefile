@@ -19,7 +19,8 @@ FUZZ_SECONDS ?= 1200
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache git python3-dev python3-venv libfmt-dev libhwy-dev \
   libprotozero-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev libgtest-dev \
-  libgmock-dev libbenchmark-dev libkissfft-dev libleptonica-dev robin-map-dev
+  libgmock-dev libbenchmark-dev libkissfft-dev libleptonica-dev robin-map-dev libre2-dev \
+  libutf8proc-dev
 TEST_PACKAGES := graphviz
 LINT_PACKAGES := clang-format clang-tidy
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
@@ -45,7 +46,7 @@ CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp' -o -name '*
 
 .PHONY: run test lint format bench build dist clean configure packages lint-packages
 .PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
-.PHONY: test-generation bench-generation
+.PHONY: test-generation bench-generation test-pipelines bench-pipelines
 .PHONY: bench-embedders configure-cuda build-cuda test-cuda configure-sanitized test-memory fuzz
 .NOTPARALLEL:
 
@@ -63,6 +64,9 @@ test-packages: build dist .venv/has-test .venv/has-lint
 
 test-integration: build .venv/integration/created
 	PYTHONPATH=$(CURDIR)/build/python .venv/integration/bin/pytest tests/integration
+
+test-pipelines: build .venv/pipelines/created
+	PYTHONPATH=build/python .venv/pipelines/bin/pytest tests/pipelines
 
 test-exports: build .venv/exports/created
 	PYTHONPATH=build/python .venv/exports/bin/pytest tests/exports
@@ -98,7 +102,8 @@ test-memory: .venv/has-test configure-sanitized
 	$(CTEST) --test-dir build-sanitized
 	LD_PRELOAD="$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) libstdc++.so.6" \
 	  ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(CURDIR)/build-sanitized/python \
-	  .venv/bin/pytest --capture=sys $(SANITIZED_TESTS:%=tests/python/standard/test_%.py)
+	  .venv/bin/pytest --capture=sys $(SANITIZED_TESTS:%=tests/python/standard/test_%.py) \
+	  tests/python/ml/test_strings.py -k 'not command'
 
 # Entropic scheduling would take four fifths of the time.
 fuzz: build .venv/has-test .venv/has-models configure-sanitized
@@ -140,10 +145,13 @@ bench: build .venv/has-bench .venv/has-models build/classifiers/exported
 	cmake --build build --target executor_benchmarks
 	.venv/bin/python bench/compare.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,build/bench/executor_benchmarks)
-	$(if $(BENCH_FLAGS),,$(MAKE) bench-embedders bench-generation)
+	$(if $(BENCH_FLAGS),,$(MAKE) bench-pipelines bench-embedders bench-generation)
 
 bench-clients: build .venv/integration/created
 	$(WITH_BENCH) .venv/integration/bin/python bench/clients/whole_jobs.py $(BENCH_FLAGS)
+
+bench-pipelines: build .venv/pipelines/created
+	$(WITH_BENCH) .venv/pipelines/bin/python bench/pipelines/compare_pipelines.py $(BENCH_FLAGS)
 
 bench-embedders: build .venv/embedders/created
 	$(WITH_BENCH) .venv/embedders/bin/python bench/clients/embedders.py $(BENCH_FLAGS)

@@ -139,7 +139,7 @@ TensorMap make_inputs(const Arguments& arguments, const Model& model) {
 }
 
 Shape fixed_shape(const ValueInfo& input) {
-  if (input.is_sequence) {
+  if (input.is_sequence || input.key_type != DataType::undefined) {
     throw InputError(fmt::format("input '{}' is {}, which the command cannot give", input.name,
                                  format_type(input)));
   }

@@ -15,10 +15,14 @@ class Tracer final : public Observer {
   void on_kernel(const KernelEvent& event) override { fmt::print("{}\n", to_string(event)); }
 };
 
-/// The arrays in an output. Those of a sequence are named as in "boxes[0]".
+/// The arrays in an output. Those of a sequence are named as in "boxes[0]", and those of a map as
+/// in "scores.keys".
 TensorMap arrays_in(const std::string& name, const Tensor& value) {
   if (value.is_array()) {
     return {{name, value}};
+  }
+  if (value.is_map()) {
+    return {{name + ".keys", value.map_keys()}, {name + ".values", value.map_values()}};
   }
 
   TensorMap arrays;

@@ -68,6 +68,22 @@ function(headrace_headers name package header repository tag folder)
   target_include_directories(${name}::headers INTERFACE ${include_folder})
 endfunction()
 
+# Defines <name>::library for a compiled library that Debian gives no CMake package. The options that
+# follow are turned off if it must be built.
+function(headrace_library name package header repository tag)
+  find_path(${name}_INCLUDE_DIR ${header})
+  find_library(${name}_LIBRARY ${name})
+  add_library(${name}::library INTERFACE IMPORTED)
+
+  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
+    target_include_directories(${name}::library INTERFACE ${${name}_INCLUDE_DIR})
+    target_link_libraries(${name}::library INTERFACE ${${name}_LIBRARY})
+  else()
+    headrace_build(${name} ${package} ${repository} ${tag} ${ARGN})
+    target_link_libraries(${name}::library INTERFACE ${name})
+  endif()
+endfunction()
+
 function(headrace_report_missing)
   foreach(installer apt pip)
     get_property(packages GLOBAL PROPERTY headrace_missing_${installer})
@@ -102,6 +118,15 @@ find_package(nlohmann_json 3.11 QUIET)
 if(NOT nlohmann_json_FOUND)
   headrace_build(json nlohmann-json3-dev nlohmann/json v3.11.3)
 endif()
+
+# RE2's later releases need Abseil, and come with a CMake package that says so.
+find_package(re2 CONFIG QUIET)
+if(re2_FOUND)
+  add_library(re2::library ALIAS re2::re2)
+else()
+  headrace_library(re2 libre2-dev re2/re2.h google/re2 2023-03-01 RE2_BUILD_TESTING)
+endif()
+headrace_library(utf8proc libutf8proc-dev utf8proc.h JuliaStrings/utf8proc v2.9.0 UTF8PROC_INSTALL)
 
 headrace_headers(kissfft libkissfft-dev kissfft.hh mborgerding/kissfft 131.1.0 .)
 headrace_headers(protozero libprotozero-dev protozero/varint.hpp mapbox/protozero v1.7.1 include)

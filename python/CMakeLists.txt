@@ -7,6 +7,7 @@ add_library(headrace_bindings OBJECT
   src/callbacks.cpp
   src/interpreter.cpp
   src/loans.cpp
+  src/maps.cpp
   src/observers.cpp
   src/plugins.cpp
   src/python_model.cpp

@@ -14,7 +14,7 @@ FOLDERS = """
 
     api  api/views  api/inspection  api/sessions  api/calls  api/devices
 
-    cpu  cpu/resize  cpu/resize/microkernels  cpu/recurrent  cpu/recurrent/microkernels
+    cpu  cpu/trees  cpu/resize  cpu/resize/microkernels  cpu/recurrent  cpu/recurrent/microkernels
     cpu/attention  cpu/attention/microkernels  cpu/conv  cpu/conv/microkernels
     cpu/gemm  cpu/gemm/formats  cpu/gemm/microkernels  cpu/reduce  cpu/reduce/microkernels
     cpu/pointwise  cpu/pointwise/microkernels  cpu/movement  cpu/movement/microkernels
@@ -27,6 +27,7 @@ FOLDERS = """
 
     onnx  extension
 
+    ops/ml  ops/text
     ops/contrib  ops/control  ops/quantized  ops/transformer  ops/image  ops/signal  ops/random
     ops/tensor  ops/neural  ops/sequence  ops/math  ops/shape  ops/pointwise  ops
 
@@ -45,8 +46,8 @@ DEVICE_USERS = "api/devices"
 
 # The standard's headers have no dot. These are the libraries', and any other is the system's.
 LIBRARY_HEADER = re.compile(
-    r"(CLI|fmt|hwy|nanobind|nlohmann|numpy|protozero|sanitizer|tsl)/"
-    r"|cuda_|cublas|cudnn|kissfft|xxhash|zip"
+    r"(CLI|fmt|hwy|nanobind|nlohmann|numpy|protozero|re2|sanitizer|tsl)/"
+    r"|cuda_|cublas|cudnn|kissfft|utf8proc|xxhash|zip"
 )
 
 # Each may include its own headers, the public ones and the libraries'. The public headers may

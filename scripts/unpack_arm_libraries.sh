@@ -13,8 +13,9 @@ arm_apt() {
 
 # One unreachable source fails the update, though the others may have all that is needed.
 arm_apt update || true
-arm_apt download libbenchmark-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev \
-  '~n^libbenchmark[0-9] ~V.' '~n^libfmt[0-9] ~V.' '~n^libhwy[0-9] ~V.'
+arm_apt download libbenchmark-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libre2-dev \
+  libutf8proc-dev '~n^libbenchmark[0-9] ~V.' '~n^libfmt[0-9] ~V.' '~n^libhwy[0-9] ~V.' \
+  '~n^libre2-[0-9] ~V.' '~n^libutf8proc[0-9] ~V.'
 
 for package in *.deb; do
   dpkg-deb --extract "$package" .

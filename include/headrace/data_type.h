@@ -9,6 +9,8 @@ namespace headrace {
 
 /// The type of a tensor's elements. The numbers are those of ONNX's `TensorProto.DataType`.
 /// The complex types are for `as_strided`: no model may hold them.
+///
+/// An element of type `string` is a `std::string_view` of UTF-8.
 enum class DataType : std::uint8_t {
   undefined = 0,
   float32 = 1,
@@ -18,6 +20,7 @@ enum class DataType : std::uint8_t {
   int16 = 5,
   int32 = 6,
   int64 = 7,
+  string = 8,
   boolean = 9,
   float16 = 10,
   float64 = 11,
@@ -72,6 +75,7 @@ template <> inline constexpr DataType data_type_of<std::uint8_t> = DataType::uin
 template <> inline constexpr DataType data_type_of<std::uint16_t> = DataType::uint16;
 template <> inline constexpr DataType data_type_of<std::uint32_t> = DataType::uint32;
 template <> inline constexpr DataType data_type_of<std::uint64_t> = DataType::uint64;
+template <> inline constexpr DataType data_type_of<std::string_view> = DataType::string;
 template <detail::ComplexOf<float> T> inline constexpr DataType data_type_of<T> = DataType::complex64;
 template <detail::ComplexOf<double> T> inline constexpr DataType data_type_of<T> = DataType::complex128;
 // clang-format on

@@ -18,8 +18,8 @@ class Device;
 
 /// A typed, strided array. Copies of a `Tensor` share its elements, as NumPy views do.
 ///
-/// The few models that take or give ONNX's sequences and optional values use this class for those
-/// too. An optional value that is present is just that value.
+/// The few models that take or give ONNX's sequences, maps and optional values use this class for
+/// those too. An optional value that is present is just that value.
 class Tensor {
  public:
   /// No tensor: its type is `DataType::undefined`.
@@ -30,7 +30,7 @@ class Tensor {
   Tensor(DataType dtype, const Shape& shape, const Strides& strides, void* data,
          std::shared_ptr<void> owner = nullptr);
 
-  /// A new row-major tensor whose elements are not initialized.
+  /// A new row-major tensor whose elements are not initialized, or are empty strings.
   static Tensor empty(DataType dtype, const Shape& shape);
 
   /// A row-major view of the caller's memory, which must outlive it. Inputs are never written.
@@ -53,10 +53,18 @@ class Tensor {
     return copy_of(data_type_of<T>, shape, std::as_bytes(std::span(values)));
   }
 
+  /// The same for strings, whose text it holds. Its elements are `std::string_view`s.
+  static Tensor from(const std::vector<std::string>& values, const Shape& shape);
+
+  /// The text of strings is copied too.
   static Tensor copy_of(DataType dtype, const Shape& shape, std::span<const std::byte> bytes);
 
   /// A list of arrays of that type. It has no shape or data of its own.
   static Tensor sequence(DataType dtype, std::vector<Tensor> items);
+
+  /// A map from a vector of int64 or strings to a vector of as many values, whose type it has. A
+  /// matrix of values makes a sequence of maps that all have those keys, one for each row.
+  static Tensor map(Tensor keys, Tensor values);
 
   /// An optional value that is absent.
   static Tensor none();
@@ -68,10 +76,16 @@ class Tensor {
 
   bool is_sequence() const { return kind_ == Kind::sequence; }
 
+  bool is_map() const { return kind_ == Kind::map; }
+
   bool is_none() const { return kind_ == Kind::none; }
 
   /// The arrays of a sequence. Throws `InputError` for anything else.
   const std::vector<Tensor>& items() const;
+
+  /// The two contiguous arrays of a map. They throw `InputError` for anything else.
+  const Tensor& map_keys() const;
+  const Tensor& map_values() const;
 
   DataType dtype() const { return dtype_; }
 
@@ -107,7 +121,7 @@ class Tensor {
   friend const Device* device_of(const Tensor& tensor);
   friend Tensor on_device(const Device* device, Tensor view);
 
-  enum class Kind : std::uint8_t { nothing, array, sequence, none };
+  enum class Kind : std::uint8_t { nothing, array, sequence, map, none };
 
   std::size_t checked_count(DataType expected) const;
 

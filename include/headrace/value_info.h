@@ -25,6 +25,9 @@ struct ValueInfo {
   /// For a sequence, the type and the shape are those of each of its arrays.
   bool is_sequence = false;
   bool is_optional = false;
+
+  /// Only for a map or a sequence of maps, whose `dtype` is that of the values.
+  DataType key_type = DataType::undefined;
 };
 
 }  // namespace headrace

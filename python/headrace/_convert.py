@@ -30,6 +30,23 @@ def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any] | _
     return _in_native_form(array)
 
 
+def to_strings(value: object, name: str) -> NDArray[np.object_]:
+    """A new, contiguous array of Python's strings, from NumPy's own, a list or a data frame."""
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "OSTU":
+        raise InputError(f"input '{name}' must be string, but is {value.dtype}")
+
+    try:
+        strings = np.array(value, dtype=object, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"input '{name}' cannot be read as strings: {error}") from error
+
+    if not isinstance(value, np.ndarray) and any(
+        isinstance(item, (list, tuple, dict, np.ndarray)) for item in strings.flat
+    ):
+        raise InputError(f"input '{name}' must be strings in lists of equal lengths")
+    return strings
+
+
 def to_variable(value: object, name: str) -> NDArray[Any]:
     """The same for a value whose type no model declares. It is always in the CPU's memory."""
     try:

@@ -24,6 +24,9 @@ class ValueInfo:
     is_optional: bool = False
     """Whether it may be None."""
 
+    key_type: np.dtype[Any] | None = None
+    """Only for a dict, or a list of dicts, whose values have that `dtype`."""
+
 
 @dataclass(frozen=True)
 class MockedNode:

@@ -95,14 +95,19 @@ DataType find_type(nb::dlpack::dtype type) {
   throw nb::type_error("its element type is not supported");
 }
 
-/// The engine checks the type and the shape. This refuses only what no `Tensor` can describe.
-Tensor view(nb::handle value, std::string_view role, const ValueInfo& info) {
-  PyArrayObject* array = as_array(value);
+Shape shape_of_array(PyArrayObject* array, std::string_view role, const ValueInfo& info) {
   const auto rank = static_cast<std::size_t>(PyArray_NDIM(array));
   if (rank > max_rank) {
     throw InputError(
         fmt::format("{} '{}' has {} axes, but the limit is {}", role, info.name, rank, max_rank));
   }
+  return {PyArray_DIMS(array), PyArray_DIMS(array) + rank};
+}
+
+/// The engine checks the type and the shape. This refuses only what no `Tensor` can describe.
+Tensor view(nb::handle value, std::string_view role, const ValueInfo& info) {
+  PyArrayObject* array = as_array(value);
+  const Shape shape = shape_of_array(array, role, info);
 
   const std::optional<DataType> dtype = find_type(array);
   if (!dtype) {
@@ -111,8 +116,7 @@ Tensor view(nb::handle value, std::string_view role, const ValueInfo& info) {
                                  nb::str(nb::handle(value.attr("dtype"))).c_str()));
   }
 
-  const Shape shape(PyArray_DIMS(array), PyArray_DIMS(array) + rank);
-  Strides strides(PyArray_STRIDES(array), PyArray_STRIDES(array) + rank);
+  Strides strides(PyArray_STRIDES(array), PyArray_STRIDES(array) + shape.size());
   for (std::int64_t& stride : strides) {
     stride /= PyArray_ITEMSIZE(array);
   }
@@ -122,6 +126,61 @@ Tensor view(nb::handle value, std::string_view role, const ValueInfo& info) {
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} '{}': {}", role, info.name, error.what()));
   }
+}
+
+/// The text of one of an array's objects. Any but a string or bytes, such as the NaN that marks a
+/// missing value, is replaced by its `str`.
+std::string_view text_of(nb::object& item, const ValueInfo& input) {
+  if (PyBytes_Check(item.ptr())) {
+    return {PyBytes_AS_STRING(item.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(item.ptr()))};
+  }
+  if (!PyUnicode_Check(item.ptr())) {
+    item = checked(PyObject_Str(item.ptr()));
+  }
+
+  Py_ssize_t size = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(item.ptr(), &size);
+  if (text == nullptr) {
+    const nb::python_error error;
+    throw InputError(
+        fmt::format("input '{}' is not UTF-8: {}", input.name, nb::str(error.value()).c_str()));
+  }
+  return {text, static_cast<std::size_t>(size)};
+}
+
+bool is_array_of_objects(nb::handle value) {
+  return PyArray_Check(value.ptr()) && PyArray_TYPE(as_array(value)) == NPY_OBJECT &&
+         PyArray_ISCARRAY_RO(as_array(value));
+}
+
+/// A copy, since another thread may free the array's strings while the call runs.
+Tensor copy_strings(nb::handle value, const ValueInfo& input) {
+  PyArrayObject* array = as_array(value);
+  const Shape shape = shape_of_array(array, "input", input);
+
+  std::vector<nb::object> items(PyArray_SIZE(array));
+  std::transform(static_cast<PyObject**>(PyArray_DATA(array)),
+                 static_cast<PyObject**>(PyArray_DATA(array)) + items.size(), items.begin(),
+                 [](PyObject* item) { return nb::borrow(item == nullptr ? Py_None : item); });
+
+  std::vector<std::string_view> strings;
+  strings.reserve(items.size());
+  for (nb::object& item : items) {
+    strings.push_back(text_of(item, input));
+  }
+  return Tensor::from(strings, shape);
+}
+
+nb::object to_array_of_objects(const Tensor& strings) {
+  const Shape& shape = strings.shape();
+  nb::object array =
+      checked(PyArray_SimpleNew(static_cast<int>(shape.size()), shape.data(), NPY_OBJECT));
+
+  auto* item = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
+  for (const std::string_view text : strings.values<std::string_view>()) {
+    *item++ = to_python(text).release().ptr();
+  }
+  return array;
 }
 
 /// Without its owner, which only a thread with the GIL may let go of.
@@ -162,6 +221,9 @@ void import_numpy() {
 }
 
 nb::object to_numpy(DataType dtype) {
+  if (dtype == DataType::string) {
+    return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(NPY_OBJECT)));
+  }
   if (is_extension_type(dtype)) {
     return conversion("extension_type")(std::string(name_of(dtype)).c_str());
   }
@@ -189,7 +251,8 @@ nb::dlpack::dtype to_dlpack(DataType dtype) {
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  return wrap(tensor, NPY_ARRAY_WRITEABLE);
+  return tensor.dtype() == DataType::string ? to_array_of_objects(tensor)
+                                            : wrap(tensor, NPY_ARRAY_WRITEABLE);
 }
 
 nb::object from_dlpack(const nb::ndarray<nb::ro>& source) {
@@ -224,6 +287,13 @@ Tensor with_owner(const Tensor& array, std::shared_ptr<void> owner) {
 }
 
 Tensor view_input(nb::object& value, const ValueInfo& input) {
+  if (input.dtype == DataType::string) {
+    if (!is_array_of_objects(value)) {
+      value = conversion("to_strings")(value, to_python(input.name));
+    }
+    return copy_strings(value, input);
+  }
+
   if (!PyArray_Check(value.ptr()) || !PyArray_ISBEHAVED_RO(as_array(value))) {
     value = conversion("to_array")(value, to_python(input.name), to_numpy(input.dtype));
     if (nb::isinstance<Tensor>(value)) {

@@ -22,7 +22,7 @@ DataType to_data_type(nb::handle dtype);
 /// Throws `BufferError` for a type that DLPack is not used for.
 nb::dlpack::dtype to_dlpack(DataType dtype);
 
-/// An array that keeps the tensor's memory alive.
+/// An array that keeps the tensor's memory alive. Strings, which are contiguous, become objects.
 nb::object to_numpy(const Tensor& tensor);
 
 /// A read-only array that keeps the producer's memory alive, or on a GPU such a `Tensor`.

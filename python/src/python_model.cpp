@@ -10,6 +10,7 @@
 #include "headrace/bound_call.h"
 #include "headrace/text.h"
 #include "loans.h"
+#include "maps.h"
 #include "observers.h"
 #include "regions.h"
 #include "sessions.h"
@@ -64,7 +65,9 @@ nb::list describe(const std::vector<ValueInfo>& values) {
     list.append(record("ValueInfo")(
         "name"_a = to_python(value.name), "dtype"_a = to_numpy(value.dtype),
         "shape"_a = shape_to_python(value.shape), "is_sequence"_a = value.is_sequence,
-        "is_optional"_a = value.is_optional));
+        "is_optional"_a = value.is_optional,
+        "key_type"_a =
+            value.key_type == DataType::undefined ? nb::none() : to_numpy(value.key_type)));
   }
   return list;
 }
@@ -82,10 +85,14 @@ Shape to_shape(nb::handle sizes, const ValueInfo& input) {
   return shape;
 }
 
-/// As `view_input`, for a list of arrays and None too. The view is valid while `value` lives.
+/// As `view_input`, for a list of arrays, a dict and None too. The view is valid while `value`
+/// lives.
 Tensor view_value(nb::object& value, const ValueInfo& input) {
   if (input.is_optional && value.is_none()) {
     return Tensor::none();
+  }
+  if (input.key_type != DataType::undefined) {
+    return to_map(value, input);
   }
   if (!input.is_sequence) {
     return view_input(value, input);
@@ -124,6 +131,9 @@ nb::tuple to_items(nb::handle items, std::string_view name, std::string_view kin
 nb::object value_to_python(const Tensor& tensor) {
   if (!tensor.is_on_host()) {
     return nb::cast(tensor, nb::rv_policy::copy);
+  }
+  if (tensor.is_map()) {
+    return map_to_python(tensor);
   }
   if (!tensor.is_sequence()) {
     return tensor.is_none() ? nb::none() : to_numpy(tensor);

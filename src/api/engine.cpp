@@ -10,6 +10,7 @@
 #include "api/sessions/transaction.h"
 #include "api/slicing.h"
 #include "base/scope_exit.h"
+#include "base/strings.h"
 #include "extension/mock_messages.h"
 #include "graph/functions.h"
 #include "platform/machine.h"
@@ -57,6 +58,10 @@ Target make_target(const LoadOptions& options, const Registries& registries, con
 
 void check_assignments(const VariableLayout& layout, const CompiledModel& model) {
   for (const VariableUse& use : layout.variables) {
+    if ((use.input && model.accepted_inputs()[*use.input].dtype == DataType::string) ||
+        (use.output && model.output_facts()[*use.output].dtype == DataType::string)) {
+      fail<UnsupportedError>("variable '{}' cannot hold strings", use.name);
+    }
     if (!use.output) {
       continue;
     }
@@ -77,6 +82,7 @@ void check_assignments(const VariableLayout& layout, const CompiledModel& model)
 void complete(ValueInfo& output, const Facts& facts, bool is_selected) {
   output.dtype = facts.dtype;
   output.is_sequence = facts.is_sequence;
+  output.key_type = facts.key_type;
   if ((output.shape && !is_selected) || !facts.shape) {
     return;
   }
@@ -95,6 +101,9 @@ void disown(const Tensor& output) {
   MemoryBudget::disown(output.owner());
   if (output.is_sequence()) {
     std::ranges::for_each(output.items(), disown);
+  } else if (output.is_map()) {
+    disown(output.map_keys());
+    disown(output.map_values());
   }
 }
 
@@ -212,9 +221,11 @@ const CompiledModel& Engine::model_for(const Transaction& transaction) const {
   return transaction.has_past() ? *models_.back() : *models_.front();
 }
 
-void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call,
+void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call,
                  const Session* session) const {
   const MemoryBudget::Scope charging(budget_.get());
+  TextPool text;
+  call.text = &text;
 
   using Time = KernelEvent::Clock;
   const Time::time_point start = call.observer == nullptr ? Time::time_point() : Time::now();
@@ -235,10 +246,16 @@ void Engine::run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, 
   hand_over(outputs);
 }
 
-/// An output is the caller's to keep for as long as it likes, so it leaves the model's budget.
-void Engine::hand_over(std::span<const CallOutput> outputs) const {
-  if (budget_ != nullptr) {
-    std::ranges::for_each(outputs, disown, &CallOutput::tensor);
+/// An output is the caller's to keep for as long as it likes, so it gets its own text, and leaves
+/// the model's budget.
+void Engine::hand_over(std::span<CallOutput> outputs) const {
+  for (CallOutput& output : outputs) {
+    if (holds_strings(output.tensor)) {
+      output.tensor = with_own_text(output.tensor);
+    }
+    if (budget_ != nullptr) {
+      disown(output.tensor);
+    }
   }
 }
 
@@ -259,7 +276,8 @@ void Engine::place_results(std::span<const Tensor> inputs, std::span<CallOutput>
 
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     check_device(device_, outputs[index].tensor, "the buffer for output", accepted_outputs_[index]);
-    outputs[index].stays_on_device = has_device_input;
+    outputs[index].stays_on_device =
+        has_device_input && accepted_outputs_[index].dtype != DataType::string;
   }
 }
 

@@ -72,7 +72,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Takes one entry per input, or else per accepted input, and the same of outputs. An input that
   /// is no tensor has its variable's value or its default, or is reported as missing. All checks on
   /// inputs and on the caller's buffers happen in here.
-  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, const Call& call = {},
+  void run(std::span<const Tensor> inputs, std::span<CallOutput> outputs, Call call = {},
            const Session* session = nullptr) const;
 
   /// Those of `run`, for one of several calls.
@@ -118,7 +118,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void run_transaction(Transaction& transaction, const Call& call) const;
 
   bool runs_in_lockstep() const;
-  void hand_over(std::span<const CallOutput> outputs) const;
+  void hand_over(std::span<CallOutput> outputs) const;
 
   const Device& device_;
 

@@ -5,6 +5,7 @@
 #include "api/engine.h"
 #include "api/sessions/session_data.h"
 #include "api/sessions/transaction.h"
+#include "base/strings.h"
 #include "runtime/lockstep.h"
 
 namespace headrace {
@@ -107,8 +108,10 @@ class Engine::ManyCalls {
 
     Transaction& transaction =
         *lease.emplace(engine_.transactions_, engine_.layout_, engine_.accepted_inputs());
-    call = transaction.with_variables(
-        {.interruption = &interruption_, .budget = engine_.budget_.get(), .number = index});
+    call = transaction.with_variables({.interruption = &interruption_,
+                                       .budget = engine_.budget_.get(),
+                                       .text = &text_,
+                                       .number = index});
 
     auto* const session_turn = turn ? &*turn : nullptr;
     as_part_of(call, [&] {
@@ -179,11 +182,13 @@ class Engine::ManyCalls {
   std::span<const Arguments> arguments_;
   Interruption& interruption_;
   std::vector<PendingCall> calls_;
+  TextPool text_;
 };
 
 void Engine::run_many(std::span<const Arguments> calls, Interruption& interruption) const {
   const MemoryBudget::Scope charging(budget_.get());
-  ManyCalls(*this, calls, interruption).run();
+  ManyCalls many(*this, calls, interruption);
+  many.run();
 
   for (const Arguments& call : calls) {
     hand_over(call.outputs);

@@ -8,7 +8,10 @@ headrace_layer(base SOURCES
   pages.cpp
   sequence.cpp
   strided_view.cpp
+  strings.cpp
   tensor.cpp
   tensor_map.cpp
   text.cpp
+  utf8.cpp
+  USES utf8proc::library
 )

@@ -12,7 +12,6 @@ enum class Kind { other, floating, signed_integer, unsigned_integer, narrow_floa
 struct TypeFacts {
   std::string_view name;
 
-  /// Zero for a type that Headrace knows by name only.
   std::size_t size = 0;
   Kind kind = Kind::other;
 
@@ -31,7 +30,7 @@ constexpr std::array<TypeFacts, 29> type_facts = {{
     {"int16", 2, Kind::signed_integer},
     {"int32", 4, Kind::signed_integer},
     {"int64", 8, Kind::signed_integer},
-    {"string"},
+    {"string", sizeof(std::string_view)},
     {"bool", 1},
     {"float16", 2, Kind::floating},
     {"float64", 8, Kind::floating},
@@ -115,9 +114,6 @@ DataType data_type_from_onnx(std::int64_t number) {
   }
 
   const auto dtype = static_cast<DataType>(number);
-  if (size_of(dtype) == 0) {
-    throw_no_native_type(dtype);
-  }
   refuse_complex(dtype);
   return dtype;
 }

@@ -7,7 +7,7 @@
 
 namespace headrace {
 
-/// All that a model may hold, but the narrow ones.
+/// All that a model may hold, but strings and the narrow ones.
 inline constexpr std::array all_data_types = {
     DataType::boolean,  DataType::int8,    DataType::int16,   DataType::int32,  DataType::int64,
     DataType::uint8,    DataType::uint16,  DataType::uint32,  DataType::uint64, DataType::float16,

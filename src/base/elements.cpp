@@ -118,6 +118,9 @@ Tensor deep_copy(const Tensor& tensor) {
     std::ranges::transform(tensor.items(), items.begin(), deep_copy);
     return Tensor::sequence(tensor.dtype(), std::move(items));
   }
+  if (tensor.is_map()) {
+    return Tensor::map(deep_copy(tensor.map_keys()), deep_copy(tensor.map_values()));
+  }
   if (tensor.is_none()) {
     return tensor;
   }
@@ -134,6 +137,14 @@ Tensor owned(const Tensor& tensor) {
 std::string fingerprint(const Tensor& tensor) {
   const Layout layout = Layout::dense(tensor.dtype(), tensor.shape());
   std::string text = to_string(layout);
+
+  if (tensor.dtype() == DataType::string) {
+    const Tensor dense = deep_copy(tensor);
+    for (const std::string_view element : dense.values<std::string_view>()) {
+      text += fmt::format("{} {}", element.size(), element);
+    }
+    return text;
+  }
 
   const std::size_t start = text.size();
   text.resize(start + layout.byte_count());

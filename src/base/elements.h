@@ -74,7 +74,8 @@ void copy_elements(const Tensor& tensor, std::byte* target);
 /// The same to a tensor with those strides.
 void copy_elements(const Tensor& tensor, std::byte* target, const Strides& strides);
 
-/// A contiguous copy that shares no memory with `tensor`, which may be a sequence or none too.
+/// A contiguous copy that shares no memory with `tensor`, which need not be an array. Only strings
+/// still share their text: see `with_own_text`.
 Tensor deep_copy(const Tensor& tensor);
 
 /// `tensor` itself if it keeps its memory alive, and else a copy.

@@ -3,49 +3,17 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <charconv>
 #include <cstdint>
 
 #include "base/data_types.h"
 #include "base/errors.h"
 #include "base/layout.h"
+#include "base/utf8.h"
 
 namespace headrace {
 
 namespace {
-
-struct Character {
-  char32_t code = 0;
-
-  /// 0 where the text does not start with valid UTF-8.
-  std::size_t bytes = 0;
-};
-
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
-  if (bytes == 0) {
-    return {lead, 1};
-  }
-  if (bytes == 1 || bytes > std::min<std::size_t>(4, text.size())) {
-    return {};
-  }
-
-  char32_t code = lead & (0x7f >> bytes);
-  for (const char letter : text.substr(1, bytes - 1)) {
-    if ((letter & 0xc0) != 0x80) {
-      return {};
-    }
-    code = code << 6 | (letter & 0x3f);
-  }
-
-  constexpr std::array<char32_t, 5> least_codes = {0, 0, 0x80, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code < least_codes[bytes] || code > 0x10ffff || is_surrogate ? Character()
-                                                                      : Character{code, bytes};
-}
 
 /// C0 and C1, the separators of lines and paragraphs, and all that sets the direction of text.
 bool is_control(char32_t code) {
@@ -59,6 +27,11 @@ std::string format_dimension(const Dimension& dimension) {
   }
   const auto* name = std::get_if<std::string>(&dimension);
   return name == nullptr ? "?" : *name;
+}
+
+std::string format_map(DataType key_type, DataType value_type, bool is_sequence) {
+  return fmt::format("{} from {} to {}", is_sequence ? "a sequence of maps" : "a map", key_type,
+                     value_type);
 }
 
 }  // namespace
@@ -85,6 +58,10 @@ std::string format_shape(const Shape& shape) {
 }
 
 std::string format_type(const Tensor& tensor) {
+  if (tensor.is_map()) {
+    return format_map(tensor.map_keys().dtype(), tensor.dtype(),
+                      tensor.map_values().shape().size() == 2);
+  }
   if (!tensor.is_array()) {
     return tensor.is_sequence() ? fmt::format("a sequence of {}", tensor.dtype()) : "none";
   }
@@ -92,6 +69,9 @@ std::string format_type(const Tensor& tensor) {
 }
 
 std::string format_type(const ValueInfo& value) {
+  if (value.key_type != DataType::undefined) {
+    return format_map(value.key_type, value.dtype, value.is_sequence);
+  }
   if (value.is_sequence) {
     return fmt::format("a sequence of {}", value.dtype);
   }
@@ -134,7 +114,7 @@ std::optional<DataType> parse_data_type(std::string_view name) {
       }
     }
   }
-  return std::nullopt;
+  return name == name_of(DataType::string) ? std::optional(DataType::string) : std::nullopt;
 }
 
 std::string format_bytes(std::size_t bytes) {

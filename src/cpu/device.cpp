@@ -33,6 +33,7 @@
 #include "cpu/resize/resample.h"
 #include "cpu/threads/detached_tasks.h"
 #include "cpu/threads/streams.h"
+#include "cpu/trees/forest.h"
 
 namespace headrace::cpu {
 namespace {
@@ -110,6 +111,8 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<CopyKernel>(name, copy_primitive);
   registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
   registry.add<FindRowsKernel>(name, find_rows_primitive);
+  registry.add<ForestKernel<float>>(name, forest_primitive<float>);
+  registry.add<ForestKernel<double>>(name, forest_primitive<double>);
   registry.add<GatherKernel>(name, gather_primitive);
   registry.add<GroupedMatMulKernel<FloatGemmFormat>>(name, grouped_matmul_primitive);
   registry.add<GroupedMatMulKernel<NBitsGemmFormat>>(name, grouped_nbits_matmul_primitive);

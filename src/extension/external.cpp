@@ -1,6 +1,8 @@
 #include "extension/external.h"
 
 #include <algorithm>
+#include "base/data_types.h"
+#include "base/errors.h"
 
 namespace headrace {
 namespace {
@@ -72,6 +74,13 @@ std::vector<Value*> add_external_node(Scope& scope, const Origin& origin, std::s
   const Operator* op =
       scope.graph().add_operator({std::string(internal_domain), std::string(type), 1, operation});
   return scope.add_node(op, std::move(inputs), &origin, output_count);
+}
+
+void require_computable(DataType dtype) {
+  refuse_complex(dtype);
+  if (dtype == DataType::string) {
+    fail<UnsupportedError>("a plugin's operator cannot give strings");
+  }
 }
 
 }  // namespace headrace

@@ -11,6 +11,10 @@
 
 namespace headrace {
 
+/// Throws `UnsupportedError` for a type that a plugin cannot give. It may read strings, but has no
+/// place for the text of new ones.
+void require_computable(DataType dtype);
+
 using SharedNode = std::shared_ptr<const extension::Node>;
 
 /// The node as a plugin sees it.

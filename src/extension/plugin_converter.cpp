@@ -116,7 +116,7 @@ class PluginLowering final : public extension::Lowering {
 
   ShapeHandle derive_shape(DataType dtype, const std::vector<TensorHandle>& tensors,
                            std::function<Shape(const std::vector<Shape>&)> derive) override {
-    refuse_complex(dtype);
+    require_computable(dtype);
     KernelCall call{.kernel = {"derive_shape", &run_derivation},
                     .inputs = {emit_.constant(Derivation{dtype, std::move(derive)}).id},
                     .results = {Result::of<Layout>()}};

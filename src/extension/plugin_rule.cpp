@@ -48,6 +48,7 @@ std::vector<DataType> find_types(const extension::Operator& definition,
     if (first == DataType::undefined && node.output_count > 0) {
       fail<ModelError>("it has no first input to take its outputs' type from");
     }
+    require_computable(first);
     return {node.output_count, first};
   }
 
@@ -56,7 +57,7 @@ std::vector<DataType> find_types(const extension::Operator& definition,
     fail<ModelError>("it has {} outputs, but its type rule does not give a type for each",
                      node.output_count);
   }
-  std::ranges::for_each(types, refuse_complex);
+  std::ranges::for_each(types, require_computable);
   return types;
 }
 

@@ -93,6 +93,9 @@ Value* Expansion::exact_input(std::size_t index) const {
 
 Value* Expansion::input(std::size_t index) {
   Value* value = exact_input(index);
+  if (value->facts.dtype == DataType::string && !allows_strings_) {
+    fail<ModelError>("input {} cannot hold strings", index);
+  }
   if (is_floating(value->facts.dtype)) {
     first_float_input_ = std::min(first_float_input_, index);
   }

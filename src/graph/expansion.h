@@ -88,7 +88,8 @@ class Expansion {
 
   std::vector<Value*> inputs();
 
-  /// Throws `ModelError` if the node lacks that input.
+  /// Throws `ModelError` if the node lacks that input, or if it holds strings that are not
+  /// allowed.
   Value* input(std::size_t index);
 
   /// Null if the node lacks that input.
@@ -106,6 +107,9 @@ class Expansion {
   /// Makes 16-bit inputs arrive with the range and precision of their type, still as float32. That
   /// is for an operator whose result jumps, as a test's or a comparison's does.
   void round_inputs() { rounds_inputs_ = true; }
+
+  /// For an operator whose rule checks its types, or that takes any type.
+  void allow_strings() { allows_strings_ = true; }
 
   /// For a list of integers that older opsets give as an attribute. Null if it is neither.
   Value* input_or_attribute(std::size_t index, std::string_view name);
@@ -186,6 +190,7 @@ class Expansion {
   /// The first float input that was read other than exactly, or the number of inputs.
   std::size_t first_float_input_;
   bool rounds_inputs_ = false;
+  bool allows_strings_ = false;
 };
 
 }  // namespace headrace

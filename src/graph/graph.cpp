@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/errors.h"
+#include "base/strings.h"
 #include "graph/definition.h"
 
 namespace headrace {
@@ -70,7 +71,8 @@ Value* Graph::add_constant(const Tensor& tensor) {
 
   if (value == nullptr) {
     value = &add_value();
-    value->facts = Facts::of(tensor);
+    require_utf8(tensor);
+    value->facts = Facts::of(with_own_text(tensor));
   }
   return value;
 }

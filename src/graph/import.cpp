@@ -40,8 +40,10 @@ Facts declared_facts(const ValueInfo& input) {
     fail<ModelError>("the input '{}' has no type", input.name);
   }
 
-  Facts facts{
-      .dtype = input.dtype, .is_sequence = input.is_sequence, .is_optional = input.is_optional};
+  Facts facts{.dtype = input.dtype,
+              .is_sequence = input.is_sequence,
+              .is_optional = input.is_optional,
+              .key_type = input.key_type};
   if (input.shape && facts.is_array()) {
     facts.shape.emplace();
     for (const Dimension& dimension : *input.shape) {

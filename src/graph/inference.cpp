@@ -15,8 +15,11 @@ Facts Facts::of(const Tensor& tensor) {
 }
 
 Facts Facts::detached() const {
-  Facts facts{
-      .dtype = dtype, .shape = shape, .is_sequence = is_sequence, .is_optional = is_optional};
+  Facts facts{.dtype = dtype,
+              .shape = shape,
+              .is_sequence = is_sequence,
+              .is_optional = is_optional,
+              .key_type = key_type};
   if (facts.shape) {
     std::ranges::replace_if(*facts.shape, std::not_fn(&Dim::is_number), Dim::unknown());
   }

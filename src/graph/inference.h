@@ -29,13 +29,23 @@ struct Facts {
   /// The elements, if they follow from the sizes of other values.
   std::optional<Contents> contents;
 
-  /// Of a sequence or an optional value, only the type of its elements is known.
+  /// Of a sequence, a map or an optional value, only the type of its elements is known.
   bool is_sequence = false;
   bool is_optional = false;
 
+  /// As in `ValueInfo`.
+  DataType key_type = DataType::undefined;
+
   static Facts of(const Tensor& tensor);
 
-  bool is_array() const { return !is_sequence && !is_optional; }
+  bool is_map() const { return key_type != DataType::undefined; }
+
+  bool is_array() const { return !is_sequence && !is_optional && !is_map(); }
+
+  /// Whether the two differ at most in their shapes, and in being optional.
+  bool has_type_of(const Facts& other) const {
+    return dtype == other.dtype && is_sequence == other.is_sequence && key_type == other.key_type;
+  }
 
   /// What is known without reference to other values, so that it holds in another graph too.
   Facts detached() const;

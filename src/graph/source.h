@@ -109,7 +109,7 @@ struct ModelSource {
   std::map<std::string, int> opsets;
   std::map<std::string, std::string> metadata;
 
-  /// What the model needs that a source cannot hold, such as a tensor of strings. These are
+  /// What the model needs that a source cannot hold, such as a complex tensor. These are
   /// reported together with the operators that are missing.
   std::vector<std::string> unsupported;
 

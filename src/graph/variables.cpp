@@ -54,7 +54,8 @@ class VariableFinder {
       if (pair.is_read && !input) {
         fail<InputError>("state names '{}', but the model needs no such input", pair.name);
       }
-      if (input && (input->is_sequence || input->is_optional)) {
+      if (input &&
+          (input->is_sequence || input->is_optional || input->key_type != DataType::undefined)) {
         fail<UnsupportedError>("input '{}' is not a plain tensor, so it cannot be a variable",
                                pair.name);
       }

@@ -27,6 +27,10 @@ bool is_quick_to_copy(const Facts& facts) {
   return facts.has_fixed_shape() && element_count(to_shape(*facts.shape)) <= most_elements;
 }
 
+bool holds_strings(const Value* value) {
+  return value != nullptr && value->facts.dtype == DataType::string;
+}
+
 class ProgramLowering {
  public:
   ProgramLowering(const GraphPart& part, const Target& target)
@@ -95,6 +99,10 @@ class ProgramLowering {
     if (!values_.contains(value)) {
       values_.try_emplace(
           value, value == nullptr ? LoweredValue() : emit_.constant_tensor(value->facts.elements));
+
+      if (holds_strings(value)) {
+        text_.push_back(value->facts.elements.owner());
+      }
     }
     return values_.at(value);
   }
@@ -168,8 +176,11 @@ class ProgramLowering {
       }
     }
 
+    const bool is_for_host = is_shape_arithmetic(conversion) ||
+                             std::ranges::any_of(node.inputs, holds_strings) ||
+                             std::ranges::any_of(node.outputs, holds_strings);
     try {
-      conversion.convert(is_shape_arithmetic(conversion) ? Place::host : Place::device);
+      conversion.convert(is_for_host ? Place::host : Place::device);
     } catch (const MissingKernel&) {
       // All of the node moves, since its kernels may pass packed forms to each other. Those that
       // were emitted have no readers.
@@ -275,6 +286,7 @@ class ProgramLowering {
 
     Program program = flatten(std::move(graph_), target_.device, target_.threads);
     program.is_resident = part_.is_resident;
+    program.text = std::move(text_);
     for (std::size_t index = 0; index < part_.outputs.size(); ++index) {
       program.outputs[index].updated_input = find_updated_input(*part_.outputs[index].value);
     }
@@ -336,6 +348,7 @@ class ProgramLowering {
   LoweredValues values_;
   RegionSlicer slicer_;
   FlatSet<const Node*> deferred_nodes_;
+  std::vector<std::shared_ptr<void>> text_;
 
   /// The variables that are read and assigned, by their old value and their new one.
   std::map<std::pair<const Value*, const Value*>, const VariableUse*> updates_;

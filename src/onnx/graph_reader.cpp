@@ -42,6 +42,18 @@ void read_tensor_type(std::string_view bytes, ValueInfo& info) {
   }
 }
 
+void read_map_type(std::string_view bytes, ValueInfo& info) {
+  const auto values =
+      find_field(value_of(bytes, MapTypeField::value_type, &Field::bytes), TypeField::tensor);
+  info.key_type = data_type_from_onnx(value_of(bytes, MapTypeField::key_type, &Field::integer));
+  if (!values || (info.key_type != DataType::int64 && info.key_type != DataType::string)) {
+    fail<UnsupportedError>("maps other than from int64 or strings to scalars are not supported");
+  }
+
+  read_tensor_type(values->bytes(), info);
+  info.shape.reset();
+}
+
 void read_type(std::string_view bytes, ValueInfo& info) {
   for (Message message(bytes); const auto field = message.next();) {
     switch (field->number<TypeField>()) {
@@ -60,7 +72,8 @@ void read_type(std::string_view bytes, ValueInfo& info) {
         break;
       }
       case TypeField::map:
-        fail<UnsupportedError>("maps are not supported");
+        read_map_type(field->bytes(), info);
+        break;
       case TypeField::sparse_tensor:
         fail<UnsupportedError>("sparse tensors are not supported");
       default:

@@ -103,6 +103,8 @@ enum class TensorTypeField : std::uint32_t { elem_type = 1, shape = 2 };
 /// Of a sequence's type and of an optional value's.
 enum class ContainerTypeField : std::uint32_t { elem_type = 1 };
 
+enum class MapTypeField : std::uint32_t { key_type = 1, value_type = 2 };
+
 enum class ShapeField : std::uint32_t { dim = 1 };
 
 enum class DimensionField : std::uint32_t { value = 1, param = 2 };
@@ -113,6 +115,7 @@ enum class TensorField : std::uint32_t {
   segment = 3,
   float_data = 4,
   int32_data = 5,
+  string_data = 6,
   int64_data = 7,
   name = 8,
   raw_data = 9,

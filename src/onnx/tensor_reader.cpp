@@ -11,6 +11,7 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/memory.h"
+#include "base/strings.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
 
@@ -223,6 +224,18 @@ Tensor copy_typed(const Layout& layout, std::string_view bytes) {
   return tensor;
 }
 
+Tensor copy_strings(const Header& header, std::string_view bytes) {
+  if (header.is_external || header.raw_data) {
+    fail<ModelError>("strings cannot be stored as raw or external data");
+  }
+
+  std::vector<std::string> strings;
+  for_each_field(bytes, TensorField::string_data,
+                 [&](const Field& field) { strings.push_back(field.text()); });
+  check_element_count(header.layout, std::ssize(strings));
+  return Tensor::from(strings, header.layout.shape);
+}
+
 /// Smaller ones would save little, and rules may want to see them. Each row must begin a byte.
 bool is_worth_keeping_packed(const Layout& layout) {
   constexpr std::int64_t fewest_elements = 4096;
@@ -267,6 +280,10 @@ std::vector<std::int64_t> find_positions(const Tensor& indices, std::int64_t cou
 
 Tensor read_tensor_message(std::string_view bytes, Storage& storage, DataType* packed_type) {
   Header header = read_header(bytes);
+  if (header.layout.dtype == DataType::string) {
+    return copy_strings(header, bytes);
+  }
+
   if (packed_type != nullptr && is_worth_keeping_packed(header.layout)) {
     *packed_type = header.layout.dtype;
     header.layout.shape.back() /= static_cast<std::int64_t>(8 / bits_of(*packed_type));
@@ -310,7 +327,7 @@ Tensor read_sparse_tensor_message(std::string_view bytes, Storage& storage) {
     std::copy_n(static_cast<const std::byte*>(values.data()) + index * size, size,
                 elements + positions[index] * size);
   }
-  return dense;
+  return with_own_text(dense);
 }
 
 }  // namespace headrace::onnx

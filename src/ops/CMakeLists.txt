@@ -23,6 +23,13 @@ set(operator_files
   math/ranking
   math/reduce
   math/reduce_composed
+  ml/distances
+  ml/encoders
+  ml/features
+  ml/linear_models
+  ml/maps
+  ml/support_vectors
+  ml/tree_ensembles
   neural/causal_convolution
   neural/channel_normalization
   neural/convolution
@@ -65,13 +72,18 @@ set(operator_files
   tensor/gather
   tensor/gather_indexed
   tensor/identity
-  tensor/ngrams
   tensor/nonzero
   tensor/pad
   tensor/patterns
   tensor/range
   tensor/scatter
   tensor/unique
+  text/murmur_hash
+  text/ngrams
+  text/string_functions
+  text/string_normalizer
+  text/string_split
+  text/tokenizer
   transformer/flex_attention
   transformer/fused_layers
   transformer/gates
@@ -102,6 +114,10 @@ headrace_layer(ops LOAD_TIME SOURCES
   image/tiff.cpp
   math/exact_halves.cpp
   math/plain_matmul.cpp
+  ml/forest_layout.cpp
+  ml/pairwise_classes.cpp
+  ml/predictions.cpp
+  ml/trees.cpp
   neural/attention.cpp
   neural/channels.cpp
   neural/live_tokens.cpp
@@ -110,6 +126,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   neural/separable_convolution.cpp
   neural/window.cpp
   pointwise/pointwise.cpp
+  pointwise/strings.cpp
   quantized/gguf_formats.cpp
   quantized/integer_convolution.cpp
   quantized/integer_matmul.cpp
@@ -123,9 +140,12 @@ headrace_layer(ops LOAD_TIME SOURCES
   signal/fft.cpp
   tensor/indexing.cpp
   tensor/ragged.cpp
+  text/key_table.cpp
+  text/pattern.cpp
+  text/splitting.cpp
   transformer/cache.cpp
   transformer/heads.cpp
   transformer/visible_keys.cpp
-  USES kissfft::headers
+  USES kissfft::headers re2::library
 )
 set_target_properties(headrace_ops PROPERTIES HEADRACE_UNIT_PER_FOLDER ON)

@@ -1,6 +1,7 @@
 #include "ops/host_operation.h"
 
 #include "base/data_types.h"
+#include "runtime/program/call.h"
 
 namespace headrace {
 
@@ -28,7 +29,9 @@ class HostOperation::Adapter {
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-  void launch(const Launch& launch) const { operation_->compute({launch, layouts_}); }
+  void launch(const Launch& launch, const Call* call) const {
+    operation_->compute({launch, layouts_, call == nullptr ? nullptr : call->text});
+  }
 
  private:
   Parameters operation_;

@@ -4,10 +4,15 @@
 
 namespace headrace {
 
+class TextPool;
+
 /// A launch whose operands are dense, with their layouts.
 struct HostLaunch : Launch {
   /// The inputs', then the outputs'.
   std::span<const Layout> layouts;
+
+  /// For the text of new strings. Only a call has one, so an operation that uses it `has_effect`.
+  TextPool* text = nullptr;
 
   const Layout& input_layout(std::size_t index) const { return layouts[index]; }
 

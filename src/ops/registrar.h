@@ -17,11 +17,10 @@ class Registrar {
   Registrar in_domain(std::string_view domain) const { return Registrar(registries_, domain); }
 
   /// A registrar for operators that `round_inputs`.
-  Registrar discontinuous() const {
-    Registrar result = *this;
-    result.rounds_inputs_ = true;
-    return result;
-  }
+  Registrar discontinuous() const { return preparing(&Expansion::round_inputs); }
+
+  /// A registrar for operators that `allow_strings`.
+  Registrar with_strings() const { return preparing(&Expansion::allow_strings); }
 
   /// `T` is made from the node's `Definition`.
   template <class T>
@@ -32,9 +31,9 @@ class Registrar {
   /// The expander may end with `keep_as`, once it has brought the inputs of all versions into one
   /// form.
   void add_expansion(std::string_view type, int first_opset, Expander expander) {
-    if (rounds_inputs_) {
-      expander = [plain = std::move(expander)](Expansion& node) {
-        node.round_inputs();
+    for (const Preparation prepare : preparations_) {
+      expander = [prepare, plain = std::move(expander)](Expansion& node) {
+        (node.*prepare)();
         plain(node);
       };
     }
@@ -48,9 +47,17 @@ class Registrar {
   }
 
  private:
+  using Preparation = void (Expansion::*)();
+
+  Registrar preparing(Preparation preparation) const {
+    Registrar result = *this;
+    result.preparations_.push_back(preparation);
+    return result;
+  }
+
   Registries& registries_;
   std::string_view domain_;
-  bool rounds_inputs_ = false;
+  std::vector<Preparation> preparations_;
 };
 
 }  // namespace headrace

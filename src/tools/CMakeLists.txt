@@ -1,6 +1,7 @@
 headrace_layer(tools LOAD_TIME SOURCES
   arrays/elements.cpp
   arrays/files.cpp
+  arrays/unicode.cpp
   drawing/graph_painter.cpp
   drawing/painter.cpp
   drawing/picture.cpp

@@ -28,6 +28,7 @@ TEST_FILES = [
     "decoders",
     "elementwise",
     "image_operators",
+    "ml_operators",
     "mock",
     "narrow_types",
     "packing",
@@ -41,8 +42,10 @@ TEST_FILES = [
     "rewrites",
     "signal_operators",
     "standard_attention",
+    "strings",
     "tensor_operators",
     "transformer_operators",
+    "trees",
     "untrusted_models",
     "windows",
 ]
@@ -94,7 +97,7 @@ def make_arrays():
 
 
 def collect_arrays(folder):
-    for array in make_arrays():
+    for array in [*make_arrays(), np.array([["a", "東京"], ["", "🙂"]])]:
         for save in (np.save, np.savez, np.savez_compressed):
             save(file := io.BytesIO(), array)
             keep(folder, file.getvalue())

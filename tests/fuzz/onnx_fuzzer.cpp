@@ -6,6 +6,7 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
+#include "base/strings.h"
 #include "extremes.h"
 #include "headrace/headrace.h"
 #include "onnx/schema.h"
@@ -18,6 +19,9 @@ namespace {
 constexpr std::int64_t memory_limit = 2 << 20;
 constexpr double most_input_elements = 1 << 15;
 constexpr Seconds call_timeout(0.05);
+
+constexpr std::array<std::string_view, 8> sample_strings = {
+    "", " ", "a", "-1.5", "7", "The naïve, the  ab--x y ", "東京🙂", "ẞİ"};
 
 class Trial {
  public:
@@ -38,7 +42,7 @@ class Trial {
 
       try {
         for (const auto& [name, output] : model.run(inputs, {.timeout = call_timeout})) {
-          deep_copy(output);
+          require_utf8(deep_copy(output));
         }
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next call must still be safe
       }
@@ -77,6 +81,11 @@ class Trial {
     if (input.is_optional && one_in(2)) {
       return Tensor::none();
     }
+    if (input.key_type != DataType::undefined) {
+      const std::vector<Dimension> length = {static_cast<std::int64_t>(random_() % 4)};
+      Tensor keys = make_array({.dtype = input.key_type, .shape = length});
+      return Tensor::map(std::move(keys), make_array({.dtype = input.dtype, .shape = length}));
+    }
     if (!input.is_sequence) {
       return make_array(input);
     }
@@ -98,6 +107,12 @@ class Trial {
     }
 
     Tensor tensor = Tensor::empty(input.dtype, shape);
+    if (input.dtype == DataType::string) {
+      std::ranges::generate(tensor.values<std::string_view>(),
+                            [&] { return sample_strings[random_() % sample_strings.size()]; });
+      return tensor;
+    }
+
     const std::size_t size = size_of(input.dtype);
     const bool has_extremes = one_in(3);
 

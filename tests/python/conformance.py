@@ -66,7 +66,7 @@ def assert_matches(actual, expected, case, *, values):
             assert_matches(item, expected_item, case, values=values)
     else:
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if values and expected.dtype.kind in "biu":
+        if values and expected.dtype.kind in "biuO":
             np.testing.assert_array_equal(actual, expected)
         elif values:
             # The suite's own tolerances, but for float16: it rounds at every step, and we do not.

@@ -12,9 +12,11 @@ def type_number(dtype):
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def node_model(op_type, inputs, *, opset=23, outputs=1, constants=(), extra=None, **attributes):
+def node_model(
+    op_type, inputs, *, opset=23, version=1, outputs=1, constants=(), extra=None, **attributes
+):
     """Inputs are arrays or None. All sizes are open, but for those at the indices `constants`.
-    `extra` is for attributes with the names of these options."""
+    `version` is that of another domain. `extra` is for attributes with these options' names."""
     attributes |= extra or {}
     domain, _, op_type = op_type.rpartition(".")
     names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
@@ -34,7 +36,7 @@ def node_model(op_type, inputs, *, opset=23, outputs=1, constants=(), extra=None
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     if domain not in ("", "com.microsoft"):
-        opsets.append(helper.make_opsetid(domain, 1))
+        opsets.append(helper.make_opsetid(domain, version))
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 

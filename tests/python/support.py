@@ -80,7 +80,10 @@ def minilm_inputs(batch, length, seed=0):
 def assert_same(actual, expected):
     """Equal in type, shape and bits."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    assert actual.tobytes() == expected.tobytes(), f"{actual} is not {expected}"
+    if actual.dtype == object:
+        assert actual.tolist() == expected.tolist()
+    else:
+        assert actual.tobytes() == expected.tobytes(), f"{actual} is not {expected}"
 
 
 def assert_same_results(model, reference, inputs):

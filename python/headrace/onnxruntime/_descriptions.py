@@ -24,6 +24,8 @@ class NodeArg:
     @classmethod
     def _of(cls, value: ValueInfo) -> Self:
         kind = f"tensor({element_type_of(value.dtype).onnx_name})"
+        if value.key_type is not None:
+            kind = f"map({element_type_of(value.key_type).onnx_name},{kind})"
         if value.is_sequence:
             kind = f"seq({kind})"
         if value.is_optional:

@@ -22,6 +22,7 @@ _TYPES = [
     ElementType(5, "int16", "int16"),
     ElementType(6, "int32", "int32"),
     ElementType(7, "int64", "int64"),
+    ElementType(8, "string", "object"),
     ElementType(9, "bool", "bool"),
     ElementType(10, "float16", "float16"),
     ElementType(11, "double", "float64"),
@@ -50,6 +51,8 @@ _PACKED = {"uint4", "int4", "float4_e2m1fn", "uint2", "int2", "float6_e2m3fn", "
 
 
 def element_type_of(dtype: np.dtype[Any]) -> ElementType:
+    if dtype.kind in "STU":
+        return _BY_NUMPY_NAME["object"]
     if dtype.name not in _BY_NUMPY_NAME:
         raise RuntimeError(f"Headrace has no tensors of {dtype}")
     return _BY_NUMPY_NAME[dtype.name]
@@ -64,6 +67,8 @@ def memory_type(element_type: int | DTypeLike) -> np.dtype[Any]:
     else:
         raise RuntimeError(f"Headrace has no tensors of ONNX's type {element_type}")
 
+    if name == "object":
+        raise RuntimeError("strings cannot lie in the caller's memory; pass an array")
     if name in _PACKED:
         raise RuntimeError(f"Headrace does not read packed {name}; pass an array of ml_dtypes")
     return np.dtype(name) if name in np.sctypeDict else extension_type(name)

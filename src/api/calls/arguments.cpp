@@ -10,6 +10,7 @@
 #include "base/elements.h"
 #include "base/errors.h"
 #include "base/layout.h"
+#include "base/strings.h"
 #include "headrace/text.h"
 
 namespace headrace {
@@ -33,7 +34,12 @@ bool fits(const ValueInfo& declared, const Tensor& input) {
   if (input.is_none()) {
     return declared.is_optional;
   }
+  if (input.is_map()) {
+    return input.dtype() == declared.dtype && input.map_keys().dtype() == declared.key_type &&
+           (input.map_values().shape().size() == 2) == declared.is_sequence;
+  }
   return input.dtype() == declared.dtype && input.is_sequence() == declared.is_sequence &&
+         declared.key_type == DataType::undefined &&
          (input.is_sequence() || !declared.shape || fits(*declared.shape, input.shape()));
 }
 
@@ -41,7 +47,26 @@ bool is_aligned(const Tensor& tensor) {
   if (tensor.is_sequence()) {
     return std::ranges::all_of(tensor.items(), is_aligned);
   }
-  return (reinterpret_cast<std::uintptr_t>(tensor.data()) & (size_of(tensor.dtype()) - 1)) == 0;
+  if (tensor.is_map()) {
+    return is_aligned(tensor.map_keys()) && is_aligned(tensor.map_values());
+  }
+
+  const std::size_t alignment = std::min(size_of(tensor.dtype()), alignof(std::string_view));
+  return (reinterpret_cast<std::uintptr_t>(tensor.data()) & (alignment - 1)) == 0;
+}
+
+void check_text(const ValueInfo& declared, const Tensor& input) {
+  // A plan is made from shapes alone.
+  if (input.is_array() && input.data() == nullptr) {
+    return;
+  }
+
+  try {
+    require_utf8(input);
+  } catch (InputError& error) {
+    add_context(error, fmt::format("input '{}'", declared.name));
+    throw;
+  }
 }
 
 bool are_one(const Tensor& input, const Tensor& buffer) {
@@ -149,6 +174,9 @@ void check_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> i
     if (!is_aligned(input)) {
       fail<InputError>("input '{}' is not aligned to the size of its elements", expected.name);
     }
+    if (holds_strings(input)) {
+      check_text(expected, input);
+    }
   }
 }
 
@@ -203,8 +231,12 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
     if (!outputs[index].requested) {
       refuse("is given, but that output is not requested");
     }
-    if (declared[index].is_sequence || declared[index].is_optional) {
+    if (declared[index].is_sequence || declared[index].is_optional ||
+        declared[index].key_type != DataType::undefined) {
       refuse("is given, but that output is not a plain tensor");
+    }
+    if (declared[index].dtype == DataType::string) {
+      refuse("is given, but has no room for the text of strings");
     }
     if (!buffer.is_array() || !buffer.is_contiguous() || !is_aligned(buffer)) {
       refuse("must be contiguous and aligned");

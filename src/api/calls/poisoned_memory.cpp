@@ -89,6 +89,9 @@ void refuse_input(const Stretches& stretches, const Task& reader, const Tensor& 
     for (const Tensor& item : input.items()) {
       refuse_input(stretches, reader, item);
     }
+  } else if (input.is_map()) {
+    refuse_input(stretches, reader, input.map_keys());
+    refuse_input(stretches, reader, input.map_values());
   }
 
   const Range read = addresses_of(input);

@@ -151,6 +151,9 @@ void Session::set(const std::string& name, const Tensor& value) const {
     fail<InputError>("variable '{}' must be an array", name);
   }
   refuse_complex(value.dtype());
+  if (value.dtype() == DataType::string) {
+    fail<UnsupportedError>("variable '{}' cannot hold strings", name);
+  }
 
   const Tensor start = deep_copy(to_host(value));
   const Turn turn = data_->take_turn(Access::write);

@@ -13,6 +13,9 @@ Layout layout_of(const Tensor& tensor, std::string_view role) {
   if (!tensor.is_array()) {
     fail<InputError>("{} must be an array", role);
   }
+  if (tensor.dtype() == DataType::string) {
+    fail<UnsupportedError>("strided views of strings are not supported");
+  }
   return {tensor.dtype(), tensor.shape(), tensor.strides()};
 }
 

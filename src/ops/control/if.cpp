@@ -108,7 +108,7 @@ void leave_dynamic_branch(Caller& caller, const KernelContext& context) {
 
 /// What holds whichever branch gave the value.
 Facts either(const Facts& left, const Facts& right) {
-  if (left.dtype != right.dtype || left.is_sequence != right.is_sequence) {
+  if (!left.has_type_of(right)) {
     fail<ModelError>("its branches give different types, {} and {}", left.dtype, right.dtype);
   }
 

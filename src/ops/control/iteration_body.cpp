@@ -33,7 +33,7 @@ Facts first_facts(const Iteration::Input& input, const ValueInfo& declared) {
 /// Drops from `assumed` what does not hold for `given` too. Returns whether there was any. One size
 /// that changes drops them all, which bounds how often a body is built.
 bool widen(Facts& assumed, const Facts& given) {
-  if (assumed.dtype != given.dtype || assumed.is_sequence != given.is_sequence) {
+  if (!assumed.has_type_of(given)) {
     fail<ModelError>("a carried value changes its type from {} to {}", assumed.dtype, given.dtype);
   }
   if (!assumed.shape) {

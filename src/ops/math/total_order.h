@@ -7,7 +7,11 @@ namespace headrace {
 /// A total order, with NaN above every number, as NumPy sorts.
 template <class T>
 bool ranks_below(T left, T right) {
-  return left < right || (scalar::is_nan(right) && !scalar::is_nan(left));
+  if constexpr (std::is_floating_point_v<T>) {
+    return left < right || (scalar::is_nan(right) && !scalar::is_nan(left));
+  } else {
+    return left < right;
+  }
 }
 
 }  // namespace headrace

@@ -1,6 +1,7 @@
 #include "ops/pointwise/cast.h"
 
 #include "base/data_types.h"
+#include "ops/pointwise/strings.h"
 #include "ops/registrar.h"
 
 namespace headrace {
@@ -47,6 +48,9 @@ class Reinterpret final : public Operation {
   auto identity() const { return std::tie(dtype_); }
 
   void infer(Inference& rule) const override {
+    if (dtype_ == DataType::string) {
+      fail<ModelError>("strings have no bits to cast");
+    }
     if (bits_of(rule.dtype(0)) != bits_of(dtype_)) {
       fail<ModelError>("{} and {} differ in width", rule.dtype(0), dtype_);
     }
@@ -93,7 +97,14 @@ void cast_input(Expansion& node, DataType dtype) {
     node.set_output(node.input(0));
     return;
   }
-  node.set_output(cast_by_attributes({node, node.exact_input(0)}, dtype));
+
+  Value* input = node.exact_input(0);
+  if (input->facts.dtype == DataType::string && dtype != DataType::string) {
+    input = parse_numbers(node, input, is_narrow_float(dtype) ? DataType::float64 : dtype);
+  } else if (input->facts.dtype != DataType::string && dtype == DataType::string) {
+    input = print_numbers(node, input);
+  }
+  node.set_output(cast_by_attributes({node, input}, dtype));
 }
 
 void expand_cast(Expansion& node) {

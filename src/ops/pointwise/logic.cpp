@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/data_types.h"
+#include "ops/pointwise/strings.h"
 #include "ops/pointwise/term.h"
 #include "ops/registrar.h"
 
@@ -11,6 +12,19 @@ Expander expand_mirrored(Function function) {
   return [function](Expansion& node) {
     node.set_output(apply(node, function, {node.input(1), node.input(0)}));
   };
+}
+
+void expand_equal(Expansion& node) {
+  const bool has_strings = node.exact_input(0)->facts.dtype == DataType::string;
+  node.set_output(has_strings ? equal_strings(node, node.exact_input(0), node.exact_input(1))
+                              : apply(node, Function::equal, node.inputs()));
+}
+
+void expand_where(Expansion& node) {
+  const bool has_strings = node.exact_input(1)->facts.dtype == DataType::string;
+  node.set_output(
+      has_strings ? select_strings(node, node.input(0), node.exact_input(1), node.exact_input(2))
+                  : apply(node, Function::select, node.inputs()));
 }
 
 Term float_input(Expansion& node) {
@@ -49,7 +63,7 @@ void expand_bit_shift(Expansion& node) {
 }  // namespace
 
 void register_logic(Registrar& registrar) {
-  registrar.discontinuous().add_expansion("Equal", 7, expand_to(Function::equal));
+  registrar.discontinuous().add_expansion("Equal", 7, &expand_equal);
   registrar.discontinuous().add_expansion("Less", 7, expand_to(Function::less));
   registrar.discontinuous().add_expansion("LessOrEqual", 12, expand_to(Function::less_or_equal));
   registrar.discontinuous().add_expansion("Greater", 7, expand_mirrored(Function::less));
@@ -66,7 +80,7 @@ void register_logic(Registrar& registrar) {
   registrar.add_expansion("BitwiseOr", 18, expand_to(Function::bitwise_or));
   registrar.add_expansion("BitwiseXor", 18, expand_to(Function::bitwise_xor));
   registrar.add_expansion("BitShift", 11, &expand_bit_shift);
-  registrar.add_expansion("Where", 9, expand_to(Function::select));
+  registrar.add_expansion("Where", 9, &expand_where);
 }
 
 }  // namespace headrace

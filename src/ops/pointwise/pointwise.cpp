@@ -75,7 +75,7 @@ Pointwise Pointwise::of(Function function, const std::vector<Value*>& operands) 
     }
   }
 
-  if (!is_defined_for(function, dtype)) {
+  if (dtype == DataType::string || !is_defined_for(function, dtype)) {
     fail<UnsupportedError>("{} is not supported on {}", name_of(function), dtype);
   }
   return Pointwise(single_instruction(function, result_type(function, dtype)));
@@ -161,6 +161,10 @@ Value* apply(Expansion& node, Function function, const std::vector<Value*>& oper
 Value* cast(Expansion& node, Value* value, DataType dtype) {
   if (value->facts.dtype == dtype) {
     return value;
+  }
+
+  if (value->facts.dtype == DataType::string || dtype == DataType::string) {
+    fail<ModelError>("it needs {}, but has {}", dtype, value->facts.dtype);
   }
 
   // Devices cast a narrow type to one type and from one type. Neither step on the way rounds.

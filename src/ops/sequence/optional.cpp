@@ -17,6 +17,7 @@ class Optional final : public ValueOperation {
     if (rule.has_input(0) || !type_ || type_->size() != 2) {
       facts.dtype = rule.dtype(0);
       facts.is_sequence = rule.input(0).is_sequence;
+      facts.key_type = rule.input(0).key_type;
     } else {
       facts.dtype = data_type_from_onnx(type_->front());
       facts.is_sequence = type_->back() != 0;

@@ -5,7 +5,8 @@
 
 namespace headrace {
 
-/// An operator on sequences or optional values: a plain function from whole values to one.
+/// A plain function from whole values to one. It is for sequences, maps and optional values, and
+/// for a result whose shape is as much work to find as its elements.
 class ValueOperation : public Operation {
  public:
   /// An input that is left out is no tensor.
@@ -22,10 +23,16 @@ class ValueOperation : public Operation {
  protected:
   /// Throws `ModelError` unless the input is a sequence.
   static DataType item_type(const Inference& rule, std::size_t input = 0) {
-    if (!rule.input(input).is_sequence) {
-      fail<ModelError>("input {} must be a sequence", input);
+    if (!rule.input(input).is_sequence || rule.input(input).is_map()) {
+      fail<ModelError>("input {} must be a sequence of tensors", input);
     }
     return rule.dtype(input);
+  }
+
+  static void require_array(const Inference& rule, std::size_t input) {
+    if (!rule.input(input).is_array()) {
+      fail<ModelError>("input {} must be a plain tensor", input);
+    }
   }
 
  private:

@@ -41,7 +41,7 @@ class Expand final : public Operation {
 }  // namespace
 
 void register_expand(Registrar& registrar) {
-  registrar.add<Expand>("Expand", 8);
+  registrar.with_strings().add<Expand>("Expand", 8);
 }
 
 }  // namespace headrace

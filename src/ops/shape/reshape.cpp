@@ -151,8 +151,8 @@ class Flatten final : public Reshaping {
 }  // namespace
 
 void register_reshape(Registrar& registrar) {
-  registrar.add<Reshape>("Reshape", 5);
-  registrar.add<Flatten>("Flatten", 1);
+  registrar.with_strings().add<Reshape>("Reshape", 5);
+  registrar.with_strings().add<Flatten>("Flatten", 1);
 }
 
 }  // namespace headrace

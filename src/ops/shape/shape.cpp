@@ -48,8 +48,8 @@ class Size final : public ShapeQuery {
 }  // namespace
 
 void register_shape(Registrar& registrar) {
-  registrar.add<ShapeOf>("Shape", 1);
-  registrar.add<Size>("Size", 1);
+  registrar.with_strings().add<ShapeOf>("Shape", 1);
+  registrar.with_strings().add<Size>("Size", 1);
 }
 
 }  // namespace headrace

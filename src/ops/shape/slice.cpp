@@ -167,7 +167,7 @@ void expand_slice(Expansion& node) {
 }  // namespace
 
 void register_slice(Registrar& registrar) {
-  registrar.add_expansion("Slice", 1, &expand_slice);
+  registrar.with_strings().add_expansion("Slice", 1, &expand_slice);
 }
 
 }  // namespace headrace

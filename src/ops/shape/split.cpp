@@ -78,7 +78,7 @@ void expand_split(Expansion& node) {
 }  // namespace
 
 void register_split(Registrar& registrar) {
-  registrar.add_expansion("Split", 2, &expand_split);
+  registrar.with_strings().add_expansion("Split", 2, &expand_split);
 }
 
 }  // namespace headrace

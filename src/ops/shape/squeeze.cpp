@@ -55,8 +55,8 @@ void expand_with_axes(Expansion& node) {
 }  // namespace
 
 void register_squeeze(Registrar& registrar) {
-  registrar.add_expansion("Squeeze", 1, &expand_with_axes<Squeeze>);
-  registrar.add_expansion("Unsqueeze", 1, &expand_with_axes<Unsqueeze>);
+  registrar.with_strings().add_expansion("Squeeze", 1, &expand_with_axes<Squeeze>);
+  registrar.with_strings().add_expansion("Unsqueeze", 1, &expand_with_axes<Unsqueeze>);
 }
 
 }  // namespace headrace

@@ -67,7 +67,7 @@ class Transpose final : public Operation {
 }  // namespace
 
 void register_transpose(Registrar& registrar) {
-  registrar.add<Transpose>("Transpose", 1);
+  registrar.with_strings().add<Transpose>("Transpose", 1);
 }
 
 }  // namespace headrace

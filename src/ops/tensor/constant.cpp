@@ -37,13 +37,14 @@ void expand_constant(Expansion& node) {
   for (const std::optional<Tensor>& tensor :
        {definition.find<Tensor>("value"), definition.find<Tensor>("sparse_value"),
         scalar_or_vector<float>(definition, "value_float"),
-        scalar_or_vector<std::int64_t>(definition, "value_int")}) {
+        scalar_or_vector<std::int64_t>(definition, "value_int"),
+        scalar_or_vector<std::string>(definition, "value_string")}) {
     if (tensor) {
       node.set_output(unpack_if_packed(node, node.constant(*tensor)));
       return;
     }
   }
-  fail<UnsupportedError>("only a constant of numbers is supported");
+  fail<ModelError>("it has no value");
 }
 
 /// As a view of one element, it takes no memory however large it is.

@@ -48,7 +48,7 @@ void expand_one_hot(Expansion& node) {
     return node.apply("Gather", {node.exact_input(2), node.scalar(depth, index)});
   };
   const Term classes = along_axis(node, count_to(depth), indices, axis);
-  node.set_output(select(indices.then(Function::equal, classes), value(1), value(0)));
+  node.set_output(indices.then(Function::equal, classes).apply("Where", {value(1), value(0)}));
 }
 
 void expand_hardmax(Expansion& node) {

@@ -26,7 +26,7 @@ class Grouping final : public ValueOperation {
   auto identity() const { return std::tie(axis_, is_sorted_, part_); }
 
   void infer(Inference& rule) const override {
-    rule.require_type(0, {DataType::float64, DataType::int64, DataType::uint64});
+    rule.require_type(0, {DataType::float64, DataType::int64, DataType::uint64, DataType::string});
     rule.set_type(DataType::int64);
     rule.set_rank(1);
   }
@@ -66,10 +66,12 @@ class Grouping final : public ValueOperation {
   Tensor compute(Arguments arguments) const override {
     const Tensor& input = arguments[0];
     const std::size_t axis = resolve_axis(axis_, input.shape().size());
+    const auto find_as = [&]<class T>(T /*type*/) { return find_groups<T>(input, axis); };
     const std::vector<Integers> groups =
-        input.dtype() == DataType::float64 ? find_groups<double>(input, axis)
-        : input.dtype() == DataType::int64 ? find_groups<std::int64_t>(input, axis)
-                                           : find_groups<std::uint64_t>(input, axis);
+        input.dtype() == DataType::string    ? find_as(std::string_view())
+        : input.dtype() == DataType::float64 ? find_as(double())
+        : input.dtype() == DataType::int64   ? find_as(std::int64_t())
+                                             : find_as(std::uint64_t());
 
     Integers result(part_ == Part::group_of_each ? input.shape()[axis] : groups.size());
     for (std::size_t group = 0; group < groups.size(); ++group) {
@@ -89,6 +91,17 @@ class Grouping final : public ValueOperation {
   Part part_;
 };
 
+/// The one of four types in which elements of that type have the same order.
+DataType ranking_type(DataType dtype) {
+  if (dtype == DataType::string) {
+    return dtype;
+  }
+  if (is_floating(dtype)) {
+    return DataType::float64;
+  }
+  return is_signed_integer(dtype) ? DataType::int64 : DataType::uint64;
+}
+
 void expand_unique(Expansion& node) {
   const std::optional<std::int64_t> given_axis = node.definition().find<std::int64_t>("axis");
   const std::int64_t axis = given_axis.value_or(0);
@@ -97,11 +110,7 @@ void expand_unique(Expansion& node) {
     input = node.apply("Reshape", {input, node.integers({-1})});
   }
 
-  const DataType dtype = input->facts.dtype;
-  Value* keys = cast(node, input,
-                     is_floating(dtype)         ? DataType::float64
-                     : is_signed_integer(dtype) ? DataType::int64
-                                                : DataType::uint64);
+  Value* keys = cast(node, input, ranking_type(input->facts.dtype));
   const auto part = [&](Grouping::Part which) {
     return node.apply(Grouping(axis, node.definition().flag("sorted", true), which), {keys});
   };

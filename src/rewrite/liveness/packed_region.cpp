@@ -51,7 +51,8 @@ bool can_be_ragged(const Node& node, const AxisPart& tokens, const Reads& reads)
     return keeps_to_live_rows;
   }
 
-  // Wide integers may be indices or lengths, and those of a dead row out of range.
+  // Wide integers may be indices or lengths, and those of a dead row out of range. Its strings
+  // would point anywhere.
   for (std::size_t input = 0; input < reads.size(); ++input) {
     const bool is_packed = reads[input].kind != Read::Kind::shared;
     if (!is_packed || node.findings.is_view) {
@@ -61,7 +62,7 @@ bool can_be_ragged(const Node& node, const AxisPart& tokens, const Reads& reads)
     const DataType dtype = node.inputs[input]->facts.dtype;
     const bool is_look_up =
         is_standard(node, "Gather") && keeps_to_live_rows && reads[0].kind == Read::Kind::shared;
-    if (is_integer(dtype) && size_of(dtype) > 1 && !is_look_up) {
+    if (dtype == DataType::string || (is_integer(dtype) && size_of(dtype) > 1 && !is_look_up)) {
       return false;
     }
   }

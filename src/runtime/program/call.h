@@ -10,6 +10,7 @@ namespace headrace {
 class BlockReaders;
 class MemoryBudget;
 class Observer;
+class TextPool;
 class UndoLog;
 
 /// How a call is to run.
@@ -24,6 +25,9 @@ struct Call {
 
   /// For the call's other threads. The executor sets it to that of its own.
   MemoryBudget* budget = nullptr;
+
+  /// For the text of the strings that its kernels make.
+  TextPool* text = nullptr;
 
   /// For a call with variables.
   UndoLog* undo_log = nullptr;

@@ -240,6 +240,9 @@ struct Program {
   std::array<StageProgram, stage_count> stages;
   std::vector<Constant> constants;
 
+  /// What holds the text of its constant strings. Copies of their elements outlive the constants.
+  std::vector<std::shared_ptr<void>> text;
+
   std::vector<ProgramInput> inputs;
   std::vector<ProgramOutput> outputs;
 

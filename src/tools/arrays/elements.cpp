@@ -11,6 +11,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "base/strings.h"
 #include "headrace/text.h"
 #include "primitives/scalar/narrow_float.h"
 
@@ -40,11 +41,25 @@ auto visit_elements(const Tensor& tensor, const Visitor& visitor) {
 
 template <class T>
 std::string format_element(T element) {
-  if constexpr (std::is_integral_v<T>) {
+  if constexpr (std::is_same_v<T, std::string_view>) {
+    return fmt::format("'{}'", element);
+  } else if constexpr (std::is_integral_v<T>) {
     return fmt::format("{}", element);
   } else {
     return fmt::format("{:.6g}", static_cast<double>(element));
   }
+}
+
+template <class T>
+std::string format_first(std::span<T> elements) {
+  TableRow first;
+  for (const T element : elements.first(std::min(elements.size(), shown_element_count))) {
+    first.push_back(format_element(element));
+  }
+  if (first.size() < elements.size()) {
+    first.emplace_back("...");
+  }
+  return fmt::format("{}", fmt::join(first, " "));
 }
 
 template <class T>
@@ -70,16 +85,8 @@ TableRow summarize(std::span<T> elements) {
     sum += value;
   }
 
-  TableRow first;
-  for (const T element : elements.first(std::min(elements.size(), shown_element_count))) {
-    first.push_back(format_element(element));
-  }
-  if (first.size() < elements.size()) {
-    first.emplace_back("...");
-  }
-
   return {format_element(lowest), format_element(sum / static_cast<double>(elements.size())),
-          format_element(highest), fmt::format("{}", fmt::join(first, " "))};
+          format_element(highest), format_first(elements)};
 }
 
 }  // namespace
@@ -94,6 +101,10 @@ std::vector<double> to_numbers(const Tensor& tensor) {
 }
 
 std::string format_exactly(const Tensor& tensor, std::size_t offset) {
+  if (tensor.dtype() == DataType::string) {
+    return format_element(elements_as<std::string_view>(tensor)[offset]);
+  }
+
   return visit_elements(tensor, [offset]<class T>(std::span<T> elements) {
     using Shown = std::conditional_t<std::is_arithmetic_v<T>, T, double>;
     return fmt::format("{}", static_cast<Shown>(elements[offset]));
@@ -105,7 +116,7 @@ Tensor contiguous(const Tensor& array) {
     fail<InputError>("expected an array, but got {}", format_type(array));
   }
   require_on_host(array);
-  return array.is_contiguous() ? array : deep_copy(array);
+  return array.is_contiguous() ? array : with_own_text(deep_copy(array));
 }
 
 }  // namespace headrace::tools
@@ -113,11 +124,15 @@ Tensor contiguous(const Tensor& array) {
 namespace headrace {
 
 Tensor clone(const Tensor& tensor) {
-  return deep_copy(tensor);
+  return with_own_text(deep_copy(tensor));
 }
 
 Tensor sample_tensor(DataType dtype, const Shape& shape) {
   Tensor tensor = Tensor::empty(dtype, shape);
+  if (dtype == DataType::string) {
+    return tensor;
+  }
+
   std::mt19937 random(0);
   std::uniform_real_distribution<double> noise;
 
@@ -130,8 +145,11 @@ Tensor sample_tensor(DataType dtype, const Shape& shape) {
 }
 
 std::vector<std::string> summarize_elements(const Tensor& tensor) {
-  return tools::visit_elements(tools::contiguous(tensor),
-                               [](auto elements) { return tools::summarize(elements); });
+  const Tensor array = tools::contiguous(tensor);
+  if (array.dtype() == DataType::string) {
+    return {"", "", "", tools::format_first(array.values<std::string_view>())};
+  }
+  return tools::visit_elements(array, [](auto elements) { return tools::summarize(elements); });
 }
 
 }  // namespace headrace

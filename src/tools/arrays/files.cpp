@@ -14,6 +14,7 @@
 #include "onnx/reader.h"
 #include "platform/input_file.h"
 #include "tools/arrays/elements.h"
+#include "tools/arrays/unicode.h"
 
 namespace headrace {
 namespace {
@@ -134,7 +135,8 @@ Tensor take_array(NpyBytes bytes) {
   std::string_view code = between(header, "'descr':'", "'");
   const bool is_big_endian = code.starts_with('>');
   code.remove_prefix(std::min(code.find_first_not_of("<>|="), code.size()));
-  const DataType dtype = parse_type(code);
+  const bool holds_text = code.starts_with('U');
+  const DataType dtype = holds_text ? DataType::uint32 : parse_type(code);
 
   const std::string_view is_fortran = between(header, "'fortran_order':", ",}");
   if (is_fortran != "True" && is_fortran != "False") {
@@ -142,10 +144,22 @@ Tensor take_array(NpyBytes bytes) {
   }
 
   const Shape shape = parse_shape(between(header, "'shape':(", ")"));
-  Tensor tensor = bytes.take(Layout::dense(dtype, shape));
+  Shape stored = shape;
+  if (holds_text) {
+    const Shape width = parse_shape(code.substr(1));
+    if (width.size() != 1 || width[0] == 0) {
+      fail<InputError>("its element type '{}' is not supported", code);
+    }
+    stored.push_back(width[0]);
+  }
+
+  Tensor tensor = bytes.take(Layout::dense(dtype, stored));
   normalize_booleans(tensor);
   if (is_big_endian) {
     reverse_bytes(tensor);
+  }
+  if (holds_text) {
+    tensor = tools::from_utf32(tensor);
   }
   if (is_fortran == "False") {
     return tensor;
@@ -154,7 +168,7 @@ Tensor take_array(NpyBytes bytes) {
   Strides strides = dense_strides(
       {std::make_reverse_iterator(shape.end()), std::make_reverse_iterator(shape.begin())});
   std::reverse(strides.begin(), strides.end());
-  return {dtype, shape, strides, tensor.data(), tensor.owner()};
+  return {tensor.dtype(), shape, strides, tensor.data(), tensor.owner()};
 }
 
 }  // namespace
@@ -179,15 +193,19 @@ TensorMap::Entry read_onnx_tensor(const std::filesystem::path& path) {
 }
 
 std::string encode_npy(const Tensor& tensor) {
-  const Tensor array = tools::contiguous(tensor);
+  const bool holds_text = tensor.dtype() == DataType::string;
+  const Tensor array =
+      holds_text ? tools::to_utf32(tools::contiguous(tensor)) : tools::contiguous(tensor);
+  const std::string code =
+      holds_text ? fmt::format("U{}", array.shape().back()) : type_code(array.dtype());
 
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) {
     sizes += fmt::format("{},", size);
   }
 
-  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}",
-                                   type_code(tensor.dtype()), sizes);
+  std::string header =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", code, sizes);
   const std::size_t prefix_bytes = magic.size() + version_bytes + sizeof(std::uint16_t);
   header.append(data_alignment - 1 - (prefix_bytes + header.size()) % data_alignment, ' ');
   header += '\n';
@@ -196,7 +214,7 @@ std::string encode_npy(const Tensor& tensor) {
   bytes += {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
   bytes += header;
   bytes.append(static_cast<const char*>(array.data()),
-               Layout::dense(tensor.dtype(), tensor.shape()).byte_count());
+               Layout::dense(array.dtype(), array.shape()).byte_count());
   return bytes;
 }
 

@@ -14,7 +14,8 @@ namespace {
 /// Such as "float32[?, 384]". The formulas of open sizes would crowd the picture.
 std::string describe(const Facts& facts) {
   if (!facts.shape) {
-    return fmt::format("{}{}", facts.is_sequence ? "sequence of " : "", facts.dtype);
+    return fmt::format("{}{}{}", facts.is_sequence ? "sequence of " : "",
+                       facts.is_map() ? "map to " : "", facts.dtype);
   }
 
   std::vector<std::string> sizes;

@@ -38,6 +38,9 @@ std::string describe_form(const Tensor& value) {
   if (value.is_array()) {
     return to_string(Layout::dense(value.dtype(), value.shape()));
   }
+  if (value.is_map()) {
+    return format_type(value);
+  }
   return value.is_none() ? "none" : "a sequence of " + count_of(value.items().size(), "array");
 }
 
@@ -100,6 +103,15 @@ Difference compare_bits(const Tensor& actual, const Tensor& expected) {
   return {infinity, false, describe_element(actual, expected, offset)};
 }
 
+Difference compare_strings(const Tensor& actual, const Tensor& expected) {
+  const std::span strings = actual.values<std::string_view>();
+  const auto first = std::ranges::mismatch(strings, expected.values<std::string_view>()).in1;
+  if (first == strings.end()) {
+    return {};
+  }
+  return {infinity, false, describe_element(actual, expected, first - strings.begin())};
+}
+
 Difference compare_items(const Tensor& actual, const Tensor& expected,
                          std::optional<double> tolerance) {
   Difference worst;
@@ -120,17 +132,27 @@ Difference compare(const Tensor& actual, const Tensor& expected, std::optional<d
     return {infinity, false,
             fmt::format("it is {}, not {}", describe_form(actual), describe_form(expected))};
   }
+  if (expected.is_map()) {
+    const Difference keys = compare(actual.map_keys(), expected.map_keys(), tolerance);
+    return keys.error > 0 ? keys : compare(actual.map_values(), expected.map_values(), tolerance);
+  }
   if (!expected.is_array()) {
     return expected.is_none() ? Difference() : compare_items(actual, expected, tolerance);
   }
 
   const DataType dtype = expected.dtype();
+  if (dtype == DataType::string) {
+    return compare_strings(actual, expected);
+  }
   return is_floating(dtype)
              ? compare_floats(actual, expected, tolerance.value_or(default_tolerance(dtype)))
              : compare_bits(actual, expected);
 }
 
 std::optional<std::string> find_nans(const Tensor& value) {
+  if (value.is_map()) {
+    return find_nans(value.map_values());
+  }
   if (value.is_sequence()) {
     for (std::size_t index = 0; index < value.items().size(); ++index) {
       if (const std::optional<std::string> nans = find_nans(value.items()[index])) {

@@ -81,7 +81,8 @@ std::vector<std::vector<std::string>> split_outputs(const Model& model, const Te
 /// Integers follow exactly from these, and may decide shapes. Only the ranks are kept.
 std::vector<ValueInfo> floating_arrays(std::vector<ValueInfo> values) {
   std::erase_if(values, [](const ValueInfo& value) {
-    return !is_floating(value.dtype) || value.is_sequence || value.is_optional;
+    return !is_floating(value.dtype) || value.is_sequence || value.is_optional ||
+           value.key_type != DataType::undefined;
   });
 
   for (ValueInfo& value : values) {

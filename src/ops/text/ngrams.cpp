@@ -1,20 +1,30 @@
-#include <map>
-
 #include "base/checkpoint.h"
 #include "ops/host_operation.h"
-#include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
+#include "ops/text/key_table.h"
 
-// TfIdfVectorizer, on integers.
+// TfIdfVectorizer. A token is first replaced by the position where the pool first has it.
 
 namespace headrace {
 namespace {
+
+Tensor read_pool(const Definition& definition) {
+  const auto integers = definition.integers("pool_int64s").value_or(Integers());
+  const auto strings = definition.find<std::vector<std::string>>("pool_strings");
+  if (strings && !strings->empty()) {
+    return Tensor::from(*strings, {std::ssize(*strings)});
+  }
+  if (integers.empty()) {
+    fail<ModelError>("it needs pool_int64s or pool_strings");
+  }
+  return Tensor::from(integers, {std::ssize(integers)});
+}
 
 /// The known n-grams as a trie, and how their counts are weighed.
 struct Vocabulary {
   enum Mode : std::uint8_t { tf, idf, tfidf };
 
-  explicit Vocabulary(const Definition& definition)
+  Vocabulary(const Definition& definition, const Integers& pool)
       : shortest(definition.required<std::int64_t>("min_gram_length")),
         longest(definition.required<std::int64_t>("max_gram_length")),
         most_skipped(definition.required<std::int64_t>("max_skip_count")),
@@ -26,12 +36,9 @@ struct Vocabulary {
       fail<ModelError>("n-grams cannot be {} to {} long and skip {}", shortest, longest,
                        most_skipped);
     }
-    if (definition.find<std::vector<std::string>>("pool_strings")) {
-      fail<UnsupportedError>("a pool of strings is not supported");
-    }
 
-    add_pool(definition.required<Integers>("pool_int64s"),
-             definition.required<Integers>("ngram_counts"));
+    unknown_token = std::ssize(pool);
+    add_pool(pool, definition.required<Integers>("ngram_counts"));
     if (weights.empty() || mode == tf) {
       weights.assign(columns.size(), 1);
     }
@@ -66,16 +73,22 @@ struct Vocabulary {
   void add(std::span<const std::int64_t> tokens, std::int64_t ngram) {
     std::size_t prefix = 0;
     for (const std::int64_t token : tokens) {
-      prefix = longer.try_emplace({prefix, token}, ngrams.size()).first->second;
+      prefix = longer.try_emplace(step_of(prefix, token), ngrams.size()).first->second;
       ngrams.resize(std::max(ngrams.size(), prefix + 1), -1);
     }
     ngrams[prefix] = ngram;
+  }
+
+  /// Both are at most the pool's size, which a file bounds by 2^31.
+  static std::uint64_t step_of(std::size_t prefix, std::int64_t token) {
+    return prefix << 32 | static_cast<std::uint64_t>(token);
   }
 
   std::int64_t shortest;
   std::int64_t longest;
   std::int64_t most_skipped;
   Mode mode = tf;
+  std::int64_t unknown_token = 0;
 
   /// For each n-gram of the pool.
   Integers columns;
@@ -83,7 +96,7 @@ struct Vocabulary {
   std::int64_t width = 0;
 
   /// From a prefix and the next token to the longer prefix. The empty prefix is 0.
-  std::map<std::pair<std::size_t, std::int64_t>, std::size_t> longer;
+  FlatMap<std::uint64_t, std::size_t> longer;
 
   /// For each prefix, its number among the n-grams, or -1 if it is none itself.
   Integers ngrams = {-1};
@@ -91,14 +104,15 @@ struct Vocabulary {
 
 class CountNgrams final : public HostOperation {
  public:
-  explicit CountNgrams(const Definition& definition) : known_(definition) {}
+  CountNgrams(const Definition& definition, const Integers& pool) : known_(definition, pool) {}
 
   static void expand(Expansion& node) {
-    const DataType dtype = node.input(0)->facts.dtype;
-    if (dtype != DataType::int32 && dtype != DataType::int64) {
-      fail<ModelError>("input 0 must hold int32 or int64, but holds {}", dtype);
-    }
-    node.keep_as<CountNgrams>({cast(node, node.input(0), DataType::int64)});
+    const Tensor pool = read_pool(node.definition());
+    KeyTable table(pool);
+    const auto operation = std::make_shared<CountNgrams>(node.definition(), table.find_all(pool));
+
+    Value* tokens = find_keys(node, node.exact_input(0), std::move(table));
+    node.set_outputs(node.add_unique(operation, {tokens}, 1));
   }
 
   void infer(Inference& rule) const override {
@@ -119,36 +133,45 @@ class CountNgrams final : public HostOperation {
  private:
   std::string_view kernel_name() const override { return "count_ngrams"; }
 
+  /// A count for each n-gram, and a list of those that a row has.
   std::size_t workspace_bytes(const Operands& /*operands*/) const override {
-    return known_.columns.size() * sizeof(std::int64_t);
+    return 2 * known_.columns.size() * sizeof(std::int64_t);
   }
 
   void compute(const HostLaunch& launch) const override {
     const std::span counts(reinterpret_cast<std::int64_t*>(launch.workspace),
                            known_.columns.size());
+    std::int64_t* const seen = counts.data() + counts.size();
+    std::ranges::fill(counts, 0);
+
     const std::int64_t length = launch.input_layout(0).shape.back();
     const std::span output = launch.output_elements<float>();
-    std::ranges::fill(output, 0.0F);
 
     Pacer pacer;
     for (std::int64_t row = 0; row < std::ssize(output) / known_.width; ++row) {
-      std::ranges::fill(counts, 0);
-      count_row(launch.input_elements<std::int64_t>(0).subspan(row * length, length), counts,
-                pacer);
+      std::int64_t* end = seen;
+      for_each_ngram(launch.input_elements<std::int64_t>(0).subspan(row * length, length), pacer,
+                     [&](std::int64_t ngram) {
+                       if (counts[ngram]++ == 0) {
+                         *end++ = ngram;
+                       }
+                     });
 
-      for (std::size_t ngram = 0; ngram < counts.size(); ++ngram) {
-        if (counts[ngram] > 0) {
-          float& value = output[row * known_.width + known_.columns[ngram]];
-          value = known_.mode == Vocabulary::idf
-                      ? known_.weights[ngram]
-                      : value + known_.weights[ngram] * static_cast<float>(counts[ngram]);
-        }
+      const std::span values = output.subspan(row * known_.width, known_.width);
+      std::ranges::fill(values, 0.0F);
+
+      for (const std::int64_t ngram : std::span(seen, end)) {
+        const auto count = static_cast<float>(std::exchange(counts[ngram], 0));
+        float& value = values[known_.columns[ngram]];
+        value = known_.mode == Vocabulary::idf ? known_.weights[ngram]
+                                               : value + known_.weights[ngram] * count;
       }
     }
   }
 
-  void count_row(std::span<const std::int64_t> tokens, std::span<std::int64_t> counts,
-                 Pacer& pacer) const {
+  template <class Visitor>
+  void for_each_ngram(std::span<const std::int64_t> tokens, Pacer& pacer,
+                      const Visitor& visit) const {
     const std::int64_t length = std::ssize(tokens);
     const std::int64_t most_skipped =
         known_.longest == 1 ? 0 : std::min(known_.most_skipped, length);
@@ -162,14 +185,16 @@ class CountNgrams final : public HostOperation {
         for (std::int64_t size = 1, at = first; size <= known_.longest && at < length;
              ++size, at += step) {
           pacer.advance(1);
-          const auto found = known_.longer.find({prefix, tokens[at]});
+          const auto found = tokens[at] == known_.unknown_token
+                                 ? known_.longer.end()
+                                 : known_.longer.find(Vocabulary::step_of(prefix, tokens[at]));
           if (found == known_.longer.end()) {
             break;
           }
 
           prefix = found->second;
           if (size >= shortest && known_.ngrams[prefix] >= 0) {
-            ++counts[known_.ngrams[prefix]];
+            visit(known_.ngrams[prefix]);
           }
         }
       }

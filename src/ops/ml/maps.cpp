@@ -1,0 +1,155 @@
+#include <numeric>
+
+#include "base/elements.h"
+#include "base/strings.h"
+#include "ops/ml/predictions.h"
+#include "ops/registrar.h"
+#include "ops/sequence/value_operation.h"
+#include "ops/text/key_table.h"
+
+// The operators that take or give maps.
+
+namespace headrace {
+namespace {
+
+void require_map(const Inference& rule, DataType key_type) {
+  const Facts& input = rule.input(0);
+  if (input.key_type != key_type || input.is_sequence || input.is_optional) {
+    fail<ModelError>("input 0 must be a map whose keys are {}", key_type);
+  }
+}
+
+/// One row with the values at those positions, and `filler` for a position past their end.
+Tensor pick_values(const Tensor& map, const Integers& positions, const void* filler) {
+  const Tensor& values = map.map_values();
+  const std::size_t size = size_of(values.dtype());
+
+  Tensor row = Tensor::empty(values.dtype(), {1, std::ssize(positions)});
+  auto* target = static_cast<std::byte*>(row.data());
+  for (const std::int64_t position : positions) {
+    const auto* source = position < values.element_count()
+                             ? static_cast<const std::byte*>(values.data()) + position * size
+                             : static_cast<const std::byte*>(filler);
+    target = std::copy_n(source, size, target);
+  }
+  return row;
+}
+
+/// It has the bits of every type's zero.
+constexpr std::string_view zero_filler;
+
+class ZipMap final : public ValueOperation {
+ public:
+  explicit ZipMap(const Definition& definition)
+      : labels_(read_integers_or_strings(definition, "classlabels_int64s", "classlabels_strings")) {
+    require_utf8(labels_);
+  }
+
+  void infer(Inference& rule) const override {
+    require_array(rule, 0);
+    rule.require_type(0, {DataType::float32});
+    rule.set_facts({.dtype = DataType::float32, .is_sequence = true, .key_type = labels_.dtype()});
+  }
+
+ private:
+  Tensor compute(Arguments arguments) const override {
+    // The keys are a copy, since a caller may write to what it gets.
+    return Tensor::map(deep_copy(labels_), deep_copy(arguments[0]));
+  }
+
+  Tensor labels_;
+};
+
+class DictVectorizer final : public ValueOperation {
+ public:
+  explicit DictVectorizer(const Definition& definition)
+      : vocabulary_(read_integers_or_strings(definition, "int64_vocabulary", "string_vocabulary")) {
+  }
+
+  void infer(Inference& rule) const override {
+    require_map(rule, vocabulary_.dtype());
+    rule.set_type(rule.dtype(0));
+    rule.set_shape({1, vocabulary_.element_count()});
+  }
+
+ private:
+  Tensor compute(Arguments arguments) const override {
+    const Tensor& map = arguments[0];
+    return pick_values(map, KeyTable(map.map_keys()).find_all(vocabulary_), &zero_filler);
+  }
+
+  Tensor vocabulary_;
+};
+
+/// A map's values in the order of their keys, or each at the place that its key names.
+class MapValues final : public ValueOperation {
+ public:
+  MapValues(std::optional<std::int64_t> width, std::string_view missing_string)
+      : width_(width), missing_string_(missing_string) {}
+
+  void infer(Inference& rule) const override {
+    require_map(rule, DataType::int64);
+    rule.set_type(rule.dtype(0));
+    rule.set_shape({1, width_ ? Dim(*width_) : Dim::unknown()});
+  }
+
+ private:
+  Tensor compute(Arguments arguments) const override {
+    const Tensor& map = arguments[0];
+    Integers keys = read_integers(map.map_keys());
+    std::ranges::sort(keys);
+
+    if (width_) {
+      if (!keys.empty() && keys.front() < 0) {
+        fail<InputError>("the key {} names no place", keys.front());
+      }
+      MemoryBudget::require_room(*width_, sizeof(std::int64_t));
+      keys.resize(*width_);
+      std::iota(keys.begin(), keys.end(), 0);
+    }
+
+    return pick_values(map, KeyTable(map.map_keys()).find_all(vector_of(keys)),
+                       map.dtype() == DataType::string ? &missing_string_ : &zero_filler);
+  }
+
+  std::optional<std::int64_t> width_;
+
+  /// A literal.
+  std::string_view missing_string_;
+};
+
+void expand_cast_map(Expansion& node) {
+  constexpr std::array types = {DataType::float32, DataType::string, DataType::int64};
+
+  const Definition& definition = node.definition();
+  const DataType dtype =
+      types.at(definition.choice("cast_to", {"TO_FLOAT", "TO_STRING", "TO_INT64"}));
+  const bool is_sparse = definition.choice("map_form", {"DENSE", "SPARSE"}) == 1;
+  const std::int64_t width = definition.integer("max_map", 1);
+  if (is_sparse && width < 1) {
+    fail<ModelError>("max_map cannot be {}", width);
+  }
+
+  Value* map = node.exact_input(0);
+  if (dtype == DataType::string && map->facts.dtype != dtype) {
+    fail<UnsupportedError>("a cast of a map's numbers to strings is not supported");
+  }
+
+  // "0.f" is what ONNX Runtime fills strings up with.
+  const auto operation = std::make_shared<MapValues>(
+      is_sparse ? std::optional(width) : std::nullopt, dtype == DataType::string ? "0.f" : "0");
+  node.set_output(node.apply("Cast", node.add_unique(operation, {map}, 1),
+                             {{"to", static_cast<std::int64_t>(dtype)}}));
+}
+
+}  // namespace
+
+void register_maps(Registrar& registrar) {
+  Registrar ml = registrar.in_domain(ml_domain);
+  ml.add_expansion("CastMap", 1, &expand_cast_map);
+  ml.add_exact<DictVectorizer>("DictVectorizer", 1);
+  ml.add_expansion("ZipMap", 1,
+                   [](Expansion& node) { node.keep_as<ZipMap>({rows_of_features(node)}); });
+}
+
+}  // namespace headrace
