@@ -41,7 +41,7 @@ export CMAKE_ARGS := -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS)
 
 SANITIZED_TESTS := conformance faulty_cases reported_faults
 
-CPP_FOLDERS := bench cli examples include python src tests
+CPP_FOLDERS := bench cli dropin examples include python src tests
 CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 
 .PHONY: run test lint format bench build dist clean configure packages lint-packages

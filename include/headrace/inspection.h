@@ -46,7 +46,8 @@ class Drawing {
 /// weights as the file has them, so a model that is only to be run is better loaded directly.
 class ModelFile {
  public:
-  /// Of the options, it takes the memory limit, the external data and the checksum.
+  /// Of the options, it takes the memory limit, the checksum, and those that stand in for a part
+  /// of the file.
   explicit ModelFile(const std::filesystem::path& path, const LoadOptions& options = {});
 
   /// These three are as the file declares them.

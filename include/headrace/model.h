@@ -104,6 +104,24 @@ struct LoadOptions {
   /// place of those files, and need only last until the load returns.
   std::map<std::string, std::span<const std::byte>> external_data{};
 
+  /// Where external data files are, in place of the model's own folder. A model from bytes has none
+  /// otherwise.
+  std::filesystem::path external_data_folder{};
+
+  /// Is asked for each dense initializer of the file by name, those of subgraphs too. If it gives a
+  /// tensor, which must have the same type and shape, the model takes a copy of that and does not
+  /// read the file's data.
+  std::function<Tensor(const std::string& name)> find_initializer{};
+
+  /// Is asked for each axis of the file's tensor inputs, with its denotation if it has one. What it
+  /// gives holds as if the file had declared that.
+  std::function<Dimension(const Dimension& declared, const std::string& denotation)>
+      override_dimension{};
+
+  /// For the random operators that have no seed of their own. With one, every load gives the same
+  /// series of results.
+  std::optional<std::uint64_t> seed{};
+
   /// Whether to fill in `Provenance::checksum`, which hashes the files as they are read.
   bool checksum = false;
 };
@@ -224,7 +242,7 @@ class Model {
   /// Loads an ONNX file. Once this returns, the model no longer depends on any file.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
-  /// Loads the bytes of an ONNX file. Any external data must be in the options.
+  /// Loads the bytes of an ONNX file. Any external data, or its folder, must be in the options.
   static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
   static Model load(const GraphBuilder& graph, const LoadOptions& options = {});

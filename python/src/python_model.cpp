@@ -229,12 +229,17 @@ nb::object PythonModel::session() {
 
 nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                           std::optional<double> timeout, nb::handle observer) const {
+  return run_with(inputs, outputs, out,
+                  {.session = to_session(session),
+                   .timeout = to_timeout(timeout),
+                   .observer = to_observer(observer)});
+}
+
+nb::dict PythonModel::run_with(nb::handle inputs, nb::handle outputs, nb::handle out,
+                               const RunOptions& options) const {
   Arguments arguments(model_);
   view_arguments(inputs, outputs, out, /*is_queued=*/false, arguments);
 
-  const RunOptions options{.session = to_session(session),
-                           .timeout = to_timeout(timeout),
-                           .observer = to_observer(observer)};
   interruptibly([&] { arguments.call.run(options); });
   return results_of(arguments);
 }

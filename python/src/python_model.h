@@ -13,6 +13,8 @@ class PythonModel {
  public:
   explicit PythonModel(Model model);
 
+  const Model& model() const { return model_; }
+
   nb::list inputs() const;
   nb::list outputs() const;
   nb::dict metadata() const;
@@ -21,6 +23,11 @@ class PythonModel {
 
   nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                std::optional<double> timeout, nb::handle observer) const;
+
+  /// The same for a caller in C++, which has the options as they are.
+  nb::dict run_with(nb::handle inputs, nb::handle outputs, nb::handle out,
+                    const RunOptions& options) const;
+
   nb::list run_many(nb::handle inputs, nb::handle outputs, nb::handle sessions,
                     std::optional<double> timeout) const;
   nb::object submit(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,

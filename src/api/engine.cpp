@@ -13,6 +13,7 @@
 #include "base/strings.h"
 #include "extension/mock_messages.h"
 #include "graph/functions.h"
+#include "ops/random/seeds.h"
 #include "platform/machine.h"
 #include "runtime/lockstep.h"
 
@@ -78,12 +79,12 @@ void check_assignments(const VariableLayout& layout, const CompiledModel& model)
 }
 
 /// An output is described as the file declares it, and where the file is silent, as it is inferred.
-/// It is silent on the sizes that a selection has changed.
-void complete(ValueInfo& output, const Facts& facts, bool is_selected) {
+/// It is silent on the sizes that the options have changed.
+void complete(ValueInfo& output, const Facts& facts, bool is_changed) {
   output.dtype = facts.dtype;
   output.is_sequence = facts.is_sequence;
   output.key_type = facts.key_type;
-  if ((output.shape && !is_selected) || !facts.shape) {
+  if ((output.shape && !is_changed) || !facts.shape) {
     return;
   }
 
@@ -122,6 +123,9 @@ Tensor stand_in(const ValueInfo& input, const Shape& shape) {
 onnx::ReadOptions read_options(const LoadOptions& options) {
   return {.memory_limit = options.memory_limit,
           .external_data = &options.external_data,
+          .external_data_folder = options.external_data_folder,
+          .find_initializer = options.find_initializer,
+          .override_dimension = options.override_dimension,
           .checksum = options.checksum};
 }
 
@@ -145,6 +149,10 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
   plugins_.override_functions(source);
   inline_functions(source, registries.operators);
   source.functions.clear();
+  if (options.seed) {
+    seed_random_nodes(source.graph, *options.seed);
+  }
+
   const FileState state = find_state(source.graph, options.state);
   layout_ = lay_out_variables(source.graph, state.pairs, options.state_prefix, options.outputs);
 
@@ -171,7 +179,7 @@ Engine::Engine(ModelSource source, const LoadOptions& options, const Registries&
 
   for (std::size_t index = 0; index < accepted_outputs_.size(); ++index) {
     complete(accepted_outputs_[index], models_.front()->output_facts()[index],
-             requests.selections.contains(index));
+             requests.selections.contains(index) || options.override_dimension);
   }
 
   updated_inputs_ = models_.front()->updated_inputs();

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "graph/functions.h"
 #include "graph/source_order.h"
+#include "headrace/error_code.h"
 #include "headrace/text.h"
 
 namespace headrace {
@@ -28,8 +29,9 @@ void require_support(const ModelSource& model, const OperatorRegistry& registry,
 
   missing.insert(missing.end(), model.unsupported.begin(), model.unsupported.end());
   if (!missing.empty()) {
-    fail<UnsupportedError>("the model needs what Headrace does not support: {}",
-                           fmt::join(missing, ", "));
+    throw MissingOperators(
+        fmt::format("the model needs what Headrace does not support: {}", fmt::join(missing, ", ")),
+        counts);
   }
 }
 
@@ -276,9 +278,13 @@ const std::string& name_of(const NodeSource& node) {
 }
 
 std::vector<Value*> ImportedNode::expand(Scope& scope) const {
-  std::vector<Value*> outputs = Expansion::expand(scope, definition, inputs, &origin);
-  definition.require_all_read();
-  return outputs;
+  try {
+    std::vector<Value*> outputs = Expansion::expand(scope, definition, inputs, &origin);
+    definition.require_all_read();
+    return outputs;
+  } catch (const ModelError& error) {
+    throw InvalidNode(error.what());
+  }
 }
 
 std::map<std::string, std::size_t> count_missing_operators(const ModelSource& source,

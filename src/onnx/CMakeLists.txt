@@ -4,6 +4,7 @@ headrace_layer(onnx LOAD_TIME
   file_image.cpp
   graph_reader.cpp
   mistakes.cpp
+  overrides.cpp
   reader.cpp
   storage.cpp
   tensor_reader.cpp

@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "base/hash.h"
 #include "base/memory_budget.h"
+#include "onnx/overrides.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/wire.h"
@@ -235,7 +236,11 @@ GraphSource GraphReader::read_graph(std::string_view bytes, std::size_t depth) {
         const std::string name = find_text(field->bytes(), TensorField::name);
         initialized.insert(name);
         read_at("initializer", name, [&] {
-          add_initializer(graph, name, field->bytes(), input_names.contains(name), storage_);
+          if (const Tensor given = given_initializer(field->bytes(), find_initializer_)) {
+            graph.constants.emplace_back(name, given);
+          } else {
+            add_initializer(graph, name, field->bytes(), input_names.contains(name), storage_);
+          }
         });
         break;
       }

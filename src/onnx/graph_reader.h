@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/source.h"
+#include "onnx/reader.h"
 #include "onnx/storage.h"
 
 namespace headrace::onnx {
@@ -18,7 +19,8 @@ std::string normalized_domain(std::string domain);
 /// that one error can list all that a model needs.
 class GraphReader {
  public:
-  explicit GraphReader(Storage& storage) : storage_(storage) {}
+  GraphReader(Storage& storage, FindInitializer find_initializer)
+      : storage_(storage), find_initializer_(std::move(find_initializer)) {}
 
   GraphSource read_graph(std::string_view bytes, std::size_t depth = 0);
   FunctionSource read_function(std::string_view bytes);
@@ -42,6 +44,7 @@ class GraphReader {
   void read_at(std::string_view role, std::string_view name, const Read& read);
 
   Storage& storage_;
+  FindInitializer find_initializer_;
   std::size_t node_count_ = 0;
   std::map<std::string, Uses> unsupported_;
 };

@@ -8,6 +8,7 @@
 #include "headrace/error_code.h"
 #include "onnx/graph_reader.h"
 #include "onnx/mistakes.h"
+#include "onnx/overrides.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/wire.h"
@@ -130,9 +131,9 @@ ModelSource read_model(const OpenStorage& open_storage, std::string_view origin,
   const MemoryBudget::Scope charging(budget.get());
 
   Storage storage = open_storage();
-  storage.use_external_data(options.external_data);
+  storage.use_external_data(options.external_data, options.external_data_folder);
   Outline outline = recognize_model(storage.bytes(), origin);
-  GraphReader reader(storage);
+  GraphReader reader(storage, options.find_initializer);
   const PageStock stock;
 
   if (provenance != nullptr && options.checksum) {
@@ -146,6 +147,10 @@ ModelSource read_model(const OpenStorage& open_storage, std::string_view origin,
                       .budget = budget};
     for (const std::string_view function : outline.functions) {
       add_function(function, reader, model);
+    }
+
+    if (options.override_dimension) {
+      override_input_sizes(*outline.graph, options.override_dimension, model.graph);
     }
 
     // Until then every initializer had to be listed as an input, so that said nothing.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <span>
 
@@ -13,10 +14,17 @@
 
 namespace headrace::onnx {
 
+using FindInitializer = std::function<Tensor(const std::string& name)>;
+using OverrideDimension =
+    std::function<Dimension(const Dimension& declared, const std::string& denotation)>;
+
 /// As the fields of `LoadOptions`.
 struct ReadOptions {
   std::optional<std::int64_t> memory_limit{};
   const std::map<std::string, std::span<const std::byte>>* external_data = nullptr;
+  std::filesystem::path external_data_folder{};
+  FindInitializer find_initializer{};
+  OverrideDimension override_dimension{};
 
   /// Only if the provenance is asked for.
   bool checksum = true;
@@ -26,7 +34,7 @@ struct ReadOptions {
 ModelSource read_model(const std::filesystem::path& path, Provenance* provenance = nullptr,
                        const ReadOptions& options = {});
 
-/// Reads a `ModelProto` whose external data, if any, is in the options.
+/// Reads a `ModelProto` whose external data, if any, is in the options or their folder.
 ModelSource read_model(std::span<const std::byte> bytes, Provenance* provenance = nullptr,
                        const ReadOptions& options = {});
 

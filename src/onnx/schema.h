@@ -107,7 +107,7 @@ enum class MapTypeField : std::uint32_t { key_type = 1, value_type = 2 };
 
 enum class ShapeField : std::uint32_t { dim = 1 };
 
-enum class DimensionField : std::uint32_t { value = 1, param = 2 };
+enum class DimensionField : std::uint32_t { value = 1, param = 2, denotation = 3 };
 
 enum class TensorField : std::uint32_t {
   dims = 1,

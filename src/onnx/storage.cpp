@@ -93,13 +93,23 @@ Extent Storage::inside(std::string_view field) {
           field.size()};
 }
 
+void Storage::use_external_data(const std::map<std::string, std::span<const std::byte>>* contents,
+                                const std::filesystem::path& folder) {
+  external_data_ = contents;
+
+  // The same files are allowed as if the model lay there.
+  if (!folder.empty()) {
+    path_ = folder / (file_ ? path_.filename() : "model.onnx");
+  }
+}
+
 Extent Storage::external(const std::string& location, std::size_t offset, std::size_t length) {
   if (external_data_ != nullptr && external_data_->contains(location)) {
     const std::span<const std::byte> contents = external_data_->at(location);
     check_range(location, offset, length, contents.size());
     return {nullptr, offset, length, contents.data()};
   }
-  if (!file_) {
+  if (path_.empty()) {
     fail<ModelError>("its data is in the file '{}', so load the model by its path, not its bytes",
                      location);
   }
@@ -144,9 +154,16 @@ void Storage::copy(const Extent& extent, std::byte* destination) {
   }
 }
 
-Storage::Checksum* Storage::checksum_for(InputFile& file) {
-  if (checksum_ != nullptr && guessed_first_ == nullptr && &file != &*file_) {
+void Storage::end_main_file() {
+  if (file_) {
     checksum_->end_file(*file_);
+  }
+}
+
+Storage::Checksum* Storage::checksum_for(InputFile& file) {
+  const bool is_data_file = !file_ || &file != &*file_;
+  if (checksum_ != nullptr && guessed_first_ == nullptr && is_data_file) {
+    end_main_file();
     guessed_first_ = &file;
     guessed_checksum_ = std::make_unique<Checksum>(*checksum_);
   }
@@ -158,7 +175,7 @@ Storage::Checksum* Storage::checksum_for(InputFile& file) {
 }
 
 void Storage::begin_checksum() {
-  if (file_) {
+  if (!path_.empty()) {
     checksum_ = std::make_unique<Checksum>();
   }
 }
@@ -169,7 +186,7 @@ std::string Storage::end_checksum() {
   }
 
   if (guessed_first_ == nullptr) {
-    checksum_->end_file(*file_);
+    end_main_file();
   } else if (guessed_first_ == &external_files_.begin()->second) {
     checksum_ = std::move(guessed_checksum_);
   }

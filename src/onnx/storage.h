@@ -41,10 +41,10 @@ class Storage {
   /// `field` is all of one of those three, and lies in `bytes()`.
   Extent inside(std::string_view field);
 
-  /// Contents by location, which `external` takes in place of files. May be null.
-  void use_external_data(const std::map<std::string, std::span<const std::byte>>* contents) {
-    external_data_ = contents;
-  }
+  /// Contents by location, which `external` takes in place of files, and the folder that it takes
+  /// in place of the main file's. They may be null and empty.
+  void use_external_data(const std::map<std::string, std::span<const std::byte>>* contents,
+                         const std::filesystem::path& folder);
 
   /// A range of an external data file, which must belong to the main one.
   Extent external(const std::string& location, std::size_t offset, std::size_t length);
@@ -55,8 +55,8 @@ class Storage {
   void begin_checksum();
 
   /// XXH3-128, in hexadecimal, of the main file and then of each data file that has been used, in
-  /// the order of their locations. It is empty for bytes in memory. Pickles store it, so it must
-  /// never change.
+  /// the order of their locations. Bytes in memory are left out, and with no folder it is empty.
+  /// Pickles store it, so it must never change.
   std::string end_checksum();
 
   /// Throws `ModelError` if a file has changed while it was read.
@@ -65,13 +65,17 @@ class Storage {
  private:
   class Checksum;
 
+  void end_main_file();
+
   /// Null if what is copied from that file cannot be hashed now.
   Checksum* checksum_for(InputFile& file);
 
   /// A model may have a data file for each tensor, which is more than a process may have open.
   void switch_to(InputFile& data_file);
 
+  /// Data files lie beside it. Empty if there is no such place.
   std::filesystem::path path_;
+
   std::optional<InputFile> file_;
   std::optional<FileImage> image_;
   std::string_view bytes_;

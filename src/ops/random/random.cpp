@@ -5,6 +5,7 @@
 
 #include "base/data_types.h"
 #include "ops/host_operation.h"
+#include "ops/random/seeds.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 
@@ -12,6 +13,9 @@
 
 namespace headrace {
 namespace {
+
+/// What `seed_random_nodes` leaves on a node. Like any annotation, it need not be read.
+constexpr std::string_view model_seed_attribute = "__seed";
 
 /// How far the node's stream has got. Calls take disjoint stretches of it, from any thread.
 using StreamPosition = std::shared_ptr<std::atomic<std::uint64_t>>;
@@ -31,12 +35,8 @@ class Uniform final : public HostOperation {
   static constexpr std::string_view type_name = "Uniform";
 
   /// `draw` tells apart the series that one graph takes from one seed.
-  Uniform(std::optional<float> seed, std::uint64_t draw) {
-    std::random_device entropy;
-    const std::uint64_t start =
-        seed ? std::bit_cast<std::uint32_t>(*seed) : std::uint64_t{entropy()} << 32 | entropy();
-    position_ = std::make_shared<std::atomic<std::uint64_t>>(mix(start + 1 + (draw << 40)));
-  }
+  Uniform(std::uint64_t seed, std::uint64_t draw)
+      : position_(std::make_shared<std::atomic<std::uint64_t>>(mix(seed + 1 + (draw << 40)))) {}
 
   /// No two nodes share a series, or their numbers would depend on which of them ran first.
   auto identity() const { return std::tie(position_); }
@@ -67,9 +67,17 @@ class Uniform final : public HostOperation {
   StreamPosition position_;
 };
 
-Term uniform(Expansion& node, Value* sizes, std::optional<float> seed) {
+Term uniform(Expansion& node, Value* sizes, std::optional<float> own_seed) {
+  const std::optional<std::int64_t> model_seed =
+      node.definition().find<std::int64_t>(model_seed_attribute);
+  if (!own_seed && !model_seed) {
+    std::random_device entropy;
+    return {node, node.apply(Uniform(std::uint64_t{entropy()} << 32 | entropy(), 0), {sizes})};
+  }
+
+  const std::int64_t seed = own_seed ? std::bit_cast<std::uint32_t>(*own_seed) : *model_seed;
   const auto is_draw = [](const Node& other) { return other.as<Uniform>() != nullptr; };
-  const auto draw = seed ? std::ranges::count_if(node.scope().graph().nodes(), is_draw) : 0;
+  const auto draw = std::ranges::count_if(node.scope().graph().nodes(), is_draw);
   return {node, node.apply(Uniform(seed, draw), {sizes})};
 }
 
@@ -163,7 +171,31 @@ void expand_dropout(Expansion& node) {
   node.set_outputs({input * is_kept.to(input.dtype()) * scale, is_kept});
 }
 
+bool is_random(const NodeSource& node) {
+  const std::string_view type = node.type;
+  return node.domain.empty() && (type.starts_with("Random") || type == "Bernoulli" ||
+                                 type == "Dropout" || type == "Multinomial");
+}
+
+void hand_out_seeds(GraphSource& graph, std::uint64_t& counter) {
+  for (NodeSource& node : graph.nodes) {
+    if (is_random(node)) {
+      node.attributes[std::string(model_seed_attribute)] =
+          static_cast<std::int64_t>(mix(++counter));
+    }
+    for (GraphSource& subgraph : node.subgraphs) {
+      hand_out_seeds(subgraph, counter);
+    }
+  }
+}
+
 }  // namespace
+
+void seed_random_nodes(GraphSource& graph, std::uint64_t seed) {
+  // Mixed, or neighbouring seeds would give the same series to neighbouring nodes.
+  std::uint64_t counter = mix(seed);
+  hand_out_seeds(graph, counter);
+}
 
 void register_random(Registrar& registrar) {
   registrar.add_expansion("Bernoulli", 15, &expand_bernoulli);

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/memory_budget.h"
+#include "headrace/error_code.h"
 #include "runtime/program/observed_steps.h"
 #include "runtime/program/twin_steps.h"
 
@@ -105,6 +106,11 @@ void Frame::run_steps(std::span<const Step> steps, Cursor& cursor, KernelContext
     } catch (Error& error) {
       if (const auto& origin = program_.details[step.index].origin) {
         add_context(error, origin->description);
+
+        // One from a nested program has its node already.
+        if (typeid(error) == typeid(InputError) && !origin->nodes.empty()) {
+          throw NodeFailure(error.what(), origin->nodes.front().type);
+        }
       }
       throw;
     }
