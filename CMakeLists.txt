@@ -47,6 +47,10 @@ if(HEADRACE_BUILD_CLI)
   add_subdirectory(cli)
 endif()
 
+if(HEADRACE_BUILD_PYTHON OR HEADRACE_BUILD_TESTS)
+  add_subdirectory(dropin)
+endif()
+
 if(HEADRACE_BUILD_PYTHON)
   add_subdirectory(python)
 endif()

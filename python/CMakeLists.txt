@@ -9,6 +9,7 @@ add_library(headrace_bindings OBJECT
   src/loans.cpp
   src/maps.cpp
   src/observers.cpp
+  src/ort_sessions.cpp
   src/plugins.cpp
   src/python_model.cpp
   src/regions.cpp
@@ -17,7 +18,7 @@ add_library(headrace_bindings OBJECT
   src/tensors.cpp
 )
 target_include_directories(headrace_bindings PUBLIC src)
-target_link_libraries(headrace_bindings PUBLIC headrace_options Python::NumPy nanobind-static)
+target_link_libraries(headrace_bindings PUBLIC headrace_ort Python::NumPy nanobind-static)
 
 # A call from Python enters the library some twenty times, and this saves a jump for each.
 target_compile_options(headrace_bindings PRIVATE -fno-plt)

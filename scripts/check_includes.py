@@ -50,9 +50,9 @@ LIBRARY_HEADER = re.compile(
     r"|cuda_|cublas|cudnn|kissfft|utf8proc|xxhash|zip"
 )
 
-# Each may include its own headers, the public ones and the libraries'. The public headers may
-# include only each other and the standard's.
-FRONT_ENDS = ("cli", "python/src")
+# Each may include its own headers, those of the folders beside it here, the public ones and the
+# libraries'. The public headers may include only each other and the standard's.
+FRONT_ENDS = {"cli": (), "dropin": (), "python/src": ("dropin",)}
 
 INCLUDE = re.compile(r'^#include (["<])([^">]+)', re.MULTILINE)
 SOURCE_SUFFIXES = (".h", ".cpp", ".cu")
@@ -60,7 +60,7 @@ SOURCE_SUFFIXES = (".h", ".cpp", ".cu")
 SYSTEM_FAULT = "is the system's, for src/platform alone"
 
 MOST_FILES = 30
-COUNTED_FOLDERS = ("bench", "cli", "include", "python", "src", "tests")
+COUNTED_FOLDERS = ("bench", "cli", "dropin", "include", "python", "src", "tests")
 
 
 def is_systems(header: str) -> bool:
@@ -108,7 +108,8 @@ def outside_fault_of(root: Path, top: str, header: str, is_own: bool) -> str | N
         return "is a library's" if top == "include" and "." in header else None
 
     path = Path(header)
-    is_found = any((root / folder / path).is_file() for folder in (top, "include"))
+    folders = (top, *FRONT_ENDS.get(top, ()), "include")
+    is_found = any((root / folder / path).is_file() for folder in folders)
     return None if is_found and ".." not in path.parts else "is not public"
 
 

@@ -16,6 +16,7 @@
 #include "headrace/text.h"
 #include "loans.h"
 #include "observers.h"
+#include "ort_sessions.h"
 #include "plugins.h"
 #include "python_model.h"
 #include "sessions.h"
@@ -205,6 +206,7 @@ void define_module(nb::module_& module) {
   define_plugins(module);
   define_model(module);
   define_loading(module);
+  define_ort_sessions(module);
   define_as_strided(module);
   module.def("from_dlpack", &from_dlpack, "capsule"_a);
 

@@ -1,6 +1,7 @@
 include(GoogleTest)
 
 add_subdirectory(cpu)
+add_subdirectory(dropin)
 add_subdirectory(onnx)
 add_subdirectory(engine)
 add_subdirectory(late_device)
@@ -12,4 +13,5 @@ if(HEADRACE_CUDA AND HEADRACE_BUILD_PYTHON AND HEADRACE_BUILD_CLI)
 endif()
 
 add_custom_target(cpp_tests)
-add_dependencies(cpp_tests allocation_tests cpu_tests engine_tests onnx_tests stream_tests)
+add_dependencies(cpp_tests
+  allocation_tests cpu_tests dropin_tests engine_tests onnx_tests stream_tests)

@@ -35,6 +35,7 @@ from headrace.onnxruntime._options import (
     enable_telemetry_events,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_seed,
 )
 from headrace.onnxruntime._providers import (
     OrtDevice,
@@ -107,4 +108,5 @@ __all__ = [
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]

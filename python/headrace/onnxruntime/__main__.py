@@ -13,9 +13,8 @@ from typing import Any
 
 from headrace.onnxruntime import install
 from headrace.onnxruntime._compare.journal import report
-from headrace.onnxruntime._options import PRECISIONS
 from headrace.onnxruntime._original import find_original
-from headrace.onnxruntime._redirect import JOURNAL_VARIABLE
+from headrace.onnxruntime._redirect import JOURNAL_VARIABLE, PRECISIONS
 
 
 def report_at_exit() -> None:

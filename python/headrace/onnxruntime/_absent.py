@@ -35,15 +35,9 @@ _NAMES_BY_REASON = {
     "vectors of values are for training, so use lists": """
         get_outputs_as_ortvaluevector run_with_ortvaluevector
     """,
-    "it takes initializers only from the model's files": """
-        add_external_initializers_from_files_in_memory
-    """,
-    "a random operator is seeded only by its own attribute": "set_seed",
     "a load cannot be cancelled": "set_load_cancellation_flag",
     "set intra_op_num_threads for each session": "set_global_thread_pool_sizes",
-    "it writes no log and no profile": """
-        get_profiling_start_time_ns print_debug_info set_default_logger_callback
-    """,
+    "it writes no log": "print_debug_info set_default_logger_callback",
     "that belongs to how ONNX Runtime's own package is put together": """
         import_capi_exception onnxruntime_validation package_name version
     """,

@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from headrace._core import Model
+from headrace._core import OrtSession
 from headrace._records import ValueInfo
 from headrace.onnxruntime._types import element_type_of
-
-# What ONNX Runtime reports for a file that gives no version.
-_NO_VERSION = 2**63 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +42,14 @@ class ModelMetadata:
     version: int
 
     @classmethod
-    def _of(cls, model: Model) -> Self:
-        fields = model._provenance
+    def _of(cls, session: OrtSession) -> Self:
+        fields = session.model._provenance
         return cls(
-            custom_metadata_map=model.metadata,
+            custom_metadata_map=session.model.metadata,
             description=fields["description"],
             domain=fields["domain"],
             graph_description=fields["graph_description"],
             graph_name=fields["graph_name"],
             producer_name=fields["producer_name"],
-            version=_NO_VERSION if fields["version"] is None else fields["version"],
+            version=session.model_version,
         )

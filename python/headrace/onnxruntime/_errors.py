@@ -1,12 +1,11 @@
 # ruff: noqa: N818
 """ONNX Runtime's exceptions. Each is also a `headrace.Error`."""
 
-from headrace import _errors
 from headrace._errors import Error
 
 
 class Fail(Error):
-    """A call was terminated, or failed for a reason that has no class of its own."""
+    """A load or a call failed for a reason that has no class of its own."""
 
 
 class InvalidArgument(Error):
@@ -22,7 +21,7 @@ class InvalidProtobuf(Error):
 
 
 class InvalidGraph(Error):
-    """The model contradicts itself."""
+    """A node breaks the rules of its operator."""
 
 
 class NotImplemented(Error):
@@ -49,17 +48,32 @@ class RuntimeException(Error):
     """Never raised here."""
 
 
-# A subclass comes before its base.
-_COUNTERPARTS: list[tuple[type[Error], type[Error]]] = [
-    (_errors.InputError, InvalidArgument),
-    (_errors.UnsupportedError, NotImplemented),
-    (_errors.NoSuchFile, NoSuchFile),
-    (_errors.NotOnnx, InvalidProtobuf),
-    (_errors.ModelError, InvalidGraph),
-]
+class DeviceReset(Error):
+    """Never raised here."""
 
 
-def translated(error: Error) -> Error:
-    """What ONNX Runtime would raise in place of one of Headrace's errors."""
-    kind = next((theirs for ours, theirs in _COUNTERPARTS if isinstance(error, ours)), Fail)
-    return kind(str(error))
+class ModelLoadCanceled(Error):
+    """Never raised here."""
+
+
+class ModelRequiresCompilation(Error):
+    """Never raised here."""
+
+
+class NotFound(Error):
+    """Never raised here."""
+
+
+_BY_STATUS_CODE: dict[int, type[Error]] = {
+    1: Fail,
+    2: InvalidArgument,
+    3: NoSuchFile,
+    7: InvalidProtobuf,
+    9: NotImplemented,
+    10: InvalidGraph,
+}
+
+
+def of_status(code: int, message: str) -> Error:
+    """The compiled module raises this."""
+    return _BY_STATUS_CODE[code](message)

@@ -1,25 +1,21 @@
-"""Options of the process, of a session and of a call. Most are accepted and have no effect.
+"""Options of the process, of a session and of a call. What they mean is in dropin/ort.
 
 Those that go into a session's pickle give their public home, so that stored pickles outlive a move.
 """
 
-import contextlib
 import enum
 import os
-import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from headrace._future import Future
+import numpy as np
+
+from headrace import _core
+from headrace._convert import to_variable
 from headrace.onnxruntime import _errors
 from headrace.onnxruntime._absent import ExplainsAbsence, refuse
-
-# In the environment, so that the processes which a program starts inherit it.
-PRECISION_VARIABLE = "HEADRACE_PRECISION"
-SKIP_PADDING_VARIABLE = "HEADRACE_SKIP_PADDING"
-PLUGINS_VARIABLE = "HEADRACE_PLUGINS"
-PRECISIONS = ("fp32", "bf16", "int8")
+from headrace.onnxruntime._values import OrtValue
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -60,22 +56,29 @@ class SessionOptions(ExplainsAbsence):
     optimized_model_filepath: str = ""
     """ONNX Runtime's own package writes this file, if it is installed."""
 
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+
     # These have no effect.
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
-    enable_profiling: bool = False
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     inter_op_num_threads: int = 0
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
-    profile_file_prefix: str = "onnxruntime_profile_"
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
 
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _native: _core.OrtSessionOptions = field(
+        default_factory=_core.OrtSessionOptions, init=False, repr=False
+    )
+
+    _additions: list[tuple[str, str, Any]] = field(default_factory=list, init=False, repr=False)
+    """What `_native` has been given: a kind, a name, and an array or a size. Pickles store these
+    kinds, each of which has a method `add_<kind>` there."""
 
     def __setattr__(self, name: str, value: object) -> None:
         # A misspelt option would be lost without a word. A subclass may have attributes of its own.
@@ -83,42 +86,64 @@ class SessionOptions(ExplainsAbsence):
             refuse("SessionOptions", name)
         super().__setattr__(name, value)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"_entries": self._native.entries}
+        del state["_native"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _native=_core.OrtSessionOptions(), _additions=[])
+        self._native.entries = vars(self).pop("_entries")
+        for addition in state.get("_additions", ()):
+            self._add(*addition)
+
     def add_session_config_entry(self, key: str, value: str) -> None:
-        self._entries[key] = value
+        self._native.add_entry(key, value)
 
     def get_session_config_entry(self, key: str) -> str:
-        return _find_entry(self._entries, key)
+        return _find_entry(self._native.entries, key)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
-        """No effect: Headrace needs no size fixed to be fast."""
+        self._add("size_by_name", name, size)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
-        """No effect: Headrace needs no size fixed to be fast."""
+        self._add("size_by_denotation", denotation, size)
 
-    # To ignore one of these three would change a model's results.
+    def add_initializer(self, name: str, value: OrtValue) -> None:
+        """Takes the place of the initializer of that name, in any model that has one."""
+        self._add("initializer", name, _array_of(value, name))
 
-    def add_initializer(self, name: str, value: object) -> NoReturn:
-        raise _errors.NotImplemented("Headrace takes initializers only from the model's files")
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """The same for initializers that the model must have. Their files need not be there."""
+        _require_equal_lengths(names, values)
+        for name, value in zip(names, values, strict=True):
+            self._add("external_initializer", name, _array_of(value, name))
 
-    def add_external_initializers(self, names: object, values: object) -> NoReturn:
-        raise _errors.NotImplemented("Headrace takes initializers only from the model's files")
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """The contents of external data files, by the locations that the model gives."""
+        _require_equal_lengths(names, buffers, lengths)
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._add("external_file", name, np.frombuffer(buffer, np.uint8)[:length])
 
     def register_custom_ops_library(self, path: str) -> NoReturn:
         raise _errors.NotImplemented("Headrace cannot load ONNX Runtime's custom operators")
 
-    def _for_load(self) -> dict[str, Any]:
-        # A program may go on to look for the file.
-        if self.enable_profiling:
-            warnings.warn("Headrace writes no file for enable_profiling", stacklevel=3)
+    def _add(self, kind: str, name: str, value: Any) -> None:
+        getattr(self._native, f"add_{kind}")(name, value)
+        self._additions.append((kind, name, value))
 
-        optimizes = self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
-        return {
-            "threads": self.intra_op_num_threads if self.intra_op_num_threads > 0 else None,
-            "optimize": optimizes,
-            "precision": os.environ.get(PRECISION_VARIABLE, "fp32"),
-            "skip_padding": optimizes and os.environ.get(SKIP_PADDING_VARIABLE) == "1",
-            "plugins": tuple(filter(None, os.environ.get(PLUGINS_VARIABLE, "").split(os.pathsep))),
-        }
+    def _added(self, *kinds: str) -> dict[str, Any]:
+        return {name: value for kind, name, value in self._additions if kind in kinds}
+
+    def _for_load(self) -> _core.OrtSessionOptions:
+        native = self._native
+        native.intra_op_num_threads = self.intra_op_num_threads
+        native.graph_optimization_level = int(self.graph_optimization_level)
+        native.enable_profiling = bool(self.enable_profiling)
+        native.profile_file_prefix = os.fspath(self.profile_file_prefix)
+        return native
 
 
 @dataclass(kw_only=True, eq=False)
@@ -129,49 +154,46 @@ class RunOptions(ExplainsAbsence):
     logid: str = ""
     only_execute_path_to_fetches: bool = False
 
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
-    _terminate: bool = field(default=False, init=False, repr=False)
-    _calls: set[Future] = field(default_factory=set, init=False, repr=False)
+    _native: _core.OrtRunOptions = field(
+        default_factory=_core.OrtRunOptions, init=False, repr=False
+    )
 
     @property
     def terminate(self) -> bool:
         """While it is true, calls with these options stop with `Fail`, those under way too."""
-        return self._terminate
+        return self._native.terminate
 
     @terminate.setter
     def terminate(self, value: bool) -> None:
-        self._terminate = bool(value)
-        if value:
-            for call in self._calls.copy():
-                call.cancel()
+        self._native.terminate = bool(value)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
-        self._entries[key] = value
+        self._native.add_entry(key, value)
 
     def get_run_config_entry(self, key: str) -> str:
-        return _find_entry(self._entries, key)
+        return _find_entry(self._native.entries, key)
 
-    @contextlib.contextmanager
-    def _watching(self, call: Future) -> Iterator[None]:
-        """Lets `terminate` reach a call, which has ended once the block is left."""
-        self._calls.add(call)
-        try:
-            # The flag may have been set just before the setter could see this call.
-            if self._terminate:
-                call.cancel()
-            yield
-        finally:
-            self._calls.discard(call)
 
-            # After Ctrl-C it would otherwise go on, and write to the caller's buffers.
-            call.cancel()
-            call.exception()
+def _array_of(value: OrtValue, name: str) -> Any:
+    if not isinstance(value, OrtValue):
+        raise RuntimeError(f"the initializer {name!r} is {type(value).__name__}, not an OrtValue")
+    return to_variable(value.numpy(), name)
+
+
+def _require_equal_lengths(*lists: Sequence[Any]) -> None:
+    if len(set(map(len, lists))) > 1:
+        raise RuntimeError(f"the lists have different lengths: {list(map(len, lists))}")
 
 
 def _find_entry(entries: dict[str, str], key: str) -> str:
     if key not in entries:
         raise RuntimeError(f"the options have no entry {key!r}")
     return entries[key]
+
+
+def set_seed(seed: int) -> None:
+    """Seeds the random operators of the sessions that are made from now on."""
+    _core.ort_set_seed(seed)
 
 
 def set_default_logger_severity(severity: int) -> None:

@@ -97,8 +97,25 @@ def write_optimized_model(
     theirs.graph_optimization_level = package.GraphOptimizationLevel(
         int(options.graph_optimization_level)
     )
-    for key, value in options._entries.items():
+    for key, value in options._native.entries.items():
         theirs.add_session_config_entry(key, value)
+
+    # Its options hold no reference to these.
+    arrays = options._added("initializer", "external_initializer")
+    values = {name: package.OrtValue.ortvalue_from_numpy(array) for name, array in arrays.items()}
+
+    for kind, name, value in options._additions:
+        match kind:
+            case "initializer":
+                theirs.add_initializer(name, values[name])
+            case "external_initializer":
+                theirs.add_external_initializers([name], [values[name]])
+            case "external_file":
+                theirs.add_external_initializers_from_files_in_memory([name], [value], [len(value)])
+            case "size_by_name":
+                theirs.add_free_dimension_override_by_name(name, value)
+            case "size_by_denotation":
+                theirs.add_free_dimension_override_by_denotation(name, value)
 
     package.InferenceSession(source, theirs, [CPU_PROVIDER], **others)
 

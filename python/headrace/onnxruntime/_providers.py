@@ -4,10 +4,12 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-CPU_PROVIDER = "CPUExecutionProvider"
+from headrace import _core
+
+CPU_PROVIDER = _core.ort_cpu_provider
 
 Providers = str | Sequence[str | tuple[str, Mapping[Any, Any]]]
-ProviderOptions = Sequence[Mapping[Any, Any]]
+ProviderOptions = Sequence[Mapping[Any, Any]] | Mapping[Any, Any]
 
 
 class OrtDevice:

@@ -6,15 +6,15 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from headrace.onnxruntime._options import (
-    PLUGINS_VARIABLE,
-    PRECISION_VARIABLE,
-    PRECISIONS,
-    SKIP_PADDING_VARIABLE,
-)
 from headrace.onnxruntime._original import NAME, SEARCH_PATH, ToolFinder, modules_of, take_modules
 
 _OURS = "headrace.onnxruntime"
+
+# Each new session reads these. The processes that a program starts inherit them.
+PRECISION_VARIABLE = "HEADRACE_PRECISION"
+SKIP_PADDING_VARIABLE = "HEADRACE_SKIP_PADDING"
+PLUGINS_VARIABLE = "HEADRACE_PLUGINS"
+PRECISIONS = ("fp32", "bf16", "int8")
 
 # It names the journal of a comparison, which all processes of the program write to.
 JOURNAL_VARIABLE = "HEADRACE_COMPARE_JOURNAL"

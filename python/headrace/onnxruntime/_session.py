@@ -1,6 +1,6 @@
-"""`InferenceSession`, a thin front on `headrace.Model`."""
+"""`InferenceSession`, a thin front on the session in dropin/ort."""
 
-import contextlib
+import copy
 import functools
 import logging
 import os
@@ -8,13 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from headrace._core import Model, Stream
-from headrace._errors import Cancelled, Error, InputError, UnsupportedError
-from headrace._load import load
+from headrace._core import Model, OrtSession
+from headrace._errors import InputError
 from headrace.onnxruntime._absent import ExplainsAbsence
 from headrace.onnxruntime._binding import IOBinding
 from headrace.onnxruntime._descriptions import ModelMetadata, NodeArg
-from headrace.onnxruntime._errors import translated
+from headrace.onnxruntime._errors import Fail, InvalidArgument
 from headrace.onnxruntime._options import RunOptions, SessionOptions
 from headrace.onnxruntime._original import write_optimized_model
 from headrace.onnxruntime._providers import (
@@ -23,18 +22,13 @@ from headrace.onnxruntime._providers import (
     Providers,
     check_providers,
 )
+from headrace.onnxruntime._recipe import Recipe, load, load_again
 from headrace.onnxruntime._values import Array, OrtValue
 
 Feed = Mapping[str, Any]
 
-
-def _load_skipping_if_allowed(
-    source: str | os.PathLike[str] | bytes, options: dict[str, Any]
-) -> Model:
-    if options.pop("skip_padding"):
-        with contextlib.suppress(UnsupportedError):
-            return load(source, skip_padding=True, **options)
-    return load(source, **options)
+# What a pickle holds. In those of the first release, a model stands in place of the recipe.
+State = tuple[Recipe | Model, str | bytes, SessionOptions]
 
 
 class InferenceSession(ExplainsAbsence):
@@ -54,21 +48,22 @@ class InferenceSession(ExplainsAbsence):
             raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
 
         check_providers(providers)
-        options = sess_options or SessionOptions()
+
+        # The program may go on to change its options, for another session.
+        options = copy.copy(sess_options or SessionOptions())
 
         if options.optimized_model_filepath:
             write_optimized_model(path_or_bytes, options, others)
 
-        try:
-            model = _load_skipping_if_allowed(path_or_bytes, options._for_load())
-        except Error as error:
-            raise translated(error) from None
+        source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
+        native, recipe = load(source, options)
+        self._adopt(native, (recipe, source, options))
 
-        source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
-        self._adopt(model, source, options)
+    def _adopt(self, native: OrtSession, state: State) -> None:
+        self._native, self._state = native, state
+        _, source, options = state
 
-    def _adopt(self, model: Model, source: str | bytes, options: SessionOptions) -> None:
-        self._model = model
+        model = self._model = native.model
         self._output_names = [value.name for value in model.outputs]
         self._required_names = [value.name for value in model.inputs if not value.is_optional]
         self._absent_inputs = {value.name: None for value in model.inputs if value.is_optional}
@@ -78,11 +73,15 @@ class InferenceSession(ExplainsAbsence):
         self._model_bytes = source if isinstance(source, bytes) else None
         self._sess_options = options
 
-    def __getstate__(self) -> tuple[Model, str | bytes | None, SessionOptions]:
-        return self._model, self._model_path or self._model_bytes, self._sess_options
+    def __getstate__(self) -> State:
+        return self._state
 
-    def __setstate__(self, state: tuple[Model, str | bytes, SessionOptions]) -> None:
-        self._adopt(*state)
+    def __setstate__(self, state: State) -> None:
+        origin, _, options = state
+        if isinstance(origin, Model):
+            self._adopt(OrtSession.adopt(origin), state)
+        else:
+            self._adopt(load_again(origin, options), state)
 
     def run(
         self,
@@ -148,7 +147,7 @@ class InferenceSession(ExplainsAbsence):
         return [NodeArg._of(value) for value in defaults]
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata._of(self._model)
+        return ModelMetadata._of(self._native)
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
@@ -171,8 +170,11 @@ class InferenceSession(ExplainsAbsence):
         """No effect: there is only one provider."""
 
     def end_profiling(self) -> str:
-        """The name of no file, since none is written."""
-        return ""
+        """Writes the profile and returns its file's name, which is empty if there is none."""
+        return self._native.end_profiling()
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._native.profiling_start_time_ns
 
     def _call(
         self,
@@ -187,21 +189,25 @@ class InferenceSession(ExplainsAbsence):
             if value is not None:
                 inputs[name] = value._content if isinstance(value, OrtValue) else value
 
+        options = None if run_options is None else run_options._native
         try:
-            if run_options is None:
-                return self._model.run(inputs, names, out=out)
+            return self._native.run(inputs, names, out, options)
+        except InputError as error:
+            # A value that cannot be made an array.
+            raise RuntimeError(str(error)) from error
+        except InvalidArgument:
+            self._check_pythons_part(names, feed)
+            raise
 
-            if run_options.terminate:
-                raise Cancelled("the call was not started, since its options have terminate set")
+    def _check_pythons_part(self, names: Sequence[str] | None, feed: Feed) -> None:
+        """The mistakes that ONNX Runtime's Python finds by itself. A good call skips the search."""
+        self._check_complete(feed)
 
-            # Only a queued call can be stopped from another thread.
-            call = self._model.submit(inputs, names, out=out, stream=Stream())
-            with run_options._watching(call):
-                return call.result()
-        except Error as error:
-            if isinstance(error, InputError):
-                self._check_complete(feed)
-            raise translated(error) from None
+        all_names = [*(names or ()), *feed]
+        if isinstance(names, str) or not all(isinstance(name, str) for name in all_names):
+            raise TypeError("output_names must list strings, as the feed's keys do") from None
+        if absent := [name for name in self._required_names if feed[name] is None]:
+            raise Fail(f"the inputs {absent} are not optional, but are None") from None
 
     def _check_complete(self, feed: Feed) -> None:
         if missing := [name for name in self._required_names if name not in feed]:

@@ -18,6 +18,8 @@ outside_faults = runpy.run_path(str(ROOT / "scripts/check_includes.py"))["outsid
         ("cli/main.cpp", '"api/engine.h"', "is not public"),
         ("cli/main.cpp", '"../src/api/engine.h"', "is not public"),
         ("python/src/module.cpp", '"own.h"', "is not public"),
+        ("python/src/module.cpp", '"ort/session.h"', None),
+        ("dropin/ort/session.cpp", '"api/engine.h"', "is not public"),
         ("python/src/module.cpp", "<unistd.h>", "is the system's, for src/platform alone"),
         ("include/headrace/other.h", "<vector>", None),
         ("include/headrace/other.h", "<fmt/format.h>", "is a library's"),
@@ -25,7 +27,8 @@ outside_faults = runpy.run_path(str(ROOT / "scripts/check_includes.py"))["outsid
     ],
 )
 def test_an_include_outside_the_library(tmp_path, file, include, fault):
-    for name in ("include/headrace/model.h", "src/api/engine.h", "cli/own.h", file):
+    headers = ("include/headrace/model.h", "src/api/engine.h", "cli/own.h", "dropin/ort/session.h")
+    for name in (*headers, file):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / file).write_text(f"#include {include}\n")

@@ -189,3 +189,4 @@ def test_the_first_releases_pickles_open_whole(monkeypatch):
     assert from_bytes.run({"x": [1, 2]}, session=session)["seen"].tolist() == [5, 8]
     assert inference.run(["new"], {"x": [1, 2], "old": [1, 1]})[0].tolist() == [2, 3]
     assert inference.get_session_options().execution_mode == ort.ExecutionMode.ORT_PARALLEL
+    assert through_pickle(inference).run(["new"], {"x": [1, 2], "old": [1, 1]})[0][1] == 3

@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 from headrace.onnxruntime._compare.difference import difference
+from redirect.sessions import shift_with_external_weights
 from support import ARITHMETIC, PLUGINS, assert_same, parse
 
 WRONG_NEG = ["--plugin", PLUGINS / "wrong_neg.so"]
@@ -110,6 +111,41 @@ def test_a_node_is_found_out_of_order_with_weights_and_a_subgraph(compare):
     """)
     _, report = compare(f"{PREAMBLE}session.run(None, large)", *WRONG_NEG, graph=model)
     assert "the first node that differs is 'branch' (If)" in report
+
+
+@pytest.mark.parametrize(
+    "addition",
+    [
+        "options.add_external_initializers(['w'], [value])",
+        "options.add_external_initializers_from_files_in_memory(['w.bin'], [weights], [8])",
+        "options.add_session_config_entry(FOLDER, 'data')",
+        "options.add_session_config_entry(FOLDER, 'zeros'); options.add_initializer('w', value)",
+    ],
+)
+def test_both_engines_get_the_programs_initializers(compare, tmp_path, addition):
+    for folder, weights in {"data": [200, 200], "zeros": [0, 0]}.items():
+        (tmp_path / folder).mkdir()
+        np.float32(weights).tofile(tmp_path / folder / "w.bin")
+
+    model = shift_with_external_weights()
+    model.graph.node[0].output[0] = "shifted"
+    model.graph.node.append(onnx.helper.make_node("Neg", ["shifted"], ["y"]))
+    code = f"""
+import numpy as np, onnxruntime as ort
+FOLDER = "session.model_external_initializers_file_folder_path"
+weights, options = np.float32([200, 200]), ort.SessionOptions()
+value = ort.OrtValue.ortvalue_from_numpy(weights)
+{addition}
+session = ort.InferenceSession("model.onnx", options)
+for x in (-199, 0):
+    print(session.run(None, {{"x": np.full((1, 2), x, "f4")}})[0][0, 0])
+"""
+    printed, report = compare(code, *WRONG_NEG, graph=model)
+
+    # The plugin is wrong only for large numbers, which the search sees only with those weights.
+    assert printed == ["-1.0", "-200.0"]
+    assert "calls: 2, 1 DIFFER" in report
+    assert "the first node that differs is Neg" in report
 
 
 def test_a_refusal_is_reported_and_the_program_goes_on(compare):

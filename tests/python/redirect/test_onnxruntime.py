@@ -14,6 +14,7 @@ import pytest
 
 import headrace as hr
 import headrace.onnxruntime as ours
+from redirect.sessions import open_session
 from support import ARITHMETIC, arithmetic_inputs, assert_same, identity, parse
 
 CPU = "CPUExecutionProvider"
@@ -55,10 +56,6 @@ def errors(ort):
 @pytest.fixture
 def session(ort):
     return open_session(ort, ARITHMETIC)
-
-
-def open_session(ort, graph, *arguments, **options):
-    return ort.InferenceSession(parse(graph).SerializeToString(), *arguments, **options)
 
 
 def assert_list(actual, *expected):
@@ -170,6 +167,7 @@ def test_metadata(ort):
     "options",
     [
         {"providers": [CPU]},
+        {"providers": None, "provider_options": {}},
         {"providers": (CPU,), "provider_options": [{}]},
         {"providers": [(CPU, {"arena_extend_strategy": "kSameAsRequested"})]},
         {"sess_options": None, "providers": None, "provider_options": None},
@@ -271,34 +269,23 @@ def test_session_options(ort):
         kept.get_session_config_entry("absent")
 
 
-@pytest.mark.parametrize(
-    ("threads", "level", "expected"),
-    [
-        (0, "ORT_ENABLE_BASIC", {"threads": None, "optimize": True}),
-        (-1, "ORT_ENABLE_ALL", {"threads": None, "optimize": True}),
-        (3, "ORT_DISABLE_ALL", {"threads": 3, "optimize": False}),
-    ],
-)
-def test_two_options_reach_the_engine(threads, level, expected):
+def test_two_options_reach_the_engine():
     options = ours.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.graph_optimization_level = ours.GraphOptimizationLevel[level]
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = ours.GraphOptimizationLevel.ORT_DISABLE_ALL
 
-    _, (_, given, _) = hr._pickling.reduce_model(open_session(ours, ARITHMETIC, options)._model)
-    assert given == expected | {"precision": "fp32", "plugins": []}
+    def kernels(options):
+        events = []
+        open_session(ours, ARITHMETIC, options)._model.run(INPUTS, observer=events.append)
+        return len(events)
+
+    assert kernels(options) > kernels(None)
+    assert options._for_load().intra_op_num_threads == 1
 
 
-def test_options_that_cannot_be_honoured_say_so():
-    options = ours.SessionOptions()
+def test_custom_operators_are_refused():
     with pytest.raises(ours.NotImplemented, match="custom operators"):
-        options.register_custom_ops_library("libextensions.so")
-    with pytest.raises(ours.NotImplemented, match="initializers"):
-        options.add_initializer("bias", ours.OrtValue.ortvalue_from_numpy(SUM))
-
-    options.enable_profiling = True
-    with pytest.warns(UserWarning, match="enable_profiling") as caught:
-        open_session(ours, ARITHMETIC, options)
-    assert caught[0].filename == __file__
+        ours.SessionOptions().register_custom_ops_library("libextensions.so")
 
 
 def test_a_model_that_cannot_be_loaded(ort, errors, tmp_path):
@@ -312,7 +299,7 @@ def test_a_model_that_cannot_be_loaded(ort, errors, tmp_path):
 
 def test_a_missing_operator_is_named():
     with pytest.raises(ours.NotImplemented, match="Mystery") as caught:
-        open_session(ours, "odd (float[2] x) => (float[2] y) { y = example.Mystery(x) }")
+        open_session(ours, "odd (float[2] x) => (float[2] y) { y = Mystery(x) }")
     assert isinstance(caught.value, hr.Error)
 
 

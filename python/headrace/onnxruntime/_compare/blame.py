@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx import external_data_helper
 
 from headrace.onnxruntime._compare.difference import difference
 from headrace.onnxruntime._options import SessionOptions
@@ -22,9 +24,16 @@ def blame(
     reference: Reference,
 ) -> str:
     """A sentence that names the node. A Loop or an If counts as one."""
-    model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
+    model = _as_loaded(source, options)
     graph = model.graph
     values = {**feed, **_all_values(model, feed, reference)}
+
+    # A node's own model lacks the other initializers.
+    plain = SessionOptions(
+        intra_op_num_threads=options.intra_op_num_threads,
+        graph_optimization_level=options.graph_optimization_level,
+    )
+    plain._native.entries = options._native.entries
 
     # ONNX Runtime takes nodes in any order, and the first is the one that is computed first.
     weights = {tensor.name: tensor for tensor in graph.initializer if tensor.name not in feed}
@@ -46,7 +55,7 @@ def blame(
             opset_imports=model.opset_import,
             functions=model.functions,
         )
-        results = InferenceSession(small.SerializeToString(), options).run(outputs, inputs)
+        results = InferenceSession(small.SerializeToString(), plain).run(outputs, inputs)
 
         for name, result in zip(outputs, results, strict=True):
             if (found := difference(result, values[name])).is_too_large:
@@ -54,6 +63,39 @@ def blame(
                 return f"the first node that differs is {title}, by {found.size:.1e} in {name!r}"
 
     return "no node differs on its own: rounding adds up, or one engine's rewrites are at fault"
+
+
+def _as_loaded(source: str | os.PathLike[str] | bytes, options: SessionOptions) -> onnx.ModelProto:
+    """The model with all its weights inside, those from the options too."""
+    if isinstance(source, bytes):
+        model, folder = onnx.load_from_string(source), Path()
+    else:
+        model, folder = onnx.load(source, load_external_data=False), Path(source).parent
+
+    arrays = options._added("external_initializer") | options._added("initializer")
+    files = {Path(name): data for name, data in options._added("external_file").items()}
+
+    for tensor in _initializers(model.graph):
+        if tensor.name in arrays:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(arrays[tensor.name], tensor.name))
+        elif external_data_helper.uses_external_data(tensor):
+            place = external_data_helper.ExternalDataInfo(tensor)
+            if (data := files.get(Path(place.location))) is not None:
+                tensor.raw_data = data[place.offset :][: place.length or None].tobytes()
+                tensor.ClearField("data_location")
+                tensor.ClearField("external_data")
+
+    chosen = options._native.entries.get("session.model_external_initializers_file_folder_path")
+    external_data_helper.load_external_data_for_model(model, chosen or str(folder))
+    return model
+
+
+def _initializers(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _initializers(attribute.g)
 
 
 def _all_values(

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from headrace.onnxruntime._binding import array_at
+from headrace.onnxruntime._compare.options import inherit, our_options, record_options
 from headrace.onnxruntime._compare.shadow import Shadow
-from headrace.onnxruntime._options import GraphOptimizationLevel, SessionOptions
 from headrace.onnxruntime._original import import_original
 from headrace.onnxruntime._providers import CPU_PROVIDER, check_device
 
@@ -20,6 +20,7 @@ _STOP_SPINNING = "session.force_spinning_stop"
 
 def import_compared(journal_path: Path) -> None:
     package = import_original()
+    record_options(package)
     classes = {
         "InferenceSession": _session_class(package, journal_path),
         "IOBinding": _binding_class(package),
@@ -52,10 +53,8 @@ def _session_class(package: ModuleType, journal_path: Path) -> type:
                 theirs.add_session_config_entry(_STOP_SPINNING, "1")
             super().__init__(path_or_bytes, theirs, *arguments, **options)
 
-            level = GraphOptimizationLevel(int(theirs.graph_optimization_level))
-            ours = SessionOptions(
-                intra_op_num_threads=theirs.intra_op_num_threads, graph_optimization_level=level
-            )
+            inherit(self.get_session_options(), theirs)
+            ours = functools.partial(our_options, theirs)
             self._shadow = Shadow(journal_path, path_or_bytes, ours, run_as_written)
 
         def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:

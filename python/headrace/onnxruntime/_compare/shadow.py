@@ -30,18 +30,17 @@ class Shadow:
         self,
         journal_path: Path,
         source: str | os.PathLike[str] | bytes,
-        options: SessionOptions,
+        options: Callable[[], SessionOptions],
         reference: Callable[[bytes, Mapping[str, Any]], list[Any]],
     ) -> None:
         self._source = source if isinstance(source, bytes) else Path(source).absolute()
         self._journal = Journal(journal_path, _title(self._source))
-        self._options = options
         self._reference = reference
         self._session: InferenceSession | None = None
 
         self._journal.add_load()
         try:
-            self._session = InferenceSession(self._source, options)
+            self._session = InferenceSession(self._source, options())
         except Exception as error:
             self._journal.add_refusal(str(error))
 
@@ -92,7 +91,8 @@ class Shadow:
             # It needs the package onnx, which most programs do without.
             from headrace.onnxruntime._compare.blame import blame
 
-            self._journal.add_finding(blame(self._source, arrays, self._options, self._reference))
+            options = self._session.get_session_options()
+            self._journal.add_finding(blame(self._source, arrays, options, self._reference))
         except Exception as error:
             self._journal.add_finding(f"the search for the node has failed: {error}")
 
