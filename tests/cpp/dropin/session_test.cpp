@@ -137,7 +137,10 @@ TEST_F(OrtSession, RewritesAtEveryLevelButTheLowest) {
                            blob(1, blob(1, "t") + blob(2, "y") + blob(4, "Cos")) +
                            vector_named(11, "x") + vector_named(12, "y"));
   const auto operators_at = [&](int level) {
-    return open_session({.graph_optimization_level = level}, twice).model().summary().rewritten_operators;
+    return open_session({.graph_optimization_level = level}, twice)
+        .model()
+        .summary()
+        .rewritten_operators;
   };
 
   EXPECT_EQ(operators_at(1), operators_at(99));
