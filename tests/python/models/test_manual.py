@@ -32,7 +32,8 @@ SMALL_MODEL = "small (float[rows, columns] x) => (float[rows, columns] y) { y = 
 
 UNTOUCHED_PROGRAM = """
 import onnxruntime
-assert onnxruntime.__name__ == "headrace.onnxruntime"
+# Under --compare the package is the original, with a subclass of its session.
+assert onnxruntime.InferenceSession.__module__.startswith("headrace.onnxruntime")
 """
 
 FILE_NAME = re.compile(r"// (\w+\.cpp)\n")
