@@ -1,5 +1,7 @@
 headrace_layer(onnx LOAD_TIME
   SOURCES
+  block_evidence.cpp
+  channel_blocks.cpp
   data_location.cpp
   file_image.cpp
   graph_reader.cpp

@@ -6,6 +6,7 @@
 #include "base/memory_budget.h"
 #include "base/pages.h"
 #include "headrace/error_code.h"
+#include "onnx/channel_blocks.h"
 #include "onnx/graph_reader.h"
 #include "onnx/mistakes.h"
 #include "onnx/overrides.h"
@@ -164,6 +165,7 @@ ModelSource read_model(const OpenStorage& open_storage, std::string_view origin,
 
     storage.close();
     model.unsupported = reader.unsupported();
+    resolve_channel_blocks(model);
     return model;
   } catch (ModelError& error) {
     add_context(error, fmt::format("cannot load {}", origin));

@@ -1,6 +1,7 @@
 # Each of these files defines `void register_<its name>(Registrar&)`. This list is the only other
 # place that names them.
 set(operator_files
+  contrib/blocked_channels
   contrib/early_operators
   contrib/forerunners
   contrib/fused_activations

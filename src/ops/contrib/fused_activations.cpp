@@ -1,3 +1,5 @@
+#include "ops/contrib/fused_activations.h"
+
 #include <algorithm>
 #include <array>
 
@@ -64,21 +66,8 @@ Term activated(const Term& sums, const ValueOf& value_of) {
       node.apply({.type = found->type, .opset = opset, .attributes = attributes}, {sums}).front()};
 }
 
-/// The fourth input is added before the activation.
 void expand_fused_convolution(Expansion& node) {
-  const auto values = node.definition()
-                          .find<std::vector<float>>("activation_params")
-                          .value_or(std::vector<float>());
-  const auto value_of = [&](std::size_t position, std::string_view name) -> std::optional<float> {
-    if (position >= values.size()) {
-      fail<ModelError>("activation_params lacks the activation's {}", name);
-    }
-    return values[position];
-  };
-
-  const Term sums =
-      forward_to("Conv", 11, node, {node.input(0), node.input(1), node.optional_input(2)});
-  node.set_output(activated(sums.plus_optional(node.optional_input(3)), value_of));
+  node.set_output(fused_convolution({node, node.input(1)}));
 }
 
 void expand_fused_gemm(Expansion& node) {
@@ -95,6 +84,23 @@ void expand_quick_gelu(Expansion& node) {
 }
 
 }  // namespace
+
+Term fused_convolution(const Term& weights) {
+  Expansion& node = weights.node();
+  const auto values = node.definition()
+                          .find<std::vector<float>>("activation_params")
+                          .value_or(std::vector<float>());
+  const auto value_of = [&](std::size_t position, std::string_view name) -> std::optional<float> {
+    if (position >= values.size()) {
+      fail<ModelError>("activation_params lacks the activation's {}", name);
+    }
+    return values[position];
+  };
+
+  // The fourth input is added before the activation.
+  const Term sums = forward_to("Conv", 11, node, {node.input(0), weights, node.optional_input(2)});
+  return activated(sums.plus_optional(node.optional_input(3)), value_of);
+}
 
 void register_fused_activations(Registrar& registrar) {
   Registrar microsoft = registrar.in_domain(microsoft_domain);
