@@ -37,4 +37,12 @@ inline void refuse_output(const Expansion& node, std::size_t index, std::string_
   }
 }
 
+/// For an input that has several forms.
+inline std::size_t rank_of(const Value* value, std::string_view name) {
+  if (!value->facts.shape) {
+    fail<UnsupportedError>("the rank of {} decides its meaning, but is not known", name);
+  }
+  return value->facts.shape->size();
+}
+
 }  // namespace headrace

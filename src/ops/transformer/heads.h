@@ -24,6 +24,8 @@ class AttentionSteps {
   /// All are [batch, heads, length, size].
   AttentionSteps(const Term& query, const Term& key, const Term& value, std::optional<float> scale);
 
+  const Term& batch() const { return batch_; }
+
   const Term& query_count() const { return query_count_; }
 
   const Term& key_count() const { return key_count_; }
