@@ -92,12 +92,18 @@ void expand_packed_matmul(Expansion& node) {
 
   const Definition& definition = node.definition();
   const Packing packing(definition);
-  const BlockWeights weights =
-      weights_of(node, packing, {1, 2, 3}, definition.required<std::int64_t>("K"),
-                 definition.required<std::int64_t>("N"));
+  const auto depth = definition.required<std::int64_t>("K");
+  const auto columns = definition.required<std::int64_t>("N");
   const RowPrecision precision = row_precision(definition);
-
   const Term input(node, node.input(0));
+
+  if (depth == 0 || columns == 0) {
+    const Term nothing = repeat_to(input.like(0), {depth, columns});
+    node.set_output(input.apply("MatMul", {nothing}).plus_optional(node.optional_input(5)));
+    return;
+  }
+
+  const BlockWeights weights = weights_of(node, packing, {1, 2, 3}, depth, columns);
   const Term product =
       stay_packed(weights)
           ? multiply_by_blocks(input, weights, precision)

@@ -7,7 +7,7 @@ import pytest
 import headrace as hr
 from headrace import _core
 from reference import load_reference, relative_error
-from single_node import Random, node_model
+from single_node import Random, check_node, node_model
 from support import assert_same, parse
 
 USES_INTEGERS = _core.active_target() in ("AVX-512", "AVX2")
@@ -98,3 +98,17 @@ def test_tied_weights_are_packed_once_with_scales_as_short_as_is_exact(
 
     with pytest.raises(hr.InputError, match=f"index {COLUMNS}"):
         engine.run({"ids": np.array([[COLUMNS]])})
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(0, 32, 4), (2, 32, 0), (2, 0, 4)])
+def test_an_empty_product(rows, depth, columns):
+    random = Random()
+    blocks = depth // 32
+    weights = [random.integers(np.uint8, columns, blocks, 16), random.scales(columns * blocks)]
+    sizes = {"K": depth, "N": columns, "block_size": 32}
+    check_node(
+        "com.microsoft.MatMulNBits",
+        [[random.floats(rows, depth), *weights]],
+        constants=(1, 2),
+        **sizes,
+    )
