@@ -28,8 +28,9 @@ FOLDERS = """
     onnx  extension
 
     ops/ml  ops/text
-    ops/contrib  ops/control  ops/quantized  ops/transformer  ops/image  ops/signal  ops/random
-    ops/tensor  ops/neural  ops/sequence  ops/math  ops/shape  ops/pointwise  ops
+    ops/contrib  ops/generation  ops/control  ops/quantized  ops/transformer  ops/image
+    ops/signal  ops/random  ops/tensor  ops/neural  ops/sequence  ops/math  ops/shape
+    ops/pointwise  ops
 
     lowering  lowering/slices  lowering/emit  lowering/exec_graph
 

@@ -8,6 +8,7 @@ set(operator_files
   control/batched_scan
   control/if
   control/loop
+  generation/searches
   image/col2im
   image/deformable_convolution
   image/grid
@@ -108,6 +109,14 @@ headrace_layer(ops LOAD_TIME SOURCES
   ${CMAKE_CURRENT_BINARY_DIR}/operators.cpp
   control/iteration.cpp
   control/iteration_body.cpp
+  generation/beam_search.cpp
+  generation/decoder_input.cpp
+  generation/first_step.cpp
+  generation/generation.cpp
+  generation/greedy_search.cpp
+  generation/request.cpp
+  generation/search.cpp
+  generation/token_rules.cpp
   host_operation.cpp
   image/codec_library.cpp
   image/codecs.cpp
