@@ -1,15 +1,22 @@
 # Each of these files defines `void register_<its name>(Registrar&)`. This list is the only other
 # place that names them.
 set(operator_files
+  contrib/alignment
   contrib/blocked_channels
+  contrib/dynamic_pads
   contrib/early_operators
   contrib/forerunners
   contrib/fused_activations
+  contrib/hyper_connections
+  contrib/inverse
+  contrib/pass_through
   control/batched_scan
   control/if
   control/loop
+  generation/ngram_block
   generation/searches
   image/col2im
+  image/crop_and_resize
   image/deformable_convolution
   image/grid
   image/image_decoder
@@ -88,11 +95,13 @@ set(operator_files
   text/tokenizer
   transformer/flex_attention
   transformer/fused_layers
+  transformer/gated_delta_net
   transformer/gates
   transformer/group_query_attention
   transformer/linear_attention
   transformer/multi_head_attention
   transformer/rotary
+  transformer/sparse_attention
   transformer/standard_attention
 )
 
