@@ -5,6 +5,7 @@
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "base/errors.h"
+#include "base/strings.h"
 #include "base/hash.h"
 #include "headrace/text.h"
 #include "onnx/schema.h"
@@ -53,7 +54,7 @@ Tensor given_initializer(std::string_view bytes, const FindInitializer& find) {
   }
 
   require_on_host(given);
-  Tensor copy = deep_copy(given);
+  Tensor copy = with_own_text(deep_copy(given));
   normalize_booleans(copy);
   return copy;
 }

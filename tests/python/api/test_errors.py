@@ -118,7 +118,7 @@ def test_an_index_out_of_range_names_the_node():
 
 def test_one_error_lists_all_that_is_missing():
     graph = """
-    g (float[2] x, string[1] label, bool condition) => (float[2] y) {
+    g (float[2] x, complex64[1] phase, bool condition) => (float[2] y) {
       a = example.Levitate(x)
       b = example.Levitate(a)
       c = example.Teleport(b)
@@ -127,7 +127,7 @@ def test_one_error_lists_all_that_is_missing():
         else_branch = no () => (float[2] e) { e = Neg(c) }
       >
     }"""
-    with raises(hr.UnsupportedError, "Levitate", "Teleport", "Vanish", "string"):
+    with raises(hr.UnsupportedError, "Levitate", "Teleport", "Vanish", "complex64"):
         load(graph)
 
 

@@ -146,7 +146,8 @@ def test_a_mistake_gets_its_cause_and_exit_code(line, code, words):
     ("values", "words"),
     [
         (np.array([{}], object), "pickled"),
-        (np.array(["text"]), "not supported"),
+        (np.array([b"bytes"]), "not supported"),
+        (np.array(["text"]), "but got string"),
         (np.zeros(2, [("a", "f4")]), "plain array"),
     ],
 )

@@ -26,7 +26,7 @@ def agrees(actual, expected):
     """Floats may also be off by a small share of the largest, since sums cancel."""
     if actual.shape != expected.shape:
         return False
-    if actual.dtype.kind in "biu":
+    if actual.dtype.kind in "biuO":
         return np.array_equal(actual, expected)
 
     tolerance = {2: 2e-3, 4: 1e-4, 8: 1e-6}.get(actual.itemsize, 0)
