@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from pipelines import PIPELINES, Array, Pipeline
 
 import headrace.onnxruntime
 from measure import print_table, speedup, time_calls_in_turns
+from pipelines import PIPELINES, Array, Pipeline
 
 Predict = Callable[[Array], Any]
 

@@ -12,6 +12,6 @@ headrace_layer(base SOURCES
   tensor.cpp
   tensor_map.cpp
   text.cpp
-  utf8.cpp
+  unicode/utf8.cpp
   USES utf8proc::library
 )

@@ -7,7 +7,7 @@
 #include "base/errors.h"
 #include "base/memory.h"
 #include "base/memory_budget.h"
-#include "base/utf8.h"
+#include "base/unicode/utf8.h"
 
 namespace headrace {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 template <class Visitor>
 void for_each_string(const Tensor& array, const Visitor& visit) {
   require_on_host(array);
-  const auto* strings = static_cast<const std::string_view*>(array.data());
+  auto* strings = static_cast<std::string_view*>(array.data());
 
   if (array.is_contiguous()) {
     std::for_each_n(strings, array.element_count(), visit);
@@ -64,8 +64,11 @@ char* TextPool::allocate(std::size_t bytes) {
   if (bytes > room_.size()) {
     const std::size_t block_bytes =
         std::max(bytes, first_block_bytes << std::min(blocks_.size(), most_doublings));
-    room_ = {static_cast<char*>(blocks_.emplace_back(allocate_heap(block_bytes)).get()),
-             block_bytes};
+    const std::shared_ptr<void> block = allocate_heap(block_bytes);
+    blocks_.emplace(static_cast<char*>(block.get()) + block_bytes, block);
+
+    room_ = {static_cast<char*>(block.get()), block_bytes};
+    held_bytes_ += block_bytes;
   }
   return std::exchange(room_, room_.subspan(bytes)).data();
 }
@@ -74,6 +77,30 @@ std::string_view TextPool::copy(std::string_view text) {
   char* start = allocate(text.size());
   std::ranges::copy(text, start);
   return {start, text.size()};
+}
+
+bool TextPool::holds(std::string_view text) const {
+  const auto block = blocks_.upper_bound(text.data());
+  return block != blocks_.end() &&
+         !std::less<>()(static_cast<const void*>(text.data()), block->second.get());
+}
+
+void TextPool::move_text(const Tensor& value, TextPool* target) const {
+  if (held_bytes_ == 0 || value.dtype() != DataType::string) {
+    return;
+  }
+
+  if (value.is_sequence()) {
+    for (const Tensor& item : value.items()) {
+      move_text(item, target);
+    }
+  } else if (value.is_array()) {
+    for_each_string(value, [&](std::string_view& text) {
+      if (!text.empty() && holds(text)) {
+        text = target->copy(text);
+      }
+    });
+  }
 }
 
 std::vector<std::string_view> read_strings(const Tensor& array) {

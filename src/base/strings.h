@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -22,9 +23,22 @@ class TextPool {
 
   std::string_view copy(std::string_view text);
 
+  // The rest are for when no other thread adds.
+
+  std::size_t held_bytes() const { return held_bytes_; }
+
+  /// Copies the text that `value` has here to another pool, and makes its elements views of that.
+  /// The target may be null if there is no such text.
+  void move_text(const Tensor& value, TextPool* target) const;
+
  private:
+  bool holds(std::string_view text) const;
+
   std::mutex mutex_;
-  std::vector<std::shared_ptr<void>> blocks_;
+  std::size_t held_bytes_ = 0;
+
+  /// By their ends.
+  std::map<const char*, std::shared_ptr<void>, std::less<>> blocks_;
 
   /// What is left of the last block.
   std::span<char> room_;

@@ -9,7 +9,7 @@
 #include "base/data_types.h"
 #include "base/errors.h"
 #include "base/layout.h"
-#include "base/utf8.h"
+#include "base/unicode/utf8.h"
 
 namespace headrace {
 

@@ -94,9 +94,8 @@ def classes_of(target, count):
 
 def draw_texts(seed, count=120):
     random = np.random.default_rng(seed)
-    words = np.array(
-        "The a Win money NOW naïve café meeting at 10 notes, re: free! 東京 x_y".split()
-    )
+    words = ["The", "a", "Win", "money", "NOW", "naïve", "café", "meeting", "at", "10"]
+    words += ["notes,", "re:", "free!", "東京", "x_y"]
     texts = [" ".join(random.choice(words, random.integers(0, 15))) for _ in range(count)]
     return np.array(texts, object), NAMES[[("Win" in line) + ("café" in line) for line in texts]]
 
@@ -213,6 +212,14 @@ def test_regressors_and_transformers(model):
     rows, target = draw_table(0)
     opsets = {"": 21, "ai.onnx.ml": 3}
     check_rows(to_onnx(model.fit(rows, target), rows[:1], target_opset=opsets), draw_table(1)[0])
+
+
+def test_the_leaves_and_paths_of_a_forest():
+    rows, target = draw_table(0)
+    forest = ensemble.RandomForestClassifier(3, max_depth=3, random_state=0)
+    options = {"decision_leaf": True, "decision_path": True, "zipmap": False}
+    model = to_onnx(forest.fit(rows, classes_of(target, 3)), rows[:1], options=options)
+    check_rows(model, draw_table(1)[0])
 
 
 def test_a_forest_in_float64():

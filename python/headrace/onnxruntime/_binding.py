@@ -62,6 +62,10 @@ class IOBinding(ExplainsAbsence):
         self._buffers[name] = ortvalue.numpy()
         self._outputs[name] = ortvalue
 
+        # Strings are objects, which only Python can put there.
+        if self._buffers[name].dtype == object:
+            del self._buffers[name]
+
     def bind_output(
         self,
         name: str,

@@ -1,7 +1,7 @@
 """`OrtValue`, which on the CPU is a NumPy array under other names."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,8 +13,13 @@ from headrace.onnxruntime._types import element_type_of, memory_type
 Array = NDArray[Any]
 
 
+def holds_maps(content: object) -> TypeGuard[list[dict[Any, float]]]:
+    """Whether it is what ZipMap gives."""
+    return isinstance(content, list) and bool(content) and isinstance(content[0], dict)
+
+
 class OrtValue(ExplainsAbsence):
-    """A tensor, a sequence of them, or nothing. Make one with the class's methods."""
+    """A tensor, a sequence of them or of maps, or nothing. Make one with the class's methods."""
 
     def __init__(self, content: Array | list[Array] | None) -> None:
         self._content = content
@@ -73,6 +78,10 @@ class OrtValue(ExplainsAbsence):
         return element_type_of(self._first_tensor().dtype).number
 
     def data_type(self) -> str:
+        if holds_maps(self._content):
+            key = "string" if isinstance(next(iter(self._content[0])), str) else "int64"
+            return f"seq(map({key},tensor(float)))"
+
         kind = f"tensor({element_type_of(self._first_tensor().dtype).onnx_name})"
         return f"seq({kind})" if self.is_tensor_sequence() else kind
 
@@ -92,7 +101,7 @@ class OrtValue(ExplainsAbsence):
         return isinstance(self._content, np.ndarray)
 
     def is_tensor_sequence(self) -> bool:
-        return isinstance(self._content, list)
+        return isinstance(self._content, list) and not holds_maps(self._content)
 
     def is_sparse_tensor(self) -> bool:
         return False
@@ -107,6 +116,6 @@ class OrtValue(ExplainsAbsence):
         return self.numpy().__dlpack_device__()
 
     def _first_tensor(self) -> Array:
-        if isinstance(self._content, list) and self._content:
+        if isinstance(self._content, list) and self._content and not holds_maps(self._content):
             return self._content[0]
         return self.numpy()

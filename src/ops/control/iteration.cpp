@@ -2,6 +2,7 @@
 
 #include "base/elements.h"
 #include "base/memory_budget.h"
+#include "base/strings.h"
 #include "lowering/emit/conversion.h"
 #include "lowering/emit/nested_call.h"
 #include "lowering/lower.h"
@@ -42,11 +43,17 @@ class Trips {
         collected_(setup_.empty_results.size()) {}
 
   void run() {
+    Call call = *context_.call;
+    KernelContext of_body = context_;
+    of_body.call = &call;
+
     start();
     for (; trip_ < most_trips_ && (goes_on_ || !obeys_condition_); ++trip_) {
       pass_inputs();
-      caller_.call(context_);
+      call.text = text_.get();
+      caller_.call(of_body);
       take_outputs();
+      drop_dead_text();
     }
     finish();
   }
@@ -55,6 +62,21 @@ class Trips {
   const Tensor& input(std::size_t index) const { return context_.input<Tensor>(2 + index); }
 
   Tensor& output(std::size_t index) const { return context_.output<Tensor>(1 + index); }
+
+  /// The body's strings have a pool of their own. Each time that it has doubled, those that are
+  /// carried move to a new one. Else a string that grows would take the square of its length.
+  void drop_dead_text() {
+    constexpr std::size_t fewest_bytes = 64 << 10;
+    if (text_->held_bytes() < 2 * live_bytes_ + fewest_bytes) {
+      return;
+    }
+
+    const std::unique_ptr<TextPool> old = std::exchange(text_, std::make_unique<TextPool>());
+    for (std::size_t index = 0; index < setup_.carried_count; ++index) {
+      old->move_text(output(index), text_.get());
+    }
+    live_bytes_ = text_->held_bytes();
+  }
 
   void start() {
     std::optional<std::int64_t> items;
@@ -117,7 +139,7 @@ class Trips {
     for (std::vector<Tensor>& items : collected_) {
       // Items may all share one array, and then nothing else bounds their number.
       MemoryBudget::require_room(std::ssize(items), sizeof(Tensor));
-      items.push_back(caller_.take_output(next++));
+      text_->move_text(items.emplace_back(caller_.take_output(next++)), context_.call->text);
     }
 
     if (setup_.first_carried_output > 0) {
@@ -128,6 +150,7 @@ class Trips {
   void finish() {
     for (std::size_t index = 0; index < setup_.carried_count; ++index) {
       output(index) = owned(output(index));
+      text_->move_text(output(index), context_.call->text);
     }
 
     for (std::size_t index = 0; index < collected_.size(); ++index) {
@@ -149,6 +172,9 @@ class Trips {
   Caller& caller_;
   std::vector<std::vector<Tensor>> collected_;
   std::vector<Tensor> kept_;
+
+  std::unique_ptr<TextPool> text_ = std::make_unique<TextPool>();
+  std::size_t live_bytes_ = 0;
 
   std::int64_t trip_ = 0;
   std::int64_t most_trips_ = std::numeric_limits<std::int64_t>::max();

@@ -2,7 +2,6 @@
 
 #include "base/data_types.h"
 #include "base/elements.h"
-#include "base/strings.h"
 #include "ops/ml/predictions.h"
 #include "ops/registrar.h"
 #include "ops/text/key_table.h"
@@ -22,12 +21,6 @@ Integers count_up(std::int64_t count) {
 
 Tensor flattened(const Tensor& tensor) {
   return {tensor.dtype(), {tensor.element_count()}, {1}, tensor.data(), tensor.owner()};
-}
-
-Tensor reversed(const Tensor& vector) {
-  const std::int64_t last = std::max<std::int64_t>(vector.element_count() - 1, 0);
-  auto* end = static_cast<std::byte*>(vector.data()) + last * size_of(vector.dtype());
-  return with_own_text(deep_copy({vector.dtype(), vector.shape(), {-1}, end}));
 }
 
 /// The one of several attributes that lists keys or values.
@@ -72,14 +65,16 @@ Tensor read_default(const Definition& definition, DataType dtype) {
              : make_tensor(dtype, {1}, {definition.integer("default_int64", -1)});
 }
 
-void map_keys_to_values(Expansion& node, const Tensor& keys, const Tensor& values) {
+void map_keys_to_values(Expansion& node, const Tensor& keys, const Tensor& values,
+                        KeyTable::Repeats repeats = KeyTable::Repeats::last) {
   if (keys.element_count() != values.element_count()) {
     fail<ModelError>("it has {} keys, but {} values", keys.element_count(), values.element_count());
   }
 
   const Term fallback(node, node.constant(read_default(node.definition(), values.dtype())));
   const Term table = join_along(0, {{node, node.constant(values)}, fallback});
-  node.set_output(take_along(table, 0, find_keys(node, node.exact_input(0), KeyTable(keys))));
+  node.set_output(
+      take_along(table, 0, find_keys(node, node.exact_input(0), KeyTable(keys, repeats))));
 }
 
 /// From whichever of the two lists the input is like.
@@ -105,12 +100,10 @@ void expand_label_encoder(Expansion& node) {
   const Tensor keys = read_column(node.definition(), "keys");
   const Tensor values = read_column(node.definition(), "values");
 
-  // From opset 4 on, the last of equal keys counts.
-  if (node.definition().opset >= 4) {
-    map_keys_to_values(node, reversed(keys), reversed(values));
-  } else {
-    map_keys_to_values(node, keys, values);
-  }
+  // Before opset 4 the standard does not say which of equal keys counts.
+  map_keys_to_values(
+      node, keys, values,
+      node.definition().opset < 4 ? KeyTable::Repeats::first : KeyTable::Repeats::last);
 }
 
 void expand_one_hot_encoder(Expansion& node) {
@@ -129,7 +122,8 @@ void expand_one_hot_encoder(Expansion& node) {
   const std::int64_t count = categories.element_count();
   const DataType dtype = count < most_exact_floats ? DataType::float32 : DataType::int64;
 
-  const Term positions(node, find_keys(node, input, KeyTable(categories), unknown));
+  const Term positions(
+      node, find_keys(node, input, KeyTable(categories, KeyTable::Repeats::last), unknown));
   node.set_output(
       insert_axes(positions.to(dtype), {-1})
           .then(Function::equal, node.constant(make_tensor(dtype, {count}, count_up(count))))

@@ -1,3 +1,4 @@
+#include <map>
 #include <numeric>
 
 #include "base/elements.h"
@@ -40,10 +41,7 @@ constexpr std::string_view zero_filler;
 
 class ZipMap final : public ValueOperation {
  public:
-  explicit ZipMap(const Definition& definition)
-      : labels_(read_integers_or_strings(definition, "classlabels_int64s", "classlabels_strings")) {
-    require_utf8(labels_);
-  }
+  explicit ZipMap(Tensor labels) : labels_(std::move(labels)) { require_utf8(labels_); }
 
   void infer(Inference& rule) const override {
     require_array(rule, 0);
@@ -59,6 +57,38 @@ class ZipMap final : public ValueOperation {
 
   Tensor labels_;
 };
+
+/// ONNX Runtime's maps are in the order of their keys, and programs read a dict's values in that.
+template <class Key>
+void zip_in_order(Expansion& node, std::span<Key> labels) {
+  std::map<Key, std::int64_t> columns;
+  for (std::int64_t column = 0; column < std::ssize(labels); ++column) {
+    columns[labels[column]] = column;
+  }
+
+  std::vector<Key> keys;
+  Integers order;
+  for (const auto& [key, column] : columns) {
+    keys.push_back(key);
+    order.push_back(column);
+  }
+
+  Term scores = expect_shape(rows_of_features(node), "the scores", {any_size, std::ssize(labels)});
+  if (!std::ranges::equal(keys, labels)) {
+    scores = take_along(scores, 1, node.integers(order));
+  }
+  node.set_outputs(node.add_unique(std::make_shared<ZipMap>(vector_of(keys)), {scores}, 1));
+}
+
+void expand_zip_map(Expansion& node) {
+  const Tensor labels =
+      read_integers_or_strings(node.definition(), "classlabels_int64s", "classlabels_strings");
+  if (labels.dtype() == DataType::string) {
+    zip_in_order(node, labels.values<std::string_view>());
+  } else {
+    zip_in_order(node, labels.values<std::int64_t>());
+  }
+}
 
 class DictVectorizer final : public ValueOperation {
  public:
@@ -148,8 +178,7 @@ void register_maps(Registrar& registrar) {
   Registrar ml = registrar.in_domain(ml_domain);
   ml.add_expansion("CastMap", 1, &expand_cast_map);
   ml.add_exact<DictVectorizer>("DictVectorizer", 1);
-  ml.add_expansion("ZipMap", 1,
-                   [](Expansion& node) { node.keep_as<ZipMap>({rows_of_features(node)}); });
+  ml.add_expansion("ZipMap", 1, &expand_zip_map);
 }
 
 }  // namespace headrace

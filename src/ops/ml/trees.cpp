@@ -128,9 +128,10 @@ void add_votes(const Definition& definition, const std::string& role, const Node
   for (std::size_t vote = 0; vote < targets.size(); ++vote) {
     checked_index(targets[vote], trees.target_count, role);
 
-    // Old converters gave weights to branches too.
+    // Old converters gave weights to branches too. And skl2onnx repeats the vote of a leaf that has
+    // one target, for ONNX Runtime to read only the first.
     Trees::Node& node = trees.nodes[index.at(tree_ids[vote], node_ids[vote])];
-    if (node.test == Trees::Test::leaf) {
+    if (node.test == Trees::Test::leaf && (trees.target_count > 1 || node.votes.empty())) {
       node.votes.push_back({targets[vote], weights[vote]});
     }
   }

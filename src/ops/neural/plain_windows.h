@@ -2,7 +2,7 @@
 
 #include "base/elements.h"
 #include "primitives/convolution.h"
-#include "primitives/taps.h"
+#include "primitives/window.h"
 
 // Convolutions and pools on float64, as plain loops on the host. Their operands are those of the
 // primitives, but a convolution has no epilogue, and its weights are never packed.

@@ -63,21 +63,27 @@ class FindKeys final : public ElementwiseOperation {
 
 }  // namespace
 
-KeyTable::KeyTable(Tensor keys)
+KeyTable::KeyTable(Tensor keys, Repeats repeats)
     : keys_(std::move(keys)), size_(keys_.element_count()), key_type_(key_type_of(keys_.dtype())) {
   std::int64_t position = 0;
+  const auto add = [&](auto& positions, auto key) {
+    if (repeats == Repeats::last || !positions.contains(key)) {
+      positions[key] = position;
+    }
+    ++position;
+  };
 
   if (key_type_ == DataType::string) {
     for (const std::string_view key : keys_.values<std::string_view>()) {
-      strings_.try_emplace(key, position++);
+      add(strings_, key);
     }
   } else if (key_type_ == DataType::int64) {
     for (const std::int64_t key : read_integers(keys_)) {
-      numbers_.try_emplace(key, position++);
+      add(numbers_, key);
     }
   } else {
     for (const double key : read_numbers(keys_)) {
-      numbers_.try_emplace(canonical_bits(key), position++);
+      add(numbers_, canonical_bits(key));
     }
   }
 }

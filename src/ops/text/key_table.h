@@ -9,8 +9,11 @@ namespace headrace {
 /// the two zeros.
 class KeyTable {
  public:
-  /// `keys` is contiguous, and holds its text. Of those that are equal, the first counts.
-  explicit KeyTable(Tensor keys);
+  /// Which of several equal keys is found.
+  enum class Repeats : std::uint8_t { first, last };
+
+  /// `keys` is contiguous, and holds its text.
+  explicit KeyTable(Tensor keys, Repeats repeats = Repeats::first);
 
   /// The type that `find` takes: string, int64 or float64.
   DataType key_type() const { return key_type_; }

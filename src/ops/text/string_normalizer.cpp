@@ -1,7 +1,7 @@
 #include <set>
 
 #include "base/strings.h"
-#include "base/utf8.h"
+#include "base/unicode/utf8.h"
 #include "ops/pointwise/elementwise.h"
 #include "ops/registrar.h"
 #include "ops/sequence/value_operation.h"

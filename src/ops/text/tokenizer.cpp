@@ -1,6 +1,6 @@
 #include "base/checkpoint.h"
 #include "base/strings.h"
-#include "base/utf8.h"
+#include "base/unicode/utf8.h"
 #include "ops/microsoft.h"
 #include "ops/registrar.h"
 #include "ops/text/pattern.h"
@@ -36,14 +36,18 @@ class Tokenizer final : public SplittingOperation {
       fail<ModelError>("it needs either tokenexp or separators");
     }
 
-    const bool takes_characters = separators == std::vector<std::string>{""};
+    // That dot takes the end of a line too.
+    const bool takes_characters = separators == std::vector<std::string>{""} || expression == ".";
     if (fewest_characters_ < 1 || (takes_characters && fewest_characters_ > 1)) {
       fail<ModelError>("mincharnum cannot be {}", fewest_characters_);
     }
 
+    if (takes_characters) {
+      return;
+    }
     if (expression) {
       token_.emplace(*expression);
-    } else if (!takes_characters) {
+    } else {
       separators_ = std::vector<Pattern>(separators->begin(), separators->end());
     }
   }

@@ -5,7 +5,7 @@
 #include "base/errors.h"
 #include "base/layout.h"
 #include "base/strings.h"
-#include "base/utf8.h"
+#include "base/unicode/utf8.h"
 
 namespace headrace::tools {
 

@@ -141,6 +141,14 @@ def test_encoders_that_go_either_way(kind):
     check_ml("LabelEncoder", [[queries(kind)]], classes_strings=names, **defaults)
 
 
+def test_categories_that_are_repeated():
+    names, numbers = ["a", "b", "a", "c"], [1, 2, 3, 2]
+    for asked in (np.array(["a", "c"], object), np.array([1, 2])):
+        check_ml("CategoryMapper", [[asked]], cats_strings=names, cats_int64s=numbers)
+        check_ml("LabelEncoder", [[asked]], classes_strings=names)
+    check_ml("OneHotEncoder", [[np.array([1, 2])]], cats_int64s=numbers)
+
+
 def test_one_hot_encoder():
     for kind in ("int64s", "strings"):
         check_ml("OneHotEncoder", [[queries(kind)]], **{f"cats_{kind}": COLUMNS[kind].tolist()})
@@ -243,9 +251,29 @@ def test_zip_map_gives_a_list_of_dicts(labels):
     assert ours.get_outputs()[0].type == theirs.get_outputs()[0].type
 
     for rows in (draw(0, 1, 2), draw(1, 2, 9).T, draw(2, 0, 2)):
-        assert ours.run(None, {"x0": rows}) == theirs.run(None, {"x0": rows})
-    with pytest.raises(hr.InputError, match="a map of 2 keys cannot have values of shape"):
+        # As text, since the order of the keys counts too.
+        assert repr(ours.run(None, {"x0": rows})) == repr(theirs.run(None, {"x0": rows}))
+    with pytest.raises(hr.InputError, match="the scores"):
         hr.load(data).run({"x0": draw(0, 1, 3)})
+
+
+def test_values_and_bindings_know_maps_and_strings():
+    value_of = headrace.onnxruntime.OrtValue.ortvalue_from_numpy
+    data = zip_map({"classlabels_strings": ["a", "b"]}).SerializeToString()
+    session = headrace.onnxruntime.InferenceSession(data)
+    (maps,) = session.run_with_ort_values(None, {"x0": value_of(draw(0, 1, 2))})
+    assert (maps.data_type(), maps.is_tensor_sequence()) == (
+        "seq(map(string,tensor(float)))",
+        False,
+    )
+
+    data = node_model("Cast", [np.arange(2)], to=TensorProto.STRING).SerializeToString()
+    session, texts = headrace.onnxruntime.InferenceSession(data), np.array(["", ""], object)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x0", np.array([4, 56]))
+    binding.bind_ortvalue_output("y0", value_of(texts))
+    session.run_with_iobinding(binding)
+    assert texts.tolist() == ["4", "56"]
 
 
 def test_the_command_saves_and_verifies_maps(tmp_path):
@@ -256,8 +284,8 @@ def test_the_command_saves_and_verifies_maps(tmp_path):
         subprocess.check_output(command, cwd=tmp_path)
 
     saved = np.load(tmp_path / "out.npz")
-    assert saved["y0.keys"].tolist() == ["é", "a"]
-    np.testing.assert_array_equal(saved["y0.values"], rows)
+    assert saved["y0.keys"].tolist() == ["a", "é"]
+    np.testing.assert_array_equal(saved["y0.values"], rows[:, ::-1])
 
 
 def map_model(name, keys, values, **attributes):

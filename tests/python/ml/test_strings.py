@@ -1,4 +1,4 @@
-"""Tensors of strings: how they enter and leave a model, who holds their text, and their operators."""
+"""Strings: how they enter and leave a model, who holds their text, and their operators."""
 
 import gc
 import itertools
@@ -221,6 +221,22 @@ def test_new_text_lasts_through_loops_queued_calls_and_many_calls():
             assert result["y"].tolist() == expected[-1]
 
 
+def test_a_string_that_grows_in_a_loop_takes_memory_like_its_length():
+    carried_only = """
+    growing (string[n] x, int64 rounds) => (string[n] y) {
+      y = Loop(rounds, , x) <body = body (int64 i, bool go, string[n] text) =>
+          (bool on, string[n] longer) {
+        on = Identity(go)
+        digit = Cast<to = 8>(i)
+        longer = StringConcat(text, digit)
+      }>
+    }"""
+    result = load(carried_only, memory_limit=4 << 20).run({"x": ["é", ""], "rounds": 10_000})["y"]
+
+    digits = "".join(map(str, range(10_000)))
+    assert result.tolist() == ["é" + digits, digits]
+
+
 def test_text_that_doubles_stops_at_the_memory_limit():
     doubling = GROWING.replace("StringConcat(text, digit)", "StringConcat(text, text)")
     with pytest.raises(MemoryError):
@@ -302,6 +318,8 @@ def test_normalizer_needs_no_locale_and_refuses_a_turkish_one():
         {"tokenexp": r"\b\w\w+\b", "mincharnum": 1},
         {"tokenexp": r"\pL*", "mincharnum": 3},
         {"tokenexp": "a|ab|one", "mincharnum": 2},
+        {"tokenexp": ".", "mincharnum": 1},
+        {"tokenexp": "(.)", "mincharnum": 1},
         {"separators": [""], "mincharnum": 1},
         {"separators": [" ", ",", "-+"], "mincharnum": 1},
         {"separators": [r"\s+", "東"], "mincharnum": 2},

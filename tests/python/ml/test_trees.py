@@ -172,6 +172,14 @@ def test_regressor(function, transform, base):
     check_node(REGRESSOR, calls, n_targets=4, **options, **forest.attributes())
 
 
+@pytest.mark.parametrize("function", ["SUM", "MAX"])
+@pytest.mark.parametrize("targets", [1, 2])
+def test_a_vote_that_is_repeated(function, targets):
+    forest = Forest.draw(4, targets_of=lambda tree: [0, 0, 0])
+    options = {"aggregate_function": function, "n_targets": targets}
+    check_node(REGRESSOR, [[draw_rows(0, 20)]], **options, **forest.attributes())
+
+
 def test_probit():
     forest = Forest.draw(4, low=0)
     options = {"aggregate_function": "AVERAGE", "post_transform": "PROBIT", "n_targets": 1}

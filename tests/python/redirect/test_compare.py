@@ -150,15 +150,17 @@ for x in (-199, 0):
 
 def test_a_refusal_is_reported_and_the_program_goes_on(compare):
     graph = """
-    inverse (float[2, 2] x) => (float[2, 2] y) { y = com.microsoft.Inverse(x) }
+    masked (float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y) <int32[1, 1, 2, 2] mask = {1, 1, 1, 1}> {
+      y = com.microsoft.MaxpoolWithMask<kernel_shape = [1, 1]>(x, mask)
+    }
     """
     model = parse(graph)
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
-    call = "print(session.run(None, {'x': [[2, 0], [0, 4]]})[0][1, 1])"
+    call = "print(session.run(None, {'x': [[[[2, 0], [0, 0.25]]]]})[0][0, 0, 1, 1])"
 
     printed, report = compare(PREAMBLE + call, graph=model)
     assert printed == ["0.25"]
-    assert re.search(r"REFUSED: .*Inverse", report, re.DOTALL)
+    assert re.search(r"REFUSED: .*MaxpoolWithMask", report, re.DOTALL)
 
 
 def test_the_programs_own_mistake_is_no_refusal_and_ends_it_as_usual(compare):
@@ -202,3 +204,27 @@ if __name__ == "__main__":
 def test_the_size_of_a_difference(actual, expected, size, is_too_large):
     found = difference(np.array(actual), np.array(expected))
     assert (found.size, found.is_too_large) == (pytest.approx(size), is_too_large)
+
+
+CLASSIFIER = """
+<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 2]>
+classifier (string[n, 2] words) => (string[n, 2] shown, seq(map(string, float)) scores) {
+  numbers = ai.onnx.ml.LabelEncoder<keys_strings = ["a", "é"], values_floats = [2.0, 200.0]>(words)
+  negated = Neg(numbers)
+  shown = Cast<to = 8>(negated)
+  scores = ai.onnx.ml.ZipMap<classlabels_strings = ["yes", "no"]>(negated)
+}
+"""
+
+
+def test_strings_and_maps_are_compared_and_saved(compare, tmp_path):
+    script = """
+import numpy as np, onnxruntime as ort
+ort.InferenceSession("model.onnx").run(None, {"words": np.array([["a", "é"]], object)})
+"""
+    model = onnx.parser.parse_model(CLASSIFIER)
+    assert "DIFFER" not in compare(script, graph=model)[1]
+
+    report = compare(script, *WRONG_NEG, graph=model)[1]
+    assert "the first node that differs is Neg" in report
+    assert np.load(next(tmp_path.glob("headrace-call-*.npz")))["words"].tolist() == [["a", "é"]]

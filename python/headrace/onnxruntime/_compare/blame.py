@@ -12,6 +12,7 @@ from onnx import external_data_helper
 from headrace.onnxruntime._compare.difference import difference
 from headrace.onnxruntime._options import SessionOptions
 from headrace.onnxruntime._session import InferenceSession
+from headrace.onnxruntime._values import holds_maps
 
 # Runs a serialized model on ONNX Runtime, as it is written, and returns all of its outputs.
 Reference = Callable[[bytes, Mapping[str, Any]], list[Any]]
@@ -151,7 +152,16 @@ def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
         element_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
         return onnx.helper.make_tensor_value_info(name, element_type, value.shape)
 
-    if isinstance(value, list) and value:
+    if isinstance(value, dict) and value:
+        keys = (
+            onnx.TensorProto.STRING
+            if isinstance(next(iter(value)), str)
+            else onnx.TensorProto.INT64
+        )
+        values = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [])
+        return onnx.helper.make_value_info(name, onnx.helper.make_map_type_proto(keys, values))
+
+    if isinstance(value, list) and value and not holds_maps(value):
         element_type = onnx.helper.np_dtype_to_tensor_dtype(value[0].dtype)
         return onnx.helper.make_tensor_sequence_value_info(name, element_type, None)
     return onnx.ValueInfoProto(name=name)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from headrace.onnxruntime._values import holds_maps
 
 # Two orders of summation leave whole float32 networks 1e-6 to 2e-4 apart. A 16-bit float has three
 # digits, and the engines round to it in different places.
@@ -26,12 +29,23 @@ class Difference:
 _MISMATCH = Difference(True, math.inf)
 
 
+def values_of(maps: list[dict[Any, float]]) -> NDArray[np.float32]:
+    return np.array([list(row.values()) for row in maps], np.float32)
+
+
 def difference(actual: Any, expected: Any) -> Difference:
     """The largest of any element, over the largest magnitude in `expected`.
 
     Masked scores do not count as that magnitude, or they would hide any fault beside them. Another
     shape, another type, or a NaN or an infinity on one side only is infinitely far.
     """
+    if holds_maps(expected):
+        if not holds_maps(actual) or [list(row) for row in actual] != [
+            list(row) for row in expected
+        ]:
+            return _MISMATCH
+        return difference(values_of(actual), values_of(expected))
+
     if isinstance(expected, list):
         if not isinstance(actual, list) or len(actual) != len(expected):
             return _MISMATCH
@@ -45,6 +59,8 @@ def difference(actual: Any, expected: Any) -> Difference:
     differs = (actual != expected) & ((actual == actual) | (expected == expected))
     if not differs.any():
         return Difference()
+    if expected.dtype == object:
+        return _MISMATCH
 
     given, wanted = (array[differs].astype(np.float64) for array in (actual, expected))
     if not (np.isfinite(given).all() and np.isfinite(wanted).all()):

@@ -82,7 +82,9 @@ class Shadow:
 
         try:
             arrays = {
-                value.name: given if value.is_sequence else np.asarray(given, value.dtype)
+                value.name: given
+                if value.is_sequence or value.key_type is not None
+                else np.asarray(given, value.dtype)
                 for value in self._session._model._accepted_inputs
                 if (given := feed.get(value.name)) is not None
             }
@@ -112,10 +114,15 @@ def _save(arrays: Mapping[str, Any]) -> str:
         for name, value in arrays.items():
             if isinstance(value, np.ndarray):
                 entries = {name: value}
+            elif isinstance(value, dict):
+                entries = {
+                    f"{name}.{part}": np.array(list(getattr(value, part)()))
+                    for part in ("keys", "values")
+                }
             else:
                 entries = {f"{name}.{index}": item for index, item in enumerate(value)}
 
             for key, array in entries.items():
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as entry:
-                    np.save(entry, array, allow_pickle=False)
+                    np.save(entry, array.astype(str) if array.dtype == object else array)
     return path

@@ -5,7 +5,7 @@
 
 #include "base/layout.h"
 #include "cpu/tiles/prefetch.h"
-#include "primitives/taps.h"
+#include "primitives/window.h"
 
 namespace headrace::cpu {
 

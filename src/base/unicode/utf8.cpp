@@ -1,11 +1,12 @@
-#include "base/utf8.h"
+#include "base/unicode/utf8.h"
 
+#include <fmt/format.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 
-#include "base/errors.h"
+#include "headrace/error.h"
 
 namespace headrace {
 
@@ -20,7 +21,7 @@ Character first_character(std::string_view text) {
 void append_character(std::string& text, char32_t code) {
   const auto number = static_cast<utf8proc_int32_t>(code);
   if (!utf8proc_codepoint_valid(number)) {
-    fail<InputError>("{:#x} is not a character", static_cast<std::uint32_t>(code));
+    throw InputError(fmt::format("{:#x} is not a character", static_cast<std::uint32_t>(code)));
   }
 
   std::array<utf8proc_uint8_t, 4> bytes{};
