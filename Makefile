@@ -42,11 +42,11 @@ export CMAKE_ARGS := -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS)
 SANITIZED_TESTS := conformance faulty_cases reported_faults
 
 CPP_FOLDERS := bench cli dropin examples include python src tests
-CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu')
 
 .PHONY: run test lint format bench build dist clean configure packages lint-packages
 .PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
-.PHONY: test-generation bench-generation test-pipelines bench-pipelines
+.PHONY: test-dropin bench-dropin bench-java test-generation bench-generation test-pipelines bench-pipelines
 .PHONY: bench-embedders configure-cuda build-cuda test-cuda configure-sanitized test-memory fuzz
 .NOTPARALLEL:
 
@@ -64,6 +64,10 @@ test-packages: build dist .venv/has-test .venv/has-lint
 
 test-integration: build .venv/integration/created
 	PYTHONPATH=$(CURDIR)/build/python .venv/integration/bin/pytest tests/integration
+
+test-dropin: build .venv/has-test
+	cmake --build build --target ort_programs
+	.venv/bin/pytest tests/dropin
 
 test-pipelines: build .venv/pipelines/created
 	PYTHONPATH=build/python .venv/pipelines/bin/pytest tests/pipelines
@@ -98,12 +102,12 @@ configure-sanitized: .venv/has-build
 # Python is not built with the sanitizers, so their library must come first, and with it C++'s, whose
 # exceptions it intercepts. The interpreter never frees all that it has.
 test-memory: .venv/has-test configure-sanitized
-	cmake --build build-sanitized --target cpp_tests _core late_device
+	cmake --build build-sanitized --target cpp_tests _core late_device ort_tour
 	$(CTEST) --test-dir build-sanitized
 	LD_PRELOAD="$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) libstdc++.so.6" \
 	  ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(CURDIR)/build-sanitized/python \
 	  .venv/bin/pytest --capture=sys $(SANITIZED_TESTS:%=tests/python/standard/test_%.py) \
-	  tests/python/ml/test_strings.py -k 'not command'
+	  tests/python/ml/test_strings.py tests/dropin -k 'not command'
 
 # Entropic scheduling would take four fifths of the time.
 fuzz: build .venv/has-test .venv/has-models configure-sanitized
@@ -145,7 +149,7 @@ bench: build .venv/has-bench .venv/has-models build/classifiers/exported
 	cmake --build build --target executor_benchmarks
 	.venv/bin/python bench/compare.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,build/bench/executor_benchmarks)
-	$(if $(BENCH_FLAGS),,$(MAKE) bench-pipelines bench-embedders bench-generation)
+	$(if $(BENCH_FLAGS),,$(MAKE) bench-pipelines bench-embedders bench-generation bench-dropin)
 
 bench-clients: build .venv/integration/created
 	$(WITH_BENCH) .venv/integration/bin/python bench/clients/whole_jobs.py $(BENCH_FLAGS)
@@ -159,6 +163,27 @@ bench-embedders: build .venv/embedders/created
 bench-generation: build build/generation/exported build/optimum/exported
 	$(WITH_BENCH):$(CURDIR)/examples .venv/generation/bin/python bench/generation/compare_generation.py \
 	  build/generation build/optimum/whisper $(BENCH_FLAGS)
+
+COMPARE_LIBRARIES = $(WITH_BENCH):$(CURDIR)/bench/clients .venv/generation/bin/python \
+  bench/dropin/compare_libraries.py build
+
+bench-dropin: build build/clients/exported build/generation/exported
+	@scripts/install_packages.sh espeak-ng-data
+	cmake --build build --target ort_programs c_api_benchmarks
+	build/bench/c_api_benchmarks
+	$(COMPARE_LIBRARIES) $(BENCH_FLAGS)
+
+bench-java: build build/clients/exported
+	@scripts/install_packages.sh default-jdk-headless maven
+	mvn --quiet dependency:copy -Dartifact=com.microsoft.onnxruntime:onnxruntime:1.17.0 \
+	  -DoutputDirectory=build/clients -Dmdep.stripVersion
+	$(COMPARE_LIBRARIES) --jobs java $(BENCH_FLAGS)
+
+build/clients/exported: bench/dropin/gather_speech.py bench/dropin/export_whisper.py \
+  | .venv/has-test .venv/has-models .venv/generation/created
+	$(WITH_BENCH) .venv/bin/python bench/dropin/gather_speech.py $(@D)
+	.venv/generation/bin/python bench/dropin/export_whisper.py $(@D)
+	@touch $@
 
 build/generation/exported: bench/generation/export.py | .venv/generation/created
 	.venv/generation/bin/python $< $(@D)

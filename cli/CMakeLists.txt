@@ -5,6 +5,7 @@ target_link_libraries(headrace_npz PUBLIC headrace_options PRIVATE libzip::zip)
 
 add_executable(headrace_command
   bench.cpp
+  exec.cpp
   findings_json.cpp
   findings_tables.cpp
   inputs.cpp
@@ -18,7 +19,10 @@ add_executable(headrace_command
   verify.cpp
 )
 target_link_libraries(headrace_command PRIVATE
-  headrace_npz headrace_shared CLI11::CLI11 nlohmann_json::nlohmann_json)
+  headrace_npz headrace_ort headrace_shared CLI11::CLI11 nlohmann_json::nlohmann_json)
+if(TARGET headrace_onnxruntime)
+  add_dependencies(headrace_command headrace_onnxruntime)
+endif()
 target_compile_definitions(headrace_command PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 set_target_properties(headrace_command PROPERTIES
   OUTPUT_NAME headrace

@@ -36,6 +36,9 @@ struct Arguments {
   std::string draw;
 
   std::optional<double> tolerance;
+
+  /// A program, and its arguments.
+  std::vector<std::string> command;
 };
 
 /// What `verify` ends with if it has found something.
@@ -49,5 +52,6 @@ void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void verify(const Arguments& arguments);
+void exec(const Arguments& arguments);
 
 }  // namespace headrace::cli

@@ -42,13 +42,25 @@ void add_list(CLI::App* parser, const std::string& name, const std::string& type
       ->allow_extra_args(false);
 }
 
-void add_extension_options(CLI::App* parser, LoadOptions& load) {
-  using Names = std::vector<std::string>;
-
+/// Those that `exec` can pass on to another program too.
+void add_common_options(CLI::App* parser, LoadOptions& load) {
+  parser
+      ->add_option("--precision", load.precision,
+                   "The type that products round their operands to (default: fp32)")
+      ->check(CLI::IsMember({"fp32", "tf32", "fp16", "bf16", "int8"}));
+  parser->add_flag("--skip-padding", load.skip_padding,
+                   "Make outputs zero at masked tokens and skip those, if the model allows it");
   add_list(
       parser, "--plugin", "FILE",
-      [&load](const Names& paths) { load.plugins.assign(paths.begin(), paths.end()); },
+      [&load](const std::vector<std::string>& paths) {
+        load.plugins.assign(paths.begin(), paths.end());
+      },
       "Add the operators of this shared library");
+}
+
+void add_mock_options(CLI::App* parser, LoadOptions& load) {
+  using Names = std::vector<std::string>;
+
   parser->add_flag_callback(
       "--mock", [&load] { mock_of(load); },
       "Give each unsupported node a stand-in, which yields zeros");
@@ -81,10 +93,6 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
           "--streams", [&arguments](int count) { arguments.load.streams = count; },
           "The most streams for independent branches (default: as many as pay)")
       ->check(at_least_one());
-  parser
-      ->add_option("--precision", arguments.load.precision,
-                   "The type that products round their operands to (default: fp32)")
-      ->check(CLI::IsMember({"fp32", "tf32", "fp16", "bf16", "int8"}));
   parser->add_option("--device", arguments.load.device, "cpu, cuda or cuda:N (default: cpu)");
   parser
       ->add_option_function<std::int64_t>(
@@ -113,10 +121,9 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
         }
       },
       "Compute only a part of an output, as in logits=:,-1:");
-  parser->add_flag("--skip-padding", arguments.load.skip_padding,
-                   "Make outputs zero at masked tokens and skip those, if the model allows it");
 
-  add_extension_options(parser, arguments.load);
+  add_common_options(parser, arguments.load);
+  add_mock_options(parser, arguments.load);
   parser->add_option("--shape", arguments.shapes, "An input's shape, as in x=8,128 (repeatable)")
       ->type_name("NAME=SIZES")
       ->allow_extra_args(false);
@@ -177,6 +184,13 @@ void add_commands(CLI::App& app, Arguments& arguments) {
           "--tolerance", [&arguments](double error) { arguments.tolerance = error; },
           "The largest relative error that passes (default: 1e-4 for float32)")
       ->check(CLI::NonNegativeNumber.description(""));
+
+  parser = app.add_subcommand("exec", "Run a program with Headrace in place of its libonnxruntime");
+  parser->callback([&arguments] { exec(arguments); });
+  add_common_options(parser, arguments.load);
+  parser->add_option("command", arguments.command, "After --, the program and its arguments")
+      ->required()
+      ->type_name("WORD");
 }
 
 ExitCode report(const std::exception& error, ExitCode code) {

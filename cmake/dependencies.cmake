@@ -11,6 +11,18 @@ function(headrace_missing installer package)
   set_property(GLOBAL APPEND PROPERTY headrace_missing_${installer} ${package})
 endfunction()
 
+# The file is there afterwards only if it is whole.
+function(headrace_download_file url path)
+  file(DOWNLOAD ${url} ${path}.part TLS_VERIFY ON INACTIVITY_TIMEOUT 30 STATUS status)
+
+  list(POP_FRONT status failure)
+  if(failure)
+    message(STATUS "The download failed: ${status}")
+  else()
+    file(RENAME ${path}.part ${path})
+  endif()
+endfunction()
+
 # Downloads a tag of a GitHub project and sets `source_folder`, or notes its package as missing.
 function(headrace_download name package repository tag)
   set(archive ${PROJECT_BINARY_DIR}/_deps/${name}-${tag}.tar.gz)
@@ -18,15 +30,7 @@ function(headrace_download name package repository tag)
   # FetchContent could download it too, but would stop at a failure with no word of the package.
   if(HEADRACE_MIRROR AND NOT EXISTS ${archive})
     message(STATUS "${name} is not installed: fetching ${repository} ${tag}")
-    file(DOWNLOAD ${HEADRACE_MIRROR}/${repository}/archive/refs/tags/${tag}.tar.gz ${archive}.part
-      TLS_VERIFY ON INACTIVITY_TIMEOUT 30 STATUS status)
-
-    list(POP_FRONT status failure)
-    if(failure)
-      message(STATUS "The download failed: ${status}")
-    else()
-      file(RENAME ${archive}.part ${archive})
-    endif()
+    headrace_download_file(${HEADRACE_MIRROR}/${repository}/archive/refs/tags/${tag}.tar.gz ${archive})
   endif()
 
   if(NOT EXISTS ${archive})

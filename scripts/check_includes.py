@@ -37,7 +37,7 @@ FOLDERS = """
     runtime  runtime/state  runtime/streams  runtime/plans  runtime/memory  runtime/program
     runtime/device
 
-    graph  primitives  primitives/scalar  base  platform
+    graph  primitives  primitives/scalar  base  base/unicode  platform
 """
 DEPTHS = {folder: depth for depth, folder in enumerate(FOLDERS.split())}
 
@@ -48,17 +48,21 @@ DEVICE_USERS = "api/devices"
 # The standard's headers have no dot. These are the libraries', and any other is the system's.
 LIBRARY_HEADER = re.compile(
     r"(CLI|fmt|hwy|nanobind|nlohmann|numpy|protozero|re2|sanitizer|tsl)/"
-    r"|cuda_|cublas|cudnn|kissfft|utf8proc|xxhash|zip"
+    r"|cuda_|cublas|cudnn|kissfft|onnxruntime_|utf8proc|xxhash|zip"
 )
 
 # Each may include its own headers, those of the folders beside it here, the public ones and the
 # libraries'. The public headers may include only each other and the standard's.
-FRONT_ENDS = {"cli": (), "dropin": (), "python/src": ("dropin",)}
+FRONT_ENDS = {"cli": ("dropin",), "dropin": (), "python/src": ("dropin",)}
 
 INCLUDE = re.compile(r'^#include (["<])([^">]+)', re.MULTILINE)
 SOURCE_SUFFIXES = (".h", ".cpp", ".cu")
 
 SYSTEM_FAULT = "is the system's, for src/platform alone"
+
+# The drop-in library has a folder for those too, and includes lists that CMake writes.
+OUTSIDE_PLATFORM = "dropin/platform"
+GENERATED_SUFFIX = ".inc"
 
 MOST_FILES = 30
 COUNTED_FOLDERS = ("bench", "cli", "dropin", "include", "python", "src", "tests")
@@ -121,6 +125,9 @@ def outside_faults(root: Path) -> Iterator[str]:
                 continue
 
             for quote, header in INCLUDE.findall(path.read_text()):
+                is_of_platform = path.parent == root / OUTSIDE_PLATFORM and quote == "<"
+                if is_of_platform or header.endswith(GENERATED_SUFFIX):
+                    continue
                 if fault := outside_fault_of(root, top, header, quote == '"'):
                     yield f"{path.relative_to(root)}: {header} {fault}"
 

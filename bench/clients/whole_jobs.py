@@ -4,17 +4,15 @@ A process has only one `onnxruntime`, so each engine gets a worker, and the two 
 """
 
 import argparse
-import contextlib
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from client_jobs import CLIENTS, gather_materials
-from measure import print_table, speedup, take_turn, wait_until_idle
+from measure import print_table, speedup
+from workers import serve_turns, time_workers
 
 LAUNCHERS = {"headrace": ["-m", "headrace.onnxruntime"], "onnxruntime": []}
 
@@ -37,50 +35,12 @@ def set_default_threads(threads: int) -> None:
     onnxruntime.InferenceSession.__init__ = construct_with_threads
 
 
-def work(client: str, folder: Path, threads: int) -> None:
-    """Answers each line of the input with the job's seconds."""
-    set_default_threads(threads)
-    job = CLIENTS[client](folder)
-
-    for _ in sys.stdin:
-        seconds = take_turn(job, repeats=1)
-        wait_until_idle()
-        print(seconds, flush=True)
-
-
-def ask_for_turn(worker: subprocess.Popen[str]) -> float:
-    assert worker.stdin is not None
-    assert worker.stdout is not None
-    print(file=worker.stdin, flush=True)
-    return float(worker.stdout.readline())
-
-
 def time_client(client: str, folder: Path, threads: int, rounds: int) -> dict[str, list[float]]:
     task = [__file__, "--clients", client, "--threads", str(threads), "--work-in", str(folder)]
-
-    with contextlib.ExitStack() as stack:
-        workers = {
-            engine: stack.enter_context(
-                subprocess.Popen(
-                    [sys.executable, *launcher, *task],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    env=os.environ | {"HF_HUB_OFFLINE": "1"},
-                    text=True,
-                )
-            )
-            for engine, launcher in LAUNCHERS.items()
-        }
-
-        times: dict[str, list[float]] = {engine: [] for engine in workers}
-        order = list(workers)
-        for _ in range(rounds + 1):
-            for engine in order:
-                times[engine].append(ask_for_turn(workers[engine]))
-            order.reverse()
-
-    # The first round only warms up.
-    return {engine: seconds[1:] for engine, seconds in times.items()}
+    commands = {
+        engine: [sys.executable, *launcher, *task] for engine, launcher in LAUNCHERS.items()
+    }
+    return time_workers(commands, rounds)
 
 
 def report(clients: list[str], thread_counts: list[int], rounds: int) -> None:
@@ -105,7 +65,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     if arguments.work_in:
-        work(arguments.clients[0], arguments.work_in, arguments.threads[0])
+        set_default_threads(arguments.threads[0])
+        serve_turns(CLIENTS[arguments.clients[0]](arguments.work_in))
     else:
         report(arguments.clients, arguments.threads, arguments.rounds)
 

@@ -22,6 +22,10 @@ constexpr const char* skip_padding_key = "headrace.skip_padding";
 constexpr const char* plugins_key = "headrace.plugins";
 constexpr const char* seed_key = "headrace.seed";
 
+constexpr const char* precision_variable = "HEADRACE_PRECISION";
+constexpr const char* skip_padding_variable = "HEADRACE_SKIP_PADDING";
+constexpr const char* plugins_variable = "HEADRACE_PLUGINS";
+
 /// Between the paths of plugins, as in `PATH`.
 constexpr char path_separator = ':';
 
@@ -71,9 +75,9 @@ std::vector<Plugin> parse_plugins(const std::string& paths) {
   return plugins;
 }
 
-std::string with_absolute_paths(const std::string& paths) {
+std::string list_absolute_paths(const std::vector<Plugin>& plugins) {
   std::string result;
-  for (const Plugin& plugin : parse_plugins(paths)) {
+  for (const Plugin& plugin : plugins) {
     result += std::filesystem::absolute(std::get<std::filesystem::path>(plugin)).string();
     result += path_separator;
   }
@@ -122,11 +126,11 @@ ConfigEntries with_process_defaults(ConfigEntries entries) {
       entries[key] = value == nullptr || *value == '\0' ? fallback : value;
     }
   };
-  inherit(precision_key, "HEADRACE_PRECISION", "fp32");
-  inherit(skip_padding_key, "HEADRACE_SKIP_PADDING", "0");
-  inherit(plugins_key, "HEADRACE_PLUGINS", "");
+  inherit(precision_key, precision_variable, "fp32");
+  inherit(skip_padding_key, skip_padding_variable, "0");
+  inherit(plugins_key, plugins_variable, "");
 
-  entries[plugins_key] = with_absolute_paths(entries[plugins_key]);
+  entries[plugins_key] = list_absolute_paths(parse_plugins(entries[plugins_key]));
   if (const auto folder = entries.find(folder_key);
       folder != entries.end() && !folder->second.empty()) {
     folder->second = std::filesystem::absolute(folder->second).string();
@@ -137,6 +141,20 @@ ConfigEntries with_process_defaults(ConfigEntries entries) {
     entries.emplace(seed_key, std::to_string(*seed));
   }
   return entries;
+}
+
+std::map<std::string, std::string> to_environment(const LoadOptions& options) {
+  std::map<std::string, std::string> variables;
+  if (options.precision != LoadOptions().precision) {
+    variables[precision_variable] = options.precision;
+  }
+  if (options.skip_padding) {
+    variables.emplace(skip_padding_variable, "1");
+  }
+  if (!options.plugins.empty()) {
+    variables[plugins_variable] = list_absolute_paths(options.plugins);
+  }
+  return variables;
 }
 
 void apply_entries(const ConfigEntries& entries, LoadOptions& options) {

@@ -20,6 +20,10 @@ void set_seed(std::int64_t seed);
 /// from the environment. Paths become absolute. So the result means the same in any process.
 ConfigEntries with_process_defaults(ConfigEntries entries);
 
+/// The environment variables that give another process's sessions that precision, padding and those
+/// plugins, which must be files. There is none for an option that is as by default.
+std::map<std::string, std::string> to_environment(const LoadOptions& options);
+
 /// Throws `StatusError` for an entry that would change results and cannot be honoured.
 void apply_entries(const ConfigEntries& entries, LoadOptions& options);
 

@@ -10,6 +10,7 @@
 #include "ort/providers.h"
 #include "ort/session.h"
 #include "ort/status.h"
+#include "platform/replacement.h"
 #include "python_model.h"
 
 namespace headrace::python {
@@ -144,6 +145,7 @@ void define_ort_sessions(nb::module_& module) {
       .def("end_profiling", end_profiling);
 
   module.attr("ort_cpu_provider") = ort::cpu_provider;
+  module.def("ort_library_path", &ort::library_path);
   module.def("ort_set_seed", &ort::set_seed);
   module.def("ort_with_process_defaults", &ort::with_process_defaults);
 }

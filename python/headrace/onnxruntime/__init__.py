@@ -6,6 +6,7 @@
 docs/onnxruntime.md says what differs.
 """
 
+import os
 from typing import TYPE_CHECKING, NoReturn
 
 from headrace import _core
@@ -63,6 +64,11 @@ def get_build_info() -> str:
     return f"Headrace {_core.__version__}, with the API of ONNX Runtime {__version__}"
 
 
+def library_path() -> str:
+    """Of `libonnxruntime.so.1`, which has ONNX Runtime's C API."""
+    return os.fspath(_core.ort_library_path())
+
+
 # A type checker would take it to mean that any name is there.
 if not TYPE_CHECKING:
 
@@ -105,6 +111,7 @@ __all__ = [
     "get_version_string",
     "has_collective_ops",
     "install",
+    "library_path",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

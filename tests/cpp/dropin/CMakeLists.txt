@@ -10,3 +10,12 @@ target_link_libraries(dropin_tests PRIVATE
   headrace_ort headrace headrace_internal nlohmann_json::nlohmann_json protozero::headers
   GTest::gmock_main)
 gtest_discover_tests(dropin_tests)
+
+if(TARGET headrace_onnxruntime)
+  add_executable(c_api_tests c_api_test.cpp)
+  target_include_directories(c_api_tests PRIVATE ../onnx)
+  target_link_libraries(c_api_tests PRIVATE
+    headrace_onnxruntime onnxruntime::headers headrace_internal protozero::headers GTest::gmock_main)
+  gtest_discover_tests(c_api_tests)
+  add_dependencies(dropin_tests c_api_tests)
+endif()

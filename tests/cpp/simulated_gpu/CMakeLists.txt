@@ -10,7 +10,7 @@ set_target_properties(simulated_core PROPERTIES OUTPUT_NAME _core)
 headrace_lay_out_package(simulated_core ${PROJECT_BINARY_DIR}/simulated/python/headrace)
 
 add_executable(simulated_command $<TARGET_OBJECTS:headrace_command>)
-target_link_libraries(simulated_command PRIVATE headrace_npz simulated_library)
+target_link_libraries(simulated_command PRIVATE headrace_npz headrace_ort simulated_library)
 set_target_properties(simulated_command PROPERTIES
   OUTPUT_NAME headrace
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulated/bin)
