@@ -7,6 +7,7 @@
 #include "base/memory_budget.h"
 #include "platform/fork.h"
 #include "platform/spin.h"
+#include "platform/timed_wait.h"
 
 namespace headrace {
 namespace {
@@ -125,13 +126,13 @@ bool Task::wait_until(Deadline deadline) {
 
   // A running task checks its own deadline. No thread watches a queued one, so its waiter does.
   const Deadline expiry = interruption_.deadline();
-  if (expiry != Deadline::max() && expiry <= deadline &&
-      !ended_.wait_until(lock, expiry, is_done) && state_ == State::queued) {
+  if (expiry != Deadline::max() && expiry <= deadline && !wait_on(ended_, lock, expiry, is_done) &&
+      state_ == State::queued) {
     interruption_.expire();
     end_unstarted(std::move(lock));
     return true;
   }
-  return ended_.wait_until(lock, deadline, is_done);
+  return wait_on(ended_, lock, deadline, is_done);
 }
 
 void Task::on_done(std::function<void()> callback) {

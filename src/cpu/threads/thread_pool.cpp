@@ -9,6 +9,7 @@
 #include "platform/fork.h"
 #include "platform/spin.h"
 #include "platform/threads.h"
+#include "platform/timed_wait.h"
 
 namespace headrace::cpu {
 namespace {
@@ -126,7 +127,7 @@ class Pool {
         declined = take_work(lock, team) ? 0 : offers_.serial.load();
       } else {
         ++sleeping_waiters_;
-        progressed_.wait_until(lock, deadline, has_news);
+        wait_on(progressed_, lock, deadline, has_news);
         --sleeping_waiters_;
       }
     }
