@@ -60,7 +60,10 @@ test: build .venv/has-test .venv/has-models
 	.venv/bin/pytest
 
 test-packages: build dist .venv/has-test .venv/has-lint
-	.venv/bin/pytest tests/packaging
+	.venv/bin/pytest tests/packaging --ignore tests/packaging/test_manylinux.py
+
+test-manylinux: dist-manylinux .venv/has-test .venv/has-models .venv/has-lint
+	.venv/bin/pytest tests/packaging/test_wheel.py tests/packaging/test_manylinux.py
 
 test-integration: build .venv/integration/created
 	PYTHONPATH=$(CURDIR)/build/python .venv/integration/bin/pytest tests/integration
@@ -208,8 +211,21 @@ build: configure
 	@ln -sf ../../build/bin/headrace .venv/bin/headrace
 
 # auditwheel looks for patchelf on the path.
+BUILD_DISTRIBUTIONS = PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python scripts/build_packages.py
+
 dist: .venv/has-build .venv/has-dist
-	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python scripts/build_packages.py
+	$(BUILD_DISTRIBUTIONS)
+
+.PHONY: dist-manylinux test-manylinux
+
+dist-manylinux: .venv/has-build .venv/has-dist build-toolchain/installed
+	$(BUILD_DISTRIBUTIONS) --manylinux
+
+# CMake reads a toolchain's flags only into a new build folder.
+build-toolchain/installed: scripts/install_manylinux_toolchain.sh cmake/manylinux.cmake
+	rm -rf build-manylinux
+	$< $(@D)
+	@touch $@
 
 clean:
 	rm -rf build build-* dist

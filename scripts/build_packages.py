@@ -1,6 +1,9 @@
 """Builds the sdist and a self-contained wheel into dist/."""
 
+import argparse
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +12,12 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+
+# Where cmake/manylinux.cmake has its compiler and libraries.
+TOOLCHAIN = ROOT / "build-toolchain"
+
+MANYLINUX_BUILD = ["-Cbuild-dir=build-manylinux", "-Ccmake.toolchain-file=cmake/manylinux.cmake"]
+MANYLINUX_REPAIR = ["--plat", "manylinux_2_28_x86_64", "--only-plat"]
 
 # Debian's packages of the libraries that are compiled into the wheel's files.
 HEADER_PACKAGES = [
@@ -43,13 +52,38 @@ def add_notices(information: Path) -> None:
     (information / "licenses/nanobind").write_text(nanobind)
 
 
-def build(work: Path, destination: Path) -> None:
+def add_toolchain_notices(information: Path) -> None:
+    """auditwheel's list names only Debian's packages, so conda-forge's are found by their files."""
+    # It has put a hash into the name of each library.
+    bundled = {
+        "lib/" + re.sub(r"-[0-9a-f]{8}(?=\.)", "", library.name)
+        for library in information.parent.glob("headrace.libs/*")
+    }
+
+    for record in TOOLCHAIN.glob("libraries/conda-meta/*.json"):
+        package = json.loads(record.read_bytes())
+        if bundled.intersection(package["files"]):
+            notices = Path(package["extracted_package_dir"], "info/licenses")
+            shutil.copytree(notices, information / "licenses" / package["name"])
+
+    runtime = TOOLCHAIN / "compiler/share/licenses/libstdc++"
+    shutil.copytree(runtime, information / "licenses/libstdc++")
+
+
+def build(work: Path, destination: Path, manylinux: bool) -> None:
     # Unlike one that is built from the sdist, this wheel shares ccache's objects with `make build`.
-    run_module("build", "--sdist", "--wheel", "--outdir", work, ROOT)
-    run_module("auditwheel", "repair", "--wheel-dir", work / "whole", only_match(work, "*.whl"))
+    settings = MANYLINUX_BUILD if manylinux else []
+    run_module("build", "--sdist", "--wheel", *settings, "--outdir", work, ROOT)
+
+    policy = MANYLINUX_REPAIR if manylinux else []
+    wheel = only_match(work, "*.whl")
+    run_module("auditwheel", "repair", *policy, "--wheel-dir", work / "whole", wheel)
 
     run_module("wheel", "unpack", "--dest", work / "open", only_match(work, "whole/*.whl"))
-    add_notices(only_match(work, "open/*/*.dist-info"))
+    information = only_match(work, "open/*/*.dist-info")
+    add_notices(information)
+    if manylinux:
+        add_toolchain_notices(information)
 
     shutil.rmtree(destination, ignore_errors=True)
     destination.mkdir()
@@ -58,8 +92,17 @@ def build(work: Path, destination: Path) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--manylinux", action="store_true", help="build for glibc 2.28, not for this machine's"
+    )
+    arguments = parser.parse_args()
+
+    if arguments.manylinux:
+        os.environ["AUDITWHEEL_LD_LIBRARY_PATH"] = str(TOOLCHAIN / "libraries/lib")
+
     with tempfile.TemporaryDirectory() as work:
-        build(Path(work), ROOT / "dist")
+        build(Path(work), ROOT / "dist", arguments.manylinux)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,31 @@
+# A toolchain file that builds, on Debian 12, for glibc 2.28 and the C++ library of GCC 8.
+# scripts/install_manylinux_toolchain.sh fills the folder that it names.
+
+cmake_path(SET toolchain NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../build-toolchain)
+
+set(CMAKE_CXX_COMPILER ${toolchain}/compiler/bin/x86_64-conda-linux-gnu-g++)
+set(CMAKE_PREFIX_PATH ${toolchain}/libraries)
+
+# The other libraries are Debian's. Its headers come last, so that glibc's are the compiler's own.
+set(CMAKE_CXX_FLAGS_INIT "-idirafter /usr/include")
+set(CMAKE_LIBRARY_ARCHITECTURE x86_64-linux-gnu)
+
+# All that GCC 8's libstdc++ has comes from the system's at run time, so a process has one runtime
+# for exceptions, types and streams, which plugins and host programs share. Only what is newer, such
+# as std::filesystem, is left for the static library, and each binary keeps that to itself.
+set(CMAKE_CXX_STANDARD_LIBRARIES_INIT
+  "${toolchain}/baseline/lib/libstdc++.so.6 ${toolchain}/baseline/lib/libgcc_s.so.1")
+
+set(link_flags "-pthread -static-libstdc++ -Wl,--exclude-libs,libstdc++.a")
+
+# Where the linker finds what a library needs in turn. Debian's folder has a glibc too.
+foreach(folder
+    ${toolchain}/compiler/x86_64-conda-linux-gnu/sysroot/lib64
+    ${toolchain}/libraries/lib
+    /usr/lib/x86_64-linux-gnu)
+  string(APPEND link_flags " -Wl,-rpath-link,${folder}")
+endforeach()
+
+foreach(kind EXE MODULE SHARED)
+  set(CMAKE_${kind}_LINKER_FLAGS_INIT ${link_flags})
+endforeach()
