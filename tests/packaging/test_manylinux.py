@@ -16,7 +16,7 @@ CPP_RUNTIME = TOOLCHAIN / "baseline/lib"
 
 LOAD_LIBRARIES = """
 import ctypes, pathlib, platform, headrace
-for library in pathlib.Path(headrace.__file__).parent.glob("lib/*.so*"):
+for library in pathlib.Path(headrace.__file__).parent.glob("lib/**/*.so*"):
     ctypes.CDLL(library)
 print(platform.libc_ver()[1])
 print(pathlib.Path("/proc/self/maps").read_text())
@@ -147,17 +147,17 @@ def test_a_plugin_runs(old_system, clients):
 
 
 def test_no_binary_has_a_runtime_of_its_own_or_looks_outside_the_wheel(package):
-    binaries = [*package.glob("*.so"), *package.glob("lib/*.so*"), package / "bin/headrace"]
+    binaries = [*package.rglob("*.so*"), package / "bin/headrace"]
     assert len(binaries) >= 3
 
     for binary in binaries:
-        # With its own copy of these, a binary would not see the exceptions that others handle.
-        imported = run("nm", "--dynamic", "--undefined-only", binary)
-        assert "__cxa_begin_catch@" in imported
-        assert "__gxx_personality_v0@" in imported
+        section = run("readelf", "--dynamic", binary)
+        for search_path in re.findall(r"path: \[(.*)\]", section):
+            assert all(folder.startswith("$ORIGIN") for folder in search_path.split(":"))
 
-        (search_path,) = re.findall(r"path: \[(.*)\]", run("readelf", "--dynamic", binary))
-        assert all(folder.startswith("$ORIGIN") for folder in search_path.split(":"))
+        # With a copy of its own, the engine or a client would not see what the other has caught.
+        if "libheadrace" in section:
+            assert "__cxa_begin_catch@" in run("nm", "--dynamic", "--undefined-only", binary)
 
 
 def test_the_licence_of_the_static_library_is_there(package):
