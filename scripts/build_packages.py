@@ -39,35 +39,45 @@ def only_match(folder: Path, pattern: str) -> Path:
     return match
 
 
-def add_notices(information: Path) -> None:
-    """The licences of the libraries in a wheel ask to be passed on with it."""
-    bundled = json.loads(only_match(information, "sboms/*.json").read_bytes())["components"]
-    packages = [entry["name"] for entry in bundled if entry["purl"].startswith("pkg:deb/")]
-
-    for package in [*HEADER_PACKAGES, *packages]:
-        shutil.copy(f"/usr/share/doc/{package}/copyright", information / "licenses" / package)
-
-    nanobind = distribution("nanobind").read_text("licenses/LICENSE")
-    assert nanobind is not None
-    (information / "licenses/nanobind").write_text(nanobind)
+def bundled_libraries(wheel: Path) -> set[str]:
+    """By the names that their files had before auditwheel put a hash in them."""
+    return {re.sub(r"-[0-9a-f]{8}(?=\.)", "", path.name) for path in wheel.glob("*.libs/*")}
 
 
-def add_toolchain_notices(information: Path) -> None:
-    """auditwheel's list names only Debian's packages, so conda-forge's are found by their files."""
-    # It has put a hash into the name of each library.
-    bundled = {
-        "lib/" + re.sub(r"-[0-9a-f]{8}(?=\.)", "", library.name)
-        for library in information.parent.glob("headrace.libs/*")
-    }
+def debian_package_of(library: str) -> str:
+    # auditwheel's own list lacks the libraries that dpkg knows under /lib, not /usr/lib.
+    search = ["dpkg-query", "--search", f"*-linux-gnu/{library}"]
+    return subprocess.check_output(search, text=True).partition(":")[0]
+
+
+def add_toolchain_notices(libraries: set[str], licences: Path) -> set[str]:
+    """Returns those of the libraries that are not conda-forge's."""
+    runtime = TOOLCHAIN / "compiler/share/licenses/libstdc++"
+    shutil.copytree(runtime, licences / "libstdc++")
 
     for record in TOOLCHAIN.glob("libraries/conda-meta/*.json"):
         package = json.loads(record.read_bytes())
-        if bundled.intersection(package["files"]):
+        if its_own := {name for name in libraries if f"lib/{name}" in package["files"]}:
             notices = Path(package["extracted_package_dir"], "info/licenses")
-            shutil.copytree(notices, information / "licenses" / package["name"])
+            shutil.copytree(notices, licences / package["name"])
+            libraries = libraries - its_own
 
-    runtime = TOOLCHAIN / "compiler/share/licenses/libstdc++"
-    shutil.copytree(runtime, information / "licenses/libstdc++")
+    return libraries
+
+
+def add_notices(wheel: Path, manylinux: bool) -> None:
+    """The licences of the libraries in a wheel ask to be passed on with it."""
+    licences = only_match(wheel, "*.dist-info/licenses")
+    libraries = bundled_libraries(wheel)
+    if manylinux:
+        libraries = add_toolchain_notices(libraries, licences)
+
+    for package in [*HEADER_PACKAGES, *map(debian_package_of, libraries)]:
+        shutil.copy(f"/usr/share/doc/{package}/copyright", licences / package)
+
+    nanobind = distribution("nanobind").read_text("licenses/LICENSE")
+    assert nanobind is not None
+    (licences / "nanobind").write_text(nanobind)
 
 
 def build(work: Path, destination: Path, manylinux: bool) -> None:
@@ -80,10 +90,7 @@ def build(work: Path, destination: Path, manylinux: bool) -> None:
     run_module("auditwheel", "repair", *policy, "--wheel-dir", work / "whole", wheel)
 
     run_module("wheel", "unpack", "--dest", work / "open", only_match(work, "whole/*.whl"))
-    information = only_match(work, "open/*/*.dist-info")
-    add_notices(information)
-    if manylinux:
-        add_toolchain_notices(information)
+    add_notices(only_match(work, "open/*"), manylinux)
 
     shutil.rmtree(destination, ignore_errors=True)
     destination.mkdir()
