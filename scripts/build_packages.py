@@ -79,6 +79,10 @@ def add_notices(wheel: Path, manylinux: bool) -> None:
     assert nanobind is not None
     (licences / "nanobind").write_text(nanobind)
 
+    # For its C header.
+    onnxruntime = distribution("onnxruntime").locate_file("onnxruntime/LICENSE")
+    (licences / "onnxruntime").write_text(onnxruntime.read_text())
+
 
 def build(work: Path, destination: Path, manylinux: bool) -> None:
     # Unlike one that is built from the sdist, this wheel shares ccache's objects with `make build`.

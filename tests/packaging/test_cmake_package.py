@@ -45,6 +45,27 @@ def prefix(tmp_path_factory):
     return (folder / "staged").rename(folder / "final")
 
 
+def test_the_installed_command_puts_its_library_in_place_of_onnx_runtimes(prefix):
+    code = "import ctypes; ctypes.CDLL('libonnxruntime.so'); print(open('/proc/self/maps').read())"
+    mapped = run(prefix / "bin/headrace", "exec", "--", sys.executable, "-c", code)
+    assert re.search(rf"{prefix}/\S+/onnxruntime/libonnxruntime.so.1", mapped)
+
+
+def test_the_header_of_onnx_runtime_is_downloaded_or_done_without(tmp_path):
+    without_conda = "-DMICROMAMBA_PROGRAM="
+    mirror = f"-DHEADRACE_MIRROR={(tmp_path / 'mirror').as_uri()}"
+    result = configure(ROOT, tmp_path / "out", mirror, without_conda)
+    assert (result.returncode, "libonnxruntime is left out" in result.stderr) == (0, True)
+
+    (header,) = (ROOT / "build/_deps").glob("onnxruntime-*/include/*/*/*/onnxruntime_c_api.h")
+    served = "mirror/microsoft/onnxruntime/raw/v1.24.2/include/onnxruntime/core/session"
+    shutil.copytree(header.parent, tmp_path / served)
+
+    result = configure(ROOT, tmp_path / "out", mirror, without_conda)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "HEADRACE_SLOT(Run)" in (tmp_path / "out/dropin/generated/slot_names.inc").read_text()
+
+
 def test_a_separate_project_finds_the_package(prefix, tmp_path):
     (project,) = re.findall(r"```cmake\n(.*?)```", (ROOT / "docs/installing.md").read_text(), re.S)
     (tmp_path / "CMakeLists.txt").write_text(project)

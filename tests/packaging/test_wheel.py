@@ -34,6 +34,17 @@ def test_the_wheel_takes_a_plugin_of_the_systems_compiler(with_wheel, tmp_path):
     check_plugin(with_wheel, tmp_path)
 
 
+def test_the_wheels_command_puts_its_library_in_place_of_onnx_runtimes(with_wheel, tmp_path):
+    code = """
+import ctypes, os, sys, headrace.onnxruntime
+ctypes.CDLL("/elsewhere/libonnxruntime.so").OrtGetApiBase
+path = headrace.onnxruntime.library_path()
+print(path in open("/proc/self/maps").read(), path.startswith(os.path.realpath(sys.prefix)))
+"""
+    command = [with_wheel / "bin/headrace", "exec", "--", with_wheel / "bin/python", "-c", code]
+    assert run(*command, folder=tmp_path).split() == ["True", "True"]
+
+
 def test_the_wheel_is_small_and_needs_only_numpy():
     wheel = built("*manylinux*.whl")
     assert wheel.stat().st_size < 10_000_000
@@ -59,7 +70,7 @@ def test_the_wheel_brings_its_own_libraries_and_their_licences(with_wheel):
             assert library.is_relative_to(with_wheel) or SYSTEM_LIBRARY.fullmatch(library.name)
 
     licences = {path.name for path in with_wheel.rglob("headrace-*.dist-info/licenses/*")}
-    assert {"LICENSE", "nanobind", "libprotozero-dev"} <= licences
+    assert {"LICENSE", "nanobind", "onnxruntime", "libprotozero-dev"} <= licences
 
     bundled = list(next(with_wheel.rglob("headrace.libs")).iterdir())
     assert bundled
