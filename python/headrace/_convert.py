@@ -30,10 +30,13 @@ def to_array(value: object, name: str, dtype: np.dtype[Any]) -> NDArray[Any] | _
     return _in_native_form(array)
 
 
-def to_strings(value: object, name: str) -> NDArray[np.object_]:
-    """A new, contiguous array of Python's strings, from NumPy's own, a list or a data frame."""
+def to_strings(value: object, name: str) -> NDArray[Any]:
+    """A new, contiguous array of Python's strings, from NumPy's own, a list or a data frame.
+
+    An array of numbers keeps its type, for the engine to report.
+    """
     if isinstance(value, np.ndarray) and value.dtype.kind not in "OSTU":
-        raise InputError(f"input '{name}' must be string, but is {value.dtype}")
+        return value
 
     try:
         strings = np.array(value, dtype=object, order="C")

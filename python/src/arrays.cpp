@@ -291,7 +291,7 @@ Tensor view_input(nb::object& value, const ValueInfo& input) {
     if (!is_array_of_objects(value)) {
       value = conversion("to_strings")(value, to_python(input.name));
     }
-    return copy_strings(value, input);
+    return is_array_of_objects(value) ? copy_strings(value, input) : view(value, "input", input);
   }
 
   if (!PyArray_Check(value.ptr()) || !PyArray_ISBEHAVED_RO(as_array(value))) {

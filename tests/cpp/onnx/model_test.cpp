@@ -93,7 +93,7 @@ TEST(OnnxModel, ReadsAttributes) {
 TEST(OnnxModel, ListsAllThatASourceCannotHold) {
   const std::string graph = blob(11, blob(1, "list") + blob(2, blob(4, ""))) +
                             blob(11, blob(1, "maybe") + blob(2, blob(9, ""))) +
-                            blob(12, value_info("label", integer(1, 8))) +
+                            blob(12, value_info("phase", integer(1, 14))) +
                             blob(11, blob(1, "sparse") + blob(2, blob(8, ""))) +
                             blob(1, blob(4, "Mine") + blob(7, "local"));
   const ModelSource model =
@@ -103,7 +103,7 @@ TEST(OnnxModel, ListsAllThatASourceCannotHold) {
   EXPECT_TRUE(model.graph.inputs[0].is_sequence);
   EXPECT_TRUE(model.graph.inputs[1].is_optional);
   EXPECT_TRUE(model.functions.contains({"local", "Mine"}));
-  EXPECT_THAT(model.unsupported, UnorderedElementsAre("the element type string (output 'label')",
+  EXPECT_THAT(model.unsupported, UnorderedElementsAre("the element type complex64 (output 'phase')",
                                                       "sparse tensors (input 'sparse')"));
 }
 

@@ -85,12 +85,12 @@ TEST(OnnxTensor, RefusesImpossibleShapesWithoutAllocating) {
 }
 
 TEST(OnnxTensor, ListsATypeThatIsNotSupportedOnce) {
-  const std::string strings = blob(5, integer(2, 8) + blob(8, "words"));
-  const ModelSource model = parse(model_of_graph(strings + strings + strings));
+  const std::string complex = blob(5, integer(2, 14) + blob(8, "phases"));
+  const ModelSource model = parse(model_of_graph(complex + complex + complex));
 
   EXPECT_TRUE(model.graph.constants.empty());
   EXPECT_THAT(model.unsupported,
-              ElementsAre("the element type string (initializer 'words' and 2 more)"));
+              ElementsAre("the element type complex64 (initializer 'phases' and 2 more)"));
 }
 
 TEST(OnnxTensor, ListsARankThatIsTooHigh) {

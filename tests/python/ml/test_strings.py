@@ -71,7 +71,7 @@ def test_missing_values_become_their_text_and_a_zero_byte_stays():
         (strings([b"\xc0\x80"]), "string 0 is not UTF-8"),
         (strings([b"\xe6\x9d"]), "string 0 is not UTF-8"),
         (strings(["\ud800"]), "input 'x' is not UTF-8"),
-        (np.zeros(2), "input 'x' must be string, but is float64"),
+        (np.zeros(2), "input 'x': expected string of any shape, but got float64"),
         ([["a"], ["b", "c"]], "lists of equal lengths"),
     ],
 )
