@@ -37,9 +37,9 @@ def load(graph, **options):
 
 
 def on_gpu(inputs):
-    """Sequences and absent values stay as they are."""
+    """Strings, sequences and absent values stay as they are."""
     return {
-        name: hr.Tensor(value) if isinstance(value, np.ndarray) else value
+        name: hr.Tensor(value) if isinstance(value, np.ndarray) and value.dtype != object else value
         for name, value in inputs.items()
     }
 

@@ -35,6 +35,17 @@ void expand_first_range(Expansion& node) {
       "Range", {operand(1), node.optional_input(2) == nullptr ? start.like(1) : operand(2)}));
 }
 
+/// The elements are in the order that they first come, and it gives no first positions.
+void expand_first_unique(Expansion& node) {
+  const Attributes attributes = {{"sorted", 0}};
+  const Definition standard{
+      .type = "Unique", .opset = 11, .attributes = attributes, .output_count = 4};
+  const Term elements = expect_shape({node, node.exact_input(0)}, "the input", {any_size});
+
+  const std::vector<Value*> results = node.apply(standard, {elements});
+  node.set_outputs({results[0], results[2], results[3]});
+}
+
 void expand_matmul_of_int16(Expansion& node) {
   for (const std::size_t index : {0, 1}) {
     if (const DataType dtype = node.input(index)->facts.dtype; dtype != DataType::int16) {
@@ -57,6 +68,7 @@ void register_forerunners(Registrar& registrar) {
   microsoft.add_expansion("Pad", 1, &expand_first_pad);
   microsoft.add_expansion("Range", 1, &expand_first_range);
   microsoft.add_expansion("Trilu", 1, as_standard("Trilu", 14));
+  microsoft.add_expansion("Unique", 1, &expand_first_unique);
 }
 
 }  // namespace headrace

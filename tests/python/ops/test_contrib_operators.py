@@ -84,6 +84,7 @@ def test_layer_normalization_before_the_standard_had_it(random, opset):
         ("Range", [np.array(2.0), np.array(-1.0), np.array(-0.75)], {}),
         ("TransposeMatMul", [(2, 4, 3), (5, 4)], {"transA": 1, "transB": 1, "alpha": 0.5}),
         ("Trilu", [(2, 4, 5), np.array(1)], {"upper": 0}),
+        ("Unique", [np.float32([2, 1, 1, 3, 4, 3, 2, 2])], {"outputs": 3}),
     ],
 )
 def test_forerunners_of_standard_operators(random, op_type, inputs, attributes):
