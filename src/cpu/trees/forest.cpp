@@ -161,7 +161,7 @@ ForestKernel<Number>::ForestKernel(SharedForest<Number> forest, const Operands& 
   keys_per_thread_ = block_rows_ / lanes * keys_per_group_;
 
   // Two cycles for a step.
-  auto cycles = static_cast<double>(keys_per_group_ / lanes + targets_);
+  auto cycles = static_cast<double>(std::ssize(forest_->columns) + targets_);
   for (const auto& tree : forest_->trees) {
     cycles += 2.0 * (tree.depth + 1);
   }

@@ -63,6 +63,7 @@ DataType widest_like(DataType dtype) {
 
 template <class Visitor>
 void visit_widest_type(DataType dtype, const Visitor& visitor) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): the branches differ in type
   if (dtype == DataType::float64) {
     visitor(double());
   } else if (dtype == DataType::uint64) {
