@@ -35,6 +35,7 @@ TEST_FILES = [
     "quantization",
     "random_graphs",
     "random_operators",
+    "rare_contrib_operators",
     "recent_operators",
     "recurrent",
     "reported_faults",

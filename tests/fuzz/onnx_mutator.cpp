@@ -173,8 +173,9 @@ class Mutator {
                                   : telling_integer(random_);
 
     std::string& data = tensor->child(TensorField::raw_data).text;
-    if (const std::size_t count = data.size() / size_of(dtype); count > 0) {
-      std::memcpy(&data[below(count) * size_of(dtype)], &bits, size_of(dtype));
+    const std::size_t size = std::min(size_of(dtype), sizeof(bits));
+    if (const std::size_t count = data.size() / size; count > 0) {
+      std::memcpy(&data[below(count) * size], &bits, size);
     }
   }
 

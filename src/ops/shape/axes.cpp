@@ -18,8 +18,13 @@ class ExpectShape final : public Operation {
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {
-    const Contents expected = rule.contents(1).value();
     rule.set_type(rule.dtype(0));
+    const std::optional<Contents> sizes = rule.contents(1);
+    if (!sizes) {
+      return;
+    }
+
+    const Contents& expected = *sizes;
     rule.set_rank(expected.size());
 
     Dims shape = rule.input(0).shape.value_or(*rule.output().shape);

@@ -117,6 +117,15 @@ def test_mixing_streams(random, shape, branches, gates):
         check("HyperConnectionPostMix", [inputs], num_branches=branches)
 
 
+def test_mixing_streams_of_unknown_rank_is_refused(random):
+    inputs = [random.floats(*shape) for shape in [(2, 12), (2, 4), (2, 3), (2, 3, 3)]]
+    model = node_model("com.microsoft.HyperConnectionPostMix", inputs, num_branches=3)
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+
+    with pytest.raises(hr.UnsupportedError, match="the rank of the streams"):
+        hr.load(model.SerializeToString())
+
+
 def test_flat_streams_with_flat_gates(random):
     check("HyperConnectionPreMix", [[*random.floats(2, 5, 12)]], num_branches=3)
 
