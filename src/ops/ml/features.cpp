@@ -8,6 +8,11 @@
 namespace headrace {
 namespace {
 
+/// A number for each feature would otherwise broadcast an input that has only one.
+Term shaped_as(const Term& input, const Term& result) {
+  return expect_shape(result, "the input with a number for each feature", {input.apply("Shape")});
+}
+
 void expand_array_feature_extractor(Expansion& node) {
   const Term data(node, node.exact_input(0));
   const std::optional<Dims>& shape = data.facts().shape;
@@ -62,7 +67,7 @@ void expand_imputer(Expansion& node) {
                               : input.then(Function::equal, replaced);
 
   const Term imputed = constant(floats.empty() ? vector_of(integers) : vector_of(floats));
-  node.set_output(with_shape(select(is_missing, imputed, input), input.apply("Shape")));
+  node.set_output(shaped_as(input, select(is_missing, imputed, input)));
 }
 
 /// A row whose norm is zero stays as it is. "MAX" divides by the largest element, whatever its
@@ -86,7 +91,7 @@ void expand_scaler(Expansion& node) {
                            : Term(node, node.constant(vector_of(numbers))).to(input.dtype());
   };
   const Term scaled = ((input - read("offset", 0)) * read("scale", 1)).to(DataType::float32);
-  node.set_output(with_shape(scaled, input.apply("Shape")));
+  node.set_output(shaped_as(input, scaled));
 }
 
 }  // namespace

@@ -9,8 +9,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import headrace as hr
 import headrace.onnxruntime
-from reference import assert_close, load_reference
-from single_node import check_node, node_model, run_node
+from reference import assert_close, check_against_reference, load_reference
+from single_node import check_node, feeds, node_model, run_node
 from support import PROGRAMS
 
 LABELS = [{"classlabels_ints": [7, 5, 9, 1]}, {"classlabels_strings": ["a", "é", "", "d"]}]
@@ -30,7 +30,13 @@ def floats(seed, count):
 
 
 def check_ml(name, calls, **options):
-    check_node(f"ai.onnx.ml.{name}", calls, **options)
+    """Also with no rank declared, as old converters write it."""
+    model = node_model(f"ai.onnx.ml.{name}", calls[0], **options)
+    check_against_reference(model, map(feeds, calls))
+
+    for declared in model.graph.input:
+        declared.type.tensor_type.ClearField("shape")
+    check_against_reference(model, map(feeds, calls))
 
 
 def check_rows(name, dtype=np.float32, **options):
