@@ -27,6 +27,7 @@ bool is_quick_to_copy(const Facts& facts) {
   return facts.has_fixed_shape() && element_count(to_shape(*facts.shape)) <= most_elements;
 }
 
+/// No device's kernel takes strings, not even to copy them.
 bool holds_strings(const Value* value) {
   return value != nullptr && value->facts.dtype == DataType::string;
 }
@@ -86,8 +87,8 @@ class ProgramLowering {
       }
 
       const bool is_scalar = value->facts.shape && value->facts.shape->empty();
-      const ExecGraph::Input input =
-          graph_.add_input(is_key[index], is_scalar, is_key[index] ? Place::host : border_place());
+      const Place place = is_key[index] || holds_strings(value) ? Place::host : border_place();
+      const ExecGraph::Input input = graph_.add_input(is_key[index], is_scalar, place);
 
       TensorHandle tensor = emit_.view({.data = input.data}, input.layout);
       tensor.shape = shared_shape(emit_, value->facts, tensor.shape);
