@@ -19,6 +19,7 @@ import slicing
 import streams
 import strided
 from engines import ENGINES
+from operators import sweep
 from workloads import WORKLOADS, workloads_in
 
 PARTS = [
@@ -38,6 +39,7 @@ PARTS = [
     "sessions",
     "slicing",
     "strided",
+    "operators",
 ]
 
 
@@ -47,6 +49,9 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", help=f"of {', '.join(WORKLOADS)}, or --models")
     parser.add_argument(
         "--models", type=Path, help="a folder with ppocr_det.onnx, yunet.onnx or gtcrn.onnx"
+    )
+    parser.add_argument(
+        "--operators", nargs="+", default=["*"], help="names or patterns, as in Pow or 'Reduce*'"
     )
     parser.add_argument("--peers", nargs="*", choices=list(ENGINES)[1:], default=list(ENGINES)[1:])
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
@@ -92,6 +97,8 @@ def main() -> None:
         slicing.report(workloads, arguments.models, arguments.rounds)
     if "strided" in arguments.parts:
         strided.report(arguments.rounds)
+    if "operators" in arguments.parts:
+        sweep.report(arguments.operators, arguments.threads, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -27,13 +27,13 @@ class Loaded:
     """The outputs in what `run` returned, in the graph's order."""
 
 
-def load_headrace(path: Path, threads: int, precision: Precision = "fp32") -> Loaded:
+def load_headrace(path: Path | bytes, threads: int, precision: Precision = "fp32") -> Loaded:
     import headrace
 
     return Loaded(headrace.load(path, threads=threads, precision=precision).run, dict.values)
 
 
-def load_onnxruntime(path: Path, threads: int) -> Loaded:
+def load_onnxruntime(path: Path | bytes, threads: int) -> Loaded:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -1,0 +1,1 @@
+"""Every operator beside ONNX Runtime, at a small and a large size. See `sweep.py`."""
