@@ -79,6 +79,12 @@ std::string_view TextPool::copy(std::string_view text) {
   return {start, text.size()};
 }
 
+void TextPool::swap(TextPool& other) noexcept {
+  std::swap(held_bytes_, other.held_bytes_);
+  std::swap(blocks_, other.blocks_);
+  std::swap(room_, other.room_);
+}
+
 bool TextPool::holds(std::string_view text) const {
   const auto block = blocks_.upper_bound(text.data());
   return block != blocks_.end() &&

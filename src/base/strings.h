@@ -27,6 +27,9 @@ class TextPool {
 
   std::size_t held_bytes() const { return held_bytes_; }
 
+  /// All text stays in its place.
+  void swap(TextPool& other) noexcept;
+
   /// Copies the text that `value` has here to another pool, and makes its elements views of that.
   /// The target may be null if there is no such text.
   void move_text(const Tensor& value, TextPool* target) const;

@@ -44,13 +44,13 @@ class Trips {
 
   void run() {
     Call call = *context_.call;
+    call.text = &text_;
     KernelContext of_body = context_;
     of_body.call = &call;
 
     start();
     for (; trip_ < most_trips_ && (goes_on_ || !obeys_condition_); ++trip_) {
       pass_inputs();
-      call.text = text_.get();
       caller_.call(of_body);
       take_outputs();
       drop_dead_text();
@@ -67,15 +67,16 @@ class Trips {
   /// carried move to a new one. Else a string that grows would take the square of its length.
   void drop_dead_text() {
     constexpr std::size_t fewest_bytes = 64 << 10;
-    if (text_->held_bytes() < 2 * live_bytes_ + fewest_bytes) {
+    if (text_.held_bytes() < 2 * live_bytes_ + fewest_bytes) {
       return;
     }
 
-    const std::unique_ptr<TextPool> old = std::exchange(text_, std::make_unique<TextPool>());
+    TextPool old;
+    old.swap(text_);
     for (std::size_t index = 0; index < setup_.carried_count; ++index) {
-      old->move_text(output(index), text_.get());
+      old.move_text(output(index), &text_);
     }
-    live_bytes_ = text_->held_bytes();
+    live_bytes_ = text_.held_bytes();
   }
 
   void start() {
@@ -139,7 +140,7 @@ class Trips {
     for (std::vector<Tensor>& items : collected_) {
       // Items may all share one array, and then nothing else bounds their number.
       MemoryBudget::require_room(std::ssize(items), sizeof(Tensor));
-      text_->move_text(items.emplace_back(caller_.take_output(next++)), context_.call->text);
+      text_.move_text(items.emplace_back(caller_.take_output(next++)), context_.call->text);
     }
 
     if (setup_.first_carried_output > 0) {
@@ -150,7 +151,7 @@ class Trips {
   void finish() {
     for (std::size_t index = 0; index < setup_.carried_count; ++index) {
       output(index) = owned(output(index));
-      text_->move_text(output(index), context_.call->text);
+      text_.move_text(output(index), context_.call->text);
     }
 
     for (std::size_t index = 0; index < collected_.size(); ++index) {
@@ -173,7 +174,7 @@ class Trips {
   std::vector<std::vector<Tensor>> collected_;
   std::vector<Tensor> kept_;
 
-  std::unique_ptr<TextPool> text_ = std::make_unique<TextPool>();
+  TextPool text_;
   std::size_t live_bytes_ = 0;
 
   std::int64_t trip_ = 0;

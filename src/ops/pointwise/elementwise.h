@@ -50,20 +50,11 @@ class ElementwiseOperation : public HostOperation {
                            std::index_sequence<Index...> /*indices*/) {
     const Shape& shape = launch.output_layout().shape;
     auto* output = launch.output<std::invoke_result_t<Function, Inputs...>>();
-    const std::array strides = {broadcast_strides(launch.input_layout(Index), shape.size())...};
+    const std::array strides = {broadcast_to(launch.input_layout(Index), shape).strides...};
 
     for_each_index(shape, [&](const Shape& position) {
       *output++ = function(launch.input<Inputs>(Index)[offset_of(position, strides[Index])]...);
     });
-  }
-
-  static Strides broadcast_strides(const Layout& layout, std::size_t rank) {
-    Strides strides;
-    strides.resize(rank - layout.rank(), 0);
-    for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
-      strides.push_back(layout.shape[axis] == 1 ? 0 : layout.strides[axis]);
-    }
-    return strides;
   }
 };
 
