@@ -81,9 +81,9 @@ def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
     if theirs.dtype.kind in "OU":
         return bool(ours.tolist() == theirs.tolist())
 
-    differs = ours != theirs
-    error = np.linalg.norm(ours[differs].astype(float) - theirs[differs])
-    return not differs.any() or bool(error <= tolerance * np.linalg.norm(theirs.astype(float)))
+    # Not NumPy's norm, whose BLAS would leave a thread spinning on a core for the next turns.
+    error = np.square(ours.astype(float) - theirs).sum()
+    return bool(error == 0 or error <= tolerance**2 * np.square(theirs.astype(float)).sum())
 
 
 def check_agreement(case: Case, source: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Attention and the layers around it. The small size is a decoder's step, and the large a prompt."""
+"""Attention and the layers around it, for a decoder's step and for a prompt."""
 
 import numpy as np
 
