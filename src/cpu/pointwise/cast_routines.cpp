@@ -2,6 +2,7 @@
 
 #include "base/data_types.h"
 #include "base/errors.h"
+#include "cpu/pointwise/dense_loops.h"
 #include "cpu/pointwise/microkernels/pointwise.h"
 #include "cpu/pointwise/plain_loops.h"
 #include "cpu/tiles/tile_routines.h"
@@ -46,8 +47,10 @@ TileRoutine cast_routine(DataType from, DataType to) {
   if (is_narrow(from) || is_narrow(to)) {
     return narrow_cast_routine(from, to);
   }
-  if (const TileRoutine routine = simd::cast_routine(from, to)) {
-    return routine;
+  for (const auto find : {simd::cast_routine, dense_cast_routine}) {
+    if (const TileRoutine routine = find(from, to)) {
+      return routine;
+    }
   }
   return scalar::visit_type(from, [to]<class From>(From /*zero*/) {
     return scalar::visit_type(to, []<class To>(To /*zero*/) -> TileRoutine {

@@ -1,5 +1,7 @@
 #include "base/data_types.h"
 #include "base/errors.h"
+#include "cpu/pointwise/dense_loops.h"
+#include "cpu/pointwise/microkernels/doubles.h"
 #include "cpu/pointwise/microkernels/pointwise.h"
 #include "cpu/pointwise/plain_loops.h"
 #include "cpu/tiles/tile_routines.h"
@@ -43,14 +45,13 @@ TileRoutine plain_routine(Function function, DataType dtype) {
 }  // namespace
 
 TileRoutine function_routine(Function function, DataType dtype) {
-  TileRoutine routine = simd::function_routine(function, dtype);
-  if (routine == nullptr) {
-    routine = plain_routine(function, dtype);
+  for (const auto find :
+       {simd::function_routine, simd::routine_in_doubles, dense_function_routine, plain_routine}) {
+    if (const TileRoutine routine = find(function, dtype)) {
+      return routine;
+    }
   }
-  if (routine == nullptr) {
-    fail<UnsupportedError>("{} is not defined for {}", name_of(function), dtype);
-  }
-  return routine;
+  fail<UnsupportedError>("{} is not defined for {}", name_of(function), dtype);
 }
 
 }  // namespace headrace::cpu

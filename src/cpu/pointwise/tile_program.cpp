@@ -17,6 +17,46 @@ constexpr std::int64_t scratch_bytes = 16 << 10;
 /// Enough to make a routine's call cheap beside its work.
 constexpr std::int64_t most_tile_elements = 2048;
 
+/// Roughly, for one element. It only decides how many threads pay.
+double cycles_of(Function function, DataType dtype) {
+  const bool is_float32 = dtype == DataType::float32;
+
+  switch (function) {
+    case Function::divide:
+    case Function::reciprocal:
+    case Function::square_root:
+      return is_float32 ? 0.5 : 3;
+    case Function::exponential:
+    case Function::exponential_minus_one:
+    case Function::logarithm:
+    case Function::logarithm_of_one_plus:
+    case Function::sine:
+    case Function::cosine:
+    case Function::inverse_sine:
+    case Function::inverse_cosine:
+    case Function::inverse_tangent:
+    case Function::tanh:
+    case Function::erf:
+    case Function::sigmoid:
+    case Function::gelu:
+    case Function::gelu_tanh:
+      return is_float32 ? 1 : 8;
+    case Function::remainder:
+    case Function::modulo:
+    case Function::power:
+      return 8;
+    case Function::tangent:
+    case Function::sinh:
+    case Function::cosh:
+    case Function::inverse_sinh:
+    case Function::inverse_cosh:
+    case Function::inverse_tanh:
+      return 30;
+    default:
+      return size_of(dtype) > float_bytes ? 0.75 : 0.25;
+  }
+}
+
 }  // namespace
 
 TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout* const> operands,
@@ -47,6 +87,7 @@ TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout
                       .result = static_cast<std::uint8_t>(next_register),
                       .element_bytes = static_cast<std::uint8_t>(size_of(dtype))});
     types[next_register++] = dtype;
+    cycles_per_element_ += cycles_of(function, overload);
   }
   assign_slots();
 
@@ -54,6 +95,7 @@ TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout
   if (parts == Parts::ranges) {
     rows_ = LoopNest(shape, operand_strides);
     columns_ = rows_.take_innermost();
+    choose_layers();
   } else {
     rows_ = LoopNest(axes_between(shape, 0, shape.size() - 1), operand_strides);
     columns_.size = shape.back();
@@ -91,6 +133,19 @@ void TileProgram::assign_slots() {
   slot_bytes_ = tile_elements_ * widest;
 }
 
+void TileProgram::choose_layers() {
+  const std::int64_t layers = rows_.innermost().size;
+  if (layers == rows_.count() || layers * columns_.size > tile_elements_ / 8) {
+    return;
+  }
+
+  groups_ = rows_;
+  const LoopNest::Axis taken = groups_.take_innermost();
+  if (groups_.innermost().size >= 4 * layers) {
+    layers_ = taken;
+  }
+}
+
 void TileProgram::run_range(Range elements, Addresses operands, std::byte* result) const {
   if (empty()) {
     return;
@@ -117,26 +172,60 @@ void TileProgram::run_block(Range rows, Range columns, Addresses operands, const
     return;
   }
 
+  const auto from_row = [&](std::int64_t row) {
+    return Block{sums.from(row - rows.first, 0), block.from(row - rows.first, 0), operands};
+  };
+  const std::int64_t layers = layers_.size;
+  if (layers == 1 || rows.count < 2 * layers) {
+    run_rows(rows_, rows, columns, from_row(rows.first));
+    return;
+  }
+
+  const Range whole = Range::between(divide_up(rows.first, layers), rows.end() / layers);
+  const Range head = Range::between(rows.first, whole.first * layers);
+  const Range tail = Range::between(whole.end() * layers, rows.end());
+  run_rows(rows_, head, columns, from_row(head.first));
+
+  // The layers of a band follow each other while its lines are in the cache.
+  const Partition bands(whole.count, tile_elements_ / columns.count);
+  for (std::int64_t band = 0; band < bands.count(); ++band) {
+    const Range groups{whole.first + bands[band].first, bands[band].count};
+
+    for (std::int64_t layer = 0; layer < layers; ++layer) {
+      Block part = from_row(groups.first * layers + layer);
+      part.sums.row_stride *= layers;
+      part.result.row_stride *= layers;
+      part.layer = layer;
+      run_rows(groups_, groups, columns, part);
+    }
+  }
+  run_rows(rows_, tail, columns, from_row(tail.first));
+}
+
+void TileProgram::run_rows(const LoopNest& nest, Range rows, Range columns,
+                           const Block& block) const {
   const std::int64_t tile_columns = std::min(columns.count, tile_elements_);
   const std::int64_t tile_rows = tile_elements_ / tile_columns;
+  const Addresses operands = block.operands;
   const std::size_t first_operand = input_count_ - operands.size();
   Registers registers;
 
-  rows_.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {
+  nest.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {
     for (std::int64_t row = 0; row < run.count; row += tile_rows) {
       for (std::int64_t column = 0; column < columns.count; column += tile_columns) {
         const std::int64_t block_row = run.first - rows.first + row;
-        registers[0] = sums.from(block_row, column);
+        registers[0] = block.sums.from(block_row, column);
 
         for (std::size_t operand = 0; operand < operands.size(); ++operand) {
-          const ConstTile whole{operands[operand] + offsets[operand],
-                                rows_.innermost().strides[operand], columns_.strides[operand]};
+          const ConstTile whole{
+              operands[operand] + offsets[operand] + block.layer * layers_.strides[operand],
+              nest.innermost().strides[operand], columns_.strides[operand]};
           registers[first_operand + operand] = whole.from(row, columns.first + column);
         }
 
         const Extent extent{std::min(tile_rows, run.count - row),
                             std::min(tile_columns, columns.count - column)};
-        run_tile(extent, registers, block.from(block_row, column));
+        run_tile(extent, registers, block.result.from(block_row, column));
       }
     }
   });

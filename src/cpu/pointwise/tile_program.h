@@ -47,7 +47,7 @@ class TileProgram {
   bool empty() const { return steps_.empty(); }
 
   /// A rough cost.
-  double cycles_per_element() const { return 0.25 * static_cast<double>(steps_.size()); }
+  double cycles_per_element() const { return cycles_per_element_; }
 
  private:
   struct Step {
@@ -64,16 +64,34 @@ class TileProgram {
   using Registers =
       std::array<ConstTile, PointwiseProgram::max_inputs + PointwiseProgram::max_instructions>;
 
+  /// Where a block's first row lies.
+  struct Block {
+    ConstTile sums;
+    Tile result;
+    Addresses operands;
+
+    /// The position along `layers_`.
+    std::int64_t layer = 0;
+  };
+
   void assign_slots();
+  void choose_layers();
+  void run_rows(const LoopNest& nest, Range rows, Range columns, const Block& block) const;
   void run_tile(Extent extent, Registers& registers, const Tile& result) const;
 
   std::vector<Step> steps_;
   std::size_t input_count_;
   std::int64_t slot_bytes_ = 0;
   std::int64_t tile_elements_ = 0;
+  double cycles_per_element_ = 0;
 
   LoopNest rows_;
   LoopNest::Axis columns_;
+
+  /// A short innermost loop of the rows would make tiny tiles, as the two halves of a rotary
+  /// embedding do. Then it is taken out as layers, and a tile has one layer of many groups.
+  LoopNest::Axis layers_;
+  LoopNest groups_;
 };
 
 }  // namespace headrace::cpu

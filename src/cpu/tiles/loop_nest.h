@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/layout.h"
@@ -57,10 +58,28 @@ class LoopNest {
   /// with each and the offsets at its start.
   template <class Visitor>
   void for_each_run(Range range, const Visitor& visit) const {
+    Offsets offsets{};
+
+    // The runs that follow along the next loop. Theirs need no division.
+    std::int64_t easy_runs = 0;
+
     for (std::int64_t first = range.first; first < range.end();) {
-      const std::int64_t passed = outer_.empty() ? first : first % innermost_.size;
+      std::int64_t passed = 0;
+      if (easy_runs > 0) {
+        --easy_runs;
+        for (std::size_t operand = 0; operand < max_operands; ++operand) {
+          offsets[operand] += outer_.back().strides[operand];
+        }
+      } else {
+        offsets = offsets_at(first);
+        passed = outer_.empty() ? first : first % innermost_.size;
+        if (passed == 0 && !outer_.empty()) {
+          easy_runs = outer_.back().size - 1 - first / innermost_.size % outer_.back().size;
+        }
+      }
+
       const Range run{first, std::min(innermost_.size - passed, range.end() - first)};
-      visit(run, offsets_at(first));
+      visit(run, std::as_const(offsets));
       first = run.end();
     }
   }

@@ -31,6 +31,10 @@ template <std::integral To, std::floating_point From>
 HOST_DEVICE To saturate(From value) {
   using Limits = std::numeric_limits<To>;
 
+  // One test serves nearly all numbers.
+  if (Limits::is_signed && std::abs(value) < static_cast<From>(Limits::max())) [[likely]] {
+    return static_cast<To>(value);
+  }
   if (std::isnan(value)) {
     return 0;
   }

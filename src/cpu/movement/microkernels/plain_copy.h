@@ -31,6 +31,19 @@ void copy_with_step(Extent extent, ConstTile source, Tile destination) {
   }
 }
 
+/// Turns each pixel of so many channels around, where neither side has gaps. `source` is the last
+/// channel of the first pixel.
+template <std::int64_t element_bytes, std::int64_t channels>
+void reverse_channels(std::int64_t pixels, const std::byte* __restrict source,
+                      std::byte* __restrict destination) {
+  for (std::int64_t first = 0; first < pixels * channels; first += channels) {
+    for (std::int64_t channel = 0; channel < channels; ++channel) {
+      std::memcpy(destination + (first + channel) * element_bytes,
+                  source + (first - channel) * element_bytes, element_bytes);
+    }
+  }
+}
+
 /// The `CopyRoutine` that needs no vectors.
 template <std::int64_t element_bytes>
 void plain_copy(Extent extent, const ConstTile& source, const Tile& destination) {
@@ -42,7 +55,15 @@ void plain_copy(Extent extent, const ConstTile& source, const Tile& destination)
            destination.column_stride == element_bytes;
   };
 
-  if (extent.columns <= short_row && extent.rows > extent.columns) {
+  const bool reverses = has_step(-1) && source.row_stride == extent.columns * element_bytes &&
+                        destination.row_stride == source.row_stride;
+
+  // The pairs of a rotary embedding, and BGR for RGB.
+  if (reverses && extent.columns == 2) {
+    reverse_channels<element_bytes, 2>(extent.rows, source.data, destination.data);
+  } else if (reverses && extent.columns == 3) {
+    reverse_channels<element_bytes, 3>(extent.rows, source.data, destination.data);
+  } else if (extent.columns <= short_row && extent.rows > extent.columns) {
     copy_elements<element_bytes>({extent.columns, extent.rows}, source.transposed(),
                                  destination.transposed());
   } else if (has_step(1)) {

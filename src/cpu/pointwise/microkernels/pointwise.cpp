@@ -1,14 +1,14 @@
 #include "cpu/pointwise/microkernels/pointwise.h"
 
 #include <array>
+#include <tuple>
 #include <utility>
-
-#include "primitives/scalar/math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/pointwise/microkernels/pointwise.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/pointwise/microkernels/arcs-inl.h"
 #include "cpu/simd/bytes-inl.h"
 #include "cpu/simd/halves-inl.h"
 #include "cpu/simd/math-inl.h"
@@ -23,12 +23,37 @@ HWY_INLINE bool is_dense_or_constant(const ConstTile& tile) {
   return tile.column_stride == sizeof(T) || tile.column_stride == 0;
 }
 
-/// A whole vector from such a tile.
+/// So many vectors are computed together, since the steps of each wait for each other.
+constexpr std::int64_t interleaved = lanes >= 8 ? 4 : 1;
+
+/// Reads whole vectors along a row of such a tile. A branch on its kind would keep the compiler
+/// from interleaving them, so a constant is read from copies of it.
 template <class T>
-HWY_INLINE VectorOf<T> load_whole(const ConstTile& from, std::int64_t row, std::int64_t column) {
-  const auto* first = from.row<T>(row);
-  return from.column_stride == 0 ? hn::Set(Widened<T>(), *first) : load_elements(first + column);
-}
+class RowReader {
+ public:
+  /// `room` holds `interleaved` vectors.
+  explicit RowReader(std::byte* room) : copies_(reinterpret_cast<T*>(room)) {}
+
+  HWY_INLINE void start(const ConstTile& tile, std::int64_t row) {
+    const bool is_constant = tile.column_stride == 0;
+    if (is_constant && (row == 0 || tile.row_stride != 0)) {
+      for (std::int64_t vector = 0; vector < interleaved; ++vector) {
+        store_elements(hn::Set(Widened<T>(), tile.at<T>(row, 0)), &copies_[vector * lanes]);
+      }
+    }
+    first_ = is_constant ? copies_ : tile.row<T>(row);
+    column_mask_ = is_constant ? 0 : -1;
+  }
+
+  HWY_INLINE VectorOf<T> load(std::int64_t column, std::int64_t vector = 0) const {
+    return load_elements(first_ + (column & column_mask_) + vector * lanes);
+  }
+
+ private:
+  T* copies_;
+  const T* first_ = nullptr;
+  std::int64_t column_mask_ = 0;
+};
 
 template <auto function, class Result, class... Operand, std::size_t... index>
 HWY_INLINE void loop_over_tile(Extent extent, const ConstTile* operands, const Tile& result_tile,
@@ -46,10 +71,29 @@ HWY_INLINE void loop_over_tile(Extent extent, const ConstTile* operands, const T
   const bool is_fast = (is_dense_or_constant<Operand>(tiles[index]) && ...);
   const std::int64_t fast_columns = is_fast ? extent.columns / lanes * lanes : 0;
 
-  for (std::int64_t row = 0; row < extent.rows; ++row) {
+  using Room = std::array<std::byte, interleaved * lanes * float_bytes>;
+  alignas(cache_line_bytes) std::array<Room, sizeof...(Operand)> rooms;
+  std::tuple readers{RowReader<Operand>(rooms[index].data())...};
+
+  for (std::int64_t row = 0; row < extent.rows && fast_columns > 0; ++row) {
     auto* results = result.row<Result>(row);
-    for (std::int64_t column = 0; column < fast_columns; column += lanes) {
-      store_elements(function(load_whole<Operand>(tiles[index], row, column)...), results + column);
+    (std::get<index>(readers).start(tiles[index], row), ...);
+
+    std::int64_t column = 0;
+    for (; column + interleaved * lanes <= fast_columns; column += interleaved * lanes) {
+      VectorOf<Result> outcomes[interleaved];  // NOLINT(modernize-avoid-c-arrays): as `Vectors`
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector < interleaved; ++vector) {
+        outcomes[vector] = function(std::get<index>(readers).load(column, vector)...);
+      }
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector < interleaved; ++vector) {
+        store_elements(outcomes[vector], results + column + vector * lanes);
+      }
+    }
+
+    for (; column < fast_columns; column += lanes) {
+      store_elements(function(std::get<index>(readers).load(column)...), results + column);
     }
   }
 
@@ -73,8 +117,8 @@ void vector_loop(Extent extent, const ConstTile* operands, const Tile& result) {
 template <auto function>
 constexpr TileRoutine unary = vector_loop<function, float, float>;
 
-template <auto function, class T = float>
-constexpr TileRoutine binary = vector_loop<function, T, T, T>;
+template <auto function, class Result = float>
+constexpr TileRoutine binary = vector_loop<function, Result, float, float>;
 
 template <class Mask>
 HWY_INLINE IntegerVector to_booleans(Mask mask) {
@@ -82,24 +126,12 @@ HWY_INLINE IntegerVector to_booleans(Mask mask) {
 }
 
 // clang-format off
-template <class V> HWY_INLINE IntegerVector equal(V x, V y) { return to_booleans(x == y); }
-template <class V> HWY_INLINE IntegerVector less(V x, V y) { return to_booleans(x < y); }
-
-HWY_INLINE IntegerVector add_integers(IntegerVector x, IntegerVector y) { return x + y; }
-HWY_INLINE IntegerVector subtract_integers(IntegerVector x, IntegerVector y) { return x - y; }
-HWY_INLINE IntegerVector multiply_integers(IntegerVector x, IntegerVector y) { return x * y; }
-
+HWY_INLINE IntegerVector equal(Vector x, Vector y) { return to_booleans(x == y); }
+HWY_INLINE IntegerVector less(Vector x, Vector y) { return to_booleans(x < y); }
+HWY_INLINE IntegerVector less_or_equal(Vector x, Vector y) { return to_booleans(x <= y); }
 HWY_INLINE IntegerVector is_nan(Vector x) { return to_booleans(hn::IsNaN(x)); }
-HWY_INLINE IntegerVector logical_not(IntegerVector x) { return x ^ hn::Set(Integers(), 1); }
-HWY_INLINE IntegerVector logical_and(IntegerVector x, IntegerVector y) { return x & y; }
-HWY_INLINE IntegerVector logical_or(IntegerVector x, IntegerVector y) { return x | y; }
 
 // clang-format on
-
-template <class V>
-HWY_INLINE IntegerVector less_or_equal(V x, V y) {
-  return to_booleans(hn::Or(x < y, x == y));
-}
 
 HWY_INLINE Vector select(IntegerVector condition, Vector if_true, Vector if_false) {
   return hn::IfThenElse(hn::RebindMask(Floats(), condition == hn::Zero(Integers())), if_false,
@@ -213,87 +245,6 @@ TileRoutine quantization_routine(Function function, DataType dtype) {
   return nullptr;
 }
 
-template <class T>
-TileRoutine comparison_routine(Function function) {
-  using V = VectorOf<T>;
-
-  // clang-format off
-  switch (function) {
-    case Function::equal:         return vector_loop<equal<V>, bool, T, T>;
-    case Function::less:          return vector_loop<less<V>, bool, T, T>;
-    case Function::less_or_equal: return vector_loop<less_or_equal<V>, bool, T, T>;
-    default:                      return nullptr;
-  }
-  // clang-format on
-}
-
-TileRoutine integer_routine(Function function) {
-  // clang-format off
-  switch (function) {
-    case Function::add:      return binary<add_integers, std::int32_t>;
-    case Function::subtract: return binary<subtract_integers, std::int32_t>;
-    case Function::multiply: return binary<multiply_integers, std::int32_t>;
-    default:                 return comparison_routine<std::int32_t>(function);
-  }
-  // clang-format on
-}
-
-/// Positions are int64, and a causal mask or a window compares one with a row of others. These have
-/// no lane of 32 bits, so the compiler makes the vectors.
-template <auto function>
-void position_loop(Extent extent, const ConstTile* operands, const Tile& result) {
-  using Position = std::int64_t;
-  const ConstTile left = operands[0];
-  const ConstTile right = operands[1];
-
-  const auto loop = [&](auto left_stride, auto right_stride) HWY_ATTR {
-    for (std::int64_t row = 0; row < extent.rows; ++row) {
-      const auto* x = left.row<Position>(row);
-      const auto* y = right.row<Position>(row);
-      auto* results = result.row<decltype(function(*x, *y))>(row);
-
-      for (std::int64_t column = 0, end = extent.columns; column < end; ++column) {
-        results[column] = function(x[column * left_stride], y[column * right_stride]);
-      }
-    }
-  };
-
-  const std::integral_constant<std::int64_t, 0> constant;
-  const std::integral_constant<std::int64_t, 1> dense;
-  const std::int64_t left_stride = left.column_stride / std::int64_t{sizeof(Position)};
-  const std::int64_t right_stride = right.column_stride / std::int64_t{sizeof(Position)};
-
-  if (left_stride == 1 && right_stride == 0) {
-    loop(dense, constant);
-  } else if (left_stride == 0 && right_stride == 1) {
-    loop(constant, dense);
-  } else {
-    loop(left_stride, right_stride);
-  }
-}
-
-TileRoutine position_routine(Function function) {
-  // clang-format off
-  switch (function) {
-    case Function::subtract:      return position_loop<scalar::subtract<std::int64_t>>;
-    case Function::less:          return position_loop<scalar::less<std::int64_t>>;
-    case Function::less_or_equal: return position_loop<scalar::less_or_equal<std::int64_t>>;
-    default:                      return nullptr;
-  }
-  // clang-format on
-}
-
-TileRoutine boolean_routine(Function function) {
-  // clang-format off
-  switch (function) {
-    case Function::logical_not: return vector_loop<logical_not, bool, bool>;
-    case Function::logical_and: return binary<logical_and, bool>;
-    case Function::logical_or:  return binary<logical_or, bool>;
-    default:                    return nullptr;
-  }
-  // clang-format on
-}
-
 TileRoutine float_routine(Function function) {
   // clang-format off
   switch (function) {
@@ -307,6 +258,9 @@ TileRoutine float_routine(Function function) {
     case Function::logarithm_of_one_plus: return unary<logarithm_of_one_plus>;
     case Function::sine:                  return unary<sine>;
     case Function::cosine:                return unary<cosine>;
+    case Function::inverse_sine:          return unary<inverse_sine>;
+    case Function::inverse_cosine:        return unary<inverse_cosine>;
+    case Function::inverse_tangent:       return unary<inverse_tangent>;
     case Function::is_nan:                return vector_loop<is_nan, bool, float>;
     case Function::tanh:                  return unary<tanh>;
     case Function::erf:                   return unary<erf>;
@@ -324,7 +278,10 @@ TileRoutine float_routine(Function function) {
     case Function::minimum:               return binary<minimum>;
     case Function::maximum:               return binary<maximum>;
     case Function::select:                return vector_loop<select, float, bool, float, float>;
-    default:                              return comparison_routine<float>(function);
+    case Function::equal:                 return binary<equal, bool>;
+    case Function::less:                  return binary<less, bool>;
+    case Function::less_or_equal:         return binary<less_or_equal, bool>;
+    default:                              return nullptr;
   }
   // clang-format on
 }
@@ -334,16 +291,7 @@ TileRoutine find_function_routine(Function function, DataType dtype) {
     return quantization_routine<std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
                                 std::int32_t>(function, dtype);
   }
-  if (dtype == DataType::float32) {
-    return float_routine(function);
-  }
-  if (dtype == DataType::boolean) {
-    return boolean_routine(function);
-  }
-  if (dtype == DataType::int64) {
-    return position_routine(function);
-  }
-  return dtype == DataType::int32 ? integer_routine(function) : nullptr;
+  return dtype == DataType::float32 ? float_routine(function) : nullptr;
 }
 
 /// Between `Wide` and any of `Others`, in either direction.
@@ -373,12 +321,52 @@ TileRoutine half_cast_routine(bool widens) {
                 : vector_loop<Format::narrow, std::uint16_t, float>;
 }
 
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+
+/// Dense rows take the processor's own casts, which only need a NaN's payload dropped.
+template <bool widens>
+void cast_float16(Extent extent, const ConstTile* operands, const Tile& result) {
+  const hn::Rebind<hwy::float16_t, Floats> halves;
+  const Vector not_a_number = splat(std::numeric_limits<float>::quiet_NaN());
+  const bool is_dense = operands[0].column_stride == (widens ? 2 : float_bytes);
+  const std::int64_t done = is_dense ? extent.columns / lanes * lanes : 0;
+
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    const auto* from = operands[0].row<std::conditional_t<widens, std::uint16_t, float>>(row);
+    auto* to = result.row<std::conditional_t<widens, float, hwy::float16_t>>(row);
+
+    for (std::int64_t column = 0; column < done; column += lanes) {
+      if constexpr (widens) {
+        const Vector x = load_float16(from + column);
+        store(hn::IfThenElse(hn::IsNaN(x), not_a_number, x), to + column);
+      } else {
+        const Vector x = load(from + column);
+        const Vector plain = hn::IfThenElse(hn::IsNaN(x), hn::CopySign(not_a_number, x), x);
+        hn::StoreU(hn::DemoteTo(halves, plain), halves, to + column);
+      }
+    }
+  }
+
+  const ConstTile rest = operands[0].from(0, done);
+  half_cast_routine<10>(widens)({extent.rows, extent.columns - done}, &rest, result.from(0, done));
+}
+
+TileRoutine float16_cast_routine(bool widens) {
+  return widens ? cast_float16<true> : cast_float16<false>;
+}
+
+#else
+
+constexpr auto float16_cast_routine = half_cast_routine<10>;
+
+#endif
+
 TileRoutine find_cast_routine(DataType from, DataType to) {
   const bool widens = to == DataType::float32;
   if (widens || from == DataType::float32) {
     const DataType other = widens ? from : to;
     if (other == DataType::float16 || other == DataType::bfloat16) {
-      return other == DataType::float16 ? half_cast_routine<10>(widens)
+      return other == DataType::float16 ? float16_cast_routine(widens)
                                         : half_cast_routine<7>(widens);
     }
     return cast_routine_among<float, bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,

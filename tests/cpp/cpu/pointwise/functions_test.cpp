@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "base/data_types.h"
+#include "base/elements.h"
 #include "cpu/pointwise/pointwise.h"
 #include "harness.h"
 #include "headrace/error.h"
@@ -146,6 +147,79 @@ TEST_P(Functions, OfOneDoubleAgreeWithTheirDefinitions) {
   }
 }
 
+TEST_P(Functions, OfOneDoubleKeepTheirDigitsEverywhere) {
+  using Limits = std::numeric_limits<double>;
+  std::vector<double> values(special_values.begin(), special_values.end());
+  for (double size = Limits::denorm_min(); size < infinity; size = size * 1.7 + size) {
+    values.insert(values.end(), {size, -size});
+  }
+  for (int step = -750; step <= 750; ++step) {
+    values.insert(values.end(), {step + 0.5, step * 15 * std::numbers::pi / 2});
+  }
+  const Array input = Array::of(values);
+
+  for (const UnaryCase& unary : unary_cases) {
+    if (unary.error_by_operand == 0) {
+      const auto reference = [&](const Shape& index) { return unary.reference(input.at(index)); };
+      EXPECT_TRUE(matches(compute(unary.function, {input}), reference,
+                          {5 * Limits::epsilon(), Limits::min()}))
+          << name_of(unary.function);
+    }
+  }
+}
+
+TEST_P(Functions, PowersAndRemaindersOfFloatsAreRoundedOnce) {
+  const Array bases = sweep();
+  for (const float y : {-7.0F, -1.0F, -0.5F, 0.1F, 0.5F, 2.0F, 3.0F, 4.25F, 37.0F, 1e-20F, 3e9F}) {
+    const std::vector operands = {bases, Array::of<float>({y}).expand(bases.shape())};
+    const auto power = [&](const Shape& index) {
+      const double exact = std::pow(bases.at(index), y);
+      return std::abs(exact) >= 0x1.ffffffp127 ? exact * infinity : exact;
+    };
+
+    EXPECT_TRUE(matches(compute(Function::power, operands), power, {0.501 * epsilon, 0x1p-150}));
+    EXPECT_TRUE(matches(compute(Function::remainder, operands),
+                        [&](const Shape& index) { return std::fmod(bases.at(index), y); }));
+  }
+}
+
+TEST_P(Functions, HaveTheSameBitsOnDenseRowsAsOnStridedOnes) {
+  for (std::size_t number = 1; number <= static_cast<std::size_t>(Function::shift_right);
+       ++number) {
+    const auto function = static_cast<Function>(number);
+
+    for (const DataType dtype :
+         {DataType::int8, DataType::uint8, DataType::int32, DataType::uint32, DataType::int64,
+          DataType::uint64, DataType::float32, DataType::float64}) {
+      if (!is_defined_for(function, dtype)) {
+        continue;
+      }
+
+      // No zeros, which an integer cannot be divided by.
+      const Array spaced = Array::random({2, 3, 2 * 71}, 40, dtype);
+      for_each_index(spaced.shape(), [&](const Shape& index) {
+        if (spaced.at(index) == 0) {
+          spaced.set(index, 1);
+        }
+      });
+
+      for (const std::int64_t constant : {-1, 0, 1}) {
+        std::vector<Array> strided;
+        std::vector<Array> dense;
+        for (std::int64_t index = 0; index < static_cast<int>(arity_of(function)); ++index) {
+          const Array rows = spaced.slice(0, index, 1).slice(2, 0, index == constant ? 1 : 71, 2);
+          const Array copy = Array::blank(rows.shape(), dtype);
+          std::ranges::copy(rows.bytes(), copy.data());
+          strided.push_back(rows.expand({1, 3, 71}));
+          dense.push_back(copy.expand({1, 3, 71}));
+        }
+        ASSERT_TRUE(same_bits(compute(function, dense), compute(function, strided)))
+            << name_of(function) << " of " << name_of(dtype);
+      }
+    }
+  }
+}
+
 TEST_P(Functions, GiveAnElementTheSameBitsWhereverItLies) {
   const Array input = Array::random({67}, 4);
   for (const UnaryCase& unary : unary_cases) {
@@ -276,6 +350,30 @@ TEST(IntegerFunctions, Wrap) {
   EXPECT_EQ(compute_on(Function::divide, Longs{lowest, -7, 7}, Longs{-1, 2, -2}),
             (Longs{lowest, -3, -3}));
   EXPECT_EQ(compute_on(Function::divide, Shorts{65535, 7}, Shorts{65535, 65535}), (Shorts{1, 0}));
+}
+
+TEST_P(Functions, DivideWordsExactly) {
+  using Words = std::vector<std::int32_t>;
+  constexpr std::int32_t highest = std::numeric_limits<std::int32_t>::max();
+  EXPECT_EQ(compute_on(Function::divide, Words{~highest, ~highest, highest - 1, highest, -7, 7},
+                       Words{-1, 1, highest, 1, 2, -2}),
+            (Words{~highest, ~highest, 0, highest, -3, -3}));
+}
+
+TEST_P(Functions, ReadShortLayersOfRowsAtAnyThreadCount) {
+  const Array halves = Array::random({3, 701, 2, 19});
+  const Array swapped = halves.slice(2, 1, 2, -1);
+  const Array table = Array::random({701, 1, 19});
+  const auto program =
+      program_of(3, {{Function::maximum, float32, {0, 1}}, {Function::minimum, float32, {3, 2}}});
+
+  for (const int threads : {1, 3}) {
+    EXPECT_TRUE(
+        matches(run<PointwiseKernel>(program, {halves, swapped, table}, halves.shape(), threads),
+                [&](const Shape& index) {
+                  return std::min(std::max(halves.at(index), swapped.at(index)), table.at(index));
+                }));
+  }
 }
 
 TEST(IntegerFunctions, RaiseToPowersExactly) {
