@@ -1,6 +1,7 @@
 #include "cpu/reduce/reduce.h"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -11,8 +12,8 @@
 namespace headrace::cpu {
 namespace {
 
-/// Four of the widest vectors.
-constexpr std::int64_t partial_count = 64;
+/// Two of the widest vectors. More would hide more latency, but each output must fold them.
+constexpr std::int64_t partial_count = 32;
 
 /// After this many terms the partial results move to a second level, which bounds the rounding
 /// error of a long sum.
@@ -22,9 +23,20 @@ constexpr std::int64_t terms_per_level = partial_count * 256;
 /// idle.
 constexpr std::int64_t most_transposed_terms = partial_count;
 
+/// For the same reason, partial results are transposed once they have been folded to so few.
+constexpr std::int64_t fewest_folded_lanes = 8;
+
+/// A strip of registers goes down so many rounds that lie apart. The processor must prefetch each.
+constexpr std::int64_t most_streams = 8;
+
 /// The partial results of one group of outputs.
 constexpr std::int64_t buffer_bytes = 16 << 10;
 using Buffer = std::array<std::byte, buffer_bytes>;
+
+/// Depth first, a group needs only a row for each level of the tree. With rows of 512 bytes, a sum
+/// over tokens took 1.6 times as long on Zen 3, whose prefetcher runs past their ends.
+constexpr std::int64_t depth_first_row_bytes = 4 << 10;
+constexpr std::int64_t tree_levels = std::bit_width<std::uint64_t>(partial_count);
 
 Function function_of(Reduction reduction) {
   switch (reduction) {
@@ -89,25 +101,36 @@ ReduceKernel::ReduceKernel(const Reduction& reduction, const Operands& operands)
 
   const bool terms_are_dense = reduced_.innermost().strides[0] == element_bytes_;
   runs_along_terms_ = terms_are_dense && terms > most_transposed_terms;
-  if (terms_are_dense && !runs_along_terms_) {
-    transpose_ = copy_routine(element_bytes_);
+  transposes_terms_ = terms_are_dense && !runs_along_terms_;
+  transpose_ = copy_routine(partial_bytes_);
+  if (partial_type == input.dtype && !transposes_terms_ &&
+      (runs_along_terms_ || kept_.innermost().strides[0] == element_bytes_)) {
+    fold_ = simd::fold_routine(function_of(reduction), partial_type);
+  }
+
+  const std::int64_t line_outputs = cache_line_bytes / partial_bytes_;
+  const std::int64_t partials = std::clamp<std::int64_t>(terms, 1, partial_count);
+  group_size_ = buffer_bytes / (partials * cache_line_bytes) * line_outputs;
+
+  goes_depth_first_ = fold_ != nullptr && !runs_along_terms_ &&
+                      kept_.innermost().size > group_size_ && terms >= partial_count &&
+                      terms <= terms_per_level && terms == reduced_.innermost().size;
+  if (goes_depth_first_) {
+    group_size_ = depth_first_row_bytes / partial_bytes_;
   }
 
   // Where an output's terms lie apart, each range of outputs is another pass over the input.
-  outputs_ = SharedWork(kept_.count(), 4 + 0.25 * static_cast<double>(terms), operands.threads,
-                        runs_along_terms_ ? 1 : group_size());
-}
-
-std::int64_t ReduceKernel::group_size() const {
-  return buffer_bytes / (partial_count * partial_bytes_);
+  const double cycles_per_term = 0.25 * static_cast<double>(divide_up(partial_bytes_, float_bytes));
+  outputs_ = SharedWork(kept_.count(), 4 + cycles_per_term * static_cast<double>(terms),
+                        operands.threads, runs_along_terms_ ? 1 : 4 * line_outputs);
 }
 
 void ReduceKernel::launch(const Launch& launch) const {
   const std::int64_t input_step = kept_.innermost().strides[0];
 
   const auto reduce_run = [&](Range run, const LoopNest::Offsets& offsets) {
-    for (std::int64_t done = 0; done < run.count; done += group_size()) {
-      reduce_group(std::min(group_size(), run.count - done),
+    for (std::int64_t done = 0; done < run.count; done += group_size_) {
+      reduce_group(std::min(group_size_, run.count - done),
                    launch.input(0) + offsets[0] + done * input_step,
                    launch.output() + (run.first + done) * element_bytes_);
     }
@@ -119,6 +142,14 @@ void ReduceKernel::launch(const Launch& launch) const {
 
 void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
                                 std::byte* output) const {
+  if (goes_depth_first_) {
+    alignas(cache_line_bytes) std::array<std::byte, tree_levels * depth_first_row_bytes> rows;
+    const Tile totals{rows.data(), partial_bytes_, depth_first_row_bytes};
+    reduce_subtree(outputs, input, 0, 1, totals);
+    finish(outputs, totals, input, output);
+    return;
+  }
+
   // Terms with no gaps between them pass as one long row, if their partial results have none
   // either. Other rows get whole lines, since a load must wait for a partial store that it
   // overlaps.
@@ -144,22 +175,7 @@ void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
     reduced_.for_each_run(level, [&](Range run, const LoopNest::Offsets& offsets) {
       const ConstTile all{input + offsets[0], kept_.innermost().strides[0],
                           reduced_.innermost().strides[0]};
-
-      for (std::int64_t done = 0; done < run.count;) {
-        const std::int64_t partial = (run.first + done) % partial_count;
-        const Extent extent{outputs, std::min(partial_count - partial, run.count - done)};
-
-        ConstTile terms = all.from(0, done);
-        if (partial_bytes_ != element_bytes_) {
-          apply(to_partial_, extent, terms, terms, staged);
-          terms = staged;
-        } else if (transpose_ != nullptr) {
-          transpose_({extent.columns, extent.rows}, terms.transposed(), staged.transposed());
-          terms = staged;
-        }
-        combine(extent, partials.from(0, partial), terms);
-        done += extent.columns;
-      }
+      deal(run.first, {outputs, run.count}, all, partials, staged);
     });
   };
 
@@ -171,10 +187,30 @@ void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
     combine(whole, totals, later_partials);
   }
 
-  for (std::int64_t width = whole.columns; width > 1; width = divide_up(width, 2)) {
-    combine({outputs, width / 2}, totals, totals.from(0, divide_up(width, 2)));
+  finish(outputs, fold_halves(whole, totals, staged.data), input, output);
+}
+
+void ReduceKernel::reduce_subtree(std::int64_t outputs, const std::byte* input, std::int64_t first,
+                                  std::int64_t step, const Tile& rows) const {
+  if (step < partial_count) {
+    reduce_subtree(outputs, input, first, 2 * step, rows);
+    reduce_subtree(outputs, input, first + step, 2 * step, rows.from(0, 1));
+    combine({outputs, 1}, rows, rows.from(0, 1));
+    return;
   }
 
+  const std::int64_t stride = reduced_.innermost().strides[0];
+  const ConstTile terms{input + first * stride, partial_count * stride, element_bytes_};
+  const Partition bands(divide_up(reduced_.innermost().size - first, partial_count), most_streams);
+
+  apply(combine_, {outputs, 1}, everywhere(identity_), everywhere(identity_), rows);
+  for (std::int64_t band = 0; band < bands.count(); ++band) {
+    fold_({bands[band].count, outputs}, terms.from(bands[band].first, 0), rows.data);
+  }
+}
+
+void ReduceKernel::finish(std::int64_t outputs, const Tile& totals, const std::byte* input,
+                          std::byte* output) const {
   if (divide_ != nullptr) {
     apply(divide_, {outputs, 1}, totals, everywhere(divisor_), totals);
   }
@@ -184,6 +220,73 @@ void ReduceKernel::reduce_group(std::int64_t outputs, const std::byte* input,
   if (is_float32_mean_) {
     mend_means(outputs, input, reinterpret_cast<float*>(output));
   }
+}
+
+void ReduceKernel::deal(std::int64_t first, Extent extent, const ConstTile& terms,
+                        const Tile& partials, const Tile& staged) const {
+  for (std::int64_t done = 0; done < extent.columns;) {
+    const std::int64_t partial = (first + done) % partial_count;
+    const std::int64_t rounds = (extent.columns - done) / partial_count;
+    ConstTile next = terms.from(0, done);
+
+    if (fold_ != nullptr && partial == 0 && rounds > 1) {
+      deal_rounds(extent.rows, rounds, next, partials);
+      done += rounds * partial_count;
+      continue;
+    }
+
+    const Extent some{extent.rows, std::min(partial_count - partial, extent.columns - done)};
+    if (partial_bytes_ != element_bytes_) {
+      apply(to_partial_, some, next, next, staged);
+      next = staged;
+    } else if (transposes_terms_) {
+      transpose_({some.columns, some.rows}, next.transposed(), staged.transposed());
+      next = staged;
+    }
+    combine(some, partials.from(0, partial), next);
+    done += some.columns;
+  }
+}
+
+void ReduceKernel::deal_rounds(std::int64_t outputs, std::int64_t rounds, const ConstTile& terms,
+                               const Tile& partials) const {
+  const std::int64_t round_stride = partial_count * terms.column_stride;
+  const auto fold = [&](Extent extent, std::int64_t output, std::int64_t term) {
+    fold_(extent, {terms.from(output, term).data, round_stride, element_bytes_},
+          partials.from(output, term % partial_count).data);
+  };
+
+  const Partition bands(rounds, runs_along_terms_ ? rounds : most_streams);
+  const bool is_one_row = terms.column_stride == partials.column_stride &&
+                          terms.column_stride == outputs * element_bytes_;
+
+  for (std::int64_t line = 0; line < (runs_along_terms_ ? outputs : 1); ++line) {
+    for (std::int64_t band = 0; band < bands.count(); ++band) {
+      const auto [first, count] = bands[band];
+
+      if (runs_along_terms_ || is_one_row) {
+        fold({count, partial_count * (runs_along_terms_ ? 1 : outputs)}, line,
+             first * partial_count);
+        continue;
+      }
+      for (std::int64_t partial = 0; partial < partial_count; ++partial) {
+        fold({count, outputs}, 0, first * partial_count + partial);
+      }
+    }
+  }
+}
+
+Tile ReduceKernel::fold_halves(Extent extent, Tile partials, std::byte* spare) const {
+  for (std::int64_t width = extent.columns; width > 1; width = divide_up(width, 2)) {
+    if (runs_along_terms_ && width == fewest_folded_lanes) {
+      const Tile across{spare, partial_bytes_,
+                        next_multiple(extent.rows * partial_bytes_, cache_line_bytes)};
+      transpose_({width, extent.rows}, partials.transposed(), across.transposed());
+      partials = across;
+    }
+    combine({extent.rows, width / 2}, partials, partials.from(0, divide_up(width, 2)));
+  }
+  return partials;
 }
 
 void ReduceKernel::mend_means(std::int64_t outputs, const std::byte* input, float* means) const {
@@ -211,7 +314,7 @@ void ReduceKernel::mend_means(std::int64_t outputs, const std::byte* input, floa
 
 void ReduceKernel::apply(TileRoutine routine, Extent extent, ConstTile first, ConstTile second,
                          Tile result) const {
-  if (runs_along_terms_) {
+  if (result.row_stride != partial_bytes_) {
     routine(extent, std::array{first, second}.data(), result);
   } else {
     routine({extent.columns, extent.rows},

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "cpu/reduce/microkernels/fold.h"
 #include "cpu/threads/thread_pool.h"
 #include "cpu/tiles/loop_nest.h"
 #include "cpu/tiles/tile.h"
@@ -19,17 +20,35 @@ class ReduceKernel {
   void launch(const Launch& launch) const;
 
  private:
-  /// The most outputs whose partial results fit the first-level cache.
-  std::int64_t group_size() const;
-
   /// Reduces outputs that are neighbours along the innermost kept axis.
   void reduce_group(std::int64_t outputs, const std::byte* input, std::byte* output) const;
+
+  /// Leaves in the first of `rows` the fold of the partial results `first`, `first + step` and so
+  /// on. Only the other rows hold what is on the way.
+  void reduce_subtree(std::int64_t outputs, const std::byte* input, std::int64_t first,
+                      std::int64_t step, const Tile& rows) const;
+
+  void finish(std::int64_t outputs, const Tile& totals, const std::byte* input,
+              std::byte* output) const;
 
   /// Computes again, in float64, each mean whose sum has overflowed, or whose terms may all be
   /// equal. A norm that is spelled out would magnify the rounding of the latter to about 1.
   void mend_means(std::int64_t outputs, const std::byte* input, float* means) const;
 
-  // These take tiles with a row for each output and a column for each term.
+  // These take tiles with a row for each output and a column for each term. Vectors run the way
+  // that the partial results are dense.
+
+  /// Deals a run of terms to the partial results. The first term has the number `first`.
+  void deal(std::int64_t first, Extent extent, const ConstTile& terms, const Tile& partials,
+            const Tile& staged) const;
+
+  /// The same for whole rounds, from partial result 0 on.
+  void deal_rounds(std::int64_t outputs, std::int64_t rounds, const ConstTile& terms,
+                   const Tile& partials) const;
+
+  /// Returns the tile whose first column has the results.
+  Tile fold_halves(Extent extent, Tile partials, std::byte* spare) const;
+
   void apply(TileRoutine routine, Extent extent, ConstTile first, ConstTile second,
              Tile result) const;
   void combine(Extent extent, const Tile& partials, const ConstTile& terms) const;
@@ -40,6 +59,9 @@ class ReduceKernel {
   TileRoutine to_partial_;
   TileRoutine from_partial_;
   TileRoutine combine_;
+
+  /// Null unless the input is dense the way that vectors run.
+  simd::FoldRoutine fold_ = nullptr;
 
   /// Null unless the reduction is a mean.
   TileRoutine divide_ = nullptr;
@@ -54,9 +76,15 @@ class ReduceKernel {
   LoopNest reduced_;
   bool runs_along_terms_;
 
-  /// Null unless terms that lie side by side must become rows of outputs.
-  CopyRoutine transpose_ = nullptr;
+  /// Whether wide rows of outputs take one partial result at a time, in the order of the folding.
+  bool goes_depth_first_;
 
+  /// Whether terms that lie side by side must become rows of outputs.
+  bool transposes_terms_;
+  CopyRoutine transpose_;
+
+  /// The most outputs whose partial results fit the first-level cache.
+  std::int64_t group_size_;
   SharedWork outputs_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/data_types.h"
 #include "base/elements.h"
 #include "harness.h"
 
@@ -89,6 +90,23 @@ TEST_P(Reduce, PassesOnInfinitiesAndNan) {
   }
 }
 
+TEST_P(Reduce, FindsOneOutlierAnywhereAmongManyTerms) {
+  for (const DataType dtype :
+       {DataType::float32, DataType::float64, DataType::int32, DataType::int64}) {
+    const Array input = Array::random({277, 141}, 100, dtype);
+    for (std::int64_t row = 0; row < 141; ++row) {
+      input.set({2 * row % 277, row}, is_floating(dtype) && row % 3 == 0 ? not_a_number
+                                      : row % 2 == 0                     ? 500
+                                                                         : -500);
+    }
+
+    for (const Reduction reduction : {Reduction::maximum, Reduction::minimum}) {
+      EXPECT_TRUE(is_right(reduction, input, {277, 1}));
+      EXPECT_TRUE(is_right(reduction, input, {1, 141}));
+    }
+  }
+}
+
 TEST_P(Reduce, StaysAccurateOverMillionsOfTerms) {
   const Array input = Array::of(std::vector(3'000'001, 0.1F));
   EXPECT_NEAR(reduce(Reduction::mean, input, {1}).at({0}), 0.1, 1e-6);
@@ -109,6 +127,14 @@ TEST_P(Reduce, HandlesIntegersAndBooleans) {
             (std::vector{false, true, true}));
   EXPECT_EQ(reduce(Reduction::minimum, flags, {3, 1}).values<bool>(),
             (std::vector{false, false, true}));
+}
+
+TEST_P(Reduce, GivesAColumnTheSameBitsInAWideMatrix) {
+  for (const std::int64_t rows : {31, 32, 77, 300}) {
+    const Array input = Array::random({rows, 1100});
+    EXPECT_TRUE(same_bits(reduce(Reduction::mean, input, {1, 1100}, 2).slice(1, 1090, 7),
+                          reduce(Reduction::mean, input.slice(1, 1090, 7), {1, 7})));
+  }
 }
 
 TEST_P(Reduce, GivesASampleTheSameBitsWhereverTheBatchAxisIs) {

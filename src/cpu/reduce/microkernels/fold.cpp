@@ -1,0 +1,120 @@
+#include "cpu/reduce/microkernels/fold.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/reduce/microkernels/fold.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+template <Function function, class V>
+HWY_INLINE V combine(V partial, V term) {
+  if constexpr (function == Function::add) {
+    return hn::Add(partial, term);
+  } else if constexpr (function == Function::multiply) {
+    return hn::Mul(partial, term);
+  } else {
+    constexpr bool is_maximum = function == Function::maximum;
+    if constexpr (!hwy::IsFloat<hn::TFromV<V>>()) {
+      return is_maximum ? hn::Max(partial, term) : hn::Min(partial, term);
+    } else if constexpr (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) {
+      // These instructions give their second operand for a tie or a NaN.
+      return hn::IfThenElse(hn::IsNaN(term), term,
+                            is_maximum ? hn::Max(term, partial) : hn::Min(term, partial));
+    } else {
+      const auto is_beyond = is_maximum ? term > partial : term < partial;
+      return hn::IfThenElse(hn::Or(is_beyond, hn::IsNaN(term)), term, partial);
+    }
+  }
+}
+
+/// Takes strips of so many vectors from `column` on, and returns where they end.
+template <Function function, std::int64_t vectors, class Tag, class T = hn::TFromD<Tag>>
+HWY_INLINE std::int64_t fold_strips(Tag tag, Extent extent, ConstTile terms, T* partials,
+                                    std::int64_t column) {
+  constexpr std::int64_t width = hn::MaxLanes(Tag());
+
+  for (; column + vectors * width <= extent.columns; column += vectors * width) {
+    hn::Vec<Tag> held[vectors];  // NOLINT(modernize-avoid-c-arrays): as for `Vectors`
+#pragma GCC unroll 4
+    for (std::int64_t index = 0; index < vectors; ++index) {
+      held[index] = hn::LoadU(tag, partials + column + index * width);
+    }
+
+    for (std::int64_t row = 0; row < extent.rows; ++row) {
+#pragma GCC unroll 4
+      for (std::int64_t index = 0; index < vectors; ++index) {
+        held[index] = combine<function>(held[index],
+                                        hn::LoadU(tag, terms.row<T>(row) + column + index * width));
+      }
+    }
+
+#pragma GCC unroll 4
+    for (std::int64_t index = 0; index < vectors; ++index) {
+      hn::StoreU(held[index], tag, partials + column + index * width);
+    }
+  }
+  return column;
+}
+
+template <Function function, class T>
+void fold_rows(Extent extent, const ConstTile& terms, std::byte* partials) {
+  const hn::ScalableTag<T> tag;
+  auto* held = reinterpret_cast<T*>(partials);
+
+  std::int64_t column = fold_strips<function, 4>(tag, extent, terms, held, 0);
+  column = fold_strips<function, 2>(tag, extent, terms, held, column);
+  column = fold_strips<function, 1>(tag, extent, terms, held, column);
+  fold_strips<function, 1>(hn::CappedTag<T, 1>(), extent, terms, held, column);
+}
+
+template <class T>
+FoldRoutine fold_of(Function function) {
+  if constexpr (hwy::IsFloat<T>()) {
+    if (function == Function::multiply) {
+      return fold_rows<Function::multiply, T>;
+    }
+  }
+
+  // clang-format off
+  switch (function) {
+    case Function::add:     return fold_rows<Function::add, T>;
+    case Function::maximum: return fold_rows<Function::maximum, T>;
+    case Function::minimum: return fold_rows<Function::minimum, T>;
+    default:                return nullptr;
+  }
+  // clang-format on
+}
+
+FoldRoutine find_fold_routine(Function function, DataType dtype) {
+  // clang-format off
+  switch (dtype) {
+    case DataType::float32: return fold_of<float>(function);
+    case DataType::float64: return fold_of<double>(function);
+    case DataType::int32:   return fold_of<std::int32_t>(function);
+    case DataType::int64:   return fold_of<std::int64_t>(function);
+    default:                return nullptr;
+  }
+  // clang-format on
+}
+
+}  // namespace
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu::simd {
+
+HWY_EXPORT(find_fold_routine);
+
+FoldRoutine fold_routine(Function function, DataType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_fold_routine)(function, dtype);
+}
+
+}  // namespace headrace::cpu::simd
+#endif
