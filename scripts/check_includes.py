@@ -15,7 +15,8 @@ FOLDERS = """
     api  api/views  api/inspection  api/sessions  api/calls  api/devices
 
     cpu  cpu/trees  cpu/resize  cpu/resize/microkernels  cpu/recurrent  cpu/recurrent/microkernels
-    cpu/attention  cpu/attention/microkernels  cpu/conv  cpu/conv/microkernels
+    cpu/attention  cpu/attention/microkernels  cpu/unpacked  cpu/unpacked/microkernels
+    cpu/conv  cpu/conv/microkernels
     cpu/gemm  cpu/gemm/formats  cpu/gemm/microkernels  cpu/reduce  cpu/reduce/microkernels
     cpu/pointwise  cpu/pointwise/microkernels  cpu/movement  cpu/movement/microkernels
     cpu/simd  cpu/threads  cpu/tiles

@@ -34,6 +34,8 @@
 #include "cpu/threads/detached_tasks.h"
 #include "cpu/threads/streams.h"
 #include "cpu/trees/forest.h"
+#include "cpu/unpacked/double_matmul.h"
+#include "cpu/unpacked/unpacked_matmul.h"
 
 namespace headrace::cpu {
 namespace {
@@ -70,6 +72,13 @@ class CpuDevice final : public Host {
                     const void* context) const override {
     cpu::parallel_for(count, threads,
                       [&](std::int64_t index, int slot) { task(context, index, slot); });
+  }
+
+  void share(std::int64_t items, double cycles_per_item, int threads, RangeTask task,
+             const void* context) const override {
+    SharedWork(items, cycles_per_item, threads).run([&](Range range, int slot) {
+      task(context, range, slot);
+    });
   }
 
   void run_as_team(int threads, const std::function<void()>& action) const override {
@@ -109,6 +118,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<ConcatenateKernel>(name, concatenate_primitive);
   registry.add<ConvolutionKernel>(name, convolution_primitive);
   registry.add<CopyKernel>(name, copy_primitive);
+  registry.add<DoubleMatMulKernel>(name, double_matmul_primitive);
   registry.add<DynamicQuantizeKernel>(name, dynamic_quantize_primitive);
   registry.add<FindRowsKernel>(name, find_rows_primitive);
   registry.add<ForestKernel<float>>(name, forest_primitive<float>);
@@ -147,6 +157,7 @@ void register_kernels(KernelRegistry& registry) {
   registry.add<SeparableConvolutionKernel>(name, separable_convolution_primitive);
   registry.add<SoftmaxKernel>(name, softmax_primitive);
   registry.add<TransposedConvolutionKernel>(name, transposed_convolution_primitive);
+  registry.add<UnpackedMatMulKernel>(name, unpacked_matmul_primitive);
   registry.add<UnpackRowsKernel>(name, unpack_rows_primitive);
 }
 

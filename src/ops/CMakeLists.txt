@@ -131,6 +131,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   image/codecs.cpp
   image/resize_filter.cpp
   image/tiff.cpp
+  math/elimination.cpp
   math/exact_halves.cpp
   math/plain_matmul.cpp
   ml/forest_layout.cpp
@@ -139,6 +140,7 @@ headrace_layer(ops LOAD_TIME SOURCES
   ml/trees.cpp
   neural/attention.cpp
   neural/channels.cpp
+  neural/indexed_max_pool.cpp
   neural/live_tokens.cpp
   neural/normalize.cpp
   neural/plain_windows.cpp

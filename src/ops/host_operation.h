@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lowering/emit/conversion.h"
+#include "ops/host_threads.h"
 
 namespace headrace {
 
@@ -13,6 +14,17 @@ struct HostLaunch : Launch {
 
   /// For the text of new strings. Only a call has one, so an operation that uses it `has_effect`.
   TextPool* text = nullptr;
+
+  HostThreads threads;
+
+  /// The first thread's scratch, and the distance to the next one's.
+  std::byte* first_scratch = nullptr;
+  std::size_t scratch_stride = 0;
+
+  template <class T = std::byte>
+  T* scratch(int slot) const {
+    return reinterpret_cast<T*>(first_scratch + slot * scratch_stride);
+  }
 
   const Layout& input_layout(std::size_t index) const { return layouts[index]; }
 
@@ -38,6 +50,13 @@ class HostOperation : public Operation {
  public:
   void convert(Conversion& node, Emitter& emit) const override;
 
+ protected:
+  /// Memory beside the workspace for each thread, where they share at most so many items.
+  struct Scratch {
+    std::size_t bytes = 0;
+    std::int64_t items = 0;
+  };
+
  private:
   class Adapter;
 
@@ -45,6 +64,8 @@ class HostOperation : public Operation {
   virtual std::string_view kernel_name() const = 0;
 
   virtual std::size_t workspace_bytes(const Operands& /*operands*/) const { return 0; }
+
+  virtual Scratch scratch(const Operands& /*operands*/) const { return {}; }
 
   /// Many threads may call it at once, and it allocates nothing.
   virtual void compute(const HostLaunch& launch) const = 0;

@@ -29,6 +29,15 @@ struct MatMulParameters {
 /// The left operand is rounded to the right one's type, and the sums are float32.
 inline constexpr Primitive<MatMulParameters> matmul_primitive{"matmul", &cost_of_matrix_product};
 
+/// `matmul` by float32 matrices that are new in each call, with its bits. They have any strides,
+/// and the kernel packs them only if that pays. Only the host has it.
+inline constexpr Primitive<MatMulParameters> unpacked_matmul_primitive{"unpacked_matmul",
+                                                                       &cost_of_matrix_product};
+
+/// The same in float64, with no epilogue.
+inline constexpr Primitive<NoParameters> double_matmul_primitive{"double_matmul",
+                                                                 &cost_of_matrix_product};
+
 /// Stores weights in half the memory, for a product that waits for them. Only the host has it.
 ///
 /// Input: float32 [depth, columns], with any strides, which the output's type holds exactly.

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "cpu/attention/microkernels/gemv.h"
 #include "cpu/gemm/formats/floats.h"
 #include "cpu/gemm/macro_kernel.h"
+#include "cpu/unpacked/microkernels/gemv.h"
 #include "runtime/state/variable_memory.h"
 
 namespace headrace::cpu {

@@ -3,27 +3,69 @@
 #include "ops/host_operation.h"
 #include "ops/neural/window.h"
 #include "ops/registrar.h"
+#include "platform/wide_vectors.h"
 
 namespace headrace {
 namespace {
 
-/// Returns the end of what it read.
-template <class T>
-const T* add_tap(const Window& window, const T* input, const Shape& tap, T* image) {
-  for_each_index(sizes_of(window, &WindowAxis::output), [&](const Shape& position) {
-    const T value = *input++;
-    std::int64_t offset = 0;
+/// One tap of a window, along one axis.
+struct TapReach {
+  /// The positions at which it lies in the image, and where it does at the first of those.
+  Range positions;
+  std::int64_t place;
 
-    for (std::size_t axis = 0; axis < window.size(); ++axis) {
-      const std::int64_t place = window[axis].locate(position[axis], tap[axis]);
-      if (place < 0 || place >= window[axis].input) {
-        return;
-      }
-      offset = offset * window[axis].input + place;
+  /// Between neighbouring positions, in the input and in the image.
+  std::int64_t input_stride;
+  std::int64_t image_stride;
+};
+
+PerAxis<TapReach> reach_of_tap(const Window& window, const Shape& tap) {
+  const Strides input_strides = dense_strides(sizes_of(window, &WindowAxis::output));
+  const Strides image_strides = dense_strides(sizes_of(window, &WindowAxis::input));
+
+  PerAxis<TapReach> reach;
+  for (std::size_t index = 0; index < window.size(); ++index) {
+    const WindowAxis& axis = window[index];
+    const auto positions_before = [&](std::int64_t place) {
+      const std::int64_t distance = std::max<std::int64_t>(place - axis.locate(0, tap[index]), 0);
+      return std::min(divide_up(distance, axis.stride), axis.output);
+    };
+
+    const Range inside = Range::between(positions_before(0), positions_before(axis.input));
+    const std::int64_t place = inside.count == 0 ? 0 : axis.locate(inside.first, tap[index]);
+    reach.push_back({inside, place * image_strides[index], input_strides[index],
+                     (inside.count > 1 ? axis.stride : 0) * image_strides[index]});
+  }
+  return reach;
+}
+
+/// Adds what a tap has to an image, along these axes.
+template <class T>
+void add_tap(std::span<const TapReach> axes, const T* input, T* image) {
+  const TapReach outer = axes.size() > 1 ? axes[0] : TapReach{{0, 1}, 0, 0, 0};
+  const TapReach inner = axes.back();
+  input += outer.positions.first * outer.input_stride;
+  image += outer.place;
+
+  if (axes.size() > 2) {
+    for (std::int64_t row = 0; row < outer.positions.count; ++row) {
+      add_tap(axes.subspan(1), input + row * outer.input_stride, image + row * outer.image_stride);
     }
-    image[offset] = static_cast<T>(image[offset] + value);
+    return;
+  }
+
+  with_wide_vectors([=] {
+    for (std::int64_t row = 0; row < outer.positions.count; ++row) {
+      const T* from = input + row * outer.input_stride + inner.positions.first;
+      T* to = image + row * outer.image_stride + inner.place;
+
+      HEADRACE_INDEPENDENT_ROUNDS
+      for (std::int64_t column = 0; column < inner.positions.count; ++column) {
+        to[column * inner.image_stride] =
+            static_cast<T>(to[column * inner.image_stride] + from[column]);
+      }
+    }
   });
-  return input;
 }
 
 /// The first input is [batch, channels * taps, positions], and the output is the window's input.
@@ -66,19 +108,28 @@ class Col2Im final : public HostOperation {
 
   void compute(const HostLaunch& launch) const override {
     const Layout& output = launch.output_layout();
-    std::fill_n(launch.output(), output.byte_count(), std::byte());
-
     const Shape taps = launch.integers(2);
     const Window window =
         geometry_.resolve({output.shape.begin() + 2, output.shape.end()}, to_dims(taps));
 
-    visit_native_type(output.dtype, [&]<class T>(T /*type*/) {
-      const T* input = launch.input<T>(0);
-      for_each_index({output.shape[0], output.shape[1]}, [&](const Shape& plane) {
-        T* image = launch.output<T>() + offset_of(plane, output.strides);
-        for_each_index(taps, [&](const Shape& tap) { input = add_tap(window, input, tap, image); });
-      });
-    });
+    const std::int64_t plane_size = element_count({output.shape.begin() + 2, output.shape.end()});
+    const std::int64_t planes = plane_size == 0 ? 0 : output.shape[0] * output.shape[1];
+    const std::int64_t positions = launch.input_layout(0).shape[2];
+    const std::int64_t tap_count = element_count(taps);
+
+    launch.threads.for_each(
+        planes, work_of(tap_count, 200 + positions) / 2, [&](std::int64_t plane, int /*slot*/) {
+          visit_native_type(output.dtype, [&]<class T>(T /*type*/) {
+            const T* input = launch.input<T>(0) + plane * tap_count * positions;
+            T* image = launch.output<T>() + plane * plane_size;
+            std::fill_n(image, plane_size, T());
+
+            for_each_index(taps, [&](const Shape& tap) {
+              const PerAxis<TapReach> reach = reach_of_tap(window, tap);
+              add_tap({reach.begin(), reach.end()}, std::exchange(input, input + positions), image);
+            });
+          });
+        });
   }
 
   WindowGeometry geometry_;

@@ -5,6 +5,7 @@
 #include "ops/neural/window.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
+#include "platform/wide_vectors.h"
 
 namespace headrace {
 namespace {
@@ -68,40 +69,61 @@ class DeformedWindows final : public HostOperation {
     const Shape taps = launch.integers(1);
     const Window window = geometry_.resolve(spatial_sizes(to_dims(input)), to_dims(taps));
 
-    // Groups are counted through the batch.
-    for (std::int64_t group = 0; group < input[0] * groups_; ++group) {
-      std::int64_t number = 0;
-      for_each_index(taps,
-                     [&](const Shape& tap) { sample_tap(launch, window, group, tap, number++); });
-    }
+    const std::int64_t positions = element_count(sizes_of(window, &WindowAxis::output));
+    const std::int64_t blocks = input[1] == 0 ? 0 : divide_up(positions, LinearStencil::block_size);
+    const double cycles = work_of(LinearStencil::block_size, 6, input[1] / groups_ + 8);
+
+    // A row is a tap of a group, and groups are counted through the batch.
+    const std::int64_t rows = input[0] * groups_ * element_count(taps);
+    launch.threads.for_each(rows * blocks, cycles, [&](std::int64_t block, int /*slot*/) {
+      const std::int64_t first = block % blocks * LinearStencil::block_size;
+      const Range columns{first, std::min(LinearStencil::block_size, positions - first)};
+      with_wide_vectors([&] { sample_tap(launch, window, block / blocks, columns); });
+    });
   }
 
-  void sample_tap(const HostLaunch& launch, const Window& window, std::int64_t group,
-                  const Shape& tap, std::int64_t number) const {
-    const std::int64_t channels = launch.input_layout(0).shape[1] / groups_;
-    const std::int64_t plane_size = element_count(sizes_of(window, &WindowAxis::input));
-    const std::int64_t taps = element_count(sizes_of(window, &WindowAxis::taps));
-    const std::int64_t positions = element_count(sizes_of(window, &WindowAxis::output));
+  void sample_tap(const HostLaunch& launch, const Window& window, std::int64_t row,
+                  Range columns) const {
+    const Shape tap_sizes = sizes_of(window, &WindowAxis::taps);
+    const Shape sizes = sizes_of(window, &WindowAxis::output);
+    const std::int64_t taps = element_count(tap_sizes);
+    const std::int64_t positions = element_count(sizes);
 
-    const std::int64_t row = group * taps + number;
-    const float* offsets = launch.input<float>(2) + row * std::ssize(window) * positions;
-    const auto* mask = launch.optional_input<float>(3);
+    const Shape tap = index_at(row % taps, tap_sizes);
+    Shape position = index_at(columns.first, sizes);
+    const float* offsets =
+        launch.input<float>(2) + row * std::ssize(window) * positions + columns.first;
 
-    std::int64_t column = 0;
-    for_each_index(sizes_of(window, &WindowAxis::output), [&](const Shape& position) {
-      Stencil stencil;
+    StencilBlock<LinearStencil> stencils;
+    for (std::int64_t column = 0; column < columns.count; ++column) {
+      stencils[column].reset();
       for (std::size_t axis = 0; axis < window.size(); ++axis) {
         const auto place = static_cast<float>(window[axis].locate(position[axis], tap[axis]));
-        stencil.add_linear_axis(place + offsets[axis * positions + column], window[axis].input);
+        stencils[column].add_linear_axis(place + offsets[axis * positions + column],
+                                         window[axis].input);
       }
+      for (std::size_t axis = sizes.size(); axis-- > 0 && ++position[axis] == sizes[axis];) {
+        position[axis] = 0;
+      }
+    }
 
-      const float gain = mask != nullptr ? mask[row * positions + column] : 1;
-      for (std::int64_t plane = group * channels; plane < (group + 1) * channels; ++plane) {
-        launch.output<float>()[(plane * taps + number) * positions + column] =
-            gain * stencil.apply(launch.input<float>(0) + plane * plane_size);
+    const std::int64_t channels = launch.input_layout(0).shape[1] / groups_;
+    const std::int64_t plane_size = element_count(sizes_of(window, &WindowAxis::input));
+    const auto* mask = launch.optional_input<float>(3);
+
+    for (std::int64_t channel = 0; channel < channels; ++channel) {
+      const std::int64_t plane = row / taps * channels + channel;
+      const float* source = launch.input<float>(0) + plane * plane_size;
+      float* result =
+          launch.output<float>() + (plane * taps + row % taps) * positions + columns.first;
+
+      for (std::int64_t column = 0; column < columns.count; ++column) {
+        result[column] = stencils[column].apply(source);
       }
-      ++column;
-    });
+      for (std::int64_t column = 0; mask != nullptr && column < columns.count; ++column) {
+        result[column] *= mask[row * positions + columns.first + column];
+      }
+    }
   }
 
   WindowGeometry geometry_;

@@ -1,11 +1,10 @@
-#include "base/checkpoint.h"
-#include "base/elements.h"
 #include "base/splice.h"
 #include "ops/host_operation.h"
 #include "ops/image/resize_filter.h"
 #include "ops/image/stencil.h"
 #include "ops/neural/window.h"
 #include "ops/registrar.h"
+#include "platform/wide_vectors.h"
 
 // A grid holds a place for each output, from -1 to 1 along each axis and with the last axis first.
 
@@ -51,48 +50,81 @@ class GridSample final : public HostOperation {
   std::string_view kernel_name() const override { return "grid_sample"; }
 
   void compute(const HostLaunch& launch) const override {
+    if (mode_ == Mode::nearest) {
+      sample<1>(launch);
+    } else if (mode_ == Mode::linear) {
+      sample<2>(launch);
+    } else {
+      sample<4>(launch);
+    }
+  }
+
+  template <std::size_t width>
+  void sample(const HostLaunch& launch) const {
     const Shape& input = launch.input_layout(0).shape;
     const Shape& output = launch.output_layout().shape;
-    const std::int64_t channels = input[1];
-    const std::int64_t rank = std::ssize(input) - 2;
-    const std::int64_t plane_size = element_count({input.begin() + 2, input.end()});
     const std::int64_t positions = element_count({output.begin() + 2, output.end()});
 
-    Pacer pacer;
-    for (std::int64_t sample = 0; sample < input[0]; ++sample) {
-      for (std::int64_t position = 0; position < positions; ++position) {
-        pacer.advance(4 * (channels + 4));
-        const float* place = launch.input<float>(1) + (sample * positions + position) * rank;
+    constexpr std::int64_t block_size = Stencil<width>::block_size;
+    const std::int64_t blocks = input[1] == 0 ? 0 : divide_up(positions, block_size);
+    const double cycles = work_of(block_size, width * width + 2, input[1] + 6);
 
-        Stencil stencil;
-        for (std::int64_t axis = 0; axis < rank; ++axis) {
-          add_axis(stencil, place[rank - 1 - axis], input[2 + axis]);
-        }
-        for (std::int64_t plane = sample * channels; plane < (sample + 1) * channels; ++plane) {
-          launch.output<float>()[plane * positions + position] =
-              stencil.apply(launch.input<float>(0) + plane * plane_size);
-        }
+    launch.threads.for_each(input[0] * blocks, cycles, [&](std::int64_t block, int /*slot*/) {
+      const std::int64_t first = block % blocks * block_size;
+      with_wide_vectors([&] {
+        sample_block<width>(launch, block / blocks,
+                            {first, std::min(block_size, positions - first)});
+      });
+    });
+  }
+
+  template <std::size_t width>
+  void sample_block(const HostLaunch& launch, std::int64_t sample, Range positions) const {
+    const Layout& input = launch.input_layout(0);
+    const Layout& output = launch.output_layout();
+    const std::int64_t rank = std::ssize(input.shape) - 2;
+    const float* place =
+        launch.input<float>(1) + (sample * output.strides[1] + positions.first) * rank;
+
+    StencilBlock<Stencil<width>> block;
+    const std::span stencils(block.data(), positions.count);
+    for (Stencil<width>& stencil : stencils) {
+      stencil.reset();
+      for (std::int64_t axis = 0; axis < rank; ++axis) {
+        add_axis(stencil, place[rank - 1 - axis], input.shape[2 + axis]);
+      }
+      place += rank;
+    }
+
+    const std::int64_t plane_size = element_count({input.shape.begin() + 2, input.shape.end()});
+    const std::int64_t channels = input.shape[1];
+    for (std::int64_t channel = sample * channels; channel < (sample + 1) * channels; ++channel) {
+      const float* plane = launch.input<float>(0) + channel * plane_size;
+      float* result = launch.output<float>() + channel * output.strides[1] + positions.first;
+      for (const Stencil<width>& stencil : stencils) {
+        *result++ = stencil.apply(plane);
       }
     }
   }
 
-  void add_axis(Stencil& stencil, float coordinate, std::int64_t size) const {
+  template <std::size_t width>
+  void add_axis(Stencil<width>& stencil, float coordinate, std::int64_t size) const {
     const auto length = static_cast<float>(size);
     const float place =
         aligns_corners_ ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
 
     // Far outside, a place has no fraction left, and must still fit an index.
     const float bounded = std::isnan(place) ? -0x1p40F : std::clamp(place, -0x1p40F, 0x1p40F);
-    const float anchor = mode_ == Mode::nearest ? std::nearbyint(bounded) : std::floor(bounded);
+    const float anchor = width == 1 ? std::nearbyint(bounded) : std::floor(bounded);
     const float fraction = std::isnan(place) ? place : bounded - anchor;
     const auto tap = [&](std::int64_t step, double weight) {
-      return Stencil::Tap{fold(static_cast<std::int64_t>(anchor) + step, size),
-                          static_cast<float>(weight)};
+      return StencilTap{fold(static_cast<std::int64_t>(anchor) + step, size),
+                        static_cast<float>(weight)};
     };
 
-    if (mode_ == Mode::nearest) {
+    if constexpr (width == 1) {
       stencil.add_axis(std::array{tap(0, 1)}, size);
-    } else if (mode_ == Mode::linear) {
+    } else if constexpr (width == 2) {
       stencil.add_axis(std::array{tap(0, 1 - fraction), tap(1, fraction)}, size);
     } else {
       const auto cubic = [&](int step) {
@@ -104,7 +136,7 @@ class GridSample final : public HostOperation {
 
   /// The element that the padding repeats at an index.
   std::int64_t fold(std::int64_t index, std::int64_t size) const {
-    if (padding_ == Padding::zeros || size == 0) {
+    if (padding_ == Padding::zeros || size == 0 || (index >= 0 && index < size)) {
       return index;
     }
     if (padding_ == Padding::border || size == 1) {
@@ -151,19 +183,44 @@ class AffineGrid final : public HostOperation {
  private:
   std::string_view kernel_name() const override { return "affine_grid"; }
 
+  /// The coordinates along the last axis.
+  std::size_t workspace_bytes(const Operands& operands) const override {
+    const Layout& output = operands.output();
+    return output.element_count() == 0 ? 0 : output.shape[output.rank() - 2] * sizeof(double);
+  }
+
   void compute(const HostLaunch& launch) const override {
+    if (launch.output_layout().element_count() == 0) {
+      return;
+    }
+
     const Shape& shape = launch.output_layout().shape;
     const std::int64_t rank = shape.back();
-    auto* output = launch.output<float>();
+    const Shape rows(shape.begin(), shape.end() - 2);
+    const std::span across(reinterpret_cast<double*>(launch.workspace), shape[rank]);
+    for (std::int64_t column = 0; column < shape[rank]; ++column) {
+      across[column] = coordinate(column, shape[rank]);
+    }
 
-    for_each_index(shape, [&](const Shape& index) {
-      const float* row = launch.input<float>(0) + (index[0] * rank + index.back()) * (rank + 1);
-      double sum = row[rank];
-      for (std::int64_t column = 0; column < rank; ++column) {
-        sum += row[column] * coordinate(index[rank - column], shape[rank - column]);
-      }
-      *output++ = static_cast<float>(sum);
-    });
+    launch.threads.for_each(
+        element_count(rows), work_of(rank, across.size() + 50),
+        [&](std::int64_t row, int /*slot*/) {
+          const Shape index = index_at(row, rows);
+
+          for (std::int64_t part = 0; part < rank; ++part) {
+            const float* weights = launch.input<float>(0) + (index[0] * rank + part) * (rank + 1);
+            double start = weights[rank];
+            for (std::int64_t column = 1; column < rank; ++column) {
+              start += weights[column] * coordinate(index[rank - column], shape[rank - column]);
+            }
+
+            const double slope = weights[0];
+            float* result = launch.output<float>() + row * shape[rank] * rank + part;
+            for (std::size_t column = 0; column < across.size(); ++column) {
+              result[column * rank] = static_cast<float>(start + slope * across[column]);
+            }
+          }
+        });
   }
 
   double coordinate(std::int64_t index, std::int64_t size) const {

@@ -3,7 +3,9 @@
 
 #include "base/checkpoint.h"
 #include "ops/host_operation.h"
+#include "ops/math/total_order.h"
 #include "ops/registrar.h"
+#include "platform/wide_vectors.h"
 
 namespace headrace {
 namespace {
@@ -18,16 +20,72 @@ struct Box {
   float area() const { return (upper[0] - lower[0]) * (upper[1] - lower[1]); }
 };
 
-/// The intersection over the union.
-float overlap(const Box& first, const Box& second) {
-  float shared = 1;
-  for (std::size_t axis = 0; axis < 2; ++axis) {
-    shared *= std::max(std::min(first.upper[axis], second.upper[axis]) -
-                           std::max(first.lower[axis], second.lower[axis]),
-                       0.0F);
+/// The boxes that are chosen so far, in groups that a candidate is compared with in vectors.
+class ChosenBoxes {
+ public:
+  static std::size_t room_bytes(std::int64_t most) {
+    return divide_up(most, group_size) * sizeof(Group);
   }
-  return shared > 0 ? shared / (first.area() + second.area() - shared) : 0;
-}
+
+  explicit ChosenBoxes(std::byte* room) : groups_(reinterpret_cast<Group*>(room)) {}
+
+  std::int64_t count() const { return count_; }
+
+  void add(const Box& box) {
+    Group& group = groups_[count_ / group_size];
+    const std::int64_t member = count_++ % group_size;
+
+    // Empty boxes fill the rest, and overlap nothing.
+    if (member == 0) {
+      group = {};
+    }
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      group.lower[axis][member] = box.lower[axis];
+      group.upper[axis][member] = box.upper[axis];
+    }
+    group.areas[member] = box.area();
+  }
+
+  /// Whether the intersection over the union with any of them is more than `threshold`.
+  bool overlap(const Box& box, float threshold) const {
+    for (std::int64_t first = 0; first < count_; first += group_size) {
+      const Group& group = groups_[first / group_size];
+      int overlaps = 0;
+
+      for (int member = 0; member < group_size; ++member) {
+        const auto side = [&](std::size_t axis) {
+          const float upper = group.upper[axis][member];
+          const float lower = group.lower[axis][member];
+          return (upper < box.upper[axis] ? upper : box.upper[axis]) -
+                 (lower > box.lower[axis] ? lower : box.lower[axis]);
+        };
+        const float shared = side(0) * side(1);
+        const float ratio = shared / (box.area() + group.areas[member] - shared);
+        overlaps |= int{side(0) > 0} & int{side(1) > 0} & int{ratio > threshold};
+      }
+      if (overlaps != 0) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  static constexpr std::int64_t group_size = 32;
+
+  struct Group {
+    using Numbers = std::array<float, group_size>;
+
+    std::array<Numbers, 2> lower;
+    std::array<Numbers, 2> upper;
+    Numbers areas;
+  };
+
+  Group* groups_;
+  std::int64_t count_ = 0;
+};
+
+using Candidate = RankedIndex<std::uint64_t>;
 
 /// Inputs: those of `Input`; the last is optional.
 /// Outputs: a row of sample, class and box for as many as could be chosen, and how many were.
@@ -70,27 +128,53 @@ class Suppression final : public HostOperation {
 
   std::string_view kernel_name() const override { return "non_max_suppression"; }
 
+  /// A list is one class of one sample.
+  static std::int64_t lists_in(const Layout& merits) { return merits.shape[0] * merits.shape[1]; }
+
+  /// How many each list has chosen.
   std::size_t workspace_bytes(const Operands& operands) const override {
-    return operands.input(scores).shape[2] * sizeof(std::int64_t);
+    return lists_in(operands.input(scores)) * sizeof(std::int64_t);
+  }
+
+  /// The candidates, and then the chosen boxes.
+  Scratch scratch(const Operands& operands) const override {
+    const std::int64_t count = operands.input(scores).shape[2];
+    const std::int64_t lists = lists_in(operands.input(scores));
+    if (count > std::numeric_limits<std::uint32_t>::max()) {
+      fail<UnsupportedError>("it takes fewer than 2^32 boxes, but has {}", count);
+    }
+
+    const std::int64_t most = lists == 0 ? 0 : operands.output().shape[0] / lists;
+    return {count * sizeof(std::uint64_t) + ChosenBoxes::room_bytes(most), lists};
   }
 
   void compute(const HostLaunch& launch) const override {
-    const Shape& shape = launch.input_layout(scores).shape;
     const float threshold = *launch.input<float>(overlap_threshold);
     if (!(threshold >= 0 && threshold <= 1)) {
       fail<InputError>("'iou_threshold' must be from 0 to 1, but is {}", threshold);
     }
 
-    auto* row = launch.output<std::int64_t>(0);
-    for (std::int64_t sample = 0; sample < shape[0]; ++sample) {
-      for (std::int64_t label = 0; label < shape[1]; ++label) {
-        checkpoint();
-        for (const std::int64_t box : choose(launch, sample, label)) {
-          row = std::ranges::copy(std::array{sample, label, box}, row).out;
-        }
+    const Layout& merits = launch.input_layout(scores);
+    const std::int64_t lists = lists_in(merits);
+    const std::int64_t most = lists == 0 ? 0 : launch.output_layout().shape[0] / lists;
+    auto* counts = reinterpret_cast<std::int64_t*>(launch.workspace);
+    auto* rows = launch.output<std::int64_t>(0);
+
+    // Each list writes to its own share of the rows, and the gaps are closed afterwards.
+    launch.threads.for_each(
+        lists, work_of(2, merits.shape[2] + 100), [&](std::int64_t list, int slot) {
+          counts[list] = choose(launch, list, launch.scratch(slot),
+                                {rows + 3 * most * list, rows + 3 * most * (list + 1)});
+        });
+
+    std::int64_t total = 0;
+    for (std::int64_t list = 0; list < lists; total += counts[list++]) {
+      if (total < most * list) {
+        const std::int64_t* own = rows + 3 * most * list;
+        std::copy(own, own + 3 * counts[list], rows + 3 * total);
       }
     }
-    *launch.output<std::int64_t>(1) = (row - launch.output<std::int64_t>(0)) / 3;
+    *launch.output<std::int64_t>(1) = total;
   }
 
   Box box_at(const float* numbers) const {
@@ -104,49 +188,52 @@ class Suppression final : public HostOperation {
     return box;
   }
 
-  /// The boxes that score enough, best first, in the workspace. A score of NaN never does.
-  static std::span<std::int64_t> rank(const HostLaunch& launch, const float* merits) {
-    auto* order = reinterpret_cast<std::int64_t*>(launch.workspace);
-    const auto* threshold = launch.optional_input<float>(score_threshold);
+  /// The boxes that score enough, in any order. A score of NaN never does.
+  static std::span<std::uint64_t> find_candidates(const HostLaunch& launch, std::int64_t list,
+                                                  std::uint64_t* room) {
+    const std::int64_t count = launch.input_layout(scores).shape[2];
+    const float* merits = launch.input<float>(scores) + list * count;
+    const auto* given = launch.optional_input<float>(score_threshold);
+    const float threshold = given != nullptr ? *given : 0;
 
-    std::size_t count = 0;
-    for (std::int64_t box = 0; box < launch.input_layout(scores).shape[2]; ++box) {
-      if (threshold != nullptr ? merits[box] > *threshold : !std::isnan(merits[box])) {
-        order[count++] = box;
+    std::size_t found = 0;
+    for (std::int64_t box = 0; box < count; ++box) {
+      if (given != nullptr ? merits[box] > threshold : !std::isnan(merits[box])) {
+        room[found++] = Candidate::of(order_key(merits[box]), box);
       }
     }
-
-    std::sort(order, order + count, [&](std::int64_t left, std::int64_t right) {
-      return merits[left] != merits[right] ? merits[left] > merits[right] : left < right;
-    });
-    return {order, count};
+    return {room, found};
   }
 
-  std::span<const std::int64_t> choose(const HostLaunch& launch, std::int64_t sample,
-                                       std::int64_t label) const {
+  /// Fills the first of `rows`, and returns how many.
+  std::int64_t choose(const HostLaunch& launch, std::int64_t list, std::byte* scratch,
+                      std::span<std::int64_t> rows) const {
     const Shape& shape = launch.input_layout(scores).shape;
+    const std::int64_t sample = list / shape[1];
     const float* corners = launch.input<float>(boxes) + sample * shape[2] * 4;
-    const std::span order =
-        rank(launch, launch.input<float>(scores) + (sample * shape[1] + label) * shape[2]);
+    const float threshold = *launch.input<float>(overlap_threshold);
 
-    // Those chosen gather at the front.
-    std::int64_t count = 0;
+    // Often only the best few are looked at, so they are not sorted.
+    std::span heap = find_candidates(launch, list, reinterpret_cast<std::uint64_t*>(scratch));
+    std::ranges::make_heap(heap);
+
+    ChosenBoxes chosen(scratch + shape[2] * sizeof(std::uint64_t));
     Pacer pacer;
-    for (const std::int64_t candidate : order) {
-      if (count >= *launch.input<std::int64_t>(most_per_class)) {
-        break;
-      }
+    for (; !heap.empty() && !rows.empty(); heap = heap.first(heap.size() - 1)) {
+      pacer.advance(16 + chosen.count());
+      std::ranges::pop_heap(heap);
+      const std::int64_t index = Candidate::index_in(heap.back());
+      const Box box = box_at(corners + 4 * index);
 
-      pacer.advance(count);
-      const Box box = box_at(corners + 4 * candidate);
-      const auto suppresses = [&](std::int64_t chosen) {
-        return overlap(box, box_at(corners + 4 * chosen)) > *launch.input<float>(overlap_threshold);
-      };
-      if (std::ranges::none_of(order.first(count), suppresses)) {
-        order[count++] = candidate;
+      bool is_suppressed = false;
+      with_wide_vectors([&] { is_suppressed = chosen.overlap(box, threshold); });
+      if (!is_suppressed) {
+        chosen.add(box);
+        std::ranges::copy(std::array{sample, list % shape[1], index}, rows.begin());
+        rows = rows.subspan(3);
       }
     }
-    return order.first(count);
+    return chosen.count();
   }
 
   bool is_centered_;

@@ -53,6 +53,20 @@ void infer_bins(Inference& rule, std::int64_t columns, std::int64_t height, std:
   rule.link_axis(1, 0, 0);
 }
 
+/// Calls `visit(bin, slot)` with the output's index of each bin's first channel.
+template <class Visitor>
+void for_each_bin(const HostLaunch& launch, double cycles_per_channel, const Visitor& visit) {
+  Shape bins = launch.output_layout().shape;
+  const double cycles = work_of(cycles_per_channel, std::exchange(bins[1], 1) + 10);
+
+  launch.threads.share(element_count(bins), cycles, [&](Range some, int slot) {
+    for (std::int64_t bin = some.first; bin < some.end(); ++bin) {
+      checkpoint();
+      visit(index_at(bin, bins), slot);
+    }
+  });
+}
+
 class RoiAlign final : public HostOperation {
  public:
   explicit RoiAlign(const Definition& definition)
@@ -87,7 +101,7 @@ class RoiAlign final : public HostOperation {
     std::int64_t count;
 
     /// Up to one element outside the image, the edge repeats.
-    void add_to(Stencil& stencil, std::int64_t index, std::int64_t size) const {
+    void add_to(LinearStencil& stencil, std::int64_t index, std::int64_t size) const {
       const float place =
           start + (static_cast<float>(index) + 0.5F) * length / static_cast<float>(count);
       const auto end = static_cast<float>(size);
@@ -113,9 +127,9 @@ class RoiAlign final : public HostOperation {
   }
 
   /// As the standard's tests have it, the maximum is over the weighted neighbours one by one.
-  static float greatest_term(const Stencil& stencil, const float* plane) {
+  static float greatest_term(const LinearStencil& stencil, const float* plane) {
     float greatest = stencil.taps().size() < 4 ? 0 : -std::numeric_limits<float>::infinity();
-    for (const Stencil::Tap& tap : stencil.taps()) {
+    for (const StencilTap& tap : stencil.taps()) {
       greatest = std::max(greatest, tap.weight * plane[tap.index]);
     }
     return greatest;
@@ -129,20 +143,31 @@ class RoiAlign final : public HostOperation {
     std::ranges::fill(results, 0);
 
     Pacer pacer;
-    for (std::int64_t sample = 0; sample < count; ++sample) {
-      pacer.advance(4 * (shape[1] + 4));
-      Stencil stencil;
-      rows.add_to(stencil, sample / columns.count, shape[2]);
-      columns.add_to(stencil, sample % columns.count, shape[3]);
+    StencilBlock<LinearStencil> block;
+    for (std::int64_t first = 0; first < count; first += std::ssize(block)) {
+      const std::span stencils(block.data(), std::min<std::int64_t>(block.size(), count - first));
+      pacer.advance(4 * (shape[1] + 4) * std::ssize(stencils));
+
+      for (std::int64_t sample = first; LinearStencil & stencil : stencils) {
+        stencil.reset();
+        rows.add_to(stencil, sample / columns.count, shape[2]);
+        columns.add_to(stencil, sample++ % columns.count, shape[3]);
+      }
 
       for (std::int64_t channel = 0; channel < shape[1]; ++channel) {
         const float* plane = image + channel * shape[2] * shape[3];
-        double& result = results[channel];
         if (takes_maximum_) {
-          const double term = greatest_term(stencil, plane);
-          result = sample == 0 ? term : std::max(result, term);
+          double greatest = first == 0 ? greatest_term(stencils[0], plane) : results[channel];
+          for (const LinearStencil& stencil : stencils) {
+            greatest = std::max<double>(greatest, greatest_term(stencil, plane));
+          }
+          results[channel] = greatest;
         } else {
-          result += stencil.apply(plane) * share;
+          double sum = 0;
+          for (const LinearStencil& stencil : stencils) {
+            sum += stencil.apply(plane);
+          }
+          results[channel] += sum * share;
         }
       }
     }
@@ -150,15 +175,17 @@ class RoiAlign final : public HostOperation {
 
   std::string_view kernel_name() const override { return "roi_align"; }
 
-  std::size_t workspace_bytes(const Operands& operands) const override {
-    return operands.output().shape[1] * sizeof(double);
+  Scratch scratch(const Operands& operands) const override {
+    const Shape& shape = operands.output().shape;
+    return {shape[1] * sizeof(double), element_count({shape[0], height_, width_})};
   }
 
   void compute(const HostLaunch& launch) const override {
     const Layout& output = launch.output_layout();
-    const std::span results(reinterpret_cast<double*>(launch.workspace), output.shape[1]);
+    const std::int64_t samples = samples_ > 0 ? samples_ : 2;
 
-    for_each_index({output.shape[0], 1, height_, width_}, [&](const Shape& bin) {
+    for_each_bin(launch, work_of(samples, samples, 6), [&](const Shape& bin, int slot) {
+      const std::span results(launch.scratch<double>(slot), output.shape[1]);
       const float* corners = launch.input<float>(1) + 4 * bin[0];
       const auto sample = static_cast<double>(launch.input<std::int64_t>(2)[bin[0]]);
       pool_bin(plane_at(launch, sample, 0), launch.input_layout(0).shape,
@@ -200,22 +227,27 @@ class MaxRoiPool final : public HostOperation {
 
   void compute(const HostLaunch& launch) const override {
     const Shape& images = launch.input_layout(0).shape;
-    auto* output = launch.output<float>();
+    const Layout& output = launch.output_layout();
 
-    for_each_index(launch.output_layout().shape, [&](const Shape& index) {
-      const float* region = launch.input<float>(1) + 5 * index[0];
-      const float* plane = plane_at(launch, region[0], index[1]);
-      const auto [top, bottom] = span(region[2], region[4], index[2], bins_[0], images[2]);
-      const auto [left, right] = span(region[1], region[3], index[3], bins_[1], images[3]);
-      checkpoint();
+    for_each_bin(launch, 20, [&](const Shape& bin, int /*slot*/) {
+      const float* region = launch.input<float>(1) + 5 * bin[0];
+      const float* plane = plane_at(launch, region[0], 0);
+      const auto [top, bottom] = span(region[2], region[4], bin[2], bins_[0], images[2]);
+      const auto [left, right] = span(region[1], region[3], bin[3], bins_[1], images[3]);
+      const float least =
+          top < bottom && left < right ? -std::numeric_limits<float>::infinity() : 0;
+      float* result = launch.output<float>() + offset_of(bin, output.strides);
 
-      float greatest = top < bottom && left < right ? -std::numeric_limits<float>::infinity() : 0;
-      for (std::int64_t row = top; row < bottom; ++row) {
-        for (std::int64_t column = left; column < right; ++column) {
-          greatest = std::max(greatest, plane[row * images[3] + column]);
+      for (std::int64_t channel = 0; channel < images[1]; ++channel) {
+        float greatest = least;
+        for (std::int64_t row = top; row < bottom; ++row) {
+          for (std::int64_t column = left; column < right; ++column) {
+            greatest = std::max(greatest, plane[row * images[3] + column]);
+          }
         }
+        result[channel * output.strides[1]] = greatest;
+        plane += images[2] * images[3];
       }
-      *output++ = greatest;
     });
   }
 

@@ -271,6 +271,10 @@ class Resize final : public Operation {
       }
       parameters.axes[axes[index]] = filter_.tabulate(axis);
     }
+
+    // A picture whose own last axis is its channels. With axis 1 resampled, it is stored densely.
+    parameters.has_nhwc = input.size() > 3 && parameters.axes[channel_axis].taps > 0 &&
+                          parameters.axes.back().taps == 0;
     return parameters;
   }
 

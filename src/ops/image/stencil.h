@@ -8,37 +8,37 @@
 
 namespace headrace {
 
+struct StencilTap {
+  std::int64_t index;
+  float weight;
+};
+
 /// The elements of a plane that make the value at a place between them, and their weights. It is
-/// built one axis at a time, and then serves every channel.
+/// built one axis at a time, with `width` taps along each, and then serves every channel.
+template <std::size_t width>
 class Stencil {
  public:
-  struct Tap {
-    std::int64_t index;
-    float weight;
-  };
+  using Taps = std::array<StencilTap, width>;
 
-  /// The most along one axis, of which there are three at most.
-  static constexpr std::size_t max_taps = 4;
+  /// So many are made before they are applied, so that a channel's results are written together.
+  static constexpr std::int64_t block_size = width > 2 ? 16 : 64;
 
-  Stencil() { taps_[0] = {0, 1}; }
+  /// A stencil of no axes.
+  void reset() {
+    taps_[0] = {0, 1};
+    count_ = 1;
+  }
 
-  /// Adds the plane's next axis. Taps that lie outside it read zero, and so are dropped.
-  void add_axis(std::span<const Tap> taps, std::int64_t size) {
-    const auto is_inside = [&](const Tap& tap) { return tap.index >= 0 && tap.index < size; };
-    const auto inside = static_cast<std::size_t>(std::ranges::count_if(taps, is_inside));
-
-    // From the end, so that nothing is overwritten before it is read.
-    for (std::size_t index = count_; index-- > 0;) {
-      const Tap outer = taps_[index];
-      std::size_t next = index * inside;
-
-      for (const Tap& tap : taps) {
-        if (is_inside(tap)) {
-          taps_[next++] = {outer.index * size + tap.index, outer.weight * tap.weight};
-        }
-      }
+  /// Adds the plane's next axis, of three at most. Taps outside it read zero, and so are dropped.
+  void add_axis(Taps taps, std::int64_t size) {
+    const auto is_outside = [&](const StencilTap& tap) {
+      return static_cast<std::uint64_t>(tap.index) >= static_cast<std::uint64_t>(size);
+    };
+    if (std::ranges::none_of(taps, is_outside)) [[likely]] {
+      spread(taps, width, size);
+    } else {
+      spread(taps, std::remove_if(taps.begin(), taps.end(), is_outside) - taps.begin(), size);
     }
-    count_ *= inside;
   }
 
   /// The same for the two neighbours of `place`, which may be any number.
@@ -50,22 +50,44 @@ class Stencil {
 
     const float below = std::floor(place);
     const auto index = static_cast<std::int64_t>(below);
-    add_axis(std::array<Tap, 2>{{{index, 1 - (place - below)}, {index + 1, place - below}}}, size);
+    add_axis({{{index, 1 - (place - below)}, {index + 1, place - below}}}, size);
   }
 
-  std::span<const Tap> taps() const { return {taps_.data(), count_}; }
+  std::span<const StencilTap> taps() const { return {taps_.data(), count_}; }
 
   float apply(const float* plane) const {
-    float sum = 0;
-    for (const Tap& tap : taps()) {
-      sum += tap.weight * plane[tap.index];
-    }
-    return sum;
+    // The inside of a picture gets a loop of a known length.
+    return count_ == width * width ? sum(plane, width * width) : sum(plane, count_);
   }
 
  private:
-  std::array<Tap, max_taps * max_taps * max_taps> taps_;
-  std::size_t count_ = 1;
+  void spread(const Taps& taps, std::size_t inside, std::int64_t size) {
+    // From the end, so that nothing is overwritten before it is read.
+    for (std::size_t index = count_; index-- > 0;) {
+      const StencilTap outer = taps_[index];
+      for (std::size_t tap = 0; tap < width && tap < inside; ++tap) {
+        taps_[index * inside + tap] = {outer.index * size + taps[tap].index,
+                                       outer.weight * taps[tap].weight};
+      }
+    }
+    count_ *= inside;
+  }
+
+  float sum(const float* plane, std::size_t count) const {
+    float total = 0;
+    for (std::size_t tap = 0; tap < count; ++tap) {
+      total += taps_[tap].weight * plane[taps_[tap].index];
+    }
+    return total;
+  }
+
+  std::array<StencilTap, width * width * width> taps_;
+  std::size_t count_;
 };
+
+using LinearStencil = Stencil<2>;
+
+template <class Stencil>
+using StencilBlock = std::array<Stencil, Stencil::block_size>;
 
 }  // namespace headrace

@@ -6,19 +6,22 @@
 #include "ops/host_operation.h"
 #include "ops/math/lines.h"
 #include "ops/registrar.h"
+#include "platform/wide_vectors.h"
 #include "primitives/scalar/math.h"
 
 namespace headrace {
 namespace {
 
-/// Neighbouring lines share their cache lines, and this many floats fill one.
-constexpr std::int64_t lines_at_once = 16;
+/// Lines that lie side by side go together, in runs that the processor prefetches.
+constexpr std::int64_t lines_at_once = 1024;
 
 /// A sum of exponentials, as `exp(peak) * (1 + rest)`, so that nothing overflows and small terms
 /// are not lost beside the largest.
 struct ExponentialSum {
-  double peak = -std::numeric_limits<double>::infinity();
-  double rest = 0;
+  double peak;
+  double rest;
+
+  static ExponentialSum empty() { return {-std::numeric_limits<double>::infinity(), 0}; }
 
   /// Adds `exp(x)`.
   ExponentialSum operator+(double x) const {
@@ -62,17 +65,21 @@ class Cumulative final : public HostOperation {
   std::string_view kernel_name() const override { return "accumulate"; }
 
   void compute(const HostLaunch& launch) const override {
-    visit_native_type(launch.output_layout().dtype, [&]<class T>(T /*type*/) {
+    visit_native_type(launch.output_layout().dtype, [&]<class Number>(Number /*type*/) {
+      // A sign makes no difference to sums and products that wrap.
+      using T =
+          typename std::conditional_t<std::signed_integral<Number>, std::make_unsigned<Number>,
+                                      std::type_identity<Number>>::type;
+
       // In float32, a long sum of like terms would round the same way at every step.
       using Total = std::conditional_t<std::is_same_v<T, float>, double, T>;
 
-      if (!is_logarithmic_) {
-        accumulate<T>(
-            launch, Total(multiplies_), [multiplies = multiplies_](Total total, Total term) {
-              return multiplies ? scalar::multiply(total, term) : scalar::add(total, term);
-            });
+      if (multiplies_) {
+        accumulate<T>(launch, Total(1), [](Total x, Total y) { return scalar::multiply(x, y); });
+      } else if (!is_logarithmic_) {
+        accumulate<T>(launch, Total(0), [](Total x, Total y) { return scalar::add(x, y); });
       } else if constexpr (std::floating_point<T>) {
-        accumulate<T>(launch, ExponentialSum(), std::plus());
+        accumulate<T>(launch, ExponentialSum::empty(), std::plus());
       }
     });
   }
@@ -81,35 +88,51 @@ class Cumulative final : public HostOperation {
   void accumulate(const HostLaunch& launch, auto start, auto combine) const {
     const Lines lines(launch.output_layout().shape, launch.integers(1)[0]);
 
-    for (std::int64_t block = 0; block < lines.outer && lines.length > 0; ++block) {
-      const T* input = launch.input<T>(0) + block * lines.length * lines.stride;
-      T* output = launch.output<T>() + block * lines.length * lines.stride;
+    const std::int64_t count = lines.length == 0 ? 0 : lines.count();
+    const double cycles = work_of(lines.length, is_logarithmic_ ? 60 : lines.stride == 1 ? 3 : 0.5);
 
-      std::int64_t line = 0;
-      for (; line + lines_at_once <= lines.stride; line += lines_at_once) {
-        accumulate_lines<lines_at_once>(lines, input + line, output + line, start, combine);
-      }
-      for (; line < lines.stride; ++line) {
-        accumulate_lines<1>(lines, input + line, output + line, start, combine);
-      }
-    }
+    // An exclusive result is the inclusive one, a step later.
+    const std::int64_t step = is_reversed_ ? -lines.stride : lines.stride;
+    const std::int64_t origin = is_reversed_ ? (lines.length - 1) * lines.stride : 0;
+    const std::int64_t delay = is_exclusive_ ? 1 : 0;
+
+    launch.threads.share(count, cycles, [&](Range some, int /*slot*/) {
+      lines.for_each_band(some, lines_at_once, [&](Range band) {
+        const std::int64_t offset = lines.offset(band.first, lines.length) + origin;
+        T* output = launch.output<T>() + offset;
+        std::fill_n(output, delay * band.count, static_cast<T>(start));
+
+        if (lines.length > delay) {
+          accumulate_band(band.count, lines.length - delay, step, launch.input<T>(0) + offset,
+                          output + delay * step, start, combine);
+        }
+      });
+    });
   }
 
-  template <std::int64_t count, class T, class Total>
-  void accumulate_lines(Lines lines, const T* __restrict input, T* __restrict output, Total start,
-                        auto combine) const {
-    const bool is_exclusive = is_exclusive_;
-    std::array<Total, count> totals;
-    totals.fill(start);
-
-    for (std::int64_t step = 0; step < lines.length; ++step) {
-      const std::int64_t offset = (is_reversed_ ? lines.length - 1 - step : step) * lines.stride;
-      for (std::int64_t line = 0; line < count; ++line) {
-        const Total before = totals[line];
-        totals[line] = combine(before, input[offset + line]);
-        output[offset + line] = static_cast<T>(is_exclusive ? before : totals[line]);
+  template <class T, class Total>
+  static void accumulate_band(std::int64_t width, std::int64_t length, std::int64_t step,
+                              const T* input, T* output, Total start, auto combine) {
+    if (width == 1) {
+      for (std::int64_t index = 0; index < length; ++index) {
+        start = combine(start, input[index * step]);
+        output[index * step] = static_cast<T>(start);
       }
+      return;
     }
+
+    with_wide_vectors([=] {
+      std::array<Total, lines_at_once> totals;
+      std::fill_n(totals.begin(), width, start);
+
+      for (std::int64_t index = 0; index < length; ++index) {
+        HEADRACE_INDEPENDENT_ROUNDS
+        for (std::int64_t line = 0; line < width; ++line) {
+          totals[line] = combine(totals[line], input[index * step + line]);
+          output[index * step + line] = static_cast<T>(totals[line]);
+        }
+      }
+    });
   }
 
   bool is_logarithmic_;

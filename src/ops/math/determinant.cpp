@@ -1,40 +1,10 @@
-#include <cmath>
-#include <utility>
-
-#include "base/checkpoint.h"
 #include "ops/host_operation.h"
+#include "ops/math/elimination.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
-
-/// Gaussian elimination with partial pivoting.
-double eliminate(double* matrix, std::int64_t size, Pacer& pacer) {
-  const auto row = [&](std::int64_t index) { return matrix + index * size; };
-  double determinant = 1;
-
-  for (std::int64_t step = 0; step < size; ++step) {
-    pacer.advance(size * size);
-    std::int64_t pivot = step;
-    for (std::int64_t below = step + 1; below < size; ++below) {
-      pivot = std::abs(row(below)[step]) > std::abs(row(pivot)[step]) ? below : pivot;
-    }
-    if (pivot != step) {
-      std::swap_ranges(row(step), row(step + 1), row(pivot));
-      determinant = -determinant;
-    }
-
-    determinant *= row(step)[step];
-    for (std::int64_t below = step + 1; below < size && row(step)[step] != 0; ++below) {
-      const double factor = row(below)[step] / row(step)[step];
-      for (std::int64_t column = step; column < size; ++column) {
-        row(below)[column] -= factor * row(step)[column];
-      }
-    }
-  }
-  return determinant;
-}
 
 class Determinant final : public HostOperation {
  public:
@@ -55,20 +25,21 @@ class Determinant final : public HostOperation {
  private:
   std::string_view kernel_name() const override { return "determinant"; }
 
-  std::size_t workspace_bytes(const Operands& operands) const override {
-    return operands.input(0).shape.back() * operands.input(0).shape.back() * sizeof(double);
+  Scratch scratch(const Operands& operands) const override {
+    return {Elimination::room_bytes(operands.input(0).shape.back()),
+            operands.output().element_count()};
   }
 
   void compute(const HostLaunch& launch) const override {
     const std::int64_t size = launch.input_layout(0).shape.back();
-    const auto* input = launch.input<double>(0);
-    auto* matrix = reinterpret_cast<double*>(launch.workspace);
+    const std::span results = launch.output_elements<double>();
 
-    Pacer pacer;
-    for (double& determinant : launch.output_elements<double>()) {
-      std::copy_n(std::exchange(input, input + size * size), size * size, matrix);
-      determinant = eliminate(matrix, size, pacer);
-    }
+    launch.threads.for_each(std::ssize(results), work_of(size, size, size + 100) / 8,
+                            [&](std::int64_t index, int slot) {
+                              const double* matrix = launch.input<double>(0) + index * size * size;
+                              results[index] =
+                                  Elimination(matrix, size, launch.scratch(slot)).determinant();
+                            });
   }
 };
 

@@ -1,6 +1,7 @@
 #include <cctype>
 #include <numeric>
 
+#include "base/splice.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 
@@ -50,6 +51,47 @@ Labels parse_term(std::string term, std::size_t ellipsis_rank) {
 bool has_ellipsis(const std::string& term) {
   return term.find("...") != std::string::npos;
 }
+
+/// A view of the elements whose indices along two axes are equal. The later axis goes.
+class Diagonal final : public Operation {
+ public:
+  static constexpr std::string_view type_name = "Diagonal";
+
+  using Axes = std::array<std::int64_t, 2>;
+
+  explicit Diagonal(const Axes& axes) : axes_(axes) {}
+
+  auto identity() const { return std::tie(axes_); }
+
+  void infer(Inference& rule) const override {
+    rule.set_type(rule.dtype(0));
+    rule.mark_view();
+    if (!rule.has_ranks()) {
+      return;
+    }
+
+    Dims shape = rule.shape(0);
+    const std::size_t dropped = resolve_axis(axes_[1], shape.size());
+    shape[axes_[0]] =
+        require_equal(shape[axes_[0]], shape[dropped], "the sizes of a repeated label");
+    rule.set_shape(spliced(shape, dropped, 1, {}));
+  }
+
+  void convert(Conversion& node, Emitter& emit) const override {
+    const TensorHandle& input = node.input(0);
+    node.set_view(input, emit.apply<&view_of>("diagonal", input.layout, emit.constant(axes_)));
+  }
+
+  static Layout view_of(Layout layout, const Axes& axes) {
+    layout.strides[axes[0]] += layout.strides[axes[1]];
+    layout.shape = spliced(layout.shape, axes[1], 1, {});
+    layout.strides = spliced(layout.strides, axes[1], 1, {});
+    return layout;
+  }
+
+ private:
+  Axes axes_;
+};
 
 /// The axes that "..." stands for in one operand, whose rank may be open.
 class Ellipsis {
@@ -229,10 +271,7 @@ class Einsum {
     for (std::int64_t axis = std::ssize(operand.labels) - 1; axis > 0; --axis) {
       const auto twin = static_cast<std::int64_t>(operand.labels.find(operand.labels[axis]));
       if (twin < axis) {
-        const Term value(node_, operand.value);
-        const Term is_diagonal = positions_along(node_, value, twin)
-                                     .then(Function::equal, positions_along(node_, value, axis));
-        operand.value = sum(select(is_diagonal, value, value.like(0)), {axis});
+        operand.value = node_.apply(Diagonal({twin, axis}), {operand.value});
         operand.labels.erase(axis, 1);
       }
     }

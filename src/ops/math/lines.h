@@ -1,7 +1,9 @@
 #pragma once
 
-#include "base/checkpoint.h"
+#include <algorithm>
+
 #include "base/layout.h"
+#include "base/range.h"
 #include "graph/shapes.h"
 
 namespace headrace {
@@ -19,16 +21,22 @@ struct Lines {
     stride = element_count({along + 1, shape.end()});
   }
 
-  /// Calls `visit` with the offset of each line, and of the same line in a tensor whose lines have
-  /// `other_length` elements. Where those are empty, there is nothing to visit.
+  std::int64_t count() const { return outer * stride; }
+
+  /// Where a line begins in a tensor that has lines of that length, and is otherwise the same.
+  std::int64_t offset(std::int64_t line, std::int64_t other_length) const {
+    return stride == 1 ? line * other_length
+                       : line / stride * other_length * stride + line % stride;
+  }
+
+  /// Calls `visit` with each run of at most so many lines that lie side by side.
   template <class Visitor>
-  void for_each(std::int64_t other_length, const Visitor& visit) const {
-    Pacer pacer;
-    for (std::int64_t block = 0; block < outer && other_length > 0; ++block) {
-      for (std::int64_t lane = 0; lane < stride; ++lane) {
-        pacer.advance(length);
-        visit(block * length * stride + lane, block * other_length * stride + lane);
-      }
+  void for_each_band(Range lines, std::int64_t most, const Visitor& visit) const {
+    for (std::int64_t first = lines.first; first < lines.end();) {
+      const std::int64_t beside = stride == 1 ? 1 : stride - first % stride;
+      const Range band{first, std::min({most, beside, lines.end() - first})};
+      visit(band);
+      first = band.end();
     }
   }
 };

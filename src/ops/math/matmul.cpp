@@ -90,6 +90,10 @@ struct PackedWeights {
 };
 
 PackedWeights pack_right_operand(const Value& weights, const TensorHandle& tensor, Emitter& emit) {
+  if (emit.device().is_host() && emit.precision() != DataType::bfloat16 &&
+      emit.graph().stage_of(tensor.data.id) == Stage::run) {
+    return {unpacked_matmul_primitive, {tensor}};
+  }
   if (is_worth_quantizing(weights, tensor, emit)) {
     return {quantizing_matmul_primitive,
             quantize_weights(tensor, to_shape(*weights.facts.shape), emit)};

@@ -14,18 +14,20 @@ void multiply_row(const T* left, const T* right, std::int64_t depth, std::int64_
 
   for (std::int64_t step = 0; step < depth; ++step, right += columns) {
     pacer.advance(columns);
+    const T weight = left[step];
     for (std::int64_t column = 0; column < columns; ++column) {
-      result[column] = scalar::add(result[column], scalar::multiply(left[step], right[column]));
+      result[column] = scalar::add(result[column], scalar::multiply(weight, right[column]));
     }
   }
 }
 
-/// MatMul on float64 and on integers, which wrap, as plain loops on the host.
+/// MatMul on float64, and on integers, which wrap and take plain loops.
 class PlainMatMul final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "PlainMatMul";
 
   void infer(Inference& rule) const override;
+  void convert(Conversion& node, Emitter& emit) const override;
 
  private:
   std::string_view kernel_name() const override { return "plain_matmul"; }

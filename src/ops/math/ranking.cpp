@@ -1,25 +1,18 @@
-#include <algorithm>
-#include <functional>
-#include <numeric>
-#include <optional>
-
-#include "base/checkpoint.h"
 #include "base/data_types.h"
 #include "ops/host_operation.h"
 #include "ops/math/lines.h"
-#include "ops/math/total_order.h"
+#include "ops/math/selection.h"
+#include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 
 namespace headrace {
 namespace {
 
-using scalar::is_nan;
-
 struct RankingParameters {
   std::int64_t axis = 0;
   bool wants_largest = true;
 
-  /// Among equals, whether the last comes first.
+  /// Among equals, whether the last comes first. It is only for a ranking of one.
   bool prefers_last = false;
 
   /// Whether NaN comes first among the smallest too, as in NumPy's argmin.
@@ -40,7 +33,8 @@ class Ranking final : public HostOperation {
   bool reads_elements(std::size_t input) const override { return input == 1; }
 
   void infer(Inference& rule) const override {
-    visit_native_type(rule.dtype(0), [](auto /*type*/) {});
+    rule.require_type(0, {DataType::float32, DataType::float64, DataType::int32, DataType::int64,
+                          DataType::uint64});
     rule.set_type(DataType::int64);
     if (!rule.has_ranks()) {
       return;
@@ -62,103 +56,173 @@ class Ranking final : public HostOperation {
  private:
   std::string_view kernel_name() const override { return "rank"; }
 
-  std::size_t workspace_bytes(const Operands& operands) const override {
-    return Lines(operands.output().shape, parameters_.axis).length * sizeof(std::int64_t);
+  /// For keys or indices of more than 32 bits.
+  using LongEntry = unsigned __int128;
+
+  enum class Method : std::uint8_t { one, lanes, many };
+
+  Method method_for(const Lines& lines, std::int64_t chosen) const {
+    // Along a dense line, few elements are among the best so far, and the rest cost less.
+    const std::int64_t longest_for_lanes = chosen == 1 ? 24 : 16 * chosen;
+
+    const bool fits_lanes = chosen <= LaneSelection<float>::most_chosen &&
+                            lines.length <= LaneSelection<float>::longest_line;
+    if (fits_lanes && (lines.stride == 1 ? lines.length <= longest_for_lanes && lines.outer >= 8
+                                         : lines.stride >= 4)) {
+      return Method::lanes;
+    }
+    return chosen == 1 && lines.stride == 1 ? Method::one : Method::many;
+  }
+
+  static bool needs_long_entries(DataType dtype, const Lines& lines) {
+    return size_of(dtype) > 4 || lines.length > std::numeric_limits<std::uint32_t>::max();
+  }
+
+  Scratch scratch(const Operands& operands) const override {
+    const Lines lines(operands.input(0).shape, parameters_.axis);
+    const std::int64_t chosen = Lines(operands.output().shape, parameters_.axis).length;
+    if (chosen == 0 || method_for(lines, chosen) != Method::many) {
+      return {};
+    }
+
+    const std::size_t entry_bytes = needs_long_entries(operands.input(0).dtype, lines) ? 16 : 8;
+    return {selection_room(lines.length, chosen) * entry_bytes, lines.count()};
   }
 
   void compute(const HostLaunch& launch) const override {
-    const Lines lines(launch.input_layout(0).shape, parameters_.axis);
-    const std::span best(reinterpret_cast<std::int64_t*>(launch.workspace), launch.integers(1)[0]);
+    switch (launch.input_layout(0).dtype) {
+      case DataType::float32:
+        return rank<float>(launch);
+      case DataType::float64:
+        return rank<double>(launch);
+      case DataType::int32:
+        return rank<std::int32_t>(launch);
+      case DataType::int64:
+        return rank<std::int64_t>(launch);
+      default:
+        return rank<std::uint64_t>(launch);
+    }
+  }
 
-    visit_native_type(launch.input_layout(0).dtype, [&]<class T>(T /*type*/) {
-      lines.for_each(std::ssize(best), [&](std::int64_t from, std::int64_t to) {
-        const T* line = launch.input<T>(0) + from;
-        auto* output = launch.output<std::int64_t>() + to;
-        if (parameters_.wants_largest) {
-          rank(lines, line, std::greater<T>(), best, output);
-        } else {
-          rank(lines, line, std::less<T>(), best, output);
-        }
-      });
+  /// What all the methods need.
+  template <class T>
+  struct Job {
+    Lines lines;
+    std::int64_t chosen;
+    RankingKeys<T> keys;
+    const T* input;
+    std::int64_t* output;
+
+    const T* line(std::int64_t index) const { return input + lines.offset(index, lines.length); }
+
+    std::int64_t* results(std::int64_t index) const { return output + lines.offset(index, chosen); }
+  };
+
+  template <class T>
+  void rank(const HostLaunch& launch) const {
+    const bool flips = !parameters_.wants_largest;
+    const Job<T> job{{launch.input_layout(0).shape, parameters_.axis},
+                     launch.integers(1)[0],
+                     {flips ? -1 : 0, flips && parameters_.prefers_nan ? -1 : 0},
+                     launch.input<T>(0),
+                     launch.output<std::int64_t>()};
+    const Lines& lines = job.lines;
+    const Method method = method_for(lines, job.chosen);
+    const double cycles =
+        work_of(lines.length) + work_of(job.chosen, method == Method::many ? 100 : 4);
+
+    launch.threads.share(job.chosen == 0 ? 0 : lines.count(), cycles, [&](Range some, int slot) {
+      if (method == Method::one) {
+        rank_one(job, some);
+      } else if (method == Method::lanes) {
+        rank_in_lanes(job, some);
+      } else if (needs_long_entries(data_type_of<T>, lines)) {
+        rank_many(job, some, launch.scratch<LongEntry>(slot));
+      } else if constexpr (sizeof(T) <= 4) {
+        rank_many(job, some, launch.scratch<std::uint64_t>(slot));
+      }
     });
   }
 
   template <class T>
-  bool precedes(T first, T second, std::int64_t left, std::int64_t right) const {
-    if (first == second || (is_nan(first) && is_nan(second))) {
-      return parameters_.prefers_last ? left > right : left < right;
-    }
-    const bool is_descending =
-        parameters_.wants_largest || (parameters_.prefers_nan && (is_nan(first) || is_nan(second)));
-    return ranks_below(first, second) != is_descending;
+  void rank_one(const Job<T>& job, Range some) const {
+    with_wide_vectors([&] {
+      for (std::int64_t line = some.first; line < some.end(); ++line) {
+        job.output[line] = select_one(std::span(job.line(line), job.lines.length), job.keys,
+                                      parameters_.prefers_last);
+      }
+    });
   }
 
-  /// The first of the best, or nothing if there is a NaN. It has no branch on each new best, which
-  /// in a short line would often be guessed wrong.
-  template <class T, class Beats>
-  static std::optional<std::int64_t> find_best_number(Lines lines, const T* line, Beats beats) {
-    std::int64_t best = 0;
-    T extreme = *line;
+  template <class T>
+  void rank_in_lanes(const Job<T>& job, Range some) const {
+    const Lines& lines = job.lines;
+    const std::int64_t line_stride = lines.stride == 1 ? lines.length : 1;
+    const std::int64_t result_stride = lines.stride == 1 ? job.chosen : 1;
 
-    for (std::int64_t index = 0; index < lines.length; ++index) {
-      const T value = line[index * lines.stride];
-      if (is_nan(value)) {
-        return std::nullopt;
+    for (std::int64_t first = some.first, count = 0; first < some.end(); first += count) {
+      const std::int64_t in_a_row = lines.stride == 1 ? lines.outer : lines.stride;
+      count =
+          std::min({LaneSelection<T>::most_lines, some.end() - first, in_a_row - first % in_a_row});
+
+      LaneSelection<T> selection(count, job.chosen);
+      const T* input = job.line(first);
+      std::int64_t* results = job.results(first);
+
+      with_wide_vectors([&] {
+        for (std::int64_t step = 0; step < lines.length; ++step) {
+          const std::int64_t index = parameters_.prefers_last ? lines.length - 1 - step : step;
+          selection.add(input + index * lines.stride, line_stride, job.keys,
+                        static_cast<OrderKey<T>>(index));
+        }
+      });
+
+      for (std::int64_t place = 0; place < job.chosen; ++place) {
+        for (std::int64_t line = 0; line < count; ++line) {
+          results[line * result_stride + place * lines.stride] = selection.index(line, place);
+        }
       }
-      best = std::max(best, index * beats(value, extreme));
-      extreme = std::min(extreme, value, beats);
     }
-    return best;
   }
 
-  /// Keeps the best so far in a heap, whose top is the last of them. `beats` decides between most
-  /// numbers, and leaves ties and NaN to `precedes`.
-  template <class T, class Beats>
-  void rank(Lines lines, const T* line, Beats beats, std::span<std::int64_t> best,
-            std::int64_t* output) const {
-    // Past this length, new bests are rare enough for a branch to be faster.
-    constexpr std::int64_t longest_short_line = 256;
+  template <class T, class Bits>
+  void rank_many(const Job<T>& job, Range some, Bits* room) const {
+    const std::int64_t length = job.lines.length;
+    const std::int64_t stride = job.lines.stride;
+    const std::span entries(room, selection_room(length, job.chosen));
 
-    if (best.size() == 1 && lines.length <= longest_short_line && !parameters_.prefers_last) {
-      if (const std::optional index = find_best_number(lines, line, beats)) {
-        *output = *index;
-        return;
+    // Backwards, the last among equals is the earliest.
+    const std::int64_t origin = parameters_.prefers_last ? length - 1 : 0;
+    const std::int64_t direction = parameters_.prefers_last ? -1 : 1;
+
+    for (std::int64_t line = some.first; line < some.end(); ++line) {
+      with_wide_vectors([&] {
+        select_many(job.line(line) + origin * stride, length, direction * stride, job.keys,
+                    entries);
+      });
+      sort_best(entries, job.chosen);
+
+      std::int64_t* results = job.results(line);
+      for (std::int64_t place = 0; place < job.chosen; ++place) {
+        results[place * stride] = origin + direction * RankedIndex<Bits>::index_in(entries[place]);
       }
-    }
-
-    Pacer pacer;
-    const auto comes_first = [&](std::int64_t left, std::int64_t right) {
-      pacer.advance(1);
-      const T first = line[left * lines.stride];
-      const T second = line[right * lines.stride];
-      return beats(first, second) ||
-             (!beats(second, first) && precedes(first, second, left, right));
-    };
-
-    std::iota(best.begin(), best.end(), 0);
-    std::ranges::make_heap(best, comes_first);
-
-    const auto [outer, length, stride] = lines;
-    T last = line[best.front() * stride];
-    for (std::int64_t index = std::ssize(best); index < length; ++index) {
-      if (beats(last, line[index * stride]) || !comes_first(index, best.front())) {
-        continue;
-      }
-
-      std::ranges::pop_heap(best, comes_first);
-      best.back() = index;
-      std::ranges::push_heap(best, comes_first);
-      last = line[best.front() * stride];
-    }
-
-    std::ranges::sort(best, comes_first);
-    for (std::int64_t index = 0; index < std::ssize(best); ++index) {
-      output[index * stride] = best[index];
     }
   }
 
   RankingParameters parameters_;
 };
+
+/// The first input, in a type that is ranked.
+Value* ranked_input(Expansion& node) {
+  Value* input = node.input(0);
+  const DataType dtype = input->facts.dtype;
+  visit_native_type(dtype, [](auto /*type*/) {});
+
+  if (size_of(dtype) < 4) {
+    return cast(node, input, DataType::int32);
+  }
+  return dtype == DataType::uint32 ? cast(node, input, DataType::int64) : input;
+}
 
 void expand_top_k(Expansion& node) {
   const Definition& definition = node.definition();
@@ -170,7 +234,7 @@ void expand_top_k(Expansion& node) {
   definition.ignore({"sorted"});
 
   Value* indices =
-      node.apply(Ranking({axis, definition.flag("largest", true)}), {node.input(0), count});
+      node.apply(Ranking({axis, definition.flag("largest", true)}), {ranked_input(node), count});
   node.set_outputs(
       {node.apply("GatherElements", {node.input(0), indices}, {{"axis", axis}}), indices});
 }
@@ -181,7 +245,7 @@ void expand_arg_extreme(Expansion& node) {
   const Ranking best(
       {axis, definition.type == "ArgMax", definition.flag("select_last_index"), true});
 
-  Value* index = node.apply(best, {node.input(0), node.integers({1})});
+  Value* index = node.apply(best, {ranked_input(node), node.integers({1})});
   const bool keeps_axis = definition.flag("keepdims", true);
   node.set_output(keeps_axis ? index : node.apply("Squeeze", {index, node.integers({axis})}));
 }

@@ -5,6 +5,7 @@
 #include "ops/microsoft.h"
 #include "ops/registrar.h"
 #include "ops/shape/axes.h"
+#include "platform/wide_vectors.h"
 
 namespace headrace {
 namespace {
@@ -46,23 +47,29 @@ class SquaredDistances final : public HostOperation {
     // So many sums stay in registers, and their columns in the cache while the rows pass.
     constexpr std::int64_t strip = 128 / sizeof(T);
 
-    const std::int64_t columns = launch.output_layout().shape[1];
-    std::int64_t first = 0;
-    for (; first + strip <= columns; first += strip) {
-      compute_strip<T, strip>(launch, first);
-    }
-    for (; first < columns; ++first) {
-      compute_strip<T, 1>(launch, first);
-    }
+    const Shape& shape = launch.output_layout().shape;
+    const double cycles = work_of(shape[1], launch.input_layout(0).shape[1] + 1, sizeof(T)) / 32;
+
+    launch.threads.share(shape[0], cycles, [&](Range rows, int /*slot*/) {
+      with_wide_vectors([&] {
+        std::int64_t first = 0;
+        for (; first + strip <= shape[1]; first += strip) {
+          compute_strip<T, strip>(launch, rows, first);
+        }
+        for (; first < shape[1]; ++first) {
+          compute_strip<T, 1>(launch, rows, first);
+        }
+      });
+    });
   }
 
   template <class T, std::int64_t width>
-  static void compute_strip(const HostLaunch& launch, std::int64_t first) {
+  static void compute_strip(const HostLaunch& launch, Range rows, std::int64_t first) {
     const std::int64_t features = launch.input_layout(0).shape[1];
     const std::int64_t columns = launch.output_layout().shape[1];
     Pacer pacer;
 
-    for (std::int64_t row = 0; row < launch.output_layout().shape[0]; ++row) {
+    for (std::int64_t row = rows.first; row < rows.end(); ++row) {
       pacer.advance(1 + features * width);
       std::array<T, width> sums{};
 

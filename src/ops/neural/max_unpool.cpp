@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "ops/element_size.h"
 #include "ops/host_operation.h"
 #include "ops/neural/window.h"
 #include "ops/registrar.h"
@@ -50,18 +51,25 @@ class MaxUnpool final : public HostOperation {
 
   void compute(const HostLaunch& launch) const override {
     const Layout& output = launch.output_layout();
-    const std::size_t bytes = size_of(output.dtype);
     const std::int64_t end = output.element_count();
     std::fill_n(launch.output(), output.byte_count(), std::byte());
 
-    const std::byte* value = launch.input(0);
-    for (const std::int64_t index : launch.input_elements<std::int64_t>(1)) {
-      if (index < 0 || index >= end) {
-        fail<InputError>("the index {} lies outside the shape {}", index, to_string(output.shape));
+    visit_element_size(size_of(output.dtype), [&, end](auto bytes) {
+      const std::byte* value = launch.input(0);
+      std::byte* result = launch.output();
+
+      for (const std::int64_t index : launch.input_elements<std::int64_t>(1)) {
+        if (index < 0 || index >= end) {
+          refuse(index, output.shape);
+        }
+        std::memcpy(result + index * bytes, value, bytes);
+        value += bytes;
       }
-      std::memcpy(launch.output() + index * bytes, value, bytes);
-      value += bytes;
-    }
+    });
+  }
+
+  [[noreturn]] static void refuse(std::int64_t index, const Shape& shape) {
+    fail<InputError>("the index {} lies outside the shape {}", index, to_string(shape));
   }
 
   WindowGeometry geometry_;

@@ -1,9 +1,8 @@
-#include <cmath>
-
 #include "base/data_types.h"
 #include "base/elements.h"
 #include "lowering/emit/channels_last.h"
 #include "ops/neural/channels.h"
+#include "ops/neural/indexed_max_pool.h"
 #include "ops/neural/plain_windows.h"
 #include "ops/neural/window.h"
 #include "ops/pointwise/pointwise.h"
@@ -81,65 +80,6 @@ class Pool final : public Operation {
 
   WindowGeometry geometry_;
   Pooling pooling_;
-};
-
-struct IndexedMaxPoolParameters {
-  Window window;
-  bool is_column_major = false;
-};
-
-/// Input: dense. Outputs: the maxima, and optionally where the first of each lies in the input.
-class IndexedMaxPoolKernel {
- public:
-  IndexedMaxPoolKernel(const IndexedMaxPoolParameters& parameters, const Operands& operands)
-      : window_(parameters.window),
-        output_(operands.output()),
-        input_strides_(dense_strides(operands.input(0).shape)),
-        index_strides_(input_strides_) {
-    // The order concerns only the spatial axes.
-    if (parameters.is_column_major) {
-      std::int64_t stride = 1;
-      for (std::size_t axis = 0; axis < window_.size(); ++axis) {
-        index_strides_[2 + axis] = stride;
-        stride *= window_[axis].input;
-      }
-    }
-  }
-
-  void launch(const Launch& launch) const {
-    visit_native_type(output_.dtype, [&]<class T>(T /*type*/) {
-      std::int64_t next = 0;
-      for_each_index(output_.shape, [&](const Shape& position) {
-        const auto [maximum, index] = find_maximum(launch.input<T>(0), position);
-        launch.output<T>()[next] = maximum;
-        if (launch.outputs.size() > 1) {
-          launch.output<std::int64_t>(1)[next] = index;
-        }
-        ++next;
-      });
-    });
-  }
-
- private:
-  template <class T>
-  std::pair<T, std::int64_t> find_maximum(const T* input, const Shape& position) const {
-    T best = std::numeric_limits<T>::lowest();
-    std::int64_t best_index = -1;
-
-    for_each_seen(window_, position, [&](const Shape& place) {
-      const T value = input[offset_of(place, input_strides_)];
-      if (best_index < 0 || value > best || (std::isnan(value) && !std::isnan(best))) {
-        best = value;
-        best_index = offset_of(place, index_strides_);
-      }
-    });
-    return {best, best_index};
-  }
-
-  Window window_;
-  Layout output_;
-  Strides input_strides_;
-  Strides index_strides_;
 };
 
 /// MaxPool in full. The indices count through the batch, so no axis passes independently.

@@ -66,31 +66,38 @@ class Softmax final : public HostOperation {
     if (flattens_) {
       lines.length *= std::exchange(lines.stride, 1);
     }
-    lines.for_each(lines.length, [&](std::int64_t from, std::int64_t to) {
-      run_line(lines, launch.input<double>(0) + from, launch.output<double>() + to);
+    const std::int64_t count = lines.length == 0 ? 0 : lines.count();
+    launch.threads.for_each(count, work_of(25, lines.length), [&](std::int64_t line, int /*slot*/) {
+      const std::int64_t offset = lines.offset(line, lines.length);
+      run_line(lines, launch.input<double>(0) + offset, launch.output<double>() + offset);
     });
   }
 
   void run_line(const Lines& lines, const double* input, double* output) const {
     const std::int64_t end = lines.length * lines.stride;
     std::int64_t peak = 0;
+    double highest = *input;
     for (std::int64_t at = 0; at < end; at += lines.stride) {
-      peak = input[at] > input[peak] ? at : peak;
+      if (input[at] > highest) {
+        peak = at;
+        highest = input[at];
+      }
     }
 
     // The peak's own 1 stays out of the sum, where it would round small terms away. What is left
     // of that term is zero, or NaN if the peak is not finite.
     double rest = 0;
     for (std::int64_t at = 0; at < end; at += lines.stride) {
-      const double shifted = input[at] - input[peak];
+      const double shifted = input[at] - highest;
       const double weight = std::exp(shifted);
       output[at] = parameters_.logarithmic ? shifted : weight;
       rest += at == peak ? weight - 1 : weight;
     }
 
-    const double logarithm = std::log1p(rest);
+    const double shift = parameters_.logarithmic ? std::log1p(rest) : 0;
+    const double factor = parameters_.logarithmic ? 1 : 1 / (1 + rest);
     for (std::int64_t at = 0; at < end; at += lines.stride) {
-      output[at] = parameters_.logarithmic ? output[at] - logarithm : output[at] / (1 + rest);
+      output[at] = (output[at] - shift) * factor;
     }
   }
 

@@ -57,11 +57,11 @@ class Uniform final : public HostOperation {
 
   void compute(const HostLaunch& launch) const override {
     const std::span output = launch.output_elements<double>();
-    std::uint64_t counter = position_->fetch_add(output.size());
+    const std::uint64_t start = position_->fetch_add(output.size());
 
-    for (double& number : output) {
-      number = (static_cast<double>(mix(counter++) >> 12) + 0.5) * 0x1p-52;
-    }
+    launch.threads.for_each(std::ssize(output), 4, [=](std::int64_t index, int /*slot*/) {
+      output[index] = (static_cast<double>(mix(start + index) >> 12) + 0.5) * 0x1p-52;
+    });
   }
 
   StreamPosition position_;

@@ -149,6 +149,17 @@ void unpack_bytes(std::span<const std::uint8_t> bytes, std::uint8_t* numbers) {
   }
 }
 
+/// Calls `visit` with where each line begins among the codes, and among the words.
+template <class Visitor>
+void for_each_line(const HostLaunch& launch, const Lines& codes, const Lines& words,
+                   const Visitor& visit) {
+  launch.threads.for_each(words.length == 0 ? 0 : codes.count(), work_of(4, codes.length),
+                          [&](std::int64_t line, int /*slot*/) {
+                            visit(codes.offset(line, codes.length),
+                                  codes.offset(line, words.length));
+                          });
+}
+
 class Pack final : public HostOperation {
  public:
   explicit Pack(const Definition& definition)
@@ -181,7 +192,7 @@ class Pack final : public HostOperation {
     const Lines codes(launch.input_layout(0).shape, format_.axis);
     const Lines words(launch.output_layout().shape, format_.axis);
 
-    codes.for_each(words.length, [&](std::int64_t from, std::int64_t to) {
+    for_each_line(launch, codes, words, [&](std::int64_t from, std::int64_t to) {
       const std::uint8_t* line = launch.input<std::uint8_t>(0) + from;
       if (word_ == DataType::uint8) {
         pack_line(format_, codes, line, launch.output<std::uint8_t>() + to);
@@ -229,7 +240,7 @@ class Unpack final : public HostOperation {
     const Lines words(launch.input_layout(0).shape, format_.axis);
     const Lines codes(launch.output_layout().shape, format_.axis);
 
-    codes.for_each(words.length, [&](std::int64_t to, std::int64_t from) {
+    for_each_line(launch, codes, words, [&](std::int64_t to, std::int64_t from) {
       std::uint8_t* line = launch.output<std::uint8_t>() + to;
       if (launch.input_layout(0).dtype == DataType::uint8) {
         unpack_line(format_, codes, launch.input<std::uint8_t>(0) + from, line);

@@ -1,3 +1,4 @@
+#include "ops/element_size.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/registrar.h"
 #include "ops/tensor/indexing.h"
@@ -8,21 +9,34 @@ namespace {
 class GatherKernel {
  public:
   GatherKernel(Places places, const Operands& operands)
-      : places_(std::move(places)), element_bytes_(size_of(operands.output().dtype)) {}
+      : places_(std::move(places)), output_(operands.output()), threads_(operands) {}
 
   void launch(const Launch& launch) const {
-    std::byte* target = launch.output();
+    const std::int64_t count = places_.count();
+    const double cycles = 2 + work_of(output_.byte_count()) / work_of(count + 1, 8);
 
-    places_.walk(launch.input<std::int64_t>(1), [&](Range block) {
-      const std::size_t block_bytes = block.count * element_bytes_;
-      copy_block(launch.input(0) + block.first * element_bytes_, block_bytes, target);
-      target += block_bytes;
+    // Picks within a row come in no order, so each asks for the same place of the next row.
+    constexpr std::int64_t longest_fetched_row = 4096;
+    const IndexedBlocks& blocks = places_.blocks;
+    const std::int64_t row = blocks.sizes.empty() ? 0 : blocks.sizes[0] * blocks.strides[0];
+    const std::int64_t ahead = row <= longest_fetched_row ? row * size_of(output_.dtype) : 0;
+
+    threads_.share(count, cycles, [&](Range items, int /*slot*/) {
+      visit_element_size(size_of(output_.dtype), [&](auto bytes) {
+        places_.walk(items, launch.input<std::int64_t>(1),
+                     [bytes, ahead, data = launch.input(0), result = launch.output()](
+                         std::int64_t place, std::int64_t position, std::int64_t elements) {
+                       __builtin_prefetch(data + ahead + place * bytes);
+                       copy_block(data + place * bytes, elements, bytes, result + position * bytes);
+                     });
+      });
     });
   }
 
  private:
   Places places_;
-  std::size_t element_bytes_;
+  Layout output_;
+  HostThreads threads_;
 };
 
 class IndexedGather final : public Indexing {

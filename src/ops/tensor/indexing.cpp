@@ -47,18 +47,23 @@ void record_runs(const KernelContext& context) {
   const std::byte* indices =
       context.input<Buffer>(2).address + context.input<Layout>(1).byte_offset;
 
-  auto runs = std::make_shared<std::vector<Range>>();
-  places.walk(reinterpret_cast<const std::int64_t*>(indices), [&](Range block) {
-    if (!runs->empty() && runs->back().end() == block.first) {
-      runs->back().count += block.count;
-    } else {
-      runs->push_back(block);
-    }
-  });
+  auto runs = std::make_shared<std::vector<Places::Run>>();
+  places.walk({0, places.count()}, reinterpret_cast<const std::int64_t*>(indices),
+              [&](std::int64_t place, std::int64_t position, std::int64_t count) {
+                if (!runs->empty() && runs->back().place + runs->back().count == place) {
+                  runs->back().count += count;
+                } else {
+                  runs->push_back({place, position, count});
+                }
+              });
   context.output<Places>(0) = {places.blocks, std::move(runs)};
 }
 
 }  // namespace
+
+void refuse_index(std::int64_t index, std::int64_t size) {
+  fail<InputError>("index {} is out of range for an axis of size {}", index, size);
+}
 
 std::optional<Dims> Indexing::picked_shape(const Inference& rule) const {
   if (!rule.has_ranks()) {

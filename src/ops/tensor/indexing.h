@@ -7,73 +7,110 @@
 #include "base/errors.h"
 #include "graph/definition.h"
 #include "lowering/emit/conversion.h"
+#include "ops/host_threads.h"
 #include "primitives/movement.h"
 
 // What gathering and scattering by a tensor of indices have in common.
 
 namespace headrace {
 
+[[noreturn]] void refuse_index(std::int64_t index, std::int64_t size);
+
 inline std::int64_t resolve_index(std::int64_t index, std::int64_t size) {
-  if (index < -size || index >= size) {
-    fail<InputError>("index {} is out of range for an axis of size {}", index, size);
+  const std::int64_t from_start = index + (index < 0 ? size : 0);
+  if (static_cast<std::uint64_t>(from_start) >= static_cast<std::uint64_t>(size)) [[unlikely]] {
+    refuse_index(index, size);
   }
-  return index < 0 ? index + size : index;
-}
-
-/// Most blocks are one element, for which a call of `memcpy` would cost several times the move.
-inline void copy_block(const std::byte* source, std::size_t bytes, std::byte* target) {
-  if (bytes == sizeof(float)) {
-    std::memcpy(target, source, sizeof(float));
-  } else if (bytes == sizeof(std::int64_t)) {
-    std::memcpy(target, source, sizeof(std::int64_t));
-  } else {
-    std::copy_n(source, bytes, target);
-  }
-}
-
-/// As `for_each_offset`, with a plain loop along the last axis.
-template <class Visitor>
-void for_each_offset_by_rows(Shape shape, const Strides& strides, const Visitor& visit) {
-  const std::int64_t length = shape.empty() ? 1 : std::exchange(shape.back(), 1);
-  const std::int64_t step = shape.empty() ? 0 : strides[shape.size() - 1];
-
-  for_each_offset(shape, strides, [&](std::int64_t row) {
-    for (std::int64_t column = 0; column < length; ++column) {
-      visit(row + column * step);
-    }
-  });
+  return from_start;
 }
 
 /// Where the blocks that indices pick lie in dense data.
 struct Places {
+  struct Run {
+    std::int64_t place;
+    std::int64_t position;
+    std::int64_t count;
+  };
+
   IndexedBlocks blocks;
 
   /// Unless null, the walk, taken once for a plan and with neighbouring blocks joined. Exporters
   /// write an assignment to a slice with an index for each element, and this makes it a few copies.
-  std::shared_ptr<const std::vector<Range>> runs{};
+  std::shared_ptr<const std::vector<Run>> runs{};
 
-  std::size_t held_bytes() const { return runs == nullptr ? 0 : runs->capacity() * sizeof(Range); }
+  std::size_t held_bytes() const { return runs == nullptr ? 0 : runs->capacity() * sizeof(Run); }
 
-  /// Calls `visit` with each block's range of the data's elements, in order.
+  /// How many blocks there are, or with runs, how many of those.
+  std::int64_t count() const {
+    return runs != nullptr ? std::ssize(*runs) : element_count(blocks.positions);
+  }
+
+  /// Calls `visit(place, position, count)` for some of them, in order. `count` elements of the data
+  /// from `place` on go with those from `position` on among all that are picked.
   template <class Visitor>
-  void walk(const std::int64_t* indices, const Visitor& visit) const {
+  void walk(Range items, const std::int64_t* indices, const Visitor& visit) const {
     if (runs != nullptr) {
-      std::ranges::for_each(*runs, visit);
+      for (const Run& run : std::span(*runs).subspan(items.first, items.count)) {
+        visit(run.place, run.position, run.count);
+      }
     } else if (blocks.sizes.size() == 1 && blocks.block_size == 1) {
       // Single elements are too little work to hide the general loop.
-      for_each_offset_by_rows(blocks.positions, blocks.position_strides, [&](std::int64_t offset) {
-        visit(Range{offset + resolve_index(*indices++, blocks.sizes[0]) * blocks.strides[0], 1});
+      for_each_row(items, [=, size = blocks.sizes[0], stride = blocks.strides[0]](
+                              Range row, std::int64_t offset, std::int64_t step) {
+        const Visitor local = visit;
+        for (std::int64_t item = row.first; item < row.end(); ++item, offset += step) {
+          local(offset + resolve_index(indices[item], size) * stride, item,
+                std::integral_constant<std::int64_t, 1>());
+        }
       });
     } else {
-      for_each_offset_by_rows(blocks.positions, blocks.position_strides, [&](std::int64_t offset) {
-        for (std::size_t axis = 0; axis < blocks.sizes.size(); ++axis) {
-          offset += resolve_index(*indices++, blocks.sizes[axis]) * blocks.strides[axis];
+      for_each_row(items, [&](Range row, std::int64_t offset, std::int64_t step) {
+        const std::int64_t* next = indices + row.first * std::ssize(blocks.sizes);
+        for (std::int64_t item = row.first; item < row.end(); ++item, offset += step) {
+          std::int64_t place = offset;
+          for (std::size_t axis = 0; axis < blocks.sizes.size(); ++axis) {
+            place += resolve_index(*next++, blocks.sizes[axis]) * blocks.strides[axis];
+          }
+          visit(place, item * blocks.block_size, blocks.block_size);
         }
-        visit(Range{offset, blocks.block_size});
       });
     }
   }
+
+  /// Calls `visit(row, offset, step)` for the positions' runs along their last axis, with how far
+  /// into the data the first moves by itself, and each next one.
+  template <class Visitor>
+  void for_each_row(Range items, const Visitor& visit) const {
+    const Shape& shape = blocks.positions;
+    if (items.count == 0 || shape.empty()) {
+      visit(items, 0, 0);
+      return;
+    }
+
+    Shape index = index_at(items.first, shape);
+    for (std::int64_t first = items.first; first < items.end();) {
+      const Range row{first, std::min(shape.back() - index.back(), items.end() - first)};
+      visit(row, offset_of(index, blocks.position_strides), blocks.position_strides.back());
+      first = row.end();
+
+      index.back() = 0;
+      for (std::size_t axis = shape.size() - 1; axis-- > 0 && ++index[axis] == shape[axis];) {
+        index[axis] = 0;
+      }
+    }
+  }
 };
+
+/// Copies so many elements. Many blocks are only one, for which a call would cost several moves.
+template <class Size>
+void copy_block(const std::byte* source, std::int64_t count, Size element_bytes,
+                std::byte* target) {
+  if (count == 1) {
+    std::memcpy(target, source, element_bytes);
+  } else {
+    std::copy_n(source, count * element_bytes, target);
+  }
+}
 
 /// An operation whose first inputs are data and int64 indices. In GatherND and ScatterND, the last
 /// axis of the indices holds the leading coordinates of a block, after any batch axes. In the

@@ -9,19 +9,21 @@
 namespace headrace {
 namespace {
 
-/// How far each element of the last two axes lies to the right of the main diagonal.
-Term diagonal_of(Expansion& node, Value* matrices) {
-  return positions_along(node, matrices, -1) - positions_along(node, matrices, -2);
+/// For each row of the last two axes, the column where a diagonal crosses it.
+Term crossings(Expansion& node, Value* matrices, const Term& diagonal) {
+  // One that is further out than this misses every matrix too, and the sum cannot overflow.
+  constexpr double farthest = 0x1p62;
+  return positions_along(node, matrices, -2) + diagonal.at_least(-farthest).at_most(farthest);
 }
 
 void expand_trilu(Expansion& node) {
   const Term input(node, node.input(0));
-  const Term diagonal = diagonal_of(node, input);
+  const Term columns = positions_along(node, input, -1);
 
   Value* given = node.optional_input(1);
-  const Term limit = given == nullptr ? diagonal.like(0) : Term(node, given);
+  const Term limit = crossings(node, input, given == nullptr ? columns.like(0) : Term(node, given));
   const bool is_upper = node.definition().flag("upper", true);
-  node.set_output(select(is_upper ? limit <= diagonal : diagonal <= limit, input, input.like(0)));
+  node.set_output(select(is_upper ? limit <= columns : columns <= limit, input, input.like(0)));
 }
 
 void expand_eye_like(Expansion& node) {
@@ -29,7 +31,9 @@ void expand_eye_like(Expansion& node) {
   const Definition& definition = node.definition();
   const auto dtype = definition.integer("dtype", static_cast<std::int64_t>(input->facts.dtype));
 
-  const Term is_one = diagonal_of(node, input).then(Function::equal, definition.integer("k", 0));
+  const Term diagonal = reshaped({node, node.integers({definition.integer("k", 0)})}, {});
+  const Term is_one =
+      positions_along(node, input, -1).then(Function::equal, crossings(node, input, diagonal));
   node.set_output(is_one.to(data_type_from_onnx(dtype)));
 }
 
@@ -76,11 +80,20 @@ void expand_reverse_sequence(Expansion& node) {
 
   Value* input = node.exact_input(0);
 
-  const Term time = positions_along(node, input, time_axis);
-  const Term length = along_axis(node, node.input(1), input, batch_axis);
-  Value* source = select(time < length, length - 1 - time, time);
-  Value* indices = node.apply("Expand", {source, sizes_of(node, input)});
-  node.set_output(node.apply("GatherElements", {input, indices}, {{"axis", time_axis}}));
+  // A pair of coordinates for each step of each sample, whose features then move as one block.
+  const Term data(node, input);
+  const auto along = [&](std::int64_t axis, const Term& vector) {
+    return insert_axes(vector, {1 - axis, 2});
+  };
+  const Term time = along(time_axis, count_to(size_along(data, time_axis)));
+  const Term length = along(batch_axis, {node, node.input(1)});
+  const Term source = select(time < length, length - 1 - time, time);
+  const std::vector<AxisSize> sizes = {size_along(data, 0), size_along(data, 1), 1};
+
+  std::vector coordinates(2, repeat_to(source, sizes));
+  coordinates[batch_axis] =
+      repeat_to(along(batch_axis, count_to(size_along(data, batch_axis))), sizes);
+  node.set_output(data.apply("GatherND", {join_along(2, coordinates)}));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "base/data_types.h"
+#include "ops/element_size.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 #include "ops/tensor/scatter_mean.h"
@@ -9,39 +10,50 @@ namespace {
 
 enum class Combination : std::uint8_t { replace, add, multiply, maximum, minimum, mean };
 
-template <class T>
-T combine(Combination combination, T old, T update) {
-  switch (combination) {
-    case Combination::add:
-      return scalar::add(old, update);
-    case Combination::multiply:
-      return scalar::multiply(old, update);
-    case Combination::maximum:
-      return scalar::maximum(old, update);
-    default:
-      return scalar::minimum(old, update);
-  }
-}
+/// Applies some of the updates to the output.
+using ApplyUpdates = void (*)(const Places& places, Range items, const Launch& launch);
 
-using CombineBlock = void (*)(Combination, std::byte* target, const std::byte* updates,
-                              std::int64_t count);
-
-template <class T>
-void combine_block(Combination combination, std::byte* target, const std::byte* updates,
-                   std::int64_t count) {
-  auto* values = reinterpret_cast<T*>(target);
-  for (std::int64_t index = 0; index < count; ++index) {
-    values[index] = combine(combination, values[index], reinterpret_cast<const T*>(updates)[index]);
-  }
+template <class T, T (*combine)(T, T)>
+void combine_updates(const Places& places, Range items, const Launch& launch) {
+  places.walk(items, launch.input<std::int64_t>(1),
+              [updates = launch.input<T>(2), values = launch.output<T>()](
+                  std::int64_t place, std::int64_t position, std::int64_t count) {
+                for (std::int64_t index = 0; index < count; ++index) {
+                  values[place + index] = combine(values[place + index], updates[position + index]);
+                }
+              });
 }
 
 /// Null for replacing, which needs no arithmetic.
-CombineBlock combiner_for(Combination combination, DataType dtype) {
+ApplyUpdates combiner_for(Combination combination, DataType dtype) {
   if (combination == Combination::replace) {
     return nullptr;
   }
-  return visit_native_type(dtype,
-                           []<class T>(T /*type*/) -> CombineBlock { return &combine_block<T>; });
+
+  return visit_native_type(dtype, [&]<class T>(T /*type*/) -> ApplyUpdates {
+    switch (combination) {
+      case Combination::add:
+        return &combine_updates<T, scalar::add<T>>;
+      case Combination::multiply:
+        return &combine_updates<T, scalar::multiply<T>>;
+      case Combination::maximum:
+        return &combine_updates<T, scalar::maximum<T>>;
+      default:
+        return &combine_updates<T, scalar::minimum<T>>;
+    }
+  });
+}
+
+/// Into how many equal parts the updates can be cut, of which no two touch the same element. That
+/// is along the leading axes of the positions that move through the data by themselves.
+std::int64_t disjoint_parts(const Places& places) {
+  const IndexedBlocks& blocks = places.blocks;
+  std::int64_t parts = 1;
+  for (std::size_t axis = 0; axis < blocks.positions.size() && blocks.position_strides[axis] != 0;
+       ++axis) {
+    parts *= blocks.positions[axis];
+  }
+  return places.runs == nullptr ? parts : 1;
 }
 
 struct ScatterParameters {
@@ -61,7 +73,8 @@ class ScatterKernel {
         combination_(parameters.combination),
         dtype_(operands.output().dtype),
         combine_(combiner_for(combination_, dtype_)),
-        size_(operands.output().element_count()) {}
+        size_(operands.output().element_count()),
+        threads_(operands) {}
 
   std::size_t workspace_bytes() const {
     const auto of_tallies = [&]<class T>(T /*type*/) { return size_ * sizeof(Tally<T>); };
@@ -75,31 +88,45 @@ class ScatterKernel {
       return;
     }
 
-    const std::size_t element_bytes = size_of(dtype_);
+    const std::size_t bytes = size_of(dtype_);
     if (launch.input(0) != launch.output()) {
-      std::copy_n(launch.input(0), size_ * element_bytes, launch.output());
+      threads_.share(size_, work_of(bytes) / 16, [&](Range some, int /*slot*/) {
+        std::copy_n(launch.input(0) + some.first * bytes, some.count * bytes,
+                    launch.output() + some.first * bytes);
+      });
     }
 
-    const std::byte* updates = launch.input(2);
+    const std::int64_t parts = disjoint_parts(places_);
+    const std::int64_t items = parts == 0 ? 0 : places_.count() / parts;
+    const double cycles = work_of(items, 8 + places_.blocks.block_size) / 2;
 
-    places_.walk(launch.input<std::int64_t>(1), [&](Range block) {
-      const std::size_t block_bytes = block.count * element_bytes;
-      std::byte* target = launch.output() + block.first * element_bytes;
-      if (combine_ == nullptr) {
-        copy_block(updates, block_bytes, target);
+    threads_.share(parts, cycles, [&](Range some, int /*slot*/) {
+      const Range range{some.first * items, some.count * items};
+      if (combine_ != nullptr) {
+        combine_(places_, range, launch);
       } else {
-        combine_(combination_, target, updates, block.count);
+        replace(range, launch);
       }
-      updates += block_bytes;
     });
   }
 
  private:
+  void replace(Range items, const Launch& launch) const {
+    visit_element_size(size_of(dtype_), [&](auto bytes) {
+      places_.walk(items, launch.input<std::int64_t>(1),
+                   [bytes, updates = launch.input(2), result = launch.output()](
+                       std::int64_t place, std::int64_t position, std::int64_t count) {
+                     copy_block(updates + position * bytes, count, bytes, result + place * bytes);
+                   });
+    });
+  }
+
   Places places_;
   Combination combination_;
   DataType dtype_;
-  CombineBlock combine_;
+  ApplyUpdates combine_;
   std::int64_t size_;
+  HostThreads threads_;
 };
 
 class Scatter final : public Indexing {

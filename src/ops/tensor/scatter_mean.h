@@ -38,12 +38,13 @@ void scatter_mean(const Places& places, std::int64_t size, const Launch& launch)
     tallies[index] = {+data[index], 1};
   }
 
-  places.walk(launch.input<std::int64_t>(1), [&](Range block) {
-    for (std::int64_t index = block.first; index < block.end(); ++index) {
-      tallies[index].sum += *updates++;
-      ++tallies[index].count;
-    }
-  });
+  places.walk({0, places.count()}, launch.input<std::int64_t>(1),
+              [&](std::int64_t place, std::int64_t position, std::int64_t count) {
+                for (std::int64_t index = 0; index < count; ++index) {
+                  tallies[place + index].sum += updates[position + index];
+                  ++tallies[place + index].count;
+                }
+              });
 
   for (std::int64_t index = 0; index < size; ++index) {
     launch.output<T>()[index] = tallies[index].count == 1 ? data[index] : tallies[index].mean();

@@ -18,9 +18,10 @@ DataType key_type_of(DataType dtype) {
   return is_floating(dtype) ? DataType::float64 : DataType::int64;
 }
 
+/// Mixed, one to one, since round numbers have only high bits and would crowd into a few slots.
 std::int64_t canonical_bits(double key) {
-  return std::bit_cast<std::int64_t>(std::isnan(key) ? std::numeric_limits<double>::quiet_NaN()
-                                                     : key + 0.0);
+  const double canonical = std::isnan(key) ? std::numeric_limits<double>::quiet_NaN() : key + 0.0;
+  return static_cast<std::int64_t>(mix_hash(0, std::bit_cast<std::uint64_t>(canonical)));
 }
 
 class FindKeys final : public ElementwiseOperation {

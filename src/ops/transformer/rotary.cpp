@@ -105,6 +105,31 @@ void expand_multimodal_rotation(Expansion& node) {
                   });
 }
 
+// An axis of size 2 tells the members of a pair apart. With the members swapped along it, both have
+// one formula, and the result needs no joining.
+
+Term member_signs(const Term& heads) {
+  return Term(heads.node(), heads.node().integers({-1, 1})).to(heads.dtype());
+}
+
+Term rotate_halves(const Term& heads, const Term& cosines, const Term& sines) {
+  const Term paired = split_axis(heads, 3, 2);
+  const Term signed_sines = insert_axes(sines, {1, 3}) * insert_axes(member_signs(heads), {1});
+  return merge_axes(paired * insert_axes(cosines, {1, 3}) + reverse_axis(paired, 3) * signed_sines,
+                    3);
+}
+
+/// Rows of two would leave vectors empty, so the operands are first copied to whole rows.
+Term rotate_neighbours(const Term& heads, const Term& cosines, const Term& sines) {
+  const Term pairs = size_along(cosines, -1);
+  const auto for_both = [](const Term& table) {
+    return merge_axes(repeat_to(insert_axes(table, {1, 4}), {2}), 3);
+  };
+  const Term signs = merge_axes(repeat_to(member_signs(heads), {pairs, 2}), 0);
+  const Term swapped = merge_axes(reverse_axis(split_axis(heads, 3, pairs), 4), 3);
+  return heads * for_both(cosines) + swapped * (for_both(sines) * signs);
+}
+
 }  // namespace
 
 Term rotate(const Term& heads, const Term& cosines, const Term& sines, bool is_interleaved) {
@@ -113,18 +138,9 @@ Term rotate(const Term& heads, const Term& cosines, const Term& sines, bool is_i
   const Term turned = expect_shape(slice_axis(heads, 3, 0, pairs * 2), "the part to rotate",
                                    {any_size, any_size, any_size, pairs * 2});
 
-  // An axis of size 2 tells the members of a pair apart. With the members swapped along it, both
-  // have one formula, and the result needs no joining.
-  Expansion& node = heads.node();
-  const std::int64_t member = is_interleaved ? 4 : 3;
-  const Term paired = split_axis(turned, 3, is_interleaved ? AxisSize(pairs) : AxisSize(2));
-  const Term swapped = reverse_axis(paired, member);
-
-  const Term signs = Term(node, node.integers({-1, 1})).to(heads.dtype());
-  const Term signed_sines =
-      insert_axes(sines, {1, member}) * (is_interleaved ? signs : insert_axes(signs, {1}));
   const Term rotated = expect_shape(
-      merge_axes(paired * insert_axes(cosines, {1, member}) + swapped * signed_sines, 3),
+      is_interleaved ? rotate_neighbours(turned, cosines, sines)
+                     : rotate_halves(turned, cosines, sines),
       "the rotated heads", {size_along(heads, 0), any_size, size_along(heads, 2), any_size});
 
   const Term rest = slice_axis(heads, 3, pairs * 2, size);

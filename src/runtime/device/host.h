@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/layout.h"
+#include "base/range.h"
 #include "runtime/device/device.h"
 
 namespace headrace {
@@ -10,6 +11,7 @@ namespace headrace {
 class Host : public Device {
  public:
   using Task = void (*)(const void* context, std::int64_t index, int slot);
+  using RangeTask = void (*)(const void* context, Range items, int slot);
   using Copy = std::function<void(const std::byte* source, std::byte* destination)>;
 
   const Device& host() const final { return *this; }
@@ -24,6 +26,10 @@ class Host : public Device {
   /// `threads`, and no two of the calls have the same one at once.
   virtual void parallel_for(std::int64_t count, int threads, Task task,
                             const void* context) const = 0;
+
+  /// The same for ranges that cover items of equal cost, on only as many threads as pay.
+  virtual void share(std::int64_t items, double cycles_per_item, int threads, RangeTask task,
+                     const void* context) const = 0;
 
   /// Runs `action`, all of whose parallel work, however it nests, shares that many threads.
   virtual void run_as_team(int threads, const std::function<void()>& action) const = 0;

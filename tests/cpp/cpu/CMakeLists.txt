@@ -9,6 +9,7 @@ add_executable(cpu_tests
   gemm/matmul_test.cpp
   gemm/nbits_matmul_test.cpp
   gemm/quantized_rows_test.cpp
+  gemm/unpacked_matmul_test.cpp
   harness.cpp
   movement/movement_test.cpp
   movement/ragged_rows_test.cpp

@@ -41,7 +41,7 @@ def test_the_bits_are_those_of_weights_that_come_with_the_call(dtype, shape, row
         actual, kernel = multiply("Gemm", [x, stored, bias], [1, 2], **attributes)
         expected, plain_kernel = multiply("Gemm", [x, stored, bias], [2], **attributes)
 
-        assert (kernel, plain_kernel) == ("half_matmul", "matmul")
+        assert (kernel, plain_kernel) == ("half_matmul", "unpacked_matmul")
         assert_same(actual, expected)
 
 

@@ -1,11 +1,11 @@
-#include "cpu/attention/microkernels/gemv.h"
+#include "cpu/unpacked/microkernels/gemv.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/attention/microkernels/gemv.cpp"
+#define HWY_TARGET_INCLUDE "cpu/unpacked/microkernels/gemv.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/gemm/microkernels/post_ops-inl.h"
