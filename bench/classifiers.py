@@ -20,7 +20,14 @@ CLASSES = 1000
 
 class Classifier(Network):
     def layer(
-        self, x: str, channels: int, filters: int, size: int = 1, stride: int = 1, groups: int = 1
+        self,
+        x: str,
+        channels: int,
+        filters: int,
+        size: int = 1,
+        stride: int = 1,
+        groups: int = 1,
+        dilation: int = 1,
     ) -> str:
         seen = channels // groups
         return self.apply(
@@ -30,7 +37,8 @@ class Classifier(Network):
             self.weights((filters,), 100),
             kernel_shape=[size] * 2,
             strides=[stride] * 2,
-            pads=[size // 2] * 4,
+            pads=[size // 2 * dilation] * 4,
+            dilations=[dilation] * 2,
             group=groups,
         )
 

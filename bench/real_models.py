@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 PACKAGED = {
+    "basic-pitch": ("basic-pitch", "basic_pitch/saved_models/icassp_2022/nmp.onnx"),
     "magika": ("magika", "magika/models/standard_v3_3/model.onnx"),
     "ocr-detector": ("rapidocr", "rapidocr/models/PP-OCRv6_det_small.onnx"),
     "ocr-orientation": ("rapidocr", "rapidocr/models/ch_ppocr_mobile_v2.0_cls_mobile.onnx"),
@@ -69,6 +70,14 @@ def speech(rate: int, phonemes: str = PHONEMES) -> NDArray[np.float32]:
     sound = piper.run(None, piper_inputs(phonemes))[0].ravel()
     places = np.arange(0, len(sound), piper_settings()["audio"]["sample_rate"] / rate)
     return np.asarray(np.interp(places, np.arange(len(sound)), sound), np.float32)
+
+
+def basic_pitch_inputs() -> dict[str, NDArray[Any]]:
+    """One window of two seconds: a chord of A major, in a room that is not silent."""
+    seconds = np.arange(43844) / 22050
+    chord = sum(np.sin(2 * np.pi * pitch * seconds) for pitch in (220, 277.18, 329.63))
+    sound = chord / 4 + np.random.default_rng(0).normal(0, 0.02, len(seconds))
+    return {"serving_default_input_2:0": sound.astype(np.float32).reshape(1, -1, 1)}
 
 
 def text_pictures(batch: int, height: int, width: int) -> NDArray[np.float32]:

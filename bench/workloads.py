@@ -14,7 +14,8 @@ import detector
 from classifiers import SIDE, mobilenet_v2, quantize, resnet50
 from engines import Inputs
 from measure import TOLERANCE
-from real_models import magika_inputs, model_path, piper_inputs, text_pictures
+from mobile_networks import SEGMENTED_SIDE, deeplab_v3, efficientnet_b0
+from real_models import basic_pitch_inputs, magika_inputs, model_path, piper_inputs, text_pictures
 from sequence_networks import LSTM_FEATURES, lstm, vision_transformer
 
 
@@ -39,6 +40,8 @@ NETWORKS: dict[str, Callable[[], bytes]] = {
     "mobilenetv2": mobilenet_v2,
     "mobilenetv2-int8": static(mobilenet_v2, SIDE, "QDQ"),
     "mobilenetv2-qoperator": static(mobilenet_v2, SIDE, "QOperator"),
+    "efficientnet": efficientnet_b0,
+    "deeplab": deeplab_v3,
     "detector": detector.detector,
     "detector-int8": static(detector.detector, detector.SIDE, "QDQ"),
     "detector-qoperator": static(detector.detector, detector.SIDE, "QOperator"),
@@ -175,7 +178,7 @@ def workloads_in(folder: Path) -> dict[str, Workload]:
     """For models that no package or hub has. A folder need not have them all."""
     workloads = {
         "ppocr_det-640": ppocr_det(folder, 640),
-        "yunet-480x640": Workload(
+        "yunet-480x640": convolutional(
             lambda: folder / "yunet.onnx", lambda: {"input": 127 * (text_pictures(1, 480, 640) + 1)}
         ),
         "gtcrn": Workload(lambda: folder / "gtcrn.onnx", gtcrn_inputs),
@@ -190,6 +193,9 @@ WORKLOADS = {
     "minilm-16x128": minilm(16, 128),
     "resnet50-224": classifier("resnet50", 1),
     "mobilenetv2-224": classifier("mobilenetv2", 1),
+    "efficientnet-224": classifier("efficientnet", 1),
+    "deeplab-520": classifier("deeplab", 1, SEGMENTED_SIDE),
+    "basic-pitch": convolutional(partial(model_path, "basic-pitch"), basic_pitch_inputs),
     "detector-640": classifier("detector", 1, detector.SIDE),
     "ocr-detector-640": ocr_detector(640),
     "magika": Workload(partial(model_path, "magika"), partial(magika_inputs, [Path(__file__)])),
