@@ -28,7 +28,8 @@ ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window
     : window_(window, operands.input(0)),
       group_(group),
       channels_(operands.input(0).shape.back() / group.channels * group.filters),
-      most_run_pixels_(next_multiple(run_floats / (channels_ + 1) + 1, pixel_multiple)),
+      most_run_pixels_(next_multiple(run_floats / (channels_ + 1) + 1,
+ pixel_multiple * std::min<std::int64_t>(window_.width.dilation, 2))),
       routine_(simd::channelwise_routine(combination, window_, group)),
       prefetches_(operands.input(0).element_count() * float_bytes > second_level_cache_bytes()),
       joins_pixels_(combination != simd::Combination::weighted_sum && channels_ < line_floats &&
@@ -76,6 +77,7 @@ void ChannelwiseWindow::combine_joined(simd::ChannelwiseRun job) const {
   job.run.columns = {0, job.run.columns.count / joined_pixels};
   job.channels = joined_pixels * channels_;
   job.upcoming = nullptr;
+  job.prefetches_output = false;
   routine_(window, job);
 }
 

@@ -32,6 +32,7 @@ class ChannelwiseWindow {
   void combine(simd::ChannelwiseRun job, Range pixels, const Follow& follow) const {
     job.channels = channels_;
     job.group = group_;
+    job.prefetches_output = prefetches_;
 
     window_.for_each_run(pixels, [&](const NhwcWindow::Run& whole) {
       for (std::int64_t done = 0; done < whole.columns.count; done += most_run_pixels_) {

@@ -180,10 +180,8 @@ class Epilogue::Planner {
       planned = PlannedPostOp{.post_op = {*kind}};
     } else if (function == Function::multiply && ends_[other]) {
       // One copy is kept at a time, so no later gate may reach back past this one.
-      post_ops.insert(post_ops.begin() + static_cast<std::ptrdiff_t>(*ends_[other]),
-                      PlannedPostOp{.post_op = {Kind::keep}});
+      planned = gate(*ends_[other], post_ops);
       ends_ = {};
-      planned = PlannedPostOp{.post_op = {Kind::multiply_by_kept}};
     } else if (const std::optional with_number = kind_with_number(function)) {
       if (number_of(other)) {
         planned = {.post_op = {*with_number}, .number = number_of(other)};
@@ -196,6 +194,17 @@ class Epilogue::Planner {
       post_ops.push_back(*planned);
     }
     return planned.has_value();
+  }
+
+  /// The last post-op of a product with the sums as they were after the first `kept` ones.
+  static PlannedPostOp gate(std::size_t kept, std::vector<PlannedPostOp>& post_ops) {
+    if (kept + 1 == post_ops.size() && post_ops.back().post_op.kind == Kind::sigmoid) {
+      post_ops.pop_back();
+      return {{Kind::silu}};
+    }
+
+    post_ops.insert(post_ops.begin() + static_cast<std::ptrdiff_t>(kept), {{Kind::keep}});
+    return {{Kind::multiply_by_kept}};
   }
 
   /// For an instruction that quantizes to `bytes`, or dequantizes from them.

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "cpu/conv/microkernels/sliding_window.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/conv/microkernels/channelwise.cpp"
 #include <hwy/foreach_target.h>
@@ -12,10 +14,6 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 namespace {
-
-/// How far ahead the result is prefetched. Tiles write a pixel's lines out of order, which the
-/// processor does not foresee: on Zen 4 this saved a third of the time of a 5 MB layer.
-constexpr std::int64_t result_lead_bytes = 4 << 10;
 
 /// The tiles of one run. It holds copies, because the compiler must assume that a vector store can
 /// change anything else.
@@ -32,9 +30,11 @@ class RunOfTiles {
         rows_(taps_inside(window.height, run_.row)),
         layer_step_(window.depth.dilation * window.depth.step),
         row_step_(window.height.dilation * window.height.step),
-        first_line_(reinterpret_cast<const Element*>(job.input) + run_.sample * window.sample_step +
-                    window.depth.locate(run_.layer, layers_.first) * window.depth.step +
-                    window.height.locate(run_.row, rows_.first) * window.height.step),
+        input_(reinterpret_cast<const Element*>(job.input)),
+        first_line_(window.line_offset(run_.sample, window.depth.locate(run_.layer, layers_.first),
+                                       window.height.locate(run_.row, rows_.first))),
+        ring_size_(window.ring_rows == 0 ? std::numeric_limits<std::int64_t>::max()
+                                         : window.ring_rows * window.height.step),
         tap_weights_(job.weights == nullptr ? 0
                                             : job.group.channels * next_multiple(channels_, lanes)),
         row_weights_(width_.taps * tap_weights_),
@@ -44,11 +44,10 @@ class RunOfTiles {
   /// For groups of one.
   template <class Taps>
   HWY_INLINE void combine_channels() const {
-    const std::int64_t round_bytes =
-        job_.upcoming == nullptr ? 0 : tile_pixels * lanes * float_bytes;
-    const auto* first_result = reinterpret_cast<const std::byte*>(job_.output);
-    Prefetcher inputs{job_.upcoming, round_bytes * width_.stride};
-    Prefetcher results{first_result + result_lead_bytes, round_bytes};
+    constexpr std::int64_t round_bytes = tile_pixels * lanes * float_bytes;
+    Prefetcher inputs{job_.upcoming, job_.upcoming == nullptr ? 0 : round_bytes * width_.stride};
+    Prefetcher results{reinterpret_cast<const std::byte*>(job_.output + result_lead_floats),
+                       job_.prefetches_output ? round_bytes : 0};
 
     for (std::int64_t done = 0; done < run_.columns.count; done += tile_pixels) {
       const std::int64_t column = width_.locate(run_.columns.first + done, 0);
@@ -137,15 +136,18 @@ class RunOfTiles {
   HWY_INLINE void for_each_line(std::int64_t input_offset, const Count& part,
                                 std::int64_t weight_offset, const Visitor& visit) const {
     for (std::int64_t layer = 0; layer < layers_.count; ++layer) {
-      Line<Count, Reader> line{.source = first_line_ + layer * layer_step_ + input_offset,
-                               .reader = reader_,
+      std::int64_t offset = first_line_ + layer * layer_step_;
+      Line<Count, Reader> line{.reader = reader_,
                                .part = part,
                                .weights = first_weights_ + layer * layer_weights_ + weight_offset,
                                .weight_stride = tap_weights_};
 
       for (std::int64_t row = 0; row < rows_.count; ++row) {
+        line.source = input_ + offset + input_offset;
         visit(line);
-        line.source += row_step_;
+
+        offset += row_step_;
+        offset -= offset >= ring_size_ ? ring_size_ : 0;
         line.weights += row_weights_;
       }
     }
@@ -175,7 +177,9 @@ class RunOfTiles {
 
   std::int64_t layer_step_;
   std::int64_t row_step_;
-  const Element* first_line_;
+  const Element* input_;
+  std::int64_t first_line_;
+  std::int64_t ring_size_;
 
   std::int64_t tap_weights_;
   std::int64_t row_weights_;
@@ -193,10 +197,10 @@ HWY_FLATTEN void combine_groups(const NhwcWindow& window, const ChannelwiseRun& 
   RunOfTiles<Reader>(window, job).template combine_groups<Taps>();
 }
 
-template <std::int64_t taps, class Reader = FloatReader>
-ChannelwiseRoutine sliding(std::int64_t stride) {
-  return stride == 1 ? combine_channels<SlidingTaps<taps, 1>, Reader>
-                     : combine_channels<SlidingTaps<taps, 2>, Reader>;
+template <std::int64_t taps>
+ChannelwiseRoutine sliding_over_bytes(std::int64_t stride) {
+  return stride == 1 ? combine_channels<SlidingTaps<taps, 1>, ByteReader>
+                     : combine_channels<SlidingTaps<taps, 2>, ByteReader>;
 }
 
 /// The taps along the width if they can slide, and else 0.
@@ -212,9 +216,9 @@ ChannelwiseRoutine routine_for_bytes(const WindowAxis& width, const Group& group
 
   const std::int64_t taps = count_sliding_taps(width);
   if (taps == 3) {
-    return sliding<3, ByteReader>(width.stride);
+    return sliding_over_bytes<3>(width.stride);
   }
-  return taps == 5 ? sliding<5, ByteReader>(width.stride) : combine_channels<AnyTaps, ByteReader>;
+  return taps == 5 ? sliding_over_bytes<5>(width.stride) : combine_channels<AnyTaps, ByteReader>;
 }
 
 ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcWindow& window,
@@ -243,8 +247,7 @@ ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcW
   }
 
   const WindowAxis& width = window.width;
-  const std::int64_t sliding_taps = count_sliding_taps(width);
-  if (group.filters > 1 && sliding_taps == 3) {
+  if (group.filters > 1 && count_sliding_taps(width) == 3) {
     return width.stride == 1 ? combine_groups<SlidingTaps<3, 1>>
                              : combine_groups<SlidingTaps<3, 2>>;
   }
@@ -252,16 +255,8 @@ ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcW
     return combine_groups<EachTap<Combination::weighted_sum>>;
   }
 
-  switch (sliding_taps) {
-    case 3:
-      return sliding<3>(width.stride);
-    case 5:
-      return sliding<5>(width.stride);
-    case 7:
-      return sliding<7>(width.stride);
-    default:
-      return combine_channels<EachTap<Combination::weighted_sum>>;
-  }
+  const ChannelwiseRoutine sliding = sliding_window_routine(window);
+  return sliding != nullptr ? sliding : combine_channels<EachTap<Combination::weighted_sum>>;
 }
 
 void add_weighted_rows(Extent extent, const ConstTile& rows, const float* weights,

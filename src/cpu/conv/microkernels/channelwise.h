@@ -44,9 +44,9 @@ struct ChannelwiseRun {
   /// For the whole output.
   PostOps post_ops;
 
-  /// Unless null, the new input of the next run. As much of it is asked for as this run reads,
-  /// and so is the output.
+  /// Unless null, the new input of the next run. As much of it is asked for as this run reads.
   const std::byte* upcoming = nullptr;
+  bool prefetches_output = false;
 };
 
 /// All outputs meet their taps in one order.

@@ -37,6 +37,12 @@ struct NhwcWindow {
 
   std::int64_t output_pixels() const { return batch * depth.output * height.output * width.output; }
 
+  /// To the first pixel of a line of the input.
+  std::int64_t line_offset(std::int64_t sample, std::int64_t layer, std::int64_t row) const {
+    return ring_rows == 0 ? sample * sample_step + layer * depth.step + row * height.step
+                          : (sample * height.input + row) % ring_rows * height.step;
+  }
+
   /// An empty run that begins with that pixel.
   Run run_at(std::int64_t pixel) const;
 
@@ -60,6 +66,10 @@ struct NhwcWindow {
   std::int64_t batch;
   std::int64_t sample_step;
   std::int64_t element_bytes;
+
+  /// Unless 0, the input has no layers, and its rows go round a buffer that holds so many. Only
+  /// windows that keep channels apart can read that.
+  std::int64_t ring_rows = 0;
 
  private:
   void advance(Run& run) const {

@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/gemm/microkernels/register_tiles-inl.h"
+#include "cpu/gemm/microkernels/usual_post_ops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -20,7 +21,115 @@ struct FloatProducts {
   static HWY_INLINE Vector add(Vector sums, Vector factor, Vector weights) {
     return accumulate(sums, factor, weights);
   }
+
+  /// Faster tall tiles, if the product is of the usual kind. Else null.
+  static TilesRoutine special_tiles(const PanelProduct& product, const Prefetcher& upcoming);
 };
+
+template <std::int64_t rows, std::int64_t vectors>
+HWY_INLINE void prefetch_rows(const float* first, std::int64_t stride) {
+#pragma GCC unroll 8
+  for (std::int64_t row = 0; row < rows; ++row, first += stride) {
+    keep_in_register(first);
+#pragma GCC unroll 4
+    for (std::int64_t column = 0; column < vectors * lanes; column += line_floats) {
+      __builtin_prefetch(first + column, 0, 2);
+    }
+  }
+}
+
+/// As `multiply_tiles`, for whole vectors and two prefetches a round, and with fewer decisions in
+/// each tile. At a depth of 16 those took a third of the instructions.
+template <std::int64_t vectors, bool has_pieces>
+void multiply_usual_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming,
+                          const Finisher* /*finisher*/) {
+  constexpr std::int64_t rows = tall_rows(vectors);
+  constexpr std::int64_t width = vectors * lanes;
+  const SumTile<rows, vectors, Whole> tile{};
+  const UsualPostOps post_ops(product.post_ops);
+
+  const std::int64_t stride = product.result.row_stride / float_bytes;
+  float* result = product.result.row<float>(range.first);
+  const std::byte* next_row = product.left.from(range.first, 0).data;
+
+  const auto* first_step = reinterpret_cast<const float*>(product.panel);
+  const float* panel_end = first_step + product.depth * width;
+  const std::int64_t piece_words = has_pieces ? product.left.piece_bytes / word_bytes : 0;
+  const std::int64_t first_piece =
+      has_pieces ? std::min(piece_words - product.left.skipped / word_bytes, product.depth)
+                 : product.depth;
+
+  // With nothing to prefetch, asking for what is there anyway costs less than a test.
+  const std::int64_t half_round = (upcoming.round_bytes + 1) / 2;
+  const std::byte* ahead = half_round == 0 ? product.panel : upcoming.ahead;
+
+  for (std::int64_t first = range.first; first < range.end(); first += rows) {
+    if (product.result_lead) {
+      prefetch_rows<rows, vectors>(result + *product.result_lead * stride, stride);
+      if (post_ops.residual() != nullptr) {
+        prefetch_rows<rows, vectors>(
+            post_ops.residual() + (first + *product.result_lead) * post_ops.residual_stride(),
+            post_ops.residual_stride());
+      }
+    }
+
+    Vectors<rows * vectors> sums;
+    tile.fill(sums, 0);
+
+    const float* panel = first_step;
+    for (std::int64_t piece = 0, steps = first_piece; panel != panel_end; ++piece) {
+      std::array<const std::byte*, rows> left;
+      if constexpr (has_pieces) {
+        left = find_rows<rows>(product.left, first, piece);
+      } else {
+#pragma GCC unroll 8
+        for (const std::byte*& row : left) {
+          row = next_row;
+          next_row += product.left.stride;
+          keep_in_register(next_row);
+        }
+      }
+
+      const float* rounds_end = panel + (steps & -round_steps) * width;
+      const float* piece_end = has_pieces ? panel + steps * width : panel_end;
+      while (panel != rounds_end) {
+        __builtin_prefetch(ahead, 0, 2);
+        __builtin_prefetch(ahead + half_round, 0, 2);
+        ahead += 2 * half_round;
+        add_steps<FloatProducts, round_steps, rows, vectors>(sums, left, panel);
+      }
+      while (panel != piece_end) {
+        add_steps<FloatProducts, 1, rows, vectors>(sums, left, panel);
+      }
+      steps = std::min(piece_words, (panel_end - panel) / width);
+    }
+
+    if (product.accumulates) {
+      tile.template combine_rows<add>(sums, result, stride);
+    }
+    post_ops.apply(tile, sums, first, 0);
+    tile.write(sums, result, stride);
+    result += rows * stride;
+  }
+  upcoming.ahead = ahead;
+}
+
+TilesRoutine FloatProducts::special_tiles([[maybe_unused]] const PanelProduct& product,
+                                          [[maybe_unused]] const Prefetcher& upcoming) {
+  TilesRoutine found = nullptr;
+
+  if constexpr (!is_baseline) {
+    static constexpr auto tiles = []<std::size_t... index>(std::index_sequence<index...>) {
+      return std::array{multiply_usual_tiles<index / 2 + 1, index % 2 == 1>...};
+    }(std::make_index_sequence<2 * tile_vectors>());
+
+    const std::int64_t columns = product.extent.columns;
+    if (columns % lanes == 0 && upcoming.round_bytes <= 2 * cache_line_bytes) {
+      found = tiles[2 * (columns / lanes - 1) + (product.left.starts == nullptr ? 0 : 1)];
+    }
+  }
+  return found;
+}
 
 const MicroKernel* find_micro_kernel() {
   static constexpr MicroKernel found = in_registers<FloatProducts>("float32");

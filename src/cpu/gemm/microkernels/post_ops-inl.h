@@ -14,6 +14,8 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 
+inline constexpr bool is_baseline = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
+
 /// The sums, one row of the panel and one element of the left operand fill the registers.
 inline constexpr std::int64_t tile_rows = 6;
 inline constexpr std::int64_t tile_vectors = vector_registers / 8;
@@ -95,6 +97,8 @@ HWY_NOINLINE inline void activate(PostOp::Kind kind, float* values, std::int64_t
     activate_with<gelu_tanh>(values, vectors);
   } else if (kind == PostOp::Kind::sigmoid) {
     activate_with<sigmoid>(values, vectors);
+  } else if (kind == PostOp::Kind::silu) {
+    activate_with<silu>(values, vectors);
   } else {
     activate_with<tanh>(values, vectors);
   }
@@ -106,6 +110,9 @@ template <std::int64_t rows, std::int64_t vectors, class Last = Part>
 struct SumTile {
   Last last;
   std::int64_t present = rows;
+
+  /// The tile has every so many of the matrix's rows.
+  std::int64_t spacing = 1;
 
   HWY_INLINE static void fill(Vector* sums, float value) {
     for_each(sums, [&](Vector& sum, std::int64_t /*index*/) HWY_ATTR { sum = splat(value); });
@@ -121,7 +128,7 @@ struct SumTile {
         Vector& sum = sums[row * vectors + vector];
         sum = function(sum, vector + 1 < vectors ? load(source) : load(source, last));
       }
-      operand += row + 1 < present ? stride : 0;
+      operand += row + 1 < present ? spacing * stride : 0;
       keep_in_register(operand);
     }
   }
@@ -211,6 +218,7 @@ struct SumTile {
         case Kind::gelu_tanh:
         case Kind::sigmoid:
         case Kind::tanh:
+        case Kind::silu:
           [[unlikely]] set_aside(sums, aside.data());
           activate(post_op.kind, aside.data(), rows * vectors);
           for_each(sums, [&](Vector& sum, std::int64_t index)
@@ -237,7 +245,7 @@ struct SumTile {
 
   HWY_INLINE void write(const Vector* sums, float* target, std::int64_t stride) const {
 #pragma GCC unroll 8
-    for (std::int64_t row = 0; row < rows; ++row, target += stride) {
+    for (std::int64_t row = 0; row < rows; ++row, target += spacing * stride) {
       if (HWY_UNLIKELY(row == present)) {
         return;
       }

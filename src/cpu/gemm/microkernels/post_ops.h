@@ -23,8 +23,8 @@ struct PostOp {
     minimum,
     maximum,
 
-    /// Gates, such as SiLU: the first sets a copy of the sums aside, and the second multiplies by
-    /// it.
+    /// Gates, such as HardSwish: the first sets a copy of the sums aside, and the second multiplies
+    /// by it.
     keep,
     multiply_by_kept,
 
@@ -32,6 +32,9 @@ struct PostOp {
     gelu_tanh,
     sigmoid,
     tanh,
+
+    /// The sums times their sigmoid.
+    silu,
 
     // Only a `Finisher` knows the rest.
 

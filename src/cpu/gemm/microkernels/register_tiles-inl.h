@@ -3,7 +3,7 @@
 // `Products` says what a word of the panel is: `parts` steps of the depth, of which `weights` picks
 // one, and `add` multiplies that by a word of the left operand. Registers hold words of any type as
 // float vectors. If it `has_integer_sums`, a finisher takes them to the result, and it may do so
-// between the products if those `leave_units_idle`.
+// between the products if those `leave_units_idle`. It may have `special_tiles`.
 
 // Highway includes this file once for each target, so its guard flips.
 #if defined(HEADRACE_CPU_SIMD_REGISTER_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -23,8 +23,6 @@
 HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
-
-inline constexpr bool is_baseline = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
 
 /// A narrow panel leaves registers for more rows, which hide the latency of their few sums. Past 8,
 /// the rows' addresses would not fit.
@@ -179,10 +177,13 @@ constexpr auto list_tiles(std::index_sequence<index...> /*unused*/) {
   return std::array{tiles_at<Products, index>...};
 }
 
+using TilesRoutine = void (*)(const PanelProduct& product, Range range, Prefetcher& upcoming,
+                              const Finisher* finisher);
+
 /// The tall tiles that finish the rows before them as they go. Null unless there are such.
 template <class Products>
-auto overlapping_tiles(std::int64_t vectors, const Finisher* finisher) {
-  decltype(&multiply_tiles<Products, 1, 1>) found = nullptr;
+TilesRoutine overlapping_tiles(std::int64_t vectors, const Finisher* finisher) {
+  TilesRoutine found = nullptr;
 
   if constexpr (requires { requires Products::leave_units_idle && tile_vectors == 4; }) {
     static constexpr auto for_each_residual = []<std::int64_t width>() {
@@ -231,8 +232,13 @@ void multiply_in_tiles(const PanelProduct& product, const Finisher* finisher) {
   rest += rest > 0 && rest < 4 && tall_tiles > 0 ? tall : 0;
   const std::int64_t last = rest > tile_rows ? rest / 2 : rest;
 
-  if (const auto overlapping = overlapping_tiles<Products>(vectors, finisher)) {
-    overlapping(product, {0, rows - rest}, upcoming, finisher);
+  TilesRoutine special = overlapping_tiles<Products>(vectors, finisher);
+  if constexpr (requires { &Products::special_tiles; }) {
+    special = Products::special_tiles(product, upcoming);
+  }
+
+  if (special != nullptr) {
+    special(product, {0, rows - rest}, upcoming, finisher);
   } else {
     multiply_rows(tall, {0, rows - rest});
   }
