@@ -2,7 +2,7 @@
 
 #include "primitives/linear_attention.h"
 #include "primitives/primitive.h"
-#include "primitives/separable_convolution.h"
+#include "primitives/convolution.h"
 
 namespace headrace {
 namespace {
@@ -63,15 +63,6 @@ Cost cost_of_convolution(const Operands& operands) {
 Cost cost_of_integer_convolution(const Operands& operands) {
   // The filters' zero points still have the shape that was packed.
   return with_products(operands, operands.output(), operands.input(3).shape[1]);
-}
-
-Cost cost_of_separable_convolution(const Operands& operands) {
-  Layout between = operands.output();
-  between.shape.back() = operands.input(0).shape.back();
-
-  Cost cost = cost_of_convolution(operands);
-  cost.flops += with_products(operands, between, operands.input(2).shape[1]).flops;
-  return cost;
 }
 
 Cost cost_of_transposed_convolution(const Operands& operands) {

@@ -23,4 +23,10 @@ constexpr bool has_narrow_groups(std::int64_t groups, std::int64_t channels, std
   return (groups > 1 || filters == 1) && channels <= filters && filters <= 16;
 }
 
+/// So few filters would leave half a vector empty. They are faster in float32, which has a method
+/// for them.
+constexpr bool has_few_filters(std::int64_t filters) {
+  return filters <= 8;
+}
+
 }  // namespace headrace

@@ -24,6 +24,9 @@
 //       // Optional: temporary memory that one launch needs.
 //       std::size_t workspace_bytes() const;
 //
+//       // Optional: the FLOPs, where the primitive's rule cannot tell them from the layouts.
+//       double flops() const;
+//
 //       // Optional, with ragged rows: a launch's share of the primitive's FLOPs, if that is not
 //       // its `LiveShare`.
 //       double share_of_flops(const Launch& launch) const;

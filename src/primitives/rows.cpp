@@ -42,6 +42,10 @@ WindowAxis narrowed_transposed(WindowAxis axis, Range outputs) {
   return axis;
 }
 
+Range before_pool(const SeparableParameters& parameters, Range pooled) {
+  return {pooled.first * parameters.pool[0], pooled.count * parameters.pool[0]};
+}
+
 /// Calls `visit` with the place in the tables of each tap of those outputs, tap by tap.
 template <class Visitor>
 void for_each_entry(const ResampleAxis& axis, Range outputs, const Visitor& visit) {
@@ -68,6 +72,16 @@ ConvolutionParameters for_rows(const ConvolutionParameters& whole, Range compute
   parameters.part_of = whole.whole_sizes();
   parameters.window[0] =
       whole.is_transposed ? narrowed_transposed(rows, computed) : narrowed(rows, computed);
+  return parameters;
+}
+
+Range rows_needed(const SeparableParameters& whole, Range computed) {
+  return rows_needed(whole.depthwise, before_pool(whole, computed));
+}
+
+SeparableParameters for_rows(const SeparableParameters& whole, Range computed) {
+  SeparableParameters parameters = whole;
+  parameters.depthwise = for_rows(whole.depthwise, before_pool(whole, computed));
   return parameters;
 }
 

@@ -3,6 +3,7 @@
 #include "base/range.h"
 #include "primitives/convolution.h"
 #include "primitives/resample.h"
+#include "primitives/separable_convolution.h"
 
 // How a primitive whose outputs read their neighbours' inputs computes only some of its rows. Rows
 // are the indices along `row_axis`. Each kind of parameters has two functions:
@@ -20,6 +21,9 @@ inline constexpr std::size_t row_axis = 2;
 
 Range rows_needed(const ConvolutionParameters& whole, Range computed);
 ConvolutionParameters for_rows(const ConvolutionParameters& whole, Range computed);
+
+Range rows_needed(const SeparableParameters& whole, Range computed);
+SeparableParameters for_rows(const SeparableParameters& whole, Range computed);
 
 Range rows_needed(const PoolParameters& whole, Range computed);
 PoolParameters for_rows(const PoolParameters& whole, Range computed);

@@ -4,32 +4,31 @@
 
 namespace headrace {
 
+/// A depthwise convolution and the layers around it. A pointwise one has one group and sees just
+/// the pixel that it computes, so its epilogue is all that there is to say of it.
 struct SeparableParameters {
-  /// Each filter has one channel to itself.
+  /// The pointwise convolution before.
+  std::optional<PointwiseProgram> expansion;
+
+  /// Each filter has one channel to itself. Its output is whole windows of the pool.
   ConvolutionParameters depthwise;
 
-  /// Of the pointwise convolution, which has one group and sees just the pixel that it computes.
-  PointwiseProgram epilogue;
+  /// The pointwise convolution after.
+  std::optional<PointwiseProgram> projection;
+
+  /// For each axis, how many neighbours give their maximum in the end. Without a pool, all are 1.
+  Shape pool;
+
+  friend bool operator==(const SeparableParameters&, const SeparableParameters&) = default;
 };
 
-Cost cost_of_separable_convolution(const Operands& operands);
-
-struct SeparableInput {
-  enum : std::uint8_t {
-    data,
-    pointwise_filters,
-    depthwise_filters,
-    pointwise_bias,
-    depthwise_bias,
-    first_epilogue_operand
-  };
-};
-
-/// A depthwise convolution and then a pointwise one, with the bits that they would give in turn.
+/// Those layers, with the bits that they would give in turn. With an expansion or a pool there are
+/// at most two spatial axes.
 ///
-/// Inputs: NHWC; two results of `pack_filters`; two optional biases; then the operands of the
-/// depthwise epilogue, and those of the pointwise one. Output: float32 NHWC.
+/// Inputs: float32 NHWC. Then for each convolution, a result of `pack_filters`, an optional bias
+/// and its epilogue's operands. Only those of the last layer may differ between pixels.
+/// Output: float32 NHWC.
 inline constexpr Primitive<SeparableParameters> separable_convolution_primitive{
-    "separable_convolution", &cost_of_separable_convolution};
+    "separable_convolution"};
 
 }  // namespace headrace

@@ -30,6 +30,9 @@ struct WindowAxis {
   /// From the first tap to the last.
   std::int64_t reach() const { return (taps - 1) * dilation; }
 
+  /// Whether it only passes its one position on.
+  bool is_idle() const { return input == 1 && output == 1 && taps == 1 && padding_before == 0; }
+
   friend bool operator==(const WindowAxis&, const WindowAxis&) = default;
 };
 

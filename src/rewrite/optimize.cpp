@@ -66,7 +66,7 @@ class Optimizer final : public Rewriter {
         fuse_epilogue(graph, node);
       }
     });
-    walk_forward(graph_, fuse_separable_convolution);
+    fuse_separable_convolutions(graph_, target_);
     pack_live_tokens(graph_, target_, maskings, requests_.skips_padding, summary_);
 
     assign_streams(graph_, target_);

@@ -1,5 +1,7 @@
 #include "cpu/conv/channelwise_window.h"
 
+#include "cpu/conv/microkernels/sliding_window.h"
+
 namespace headrace::cpu {
 namespace {
 
@@ -29,23 +31,31 @@ ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window
       group_(group),
       channels_(operands.input(0).shape.back() / group.channels * group.filters),
       most_run_pixels_(next_multiple(run_floats / (channels_ + 1) + 1,
- pixel_multiple * std::min<std::int64_t>(window_.width.dilation, 2))),
+                                     pixel_multiple * simd::count_phases(window_.width))),
       routine_(simd::channelwise_routine(combination, window_, group)),
       prefetches_(operands.input(0).element_count() * float_bytes > second_level_cache_bytes()),
       joins_pixels_(combination != simd::Combination::weighted_sum && channels_ < line_floats &&
                     window_.width.stride == 1 && window_.width.step == channels_) {
-  // About a cycle for each tap of a vector.
-  const double vectors =
-      static_cast<double>(joins_pixels_ ? channels_ : whole_lines(channels_)) / line_floats;
-  const double cycles_per_pixel =
-      vectors * static_cast<double>(window_.taps() * group.channels + 2) +
-      static_cast<double>(channels_) * extra_cycles_per_element;
+  const double cycles =
+      cycles_per_pixel() + static_cast<double>(channels_) * extra_cycles_per_element;
 
   const std::int64_t width = window_.width.output;
   const bool has_brief_rows =
-      width <= most_run_pixels_ && fewest_tasks(static_cast<double>(width) * cycles_per_pixel) == 1;
-  work_ = SharedWork(channels_ == 0 ? 0 : window_.output_pixels(), cycles_per_pixel,
-                     operands.threads, width > 0 && has_brief_rows ? width : pixel_multiple);
+      width <= most_run_pixels_ && fewest_tasks(static_cast<double>(width) * cycles) == 1;
+  work_ = SharedWork(channels_ == 0 ? 0 : window_.output_pixels(), cycles, operands.threads,
+                     width > 0 && has_brief_rows ? width : pixel_multiple);
+}
+
+double ChannelwiseWindow::cycles_per_pixel() const {
+  // About a cycle for each tap of a vector.
+  const double vectors =
+      static_cast<double>(joins_pixels_ ? channels_ : whole_lines(channels_)) / line_floats;
+  return vectors * static_cast<double>(window_.taps() * group_.channels + 2);
+}
+
+std::int64_t ChannelwiseWindow::overhang() const {
+  const WindowAxis& width = window_.width;
+  return std::min(width.input, pixel_multiple * width.stride * simd::count_phases(width));
 }
 
 void ChannelwiseWindow::combine_run(const simd::ChannelwiseRun& job) const {

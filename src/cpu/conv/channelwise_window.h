@@ -18,6 +18,8 @@ class ChannelwiseWindow {
   /// Of the output.
   std::int64_t channels() const { return channels_; }
 
+  double cycles_per_pixel() const;
+
   int threads() const { return work_.threads(); }
 
   /// Calls `task(pixels, slot)` for ranges that cover the output.
@@ -32,7 +34,7 @@ class ChannelwiseWindow {
   void combine(simd::ChannelwiseRun job, Range pixels, const Follow& follow) const {
     job.channels = channels_;
     job.group = group_;
-    job.prefetches_output = prefetches_;
+    job.prefetches_output = job.prefetches_output || prefetches_;
 
     window_.for_each_run(pixels, [&](const NhwcWindow::Run& whole) {
       for (std::int64_t done = 0; done < whole.columns.count; done += most_run_pixels_) {
@@ -52,6 +54,16 @@ class ChannelwiseWindow {
 
   /// For a caller that has other work to hide that behind.
   void leave_prefetching_to_caller() { prefetches_ = false; }
+
+  /// From now on the input is a ring of so many rows of dense pixels.
+  void read_from_ring(std::int64_t rows, std::int64_t row_floats) {
+    window_.ring_rows = rows;
+    window_.height.step = row_floats;
+    window_.width.step = channels_;
+  }
+
+  /// How many pixels of a row of the input may be read past those that the outputs see.
+  std::int64_t overhang() const;
 
  private:
   void combine_run(const simd::ChannelwiseRun& job) const;

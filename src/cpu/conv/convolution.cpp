@@ -1,5 +1,7 @@
 #include "cpu/conv/convolution.h"
 
+#include "primitives/precision.h"
+
 namespace headrace::cpu {
 
 ConvolutionKernel::ConvolutionKernel(const ConvolutionParameters& parameters,
@@ -8,14 +10,25 @@ ConvolutionKernel::ConvolutionKernel(const ConvolutionParameters& parameters,
 
 ConvolutionKernel::Method ConvolutionKernel::choose(const ConvolutionParameters& parameters,
                                                     const Operands& operands) {
+  // With more filters, Winograd's method saves more than empty lanes lose.
+  const bool takes_winograd = operands.input(0).dtype == DataType::float32 &&
+                              WinogradConvolution::suits(parameters, operands);
+  if ((!takes_winograd || has_few_filters(operands.output().shape.back())) &&
+      PlanarConvolution::suits(parameters, operands)) {
+    return PlanarConvolution(parameters, operands);
+  }
+
   if (DepthwiseConvolution::suits(parameters, operands)) {
     return DepthwiseConvolution(parameters, operands);
   }
   if (operands.input(0).dtype != DataType::float32) {
     return DirectConvolution<ByteGemmFormat>(parameters, operands);
   }
-  if (WinogradConvolution::suits(parameters, operands)) {
+  if (takes_winograd) {
     return WinogradConvolution(parameters, operands);
+  }
+  if (TapwiseConvolution::suits(parameters, operands)) {
+    return TapwiseConvolution(parameters, operands);
   }
   return DirectConvolution<FloatGemmFormat>(parameters, operands);
 }

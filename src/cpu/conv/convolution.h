@@ -4,6 +4,8 @@
 
 #include "cpu/conv/depthwise_convolution.h"
 #include "cpu/conv/direct_convolution.h"
+#include "cpu/conv/planar_convolution.h"
+#include "cpu/conv/tapwise_convolution.h"
 #include "cpu/conv/winograd_convolution.h"
 #include "cpu/gemm/formats/bytes.h"
 #include "primitives/stacking.h"
@@ -31,7 +33,8 @@ class ConvolutionKernel {
 
  private:
   using Method = std::variant<DepthwiseConvolution, DirectConvolution<FloatGemmFormat>,
-                              DirectConvolution<ByteGemmFormat>, WinogradConvolution>;
+                              DirectConvolution<ByteGemmFormat>, PlanarConvolution,
+                              TapwiseConvolution, WinogradConvolution>;
 
   static Method choose(const ConvolutionParameters& parameters, const Operands& operands);
 

@@ -1,63 +1,372 @@
 #include "cpu/conv/separable_convolution.h"
 
+#include "cpu/tiles/tile_routines.h"
+
 namespace headrace::cpu {
 namespace {
 
-using Input = SeparableInput;
+/// Of a layer's result, whose spatial sizes are the window's inputs or its outputs.
+Layout layer_result(const SeparableParameters& parameters, const Operands& operands,
+                    std::int64_t WindowAxis::*sizes, std::int64_t channels) {
+  Shape shape = {operands.input(0).shape[0]};
+  for (const WindowAxis& axis : parameters.depthwise.window) {
+    shape.push_back(axis.*sizes);
+  }
+  shape.push_back(channels);
+  return Layout::dense(DataType::float32, shape);
+}
 
-Epilogue epilogue_between(const ConvolutionParameters& depthwise, const Operands& operands,
-                          std::size_t input_count) {
-  Shape shape = operands.output().shape;
-  shape.back() = operands.input(Input::data).shape.back();
+/// Along the axes that an `NhwcWindow` takes for its height and its width.
+Extent pool_extent(const SeparableParameters& parameters) {
+  Extent extent{1, 1};
+  for (std::size_t axis = 0; axis < parameters.pool.size(); ++axis) {
+    if (!parameters.depthwise.window[axis].is_idle()) {
+      extent = {extent.columns, parameters.pool[axis]};
+    }
+  }
+  return extent;
+}
 
-  const Layout between = Layout::dense(DataType::float32, shape);
-  const Layout* output = &between;
-  return {depthwise.epilogue,
-          {operands.inputs.first(input_count), {&output, 1}},
-          Input::depthwise_bias};
+/// The positions of the input from under one output's first tap to under another's last.
+Range inputs_between(const WindowAxis& axis, std::int64_t first, std::int64_t last) {
+  const auto inside = [&](std::int64_t position) {
+    return std::clamp<std::int64_t>(position, 0, axis.input);
+  };
+  const std::int64_t start = inside(axis.locate(first, 0));
+  return {start, inside(axis.locate(last, axis.taps - 1) + 1) - start};
 }
 
 }  // namespace
 
+/// One band of one strip.
+class SeparableConvolutionKernel::Task {
+ public:
+  /// Of the expansion, the depthwise layer and the projection.
+  using AllPostOps = std::array<simd::PostOps, 3>;
+
+  Task(const SeparableConvolutionKernel& kernel, const Launch& launch, const AllPostOps& post_ops,
+       Range columns, int slot)
+      : kernel_(kernel),
+        launch_(launch),
+        post_ops_(post_ops),
+        window_(kernel.sums_.window()),
+        columns_(columns),
+        input_columns_(inputs_between(window_.width, columns.first, columns.end() - 1)),
+        workspace_(reinterpret_cast<float*>(launch.workspace) + slot * kernel.slot_floats_) {}
+
+  void run(Range band) {
+    const std::int64_t width = window_.width.output;
+    const bool pools = kernel_.pool_.rows * kernel_.pool_.columns > 1;
+    const std::int64_t filters = last_layer().filters;
+
+    for (Range rows{band.first, 0}; rows.end() < band.end(); is_warm_ = true) {
+      rows = {rows.end(), std::min(kernel_.blocking_.step_rows(), band.end() - rows.end())};
+      if (kernel_.expansion_) {
+        expand_under(rows);
+      }
+
+      // The pixels of whole rows follow each other.
+      const std::int64_t joined = columns_.count == width ? rows.count : 1;
+      float* unpooled = workspace_ + kernel_.unpooled_offset_;
+
+      for (std::int64_t row = 0; row < rows.count; row += joined) {
+        const Range pixels{(rows.first + row) * width + columns_.first, joined * columns_.count};
+        convolve(pixels,
+                 pools ? unpooled + row * columns_.count * filters
+                       : launch_.output<float>() + pixels.first * filters,
+                 !pools);
+      }
+      if (pools) {
+        pool(rows, unpooled);
+      }
+    }
+  }
+
+ private:
+  const Layer& last_layer() const {
+    return kernel_.projection_ ? *kernel_.projection_ : kernel_.depthwise_;
+  }
+
+  /// Brings the input's rows that these see into the ring, unless they are there.
+  void expand_under(Range rows) {
+    const NhwcWindow& source = kernel_.source_;
+    const auto seen_by = [&](std::int64_t row) {
+      const std::int64_t within = row % source.height.output;
+      const Range seen = inputs_between(source.height, within, within);
+      return Range{row / source.height.output * source.height.input + seen.first, seen.count};
+    };
+
+    const std::int64_t end = seen_by(rows.end() - 1).end();
+    const bool joins_rows = input_columns_.count == source.width.input &&
+                            source.height.step == source.width.input * source.width.step;
+    const bool joins_samples =
+        joins_rows && source.sample_step == source.height.input * source.height.step;
+
+    expanded_ = std::max(expanded_, seen_by(rows.first).first);
+    while (expanded_ < end && input_columns_.count > 0) {
+      const std::int64_t place = expanded_ % window_.ring_rows;
+      const std::int64_t row = expanded_ % source.height.input;
+      const std::int64_t together = joins_samples ? end
+                                    : joins_rows  ? source.height.input - row
+                                                  : 1;
+      const std::int64_t count = std::min({end - expanded_, window_.ring_rows - place, together});
+
+      const float* first = launch_.input<float>(0) + input_columns_.first * source.width.step +
+                           source.line_offset(expanded_ / source.height.input, 0, row);
+      const Range pixels{0, count * input_columns_.count};
+      const bool has_next = expanded_ + 2 * count <= source.batch * source.height.input &&
+                            source.width.step <= 2 * kernel_.expansion_->channels;
+      const simd::Prefetch next{
+          reinterpret_cast<const std::byte*>(first + count * source.height.step),
+          kernel_.prefetches_ && has_next ? pixels.count * source.width.step * float_bytes : 0};
+
+      multiply(*kernel_.expansion_, post_ops_[0], pixels,
+               {LeftRows::of(first, source.width.step), next},
+               workspace_ + place * window_.height.step, std::nullopt);
+      expanded_ += count;
+    }
+  }
+
+  /// The depthwise layer and the projection.
+  void convolve(Range pixels, float* result, bool is_output) const {
+    if (!kernel_.projection_) {
+      sum(pixels, result, is_output);
+      return;
+    }
+
+    const PointwiseLayer& projection = *kernel_.projection_;
+    float* sums = workspace_ + kernel_.sums_offset_;
+    const Partition chunks = Partition::into(divide_up(pixels.count, kernel_.chunk_pixels_),
+                                             pixels.count, GemmTasks::strip_rows(false));
+
+    for (std::int64_t index = 0; index < chunks.count(); ++index) {
+      const Range chunk{pixels.first + chunks[index].first, chunks[index].count};
+      sum(chunk, sums, /*is_output=*/false);
+
+      // What comes next is prefetched during the product.
+      const std::int64_t lead =
+          columns_.count == window_.width.output ? chunk.count : window_.width.output;
+      const bool has_next = kernel_.prefetches_ && chunk.end() + lead <= window_.output_pixels();
+      const simd::Prefetch next =
+          has_next && !kernel_.expansion_
+              ? window_.inputs_after({chunk.first + lead - chunk.count, chunk.count},
+                                     launch_.input(0))
+              : simd::Prefetch();
+
+      multiply(projection, post_ops_[2], chunk, {LeftRows::of(sums, projection.channels), next},
+               result + chunks[index].first * projection.filters,
+               has_next && is_output ? std::optional(lead) : std::nullopt);
+    }
+  }
+
+  void sum(Range pixels, float* result, bool is_output) const {
+    const Layer& layer = kernel_.depthwise_;
+    auto* whole = reinterpret_cast<std::byte*>(result - pixels.first * layer.filters);
+    const Launch part = layer.part_of(launch_, whole);
+
+    // The ring's rows begin with the first column that this strip sees.
+    const auto* ring =
+        reinterpret_cast<const std::byte*>(workspace_ - input_columns_.first * layer.filters);
+
+    kernel_.sums_.combine(
+        {.input = kernel_.expansion_ ? ring : launch_.input(0),
+         .output = result,
+         .weights = launch_.input<float>(layer.filters_input),
+         .post_ops = post_ops_[1],
+         .prefetches_output = is_output && kernel_.prefetches_},
+        pixels, [&](const NhwcWindow::Run& run) {
+          layer.epilogue.run_rest(part, {run.pixel, run.columns.count}, {0, layer.filters});
+        });
+  }
+
+  void multiply(const PointwiseLayer& layer, const simd::PostOps& post_ops, Range pixels,
+                const GemmRows& rows, float* result, std::optional<std::int64_t> lead) const {
+    using Prefetching = GemmBlock::Prefetching;
+
+    layer.product.multiply(
+        {.rows = pixels.count,
+         .panels = layer.product.all_panels(),
+         .result = float_tile(result, layer.filters),
+         .post_ops = post_ops.from(pixels.first, 0),
+         .scratch = reinterpret_cast<std::byte*>(workspace_ + kernel_.product_offset_),
+         .prefetching = is_warm_ ? Prefetching::rows : Prefetching::weights,
+         .result_lead = lead},
+        launch_.input(layer.filters_input), [&](Range depth) {
+          return GemmRows{rows.rows.from(0, depth.first * float_bytes), rows.upcoming};
+        });
+
+    auto* whole = reinterpret_cast<std::byte*>(result - pixels.first * layer.filters);
+    layer.epilogue.run_rest(layer.part_of(launch_, whole), pixels, {0, layer.filters});
+  }
+
+  /// Takes the taps in a pool's order, which decides between zeros of two signs.
+  void pool(Range rows, float* unpooled) const {
+    const Extent window = kernel_.pool_;
+    const std::int64_t filters = last_layer().filters;
+    const std::int64_t width = window_.width.output / window.columns;
+
+    for (std::int64_t row = 0; row < rows.count; row += window.rows) {
+      const auto under = [&](std::int64_t tap) {
+        const std::int64_t pixel =
+            (row + tap / window.columns) * columns_.count + tap % window.columns;
+        return float_tile(unpooled + pixel * filters, window.columns * filters);
+      };
+      const Tile result =
+          float_tile(launch_.output<float>(), filters)
+              .from((rows.first + row) / window.rows * width + columns_.first / window.columns, 0);
+
+      for (std::int64_t tap = 1; tap < window.rows * window.columns; ++tap) {
+        const std::array<ConstTile, 2> operands = {tap == 1 ? under(0) : result, under(tap)};
+        kernel_.maximum_({columns_.count / window.columns, filters}, operands.data(), result);
+      }
+    }
+  }
+
+  const SeparableConvolutionKernel& kernel_;
+  const Launch& launch_;
+  const AllPostOps& post_ops_;
+  const NhwcWindow& window_;
+
+  Range columns_;
+  Range input_columns_;
+  float* workspace_;
+
+  /// The input's rows before this one, counted through the batch, have passed through the ring.
+  std::int64_t expanded_ = 0;
+
+  /// Whether the weights are in the cache.
+  bool is_warm_ = false;
+};
+
+SeparableConvolutionKernel::Layer::Layer(const PointwiseProgram& program, const Operands& operands,
+                                         std::size_t first_input, const Layout& result)
+    : filters_input(first_input),
+      end_input(std::min(first_input + 1 + program.input_count, operands.inputs.size())),
+      filters(result.shape.back()),
+      epilogue(program, {operands.inputs.first(end_input), std::array{&result}}, first_input + 1) {}
+
+SeparableConvolutionKernel::PointwiseLayer::PointwiseLayer(const PointwiseProgram& program,
+                                                           const Operands& operands,
+                                                           std::size_t first_input,
+                                                           std::int64_t channels,
+                                                           const Layout& result)
+    : Layer(program, operands, first_input, result),
+      channels(channels),
+      product(FloatGemmFormat(
+          Panels(channels, filters, simd::micro_kernel_for(operands.input(first_input).dtype)))) {}
+
+double SeparableConvolutionKernel::PointwiseLayer::cycles_per_pixel() const {
+  return product.blocking().cycles_per_row +
+         static_cast<double>(filters) * epilogue.cycles_per_element();
+}
+
 SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters& parameters,
                                                        const Operands& operands)
-    : depthwise_inputs_(parameters.epilogue.without_operands(operands.inputs).size()),
-      depthwise_(simd::Combination::weighted_sum, parameters.depthwise.window, operands),
-      depthwise_epilogue_(epilogue_between(parameters.depthwise, operands, depthwise_inputs_)),
-      gemm_({depthwise_.channels(), operands.output().shape.back(), operands},
-            {.rows = depthwise_.window().output_pixels()},
-            Epilogue(parameters.epilogue, operands, Input::pointwise_bias), operands.threads) {
-  depthwise_.leave_prefetching_to_caller();
-  gemm_.reserve_scratch(gemm_.most_rows() * depthwise_.channels() * float_bytes);
+    : SeparableConvolutionKernel(
+          parameters, operands,
+          parameters.expansion
+              ? layer_result(parameters, operands, &WindowAxis::input, parameters.depthwise.groups)
+              : operands.input(0)) {}
+
+SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters& parameters,
+                                                       const Operands& operands,
+                                                       const Layout& expanded)
+    : source_(parameters.depthwise.window, operands.input(0)),
+      pool_(pool_extent(parameters)),
+      expansion_(parameters.expansion
+                     ? std::optional(PointwiseLayer(*parameters.expansion, operands, 1,
+                                                    operands.input(0).shape.back(), expanded))
+                     : std::nullopt),
+      depthwise_(parameters.depthwise.epilogue, operands, expansion_ ? expansion_->end_input : 1,
+                 layer_result(parameters, operands, &WindowAxis::output, expanded.shape.back())),
+      projection_(
+          parameters.projection
+              ? std::optional(PointwiseLayer(*parameters.projection, operands, depthwise_.end_input,
+                                             depthwise_.filters,
+                                             layer_result(parameters, operands, &WindowAxis::output,
+                                                          operands.output().shape.back())))
+              : std::nullopt),
+      sums_(simd::Combination::weighted_sum, parameters.depthwise.window,
+            {std::array{&expanded}, operands.outputs}),
+      maximum_(function_routine(Function::maximum, DataType::float32)),
+      blocking_(source_, describe_layers(), operands.threads),
+      prefetches_((operands.input(0).element_count() + operands.output().element_count()) *
+                      float_bytes >
+                  second_level_cache_bytes() / 2) {
+  if (expansion_ || projection_) {
+    sums_.leave_prefetching_to_caller();
+  }
+  lay_out_workspace();
+}
+
+SeparableBlocking::Layers SeparableConvolutionKernel::describe_layers() const {
+  const auto inputs = static_cast<double>(source_.width.stride * source_.height.stride);
+  const double cycles =
+      (expansion_ ? inputs * expansion_->cycles_per_pixel() : 0) + sums_.cycles_per_pixel() +
+      static_cast<double>(depthwise_.filters) * depthwise_.epilogue.cycles_per_element() +
+      (projection_ ? projection_->cycles_per_pixel() : 0);
+
+  return {.expands = expansion_.has_value(),
+          .pool = pool_,
+          .channels = depthwise_.filters,
+          .filters = projection_ ? projection_->filters : depthwise_.filters,
+          .cycles = cycles};
+}
+
+void SeparableConvolutionKernel::lay_out_workspace() {
+  // The sums stay in the first-level cache, beside a panel of weights.
+  constexpr std::int64_t chunk_floats = 4 << 10;
+
+  const std::int64_t channels = depthwise_.filters;
+  const Extent input = blocking_.step_input();
+  const std::int64_t step_pixels = blocking_.step_rows() * blocking_.strip_columns();
+  std::int64_t product_bytes = 0;
+
+  if (expansion_) {
+    sums_.read_from_ring(std::max<std::int64_t>(input.rows, 1), input.columns * channels);
+    sums_offset_ = whole_lines((input.rows * input.columns + sums_.overhang()) * channels);
+    product_bytes = expansion_->product.scratch_bytes(input.rows * input.columns);
+  }
+
+  if (projection_) {
+    chunk_pixels_ = next_multiple(chunk_floats / (channels + 1) + 1, GemmTasks::strip_rows(false));
+    product_bytes = std::max(product_bytes, projection_->product.scratch_bytes(chunk_pixels_));
+  }
+
+  const bool pools = pool_.rows * pool_.columns > 1;
+  unpooled_offset_ = sums_offset_ + whole_lines(chunk_pixels_ * channels);
+  product_offset_ =
+      unpooled_offset_ + (pools ? whole_lines(step_pixels * describe_layers().filters) : 0);
+  slot_floats_ = product_offset_ + product_bytes / float_bytes;
+}
+
+double SeparableConvolutionKernel::flops() const {
+  const std::int64_t inputs = source_.batch * source_.height.input * source_.width.input;
+  const std::int64_t expanded = expansion_ ? inputs * expansion_->channels : 0;
+  const std::int64_t convolved =
+      source_.output_pixels() * (source_.taps() + (projection_ ? projection_->filters : 0));
+  return 2 * static_cast<double>(depthwise_.filters) * static_cast<double>(expanded + convolved);
 }
 
 void SeparableConvolutionKernel::launch(const Launch& launch) const {
-  Epilogue::PostOpStorage storage;
-  const simd::PostOps post_ops = depthwise_epilogue_.post_ops(launch, storage);
+  const std::array<const Layer*, 3> layers = {expansion_ ? &*expansion_ : nullptr, &depthwise_,
+                                              projection_ ? &*projection_ : nullptr};
+  std::array<Epilogue::PostOpStorage, 3> storage;
+  Task::AllPostOps post_ops;
 
-  gemm_.run(launch, [&](const GemmTask& task) {
-    convolve_depthwise(task, post_ops);
-    const auto next = depthwise_.window().inputs_after(task.rows, launch.input(Input::data));
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    if (layers[index] != nullptr) {
+      post_ops[index] = layers[index]->epilogue.post_ops(launch, storage[index]);
+    }
+  }
 
-    gemm_.multiply(task, 0, launch.input(Input::pointwise_filters), [&](Range depth) {
-      return GemmRows{
-          {task.workspace + depth.first * float_bytes, depthwise_.channels() * float_bytes}, next};
-    });
+  const auto is_tiled = [](const std::optional<PointwiseLayer>& layer) {
+    return layer && layer->product.blocking().uses_matrix_unit;
+  };
+  blocking_.run([&](Range rows, Range columns, int slot) {
+    const MatrixUnit matrix_unit(is_tiled(expansion_) || is_tiled(projection_));
+    Task(*this, launch, post_ops, columns, slot).run(rows);
   });
-}
-
-void SeparableConvolutionKernel::convolve_depthwise(const GemmTask& task,
-                                                    const simd::PostOps& post_ops) const {
-  // Where the whole result would have to begin, for these pixels to lie in the scratch.
-  std::byte* whole = task.workspace - task.rows.first * depthwise_.channels() * float_bytes;
-  const Launch part{task.launch.inputs.first(depthwise_inputs_), {&whole, 1}};
-
-  depthwise_.combine({.input = part.input(Input::data),
-                      .output = reinterpret_cast<float*>(task.workspace),
-                      .weights = part.input<float>(Input::depthwise_filters),
-                      .post_ops = post_ops},
-                     task.rows, [](const NhwcWindow::Run&) {});
-  depthwise_epilogue_.run_rest(part, task.rows, {0, depthwise_.channels()});
 }
 
 }  // namespace headrace::cpu

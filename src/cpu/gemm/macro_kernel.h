@@ -129,6 +129,7 @@ class MacroKernel {
   }
 
   /// The same for some steps of one pass, which are added to the result only if the block says so.
+  /// Of all prefetching, it does only that of `next_weights`.
   void multiply_steps(const GemmBlock& block, const Right& right, const float* rows,
                       std::int64_t stride, Range depth) const {
     const auto left = format_.pack_left(
@@ -136,11 +137,22 @@ class MacroKernel {
 
     for (std::int64_t panel = block.panels.first; panel < block.panels.end(); ++panel) {
       simd::PanelProduct product =
-          product_of(block, {0, block.rows}, blocking_.panels[panel], depth, {});
+          product_of(block, {0, block.rows}, blocking_.panels[panel], depth, block.next_weights);
       product.accumulates = block.accumulates;
       format_.multiply(left, 0, 0,
                        format_.open_panel(right, panel, depth, block.rows, block.scratch), product);
     }
+  }
+
+  /// The weights that a block takes after a pass of a panel.
+  [[gnu::always_inline]] simd::Prefetch weights_after(const GemmBlock& block, const Right& right,
+                                                      std::int64_t panel, std::int64_t pass) const {
+    if (panel + 1 < block.panels.end()) {
+      return format_.memory_of(right, panel + 1, blocking_.passes[pass]);
+    }
+    return pass + 1 < pass_count()
+               ? format_.memory_of(right, block.panels.first, blocking_.passes[pass + 1])
+               : block.next_weights;
   }
 
  private:
@@ -179,13 +191,7 @@ class MacroKernel {
       const std::int64_t share = next_rows.bytes / block.panels.count;
       return {next_rows.start + (panel - block.panels.first) * share, share};
     }
-
-    if (panel + 1 < block.panels.end()) {
-      return format_.memory_of(right, panel + 1, blocking_.passes[pass]);
-    }
-    return pass + 1 < pass_count()
-               ? format_.memory_of(right, block.panels.first, blocking_.passes[pass + 1])
-               : block.next_weights;
+    return weights_after(block, right, panel, pass);
   }
 
   template <class Left>

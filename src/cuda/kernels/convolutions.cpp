@@ -1,6 +1,5 @@
 #include "cuda/kernels/library_convolution.h"
 #include "cuda/kernels/registrar.h"
-#include "primitives/separable_convolution.h"
 
 namespace headrace::cuda {
 namespace {
@@ -87,84 +86,6 @@ class ConvolutionKernel {
   std::optional<LibraryConvolution> library_;
 };
 
-/// The two convolutions in turn, with the first one's result in the workspace.
-class SeparableConvolutionKernel {
- public:
-  SeparableConvolutionKernel(const SeparableParameters& parameters, const Operands& operands)
-      : parameters_(parameters) {
-    Shape shape = operands.output().shape;
-    shape.back() = operands.input(0).shape.back();
-    const Layout between = Layout::dense(DataType::float32, shape);
-    const Layout* result = &between;
-
-    Operands part = operands;
-    const auto depthwise_inputs = for_depthwise(operands.inputs);
-    part.inputs = depthwise_inputs;
-    part.outputs = {&result, 1};
-    depthwise_.emplace(parameters.depthwise, part);
-
-    ConvolutionParameters pointwise{.epilogue = parameters.epilogue};
-    for (const WindowAxis& axis : parameters.depthwise.window) {
-      pointwise.window.push_back({.input = axis.output, .output = axis.output});
-    }
-
-    const auto pointwise_inputs = for_pointwise(operands.inputs, result);
-    part.inputs = pointwise_inputs;
-    part.outputs = operands.outputs;
-    pointwise_.emplace(pointwise, part);
-
-    between_ = workspace_.add(between.byte_count());
-    inner_workspace_ =
-        workspace_.add(std::max(depthwise_->workspace_bytes(), pointwise_->workspace_bytes()));
-  }
-
-  std::size_t workspace_bytes() const { return workspace_.byte_count(); }
-
-  void launch(const Launch& launch, GpuStream& stream) const {
-    std::byte* between = Workspace::find(launch, between_);
-    std::byte* workspace = Workspace::find(launch, inner_workspace_);
-
-    depthwise_->launch({for_depthwise(launch.inputs), {&between, 1}, workspace}, stream);
-    pointwise_->launch(
-        {for_pointwise<const std::byte*>(launch.inputs, between), launch.outputs, workspace},
-        stream);
-  }
-
- private:
-  using Input = SeparableInput;
-
-  /// Pixels, filters, a bias and an epilogue's operands.
-  template <class T>
-  using Inputs = PerAxis<T>;
-
-  static_assert(2 + PointwiseProgram::max_inputs <= max_rank);
-
-  template <class T>
-  Inputs<T> for_depthwise(std::span<const T> all) const {
-    Inputs<T> inputs = {all[Input::data], all[Input::depthwise_filters],
-                        all[Input::depthwise_bias]};
-    std::ranges::copy(
-        parameters_.epilogue.without_operands(all).subspan(Input::first_epilogue_operand),
-        std::back_inserter(inputs));
-    return inputs;
-  }
-
-  template <class T>
-  Inputs<T> for_pointwise(std::span<const T> all, T between) const {
-    Inputs<T> inputs = {between, all[Input::pointwise_filters], all[Input::pointwise_bias]};
-    std::ranges::copy(parameters_.epilogue.operands_in(all), std::back_inserter(inputs));
-    return inputs;
-  }
-
-  SeparableParameters parameters_;
-  std::optional<ConvolutionKernel> depthwise_;
-  std::optional<ConvolutionKernel> pointwise_;
-
-  Workspace workspace_;
-  std::size_t between_ = 0;
-  std::size_t inner_workspace_ = 0;
-};
-
 class PoolKernel {
  public:
   PoolKernel(const PoolParameters& parameters, const Operands& operands)
@@ -190,7 +111,6 @@ void register_convolutions(KernelRegistry& registry) {
   add_kernel<PackFiltersKernel<1>>(registry, pack_transposed_filters_primitive);
   add_kernel<ConvolutionKernel>(registry, convolution_primitive);
   add_kernel<ConvolutionKernel>(registry, transposed_convolution_primitive);
-  add_kernel<SeparableConvolutionKernel>(registry, separable_convolution_primitive);
   add_kernel<PoolKernel>(registry, pool_primitive);
 }
 

@@ -111,8 +111,12 @@ Cost cost(const KernelContext& context) {
       static_cast<double>(launch.share.live) / static_cast<double>(launch.share.capacity);
   const auto [flops, bytes] = cost_of_launch(context, HasWorkspace<Class>);
 
-  if constexpr (requires { &Class::share_of_flops; }) {
-    const auto* kernel = static_cast<const Class*>(context.input<PreparedKernel>(0).object.get());
+  [[maybe_unused]] const auto* kernel =
+      static_cast<const Class*>(context.input<PreparedKernel>(0).object.get());
+
+  if constexpr (requires { &Class::flops; }) {
+    return {kernel->flops() * share, bytes * share};
+  } else if constexpr (requires { &Class::share_of_flops; }) {
     return {flops * kernel->share_of_flops(launch), bytes * share};
   } else {
     return {flops * share, bytes * share};

@@ -26,10 +26,10 @@ Layout by_groups(const Layout& weights, const std::int64_t& groups) {
 
 Layout packed_shape(const Layout& groups, const DataType& precision) {
   const std::int64_t depth = product(axes_of(to_dims(groups.shape), 2, groups.rank())).value();
-  return Layout::dense(has_narrow_groups(groups.shape[0], groups.shape[2], groups.shape[1])
-                           ? DataType::float32
-                           : operand_type(precision, depth),
-                       groups.shape);
+  const Shape& shape = groups.shape;
+  const bool stays_float32 =
+      has_narrow_groups(shape[0], shape[2], shape[1]) || has_few_filters(shape[1]);
+  return Layout::dense(stays_float32 ? DataType::float32 : operand_type(precision, depth), shape);
 }
 
 Expander expand_convolution(bool is_transposed) {

@@ -1,3 +1,5 @@
+#include "ops/neural/pool.h"
+
 #include <cmath>
 
 #include "base/data_types.h"
@@ -40,6 +42,10 @@ class Pool final : public Operation {
   Pool(const Definition& definition, Pooling pooling) : geometry_(definition), pooling_(pooling) {}
 
   auto identity() const { return std::tie(geometry_, pooling_); }
+
+  const WindowGeometry& geometry() const { return geometry_; }
+
+  Pooling pooling() const { return pooling_; }
 
   void infer(Inference& rule) const override {
     if (pooling_ == Pooling::maximum) {
@@ -217,6 +223,11 @@ void expand_global_lp_pool(Expansion& node) {
 }
 
 }  // namespace
+
+const WindowGeometry* max_pool_geometry(const Node& node) {
+  const auto* pool = node.as<Pool>();
+  return pool != nullptr && pool->pooling() == Pooling::maximum ? &pool->geometry() : nullptr;
+}
 
 void register_pool(Registrar& registrar) {
   registrar.add_expansion("MaxPool", 1, &expand_max_pool);

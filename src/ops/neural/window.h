@@ -28,6 +28,15 @@ class WindowGeometry {
     return std::ranges::all_of(strides_, is_one) && std::ranges::all_of(dilations_, is_one);
   }
 
+  /// Whether a pool's windows lie side by side, and all within the input.
+  bool is_tiling() const {
+    const auto all_are = [](const List& list, std::int64_t number) {
+      return std::ranges::count(list, number) == std::ssize(list);
+    };
+    return strides_ == taps_ && all_are(dilations_, 1) && all_are(pads_, 0) && !rounds_up_ &&
+           !keeps_size();
+  }
+
   /// `kernel_shape`. Throws `ModelError` if it is absent.
   Dims declared_taps() const;
 

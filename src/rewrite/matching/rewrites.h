@@ -82,7 +82,7 @@ void fuse_log_softmax(Graph& graph, Node& node, const Target& target);
 void fuse_normalization(Graph& graph, Node& node);
 void fuse_attention(Graph& graph, Node& node, const Target& target);
 void fuse_epilogue(Graph& graph, Node& node);
-void fuse_separable_convolution(Graph& graph, Node& node);
+void fuse_separable_convolutions(Graph& graph, const Target& target);
 
 /// Puts independent branches on logical streams, unless some node names its own.
 void assign_streams(Graph& graph, const Target& target);

@@ -4,6 +4,7 @@ add_executable(cpu_tests
   conv/convolution_test.cpp
   conv/integer_convolution_test.cpp
   conv/pool_test.cpp
+  conv/separable_convolution_test.cpp
   gemm/bfloat16_test.cpp
   gemm/integer_matmul_test.cpp
   gemm/matmul_test.cpp

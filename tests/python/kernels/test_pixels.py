@@ -118,37 +118,75 @@ def test_an_interpolation_has_the_same_bits_in_any_layout(scales):
 
 
 DEPTHWISE = "Conv<group = 24, pads = [1, 1, 1, 1]>(wide, smooth, bias)"
+HALVE = "MaxPool<kernel_shape = [2, 2], strides = [2, 2]>"
 
+# Each with its kernels but for copies, where S is a separable convolution and C another.
 SEPARABLE = {
-    "plain": f"a = {DEPTHWISE} y = Conv(a, mix)",
-    "strided": """a = Conv<group = 24, strides = [2, 2], pads = [1, 1, 1, 1]>(wide, smooth)
+    "expansion": (f"y = {DEPTHWISE}", "S"),
+    "projection": (f"a = {DEPTHWISE} y = Conv(a, mix)", "S"),
+    "pool": (f"a = {DEPTHWISE} b = Relu(a) y = {HALVE}(b)", "S"),
+    "all": (f"a = {DEPTHWISE} b = Conv(a, mix, bias) c = Mul(b, gain) y = {HALVE}(c)", "S"),
+    "strided": (
+        """a = Conv<group = 24, strides = [2, 2], pads = [1, 1, 1, 1]>(wide, smooth)
         y = Conv(a, mix, bias)""",
-    "with epilogues": f"""a = {DEPTHWISE} b = Mul(a, gain) c = Tanh(b)
+        "S",
+    ),
+    "with epilogues": (
+        f"""a = {DEPTHWISE} b = Mul(a, gain) c = Tanh(b)
         d = Conv(c, mix, bias) e = Add(d, wide) y = Elu(e)""",
+        "CS",
+    ),
+    "inverted residual": (
+        """a = Conv(wide, mix) b = Mul(a, gain) c = Elu(b)
+        d = Conv<group = 24, auto_pad = "SAME_LOWER">(c, smooth) e = Conv(d, mix)
+        y = Add(e, wide)""",
+        "CS",
+    ),
+    "two in a row": (
+        f"""a = {DEPTHWISE} b = Conv(a, mix) c = Relu(b)
+        d = Conv<group = 24, pads = [2, 2, 2, 2], dilations = [2, 2]>(c, smooth) y = {HALVE}(d)""",
+        "SS",
+    ),
+    "read again": (f"a = {DEPTHWISE} b = Conv(a, mix) y = Add(a, b)", "SC"),
+    "an operand for each pixel": (f"a = {DEPTHWISE} b = Mul(a, wide) y = Conv(b, mix)", "CCC"),
+    "a residual before a pool": (
+        f"a = {DEPTHWISE} b = Conv(a, mix) c = Add(b, wide) y = {HALVE}(c)",
+        "CSP",
+    ),
+    "a stride": (f"a = {DEPTHWISE} y = Conv<strides = [1, 2]>(a, mix)", "SC"),
+    "padding": (f"a = {DEPTHWISE} y = Conv<pads = [0, 0, 0, 1]>(a, mix)", "SC"),
+    "windows that overlap": (f"a = {DEPTHWISE} y = MaxPool<kernel_shape = [2, 2]>(a)", "SP"),
+    "windows that overhang": (
+        f"a = {DEPTHWISE} y = MaxPool<kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1>(a)",
+        "SP",
+    ),
+    "a mean": (
+        f"a = {DEPTHWISE} y = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(a)",
+        "SP",
+    ),
 }
 
-APART = {
-    "read again": f"a = {DEPTHWISE} b = Conv(a, mix) y = Add(a, b)",
-    "an operand for each pixel": f"a = {DEPTHWISE} b = Mul(a, wide) y = Conv(b, mix)",
-    "a stride": f"a = {DEPTHWISE} y = Conv<strides = [1, 2]>(a, mix)",
-    "padding": f"a = {DEPTHWISE} y = Conv<pads = [0, 0, 0, 1]>(a, mix)",
-}
 
-
-@pytest.mark.parametrize("body", SEPARABLE.values(), ids=SEPARABLE)
-def test_a_depthwise_and_a_pointwise_convolution_are_one_kernel(body):
-    assert "separable_convolution" in kernels_of(serialized(body))
+@pytest.mark.parametrize(("body", "kernels"), SEPARABLE.values(), ids=SEPARABLE)
+def test_a_depthwise_convolution_is_one_kernel_with_the_layers_around_it(body, kernels):
+    launched = [name for name in kernels_of(serialized(body)) if name != "copy"]
+    assert "".join(name[0].upper() for name in launched) == kernels
     check(serialized(body))
 
 
-@pytest.mark.parametrize("body", APART.values(), ids=APART)
-def test_convolutions_that_are_not_separable_stay_apart(body):
-    assert "separable_convolution" not in kernels_of(serialized(body))
-    check(serialized(body))
+@pytest.mark.parametrize("outputs", ["a, y", "wide, y"])
+def test_a_result_between_those_layers_that_is_an_output_is_kept(outputs):
+    check(serialized(SEPARABLE["projection"][0], outputs=outputs))
 
 
-def test_a_depthwise_result_that_is_an_output_is_kept():
-    check(serialized(SEPARABLE["plain"], outputs="a, y"))
+def test_joined_layers_count_the_operations_of_each():
+    def flops(**options):
+        profile = hr.Profile()
+        model = hr.load(serialized(f"a = {DEPTHWISE} b = Conv(a, mix) y = {HALVE}(b)"), **options)
+        model.run(image(2, 8, 12), observer=profile)
+        return sum(entry.flops for entry in profile.operators if entry.operator_type == "Conv")
+
+    assert flops() == flops(optimize=False) == 2 * (2 * 8 * 12) * 24 * (3 + 9 + 24)
 
 
 HEADS = {

@@ -11,10 +11,7 @@ NhwcWindow::NhwcWindow(const Window& window, const Layout& input, IdleAxes idle_
 
   for (std::size_t index = window.size(); index-- > 0;) {
     const WindowAxis& axis = window[index];
-    const bool is_idle =
-        axis.input == 1 && axis.output == 1 && axis.taps == 1 && axis.padding_before == 0;
-
-    if (!is_idle || idle_axes == IdleAxes::kept) {
+    if (!axis.is_idle() || idle_axes == IdleAxes::kept) {
       *places.at(count++) = {axis, input.strides[index + 1]};
     }
   }

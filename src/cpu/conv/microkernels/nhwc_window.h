@@ -28,7 +28,7 @@ struct NhwcWindow {
     Range columns;
   };
 
-  /// An idle axis has one input, tap and output. Without those, runs are as long as they can be.
+  /// Without the idle axes, runs are as long as they can be.
   enum class IdleAxes : std::uint8_t { dropped, kept };
 
   NhwcWindow(const Window& window, const Layout& input, IdleAxes idle_axes = IdleAxes::dropped);

@@ -43,8 +43,7 @@ struct SeenLines {
   std::int64_t count = 0;
 };
 
-/// The pixels of a run that lie a dilation apart. They see only inputs that do so too, and among
-/// those their taps are neighbours.
+/// The pixels of a run that belong to one phase.
 template <std::int64_t taps, std::int64_t stride>
 class Phase {
  public:
@@ -61,11 +60,9 @@ class Phase {
         next_inputs_(reinterpret_cast<const float*>(job.upcoming)),
         next_results_(job.prefetches_output ? job.output + result_lead_floats : nullptr) {
     const std::int64_t column = width_.locate(job.run.columns.first + phase, 0);
-    const std::int64_t first_inside = spacing_ == 1 ? 0 : column & 1;
-
     first_offset_ = column * width_.step;
-    first_column_ = spacing_ == 1 ? column : column >> 1;
-    width_.input = in_steps(width_.input - first_inside);
+    first_column_ = column < 0 ? -in_steps(-column) : in_steps(column + 1) - 1;
+    width_.input = in_steps(width_.input - (column - first_column_ * spacing_));
     width_.step *= spacing_;
   }
 
@@ -91,8 +88,9 @@ class Phase {
                                                 : taps == 3            ? tile_pixels / 2
                                                                        : 0;
 
+  /// How many of so many neighbours belong to the phase of the first.
   HWY_INLINE std::int64_t in_steps(std::int64_t count) const {
-    return spacing_ == 1 ? count : (count + 1) >> 1;
+    return spacing_ == 1 ? count : (count + spacing_ - 1) / spacing_;
   }
 
   template <std::int64_t pixels, std::int64_t vectors>
@@ -180,7 +178,8 @@ HWY_FLATTEN void slide(const NhwcWindow& window, const ChannelwiseRun& job) {
 
 ChannelwiseRoutine find_sliding_window_routine(const NhwcWindow& window) {
   const WindowAxis& width = window.width;
-  if (window.depth.taps * window.height.taps > most_lines || width.stride * width.dilation > 2) {
+  if (window.depth.taps * window.height.taps > most_lines || width.stride > 2 ||
+      count_phases(width) != width.dilation) {
     return nullptr;
   }
 

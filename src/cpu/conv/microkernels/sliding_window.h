@@ -4,8 +4,15 @@
 
 namespace headrace::cpu::simd {
 
-/// For the usual depthwise convolution of float32, with 3, 5 or 7 taps along the width and a stride
-/// or a dilation of 2 at most. Null for any other window.
+/// The pixels of a row that lie a dilation apart are a *phase*. They see only inputs that do so
+/// too, and among those their taps are neighbours. This is 1 where phases would not fill half a
+/// tile.
+inline std::int64_t count_phases(const WindowAxis& width) {
+  return width.stride == 1 && width.output >= 4 * width.dilation ? width.dilation : 1;
+}
+
+/// For the usual depthwise convolution of float32, with 3, 5 or 7 taps along the width that are
+/// neighbours within a phase, and a stride of 1 or 2. Null for any other window.
 ChannelwiseRoutine sliding_window_routine(const NhwcWindow& window);
 
 }  // namespace headrace::cpu::simd

@@ -40,10 +40,18 @@ class ConvolutionProblem {
 
   const Array& weights() const { return weights_; }
 
+  template <class Method>
+  bool suits() const {
+    const Array input = channels_last(input_);
+    const Array filters = pack();
+    const Array output = channels_last(blank_output(sizes_.batch));
+    return Method::suits({window_, sizes_.groups},
+                         {std::array{&input.layout, &filters.layout}, std::array{&output.layout}});
+  }
+
   Array solve(const Array& input, int threads = 1, const PointwiseProgram& epilogue = {},
               const std::vector<Array>& operands = {}) const {
-    Array output = blank_pixels(
-        joined(input.shape()[0], bias_.shape()[0], sizes_of(window_, &WindowAxis::output)));
+    Array output = blank_output(input.shape()[0]);
 
     std::vector<Array> inputs = {channels_last(input), pack(), bias_};
     for (const Array& operand : operands) {
@@ -69,6 +77,10 @@ class ConvolutionProblem {
   }
 
  private:
+  Array blank_output(std::int64_t batch) const {
+    return blank_pixels(joined(batch, bias_.shape()[0], sizes_of(window_, &WindowAxis::output)));
+  }
+
   Array pack() const {
     Shape shape = {sizes_.groups};
     for (const std::int64_t size : weights_.shape()) {
@@ -120,10 +132,14 @@ constexpr Sizes narrow{.groups = 5, .channels = 3, .filters = 4};
 /// Enough for Winograd's method, on planes that are not too small.
 constexpr Sizes deep{.channels = 16, .filters = 25};
 
+/// Too many for vectors of pixels.
+constexpr std::int64_t many_filters = 32;
+
 TEST_P(Convolution, IsRightForEachKindOfWindow) {
   for (const bool is_transposed : {false, true}) {
     for (const Window& window : varied_windows()) {
-      for (const Sizes& sizes : {grouped, depthwise, narrow, Sizes{.channels = 3, .filters = 2}}) {
+      for (const Sizes& sizes : {grouped, depthwise, narrow, Sizes{.channels = 3, .filters = 2},
+                                 Sizes{.batch = 1, .channels = 2, .filters = many_filters}}) {
         ASSERT_TRUE(ConvolutionProblem(window, sizes, is_transposed).is_right());
       }
     }
@@ -156,8 +172,10 @@ TEST_P(Convolution, IsRightAroundItsTileAndItsPasses) {
     }
     for (const std::int64_t channels : {170, 171, 350}) {
       for (const std::int64_t pixels : {2, 19}) {
-        const Sizes sizes{.batch = 1, .channels = channels, .filters = 3};
-        ASSERT_TRUE(ConvolutionProblem({three_taps(pixels)}, sizes, is_transposed).is_right());
+        for (const std::int64_t filters : {std::int64_t{3}, many_filters}) {
+          const Sizes sizes{.batch = 1, .channels = channels, .filters = filters};
+          ASSERT_TRUE(ConvolutionProblem({three_taps(pixels)}, sizes, is_transposed).is_right());
+        }
       }
     }
     EXPECT_TRUE(ConvolutionProblem({three_taps(19)}, {.batch = 0}, is_transposed).is_right());
@@ -245,6 +263,78 @@ TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
   EXPECT_TRUE(ConvolutionProblem({three_taps(3), three_taps(270)}, sizes, false).is_right());
 }
 
+TEST_P(Convolution, IsRightInEachPhaseOfADilatedDepthwiseWindow) {
+  for (const std::int64_t taps : {3, 5}) {
+    for (const std::int64_t dilation : {2, 3, 5}) {
+      for (const auto [width, padding] : {Extent{33, taps / 2 * dilation}, {70, 0}, {9, 23}}) {
+        const WindowAxis dilated{.input = width,
+                                 .taps = taps,
+                                 .dilation = dilation,
+                                 .padding_before = padding,
+                                 .padding_after = padding};
+        ASSERT_TRUE(ConvolutionProblem({three_taps(2), dilated}, {.batch = 1, .groups = 35}, false)
+                        .is_right());
+      }
+    }
+  }
+}
+
+TEST_P(Convolution, IsRightWithVectorsOfPixels) {
+  const WindowAxis long_taps{.input = 70, .taps = 39, .padding_before = 19, .padding_after = 19};
+  const WindowAxis skipping{
+      .input = 150, .taps = 7, .stride = 3, .dilation = 2, .padding_before = 30};
+  const WindowAxis tall{.input = 9, .taps = 3, .stride = 2, .dilation = 2, .padding_after = 7};
+
+  for (const Window& window : {Window{three_taps(3), long_taps}, Window{tall, skipping},
+                               Window{long_taps, {.input = 1}}}) {
+    for (const Sizes& sizes :
+         {Sizes{}, Sizes{.groups = 2}, grouped, Sizes{.channels = 5, .filters = 2}}) {
+      ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
+    }
+    for (const std::int64_t filters : {3, 4, 5, 8, 9, 17}) {
+      ASSERT_TRUE(ConvolutionProblem(window, {.batch = 1, .channels = 2, .filters = filters}, false)
+                      .is_right());
+    }
+  }
+
+  // Several strips, and several bands.
+  for (const Window& window :
+       {Window{{.input = 9000, .taps = 16, .stride = 2}}, Window{three_taps(90), three_taps(64)}}) {
+    const ConvolutionProblem problem(window, {.channels = 2}, false);
+    EXPECT_EQ(problem.suits<PlanarConvolution>(), simd::micro_kernel().lanes > 1);
+    EXPECT_TRUE(problem.is_right());
+    EXPECT_TRUE(same_bits(problem.solve(problem.input(), 5), problem.solve(problem.input())));
+  }
+}
+
+TEST_P(Convolution, SkipsTapsThatLieInThePadding) {
+  const auto dilated = [](std::int64_t input, std::int64_t dilation, std::int64_t stride = 1) {
+    return WindowAxis{.input = input,
+                      .taps = 3,
+                      .stride = stride,
+                      .dilation = dilation,
+                      .padding_before = dilation,
+                      .padding_after = dilation};
+  };
+  const auto check = [](const Window& window, const Sizes& sizes) {
+    const ConvolutionProblem problem(window, sizes, false);
+    ASSERT_TRUE(problem.suits<TapwiseConvolution>());
+    EXPECT_TRUE(problem.is_right());
+
+    const Array whole = problem.solve(problem.input());
+    EXPECT_TRUE(same_bits(problem.solve(within_larger(problem.input()), 3), whole));
+    EXPECT_TRUE(same_bits(problem.solve(problem.input().slice(0, 1, 1)), whole.slice(0, 1, 1)));
+  };
+
+  const Sizes sizes{.channels = 24, .filters = many_filters + 1};
+  check({dilated(7, 5), dilated(9, 5)}, sizes);
+  check({dilated(5, 36), dilated(6, 36)}, sizes);
+  check({dilated(9, 8, 2), dilated(15, 12, 2)}, sizes);
+  check({dilated(2, 2), dilated(3, 2), dilated(5, 6)}, sizes);
+  check({dilated(20, 16)}, {.groups = 2, .channels = 40, .filters = many_filters});
+  check({three_taps(1), three_taps(1)}, {.channels = 600, .filters = 70});
+}
+
 TEST_P(Convolution, IsRightWhereGroupsShareVectors) {
   for (const auto [channels, filters] : {Extent{1, 2}, {2, 2}, {3, 4}, {4, 4}, {8, 8}, {5, 16}}) {
     for (const std::int64_t groups : {2, 9}) {
@@ -264,7 +354,10 @@ TEST_P(Convolution, IsRightWhereItsBlocksCutThePiecesOfAPatch) {
 
   for (const DataType operands : {DataType::float32, DataType::bfloat16}) {
     for (const std::int64_t channels : {33, 63, 64, 75}) {
-      const Sizes sizes{.batch = 1, .channels = channels, .filters = 2, .operands = operands};
+      const Sizes sizes{.batch = 1,
+                        .channels = channels,
+                        .filters = operands == float32 ? many_filters : 2,
+                        .operands = operands};
       for (const Window& window : {Window{wide}, Window{brief}, Window{three_taps(2), brief}}) {
         ASSERT_TRUE(ConvolutionProblem(window, sizes, false).is_right());
       }
@@ -332,6 +425,7 @@ std::vector<PointwiseProgram> varied_epilogues() {
       program_of(2, {step(add, 0, 1), step(relu, 2), step(multiply, 0, 3), step(divide, 4, 1)}),
       program_of(2, {step(add, 0, 1), step(minimum, 2, 1), step(add, 3, 2), step(multiply, 4, 4)}),
       program_of(2, {step(add, 0, 1), step(relu, 2), step(multiply, 3, 2), step(subtract, 4, 0)}),
+      program_of(2, {step(add, 0, 1), step(sigmoid, 2), step(multiply, 2, 3)}),
   };
 }
 
@@ -351,6 +445,24 @@ TEST_P(Convolution, GivesAnEpilogueTheBitsOfASeparateKernel) {
                                 run<PointwiseKernel>(epilogue, {plain, operand}, shape)));
         }
       }
+    }
+  }
+}
+
+TEST_P(Convolution, RunsAnEpilogueWhereTapsAreSkippedOrPixelsTakeTurns) {
+  const WindowAxis far{
+      .input = 9, .taps = 3, .dilation = 8, .padding_before = 8, .padding_after = 8};
+  const WindowAxis phased{.input = 40, .taps = 3, .dilation = 2, .padding_before = 2};
+
+  for (const ConvolutionProblem& problem :
+       {ConvolutionProblem({far, far}, {.channels = 24, .filters = many_filters}, false),
+        ConvolutionProblem({three_taps(3), phased}, {.groups = 35}, false)}) {
+    const Array plain = problem.solve(problem.input());
+    const Array operand = random_pixels(plain.shape());
+
+    for (const PointwiseProgram& epilogue : varied_epilogues()) {
+      ASSERT_TRUE(same_bits(problem.solve(problem.input(), 2, epilogue, {operand}),
+                            run<PointwiseKernel>(epilogue, {plain, operand}, plain.shape())));
     }
   }
 }
