@@ -82,8 +82,10 @@ def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
         return bool(ours.tolist() == theirs.tolist())
 
     # Not NumPy's norm, whose BLAS would leave a thread spinning on a core for the next turns.
-    error = np.square(ours.astype(float) - theirs).sum()
-    return bool(error == 0 or error <= tolerance**2 * np.square(theirs.astype(float)).sum())
+    differs = ours != theirs
+    error = np.square(ours[differs].astype(float) - theirs[differs]).sum()
+    size = np.square(theirs[np.isfinite(theirs)].astype(float)).sum()
+    return bool(error == 0 or error <= tolerance**2 * size)
 
 
 def check_agreement(case: Case, source: bytes) -> None:

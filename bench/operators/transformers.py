@@ -1,5 +1,7 @@
 """Attention and the layers around it, for a decoder's step and for a prompt."""
 
+from typing import Any
+
 import numpy as np
 
 from operators.cases import Cases, Draw, node, weight
@@ -128,7 +130,7 @@ def hybrids(draw: Draw) -> Cases:
 def experts(draw: Draw) -> Cases:
     tokens, count, width = draw.pick(1, 64), 8, 256
     routed = draw.floats(tokens, width), draw.floats(tokens, count)
-    attributes = {
+    attributes: dict[str, Any] = {
         "k": 2,
         "activation_type": "swiglu",
         "swiglu_fusion": 1,

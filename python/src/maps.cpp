@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+#include <limits>
+#include <optional>
+
 #include "arrays.h"
 #include "headrace/elements.h"
 #include "headrace/text.h"
@@ -9,8 +13,34 @@
 namespace headrace::python {
 namespace {
 
-Tensor to_vector(nb::object items, const std::string& name, DataType dtype) {
-  return clone(view_input(items, {.name = name, .dtype = dtype}));
+/// Nothing unless all are Python's own numbers of that kind, and the type holds them.
+template <class T>
+std::optional<Tensor> from_plain_numbers(const nb::list& items) {
+  Tensor vector = Tensor::empty(data_type_of<T>, {static_cast<std::int64_t>(items.size())});
+  auto* next = static_cast<T*>(vector.data());
+
+  for (const nb::handle item : items) {
+    if constexpr (std::integral<T>) {
+      if (!PyLong_CheckExact(item.ptr()) || !nb::try_cast(item, *next++)) {
+        return std::nullopt;
+      }
+    } else if (PyFloat_CheckExact(item.ptr()) &&
+               std::abs(PyFloat_AS_DOUBLE(item.ptr())) <= std::numeric_limits<T>::max()) {
+      *next++ = static_cast<T>(PyFloat_AS_DOUBLE(item.ptr()));
+    } else {
+      return std::nullopt;
+    }
+  }
+  return vector;
+}
+
+Tensor to_vector(const nb::list& items, const std::string& name, DataType dtype) {
+  // For one record, NumPy would take longer than the model.
+  const std::optional plain = dtype == DataType::int64     ? from_plain_numbers<std::int64_t>(items)
+                              : dtype == DataType::float32 ? from_plain_numbers<float>(items)
+                                                           : std::nullopt;
+  nb::object value = items;
+  return plain ? *plain : clone(view_input(value, {.name = name, .dtype = dtype}));
 }
 
 /// The elements as Python's own objects, in one flat list.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "cpu/pointwise/microkernels/pointwise.h"
 #include "cpu/tiles/tile_routines.h"
 
 namespace headrace::cpu {
@@ -89,6 +90,7 @@ TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout
     types[next_register++] = dtype;
     cycles_per_element_ += cycles_of(function, overload);
   }
+  join_pairs(program);
   assign_slots();
 
   const std::span operand_strides(strides.data(), operands.size());
@@ -101,6 +103,39 @@ TileProgram::TileProgram(const PointwiseProgram& program, std::span<const Layout
     columns_.size = shape.back();
     std::ranges::transform(operand_strides, columns_.strides.begin(),
                            [](const Strides& operand) { return operand.back(); });
+  }
+}
+
+void TileProgram::join_pairs(const PointwiseProgram& program) {
+  std::array<std::uint8_t, std::tuple_size_v<Registers>> reads{};
+  for (const Step& step : steps_) {
+    std::for_each_n(step.operands.begin(), step.arity,
+                    [&](std::uint8_t source) { ++reads[source]; });
+  }
+
+  // From the end, so that the steps before keep their instructions' positions.
+  const auto instructions = program.instructions();
+  for (std::int64_t index = std::ssize(steps_) - 1; index > 0; --index) {
+    const Step& first = steps_[index - 1];
+    Step second = steps_[index];
+    const Function function = instructions[index].function;
+    if (function == Function::add && second.operands[1] == first.result) {
+      std::swap(second.operands[0], second.operands[1]);
+    }
+
+    const bool is_chained = instructions[index].dtype == DataType::float32 &&
+                            second.operands[0] == first.result && reads[first.result] == 1;
+    const TileRoutine routine =
+        is_chained ? simd::pair_routine(instructions[index - 1].function, function) : nullptr;
+    if (routine == nullptr) {
+      continue;
+    }
+
+    Step& joined = steps_[--index];
+    joined.routine = routine;
+    joined.operands[joined.arity++] = second.operands[1];
+    joined.result = second.result;
+    steps_.erase(steps_.begin() + index + 1);
   }
 }
 

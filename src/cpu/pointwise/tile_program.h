@@ -74,6 +74,9 @@ class TileProgram {
     std::int64_t layer = 0;
   };
 
+  /// A scale with its shift, and the two bounds of a clamp, each become one step.
+  void join_pairs(const PointwiseProgram& program);
+
   void assign_slots();
   void choose_layers();
   void run_rows(const LoopNest& nest, Range rows, Range columns, const Block& block) const;

@@ -9,11 +9,22 @@ constexpr std::int64_t most_unpacked_rows = 4;
 /// The sums of those rows and a band of the right operand then share the first-level cache.
 constexpr std::int64_t most_streamed_columns = 1024;
 
+/// Whole groups of the micro-kernels on every instruction set.
+constexpr std::int64_t most_dotted_columns = 96;
+
 constexpr std::size_t most_matmul_inputs = 1 + PointwiseProgram::max_inputs;
 
 /// The left operand's rows are then the dense columns of the transposed product.
 bool is_by_a_column(const MatrixStack& stack) {
   return stack.extent().columns == 1 && stack.strides().right.row_stride == float_bytes;
+}
+
+void keep_pass(std::int64_t pass, const float* sums, std::int64_t count, float* result) {
+  if (pass == 0) {
+    std::copy_n(sums, count, result);
+  } else {
+    std::transform(sums, sums + count, result, result, std::plus());
+  }
 }
 
 Layout packed_layout(const Layout& right) {
@@ -47,6 +58,7 @@ GemvKernel::GemvKernel(MatrixStack stack, const PointwiseProgram& epilogue,
     : stack_(std::move(stack)),
       dots_(&simd::gemv_micro_kernel(DataType::float32)),
       streamed_(simd::streamed_product(DataType::float32)),
+      streamed_dots_(simd::streamed_dots()),
       passes_(FloatGemmFormat(Panels(stack_.depth(), 1)).blocking().passes),
       epilogue_(epilogue, operands.inputs.subspan(2), operands.output().shape,
                 TileProgram::Parts::ranges),
@@ -91,14 +103,21 @@ void GemvKernel::multiply(const MatrixStack::Product& product, Range outputs) co
   const ConstTile many = is_transposed ? product.left.transposed() : product.right;
 
   // A few columns at a time go through all passes, so that memory is read in order.
-  const Partition groups(outputs.count, 4 * line_floats);
-  for (std::int64_t group = 0; group < groups.count(); ++group) {
-    const std::int64_t first = outputs.first + groups[group].first;
+  const std::int64_t rows = is_transposed ? 1 : stack_.extent().rows;
+  const Partition groups(outputs.count, most_dotted_columns);
 
-    for (std::int64_t pass = 0; pass < passes_.count(); ++pass) {
+  for (std::int64_t group = 0; group < groups.count(); ++group) {
+    const std::int64_t end = outputs.first + groups[group].end();
+    std::int64_t first = outputs.first + groups[group].first;
+    if (rows == 1) {
+      first += stream_dots(few.row<float>(0), many.from(0, first).transposed(), end - first,
+                           product.result.row<float>(0) + first);
+    }
+
+    for (std::int64_t pass = 0; pass < passes_.count() && first < end; ++pass) {
       const auto [step, depth] = passes_[pass];
       dots_->by_dense_columns({
-          .extent = {is_transposed ? 1 : stack_.extent().rows, groups[group].count},
+          .extent = {rows, end - first},
           .depth = depth,
           .left = &few.at<float>(0, step),
           .left_stride = few.row_stride / float_bytes,
@@ -114,6 +133,17 @@ void GemvKernel::multiply(const MatrixStack::Product& product, Range outputs) co
   }
 }
 
+std::int64_t GemvKernel::stream_dots(const float* row, const ConstTile& columns, std::int64_t count,
+                                     float* result) const {
+  std::array<float, most_dotted_columns> sums;
+  for (std::int64_t pass = 0; pass < passes_.count(); ++pass) {
+    const auto [step, depth] = passes_[pass];
+    count = streamed_dots_({count, depth}, columns.from(0, step), row + step, sums.data());
+    keep_pass(pass, sums.data(), count, result);
+  }
+  return count;
+}
+
 void GemvKernel::stream_rows(const MatrixStack::Product& product, Range columns) const {
   alignas(cache_line_bytes) std::array<float, most_unpacked_rows * most_streamed_columns> buffer;
   const Extent extent{stack_.extent().rows, columns.count};
@@ -126,13 +156,8 @@ void GemvKernel::stream_rows(const MatrixStack::Product& product, Range columns)
               sums);
 
     for (std::int64_t row = 0; row < extent.rows; ++row) {
-      const auto* fresh = sums.row<float>(row);
-      float* result = product.result.row<float>(row) + columns.first;
-      if (pass == 0) {
-        std::copy_n(fresh, columns.count, result);
-      } else {
-        std::transform(fresh, fresh + columns.count, result, result, std::plus());
-      }
+      keep_pass(pass, sums.row<float>(row), columns.count,
+                product.result.row<float>(row) + columns.first);
     }
   }
 }

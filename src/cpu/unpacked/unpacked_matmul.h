@@ -26,11 +26,17 @@ class GemvKernel {
  private:
   /// For some columns, or if there is only one, for some rows.
   void multiply(const MatrixStack::Product& product, Range outputs) const;
+
+  /// For one row by dense columns. Returns how many of those it has taken.
+  std::int64_t stream_dots(const float* row, const ConstTile& columns, std::int64_t count,
+                           float* result) const;
+
   void stream_rows(const MatrixStack::Product& product, Range columns) const;
 
   MatrixStack stack_;
   const simd::GemvMicroKernel* dots_;
   simd::AddProduct streamed_;
+  simd::DotRows streamed_dots_;
   Partition passes_;
   Partition strips_;
   SharedWork work_;

@@ -294,6 +294,23 @@ TileRoutine find_function_routine(Function function, DataType dtype) {
   return dtype == DataType::float32 ? float_routine(function) : nullptr;
 }
 
+// clang-format off
+HWY_INLINE Vector scale_and_shift(Vector x, Vector scale, Vector shift) { return x * scale + shift; }
+HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) { return minimum(maximum(x, low), high); }
+HWY_INLINE Vector capped_relu(Vector x, Vector high) { return minimum(relu(x), high); }
+
+// clang-format on
+
+TileRoutine find_pair_routine(Function first, Function second) {
+  if (first == Function::multiply && second == Function::add) {
+    return vector_loop<scale_and_shift, float, float, float, float>;
+  }
+  if (first == Function::maximum && second == Function::minimum) {
+    return vector_loop<clamp, float, float, float, float>;
+  }
+  return first == Function::relu && second == Function::minimum ? binary<capped_relu> : nullptr;
+}
+
 /// Between `Wide` and any of `Others`, in either direction.
 template <class Wide, class... Others>
 TileRoutine cast_routine_among(DataType from, DataType to) {
@@ -385,6 +402,7 @@ namespace headrace::cpu::simd {
 
 HWY_EXPORT(find_function_routine);
 HWY_EXPORT(find_cast_routine);
+HWY_EXPORT(find_pair_routine);
 
 TileRoutine function_routine(Function function, DataType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_function_routine)(function, dtype);
@@ -392,6 +410,10 @@ TileRoutine function_routine(Function function, DataType dtype) {
 
 TileRoutine cast_routine(DataType from, DataType to) {
   return HWY_DYNAMIC_DISPATCH(find_cast_routine)(from, to);
+}
+
+TileRoutine pair_routine(Function first, Function second) {
+  return HWY_DYNAMIC_DISPATCH(find_pair_routine)(first, second);
 }
 
 }  // namespace headrace::cpu::simd

@@ -11,4 +11,8 @@ namespace headrace::cpu::simd {
 TileRoutine function_routine(Function function, DataType dtype);
 TileRoutine cast_routine(DataType from, DataType to);
 
+/// Two functions of float32 in one pass, with the bits of two. The first one's result is the second
+/// one's first operand, and the operands are the others in order.
+TileRoutine pair_routine(Function first, Function second);
+
 }  // namespace headrace::cpu::simd

@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "cpu/unpacked/microkernels/streamed.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -63,6 +63,95 @@ void stream_product(Extent extent, std::int64_t depth, const ConstTile& left,
   for (; step < depth; ++step) {
     add_band<T, 1>(extent, left.from(0, step), right.from(step, 0), sums);
   }
+}
+
+#if HWY_TARGET == HWY_SCALAR
+
+std::int64_t dot_rows(Extent /*extent*/, const ConstTile& /*rows*/, const float* /*row*/,
+                      float* /*sums*/) {
+  return 0;
+}
+
+#else
+
+/// Four floats of every fourth row. Loads do the part of a transpose that crosses such blocks.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const float* first, std::int64_t stride) {
+  constexpr std::int64_t count = hn::MaxLanes(Tag());
+  if constexpr (count == 4) {
+    return hn::LoadU(tag, first);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_blocks(half, first + count / 2 * stride, stride),
+                       load_blocks(half, first, stride));
+  }
+}
+
+/// Adds so many steps, a multiple of four, with a lane for each row.
+template <std::int64_t steps>
+HWY_INLINE Vector add_dot_steps(Vector sums, const float* rows, std::int64_t stride,
+                                const float* row) {
+#pragma GCC unroll 4
+  for (std::int64_t first = 0; first < steps; first += 4) {
+    Vectors<4> terms;
+#pragma GCC unroll 4
+    for (std::int64_t index = 0; index < 4; ++index) {
+      terms[index] = load_blocks(Floats(), rows + index * stride + first, stride);
+    }
+    rotate_lanes<4, true>(Floats(), terms);
+
+#pragma GCC unroll 4
+    for (std::int64_t step = 0; step < 4; ++step) {
+      sums = hn::MulAdd(splat(row[first + step]), terms[step], sums);
+    }
+  }
+  return sums;
+}
+
+std::int64_t dot_rows(Extent extent, const ConstTile& rows, const float* row, float* sums) {
+  // Each vector of sums waits for its own last product.
+  constexpr std::int64_t vectors = lanes > 8 ? 2 : 3;
+  constexpr std::int64_t group = vectors * lanes;
+  const std::int64_t stride = rows.row_stride / float_bytes;
+
+  std::int64_t first = 0;
+  for (; first + group <= extent.rows; first += group) {
+    const auto* source = rows.row<float>(first);
+    Vectors<vectors> held;
+    for (Vector& sum : held) {
+      sum = splat(0);
+    }
+
+    std::int64_t step = 0;
+    for (; step + 8 <= extent.columns; step += 8) {
+#pragma GCC unroll 4
+      for (std::int64_t vector = 0; vector < vectors; ++vector) {
+        held[vector] = add_dot_steps<8>(held[vector], source + vector * lanes * stride + step,
+                                        stride, row + step);
+      }
+    }
+
+#pragma GCC unroll 4
+    for (std::int64_t vector = 0; vector < vectors; ++vector) {
+      store(held[vector], sums + first + vector * lanes);
+    }
+
+    const hn::CappedTag<float, 1> one;
+    for (; step < extent.columns; ++step) {
+      for (std::int64_t index = first; index < first + group; ++index) {
+        hn::StoreU(hn::MulAdd(hn::Set(one, row[step]), hn::Set(one, rows.row<float>(index)[step]),
+                              hn::Set(one, sums[index])),
+                   one, sums + index);
+      }
+    }
+  }
+  return first;
+}
+
+#endif
+
+DotRows find_streamed_dots() {
+  return dot_rows;
 }
 
 using Doubles = hn::ScalableTag<double>;
@@ -138,10 +227,15 @@ HWY_AFTER_NAMESPACE();
 namespace headrace::cpu::simd {
 
 HWY_EXPORT(find_streamed_product);
+HWY_EXPORT(find_streamed_dots);
 HWY_EXPORT(find_double_micro_kernel);
 
 AddProduct streamed_product(DataType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_streamed_product)(dtype);
+}
+
+DotRows streamed_dots() {
+  return HWY_DYNAMIC_DISPATCH(find_streamed_dots)();
 }
 
 const DoubleMicroKernel& double_micro_kernel() {

@@ -15,6 +15,13 @@ using AddProduct = void (*)(Extent extent, std::int64_t depth, const ConstTile& 
 /// addresses, while the sums stay in the first-level cache.
 AddProduct streamed_product(DataType dtype);
 
+/// `sums[i]` becomes the dot product of `row` with dense row i of `rows`, as `streamed_product`
+/// would sum it. It takes whole groups of rows, and returns how many rows that were.
+using DotRows = std::int64_t (*)(Extent extent, const ConstTile& rows, const float* row,
+                                 float* sums);
+
+DotRows streamed_dots();
+
 /// For many rows of float64, with the same bits. It holds tiles of sums in registers, and takes
 /// exactly a panel's columns.
 struct DoubleMicroKernel {

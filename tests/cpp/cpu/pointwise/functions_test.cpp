@@ -316,6 +316,23 @@ TEST_P(Functions, OfTwoFloatsAreRightOnEveryPairOfSpecialValues) {
   }
 }
 
+TEST_P(Functions, InPairsHaveTheBitsOfTwoPasses) {
+  const std::int64_t count = std::ssize(special_values);
+  const Array x = Array::of(special_values).expand({count, count, count});
+  const Array y = x.permute({0, 2, 1});
+  const Array z = x.permute({2, 1, 0});
+
+  for (const auto& [first, second] : {std::pair(Function::multiply, Function::add),
+                                      {Function::maximum, Function::minimum},
+                                      {Function::relu, Function::minimum}}) {
+    const Array inner = compute(first, arity_of(first) == 1 ? std::vector{x} : std::vector{x, y});
+    const Array expected = compute(second, {inner, z});
+    const auto program = program_of(3, {{first, float32, {0, 1}}, {second, float32, {3, 2}}});
+    EXPECT_TRUE(matches(run<PointwiseKernel>(program, {x, y, z}, x.shape()),
+                        [&](const Shape& index) { return expected.at(index); }));
+  }
+}
+
 TEST_P(Functions, ExistForEveryTypeThatTheContractNames) {
   for (std::size_t number = 1; number < function_count; ++number) {
     const auto function = static_cast<Function>(number);
