@@ -84,43 +84,56 @@ class Cumulative final : public HostOperation {
     });
   }
 
-  template <class T>
-  void accumulate(const HostLaunch& launch, auto start, auto combine) const {
+  template <class T, class Total>
+  void accumulate(const HostLaunch& launch, Total start, auto combine) const {
     const Lines lines(launch.output_layout().shape, launch.integers(1)[0]);
 
-    const std::int64_t count = lines.length == 0 ? 0 : lines.count();
-    const double cycles = work_of(lines.length, is_logarithmic_ ? 60 : lines.stride == 1 ? 3 : 0.5);
+    const std::int64_t bands = lines.length == 0 ? 0 : divide_up(lines.stride, lines_at_once);
+    const double cycles = work_of(lines.length, std::min(lines.stride, lines_at_once),
+                                  is_logarithmic_     ? 60
+                                  : lines.stride == 1 ? 3
+                                                      : 0.5);
 
     // An exclusive result is the inclusive one, a step later.
     const std::int64_t step = is_reversed_ ? -lines.stride : lines.stride;
     const std::int64_t origin = is_reversed_ ? (lines.length - 1) * lines.stride : 0;
     const std::int64_t delay = is_exclusive_ ? 1 : 0;
 
-    launch.threads.share(count, cycles, [&](Range some, int /*slot*/) {
-      lines.for_each_band(some, lines_at_once, [&](Range band) {
-        const std::int64_t offset = lines.offset(band.first, lines.length) + origin;
-        T* output = launch.output<T>() + offset;
-        std::fill_n(output, delay * band.count, static_cast<T>(start));
+    if (lines.stride == 1) {
+      launch.threads.share(lines.outer * bands, cycles, [&](Range some, int /*slot*/) {
+        for (std::int64_t line = some.first; line < some.end(); ++line) {
+          const std::int64_t offset = line * lines.length + origin;
+          T* output = launch.output<T>() + offset;
+          *output = static_cast<T>(start);
 
-        if (lines.length > delay) {
-          accumulate_band(band.count, lines.length - delay, step, launch.input<T>(0) + offset,
-                          output + delay * step, start, combine);
+          Total total = start;
+          for (std::int64_t index = 0; index < lines.length - delay; ++index) {
+            total = combine(total, launch.input<T>(0)[offset + index * step]);
+            output[(index + delay) * step] = static_cast<T>(total);
+          }
         }
       });
+      return;
+    }
+
+    launch.threads.for_each(lines.outer * bands, cycles, [&](std::int64_t band, int /*slot*/) {
+      const std::int64_t block = band / bands;
+      const std::int64_t first = band % bands * lines_at_once;
+      const std::int64_t width = std::min(lines_at_once, lines.stride - first);
+      const std::int64_t offset = block * lines.length * lines.stride + first + origin;
+
+      T* output = launch.output<T>() + offset;
+      std::fill_n(output, delay * width, static_cast<T>(start));
+      if (lines.length > delay) {
+        accumulate_band(width, lines.length - delay, step, launch.input<T>(0) + offset,
+                        output + delay * step, start, combine);
+      }
     });
   }
 
   template <class T, class Total>
   static void accumulate_band(std::int64_t width, std::int64_t length, std::int64_t step,
                               const T* input, T* output, Total start, auto combine) {
-    if (width == 1) {
-      for (std::int64_t index = 0; index < length; ++index) {
-        start = combine(start, input[index * step]);
-        output[index * step] = static_cast<T>(start);
-      }
-      return;
-    }
-
     with_wide_vectors([=] {
       std::array<Total, lines_at_once> totals;
       std::fill_n(totals.begin(), width, start);

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <algorithm>
-
 #include "base/layout.h"
-#include "base/range.h"
 #include "graph/shapes.h"
 
 namespace headrace {
@@ -27,17 +24,6 @@ struct Lines {
   std::int64_t offset(std::int64_t line, std::int64_t other_length) const {
     return stride == 1 ? line * other_length
                        : line / stride * other_length * stride + line % stride;
-  }
-
-  /// Calls `visit` with each run of at most so many lines that lie side by side.
-  template <class Visitor>
-  void for_each_band(Range lines, std::int64_t most, const Visitor& visit) const {
-    for (std::int64_t first = lines.first; first < lines.end();) {
-      const std::int64_t beside = stride == 1 ? 1 : stride - first % stride;
-      const Range band{first, std::min({most, beside, lines.end() - first})};
-      visit(band);
-      first = band.end();
-    }
   }
 };
 

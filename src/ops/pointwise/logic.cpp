@@ -42,14 +42,13 @@ void expand_is_infinite(Expansion& node) {
     fail<ModelError>("input 0 must hold floats, but holds {}", input.dtype());
   }
 
-  // Nothing equals NaN.
-  const auto equals = [&](std::string_view attribute, double infinity) {
-    const bool is_wanted = node.definition().flag(attribute, /*fallback=*/true);
-    return input.then(Function::equal, is_wanted ? infinity : NAN);
-  };
+  const bool finds_negative = node.definition().flag("detect_negative", /*fallback=*/true);
+  const bool finds_positive = node.definition().flag("detect_positive", /*fallback=*/true);
 
-  node.set_output(equals("detect_negative", -INFINITY)
-                      .then(Function::logical_or, equals("detect_positive", INFINITY)));
+  // Nothing equals NaN.
+  const double sought = finds_positive ? INFINITY : finds_negative ? -INFINITY : NAN;
+  const Term tested = finds_negative && finds_positive ? input.then(Function::absolute) : input;
+  node.set_output(tested.then(Function::equal, sought));
 }
 
 void expand_bit_shift(Expansion& node) {

@@ -15,18 +15,11 @@ class GatherKernel {
     const std::int64_t count = places_.count();
     const double cycles = 2 + work_of(output_.byte_count()) / work_of(count + 1, 8);
 
-    // Picks within a row come in no order, so each asks for the same place of the next row.
-    constexpr std::int64_t longest_fetched_row = 4096;
-    const IndexedBlocks& blocks = places_.blocks;
-    const std::int64_t row = blocks.sizes.empty() ? 0 : blocks.sizes[0] * blocks.strides[0];
-    const std::int64_t ahead = row <= longest_fetched_row ? row * size_of(output_.dtype) : 0;
-
     threads_.share(count, cycles, [&](Range items, int /*slot*/) {
       visit_element_size(size_of(output_.dtype), [&](auto bytes) {
         places_.walk(items, launch.input<std::int64_t>(1),
-                     [bytes, ahead, data = launch.input(0), result = launch.output()](
+                     [bytes, data = launch.input(0), result = launch.output()](
                          std::int64_t place, std::int64_t position, std::int64_t elements) {
-                       __builtin_prefetch(data + ahead + place * bytes);
                        copy_block(data + place * bytes, elements, bytes, result + position * bytes);
                      });
       });

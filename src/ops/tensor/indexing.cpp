@@ -61,8 +61,11 @@ void record_runs(const KernelContext& context) {
 
 }  // namespace
 
-void refuse_index(std::int64_t index, std::int64_t size) {
-  fail<InputError>("index {} is out of range for an axis of size {}", index, size);
+[[gnu::noinline]] std::int64_t resolve_unusual_index(std::int64_t index, std::int64_t size) {
+  if (index < -size || index >= size) {
+    fail<InputError>("index {} is out of range for an axis of size {}", index, size);
+  }
+  return index + size;
 }
 
 std::optional<Dims> Indexing::picked_shape(const Inference& rule) const {

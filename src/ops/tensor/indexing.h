@@ -14,14 +14,14 @@
 
 namespace headrace {
 
-[[noreturn]] void refuse_index(std::int64_t index, std::int64_t size);
+/// For one that counts from the end. Throws `InputError` if it is out of range.
+std::int64_t resolve_unusual_index(std::int64_t index, std::int64_t size);
 
 inline std::int64_t resolve_index(std::int64_t index, std::int64_t size) {
-  const std::int64_t from_start = index + (index < 0 ? size : 0);
-  if (static_cast<std::uint64_t>(from_start) >= static_cast<std::uint64_t>(size)) [[unlikely]] {
-    refuse_index(index, size);
+  if (static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(size)) [[likely]] {
+    return index;
   }
-  return from_start;
+  return resolve_unusual_index(index, size);
 }
 
 /// Where the blocks that indices pick lie in dense data.
@@ -55,11 +55,18 @@ struct Places {
       }
     } else if (blocks.sizes.size() == 1 && blocks.block_size == 1) {
       // Single elements are too little work to hide the general loop.
-      for_each_row(items, [=, size = blocks.sizes[0], stride = blocks.strides[0]](
-                              Range row, std::int64_t offset, std::int64_t step) {
+      for_each_row(items, [&](Range row, std::int64_t offset, std::int64_t step) {
+        // Copies, since a store of bytes could change anything else for all that the compiler
+        // knows.
         const Visitor local = visit;
-        for (std::int64_t item = row.first; item < row.end(); ++item, offset += step) {
-          local(offset + resolve_index(indices[item], size) * stride, item,
+        const std::int64_t* given = indices;
+        const std::int64_t size = blocks.sizes[0];
+        const std::int64_t stride = blocks.strides[0];
+        const std::int64_t end = row.end();
+
+#pragma GCC unroll 4
+        for (std::int64_t item = row.first; item < end; ++item, offset += step) {
+          local(offset + resolve_index(given[item], size) * stride, item,
                 std::integral_constant<std::int64_t, 1>());
         }
       });

@@ -89,14 +89,20 @@ class ScatterKernel {
     }
 
     const std::size_t bytes = size_of(dtype_);
+    const std::int64_t parts = disjoint_parts(places_);
+
     if (launch.input(0) != launch.output()) {
-      threads_.share(size_, work_of(bytes) / 16, [&](Range some, int /*slot*/) {
+      // One thread that then updates much of the copy would have to fetch it from the others.
+      const double touched =
+          work_of(element_count(places_.blocks.positions), 16 + places_.blocks.block_size);
+      const bool is_shared = parts > 1 || 4 * touched < work_of(size_);
+
+      threads_.share(size_, is_shared ? work_of(bytes) / 16 : 0, [&](Range some, int /*slot*/) {
         std::copy_n(launch.input(0) + some.first * bytes, some.count * bytes,
                     launch.output() + some.first * bytes);
       });
     }
 
-    const std::int64_t parts = disjoint_parts(places_);
     const std::int64_t items = parts == 0 ? 0 : places_.count() / parts;
     const double cycles = work_of(items, 8 + places_.blocks.block_size) / 2;
 

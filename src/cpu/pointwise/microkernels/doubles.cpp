@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numbers>
 
 #include "primitives/scalar/math.h"
 
@@ -37,7 +38,7 @@ HWY_INLINE DoubleMask between(DoubleVector x, double low, double high) {
 }
 
 // Each function has a vector formula, and says which operands that `covers`. The others, which are
-// rare, get the function of `primitives/scalar`.
+// rare, get the `exact` function, and so do those for which the formula gives NaN.
 
 struct SquareRoot {
   static constexpr auto exact = scalar::square_root<double>;
@@ -92,7 +93,7 @@ struct Wave {
 
 /// Of float32. Doubles keep the digits that the exponent takes from the logarithm.
 struct Power {
-  static constexpr auto exact = scalar::power<float>;
+  static float exact(float x, float y) { return static_cast<float>(scalar::power<double>(x, y)); }
 
   HWY_INLINE static DoubleMask covers(DoubleVector x, DoubleVector y) {
     const DoubleMask is_real =
@@ -102,17 +103,60 @@ struct Power {
   }
 
   HWY_INLINE static DoubleVector of(DoubleVector x, DoubleVector y) {
-    const DoubleMask is_zero = x == number(0);
-    const DoubleVector exponent = y * Logarithm::of(hn::IfThenElse(is_zero, number(1), hn::Abs(x)));
-
     // Past these, a float32 is zero or infinite.
-    const DoubleVector size = Exponential::of(hn::Clamp(exponent, number(-110), number(90)));
-    const DoubleVector finite = hn::IfThenZeroElse(is_zero, size);
-    const DoubleVector result = hn::IfThenElse(finite < number(0x1.ffffffp127), finite,
-                                               number(std::numeric_limits<double>::infinity()));
+    const DoubleVector exponent = hn::Clamp(y * logarithm(hn::Abs(x)), number(-110), number(90));
+    const DoubleVector result =
+        unless_near_tie(hn::IfThenZeroElse(x == number(0), exponential(exponent)));
 
     const DoubleVector half = y * number(0.5);
     return hn::IfThenElse(half - hn::Floor(half) == number(0.5), hn::CopySign(result, x), result);
+  }
+
+ private:
+  using Bits = hn::RebindToUnsigned<Doubles>;
+
+  /// NaN for the 1 in 500 that the formula's error could round to the wrong float32.
+  HWY_INLINE static DoubleVector unless_near_tie(DoubleVector x) {
+    constexpr std::uint64_t tie = 1 << 28;
+    constexpr std::uint64_t margin = 1 << 19;
+    const auto distance = (hn::BitCast(Bits(), x) + hn::Set(Bits(), tie + margin)) &
+                          hn::Set(Bits(), 2 * tie - 2 * margin);
+    return hn::Or(x, hn::BitCast(Doubles(), hn::VecFromMask(Bits(), distance == hn::Zero(Bits()))));
+  }
+
+  // These two are good to 1e-11, and take half the time of Highway's. No double here is subnormal.
+
+  HWY_INLINE static DoubleVector logarithm(DoubleVector x) {
+    // x = 2^n * rest, with the rest between sqrt(1/2) and sqrt(2). The field is n with its bias.
+    const auto bits_of = [](double value) HWY_ATTR { return hn::BitCast(Bits(), number(value)); };
+    const auto bits = hn::BitCast(Bits(), x);
+    const auto field = hn::ShiftRight<52>(bits + (bits_of(1) - bits_of(std::numbers::sqrt2 / 2)));
+    const DoubleVector rest = hn::BitCast(Doubles(), bits + bits_of(1) - hn::ShiftLeft<52>(field));
+    const DoubleVector n = hn::BitCast(Doubles(), field | bits_of(0x1p52)) - number(0x1p52 + 1023);
+
+    // The series of twice the inverse hyperbolic tangent.
+    const DoubleVector z = (rest - number(1)) / (rest + number(1));
+    DoubleVector slope = number(2.0 / 15);
+#pragma GCC unroll 8
+    for (int power = 13; power > 0; power -= 2) {
+      slope = hn::MulAdd(slope, z * z, number(2.0 / power));
+    }
+    return hn::MulAdd(n, number(std::numbers::ln2), z * slope);
+  }
+
+  HWY_INLINE static DoubleVector exponential(DoubleVector x) {
+    // The last bits of `rounded` are the whole number nearest to x / ln 2.
+    const DoubleVector rounded = hn::MulAdd(x, number(std::numbers::log2e), number(0x1.8p52));
+    const DoubleVector rest =
+        hn::NegMulAdd(rounded - number(0x1.8p52), number(std::numbers::ln2), x);
+
+    DoubleVector growth = number(1.0 / 362880);
+#pragma GCC unroll 9
+    for (const double factorial : {40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0}) {
+      growth = hn::MulAdd(growth, rest, number(1 / factorial));
+    }
+    return hn::BitCast(
+        Doubles(), hn::BitCast(Bits(), growth) + hn::ShiftLeft<52>(hn::BitCast(Bits(), rounded)));
   }
 };
 
@@ -190,9 +234,9 @@ HWY_INLINE bool compute_group(Group<T>& results, const Operands*... operands) {
 #pragma GCC unroll 4
   for (std::int64_t first = 0; first < group_size; first += double_lanes) {
     const DoubleMask is_covered = Formula::covers(load_doubles(operands + first)...);
-    found[first / double_lanes] =
-        Formula::of(hn::IfThenElse(is_covered, load_doubles(operands + first), number(1))...);
-    are_covered = hn::And(are_covered, is_covered);
+    DoubleVector& result = found[first / double_lanes];
+    result = Formula::of(hn::IfThenElse(is_covered, load_doubles(operands + first), number(1))...);
+    are_covered = hn::And(are_covered, hn::And(is_covered, hn::Not(hn::IsNaN(result))));
   }
 
 #pragma GCC unroll 4
@@ -214,7 +258,8 @@ void loop_in_doubles(Extent extent, const ConstTile* operands, const Tile& resul
 
       if (HWY_UNLIKELY(!compute_group<Formula>(found, x[index]...))) {
         for (std::int64_t lane = 0; lane < count; ++lane) {
-          if (hn::AllFalse(Doubles(), Formula::covers(number(x[index][lane])...))) {
+          if (scalar::is_nan(found[lane]) ||
+              hn::AllFalse(Doubles(), Formula::covers(number(x[index][lane])...))) {
             found[lane] = Formula::exact(x[index][lane]...);
           }
         }
@@ -231,6 +276,11 @@ void loop_in_doubles(Extent extent, const ConstTile* operands, const Tile& resul
 }
 
 TileRoutine find_routine_in_doubles(Function function, DataType dtype) {
+  // Without vectors the C library is faster, and Highway would narrow no number to infinity.
+  if constexpr ((HWY_TARGET & (HWY_SCALAR | HWY_EMU128)) != 0) {
+    return nullptr;
+  }
+
   if (dtype == DataType::int32 && function == Function::divide) {
     return loop_in_doubles<Quotient, std::int32_t, 0, 1>;
   }

@@ -229,13 +229,15 @@ void log_softmax(Extent extent, const ConstTile& input, const Tile& output) {
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         const auto* values = input.row<float>(row);
         const Vector peak = splat(kept.shift);
-        const float peaks = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-          return one_at_peak(load(values + first, count), peak);
-        });
+        auto peaks = hn::Zero(Integers());
         const float rest = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-          return weight_below_peak(load(values + first, count), peak);
+          const Vector value = padded(load(values + first, count), count, -infinity);
+          peaks = peaks - hn::VecFromMask(Integers(), hn::RebindMask(Integers(), value == peak));
+          return weight_below_peak(value, peak);
         });
-        kept.total = rest + (peaks - 1);
+
+        const Vector all_peaks = hn::SumOfLanes(Floats(), hn::ConvertTo(Floats(), peaks));
+        kept.total = rest + (hn::GetLane(all_peaks) - 1);
       },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         const Vector peak = splat(kept.shift);
