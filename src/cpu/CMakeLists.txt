@@ -13,11 +13,6 @@ set_source_files_properties(device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(pointwise/cast_routines.cpp pointwise/function_routines.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
-# On x86-64, GCC otherwise leaves each vector's long chain of steps together, and the processor then
-# overlaps few of them. A sigmoid took 1.2 times as long on Zen 3.
-set_source_files_properties(pointwise/microkernels/doubles.cpp pointwise/microkernels/pointwise.cpp
-  PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
-
 # It takes as long to compile as the rest of the unit, and rarely changes.
 set_source_files_properties(pointwise/dense_loops.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -189,8 +189,24 @@ void ResampleKernel::select_row(const std::byte* source, std::byte* target) cons
 void ResampleKernel::interpolate_row(const float* input, const Shape& position, float* scratch,
                                      float* target) const {
   float* sums = columns_.taps > 0 ? scratch : target;
-  std::fill_n(sums, input_width_ * channels_, 0.0F);
-  blend_rows(input, position, 0, 1, sums);
+  const bool has_gaps = column_stride_ != channels_;
+
+  if (columns_.taps > 0 && !has_gaps) {
+    bool continues = false;
+    blend_rows(input, position, 0, 1, [&](const float* row, float weight) {
+      routines_->multiply_add_padded(input_width_ * channels_, weight, row, sums,
+                                     std::exchange(continues, true));
+    });
+  } else {
+    const std::int64_t run = has_gaps ? 1 : input_width_;
+    std::fill_n(sums, input_width_ * channels_, 0.0F);
+    blend_rows(input, position, 0, 1, [&](const float* row, float weight) {
+      for (std::int64_t column = 0; column < input_width_; column += run) {
+        routines_->multiply_add(run * channels_, weight, row + column * column_stride_,
+                                sums + column * channels_);
+      }
+    });
+  }
 
   if (columns_.taps == 0) {
     return;
@@ -207,25 +223,22 @@ void ResampleKernel::interpolate_row(const float* input, const Shape& position, 
   }
 }
 
+template <class Add>
 void ResampleKernel::blend_rows(const float* input, const Shape& position, std::size_t axis,
-                                float weight, float* sums) const {
+                                float weight, const Add& add) const {
+  for (; axis < axes_.size() && axes_[axis].taps == 0; ++axis) {
+    input += position[axis] * strides_[axis];
+  }
   if (axis == axes_.size()) {
-    const std::int64_t run = column_stride_ == channels_ ? input_width_ : 1;
-    for (std::int64_t column = 0; column < input_width_; column += run) {
-      routines_->multiply_add(run * channels_, weight, input + column * column_stride_,
-                              sums + column * channels_);
-    }
+    add(input, weight);
     return;
   }
 
   const ResampleAxis& table = axes_[axis];
-  if (table.taps == 0) {
-    blend_rows(input + position[axis] * strides_[axis], position, axis + 1, weight, sums);
-  }
   for (std::int64_t tap = 0; tap < table.taps; ++tap) {
     const std::int64_t entry = tap * sizes_[axis] + position[axis];
     blend_rows(input + table.indices[entry] * strides_[axis], position, axis + 1,
-               weight * table.weights[entry], sums);
+               weight * table.weights[entry], add);
   }
 }
 

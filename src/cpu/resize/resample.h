@@ -22,8 +22,11 @@ class ResampleKernel {
 
   bool is_inside(const Shape& position) const;
   const std::byte* nearest_row(const std::byte* input, const Shape& position) const;
+
+  /// Calls `add(row, weight)` for each of the input's rows that makes that of the output.
+  template <class Add>
   void blend_rows(const float* input, const Shape& position, std::size_t axis, float weight,
-                  float* sums) const;
+                  const Add& add) const;
 
   void select_row(const std::byte* source, std::byte* target) const;
   void interpolate_row(const float* input, const Shape& position, float* scratch,

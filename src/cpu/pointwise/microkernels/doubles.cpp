@@ -1,4 +1,7 @@
+// clang-format off
+#include "cpu/pointwise/microkernels/interleaving.h"
 #include "cpu/pointwise/microkernels/doubles.h"
+// clang-format on
 
 #include <algorithm>
 #include <array>

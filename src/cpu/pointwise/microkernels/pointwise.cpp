@@ -1,4 +1,7 @@
+// clang-format off
+#include "cpu/pointwise/microkernels/interleaving.h"
 #include "cpu/pointwise/microkernels/pointwise.h"
+// clang-format on
 
 #include <array>
 #include <tuple>

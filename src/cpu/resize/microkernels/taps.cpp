@@ -20,6 +20,27 @@ void multiply_add(std::int64_t length, float weight, const float* source, float*
   });
 }
 
+void multiply_add_padded(std::int64_t length, float weight, const float* source, float* target,
+                         bool continues) {
+  for_each_vector(length, [&](std::int64_t first, auto count) HWY_ATTR {
+    const Vector before = continues ? load(target + first) : splat(0);
+    store(hn::MulAdd(splat(weight), load(source + first, count), before), target + first);
+  });
+}
+
+/// As `for_each_vector`, for a body that may do some elements twice. A last, partial vector goes
+/// back to be a whole one.
+template <class Body>
+HWY_INLINE void cover_with_vectors(std::int64_t length, const Body& body) {
+  if (length < lanes) {
+    for_each_vector(length, body);
+    return;
+  }
+  for (std::int64_t first = 0; first < length; first += lanes) {
+    body(std::min(first, length - lanes), Whole());
+  }
+}
+
 /// Lanes past the count get the index 0.
 template <class Count>
 HWY_INLINE hn::Vec<Integers> load_indices(const std::int32_t* indices, Count count) {
@@ -36,7 +57,7 @@ HWY_INLINE Vector pick(Vector near, const std::int32_t* indices, Count count) {
 
 template <bool are_neighbours>
 void interpolate(const TapTables tables, const float* source, float* target) {
-  for_each_vector(tables.outputs, [&](std::int64_t first, auto count) HWY_ATTR {
+  cover_with_vectors(tables.outputs, [&](std::int64_t first, auto count) HWY_ATTR {
     Vector sum = splat(0);
 
     for (std::int64_t tap = 0; tap < tables.taps; ++tap) {
@@ -108,8 +129,8 @@ void repeat(std::span<const std::int32_t> indices, const float* source, float* t
 }
 
 const TapRoutines* find_tap_routines() {
-  static constexpr TapRoutines found{multiply_add, interpolate<false>, interpolate<true>,
-                                     interpolate_pixels, repeat};
+  static constexpr TapRoutines found{multiply_add,      multiply_add_padded, interpolate<false>,
+                                     interpolate<true>, interpolate_pixels,  repeat};
   return &found;
 }
 

@@ -18,6 +18,11 @@ struct TapRoutines {
   /// `target[i] += weight * source[i]`.
   void (*multiply_add)(std::int64_t count, float weight, const float* source, float* target);
 
+  /// The same where the target has room for whole vectors, since a store of part of one is slow,
+  /// and so is a load that follows it. Unless `continues`, the target counts as zeros.
+  void (*multiply_add_padded)(std::int64_t count, float weight, const float* source, float* target,
+                              bool continues);
+
   /// `target[i]` is the sum over taps of `weights[tap][i] * source[indices[tap][i]]`. All three
   /// give the same bits.
   void (*interpolate)(TapTables tables, const float* source, float* target);
