@@ -1,8 +1,8 @@
 #include "primitives/cost.h"
 
+#include "primitives/convolution.h"
 #include "primitives/linear_attention.h"
 #include "primitives/primitive.h"
-#include "primitives/convolution.h"
 
 namespace headrace {
 namespace {

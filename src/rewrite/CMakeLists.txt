@@ -5,6 +5,7 @@ headrace_layer(rewrite LOAD_TIME SOURCES
   fusions/log_softmax.cpp
   fusions/narrow_convolutions.cpp
   fusions/normalization.cpp
+  fusions/padded_convolutions.cpp
   fusions/pointwise_chains.cpp
   fusions/repeated_heads.cpp
   fusions/separable_convolutions.cpp

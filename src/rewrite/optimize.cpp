@@ -45,6 +45,7 @@ class Optimizer final : public Rewriter {
     walk_forward(graph_, fuse_normalization);
     walk_forward(graph_, fuse_log_softmax, target_);
 
+    walk_forward(graph_, absorb_padding);
     merge_narrow_convolutions(graph_, target_);
     walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/false);
     walk_forward(graph_, fuse_pointwise, /*crosses_bytes=*/true);

@@ -9,7 +9,7 @@ namespace {
 constexpr std::int64_t column_multiple = 24;
 
 /// With fewer, a product's calls and its weights' way from the second-level cache would show.
-constexpr std::int64_t step_pixels = 112;
+constexpr std::int64_t step_pixels = 192;
 
 std::int64_t inputs_under(const WindowAxis& axis, std::int64_t outputs) {
   return (outputs - 1) * axis.stride + axis.reach() + 1;
@@ -28,11 +28,11 @@ SeparableBlocking::SeparableBlocking(const NhwcWindow& window, const Layers& lay
   cycles_ = static_cast<double>(rows * width) * layers.cycles;
   threads_ = useful_threads(threads, cycles_);
 
-  // Each band expands its halo again, so it should be several times as high.
+  // Each band expands its halo again, so it should be at least as high.
   const std::int64_t halo =
       layers.expands ? std::max<std::int64_t>(inputs_under(height, 1) - height.stride, 0) : 0;
   const std::int64_t most_bands =
-      std::max<std::int64_t>(rows / std::max(layers.pool.rows, 2 * halo), 1);
+      std::max<std::int64_t>(rows / std::max(layers.pool.rows, halo), 1);
 
   // The rows under a step stay in the second-level cache, beside the weights and what passes.
   const std::int64_t column_bytes =

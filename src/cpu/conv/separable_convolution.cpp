@@ -182,6 +182,7 @@ class SeparableConvolutionKernel::Task {
   void multiply(const PointwiseLayer& layer, const simd::PostOps& post_ops, Range pixels,
                 const GemmRows& rows, float* result, std::optional<std::int64_t> lead) const {
     using Prefetching = GemmBlock::Prefetching;
+    const bool has_weights = is_warm_ && layer.stays_in_cache;
 
     layer.product.multiply(
         {.rows = pixels.count,
@@ -189,7 +190,7 @@ class SeparableConvolutionKernel::Task {
          .result = float_tile(result, layer.filters),
          .post_ops = post_ops.from(pixels.first, 0),
          .scratch = reinterpret_cast<std::byte*>(workspace_ + kernel_.product_offset_),
-         .prefetching = is_warm_ ? Prefetching::rows : Prefetching::weights,
+         .prefetching = has_weights ? Prefetching::rows : Prefetching::weights,
          .result_lead = lead},
         launch_.input(layer.filters_input), [&](Range depth) {
           return GemmRows{rows.rows.from(0, depth.first * float_bytes), rows.upcoming};
@@ -234,7 +235,7 @@ class SeparableConvolutionKernel::Task {
   /// The input's rows before this one, counted through the batch, have passed through the ring.
   std::int64_t expanded_ = 0;
 
-  /// Whether the weights are in the cache.
+  /// Whether a step has used the weights.
   bool is_warm_ = false;
 };
 
@@ -253,7 +254,8 @@ SeparableConvolutionKernel::PointwiseLayer::PointwiseLayer(const PointwiseProgra
     : Layer(program, operands, first_input, result),
       channels(channels),
       product(FloatGemmFormat(
-          Panels(channels, filters, simd::micro_kernel_for(operands.input(first_input).dtype)))) {}
+          Panels(channels, filters, simd::micro_kernel_for(operands.input(first_input).dtype)))),
+      stays_in_cache(product.blocking().packed_bytes <= second_level_cache_bytes() / 8) {}
 
 double SeparableConvolutionKernel::PointwiseLayer::cycles_per_pixel() const {
   return product.blocking().cycles_per_row +
@@ -314,8 +316,8 @@ SeparableBlocking::Layers SeparableConvolutionKernel::describe_layers() const {
 }
 
 void SeparableConvolutionKernel::lay_out_workspace() {
-  // The sums stay in the first-level cache, beside a panel of weights.
-  constexpr std::int64_t chunk_floats = 4 << 10;
+  // On Zen 3, a quarter of this kept the sums in the first-level cache, but took 3% longer.
+  constexpr std::int64_t chunk_floats = 16 << 10;
 
   const std::int64_t channels = depthwise_.filters;
   const Extent input = blocking_.step_input();
@@ -329,7 +331,8 @@ void SeparableConvolutionKernel::lay_out_workspace() {
   }
 
   if (projection_) {
-    chunk_pixels_ = next_multiple(chunk_floats / (channels + 1) + 1, GemmTasks::strip_rows(false));
+    chunk_pixels_ = next_multiple(std::min(chunk_floats / (channels + 1), step_pixels) + 1,
+                                  GemmTasks::strip_rows(false));
     product_bytes = std::max(product_bytes, projection_->product.scratch_bytes(chunk_pixels_));
   }
 

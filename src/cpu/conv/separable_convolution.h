@@ -49,6 +49,9 @@ class SeparableConvolutionKernel {
 
     std::int64_t channels;
     MacroKernel<FloatGemmFormat> product;
+
+    /// Whether its weights do from one step to the next.
+    bool stays_in_cache;
   };
 
   /// `expanded` is the depthwise layer's input.

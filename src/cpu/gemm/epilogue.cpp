@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "cpu/gemm/microkernels/multiply.h"
+
 namespace headrace::cpu {
 namespace {
 
@@ -177,6 +179,11 @@ class Epilogue::Planner {
       planned = function == Function::dequantize ? with_scale(Kind::dequantize, instruction, given)
                                                  : std::nullopt;
     } else if (const std::optional kind = kind_without_operand(function)) {
+      // In a tile an activation takes as long for a few columns as for a vector of them.
+      if (*kind >= Kind::gelu && !has_finisher_ &&
+          2 * epilogue_.columns_ <= simd::micro_kernel().lanes) {
+        return false;
+      }
       planned = PlannedPostOp{.post_op = {*kind}};
     } else if (function == Function::multiply && ends_[other]) {
       // One copy is kept at a time, so no later gate may reach back past this one.

@@ -79,19 +79,20 @@ HWY_INLINE Vector gradual_decay(Vector x) {
          hn::IfThenElse(is_subnormal, splat(0x1p-32F), splat(1));
 }
 
-/// `e^x / 2^n`, where `n` is the whole number nearest to `x / ln 2`.
+/// `(e^x / 2^n)^sign`, where `n` is the whole number nearest to `x / ln 2`.
+template <int sign>
 HWY_INLINE Vector growth_beyond(Vector x, Vector n) {
   const Vector rest = hn::NegMulAdd(n, splat(ln2_low), hn::NegMulAdd(n, splat(ln2_high), x));
 
   // On [-ln 2 / 2, ln 2 / 2].
-  return polynomial(rest, 1.0F, 1.0F, 0.49999994F, 0.166665196F, 0.0416683815F, 0.00836874824F,
-                    0.00138152228F);
+  return polynomial(rest, 1.0F, sign * 1.0F, 0.49999994F, sign * 0.166665196F, 0.0416683815F,
+                    sign * 0.00836874824F, 0.00138152228F);
 }
 
 /// `e^x` for `x <= 89` or NaN.
 HWY_INLINE Vector bounded_exponential(Vector x) {
   const Vector n = nearest_whole(x, log2_e);
-  const Vector growth = growth_beyond(x, n);
+  const Vector growth = growth_beyond<1>(x, n);
 
   // Below this the result is zero, and the steps above may have made nonsense.
   const Vector least = splat(-104);
@@ -240,7 +241,7 @@ HWY_INLINE Vector sigmoid(Vector x) {
   const Vector offset = splat(rounding_offset + 127);
   const Vector rounded = hn::MulAdd(x, splat(-log2_e), offset);
   const Vector power = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Integers(), rounded)));
-  const Vector growth = growth_beyond(hn::Neg(x), rounded - offset);
+  const Vector growth = growth_beyond<-1>(x, offset - rounded);
   const Vector result = splat(1) / hn::MulAdd(growth, power, splat(1));
 
   // Further out that field overflows, and the result is 1 or e^x.

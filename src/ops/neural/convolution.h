@@ -29,6 +29,12 @@ class Convolution final : public Operation, public TakesEpilogue {
   const Operator* with_epilogue(Graph& graph, const Node& node,
                                 const PointwiseProgram& epilogue) const override;
 
+  Convolution with_geometry(const WindowGeometry& geometry) const {
+    Convolution changed = *this;
+    changed.geometry_ = geometry;
+    return changed;
+  }
+
   /// For a rule whose first two inputs are the data and the weights.
   ConvolutionParameters parameters(const Inference& rule) const;
 

@@ -172,6 +172,30 @@ Window WindowGeometry::resolve(const Dims& input, const Dims& taps) const {
   return window;
 }
 
+std::optional<WindowGeometry> WindowGeometry::with_more_padding(
+    std::span<const std::int64_t> zeros) const {
+  const std::size_t rank = zeros.size() / 2;
+  if (is_transposed_ || keeps_size() || rounds_up_ || rank <= row_axis ||
+      zeros[0] + zeros[1] + zeros[rank] + zeros[rank + 1] > 0) {
+    return std::nullopt;
+  }
+
+  WindowGeometry padded = *this;
+  padded.padding_ = Padding::given;
+  padded.pads_.clear();
+
+  for (std::size_t index = 0; index < zeros.size(); ++index) {
+    if (index % rank >= row_axis) {
+      padded.pads_.push_back(zeros[index]);
+    }
+  }
+  if (!pads_.empty() && pads_.size() != padded.pads_.size()) {
+    return std::nullopt;
+  }
+  std::ranges::transform(pads_, padded.pads_, padded.pads_.begin(), std::plus());
+  return padded;
+}
+
 AxisLink WindowGeometry::row_link(const Dim& taps) const {
   const WindowAxis axis = given_axis(0);
   const std::int64_t span = taps.is_number() ? span_of(taps, axis.dilation).value() : 1;

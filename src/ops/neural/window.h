@@ -49,6 +49,10 @@ class WindowGeometry {
   /// The same without the sizes of the input and the output, and so without automatic padding.
   Window resolve_taps(const Dims& taps) const;
 
+  /// The window over an input that lacks those zeros, which are given for all its axes as in
+  /// `pads`. Nothing if that would be another convolution.
+  std::optional<WindowGeometry> with_more_padding(std::span<const std::int64_t> zeros) const;
+
   /// How the first input's rows pass to the output, under a window of that height.
   AxisLink row_link(const Dim& taps) const;
 

@@ -1,6 +1,11 @@
+#include "ops/tensor/pad.h"
+
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 
+#include "base/data_types.h"
+#include "base/elements.h"
 #include "ops/registrar.h"
 #include "ops/shape/sizes.h"
 
@@ -102,6 +107,8 @@ class Pad final : public Operation {
       : mode_(
             static_cast<Mode>(definition.choice("mode", {"constant", "reflect", "edge", "wrap"}))) {
   }
+
+  Mode mode() const { return mode_; }
 
   bool reads_elements(std::size_t input) const override { return input == 1 || input == 3; }
 
@@ -208,6 +215,38 @@ void expand_center_crop_pad(Expansion& node) {
 }
 
 }  // namespace
+
+std::optional<std::vector<std::int64_t>> added_zeros(const Node& node) {
+  const auto* pad = node.as<Pad>();
+  const auto is_fixed = [](const Value* input) { return input == nullptr || input->is_constant(); };
+  if (pad == nullptr || pad->mode() != Mode::constant || !node.inputs[0]->facts.shape ||
+      !is_floating(node.inputs[0]->facts.dtype) ||
+      !std::ranges::all_of(std::span(node.inputs).subspan(1), is_fixed) ||
+      read_numbers(node.inputs[2]->facts.elements)[0] != 0) {
+    return std::nullopt;
+  }
+
+  // The rule has checked these lists.
+  const std::size_t rank = node.inputs[0]->facts.shape->size();
+  const std::vector<double> pads = read_numbers(node.inputs[1]->facts.elements);
+  const std::size_t count = pads.size() / 2;
+
+  std::vector<double> axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  if (node.inputs.size() > 3 && node.inputs[3] != nullptr) {
+    axes = read_numbers(node.inputs[3]->facts.elements);
+  }
+
+  std::vector<std::int64_t> zeros(2 * rank);
+  for (std::size_t index = 0; index < pads.size(); ++index) {
+    if (pads[index] < 0 || pads[index] > std::numeric_limits<std::int32_t>::max()) {
+      return std::nullopt;
+    }
+    zeros[index / count * rank + resolve_axis(static_cast<std::int64_t>(axes[index % count]),
+                                              rank)] = static_cast<std::int64_t>(pads[index]);
+  }
+  return zeros;
+}
 
 void register_pad(Registrar& registrar) {
   registrar.add_expansion("Pad", 2, &expand_pad);

@@ -8,9 +8,11 @@
 namespace headrace {
 namespace {
 
-/// Larger layers have planes that stay in the cache anyway, and so few pixels that threads would
-/// share the filters and each repeat the depthwise sums.
-constexpr std::int64_t most_pointwise_weights = 16 << 10;
+/// Larger layers have planes that stay in the cache anyway, and too few rows for the threads, which
+/// do better to share their filters. Joining layers changes no bit, so the threads may decide it.
+std::int64_t most_pointwise_weights(const Target& target) {
+  return target.threads <= 4 ? 64 << 10 : 16 << 10;
+}
 
 /// Of a window of 5 with a dilation of 2, and of a pool of 4x4. Both keep their rows in the cache.
 constexpr std::int64_t most_kept_reach = 8;
@@ -37,14 +39,14 @@ const Dims& weights_of(const Node* convolution) {
   return *convolution->inputs[Convolution::weights_input]->facts.shape;
 }
 
-bool is_pointwise(const Node* node) {
+bool is_pointwise(const Node* node, const Target& target) {
   const Convolution* convolution = checked_convolution(node);
   const auto passes_through = [](const WindowAxis& axis) {
     return axis.taps == 1 && axis.stride == 1 && axis.padding_before == 0 &&
            axis.padding_after == 0;
   };
   return convolution != nullptr && convolution->groups() == 1 &&
-         product(weights_of(node)).value() <= most_pointwise_weights &&
+         product(weights_of(node)).value() <= most_pointwise_weights(target) &&
          std::ranges::all_of(convolution->geometry().resolve_taps(spatial_sizes(weights_of(node))),
                              passes_through);
 }
@@ -94,21 +96,24 @@ Node* next_layer(const Node* convolution) {
     return is_same_for_all_pixels(operand, result->facts.shape->size());
   };
 
-  const std::span operands = std::span(convolution->inputs).subspan(Convolution::first_epilogue_operand);
-  if (result->is_output || result->users.size() != 1 || !std::ranges::all_of(operands, is_uniform)) {
+  const std::span operands =
+      std::span(convolution->inputs).subspan(Convolution::first_epilogue_operand);
+  if (result->is_output || result->users.size() != 1 ||
+      !std::ranges::all_of(operands, is_uniform)) {
     return nullptr;
   }
 
   Node* reader = *result->users.begin();
   return reader->inputs[0] == result && std::ranges::count(reader->inputs, result) == 1 ? reader
-                                                                                         : nullptr;
+                                                                                        : nullptr;
 }
 
 /// A pointwise convolution between two depthwise ones goes with the one that has more channels, so
 /// that the smaller tensor is stored.
-bool is_projection(const Node* node) {
-  return is_pointwise(node) && (weights_of(node)[0].value() <= weights_of(node)[1].value() ||
-                                !can_follow_expansion(next_layer(node)));
+bool is_projection(const Node* node, const Target& target) {
+  return is_pointwise(node, target) &&
+         (weights_of(node)[0].value() <= weights_of(node)[1].value() ||
+          !can_follow_expansion(next_layer(node)));
 }
 
 /// The nodes of one `SeparableConvolution`.
@@ -118,17 +123,18 @@ struct SeparableLayers {
   Node* pool = nullptr;
 };
 
-SeparableLayers layers_around(Node& depthwise, const std::unordered_set<const Node*>& taken) {
+SeparableLayers layers_around(Node& depthwise, const std::unordered_set<const Node*>& taken,
+                              const Target& target) {
   SeparableLayers layers;
 
   Node* before = depthwise.inputs[0]->producer;
-  if (is_pointwise(before) && !taken.contains(before) && next_layer(before) == &depthwise &&
+  if (is_pointwise(before, target) && !taken.contains(before) && next_layer(before) == &depthwise &&
       can_follow_expansion(&depthwise)) {
     layers = {{before}, 1};
   }
 
   layers.convolutions.push_back(&depthwise);
-  if (Node* after = next_layer(&depthwise); is_projection(after)) {
+  if (Node* after = next_layer(&depthwise); is_projection(after, target)) {
     layers.convolutions.push_back(after);
   }
   if (Node* after = next_layer(layers.convolutions.back()); is_tiling_pool(after)) {
@@ -170,7 +176,7 @@ void fuse_separable_convolutions(Graph& graph, const Target& target) {
   for (Node& node : graph.nodes()) {
     // A convolution of one tap and one channel is of both kinds.
     if (is_depthwise(&node) && !taken.contains(&node)) {
-      SeparableLayers layers = layers_around(node, taken);
+      SeparableLayers layers = layers_around(node, taken, target);
       if (layers.convolutions.size() > 1 || layers.pool != nullptr) {
         taken.insert(layers.convolutions.begin(), layers.convolutions.end());
         found.push_back(std::move(layers));

@@ -70,6 +70,9 @@ void transpose_without_reshaping(Graph& graph, Node& node, const Target& target)
 /// pointwise functions.
 void rewrite_quantization(Graph& graph, const Target& target);
 
+/// Leaves the zeros of a Pad to the convolution that reads it, as Keras exports its strided ones.
+void absorb_padding(Graph& graph, Node& node);
+
 /// Makes one convolution of those with few filters that read one value, as a detector's heads do.
 void merge_narrow_convolutions(Graph& graph, const Target& target);
 

@@ -189,6 +189,32 @@ def test_joined_layers_count_the_operations_of_each():
     assert flops() == flops(optimize=False) == 2 * (2 * 8 * 12) * 24 * (3 + 9 + 24)
 
 
+def padded(pads, attributes="", mode="constant", value=0, axes=None):
+    listed = "" if axes is None else f"axes = Constant<value_ints = {axes}>()"
+    return f"""pads = Constant<value_ints = {pads}>() {listed}
+        value = Constant<value_float = {value:.1f}>()
+        a = Pad<mode = "{mode}">(wide, pads, value{", axes" if axes else ""})
+        y = Conv{attributes}(a, points)"""
+
+
+PADDED = {
+    "after": (padded([0, 0, 0, 0, 0, 0, 1, 1], "<strides = [2, 2]>"), True),
+    "twice": (padded([0, 0, 1, 2, 0, 0, 3, 0], "<pads = [1, 0, 0, 2]>"), True),
+    "valid": (padded([2, 1], '<auto_pad = "VALID">', axes=[-1]), True),
+    "same": (padded([0, 0, 1, 1, 0, 0, 0, 0], '<auto_pad = "SAME_UPPER">'), False),
+    "ones": (padded([0, 0, 1, 1, 0, 0, 1, 1], value=1), False),
+    "reflected": (padded([0, 0, 1, 1, 0, 0, 1, 1], mode="reflect"), False),
+    "cropped": (padded([0, 0, -1, 1, 0, 0, 1, 1]), False),
+    "samples": (padded([1, 0, 1, 1, 0, 0, 1, 1]), False),
+}
+
+
+@pytest.mark.parametrize(("body", "is_absorbed"), PADDED.values(), ids=PADDED)
+def test_a_convolution_adds_the_zeros_of_a_pad_itself(body, is_absorbed):
+    assert ("pad" not in kernels_of(serialized(body))) == is_absorbed
+    check(serialized(body))
+
+
 HEADS = {
     "alike": ("a = Conv(wide, boxes) b = Conv(wide, points) c = Conv(wide, faces)", 1),
     "with biases": (

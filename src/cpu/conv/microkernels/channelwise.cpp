@@ -84,7 +84,7 @@ class RunOfTiles {
   }
 
   /// For larger groups. A line's pixels are read once for each channel of a group.
-  template <class Taps>
+  template <class Taps, class Count>
   HWY_INLINE void combine_groups() const {
     const Group group = job_.group;
     const std::int64_t input_channels = channels_ / group.filters * group.channels;
@@ -107,13 +107,22 @@ class RunOfTiles {
         Vectors<Taps::vectors_per_sum * tile_pixels> sums;
         begin<Taps>(tile, sums);
 
-        const Spread spread{lanes_between(0, input_channels - input), first_places};
-        for_each_line(column * width_.step + input, spread, filter,
-                      [&](Line<Spread, Reader> line) HWY_ATTR {
+        Count part{};
+        if constexpr (std::is_same_v<Count, Spread>) {
+          part = {lanes_between(0, input_channels - input), first_places};
+        }
+
+        for_each_line(column * width_.step + input, part, filter,
+                      [&](Line<Count, Reader> line) HWY_ATTR {
                         for (std::int64_t channel = 0; channel < group.channels; ++channel) {
                           taps.template add<1>(sums, width_, line);
-                          line.part.places = line.part.places + hn::Set(Integers(), 1);
                           line.weights += channel_weights;
+
+                          if constexpr (std::is_same_v<Count, Spread>) {
+                            line.part.places = line.part.places + hn::Set(Integers(), 1);
+                          } else {
+                            ++line.source;
+                          }
                         }
                       });
         write(tile, sums, done, filter);
@@ -192,9 +201,9 @@ HWY_FLATTEN void combine_channels(const NhwcWindow& window, const ChannelwiseRun
   RunOfTiles<Reader>(window, job).template combine_channels<Taps>();
 }
 
-template <class Taps, class Reader = FloatReader>
+template <class Taps, class Reader = FloatReader, class Count = Spread>
 HWY_FLATTEN void combine_groups(const NhwcWindow& window, const ChannelwiseRun& job) {
-  RunOfTiles<Reader>(window, job).template combine_groups<Taps>();
+  RunOfTiles<Reader>(window, job).template combine_groups<Taps, Count>();
 }
 
 template <std::int64_t taps>
@@ -247,6 +256,10 @@ ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcW
   }
 
   const WindowAxis& width = window.width;
+  if (!is_baseline && group.filters == lanes && count_sliding_taps(width) == 3) {
+    return width.stride == 1 ? combine_groups<SlidingTaps<3, 1>, FloatReader, Broadcast>
+                             : combine_groups<SlidingTaps<3, 2>, FloatReader, Broadcast>;
+  }
   if (group.filters > 1 && count_sliding_taps(width) == 3) {
     return width.stride == 1 ? combine_groups<SlidingTaps<3, 1>>
                              : combine_groups<SlidingTaps<3, 2>>;

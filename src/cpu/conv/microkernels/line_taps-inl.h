@@ -35,6 +35,9 @@ struct Spread {
   hn::Vec<Integers> places;
 };
 
+/// The same for a group that fills the vector, so that loading is all that it takes.
+struct Broadcast {};
+
 /// As `ByteReader`, for floats.
 struct FloatReader {
   using Element = float;
@@ -62,6 +65,8 @@ struct Line {
     if constexpr (std::is_same_v<Count, Spread>) {
       return hn::TableLookupLanes(reader.read(pixel, part.part),
                                   hn::IndicesFromVec(Floats(), part.places));
+    } else if constexpr (std::is_same_v<Count, Broadcast>) {
+      return splat(*pixel);
     } else {
       return reader.read(pixel, part);
     }

@@ -22,8 +22,9 @@ struct FloatProducts {
     return accumulate(sums, factor, weights);
   }
 
-  /// Faster tall tiles, if the product is of the usual kind. Else null.
-  static TilesRoutine special_tiles(const PanelProduct& product, const Prefetcher& upcoming);
+  /// Faster tiles of that height, if the product is of the usual kind. Else null.
+  static TilesRoutine special_tiles(const PanelProduct& product, std::int64_t height,
+                                    const Prefetcher& upcoming);
 };
 
 template <std::int64_t rows, std::int64_t vectors>
@@ -40,10 +41,9 @@ HWY_INLINE void prefetch_rows(const float* first, std::int64_t stride) {
 
 /// As `multiply_tiles`, for whole vectors and two prefetches a round, and with fewer decisions in
 /// each tile. At a depth of 16 those took a third of the instructions.
-template <std::int64_t vectors, bool has_pieces>
+template <std::int64_t rows, std::int64_t vectors, bool has_pieces>
 void multiply_usual_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming,
                           const Finisher* /*finisher*/) {
-  constexpr std::int64_t rows = tall_rows(vectors);
   constexpr std::int64_t width = vectors * lanes;
   const SumTile<rows, vectors, Whole> tile{};
   const UsualPostOps post_ops(product.post_ops);
@@ -114,21 +114,34 @@ void multiply_usual_tiles(const PanelProduct& product, Range range, Prefetcher& 
   upcoming.ahead = ahead;
 }
 
+/// For dense rows, and for rows in pieces.
+template <std::int64_t rows, std::int64_t vectors>
+constexpr std::array usual_tiles = {multiply_usual_tiles<rows, vectors, false>,
+                                    multiply_usual_tiles<rows, vectors, true>};
+
 TilesRoutine FloatProducts::special_tiles([[maybe_unused]] const PanelProduct& product,
+                                          [[maybe_unused]] std::int64_t height,
                                           [[maybe_unused]] const Prefetcher& upcoming) {
-  TilesRoutine found = nullptr;
-
   if constexpr (!is_baseline) {
-    static constexpr auto tiles = []<std::size_t... index>(std::index_sequence<index...>) {
-      return std::array{multiply_usual_tiles<index / 2 + 1, index % 2 == 1>...};
-    }(std::make_index_sequence<2 * tile_vectors>());
+    static constexpr auto tall_tiles = []<std::size_t... index>(std::index_sequence<index...>) {
+      return std::array{usual_tiles<tall_rows(index + 1), index + 1>...};
+    }
+    (std::make_index_sequence<tile_vectors>());
 
-    const std::int64_t columns = product.extent.columns;
-    if (columns % lanes == 0 && upcoming.round_bytes <= 2 * cache_line_bytes) {
-      found = tiles[2 * (columns / lanes - 1) + (product.left.starts == nullptr ? 0 : 1)];
+    const std::int64_t vectors = product.extent.columns / lanes;
+    const std::size_t kind = product.left.starts == nullptr ? 0 : 1;
+
+    if (product.extent.columns % lanes != 0 || upcoming.round_bytes > 2 * cache_line_bytes) {
+      return nullptr;
+    }
+    if (height == tall_rows(vectors)) {
+      return tall_tiles[vectors - 1][kind];
+    }
+    if (height == tile_rows - 1 && vectors == tile_vectors) {
+      return usual_tiles<tile_rows - 1, tile_vectors>[kind];
     }
   }
-  return found;
+  return nullptr;
 }
 
 const MicroKernel* find_micro_kernel() {

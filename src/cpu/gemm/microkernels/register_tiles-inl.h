@@ -221,27 +221,34 @@ void multiply_in_tiles(const PanelProduct& product, const Finisher* finisher) {
   }
 
   const auto multiply_rows = [&](std::int64_t height, Range range) {
-    if (range.count > 0) {
-      tiles[(std::min(height, tile_rows + 1) - 1) * tile_vectors + vectors - 1](product, range,
-                                                                                upcoming, finisher);
+    if (range.count == 0) {
+      return;
     }
+
+    TilesRoutine special =
+        height == tall ? overlapping_tiles<Products>(vectors, finisher) : nullptr;
+    if constexpr (requires { &Products::special_tiles; }) {
+      special = Products::special_tiles(product, height, upcoming);
+    }
+
+    const std::size_t index = (std::min(height, tile_rows + 1) - 1) * tile_vectors + vectors - 1;
+    (special != nullptr ? special : tiles[index])(product, range, upcoming, finisher);
   };
 
-  // The last two tiles share their rows, since a very low one would wait for its own sums.
+  // A low tile waits for its own sums: one of 4 rows took a fifth longer for each on AVX2. So
+  // several give up one row each, or else the last two share theirs.
+  const std::int64_t lowered = (tile_rows - rows % tile_rows) % tile_rows * (tile_rows - 1);
+  if (!Products::has_integer_sums && tall == tile_rows && lowered <= rows) {
+    multiply_rows(tall, {0, rows - lowered});
+    multiply_rows(tall - 1, {rows - lowered, lowered});
+    return;
+  }
+
   std::int64_t rest = rows - tall_tiles * tall;
   rest += rest > 0 && rest < 4 && tall_tiles > 0 ? tall : 0;
   const std::int64_t last = rest > tile_rows ? rest / 2 : rest;
 
-  TilesRoutine special = overlapping_tiles<Products>(vectors, finisher);
-  if constexpr (requires { &Products::special_tiles; }) {
-    special = Products::special_tiles(product, upcoming);
-  }
-
-  if (special != nullptr) {
-    special(product, {0, rows - rest}, upcoming, finisher);
-  } else {
-    multiply_rows(tall, {0, rows - rest});
-  }
+  multiply_rows(tall, {0, rows - rest});
   multiply_rows(rest - last, {rows - rest, rest - last});
   multiply_rows(last, {rows - last, last});
 }
