@@ -3,10 +3,8 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <system_error>
+#include <ostream>
 #include <utility>
 
 #include "headrace/error.h"
@@ -91,19 +89,7 @@ std::string Profiler::end() {
     return "";
   }
 
-  try {
-    save_file(path_, [&](const std::filesystem::path& draft) {
-      std::ofstream file(draft);
-      write_events(file);
-      file.close();
-      if (!file) {
-        throw std::system_error(errno, std::generic_category());
-      }
-    });
-  } catch (const std::system_error& error) {
-    throw Error(fmt::format("cannot write '{}': {}", path_.string(), error.what()));
-  }
-
+  save_text(path_, [&](std::ostream& file) { write_events(file); });
   is_recording_ = false;
   events_ = std::vector<Event>();
   return file_name_;

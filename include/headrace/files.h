@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 
@@ -33,5 +34,8 @@ TensorMap::Entry read_onnx_tensor(const std::filesystem::path& path);
 /// given.
 void save_file(const std::filesystem::path& path,
                const std::function<void(const std::filesystem::path& draft)>& write);
+
+/// The same for what `write` puts on a stream. Throws an `Error` that names the path.
+void save_text(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write);
 
 }  // namespace headrace

@@ -1,6 +1,7 @@
 #include "headrace/files.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -10,9 +11,12 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <system_error>
 #include <thread>
 #include <vector>
+
+#include "headrace/error.h"
 
 namespace headrace {
 namespace {
@@ -195,6 +199,19 @@ void save_file(const fs::path& path, const std::function<void(const fs::path& dr
 
   require_system_success(fsync(written.number()) == 0 &&
                          rename(draft.path().c_str(), target.c_str()) == 0);
+}
+
+void save_text(const fs::path& path, const std::function<void(std::ostream&)>& write) {
+  try {
+    save_file(path, [&](const fs::path& draft) {
+      std::ofstream file(draft);
+      write(file);
+      file.close();
+      require_system_success(!file.fail());
+    });
+  } catch (const std::system_error& error) {
+    throw Error(fmt::format("cannot write '{}': {}", path.string(), error.what()));
+  }
 }
 
 }  // namespace headrace

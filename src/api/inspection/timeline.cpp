@@ -1,10 +1,8 @@
 #include "api/inspection/timeline.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <system_error>
+#include <ostream>
 
 #include "base/errors.h"
 #include "headrace/files.h"
@@ -45,18 +43,7 @@ void Timeline::add_call(TimePoint start, TimePoint end) {
 }
 
 void Timeline::save(const std::filesystem::path& path) const {
-  try {
-    save_file(path, [&](const std::filesystem::path& draft) {
-      std::ofstream file(draft);
-      write_events(file);
-      file.close();
-      if (!file) {
-        throw std::system_error(errno, std::generic_category());
-      }
-    });
-  } catch (const std::system_error& error) {
-    fail<Error>("cannot write '{}': {}", path.string(), error.what());
-  }
+  save_text(path, [&](std::ostream& file) { write_events(file); });
 }
 
 void Timeline::write_events(std::ostream& file) const {
