@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/memory_budget.h"
 #include "base/unicode/utf8.h"
+#include "headrace/elements.h"
 
 namespace headrace {
 namespace {
@@ -130,6 +131,13 @@ Tensor with_own_text(const Tensor& value) {
   std::vector<Tensor> items(value.items().size());
   std::ranges::transform(value.items(), items.begin(), copy_strings);
   return Tensor::sequence(DataType::string, std::move(items));
+}
+
+Tensor clone(const Tensor& tensor) {
+  if (tensor.is_map()) {
+    return Tensor::map(clone(tensor.map_keys()), clone(tensor.map_values()));
+  }
+  return holds_strings(tensor) ? with_own_text(tensor) : deep_copy(tensor);
 }
 
 void require_utf8(const Tensor& value) {

@@ -1,10 +1,9 @@
 #include "headrace/graph_builder.h"
 
 #include "base/data_types.h"
-#include "base/elements.h"
 #include "base/errors.h"
-#include "base/strings.h"
 #include "graph/source.h"
+#include "headrace/elements.h"
 
 namespace headrace {
 
@@ -36,7 +35,7 @@ GraphBuilder::Value GraphBuilder::constant(const Tensor& tensor) {
   refuse_complex(tensor.dtype());
 
   Value value = new_value();
-  source_->graph.constants.emplace_back(value.name_, with_own_text(deep_copy(tensor)));
+  source_->graph.constants.emplace_back(value.name_, clone(tensor));
   return value;
 }
 
@@ -81,7 +80,7 @@ std::vector<GraphBuilder::Value> GraphBuilder::add_node(std::string type,
   for (auto& entry : node.attributes) {
     if (auto* tensor = std::get_if<Tensor>(&entry.second)) {
       refuse_complex(tensor->dtype());
-      *tensor = with_own_text(deep_copy(*tensor));
+      *tensor = clone(*tensor);
     }
   }
 

@@ -6,7 +6,7 @@
 #include "base/elements.h"
 #include "base/errors.h"
 #include "base/hash.h"
-#include "base/strings.h"
+#include "headrace/elements.h"
 #include "headrace/text.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
@@ -54,7 +54,7 @@ Tensor given_initializer(std::string_view bytes, const FindInitializer& find) {
   }
 
   require_on_host(given);
-  Tensor copy = with_own_text(deep_copy(given));
+  Tensor copy = clone(given);
   normalize_booleans(copy);
   return copy;
 }

@@ -116,16 +116,12 @@ Tensor contiguous(const Tensor& array) {
     fail<InputError>("expected an array, but got {}", format_type(array));
   }
   require_on_host(array);
-  return array.is_contiguous() ? array : with_own_text(deep_copy(array));
+  return array.is_contiguous() ? array : clone(array);
 }
 
 }  // namespace headrace::tools
 
 namespace headrace {
-
-Tensor clone(const Tensor& tensor) {
-  return with_own_text(deep_copy(tensor));
-}
 
 Tensor sample_tensor(DataType dtype, const Shape& shape) {
   Tensor tensor = Tensor::empty(dtype, shape);
