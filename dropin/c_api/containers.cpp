@@ -24,13 +24,12 @@ std::size_t count_parts(const Tensor& value) {
   return is_one_map(value) ? 2 : value.map_values().shape()[0];
 }
 
-/// ONNX Runtime gives a map in the order of its keys.
-std::vector<std::size_t> order_of(const Tensor& keys) {
-  std::vector<std::size_t> order(keys.element_count());
+std::vector<std::int64_t> order_of(const Tensor& keys) {
+  std::vector<std::int64_t> order(keys.element_count());
   std::iota(order.begin(), order.end(), 0);
 
   const auto sort_by = [&](auto items) {
-    std::ranges::stable_sort(order, {}, [&](std::size_t index) { return items[index]; });
+    std::ranges::stable_sort(order, {}, [&](std::int64_t index) { return items[index]; });
   };
   if (keys.dtype() == DataType::string) {
     sort_by(keys.values<std::string_view>());
@@ -40,16 +39,11 @@ std::vector<std::size_t> order_of(const Tensor& keys) {
   return order;
 }
 
-/// Strings still refer to the vector's text.
-Tensor permuted(const Tensor& vector, const std::vector<std::size_t>& order) {
-  Tensor result = Tensor::empty(vector.dtype(), vector.shape());
-  const std::size_t size = size_of(vector.dtype());
-
-  auto* target = static_cast<std::byte*>(result.data());
-  for (const std::size_t index : order) {
-    target = std::copy_n(static_cast<const std::byte*>(vector.data()) + index * size, size, target);
-  }
-  return result;
+/// ONNX Runtime gives a map in the order of its keys. Those that a model makes are in it already.
+Tensor sorted_copy(const Tensor& map) {
+  const std::vector<std::int64_t> order = order_of(map.map_keys());
+  return clone(
+      Tensor::map(take_elements(map.map_keys(), order), take_elements(map.map_values(), order)));
 }
 
 Tensor map_in_row(const Tensor& maps, std::size_t row) {
@@ -70,8 +64,7 @@ OrtValue part_at(const Tensor& value, int index) {
   if (!is_one_map(value)) {
     return to_value(map_in_row(value, index));
   }
-  return to_value(
-      permuted(index == 0 ? value.map_keys() : value.map_values(), order_of(value.map_keys())));
+  return to_value(clone(index == 0 ? value.map_keys() : value.map_values()));
 }
 
 Tensor make_container(std::span<const OrtValue* const> parts, ONNXType kind) {
@@ -90,7 +83,7 @@ Tensor make_container(std::span<const OrtValue* const> parts, ONNXType kind) {
   if (kind != ONNX_TYPE_MAP || arrays.size() != 2 || arrays[1].shape().size() != 1) {
     refuse_argument("a sequence is made of one tensor or more, and a map of two vectors");
   }
-  return Tensor::map(arrays[0], arrays[1]);
+  return sorted_copy(Tensor::map(arrays[0], arrays[1]));
 }
 
 }  // namespace

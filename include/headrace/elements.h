@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +13,11 @@ namespace headrace {
 
 /// A contiguous copy that shares no memory with `tensor`, which may be a sequence or none too.
 Tensor clone(const Tensor& tensor);
+
+/// A vector of a contiguous array's elements at those positions. One outside the array gives the
+/// element at `filler`, or without that a zero. Strings still refer to their text.
+Tensor take_elements(const Tensor& array, std::span<const std::int64_t> positions,
+                     const void* filler = nullptr);
 
 /// An input for timing. Floats are seeded noise from 0 to 1. Integers and booleans are all 1, which
 /// is a valid index, token and mask for most models.

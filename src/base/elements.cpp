@@ -8,6 +8,7 @@
 #include "base/data_types.h"
 #include "base/errors.h"
 #include "base/memory_budget.h"
+#include "headrace/elements.h"
 
 namespace headrace {
 namespace {
@@ -128,6 +129,29 @@ Tensor deep_copy(const Tensor& tensor) {
   Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape());
   copy_elements(tensor, static_cast<std::byte*>(copy.data()));
   return copy;
+}
+
+Tensor take_elements(const Tensor& array, std::span<const std::int64_t> positions,
+                     const void* filler) {
+  require_on_host(array);
+  if (!array.is_array() || !array.is_contiguous()) {
+    fail<InputError>("elements can only be taken from a contiguous array");
+  }
+
+  // It has the bits of every type's zero.
+  static constexpr std::string_view zero;
+  const auto* outside = static_cast<const std::byte*>(filler == nullptr ? &zero : filler);
+  const auto* inside = static_cast<const std::byte*>(array.data());
+  const std::int64_t count = array.element_count();
+  const std::size_t size = size_of(array.dtype());
+
+  Tensor vector = Tensor::empty(array.dtype(), {std::ssize(positions)});
+  auto* target = static_cast<std::byte*>(vector.data());
+  for (const std::int64_t position : positions) {
+    const bool is_inside = position >= 0 && position < count;
+    target = std::copy_n(is_inside ? inside + position * size : outside, size, target);
+  }
+  return vector;
 }
 
 Tensor owned(const Tensor& tensor) {

@@ -3,6 +3,7 @@
 
 #include "base/elements.h"
 #include "base/strings.h"
+#include "headrace/elements.h"
 #include "ops/ml/predictions.h"
 #include "ops/registrar.h"
 #include "ops/sequence/value_operation.h"
@@ -20,24 +21,12 @@ void require_map(const Inference& rule, DataType key_type) {
   }
 }
 
-/// One row with the values at those positions, and `filler` for a position past their end.
-Tensor pick_values(const Tensor& map, const Integers& positions, const void* filler) {
-  const Tensor& values = map.map_values();
-  const std::size_t size = size_of(values.dtype());
-
-  Tensor row = Tensor::empty(values.dtype(), {1, std::ssize(positions)});
-  auto* target = static_cast<std::byte*>(row.data());
-  for (const std::int64_t position : positions) {
-    const auto* source = position < values.element_count()
-                             ? static_cast<const std::byte*>(values.data()) + position * size
-                             : static_cast<const std::byte*>(filler);
-    target = std::copy_n(source, size, target);
-  }
-  return row;
+/// One row with the values at those positions, and `filler` or zero for one past their end.
+Tensor pick_values(const Tensor& map, const Integers& positions, const void* filler = nullptr) {
+  const Tensor values = take_elements(map.map_values(), positions, filler);
+  const Layout row = Layout::dense(values.dtype(), {1, std::ssize(positions)});
+  return {row.dtype, row.shape, row.strides, values.data(), values.owner()};
 }
-
-/// It has the bits of every type's zero.
-constexpr std::string_view zero_filler;
 
 class ZipMap final : public ValueOperation {
  public:
@@ -105,7 +94,7 @@ class DictVectorizer final : public ValueOperation {
  private:
   Tensor compute(Arguments arguments) const override {
     const Tensor& map = arguments[0];
-    return pick_values(map, KeyTable(map.map_keys()).find_all(vocabulary_), &zero_filler);
+    return pick_values(map, KeyTable(map.map_keys()).find_all(vocabulary_));
   }
 
   Tensor vocabulary_;
@@ -139,7 +128,7 @@ class MapValues final : public ValueOperation {
     }
 
     return pick_values(map, KeyTable(map.map_keys()).find_all(vector_of(keys)),
-                       map.dtype() == DataType::string ? &missing_string_ : &zero_filler);
+                       map.dtype() == DataType::string ? &missing_string_ : nullptr);
   }
 
   std::optional<std::int64_t> width_;
