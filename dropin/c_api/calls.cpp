@@ -1,8 +1,5 @@
 #include "c_api/calls.h"
 
-#include <algorithm>
-#include <functional>
-
 #include "c_api/options.h"
 #include "c_api/sessions.h"
 #include "c_api/workers.h"
@@ -10,14 +7,6 @@
 
 namespace headrace::c_api {
 namespace {
-
-bool overlap(const Tensor& left, const Tensor& right) {
-  const auto begins_before_end_of = [](const Tensor& first, const Tensor& second) {
-    return std::less<>()(static_cast<const std::byte*>(first.data()),
-                         static_cast<const std::byte*>(second.data()) + byte_count(second));
-  };
-  return begins_before_end_of(left, right) && begins_before_end_of(right, left);
-}
 
 /// The arguments of `Run`.
 struct NamedValues {
@@ -79,8 +68,7 @@ NamedValues gather(const char* const* input_names, const OrtValue* const* inputs
 
 }  // namespace
 
-Call::Call(const ort::Session& session)
-    : session_(session), call_(session.model()), inputs_(session.model().accepted_inputs().size()) {
+Call::Call(const ort::Session& session) : session_(session), call_(session.model()) {
   const std::vector<ValueInfo>& declared = session.model().inputs();
   for (std::size_t index = 0; index < declared.size(); ++index) {
     if (declared[index].is_optional) {
@@ -91,39 +79,20 @@ Call::Call(const ort::Session& session)
 
 void Call::set_input(std::size_t index, const OrtValue& value) {
   call_.set_input(index, value.content);
-  inputs_[index] = &value.content;
-}
-
-/// A state is often bound as both an input and an output. Unless it is a cache that its operator
-/// updates in place, such an output takes a detour.
-bool Call::can_write_to(std::size_t output, const Tensor& buffer) const {
-  const ValueInfo& declared = session_.model().accepted_outputs()[output];
-  if (!buffer.is_array() || declared.dtype == DataType::string || declared.is_optional) {
-    return false;
-  }
-
-  const std::optional<std::size_t> updated = session_.model().updated_input(output);
-  for (std::size_t index = 0; index < inputs_.size(); ++index) {
-    const Tensor* input = inputs_[index];
-    if (input == nullptr || !input->is_array() || !overlap(*input, buffer)) {
-      continue;
-    }
-    if (index != updated || input->data() != buffer.data() || input->shape() != buffer.shape()) {
-      return false;
-    }
-  }
-  return true;
 }
 
 void Call::request(std::size_t index, const OrtValue* target) {
   call_.request(index);
-  if (target != nullptr && can_write_to(index, target->content)) {
+
+  const ValueInfo& declared = session_.model().accepted_outputs()[index];
+  if (target != nullptr && target->content.is_array() && declared.dtype != DataType::string &&
+      !declared.is_optional) {
     call_.set_buffer(index, target->content);
   }
 }
 
 void Call::run(const ort::RunOptions* options) {
-  call_.run(session_.call_options(options));
+  call_.run_allowing_overlaps(session_.call_options(options));
 }
 
 void Call::deliver(std::size_t index, OrtValue& target) const {

@@ -6,7 +6,7 @@
 
 namespace headrace::c_api {
 
-/// One call on a client's values, which must outlive it. Give all inputs before any output.
+/// One call on a client's values, which must outlive it.
 class Call {
  public:
   explicit Call(const ort::Session& session);
@@ -30,13 +30,8 @@ class Call {
   OrtValue result(std::size_t index) const { return to_value(*call_.result(index)); }
 
  private:
-  bool can_write_to(std::size_t output, const Tensor& buffer) const;
-
   const ort::Session& session_;
   BoundCall call_;
-
-  /// By index, and null for one that is not given.
-  std::vector<const Tensor*> inputs_;
 };
 
 }  // namespace headrace::c_api

@@ -42,10 +42,14 @@ class BoundCall {
   void run(const RunOptions& options = {});
   Future submit(const RunOptions& options = {});
 
+  /// As `run`, but a buffer may overlap inputs, as it does when a state is bound as both. Unless it
+  /// is an input that its operator updates in place, its output takes a detour through new memory.
+  void run_allowing_overlaps(const RunOptions& options = {});
+
   /// As `Model::run_many`, for calls of one model that have no buffers.
   static void run_many(std::span<BoundCall* const> calls, const RunManyOptions& options = {});
 
-  /// After either `run` has succeeded. Null for an output that was not requested.
+  /// After any `run` has succeeded. Null for an output that was not requested.
   const Tensor* result(std::size_t index) const;
 
  private:

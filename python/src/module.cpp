@@ -170,7 +170,6 @@ void define_model(nb::module_& module) {
       .def_prop_ro("session", &PythonModel::session, "The session of calls that name none.")
       .def_prop_ro("_warnings", &PythonModel::warnings)
       .def_prop_ro("_accepted_inputs", &PythonModel::accepted_inputs)
-      .def_prop_ro("_updated_inputs", &PythonModel::updated_inputs)
       .def_prop_ro("_provenance", &PythonModel::describe_provenance)
       .def("run", &PythonModel::run, "inputs"_a.none(), "outputs"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none(), "session"_a = nb::none(), "timeout"_a = nb::none(),

@@ -116,7 +116,8 @@ void define_ort_sessions(nb::module_& module) {
   const auto run = [](Self self, nb::handle inputs, nb::handle outputs, nb::handle out,
                       const ort::RunOptions* options) {
     return raising_status([&] {
-      return self.model.run_with(inputs, outputs, out, self.session.call_options(options));
+      return self.model.run_with(&BoundCall::run_allowing_overlaps, inputs, outputs, out,
+                                 self.session.call_options(options));
     });
   };
   const auto load_bytes = [](const nb::bytes& data, const ort::SessionOptions& options) {

@@ -7,7 +7,6 @@
 #include <memory_resource>
 
 #include "arrays.h"
-#include "headrace/bound_call.h"
 #include "headrace/text.h"
 #include "loans.h"
 #include "maps.h"
@@ -196,16 +195,6 @@ nb::list PythonModel::accepted_inputs() const {
   return describe(model_.accepted_inputs());
 }
 
-nb::dict PythonModel::updated_inputs() const {
-  nb::dict pairs;
-  for (std::size_t output = 0; output < output_names_.size(); ++output) {
-    if (const std::optional input = model_.updated_input(output)) {
-      pairs[output_names_[output]] = input_names_[*input];
-    }
-  }
-  return pairs;
-}
-
 nb::dict PythonModel::describe_provenance() const {
   const Provenance& provenance = model_.provenance();
 
@@ -229,18 +218,18 @@ nb::object PythonModel::session() {
 
 nb::dict PythonModel::run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                           std::optional<double> timeout, nb::handle observer) const {
-  return run_with(inputs, outputs, out,
-                  {.session = to_session(session),
-                   .timeout = to_timeout(timeout),
-                   .observer = to_observer(observer)});
+  const RunOptions options{.session = to_session(session),
+                           .timeout = to_timeout(timeout),
+                           .observer = to_observer(observer)};
+  return run_with(&BoundCall::run, inputs, outputs, out, options);
 }
 
-nb::dict PythonModel::run_with(nb::handle inputs, nb::handle outputs, nb::handle out,
+nb::dict PythonModel::run_with(Run method, nb::handle inputs, nb::handle outputs, nb::handle out,
                                const RunOptions& options) const {
   Arguments arguments(model_);
   view_arguments(inputs, outputs, out, /*is_queued=*/false, arguments);
 
-  interruptibly([&] { arguments.call.run(options); });
+  interruptibly([&] { (arguments.call.*method)(options); });
   return results_of(arguments);
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "headrace/model.h"
+#include "headrace/bound_call.h"
 #include "interpreter.h"
 
 namespace headrace::python {
@@ -24,8 +24,10 @@ class PythonModel {
   nb::dict run(nb::handle inputs, nb::handle outputs, nb::handle out, nb::handle session,
                std::optional<double> timeout, nb::handle observer) const;
 
+  using Run = void (BoundCall::*)(const RunOptions&);
+
   /// The same for a caller in C++, which has the options as they are.
-  nb::dict run_with(nb::handle inputs, nb::handle outputs, nb::handle out,
+  nb::dict run_with(Run method, nb::handle inputs, nb::handle outputs, nb::handle out,
                     const RunOptions& options) const;
 
   nb::list run_many(nb::handle inputs, nb::handle outputs, nb::handle sessions,
@@ -36,7 +38,6 @@ class PythonModel {
 
   /// For pickling and `headrace.onnxruntime`.
   nb::list accepted_inputs() const;
-  nb::dict updated_inputs() const;
   nb::dict describe_provenance() const;
 
  private:

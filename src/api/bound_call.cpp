@@ -4,6 +4,7 @@
 
 #include "api/calls/task_queue.h"
 #include "api/engine.h"
+#include "base/elements.h"
 #include "base/errors.h"
 #include "headrace/embedding.h"
 
@@ -107,6 +108,26 @@ void BoundCall::finish_binding(const RunOptions& options) {
 void BoundCall::run(const RunOptions& options) {
   finish_binding(options);
   reporting_lack_of_memory([&] { run_as_bound(options); });
+}
+
+void BoundCall::run_allowing_overlaps(const RunOptions& options) {
+  finish_binding(options);
+
+  reporting_lack_of_memory([&] {
+    std::vector<std::pair<std::size_t, Tensor>> detours;
+    for (const std::size_t index : find_buffers_over_inputs(engine_.accepted_outputs(), outputs_,
+                                                            engine_.updated_inputs(), inputs_)) {
+      Tensor& buffer = outputs_[index].tensor;
+      detours.emplace_back(index, buffer);
+      buffer = Tensor::empty(buffer.dtype(), buffer.shape());
+    }
+
+    run_as_bound(options);
+    for (const auto& [index, buffer] : detours) {
+      copy_elements(std::exchange(outputs_[index].tensor, buffer),
+                    static_cast<std::byte*>(buffer.data()));
+    }
+  });
 }
 
 void BoundCall::run_as_bound(const RunOptions& options) {

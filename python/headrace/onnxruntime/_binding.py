@@ -1,11 +1,9 @@
 """`IOBinding`: a call's inputs and output buffers, given ahead of it."""
 
-import bisect
 import copy
 import ctypes
-import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -110,22 +108,8 @@ class IOBinding(ExplainsAbsence):
         if not self._outputs:
             raise RuntimeError("no output is bound")
 
-        # A state is often bound as both an input and an output. Unless it is a cache that its
-        # operator updates in place, such an output takes a detour.
-        updated = {
-            source
-            for name, source in session._model._updated_inputs.items()
-            if _are_one(self._inputs.get(source), self._buffers.get(name))
-        }
-        others = (value for name, value in self._inputs.items() if name not in updated)
-        is_input = _overlap_test(others, len(self._buffers))
-        out = {
-            name: np.empty_like(buffer) if is_input(buffer) else buffer
-            for name, buffer in self._buffers.items()
-        }
-
         try:
-            results = session._call(list(self._outputs), self._inputs, run_options, out)
+            results = session._call(list(self._outputs), self._inputs, run_options, self._buffers)
         except (Error, ValueError) as error:
             raise RuntimeError(str(error)) from error
 
@@ -140,41 +124,6 @@ class IOBinding(ExplainsAbsence):
                 held[:] = result
             else:
                 self._outputs[name] = OrtValue(result)
-
-
-def _content_of(value: Any) -> Any:
-    return value._content if isinstance(value, OrtValue) else value
-
-
-def _are_one(value: Any, buffer: Array | None) -> bool:
-    array = _content_of(value)
-    if buffer is None or not isinstance(array, np.ndarray):
-        return False
-    return array is buffer or array.__array_interface__ == buffer.__array_interface__
-
-
-def _overlap_test(values: Iterable[Any], question_count: int) -> Callable[[Array], bool]:
-    """A function that tells whether an array may share memory with any of the values."""
-    arrays = [content for content in map(_content_of, values) if isinstance(content, np.ndarray)]
-
-    # Finding an array's addresses takes as long as about ten comparisons.
-    if min(question_count, len(arrays)) <= 20:
-        return lambda array: any(np.may_share_memory(array, other) for other in arrays)
-
-    bounds = sorted(map(_byte_bounds, arrays))
-    furthest_ends = list(itertools.accumulate((end for _, end in bounds), max, initial=0))
-
-    def overlaps(array: Array) -> bool:
-        start, end = _byte_bounds(array)
-        return furthest_ends[bisect.bisect_left(bounds, (end,))] > start
-
-    return overlaps
-
-
-def _byte_bounds(array: Array) -> tuple[int, int]:
-    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
-    first = array.ctypes.data + sum(min(reach, 0) for reach in reaches)
-    return first, first + sum(map(abs, reaches)) + array.itemsize
 
 
 def _check_name(name: str, names: Collection[str], kind: str) -> None:

@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <memory_resource>
+#include <tuple>
 
 #include "base/elements.h"
 #include "base/errors.h"
@@ -78,13 +79,15 @@ bool are_one(const Tensor& input, const Tensor& buffer) {
 struct Argument {
   Range addresses;
   bool is_buffer = false;
-  std::string_view name;
+  std::size_t index = 0;
 };
 
-/// Inputs may overlap each other, and nothing else may.
-void check_apart(std::span<Argument> arguments) {
+/// Calls `visit(output, other)` for buffers that overlap another argument. Inputs may overlap each
+/// other.
+template <class Visitor>
+void for_each_overlap(std::span<Argument> arguments, const Visitor& visit) {
   std::ranges::sort(arguments, {}, [](const Argument& argument) {
-    return std::pair(argument.addresses.first, argument.name.data());
+    return std::tuple(argument.addresses.first, argument.is_buffer, argument.index);
   });
 
   // Of those so far, the input and the buffer that end last.
@@ -96,8 +99,7 @@ void check_apart(std::span<Argument> arguments) {
           earlier->addresses.end() > argument.addresses.first) {
         const Argument& buffer = argument.is_buffer ? argument : *earlier;
         const Argument& other = argument.is_buffer ? *earlier : argument;
-        fail<InputError>("the buffer for output '{}' overlaps {} '{}'", buffer.name,
-                         other.is_buffer ? "the buffer for output" : "input", other.name);
+        visit(buffer.index, other);
       }
     }
 
@@ -106,6 +108,78 @@ void check_apart(std::span<Argument> arguments) {
       last = &argument;
     }
   }
+}
+
+/// Refuses a buffer that is unfit by itself, and visits the overlaps of the others.
+template <class Visitor>
+void survey_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+                    std::span<const std::optional<std::size_t>> updated_inputs,
+                    std::span<const Tensor> inputs, const Visitor& visit) {
+  if (std::ranges::none_of(outputs, &Tensor::operator bool, &CallOutput::tensor)) {
+    return;
+  }
+
+  // Room for a hundred, so that an ordinary call stays off the heap.
+  std::array<std::byte, 4096> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<Argument> arguments(&memory);
+  arguments.reserve(inputs.size() + outputs.size());
+
+  const auto add = [&](const Tensor& tensor, bool is_buffer, std::size_t index) {
+    if (const Range addresses = addresses_of(tensor); addresses.count > 0) {
+      arguments.push_back({addresses, is_buffer, index});
+    }
+  };
+
+  // Such an input is left out, since its buffer stands for it.
+  std::pmr::vector<bool> is_updated(inputs.size(), false, &memory);
+
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    const Tensor& buffer = outputs[index].tensor;
+    if (!buffer) {
+      continue;
+    }
+
+    const auto refuse = [&](std::string_view fault) {
+      fail<InputError>("the buffer for output '{}' {}", declared[index].name, fault);
+    };
+
+    if (!outputs[index].requested) {
+      refuse("is given, but that output is not requested");
+    }
+    if (declared[index].is_sequence || declared[index].is_optional ||
+        declared[index].key_type != DataType::undefined) {
+      refuse("is given, but that output is not a plain tensor");
+    }
+    if (declared[index].dtype == DataType::string) {
+      refuse("is given, but has no room for the text of strings");
+    }
+    if (!buffer.is_array() || !buffer.is_contiguous() || !is_aligned(buffer)) {
+      refuse("must be contiguous and aligned");
+    }
+    add(buffer, true, index);
+
+    if (const std::optional input = updated_inputs[index]; input && *input < inputs.size()) {
+      is_updated[*input] = is_updated[*input] || are_one(inputs[*input], buffer);
+    }
+  }
+
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (!is_updated[index]) {
+      add(inputs[index], false, index);
+    }
+    if (inputs[index].is_sequence()) {
+      for (const Tensor& item : inputs[index].items()) {
+        add(item, false, index);
+      }
+    }
+  }
+  for_each_overlap(arguments, visit);
+}
+
+[[noreturn]] void refuse_overlap(const ValueInfo& output, std::string_view role,
+                                 const ValueInfo& other) {
+  fail<InputError>("the buffer for output '{}' overlaps {} '{}'", output.name, role, other.name);
 }
 
 std::string find_disagreement(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {
@@ -199,66 +273,29 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
                           std::span<const std::optional<std::size_t>> updated_inputs,
                           std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs) {
-  if (std::ranges::none_of(outputs, &Tensor::operator bool, &CallOutput::tensor)) {
-    return;
-  }
+  survey_buffers(
+      declared, outputs, updated_inputs, inputs, [&](std::size_t output, const Argument& other) {
+        refuse_overlap(declared[output], other.is_buffer ? "the buffer for output" : "input",
+                       (other.is_buffer ? declared : declared_inputs)[other.index]);
+      });
+}
 
-  // Room for a hundred, so that an ordinary call stays off the heap.
-  std::array<std::byte, 4096> room;
-  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
-  std::pmr::vector<Argument> arguments(&memory);
-  arguments.reserve(inputs.size() + outputs.size());
+std::vector<std::size_t> find_buffers_over_inputs(
+    std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+    std::span<const std::optional<std::size_t>> updated_inputs, std::span<const Tensor> inputs) {
+  std::vector<std::size_t> found;
 
-  const auto add = [&](const Tensor& tensor, bool is_buffer, std::string_view name) {
-    if (const Range addresses = addresses_of(tensor); addresses.count > 0) {
-      arguments.push_back({addresses, is_buffer, name});
-    }
-  };
-
-  // Such an input is left out, since its buffer stands for it.
-  std::pmr::vector<bool> is_updated(inputs.size(), false, &memory);
-
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    const Tensor& buffer = outputs[index].tensor;
-    if (!buffer) {
-      continue;
-    }
-
-    const auto refuse = [&](std::string_view fault) {
-      fail<InputError>("the buffer for output '{}' {}", declared[index].name, fault);
-    };
-
-    if (!outputs[index].requested) {
-      refuse("is given, but that output is not requested");
-    }
-    if (declared[index].is_sequence || declared[index].is_optional ||
-        declared[index].key_type != DataType::undefined) {
-      refuse("is given, but that output is not a plain tensor");
-    }
-    if (declared[index].dtype == DataType::string) {
-      refuse("is given, but has no room for the text of strings");
-    }
-    if (!buffer.is_array() || !buffer.is_contiguous() || !is_aligned(buffer)) {
-      refuse("must be contiguous and aligned");
-    }
-    add(buffer, true, declared[index].name);
-
-    if (const std::optional input = updated_inputs[index]; input && *input < inputs.size()) {
-      is_updated[*input] = is_updated[*input] || are_one(inputs[*input], buffer);
-    }
-  }
-
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    if (!is_updated[index]) {
-      add(inputs[index], false, declared_inputs[index].name);
-    }
-    if (inputs[index].is_sequence()) {
-      for (const Tensor& item : inputs[index].items()) {
-        add(item, false, declared_inputs[index].name);
-      }
-    }
-  }
-  check_apart(arguments);
+  // One buffer's overlaps come in a row, unless buffers overlap each other, which is refused.
+  survey_buffers(
+      declared, outputs, updated_inputs, inputs, [&](std::size_t output, const Argument& other) {
+        if (other.is_buffer) {
+          refuse_overlap(declared[output], "the buffer for output", declared[other.index]);
+        }
+        if (outputs[output].tensor.is_on_host() && (found.empty() || found.back() != output)) {
+          found.push_back(output);
+        }
+      });
+  return found;
 }
 
 std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs) {

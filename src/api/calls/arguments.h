@@ -44,6 +44,11 @@ void check_output_buffers(std::span<const ValueInfo> declared, std::span<const C
                           std::span<const ValueInfo> declared_inputs,
                           std::span<const Tensor> inputs);
 
+/// The outputs whose buffers on the host would be refused there for overlapping an input.
+std::vector<std::size_t> find_buffers_over_inputs(
+    std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
+    std::span<const std::optional<std::size_t>> updated_inputs, std::span<const Tensor> inputs);
+
 /// For an error that some node finds in shapes that passed `check_inputs`: what the inputs were,
 /// and which of them disagree on a size that the model gives one name.
 std::string describe_inputs(std::span<const ValueInfo> declared, std::span<const Tensor> inputs);
