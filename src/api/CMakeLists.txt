@@ -25,6 +25,7 @@ headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
   sessions/session_file.cpp
   sessions/transaction.cpp
   slicing.cpp
+  tensor_map.cpp
   views/as_strided.cpp
   views/view_copy.cpp
 )

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "api/devices/builtins.h"
 #include "api/inspection/summarizer.h"
 #include "base/elements.h"
 #include "base/pages.h"
@@ -99,6 +100,7 @@ Program CompiledModel::lower_source(ModelSource source, Loaded& loaded,
 
 void CompiledModel::load(ModelSource source, Loaded& loaded, LoweringListener* listener) const {
   try {
+    const LoadThreads threads = lend_threads(target_.threads);
     const PageStock stock;
     Program program = lower_source(std::move(source), loaded, listener);
     loaded.program.emplace(std::move(program), target_.device);

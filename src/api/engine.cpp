@@ -14,7 +14,6 @@
 #include "extension/mock_messages.h"
 #include "graph/functions.h"
 #include "ops/random/seeds.h"
-#include "platform/machine.h"
 #include "runtime/lockstep.h"
 
 namespace headrace {
@@ -47,10 +46,9 @@ Target make_target(const LoadOptions& options, const Registries& registries, con
   require_positive(options.threads, "threads");
   require_positive(options.streams, "streams");
 
-  const int available = available_threads();
   return {.registries = registries,
           .device = device,
-          .threads = std::min(options.threads.value_or(available), available),
+          .threads = granted_threads(options.threads),
           .streams = options.streams,
           .slicing = slice_settings(options, device),
           .precision = parse_precision(options.precision, device),

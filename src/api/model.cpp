@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "api/devices/builtins.h"
 #include "api/engine.h"
 #include "base/errors.h"
 #include "headrace/bound_call.h"
@@ -22,6 +23,7 @@ Model load_interruptibly(const MakeEngine& make_engine) {
 template <class Origin>
 Model load_onnx(const Origin& origin, const LoadOptions& options) {
   return load_interruptibly([&] {
+    const LoadThreads threads = lend_threads(granted_threads(options.threads));
     Provenance provenance;
     ModelSource source = onnx::read_model(origin, &provenance, read_options(options));
     return std::make_shared<const Engine>(std::move(source), options, nullptr,

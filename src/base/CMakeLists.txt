@@ -10,7 +10,6 @@ headrace_layer(base SOURCES
   strided_view.cpp
   strings.cpp
   tensor.cpp
-  tensor_map.cpp
   text.cpp
   unicode/utf8.cpp
   USES utf8proc::library

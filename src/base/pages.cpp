@@ -1,10 +1,13 @@
 #include "base/pages.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <new>
 #include <utility>
 
+#include "base/checkpoint.h"
+#include "base/load_threads.h"
 #include "base/memory.h"
 
 namespace headrace {
@@ -18,9 +21,13 @@ constexpr std::size_t least_mapping_bytes = std::size_t{64} << 20;
 constexpr std::size_t most_idle_bytes = std::size_t{8} << 20;
 
 /// In one virtual machine, 2 MiB took 1.0 ms in small pages, and as a huge page 0.4 ms if the host
-/// still backed it and else 3.4. A single slow one may only have been interrupted.
+/// still backed it and else 3.4.
 constexpr double slow_factor = 1.5;
-constexpr int most_slow_huge_pages = 2;
+
+/// Each of a load's threads asks for a huge page's worth at a time, but not more than this many
+/// beyond what is needed, since those add to the peak.
+constexpr std::size_t most_stretches_ahead = 4;
+constexpr std::size_t most_stretches_at_once = 16;
 
 thread_local PageStock* current_stock = nullptr;
 
@@ -100,37 +107,58 @@ Pages PageStock::take_fresh(std::size_t bytes) {
   taken_bytes_ += bytes;
 
   while (populated_bytes_ < taken_bytes_) {
-    // A mapping starts with small pages, since a small model would leave most of a huge one unused.
-    if (populated_bytes_ < huge_page_bytes) {
-      populate_small_pages(std::min(taken_bytes_, huge_page_bytes) - populated_bytes_);
-    } else if (slow_huge_pages_ >= most_slow_huge_pages) {
-      populate_small_pages(taken_bytes_ - populated_bytes_);
+    if (is_small_start_) {
+      populate_start();
     } else {
-      populate_huge_page();
+      populate_stretches();
     }
   }
   return pages;
 }
 
-void PageStock::populate_small_pages(std::size_t bytes) {
-  const Pages pages = mapping_.subspan(populated_bytes_, bytes);
-  populated_bytes_ += bytes;
+/// A stock starts with small pages, since a small model would leave most of a huge one unused.
+void PageStock::populate_start() {
+  const std::size_t end = std::min(taken_bytes_, huge_page_bytes);
+  const Pages pages = mapping_.subspan(populated_bytes_, end - populated_bytes_);
+  populated_bytes_ = end;
+  is_small_start_ = end < huge_page_bytes;
 
   prefer_huge_pages(pages, false);
-  small_page_seconds_ += seconds_to_populate(pages);
-  small_page_bytes_ += bytes;
+  small_seconds_ += seconds_to_populate(pages);
 
   // The system may still join them later, at its leisure.
   prefer_huge_pages(pages, true);
 }
 
-void PageStock::populate_huge_page() {
-  const double seconds = seconds_to_populate(mapping_.subspan(populated_bytes_, huge_page_bytes));
-  populated_bytes_ += huge_page_bytes;
+void PageStock::populate_stretches() {
+  const std::size_t needed = round_up(taken_bytes_ - populated_bytes_, huge_page_bytes);
+  const std::size_t count =
+      std::min({static_cast<std::size_t>(LoadThreads::count()), most_stretches_at_once,
+                needed / huge_page_bytes + most_stretches_ahead,
+                (mapping_.size() - populated_bytes_) / huge_page_bytes});
+  const Pages pages = mapping_.subspan(populated_bytes_, count * huge_page_bytes);
+  populated_bytes_ += pages.size();
 
-  const double seconds_if_small =
-      small_page_seconds_ * huge_page_bytes / static_cast<double>(small_page_bytes_);
-  slow_huge_pages_ = seconds > slow_factor * seconds_if_small ? slow_huge_pages_ + 1 : 0;
+  // A single slow one may only have been interrupted.
+  const bool takes_small = std::ranges::min(huge_seconds_) > slow_factor * small_seconds_;
+  if (takes_small) {
+    prefer_huge_pages(pages, false);
+  }
+
+  // An allocation is no place to stop at, nor to run a signal handler.
+  const StopSource::Scope unstoppable(nullptr);
+  std::array<double, most_stretches_at_once> seconds{};
+  LoadThreads::for_each(count, [&](std::size_t index) {
+    seconds[index] = seconds_to_populate(pages.subspan(index * huge_page_bytes, huge_page_bytes));
+  });
+
+  const double least_seconds = std::ranges::min(std::span(seconds).first(count));
+  if (takes_small) {
+    prefer_huge_pages(pages, true);
+    small_seconds_ = least_seconds;
+  } else {
+    huge_seconds_ = {huge_seconds_[1], least_seconds};
+  }
 }
 
 void PageStock::keep(Pages pages) {

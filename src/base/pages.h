@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
 
@@ -17,9 +18,9 @@ void give_back(Pages pages) noexcept;
 
 /// Makes a load's memory cheap, which is most of what a load costs: the system takes a fault for
 /// each small page, and clears every page. While a stock lives, the blocks that its thread takes
-/// lie side by side in pages that are asked for in bulk, and those that it gives back are used
-/// again, so that a packed weight takes the place of an earlier one's original. What is left goes
-/// back at its end.
+/// lie side by side in pages that all `LoadThreads` ask for in bulk, and those that it gives back
+/// are used again, so that a packed weight takes the place of an earlier one's original. What is
+/// left goes back at its end.
 ///
 /// Huge pages are usually the cheapest, but not where the system must first compact memory, nor in
 /// a virtual machine that returns free ones to its host. So a stock times both kinds.
@@ -36,8 +37,8 @@ class PageStock {
 
   Pages take(std::size_t bytes);
   Pages take_fresh(std::size_t bytes);
-  void populate_small_pages(std::size_t bytes);
-  void populate_huge_page();
+  void populate_start();
+  void populate_stretches();
   void keep(Pages pages);
   void release_spares() noexcept;
 
@@ -48,10 +49,12 @@ class PageStock {
   std::size_t taken_bytes_ = 0;
   std::size_t populated_bytes_ = 0;
 
-  /// What the system has spent on small pages, and how many huge ones in a row were far slower.
-  double small_page_seconds_ = 0;
-  std::size_t small_page_bytes_ = 0;
-  int slow_huge_pages_ = 0;
+  bool is_small_start_ = true;
+
+  /// What the system last spent on a *stretch*, the size of a huge page: in small pages, and the
+  /// last two times in huge ones.
+  double small_seconds_ = 0;
+  std::array<double, 2> huge_seconds_{};
 
   /// The sizes of the blocks that were given back, by address. No two are neighbours.
   std::map<std::byte*, std::size_t> spares_;

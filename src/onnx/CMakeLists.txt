@@ -8,6 +8,7 @@ headrace_layer(onnx LOAD_TIME
   mistakes.cpp
   overrides.cpp
   reader.cpp
+  shared_read.cpp
   storage.cpp
   tensor_reader.cpp
   wire.cpp

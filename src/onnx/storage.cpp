@@ -8,14 +8,13 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/load_threads.h"
 #include "onnx/data_location.h"
 #include "onnx/mistakes.h"
+#include "onnx/shared_read.h"
 
 namespace headrace::onnx {
 namespace {
-
-/// Small enough to stay in the second-level cache between a read and a hash.
-constexpr std::size_t piece_bytes = std::size_t{128} << 10;
 
 std::string first_bytes_of(InputFile& file) {
   std::string start(std::min<std::size_t>(file.size(), 64), '\0');
@@ -38,12 +37,16 @@ class Storage::Checksum {
  public:
   Checksum() { XXH3_128bits_reset(&state_); }
 
-  /// Takes in a piece of the file and all before it, unless it has passed that place.
-  void advance_through(InputFile& file, std::size_t offset, std::span<const std::byte> piece) {
-    if (offset >= position_) {
-      advance_to(file, offset);
-      add(piece);
+  /// Reads a part of the file, and takes in that and all before it, unless it has passed that
+  /// place.
+  void read(InputFile& file, std::size_t offset, std::span<std::byte> destination) {
+    if (offset < position_) {
+      read_shared(file, offset, destination);
+      return;
     }
+
+    advance_to(file, offset);
+    read_next(file, destination);
   }
 
   /// Takes in the rest of the file. What follows is the start of another.
@@ -58,17 +61,21 @@ class Storage::Checksum {
   }
 
  private:
-  void add(std::span<const std::byte> piece) {
-    XXH3_128bits_update(&state_, piece.data(), piece.size());
-    position_ += piece.size();
+  void read_next(InputFile& file, std::span<std::byte> destination) {
+    read_shared(file, position_, destination, [&](std::span<const std::byte> piece) {
+      XXH3_128bits_update(&state_, piece.data(), piece.size());
+    });
+    position_ += destination.size();
   }
 
   void advance_to(InputFile& file, std::size_t end) {
+    // A few pieces for each thread, so that they seldom wait for the last one's hash.
+    const std::size_t most_bytes = 4 * LoadThreads::piece_bytes * LoadThreads::count();
+
     while (position_ < end) {
-      const std::size_t count = std::min(piece_bytes, end - position_);
+      const std::size_t count = std::min(most_bytes, end - position_);
       buffer_.resize(std::max(buffer_.size(), count));
-      file.read(position_, count, buffer_.data());
-      add(std::span(buffer_).first(count));
+      read_next(file, std::span(buffer_).first(count));
     }
   }
 
@@ -138,19 +145,14 @@ void Storage::switch_to(InputFile& data_file) {
 void Storage::copy(const Extent& extent, std::byte* destination) {
   if (extent.file == nullptr) {
     const auto* own = reinterpret_cast<const std::byte*>(bytes_.data());
-    std::copy_n((extent.memory == nullptr ? own : extent.memory) + extent.offset, extent.size,
-                destination);
-    return;
-  }
-
-  Checksum* checksum = checksum_for(*extent.file);
-  for (std::size_t done = 0; done < extent.size; done += piece_bytes) {
-    const std::span piece(destination + done, std::min(piece_bytes, extent.size - done));
-    extent.file->read(extent.offset + done, piece.size(), piece.data());
-
-    if (checksum != nullptr) {
-      checksum->advance_through(*extent.file, extent.offset + done, piece);
-    }
+    const std::byte* source = (extent.memory == nullptr ? own : extent.memory) + extent.offset;
+    LoadThreads::for_each_piece(extent.size, [&](std::size_t offset, std::size_t size) {
+      std::copy_n(source + offset, size, destination + offset);
+    });
+  } else if (Checksum* checksum = checksum_for(*extent.file)) {
+    checksum->read(*extent.file, extent.offset, {destination, extent.size});
+  } else {
+    read_shared(*extent.file, extent.offset, {destination, extent.size});
   }
 }
 

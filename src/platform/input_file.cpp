@@ -55,10 +55,14 @@ InputFile::Version InputFile::open() {
   return version_of<Version>(status);
 }
 
-void InputFile::read(std::size_t offset, std::size_t count, void* destination) {
+void InputFile::reopen() {
   if (descriptor_ < 0 && open() != version_) {
     refuse_change();
   }
+}
+
+void InputFile::read(std::size_t offset, std::size_t count, void* destination) {
+  reopen();
 
   for (std::size_t done = 0; done < count;) {
     const ssize_t got = pread(descriptor_, static_cast<char*>(destination) + done, count - done,

@@ -18,10 +18,13 @@ class InputFile {
   /// As it was when the file was first opened.
   std::size_t size() const { return version_.size; }
 
+  /// Several threads may read at once while the file is open.
   void read(std::size_t offset, std::size_t count, void* destination);
 
-  /// Throws if the file has been written to, since what was read may then be a mixture. A later
-  /// `read` opens it again, and throws unless it is still the same.
+  /// Opens it again if it is closed, as `read` does, and throws unless it is still the same.
+  void reopen();
+
+  /// Throws if the file has been written to, since what was read may then be a mixture.
   void close();
 
  private:

@@ -1,10 +1,12 @@
 #include "api/devices/builtins.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "cpu/device.h"
 #include "cuda/device.h"
 #include "ops/operators.h"
+#include "platform/machine.h"
 
 namespace headrace {
 
@@ -22,6 +24,17 @@ const Registries& builtin_registries() {
 
 const Host& host_device() {
   return cpu::device();
+}
+
+int granted_threads(std::optional<int> wanted) {
+  const int available = available_threads();
+  return std::clamp(wanted.value_or(available), 1, available);
+}
+
+LoadThreads lend_threads(int count) {
+  return {count, [](std::int64_t tasks, int threads, LoadThreads::Task task, const void* context) {
+            host_device().parallel_for(tasks, threads, task, context);
+          }};
 }
 
 const Device& find_device(std::string_view name) {

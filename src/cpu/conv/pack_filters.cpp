@@ -114,6 +114,23 @@ void PackFiltersKernel::reorder(const float* filters, std::int64_t panel, float*
   const ConstTile transposed{reinterpret_cast<const std::byte*>(filters + columns.first * depth),
                              float_bytes, depth * float_bytes};
 
+  if (taps_ == 1 && columns.count == width) {
+    copy_({depth, width}, transposed, float_tile(target, stride));
+  } else {
+    place_taps(transposed, panel, float_tile(target, stride));
+  }
+
+  if (holds_weights_) {
+    simd::flush_negligible_weights({depth, width}, float_tile(target, stride));
+  }
+}
+
+void PackFiltersKernel::place_taps(const ConstTile& transposed, std::int64_t panel,
+                                   const Tile& target) const {
+  const std::int64_t filters = panels_.columns()[panel].count;
+  const std::int64_t depth = panels_.depth();
+  const std::int64_t width = panels_.width(panel);
+
   // A block is transposed with vectors, and then its rows go from the order [channel, tap] to their
   // places. The columns past the last filter stay zero.
   alignas(cache_line_bytes) std::array<float, block_side * block_side> block{};
@@ -122,19 +139,15 @@ void PackFiltersKernel::reorder(const float* filters, std::int64_t panel, float*
 
   for (std::int64_t first = 0; first < depth; first += block_side) {
     const std::int64_t rows = std::min(block_side, depth - first);
-    copy_({rows, columns.count}, transposed.from(first, 0), float_tile(block.data(), width));
+    copy_({rows, filters}, transposed.from(first, 0), float_tile(block.data(), width));
 
     for (std::int64_t row = 0; row < rows; ++row) {
-      std::copy_n(block.data() + row * width, width, target + (tap * channels_ + channel) * stride);
+      std::copy_n(block.data() + row * width, width, target.row<float>(tap * channels_ + channel));
       if (++tap == taps_) {
         tap = 0;
         ++channel;
       }
     }
-  }
-
-  if (holds_weights_) {
-    simd::flush_negligible_weights({depth, width}, float_tile(target, stride));
   }
 }
 

@@ -35,6 +35,7 @@ class PackFiltersKernel {
 
   /// Writes a panel's steps as float32 rows.
   void reorder(const float* filters, std::int64_t panel, float* target, std::int64_t stride) const;
+  void place_taps(const ConstTile& transposed, std::int64_t panel, const Tile& target) const;
 
   bool holds_weights_;
   bool joins_groups_;

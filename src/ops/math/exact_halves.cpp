@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/data_types.h"
+#include "base/load_threads.h"
 #include "ops/pointwise/pointwise.h"
 
 namespace headrace {
@@ -24,7 +25,7 @@ bool is_float16(float size) {
 
 /// It looks for a misfit only between blocks, so that each block takes vectors.
 template <bool (*fits)(float)>
-bool all_fit(std::span<const float> numbers) {
+bool piece_fits(std::span<const float> numbers) {
   constexpr std::size_t block_size = 1024;
 
   for (std::size_t first = 0; first < numbers.size(); first += block_size) {
@@ -38,6 +39,13 @@ bool all_fit(std::span<const float> numbers) {
     }
   }
   return true;
+}
+
+template <bool (*fits)(float)>
+bool all_fit(std::span<const float> numbers) {
+  return LoadThreads::all_pieces(numbers.size_bytes(), [&](std::size_t offset, std::size_t size) {
+    return piece_fits<fits>(numbers.subspan(offset / sizeof(float), size / sizeof(float)));
+  });
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/load_threads.h"
 #include "platform/fork.h"
 
 namespace headrace {
@@ -83,6 +84,12 @@ std::vector<std::weak_ptr<Weight>> enter(const std::shared_ptr<Weight>& weight) 
   return candidates;
 }
 
+bool have_same_bytes(const Buffer& left, const Buffer& right) {
+  return LoadThreads::all_pieces(left.owned_bytes, [&](std::size_t offset, std::size_t size) {
+    return std::memcmp(left.address + offset, right.address + offset, size) == 0;
+  });
+}
+
 Buffer borrow(const std::shared_ptr<Weight>& weight) {
   return {weight->buffer.address, weight, weight->buffer.owned_bytes};
 }
@@ -98,8 +105,7 @@ Buffer share_weights(Buffer buffer) {
 
   for (const std::weak_ptr<Weight>& candidate : enter(own)) {
     const std::shared_ptr<Weight> other = candidate.lock();
-    if (other != nullptr &&
-        std::memcmp(other->buffer.address, own->buffer.address, own->buffer.owned_bytes) == 0) {
+    if (other != nullptr && have_same_bytes(own->buffer, other->buffer)) {
       return borrow(other);
     }
   }

@@ -1,10 +1,10 @@
 add_executable(engine_tests
   api/as_strided_test.cpp
   api/model_test.cpp
+  api/tensor_map_test.cpp
   base/layout_test.cpp
   base/pages_test.cpp
   base/sequence_test.cpp
-  base/tensor_map_test.cpp
   extension/mock_test.cpp
   extension/plugin_test.cpp
   graph/axis_links_test.cpp
