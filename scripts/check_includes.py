@@ -48,7 +48,7 @@ DEVICE_USERS = "api/devices"
 # The standard's headers have no dot. These are the libraries', and any other is the system's.
 LIBRARY_HEADER = re.compile(
     r"(CLI|fmt|hwy|nanobind|nlohmann|numpy|protozero|re2|sanitizer|tsl)/"
-    r"|cuda_|cublas|cudnn|kissfft|onnxruntime_|utf8proc|xxhash|zip"
+    r"|cuda[._]|cublas|cudnn|kissfft|onnxruntime_|utf8proc|xxhash|zip"
 )
 
 # Each may include its own headers, those of the folders beside it here, the public ones and the

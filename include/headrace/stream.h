@@ -42,9 +42,12 @@ class Stream {
  public:
   explicit Stream(std::string_view device = "cpu");
 
-  /// Wraps a `cudaStream_t`, which must outlive it. Whatever is queued here also waits for the work
-  /// that was on that stream at the time.
+  /// Wraps a `cudaStream_t`, which must outlive it. Whatever is queued here waits for the work that
+  /// was on that stream at the time. Queuing it, or a `wait`, returns only when it has ended, so
+  /// that what is put on that stream next follows it.
   Stream(std::string_view device, void* handle);
+
+  bool wraps_handle() const;
 
   /// Waits for all work queued so far, or throws `Timeout` and leaves it running.
   ///
@@ -54,7 +57,8 @@ class Stream {
 
   Event record() const;
 
-  /// Holds back the work that is queued from now on until the event. It returns at once.
+  /// Holds back the work that is queued from now on until the event. It returns at once, unless
+  /// the stream wraps a handle.
   void wait(const Event& event) const;
 
  private:

@@ -50,7 +50,7 @@ class Stream:
     """Runs the work queued on it in order, and side by side with other streams."""
 
     def __init__(self, device: str = "cpu", *, handle: int | None = None) -> None:
-        """With `handle`, it also waits for the work on that `cudaStream_t`."""
+        """With `handle`, its work is in order with that `cudaStream_t`'s, and queuing waits."""
 
     def record(self) -> Event: ...
     def wait(self, event: Event) -> None:

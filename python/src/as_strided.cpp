@@ -7,6 +7,7 @@
 #include "arrays.h"
 #include "headrace/as_strided.h"
 #include "loans.h"
+#include "streams.h"
 
 namespace headrace::python {
 namespace {
@@ -40,7 +41,9 @@ nb::object as_strided(nb::handle x, const Integers& shape, const Integers& strid
     const ReleasedGil released;
     copy.launch(target);
   } else {
-    copy.launch(target, *stream, lend(x), lend(result));
+    const std::shared_ptr<void> source_loan = lend(x);
+    const std::shared_ptr<void> result_loan = lend(result);
+    queuing_on(stream, [&] { copy.launch(target, *stream, source_loan, result_loan); });
   }
   return result;
 }

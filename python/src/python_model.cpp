@@ -294,11 +294,11 @@ nb::object PythonModel::submit(nb::handle inputs, nb::handle outputs, nb::handle
     }
   }
 
-  const Future future =
-      arguments.call.submit({.session = to_session(session),
-                             .timeout = to_timeout(timeout),
-                             .stream = stream == nullptr ? std::nullopt : std::optional(*stream),
-                             .observer = to_observer(observer)});
+  const RunOptions options{.session = to_session(session),
+                           .timeout = to_timeout(timeout),
+                           .stream = stream == nullptr ? std::nullopt : std::optional(*stream),
+                           .observer = to_observer(observer)};
+  const Future future = queuing_on(stream, [&] { return arguments.call.submit(options); });
   future.on_done([loan = std::move(input_loan)] {});
 
   return make_future(future, timeout.has_value(), [buffers](const TensorMap& tensors) {

@@ -18,6 +18,10 @@ void synchronize(const Waited& waited, std::optional<double> timeout) {
   waited.synchronize(to_timeout(timeout));
 }
 
+void wait_for_event(const Stream& stream, const Event& event) {
+  queuing_on(&stream, [&] { stream.wait(event); });
+}
+
 /// What a `headrace.Future` stands on.
 struct PythonTask {
   Future future;
@@ -44,7 +48,7 @@ void define_stream(nb::module_& module) {
                      "Runs the work queued on it in order, and side by side with other streams.")
       .def("__init__", &make_stream, "device"_a = "cpu", nb::kw_only(), "handle"_a = nb::none())
       .def("record", &Stream::record)
-      .def("wait", &Stream::wait, "event"_a,
+      .def("wait", &wait_for_event, "event"_a,
            "Holds back the work that is queued from now on until the event.")
       .def("synchronize", &synchronize<Stream>, "timeout"_a = nb::none(),
            "Waits for all work queued so far, and raises its first error that is not yet reported.")

@@ -12,6 +12,16 @@ inline std::optional<Seconds> to_timeout(std::optional<double> seconds) {
   return seconds ? std::optional(Seconds(*seconds)) : std::nullopt;
 }
 
+/// Runs an action that queues work. On a wrapped stream that waits for it, and it may need the GIL.
+template <class Action>
+auto queuing_on(const Stream* stream, const Action& action) {
+  std::optional<ReleasedGil> released;
+  if (stream != nullptr && stream->wraps_handle()) {
+    released.emplace();
+  }
+  return action();
+}
+
 /// An array as a tensor that keeps it alive for queued work.
 Tensor lent(const Tensor& view, nb::handle array);
 

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cublasLt.h>
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
+#include <exception>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 namespace headrace::cuda {
@@ -15,13 +18,40 @@ void check(cudaError_t status, std::string_view action);
 void check(cublasStatus_t status, std::string_view action);
 void check(cudnnStatus_t status, std::string_view action);
 
-/// Its status is dropped: it is only ever the sticky error that some call has reported already, or
-/// that the process is ending.
+/// Makes a GPU the thread's current one, and then gives the thread back the context that it had, or
+/// none. Nearly every call of CUDA's needs one of these around it: on a thread without a context,
+/// it would make one on GPU 0, which takes hundreds of megabytes there.
+class CurrentGpu {
+ public:
+  explicit CurrentGpu(int ordinal);
+  CurrentGpu(const CurrentGpu&) = delete;
+  CurrentGpu& operator=(const CurrentGpu&) = delete;
+  ~CurrentGpu();
+
+  /// The GPU of the thread's innermost one.
+  static std::optional<int> ordinal();
+
+ private:
+  CUcontext outer_context_ = nullptr;
+  std::optional<int> outer_ordinal_;
+};
+
+/// Destroys a handle on the GPU that was current when it was made. A failure is dropped: it is only
+/// ever the sticky error that some call has reported already, or that the process is ending.
 template <auto destroy>
 struct Destroy {
+  std::optional<int> gpu = CurrentGpu::ordinal();
+
   template <class T>
-  void operator()(T* handle) const {
-    static_cast<void>(destroy(handle));
+  void operator()(T* handle) const noexcept {
+    try {
+      std::optional<CurrentGpu> current;
+      if (gpu) {
+        current.emplace(*gpu);
+      }
+      static_cast<void>(destroy(handle));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): as above
+    }
   }
 };
 
@@ -35,18 +65,5 @@ Owner create(std::string_view action, const Create& function, const Arguments&..
   check(function(&handle, arguments...), action);
   return Owner(handle);
 }
-
-/// Makes a GPU the thread's current one, and then gives the thread back the one that it had.
-class CurrentGpu {
- public:
-  explicit CurrentGpu(int ordinal);
-  CurrentGpu(const CurrentGpu&) = delete;
-  CurrentGpu& operator=(const CurrentGpu&) = delete;
-  ~CurrentGpu();
-
- private:
-  int ordinal_;
-  int outer_ = 0;
-};
 
 }  // namespace headrace::cuda

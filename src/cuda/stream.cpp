@@ -16,9 +16,11 @@ constexpr auto time_awake = 2ms;
 constexpr auto nap = 50us;
 
 using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
+using ExecutableGraph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 struct GraphRecording final : Recording {
-  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable;
+  /// Null for launches that are made plainly.
+  ExecutableGraph executable;
 };
 
 Graph capture(cudaStream_t stream, const std::function<void()>& launch) {
@@ -30,12 +32,35 @@ Graph capture(cudaStream_t stream, const std::function<void()>& launch) {
     launch();
   } catch (...) {
     static_cast<void>(cudaStreamEndCapture(stream, &graph));
+    static_cast<void>(cudaGetLastError());
     const Graph dropped(graph);
     throw;
   }
 
   check(cudaStreamEndCapture(stream, &graph), "end a capture");
   return Graph(graph);
+}
+
+/// Null if anything fails. A capture runs nothing, so a plain launch can follow, and will meet any
+/// failure again that is not the capture's own.
+ExecutableGraph try_to_record(cudaStream_t stream, const std::function<void()>& launch) {
+  try {
+    return create<ExecutableGraph>("instantiate a graph", cudaGraphInstantiateWithFlags,
+                                   capture(stream, launch).get(), 0);
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+bool try_to_launch(const ExecutableGraph& graph, cudaStream_t stream) {
+  if (graph == nullptr) {
+    return false;
+  }
+  if (cudaGraphLaunch(graph.get(), stream) != cudaSuccess) {
+    static_cast<void>(cudaGetLastError());
+    return false;
+  }
+  return true;
 }
 
 InputError error_of(const Fault& fault) {
@@ -54,14 +79,24 @@ Owned<std::byte*, cudaFreeHost> allocate_pinned(std::size_t bytes) {
   return Owned<std::byte*, cudaFreeHost>(static_cast<std::byte*>(start));
 }
 
-GpuEvent::GpuEvent(int ordinal) {
+GpuEvent::GpuEvent(int ordinal) : ordinal_(ordinal) {
   const CurrentGpu current(ordinal);
   event_ =
       create<decltype(event_)>("make an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
 }
 
+void GpuEvent::record_on(cudaStream_t stream) noexcept {
+  try {
+    const CurrentGpu current(ordinal_);
+    recording_ = cudaEventRecord(handle(), stream);
+  } catch (const std::exception&) {
+    recording_ = cudaErrorDevicesUnavailable;
+  }
+}
+
 bool GpuEvent::wait_until(Deadline deadline) {
   check_recording();
+  const CurrentGpu current(ordinal_);
   const Deadline start = Deadline::clock::now();
 
   while (true) {
@@ -87,7 +122,7 @@ GpuStream::GpuStream(int ordinal, cublasLtHandle_t products)
   // A blocking stream would wait for the default one, and could not be captured beside it.
   stream_ =
       create<decltype(stream_)>("make a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking);
-  fault_.reset(new (allocate_pinned(sizeof(Fault)).release()) Fault());
+  fault_ = decltype(fault_)(new (allocate_pinned(sizeof(Fault)).release()) Fault());
 }
 
 void GpuStream::issue(const Work& work) {
@@ -102,19 +137,25 @@ void GpuStream::record(DeviceEvent& event) {
 void GpuStream::wait(const DeviceEvent& event) {
   const auto& awaited = static_cast<const GpuEvent&>(event);
   awaited.check_recording();
+
+  const CurrentGpu current(ordinal_);
   check(cudaStreamWaitEvent(handle(), awaited.handle(), cudaEventWaitDefault), "wait for an event");
 }
 
 void GpuStream::repeat(std::unique_ptr<Recording>& recording, const std::function<void()>& launch) {
-  if (recording == nullptr) {
-    auto made = std::make_unique<GraphRecording>();
-    made->executable = create<decltype(made->executable)>(
-        "instantiate a graph", cudaGraphInstantiateWithFlags, capture(handle(), launch).get(), 0);
-    recording = std::move(made);
+  std::unique_ptr<Recording> kept = std::move(recording);
+  if (kept == nullptr) {
+    kept = std::make_unique<GraphRecording>();
+    static_cast<GraphRecording&>(*kept).executable = try_to_record(handle(), launch);
   }
 
-  check(cudaGraphLaunch(static_cast<GraphRecording&>(*recording).executable.get(), handle()),
-        "launch a graph");
+  // If this throws too, as at a timeout, the graph was not to blame, and the next call tries again.
+  if (auto& graph = static_cast<GraphRecording&>(*kept).executable;
+      !try_to_launch(graph, handle())) {
+    graph = nullptr;
+    launch();
+  }
+  recording = std::move(kept);
 }
 
 void GpuStream::report_failure() {
@@ -134,6 +175,7 @@ void GpuStream::report_failure() {
 }
 
 void GpuStream::synchronize() const {
+  const CurrentGpu current(ordinal_);
   check(cudaStreamSynchronize(handle()), "finish its work");
 }
 

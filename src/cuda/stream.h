@@ -11,7 +11,7 @@ class GpuEvent final : public DeviceEvent {
   explicit GpuEvent(int ordinal);
 
   /// A failure shows when the event is waited for.
-  void record_on(cudaStream_t stream) noexcept { recording_ = cudaEventRecord(handle(), stream); }
+  void record_on(cudaStream_t stream) noexcept;
 
   bool wait_until(Deadline deadline) override;
 
@@ -20,6 +20,7 @@ class GpuEvent final : public DeviceEvent {
   void check_recording() const { check(recording_, "record an event"); }
 
  private:
+  int ordinal_;
   Owned<cudaEvent_t, cudaEventDestroy> event_;
   cudaError_t recording_ = cudaSuccess;
 };
@@ -36,7 +37,8 @@ class GpuStream final : public DeviceStream {
   /// A launch cannot be taken back.
   void abandon() noexcept override {}
 
-  /// The recording is a CUDA graph.
+  /// The recording is a CUDA graph. What CUDA cannot make one of, or launch as one, is launched
+  /// plainly from then on.
   void repeat(std::unique_ptr<Recording>& recording, const std::function<void()>& launch) override;
 
   void report_failure() override;

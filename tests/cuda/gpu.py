@@ -24,12 +24,27 @@ except hr.UnsupportedError as error:
 def counting():
     """Gives what the simulated GPU does meanwhile."""
     names = ["kernels", "graphs", "transfers", "products", "convolutions", "allocations"]
+    names += ["captures", "context 0", "context 1"]
     totals = (ctypes.c_int64 * len(names)).in_dll(LIBRARY, "simulated_counts")
 
     before = list(totals)
     counts = Counter()
     yield counts
     counts.update({name: totals[index] - before[index] for index, name in enumerate(names)})
+
+
+@contextmanager
+def refusing(action):
+    """Has the simulated GPU refuse that meanwhile."""
+    actions = ["", "begin capture", "launch in capture", "end capture", "instantiate graph"]
+    actions += ["launch graph", "choose convolution", "convolve"]
+
+    refusal = ctypes.c_int32.in_dll(LIBRARY, "simulated_refusal")
+    refusal.value = actions.index(action)
+    try:
+        yield
+    finally:
+        refusal.value = 0
 
 
 def load(graph, **options):

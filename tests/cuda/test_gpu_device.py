@@ -1,5 +1,7 @@
+import ctypes
 import gc
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +12,7 @@ from huggingface_hub import hf_hub_download
 import gpt2_graph
 import headrace as hr
 from command import report_of, rows_of
-from gpu import IS_SIMULATED, check_against_cpu, counting, load, on_gpu, on_host
+from gpu import IS_SIMULATED, check_against_cpu, counting, load, on_gpu, on_host, refusing
 from reference import relative_error
 from support import (
     ARITHMETIC,
@@ -57,6 +59,13 @@ fallback (float[n] x) => (float[n] y) <int64 axis = {0}> {
   a = Softmax(x)
   b = CumSum(a, axis)
   y = Softmax(b)
+}
+"""
+
+CONVOLUTION = """
+convolution (float[1, 2, n] x) => (float[1, 2, m] y) <float[2, 2, 1] w = {1, 2, 3, 4}> {
+  a = Conv(x, w)
+  y = Softmax(a)
 }
 """
 
@@ -160,6 +169,36 @@ def test_each_gpu_has_its_own_tensors():
         model.run({"x": hr.Tensor(rows(3))})
 
 
+@pytest.mark.simulated
+def test_a_user_of_one_gpu_gets_no_context_on_another():
+    def use_second_gpu():
+        x = np.ones((1, 2, 3), np.float32)
+        model = load(CONVOLUTION, device="cuda:1", streams=2)
+        for _ in range(4):
+            model.run({"x": x})
+        model.run({"x": hr.Tensor(x, "cuda:1")})["y"].numpy()
+        model.submit({"x": x}, stream=hr.Stream("cuda:1", handle=0)).result()
+        del model
+        gc.collect()
+
+    gc.collect()
+    with counting() as counts, ThreadPoolExecutor(1) as fresh_thread:
+        fresh_thread.submit(use_second_gpu).result()
+    assert counts["context 0"] == 0 < counts["context 1"]
+
+
+@pytest.mark.skipif(IS_SIMULATED, reason="it asks the real driver")
+def test_a_thread_without_a_context_is_left_without_one():
+    def context_after_a_call():
+        check_layers(load(LAYERS), rows(3))
+        context = ctypes.c_void_p()
+        assert ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context)) == 0
+        return context.value
+
+    with ThreadPoolExecutor(1) as fresh_thread:
+        assert fresh_thread.submit(context_after_a_call).result() is None
+
+
 def test_an_input_on_the_gpu_may_decide_a_shape_and_so_may_its_data():
     model = load(
         """
@@ -192,6 +231,27 @@ def test_a_shape_that_is_seen_again_is_one_launch(place, transfers):
     with counting() as later:
         model.run({"x": x})
     assert (first["graphs"], later["graphs"], later["transfers"]) == (0, 1, transfers)
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize(
+    "action",
+    ["begin capture", "launch in capture", "end capture", "instantiate graph", "launch graph"],
+)
+def test_what_cannot_be_replayed_is_launched_plainly_and_not_tried_again(action):
+    model = load(LAYERS)
+    with refusing(action), counting() as counts:
+        for seed in range(6):
+            check_layers(model, rows(3, seed))
+    assert (counts["captures"], counts["graphs"]) == (1, 0)
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize("action", ["choose convolution", "convolve"])
+def test_a_convolution_that_the_library_refuses_takes_our_own_kernel(action):
+    with refusing(action), counting() as counts:
+        check_against_cpu(parse(CONVOLUTION).SerializeToString(), [{"x": rows(5).T[None]}] * 3)
+    assert counts["convolutions"] == 0
 
 
 def test_recordings_do_not_outlive_the_arena_that_they_point_into():
@@ -284,6 +344,23 @@ def test_queued_calls_and_many_threads():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(call, range(60)))
     stream.synchronize(timeout=60)
+
+
+@pytest.mark.parametrize("through_event", [False, True])
+def test_later_work_on_a_wrapped_stream_follows_a_call(through_event):
+    wrapped = hr.Stream("cuda", handle=0)
+    stream = hr.Stream("cuda") if through_event else wrapped
+    out = hr.Tensor(np.zeros((3, 2), np.float32))
+
+    future = load(LAYERS).submit(
+        {"x": rows(3)}, out={"y": out}, stream=stream, observer=lambda _: time.sleep(0.01)
+    )
+    if through_event:
+        wrapped.wait(stream.record())
+
+    # This copy is on the default stream, which is the one that is wrapped.
+    np.testing.assert_allclose(out.numpy(), softmax(rows(3)), rtol=1e-5)
+    future.result()
 
 
 def test_a_timeout_stops_a_loop():

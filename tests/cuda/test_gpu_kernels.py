@@ -148,6 +148,11 @@ def test_transposed_convolutions(group):
 
 
 @pytest.mark.simulated
+@pytest.mark.parametrize("left", [(70_000, 2, 3), (2, 3)])
+def test_a_batch_that_is_larger_than_a_grid(left):
+    check("MatMul", floats(*left), floats(70_000, 3, 2))
+
+
 def test_the_libraries_do_the_products():
     model = load(
         """

@@ -57,6 +57,10 @@ Stream::Stream(std::string_view device, void* handle) {
   queue_ = std::make_shared<TaskQueue>(TaskQueue::Foreign{&found, handle});
 }
 
+bool Stream::wraps_handle() const {
+  return queue_->is_foreign();
+}
+
 const std::shared_ptr<TaskQueue>& queue_of(const Stream& stream) {
   return stream.queue_;
 }

@@ -51,6 +51,17 @@ TaskQueue::TaskQueue(std::optional<Foreign> foreign)
     : stream_(host_device().make_queue()), foreign_(foreign) {}
 
 void TaskQueue::push(const std::shared_ptr<Task>& task) {
+  enqueue(task);
+
+  // The foreign stream can only wait for launches, and the task has yet to make them. Holding it on
+  // a flag instead would deadlock as soon as the task waits for the default stream or the whole
+  // device, as freeing memory and loading a kernel do.
+  if (foreign_ && running_queue != this) {
+    task->wait_until(Deadline::max());
+  }
+}
+
+void TaskQueue::enqueue(const std::shared_ptr<Task>& task) {
   struct Entry {
     std::shared_ptr<TaskQueue> queue;
     std::list<Failure> failure;
@@ -91,7 +102,7 @@ std::shared_ptr<Marker> TaskQueue::record() {
     }
   });
 
-  push(marker->task_);
+  enqueue(marker->task_);
   stream_->record(*marker->event_);
   return marker;
 }

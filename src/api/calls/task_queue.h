@@ -53,6 +53,10 @@ class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
   /// With a foreign stream, each task first waits for the work that it held at the task's `push`.
   explicit TaskQueue(std::optional<Foreign> foreign = {});
 
+  bool is_foreign() const { return foreign_.has_value(); }
+
+  /// With a foreign stream, it returns when the task has ended, unless this thread is running an
+  /// earlier one.
   void push(const std::shared_ptr<Task>& task);
 
   std::shared_ptr<Marker> record();
@@ -64,6 +68,8 @@ class TaskQueue : public std::enable_shared_from_this<TaskQueue> {
   void catch_up(Interruption& interruption);
 
  private:
+  void enqueue(const std::shared_ptr<Task>& task);
+
   // `failure` is a list of one entry, which is spliced into `failures_` if the task fails. `push`
   // allocates it ahead of time, since the task may fail for lack of memory.
   void run(std::list<Failure>& failure) noexcept;

@@ -41,6 +41,15 @@ bool is_local(cudnnConvolutionFwdAlgo_t method) {
          method != CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING;
 }
 
+/// False where cuDNN has a limit, such as on the batch, which our own kernel does not have.
+bool is_supported(cudnnStatus_t status, std::string_view action) {
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) {
+    return false;
+  }
+  check(status, action);
+  return true;
+}
+
 int narrowed(std::int64_t size) {
   return static_cast<int>(size);
 }
@@ -127,12 +136,12 @@ bool LibraryConvolution::launch(const Launch& launch, GpuStream& stream) const {
 
   const float one = 1;
   const float zero = 0;
-  check(cudnnConvolutionForward(stream.convolutions(), &one, input_.get(), input, filters_.get(),
-                                launch.input(1), convolution_.get(), *method_,
-                                Workspace::find(launch, library_workspace_),
-                                library_workspace_bytes, &zero, output_.get(), launch.output()),
-        "convolve");
-  return true;
+  return is_supported(
+      cudnnConvolutionForward(stream.convolutions(), &one, input_.get(), input, filters_.get(),
+                              launch.input(1), convolution_.get(), *method_,
+                              Workspace::find(launch, library_workspace_), library_workspace_bytes,
+                              &zero, output_.get(), launch.output()),
+      "convolve");
 }
 
 LibraryConvolution::Pixels LibraryConvolution::describe_pixels(const Shape& shape) {
@@ -171,10 +180,12 @@ std::optional<cudnnConvolutionFwdAlgo_t> LibraryConvolution::choose_method(
   // It may list each method twice, with and without the tensor cores.
   std::array<cudnnConvolutionFwdAlgoPerf_t, 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT> choices{};
   int count = 0;
-  check(cudnnGetConvolutionForwardAlgorithm_v7(library, input_.get(), filters_.get(),
-                                               convolution_.get(), output_.get(), choices.size(),
-                                               &count, choices.data()),
-        "choose a method");
+  if (!is_supported(cudnnGetConvolutionForwardAlgorithm_v7(library, input_.get(), filters_.get(),
+                                                           convolution_.get(), output_.get(),
+                                                           choices.size(), &count, choices.data()),
+                    "choose a method")) {
+    return std::nullopt;
+  }
 
   // The list's own sizes are for its own kinds of arithmetic, which need not be ours.
   for (const cudnnConvolutionFwdAlgoPerf_t& choice : std::span(choices).first(count)) {

@@ -75,12 +75,26 @@ cublasLtMatmulPreferenceOpaque_t describe_memory(const Product::Addresses& addre
 }  // namespace
 
 void Product::launch(const Addresses& addresses, GpuStream& stream) const {
-  if (std::max({batch, rows, depth, columns, left_row_stride}) >
+  if (std::max({rows, depth, columns, left_row_stride}) >
       std::numeric_limits<std::int32_t>::max()) {
     fail<UnsupportedError>("a product with a size of 2^31 or more is not supported on a GPU");
   }
 
-  const auto count = static_cast<std::int32_t>(batch);
+  // Some of cuBLASLt's methods lay the batch along an axis of the grid that ends at 65,535. A power
+  // of two keeps each part as aligned as the first.
+  constexpr std::int64_t most_batch = 1 << 15;
+  const auto operand_bytes = static_cast<std::int64_t>(size_of(dtype));
+
+  for (std::int64_t first = 0; first < batch; first += most_batch) {
+    Addresses part = addresses;
+    part.left += first * left_batch_stride * operand_bytes;
+    part.right += first * depth * columns * operand_bytes;
+    part.result += first * rows * columns * sizeof(float);
+    launch_part(part, static_cast<std::int32_t>(std::min(most_batch, batch - first)), stream);
+  }
+}
+
+void Product::launch_part(const Addresses& addresses, std::int32_t count, GpuStream& stream) const {
   auto left = describe_matrices(dtype, rows, depth, left_row_stride, count, left_batch_stride);
   auto right = describe_matrices(dtype, depth, columns, columns, count, depth * columns);
   auto result = describe_matrices(DataType::float32, rows, columns, columns, count, rows * columns);
@@ -95,7 +109,7 @@ void Product::launch(const Addresses& addresses, GpuStream& stream) const {
                                        &preference, 1, &choice, &choice_count),
         "choose a method");
   if (choice_count == 0) {
-    fail<UnsupportedError>("cuBLASLt has no method for {} products of {}x{} and {}x{} {}", batch,
+    fail<UnsupportedError>("cuBLASLt has no method for {} products of {}x{} and {}x{} {}", count,
                            rows, depth, depth, columns, dtype);
   }
 

@@ -38,6 +38,9 @@ struct Product {
 
   /// With the method that cuBLASLt's heuristics give for these sizes and alignments.
   void launch(const Addresses& addresses, GpuStream& stream) const;
+
+ private:
+  void launch_part(const Addresses& addresses, std::int32_t count, GpuStream& stream) const;
 };
 
 }  // namespace headrace::cuda

@@ -69,9 +69,11 @@ bool is_aligned(const void* address, std::size_t alignment) {
 }
 
 bool can_multiply(const Matrices& left, const Matrices& right, const Matrices& result) {
-  return left.type == right.type && result.type == CUDA_R_32F && left.columns == right.rows &&
-         left.rows == result.rows && right.columns == result.columns &&
-         left.batch == result.batch && right.batch == result.batch;
+  constexpr std::int32_t most_batch = 65'535;
+  return result.batch <= most_batch && left.type == right.type && result.type == CUDA_R_32F &&
+         left.columns == right.rows && left.rows == result.rows &&
+         right.columns == result.columns && left.batch == result.batch &&
+         right.batch == result.batch;
 }
 
 }  // namespace

@@ -103,10 +103,12 @@ const char* cudnnGetErrorString(cudnnStatus_t /*status*/) {
 }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  headrace::simulation::use_context();
   return make_new(handle);
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  headrace::simulation::use_context();
   return delete_old(handle);
 }
 
@@ -178,6 +180,10 @@ cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(
     cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t input, cudnnFilterDescriptor_t filters,
     cudnnConvolutionDescriptor_t window, cudnnTensorDescriptor_t output, int /*most*/, int* count,
     cudnnConvolutionFwdAlgoPerf_t* choices) {
+  if (simulated_refusal == headrace::simulation::Refusal::choose_convolution) {
+    return CUDNN_STATUS_NOT_SUPPORTED;
+  }
+
   choices[0] = {CUDNN_CONVOLUTION_FWD_ALGO_FFT, CUDNN_STATUS_SUCCESS};
   choices[1] = {CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, CUDNN_STATUS_NOT_SUPPORTED};
   choices[2] = {CUDNN_CONVOLUTION_FWD_ALGO_GEMM, CUDNN_STATUS_SUCCESS};
@@ -201,6 +207,10 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* scale,
                                       cudnnConvolutionFwdAlgo_t method, void* workspace,
                                       std::size_t workspace_bytes, const void* old_scale,
                                       cudnnTensorDescriptor_t output, void* results) {
+  if (simulated_refusal == headrace::simulation::Refusal::convolve) {
+    return CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
+  }
+
   const ConvolutionCall call{*input, *filters, *window, *output};
 
   headrace::simulation::Machine::instance().push(handle->stream, [=] {

@@ -108,6 +108,11 @@ cudaError_t launch_grid(const GridFunction& function, const Grid& grid, cudaStre
     return cudaErrorInvalidConfiguration;
   }
 
+  if (simulated_refusal == simulation::Refusal::launch_in_capture &&
+      simulation::Machine::instance().queue_of(stream)->captured) {
+    return cudaErrorStreamCaptureUnsupported;
+  }
+
   simulation::Machine::instance().push(stream, [=] {
     ++simulated_counts.kernels;
     std::visit([&](const auto& chosen) { run_grid(chosen, grid); }, function);

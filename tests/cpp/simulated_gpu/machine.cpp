@@ -9,6 +9,7 @@
 #include "base/memory.h"
 
 headrace::simulation::Counts simulated_counts;
+headrace::simulation::Refusal simulated_refusal;
 
 namespace headrace::simulation {
 namespace {
@@ -65,6 +66,7 @@ const std::shared_ptr<Queue>& Machine::queue_of(cudaStream_t stream) {
 }
 
 void Machine::push(cudaStream_t stream, Command command) {
+  use_context();
   const std::scoped_lock lock(mutex_);
 
   if (Queue& queue = *queue_of(stream); queue.captured) {

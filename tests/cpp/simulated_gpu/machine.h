@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -79,7 +80,24 @@ struct Counts {
   std::int64_t library_products = 0;
   std::int64_t library_convolutions = 0;
   std::int64_t allocations_held = 0;
+  std::int64_t captures = 0;
+  std::array<std::int64_t, Machine::gpu_count> context_uses{};
 };
+
+/// What the tests can have it refuse, as a driver or a library may.
+enum class Refusal : std::int32_t {
+  nothing,
+  begin_capture,
+  launch_in_capture,
+  end_capture,
+  instantiate_graph,
+  launch_graph,
+  choose_convolution,
+  convolve,
+};
+
+/// As most calls do: a thread that has no context gets that of GPU 0.
+void use_context();
 
 }  // namespace headrace::simulation
 
@@ -90,3 +108,4 @@ struct CUstream_st {  // NOLINT(readability-identifier-naming): CUDA chooses the
 };
 
 extern "C" [[gnu::visibility("default")]] headrace::simulation::Counts simulated_counts;
+extern "C" [[gnu::visibility("default")]] headrace::simulation::Refusal simulated_refusal;
