@@ -100,20 +100,33 @@ bool suits_filters(Extent extent, const float* taps) {
 }
 
 void transform_filters(const float* taps, std::int64_t count, float* terms) {
-  for (std::int64_t first = 0; first < count; first += lanes) {
-    Vectors<winograd_terms> values;
-    for (std::int64_t tap = 0; tap < 9; ++tap) {
-      values[tap / 3 * seen_side + tap % 3] = load(taps + tap * count + first);
+  // The terms lie a power of two apart, and so in one set of the cache. Stored a vector at a time,
+  // their lines would be evicted before they are full.
+  constexpr std::int64_t block_floats = 128;
+  HWY_ALIGN std::array<float, winograd_terms * block_floats> block;
+
+  for (std::int64_t start = 0; start < count; start += block_floats) {
+    const std::int64_t floats = std::min(block_floats, count - start);
+
+    for (std::int64_t first = 0; first < floats; first += lanes) {
+      Vectors<winograd_terms> values;
+      for (std::int64_t tap = 0; tap < 9; ++tap) {
+        values[tap / 3 * seen_side + tap % 3] = load(taps + tap * count + start + first);
+      }
+
+      for (std::int64_t column = 0; column < 3; ++column) {
+        transform_taps<seen_side>(values + column);
+      }
+      for (std::int64_t row = 0; row < seen_side; ++row) {
+        transform_taps<1>(values + row * seen_side);
+      }
+      for (std::int64_t term = 0; term < winograd_terms; ++term) {
+        store(values[term], block.data() + term * block_floats + first);
+      }
     }
 
-    for (std::int64_t column = 0; column < 3; ++column) {
-      transform_taps<seen_side>(values + column);
-    }
-    for (std::int64_t row = 0; row < seen_side; ++row) {
-      transform_taps<1>(values + row * seen_side);
-    }
     for (std::int64_t term = 0; term < winograd_terms; ++term) {
-      store(values[term], terms + term * count + first);
+      std::copy_n(block.data() + term * block_floats, floats, terms + term * count + start);
     }
   }
 }
