@@ -10,7 +10,7 @@ from footprint import in_fresh_process
 from measure import print_table, speedup_over_fastest
 from workloads import Workload
 
-TARGETS = {"minilm-1x128": "3x", "gtcrn": "3x", "resnet50-224": "1.5x"}
+TARGETS = {"minilm-1x128": "3x", "gtcrn": "3x", "resnet50-224": "2x"}
 
 
 def measure(engine: str, path: Path, inputs: Inputs, threads: int) -> float:

@@ -5,6 +5,7 @@
 #include "api/devices/builtins.h"
 #include "api/engine.h"
 #include "base/errors.h"
+#include "base/pages.h"
 #include "headrace/bound_call.h"
 #include "headrace/embedding.h"
 #include "onnx/reader.h"
@@ -24,6 +25,7 @@ template <class Origin>
 Model load_onnx(const Origin& origin, const LoadOptions& options) {
   return load_interruptibly([&] {
     const LoadThreads threads = lend_threads(granted_threads(options.threads));
+    const PageStock stock;
     Provenance provenance;
     ModelSource source = onnx::read_model(origin, &provenance, read_options(options));
     return std::make_shared<const Engine>(std::move(source), options, nullptr,

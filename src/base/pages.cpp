@@ -20,8 +20,8 @@ constexpr std::size_t least_mapping_bytes = std::size_t{64} << 20;
 /// most that they add to a load's peak.
 constexpr std::size_t most_idle_bytes = std::size_t{8} << 20;
 
-/// In one virtual machine, 2 MiB took 1.0 ms in small pages, and as a huge page 0.4 ms if the host
-/// still backed it and else 3.4.
+/// In one virtual machine, 2 MiB took 0.8 ms in small pages, and as a huge page 0.2 ms if the host
+/// still backed it and else 2.7.
 constexpr double slow_factor = 1.5;
 
 /// Each of a load's threads asks for a huge page's worth at a time, but not more than this many
@@ -62,10 +62,16 @@ void give_back(Pages pages) noexcept {
   unmap(pages);
 }
 
-PageStock::PageStock() : outer_(std::exchange(current_stock, this)) {}
+PageStock::PageStock() {
+  if (current_stock == nullptr) {
+    current_stock = this;
+  }
+}
 
 PageStock::~PageStock() {
-  current_stock = outer_;
+  if (current_stock == this) {
+    current_stock = nullptr;
+  }
   release_spares();
   unmap(mapping_.subspan(taken_bytes_));
 }
@@ -118,13 +124,18 @@ Pages PageStock::take_fresh(std::size_t bytes) {
 
 /// A stock starts with small pages, since a small model would leave most of a huge one unused.
 void PageStock::populate_start() {
-  const std::size_t end = std::min(taken_bytes_, huge_page_bytes);
+  // In parts, of which one may be interrupted without spoiling the measurement.
+  constexpr std::size_t most_bytes = huge_page_bytes / 4;
+
+  const std::size_t end = std::min({taken_bytes_, huge_page_bytes, populated_bytes_ + most_bytes});
   const Pages pages = mapping_.subspan(populated_bytes_, end - populated_bytes_);
   populated_bytes_ = end;
   is_small_start_ = end < huge_page_bytes;
 
   prefer_huge_pages(pages, false);
-  small_seconds_ += seconds_to_populate(pages);
+  const double seconds =
+      seconds_to_populate(pages) * huge_page_bytes / static_cast<double>(pages.size());
+  small_pages_.add(std::min(seconds, small_pages_.seconds()));
 
   // The system may still join them later, at its leisure.
   prefer_huge_pages(pages, true);
@@ -139,8 +150,7 @@ void PageStock::populate_stretches() {
   const Pages pages = mapping_.subspan(populated_bytes_, count * huge_page_bytes);
   populated_bytes_ += pages.size();
 
-  // A single slow one may only have been interrupted.
-  const bool takes_small = std::ranges::min(huge_seconds_) > slow_factor * small_seconds_;
+  const bool takes_small = huge_pages_.seconds() > slow_factor * small_pages_.seconds();
   if (takes_small) {
     prefer_huge_pages(pages, false);
   }
@@ -152,12 +162,10 @@ void PageStock::populate_stretches() {
     seconds[index] = seconds_to_populate(pages.subspan(index * huge_page_bytes, huge_page_bytes));
   });
 
-  const double least_seconds = std::ranges::min(std::span(seconds).first(count));
+  // Each processor has free pages of its own, and all wait for the slowest.
+  (takes_small ? small_pages_ : huge_pages_).add(std::ranges::max(seconds));
   if (takes_small) {
     prefer_huge_pages(pages, true);
-    small_seconds_ = least_seconds;
-  } else {
-    huge_seconds_ = {huge_seconds_[1], least_seconds};
   }
 }
 

@@ -1,3 +1,4 @@
+#include "api/devices/builtins.h"
 #include "onnx/storage.h"
 #include "onnx/tensor_reader.h"
 #include "protos.h"
@@ -19,6 +20,16 @@ using OnnxChangingFile = FolderTest;
 TEST_F(OnnxChangingFile, OneThatShrinksIsAnError) {
   const fs::path path = write("tensor.pb", large_tensor('a'));
   Storage storage(path, MessageKind::tensor);
+
+  fs::resize_file(path, weight_bytes / 2);
+  EXPECT_THAT([&] { read_tensor_message(storage.bytes(), storage); }, fails_with("truncated"));
+}
+
+TEST_F(OnnxChangingFile, AlsoWhileThreadsReadAndHashIt) {
+  const fs::path path = write("tensor.pb", large_tensor('a'));
+  Storage storage(path, MessageKind::tensor);
+  storage.begin_checksum();
+  const LoadThreads threads = lend_threads(4);
 
   fs::resize_file(path, weight_bytes / 2);
   EXPECT_THAT([&] { read_tensor_message(storage.bytes(), storage); }, fails_with("truncated"));

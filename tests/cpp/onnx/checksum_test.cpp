@@ -2,8 +2,10 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
+#include "api/devices/builtins.h"
 #include "protos.h"
 
 namespace headrace::onnx {
@@ -42,6 +44,33 @@ TEST_F(OnnxChecksum, CoversEachByteOnceWhateverIsCopiedOnTheWay) {
   const ModelSource source = read_model(write("model.onnx", model), &provenance);
   EXPECT_EQ(provenance.checksum, hash_of(model + outside));
   EXPECT_TRUE(bytes_of(source.graph.constants.at(2).second) == large);
+}
+
+TEST_F(OnnxChecksum, IsTheSameInWhateverOrderThreadsFinish) {
+  const std::string large = noise(2'500'001);
+  const std::string model = model_of_graph(blob(10, noise(1'300'000)) + initializer_of(large));
+
+  const auto check = [&] {
+    Provenance provenance;
+    const ModelSource source = read_model(write("model.onnx", model), &provenance);
+    EXPECT_EQ(provenance.checksum, hash_of(model));
+    EXPECT_TRUE(bytes_of(source.graph.constants.at(0).second) == large);
+
+    const ModelSource copied = read_model(std::as_bytes(std::span(model)));
+    EXPECT_TRUE(bytes_of(copied.graph.constants.at(0).second) == large);
+  };
+
+  const LoadThreads shuffled(
+      3, [](std::int64_t count, int /*threads*/, LoadThreads::Task task, const void* context) {
+        std::vector<std::int64_t> order(count);
+        std::iota(order.begin(), order.end(), 0);
+        std::ranges::shuffle(order, std::minstd_rand(count));
+        std::ranges::for_each(order, [&](std::int64_t index) { task(context, index, 0); });
+      });
+  check();
+
+  const LoadThreads real = lend_threads(4);
+  check();
 }
 
 TEST_F(OnnxChecksum, TakesDataFilesByTheirNamesInWhateverOrderTheyAreRead) {

@@ -59,6 +59,20 @@ TEST(PageStock, DoesNotHoardSparesThatFitNothing) {
   give_back(larger);
 }
 
+TEST(PageStock, OneWithinAnotherLeavesItAllSpares) {
+  const PageStock outer;
+  Pages spare;
+  {
+    const PageStock inner;
+    spare = take_pages(mebibyte);
+    give_back(spare);
+  }
+
+  const Pages next = take_pages(mebibyte);
+  EXPECT_EQ(next.data(), spare.data());
+  give_back(next);
+}
+
 TEST(PageStock, BelongsToItsThread) {
   const PageStock stock;
   const Pages pages = take_pages(mebibyte);

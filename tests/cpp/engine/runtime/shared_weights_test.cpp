@@ -12,7 +12,8 @@
 namespace headrace::testing {
 namespace {
 
-constexpr std::size_t bytes = 1 << 16;
+/// Several of the pieces that threads compare.
+constexpr std::size_t bytes = 1 << 18;
 
 Buffer filled(int value, std::size_t size = bytes) {
   Buffer buffer = Buffer::owning(allocate_heap(size), size);
