@@ -17,6 +17,14 @@ BENCH_FLAGS ?=
 FUZZER ?= onnx
 FUZZ_SECONDS ?= 1200
 
+# The CUDA toolkit and cuDNN are too large to install unasked, and Debian's are too old.
+NVCC := $(realpath $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc)))
+CUDNN := $(wildcard $(addsuffix /cudnn_graph.h,$(dir $(NVCC))../include /usr/include /usr/include/*))
+HAS_CUDA ?= $(if $(and $(NVCC),$(CUDNN)),ON,OFF)
+
+# Of the version that the machine with the GPU has.
+GPU_PYTHON ?= $(PYTHON)
+
 BUILD_PACKAGES := g++ cmake ninja-build ccache git python3-dev python3-venv libfmt-dev libhwy-dev \
   libprotozero-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev libgtest-dev \
   libgmock-dev libbenchmark-dev libkissfft-dev libleptonica-dev robin-map-dev libre2-dev \
@@ -48,6 +56,7 @@ CPP_FILES = $(shell find $(CPP_FOLDERS) -name '*.h' -o -name '*.c' -o -name '*.c
 .PHONY: test-packages test-integration test-exports test-threads test-clang test-arm bench-clients
 .PHONY: test-dropin bench-dropin bench-java test-generation bench-generation test-pipelines bench-pipelines
 .PHONY: bench-embedders configure-cuda build-cuda test-cuda configure-sanitized test-memory fuzz
+.PHONY: has-cuda gpu-kit
 .NOTPARALLEL:
 
 run: build
@@ -86,6 +95,9 @@ test-threads: packages
 	cmake --build build-threads --target stream_tests
 	build-threads/tests/cpp/streams/stream_tests --gtest_brief=1
 
+has-cuda:
+	@echo $(HAS_CUDA)
+
 configure-cuda: .venv/has-build
 	$(CONFIGURE) -B build-cuda $(WITH_PYTHON) -DHEADRACE_CUDA=ON
 
@@ -96,6 +108,15 @@ build-cuda: configure-cuda
 test-cuda: build-cuda .venv/has-test
 	PYTHONPATH=$(CURDIR)/build-cuda/simulated/python .venv/bin/pytest tests/cuda
 	PYTHONPATH=$(CURDIR)/build-cuda/python .venv/bin/pytest tests/cuda
+
+# All that scripts/check_gpu.sh needs, in build-gpu/kit. It takes no GPU.
+gpu-kit: .venv/has-test .venv/has-models
+	$(GPU_PYTHON) -m venv --without-pip build-gpu/venv
+	.venv/bin/pip --python build-gpu/venv/bin/python install --quiet --group build
+	$(CONFIGURE) -B build-gpu -DHEADRACE_CUDA=ON -DHEADRACE_BUILD_PYTHON=ON \
+	  "-DPython_EXECUTABLE=$(CURDIR)/build-gpu/venv/bin/python"
+	cmake --build build-gpu --target headrace_command _core
+	$(WITH_BENCH) .venv/bin/python scripts/gather_gpu_kit.py build-gpu build-gpu/kit
 
 configure-sanitized: .venv/has-build
 	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
@@ -135,14 +156,18 @@ test-arm: packages build-arm/libraries/usr
 	cmake --build build-arm --target cpu_tests
 	$(CTEST) --test-dir build-arm/tests/cpp/cpu --exclude-regex 'ThreadPool.*InTheMiddleOfACall'
 
-lint: configure-cuda lint-packages .venv/has-lint
+# clang-tidy sees src/cuda and its simulation only in a build that has them.
+LINTED = $(if $(filter ON,$(HAS_CUDA)),-cuda)
+
+lint: configure$(LINTED) lint-packages .venv/has-lint
 	@echo clang-format; clang-format --dry-run --Werror $(CPP_FILES)
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	.venv/bin/python scripts/check_includes.py
-	@echo clang-tidy; run-clang-tidy -p build-cuda -quiet '^(?!.*/([.]venv|_deps)/|.*[.]cu$$)' \
-	  > build-cuda/tidy.log 2>&1 || { cat build-cuda/tidy.log; false; }
+	@echo clang-tidy; run-clang-tidy -p build$(LINTED) -quiet '^(?!.*/([.]venv|_deps)/|.*[.]cu$$)' \
+	  > build$(LINTED)/tidy.log 2>&1 || { cat build$(LINTED)/tidy.log; false; }
+	$(if $(LINTED),,@echo 'clang-tidy left out the CUDA device, for lack of the toolkit or cuDNN')
 
 format: lint-packages .venv/has-lint
 	@clang-format -i $(CPP_FILES)

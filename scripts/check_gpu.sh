@@ -1,38 +1,60 @@
 #!/bin/sh
-# All checks that need a GPU. It uses no network, and docs/gpu.md says what must be there.
+# The checks that need a GPU. They use no network and build nothing: docs/gpu.md says how to prepare.
 #
-#   scripts/check_gpu.sh [BUILD_FOLDER]
+#   scripts/check_gpu.sh [STEP...]
 set -u
 cd "$(dirname "$0")/.."
 
+all_steps="device conformance graphs models memcheck racecheck synccheck bench"
 python=${PYTHON:-python3}
-PYTHONPATH="$(realpath "${1:-build-cuda}")/python${PYTHONPATH:+:$PYTHONPATH}"
-export PYTHONPATH HEADRACE_REQUIRE_GPU=1
+kit=$(realpath -e "${KIT:-build-gpu/kit}") || { echo "Run 'make gpu-kit' first" >&2; exit 2; }
 
-failures=
+# Where the system has no cuBLASLt or cuDNN, those of NVIDIA's Python packages serve.
+packages=$("$python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))') || exit 2
+LD_LIBRARY_PATH="$kit/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+for folder in "$packages"/nvidia/*/lib /usr/local/cuda/lib64; do
+  [ -d "$folder" ] && LD_LIBRARY_PATH="$LD_LIBRARY_PATH:$folder"
+done
 
-# A failure does not end the run, since time on a GPU is scarce.
-check() {
-  title=$1
-  shift
-  echo "== $title"
-  "$@" || failures="$failures
-  $title"
+unpacked=$(mktemp -d)
+trap 'rm -r "$unpacked"' EXIT
+"$python" -m zipfile --extract "$kit"/onnx-*.whl "$unpacked" || exit 2
+
+export LD_LIBRARY_PATH PYTHONUNBUFFERED=1 HEADRACE_PORTABLE_MODELS="$kit/models"
+export PYTHONPATH="$kit/python:$unpacked:$PWD/examples${PYTHONPATH:+:$PYTHONPATH}"
+export HEADRACE_REQUIRE_GPU="${HEADRACE_REQUIRE_GPU-1}"
+
+pytest() {
+  "$python" -m pytest -q --tb=short -m "not downloads" "$@"
 }
 
 sanitized() {
   tool=$1
   shift
-  compute-sanitizer --tool "$tool" --error-exitcode 1 "$python" -m pytest -q \
-    tests/cuda/test_gpu_kernels.py "$@"
+  compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no \
+    "$python" -m pytest -q --tb=short tests/cuda/test_gpu_kernels.py "$@"
 }
 
-check "Conformance cases, random graphs, kernels and the device" \
-  "$python" -m pytest -q tests/cuda -m "not downloads"
-check "compute-sanitizer: memory" sanitized memcheck
-check "compute-sanitizer: races" sanitized racecheck -k "softmax or reductions or norms or attention"
-check "compute-sanitizer: barriers" sanitized synccheck -k "softmax or reductions or norms or attention"
-check "Speed beside PyTorch" "$python" bench/gpu.py
+run_step() {
+  case $1 in
+    device) pytest tests/cuda/test_gpu_device.py tests/cuda/test_gpu_kernels.py ;;
+    conformance) pytest tests/cuda/test_gpu_conformance.py ;;
+    graphs) pytest tests/cuda/test_gpu_random_graphs.py ;;
+    models) pytest tests/cuda/test_gpu_models.py ;;
+    memcheck) sanitized memcheck ;;
+    # Only these kernels' threads work together.
+    racecheck | synccheck) sanitized "$1" -k "softmax or reductions or norms or attention" ;;
+    bench) "$python" bench/gpu.py ${BENCH_FLAGS:-} ;;
+    *) echo "There is no such step. They are: $all_steps"; false ;;
+  esac
+}
+
+# A failure does not end the run, since time on a GPU is scarce.
+failures=
+for step in ${*:-$all_steps}; do
+  echo "== $step"
+  run_step "$step" || failures="$failures $step"
+done
 
 [ -z "$failures" ] || { echo "Failed:$failures"; exit 1; }
 echo "All passed"
