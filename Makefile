@@ -116,7 +116,7 @@ gpu-kit: .venv/has-test .venv/has-models
 	$(CONFIGURE) -B build-gpu -DHEADRACE_CUDA=ON -DHEADRACE_BUILD_PYTHON=ON \
 	  "-DPython_EXECUTABLE=$(CURDIR)/build-gpu/venv/bin/python"
 	cmake --build build-gpu --target headrace_command _core
-	$(WITH_BENCH) .venv/bin/python scripts/gather_gpu_kit.py build-gpu build-gpu/kit
+	$(WITH_BENCH):$(CURDIR)/bench/gpu .venv/bin/python scripts/gather_gpu_kit.py build-gpu build-gpu/kit
 
 configure-sanitized: .venv/has-build
 	@scripts/install_packages.sh $(SANITIZER_PACKAGES)

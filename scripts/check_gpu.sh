@@ -21,7 +21,7 @@ trap 'rm -r "$unpacked"' EXIT
 "$python" -m zipfile --extract "$kit"/onnx-*.whl "$unpacked" || exit 2
 
 export LD_LIBRARY_PATH PYTHONUNBUFFERED=1 HEADRACE_PORTABLE_MODELS="$kit/models"
-export PYTHONPATH="$kit/python:$unpacked:$PWD/examples${PYTHONPATH:+:$PYTHONPATH}"
+export PYTHONPATH="$kit/python:$unpacked:$PWD/bench:$PWD/examples${PYTHONPATH:+:$PYTHONPATH}"
 export HEADRACE_REQUIRE_GPU="${HEADRACE_REQUIRE_GPU-1}"
 
 pytest() {
@@ -44,7 +44,7 @@ run_step() {
     memcheck) sanitized memcheck ;;
     # Only these kernels' threads work together.
     racecheck | synccheck) sanitized "$1" -k "softmax or reductions or norms or attention" ;;
-    bench) "$python" bench/gpu.py ${BENCH_FLAGS:-} ;;
+    bench) "$python" bench/gpu/compare_gpu.py ${BENCH_FLAGS:-} ;;
     *) echo "There is no such step. They are: $all_steps"; false ;;
   esac
 }

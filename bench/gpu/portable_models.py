@@ -37,7 +37,7 @@ def save_all(folder: Path) -> None:
 
 
 def load(name: str) -> bytes:
-    """From the folder that HEADRACE_PORTABLE_MODELS names, and else the model as it is published."""
+    """From the folder that HEADRACE_PORTABLE_MODELS names, and else as it is published."""
     folder = os.environ.get("HEADRACE_PORTABLE_MODELS")
     if not folder:
         return model_path(name).read_bytes()
