@@ -50,7 +50,7 @@ class Network:
             [helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None)],
             self.constants,
         )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+        model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
         return bytes(model.SerializeToString())
 
 
