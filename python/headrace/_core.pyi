@@ -50,7 +50,7 @@ class Stream:
     """Runs the work queued on it in order, and side by side with other streams."""
 
     def __init__(self, device: str = "cpu", *, handle: int | None = None) -> None:
-        """With `handle`, it also waits for the work on that `cudaStream_t`."""
+        """With `handle`, its work is in order with that `cudaStream_t`'s, and queuing waits."""
 
     def record(self) -> Event: ...
     def wait(self, event: Event) -> None:
@@ -98,8 +98,6 @@ class Model:
     def _warnings(self) -> list[str]: ...
     @property
     def _accepted_inputs(self) -> list[ValueInfo]: ...
-    @property
-    def _updated_inputs(self) -> dict[str, str]: ...
     @property
     def _provenance(self) -> dict[str, Any]: ...
     def run(

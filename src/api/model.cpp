@@ -2,8 +2,10 @@
 
 #include <deque>
 
+#include "api/devices/builtins.h"
 #include "api/engine.h"
 #include "base/errors.h"
+#include "base/pages.h"
 #include "headrace/bound_call.h"
 #include "headrace/embedding.h"
 #include "onnx/reader.h"
@@ -22,6 +24,8 @@ Model load_interruptibly(const MakeEngine& make_engine) {
 template <class Origin>
 Model load_onnx(const Origin& origin, const LoadOptions& options) {
   return load_interruptibly([&] {
+    const LoadThreads threads = lend_threads(granted_threads(options.threads));
+    const PageStock stock;
     Provenance provenance;
     ModelSource source = onnx::read_model(origin, &provenance, read_options(options));
     return std::make_shared<const Engine>(std::move(source), options, nullptr,
