@@ -105,11 +105,9 @@ class Cumulative final : public HostOperation {
           const std::int64_t offset = line * lines.length + origin;
           T* output = launch.output<T>() + offset;
           *output = static_cast<T>(start);
-
-          Total total = start;
-          for (std::int64_t index = 0; index < lines.length - delay; ++index) {
-            total = combine(total, launch.input<T>(0)[offset + index * step]);
-            output[(index + delay) * step] = static_cast<T>(total);
+          if (lines.length > delay) {
+            accumulate_line(lines.length - delay, step, launch.input<T>(0) + offset,
+                            output + delay * step, start, combine);
           }
         }
       });
@@ -129,6 +127,15 @@ class Cumulative final : public HostOperation {
                         output + delay * step, start, combine);
       }
     });
+  }
+
+  template <class T, class Total>
+  static void accumulate_line(std::int64_t length, std::int64_t step, const T* input, T* output,
+                              Total total, auto combine) {
+    for (std::int64_t index = 0; index < length; ++index) {
+      total = combine(total, input[index * step]);
+      output[index * step] = static_cast<T>(total);
+    }
   }
 
   template <class T, class Total>

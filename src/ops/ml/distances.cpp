@@ -45,7 +45,7 @@ class SquaredDistances final : public HostOperation {
   template <class T>
   static void compute_as(const HostLaunch& launch) {
     // So many sums stay in registers, and their columns in the cache while the rows pass.
-    constexpr std::int64_t strip = 256 / sizeof(T);
+    constexpr std::int64_t strip = 128 / sizeof(T);
 
     const Shape& shape = launch.output_layout().shape;
     const double cycles = work_of(shape[1], launch.input_layout(0).shape[1] + 1, sizeof(T)) / 32;
@@ -55,9 +55,6 @@ class SquaredDistances final : public HostOperation {
         std::int64_t first = 0;
         for (; first + strip <= shape[1]; first += strip) {
           compute_strip<T, strip>(launch, rows, first);
-        }
-        for (; first + strip / 4 <= shape[1]; first += strip / 4) {
-          compute_strip<T, strip / 4>(launch, rows, first);
         }
         for (; first < shape[1]; ++first) {
           compute_strip<T, 1>(launch, rows, first);

@@ -75,7 +75,9 @@ def test_only_the_selected_rows_are_computed(index, rows):
     model = load(LAYER, select={"y": index})
     events = []
     model.run(layer_inputs(2, 40), observer=events.append)
-    assert [event.flops for event in events if event.kernel == "unpacked_matmul"] == [2 * rows * 4 * 6]
+    assert [event.flops for event in events if event.kernel == "unpacked_matmul"] == [
+        2 * rows * 4 * 6
+    ]
 
 
 def test_an_output_is_described_as_it_is_returned():
