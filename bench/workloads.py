@@ -68,8 +68,8 @@ class Workload:
 
     @cached_property
     def flops(self) -> float | None:
-        """The multiplies and adds in a call's matrix products and convolutions, as they are
-        defined. Winograd's method needs fewer, and so can pass the peak."""
+        """The multiplies and adds in a call's matrix products and convolutions, but for those
+        with padding. Winograd's method needs fewer, and so can pass the peak."""
         return self.count_flops() if self.count_flops else None
 
 
@@ -110,6 +110,21 @@ def minilm(batch: int, length: int) -> Workload:
     return Workload(minilm_path, partial(minilm_inputs, batch, length), lambda: flops)
 
 
+def share_inside(convolution: onnx.NodeProto, shapes: dict[str, list[int]]) -> float:
+    """Of its taps, those that lie in the input and not in its stated padding."""
+    lists = {attribute.name: list(attribute.ints) for attribute in convolution.attribute}
+    sizes = [shapes[name][2:] for name in (*convolution.input[:2], convolution.output[0])]
+    share = 1.0
+
+    for axis, (inputs, taps, outputs) in enumerate(zip(*sizes, strict=True)):
+        if lists.get("pads") and outputs:
+            stride, dilation = (lists.get(name, [1] * 3)[axis] for name in ("strides", "dilations"))
+            places = np.arange(outputs)[:, None] * stride + np.arange(taps) * dilation
+            places -= lists["pads"][axis]
+            share *= float(np.mean((places >= 0) & (places < inputs)))
+    return share
+
+
 def convolution_flops(path: Path, inputs: Inputs) -> float:
     graph = (model := onnx.load(path)).graph
     del graph.value_info[:]
@@ -123,12 +138,13 @@ def convolution_flops(path: Path, inputs: Inputs) -> float:
     for value in [*graph.input, *graph.value_info, *graph.output]:
         shapes[value.name] = [axis.dim_value for axis in value.type.tensor_type.shape.dim]
 
-    products = 0
+    products = 0.0
     for node in graph.node:
         if node.op_type in ("Conv", "ConvTranspose"):
             # Each element of this tensor meets one row of the weights.
             tensor = node.output[0] if node.op_type == "Conv" else node.input[0]
-            products += math.prod(shapes[tensor]) * math.prod(shapes[node.input[1]][1:])
+            count = math.prod(shapes[tensor]) * math.prod(shapes[node.input[1]][1:])
+            products += count * (share_inside(node, shapes) if node.op_type == "Conv" else 1)
     return 2 * products
 
 

@@ -17,12 +17,18 @@ struct ConvolutionParameters {
   PointwiseProgram epilogue;
   bool is_transposed = false;
 
-  /// If it computes some rows of a larger output, the spatial sizes of that. It must then give the
-  /// bits that the larger one would.
-  std::optional<Shape> part_of{};
+  /// If it computes some rows of a larger output, the first axis of that one's window. It must then
+  /// give the bits that the larger one would.
+  std::optional<WindowAxis> part_of{};
 
   /// What a kernel goes by wherever a size would change the order of a sum.
-  Shape whole_sizes() const { return part_of ? *part_of : sizes_of(window, &WindowAxis::output); }
+  Window whole_window() const {
+    Window whole = window;
+    if (part_of) {
+      whole[0] = *part_of;
+    }
+    return whole;
+  }
 
   friend bool operator==(const ConvolutionParameters&, const ConvolutionParameters&) = default;
 };

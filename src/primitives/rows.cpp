@@ -69,7 +69,7 @@ ConvolutionParameters for_rows(const ConvolutionParameters& whole, Range compute
   const WindowAxis& rows = whole.window[0];
 
   ConvolutionParameters parameters = whole;
-  parameters.part_of = whole.whole_sizes();
+  parameters.part_of = whole.part_of.value_or(rows);
   parameters.window[0] =
       whole.is_transposed ? narrowed_transposed(rows, computed) : narrowed(rows, computed);
   return parameters;

@@ -68,14 +68,12 @@ bool PlanarConvolution::suits(const ConvolutionParameters& parameters, const Ope
     return false;
   }
 
-  // The axes of the whole, as an `NhwcWindow` orders them. Slices cut only the first.
+  // As an `NhwcWindow` orders them.
   WindowAxis height;
   WindowAxis width;
-  const Shape sizes = parameters.whole_sizes();
-  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (axis == 0 || !parameters.window[axis].is_idle()) {
-      height = std::exchange(width, parameters.window[axis]);
-      width.output = sizes[axis];
+  for (const WindowAxis& axis : parameters.whole_window()) {
+    if (!axis.is_idle()) {
+      height = std::exchange(width, axis);
     }
   }
 

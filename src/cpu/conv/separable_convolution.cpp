@@ -97,10 +97,11 @@ class SeparableConvolutionKernel::Task {
     };
 
     const std::int64_t end = seen_by(rows.end() - 1).end();
+    const std::int64_t row_step =
+        source.height.input == 1 ? source.sample_step : source.height.step;
     const bool joins_rows = input_columns_.count == source.width.input &&
-                            source.height.step == source.width.input * source.width.step;
-    const bool joins_samples =
-        joins_rows && source.sample_step == source.height.input * source.height.step;
+                            row_step == source.width.input * source.width.step;
+    const bool joins_samples = joins_rows && source.sample_step == source.height.input * row_step;
 
     expanded_ = std::max(expanded_, seen_by(rows.first).first);
     while (expanded_ < end && input_columns_.count > 0) {
@@ -117,7 +118,7 @@ class SeparableConvolutionKernel::Task {
       const bool has_next = expanded_ + 2 * count <= source.batch * source.height.input &&
                             source.width.step <= 2 * kernel_.expansion_->channels;
       const simd::Prefetch next{
-          reinterpret_cast<const std::byte*>(first + count * source.height.step),
+          reinterpret_cast<const std::byte*>(first + count * row_step),
           kernel_.prefetches_ && has_next ? pixels.count * source.width.step * float_bytes : 0};
 
       multiply(*kernel_.expansion_, post_ops_[0], pixels,

@@ -22,23 +22,16 @@ Range outputs_seeing(const WindowAxis& axis, std::int64_t tap) {
 }
 
 /// The time of an axis' taps by themselves, as a share of that with all its padding.
-///
-/// A slice must get the method of the whole, of which it knows only the outputs. So the window is
-/// taken to be centered.
-double share_of_time(WindowAxis axis, std::int64_t outputs, bool is_width) {
-  axis.output = outputs;
-  axis.input = outputs * axis.stride;
-  axis.padding_before = axis.reach() / 2;
-
+double share_of_time(const WindowAxis& axis, bool is_width) {
   std::int64_t total = 0;
   for (std::int64_t tap = 0; tap < axis.taps; ++tap) {
     // A segment ends with its row, unless it has all of it. A tile of under 4 pixels waits for its
     // own sums, and 7 pixels leave one such.
     const std::int64_t count = outputs_seeing(axis, tap).count;
-    const bool is_cut = is_width && count > 0 && (count < outputs || axis.stride > 1);
+    const bool is_cut = is_width && count > 0 && (count < axis.output || axis.stride > 1);
     total += is_cut && (count < 4 || count == 7) ? next_multiple(count, 4) : count;
   }
-  return static_cast<double>(total) / static_cast<double>(axis.taps * outputs);
+  return static_cast<double>(total) / static_cast<double>(axis.taps * axis.output);
 }
 
 }  // namespace
@@ -53,11 +46,13 @@ bool TapwiseConvolution::suits(const ConvolutionParameters& parameters, const Op
     return false;
   }
 
-  const Shape sizes = parameters.whole_sizes();
+  const Window window = parameters.whole_window();
   double share = 1 + steps_per_pass / static_cast<double>(depth);
-  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-    share *= share_of_time(parameters.window[axis], sizes[axis], axis + 1 == sizes.size());
+  for (const WindowAxis& axis : window) {
+    share *= share_of_time(axis, &axis == &window.back());
   }
+
+  // The estimate is rough, and leaves out the clearing of the sums.
   return share < 0.92;
 }
 

@@ -55,7 +55,7 @@ bool WinogradConvolution::suits(const ConvolutionParameters& parameters, const O
 
   // Squares that overhang the plane are wasted. A fifth must still be saved, to pay for the
   // transforms of the pixels.
-  const Shape sizes = parameters.whole_sizes();
+  const Shape sizes = sizes_of(parameters.whole_window(), &WindowAxis::output);
   const WinogradFilters filters = filters_of(operands);
   const std::int64_t weight_cost = fetching_cost + (filters.stores_terms() ? 0 : transforming_cost);
   return filters.can_repay() &&

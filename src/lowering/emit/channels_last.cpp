@@ -48,7 +48,15 @@ void choose_like_largest(const KernelContext& context) {
     largest =
         std::max(largest, {input.element_count(), input.rank() == shape.rank() && has_nhwc(input)});
   }
-  context.output<Layout>(0) = largest.second ? stored_as_nhwc(shape) : shape;
+
+  // One pixel is stored in either order. A picture that is made of it alone, as a pooled one is
+  // resized, tends to join others.
+  const auto& first = context.input<Layout>(1);
+  const bool spreads_pixel =
+      context.input_count == 2 && first.rank() == 4 && first.shape[2] * first.shape[3] == 1 &&
+      first.shape[channel_axis] > 1 && shape.element_count() > first.element_count();
+
+  context.output<Layout>(0) = largest.second || spreads_pixel ? stored_as_nhwc(shape) : shape;
 }
 
 std::size_t rank_of(const Layout& layout) {

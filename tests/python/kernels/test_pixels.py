@@ -75,6 +75,9 @@ BETWEEN = {
         a = Resize<mode = "linear">(wide, , scales) y = Conv(a, mix)""",
     "cubic interpolation of rows": """scales = Constant<value = float[4] {1, 1, 1.5, 1}>()
         a = Resize<mode = "cubic">(wide, , scales) y = Conv(a, mix)""",
+    "a pooled picture that is spread again": """a = GlobalAveragePool(wide) b = Conv(a, mix)
+        sizes = Shape(wide) c = Resize<mode = "linear">(b, , , sizes)
+        d = Concat<axis = 1>(wide, c) y = Conv(d, mix_joined)""",
     "split channels": """a = Relu(wide) b = Concat<axis = 1>(wide, a)
         c, d = Split<axis = 1, num_outputs = 2>(b) y = Conv(d, mix)""",
 }

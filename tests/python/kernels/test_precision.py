@@ -29,8 +29,8 @@ def run(op_type, inputs, precision, **options):
         ("Gemm", [(9, 64), (20, 64), (20,)], {"transB": 1}),
         ("Conv", [(2, 40, 9, 7), (19, 40, 1, 1), (19,)], {}),
         ("Conv", [(1, 16, 6, 7), (33, 16, 3, 3)], {"pads": [1, 1, 1, 1]}),
-        ("Conv", [(1, 3, 30, 30), (8, 3, 7, 7)], {"strides": [2, 2]}),
-        ("Conv", [(2, 26, 40), (6, 13, 3), (6,)], {"group": 2, "dilations": [2]}),
+        ("Conv", [(1, 3, 30, 30), (9, 3, 7, 7)], {"strides": [2, 2]}),
+        ("Conv", [(2, 26, 40), (18, 13, 3), (18,)], {"group": 2, "dilations": [2]}),
     ],
 )
 def test_rounds_both_operands_and_nothing_else(op_type, shapes, attributes, constants):
@@ -48,12 +48,21 @@ def test_rounds_both_operands_and_nothing_else(op_type, shapes, attributes, cons
     [
         ("MatMul", [(50, 31), (31, 40)], {}, np.float32),
         ("MatMul", [(5, 64), (64, 4)], {}, np.float64),
-        ("Conv", [(1, 3, 12, 12), (8, 3, 3, 3)], {}, np.float32),
+        ("Conv", [(1, 3, 12, 12), (9, 3, 3, 3)], {}, np.float32),
+        ("Conv", [(1, 3, 30, 30), (8, 3, 7, 7)], {"strides": [2, 2]}, np.float32),
         ("Conv", [(1, 8, 12, 12), (8, 1, 7, 7)], {"group": 8}, np.float32),
         ("Conv", [(1, 16, 12, 12), (16, 4, 3, 3)], {"group": 4}, np.float32),
         ("ConvTranspose", [(1, 64, 5, 5), (64, 8, 2, 2)], {}, np.float32),
     ],
-    ids=["shallow", "float64", "shallow window", "depthwise", "narrow groups", "transposed"],
+    ids=[
+        "shallow",
+        "float64",
+        "shallow window",
+        "few filters",
+        "depthwise",
+        "narrow groups",
+        "transposed",
+    ],
 )
 def test_leaves_other_sums_as_they_are(op_type, shapes, attributes, dtype):
     random = Random()

@@ -5,7 +5,6 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/conv/microkernels/line_taps-inl.h"
-#include "cpu/gemm/microkernels/usual_post_ops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -64,6 +63,11 @@ class Phase {
     first_column_ = column < 0 ? -in_steps(-column) : in_steps(column + 1) - 1;
     width_.input = in_steps(width_.input - (column - first_column_ * spacing_));
     width_.step *= spacing_;
+
+    // Each phase asks for its share of what lies together.
+    for (const float** next : {&next_inputs_, &next_results_}) {
+      *next += *next == nullptr ? 0 : phase * pixels_ * channels_;
+    }
   }
 
   HWY_INLINE void convolve() {

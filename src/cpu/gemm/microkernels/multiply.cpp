@@ -5,7 +5,6 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/gemm/microkernels/register_tiles-inl.h"
-#include "cpu/gemm/microkernels/usual_post_ops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
