@@ -125,7 +125,7 @@ def share_inside(convolution: onnx.NodeProto, shapes: dict[str, list[int]]) -> f
     return share
 
 
-def convolution_flops(path: Path, inputs: Inputs) -> float:
+def convolution_flops(path: Path, inputs: Inputs, counts_padding: bool = True) -> float:
     graph = (model := onnx.load(path)).graph
     del graph.value_info[:]
     for value in graph.input:
@@ -144,12 +144,15 @@ def convolution_flops(path: Path, inputs: Inputs) -> float:
             # Each element of this tensor meets one row of the weights.
             tensor = node.output[0] if node.op_type == "Conv" else node.input[0]
             count = math.prod(shapes[tensor]) * math.prod(shapes[node.input[1]][1:])
-            products += count * (share_inside(node, shapes) if node.op_type == "Conv" else 1)
+            is_whole = counts_padding or node.op_type == "ConvTranspose"
+            products += count * (1 if is_whole else share_inside(node, shapes))
     return 2 * products
 
 
 def convolutional(model: Callable[[], Path], inputs: Callable[[], Inputs]) -> Workload:
-    return Workload(model, inputs, lambda: convolution_flops(model(), inputs()))
+    return Workload(
+        model, inputs, lambda: convolution_flops(model(), inputs(), counts_padding=False)
+    )
 
 
 def classifier(name: str, batch: int, side: int = SIDE) -> Workload:

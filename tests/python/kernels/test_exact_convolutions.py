@@ -9,8 +9,9 @@ from awkward_data import KINDS
 from named_operands import single_node
 from support import assert_same
 
-# Channels, filters and the plane's side. The last transforms its filters in each call.
-SIZES = [(8, 8, 16), (19, 70, 23), (16, 1, 18), (260, 256, 21)]
+# Channels, filters and the plane's side. Up to 8 filters mostly take the planar method, and the last
+# transforms its filters in each call.
+SIZES = [(8, 8, 16), (8, 9, 16), (19, 70, 23), (16, 1, 18), (260, 256, 21)]
 
 
 def exact(x, weights):
@@ -51,7 +52,7 @@ def test_an_outlier_moves_only_the_outputs_that_see_it(channels, filters, side, 
     assert_error_follows_window(convolution(weights), x, weights)
 
 
-@pytest.mark.parametrize(("channels", "filters", "side"), SIZES[:3])
+@pytest.mark.parametrize(("channels", "filters", "side"), SIZES[:-1])
 @pytest.mark.parametrize("kind", KINDS)
 def test_awkward_data(channels, filters, side, kind):
     random = np.random.default_rng(1)

@@ -49,7 +49,7 @@ def kernels_of(source):
     return [event.kernel for event in events]
 
 
-def check(source):
+def check(source, keeps_bits=True):
     """Against ONNX Runtime, and for the same bits with no rewrites and in slices."""
     model = hr.load(source)
     reference = onnxruntime.InferenceSession(source)
@@ -59,7 +59,8 @@ def check(source):
             model.run(inputs).values(), reference.run(None, inputs), strict=True
         ):
             assert np.linalg.norm(ours - theirs) <= 1e-5 * np.linalg.norm(theirs)
-        assert_same_results(model, hr.load(source, optimize=False), inputs)
+        if keeps_bits:
+            assert_same_results(model, hr.load(source, optimize=False), inputs)
         assert_same_results(model, hr.load(source, slicing=(3, 2)), inputs)
 
 
@@ -215,7 +216,9 @@ PADDED = {
 @pytest.mark.parametrize(("body", "is_absorbed"), PADDED.values(), ids=PADDED)
 def test_a_convolution_adds_the_zeros_of_a_pad_itself(body, is_absorbed):
     assert ("pad" not in kernels_of(serialized(body))) == is_absorbed
-    check(serialized(body))
+
+    # A convolution that knows its padding may skip it, and then sums in another order.
+    check(serialized(body), keeps_bits=not is_absorbed)
 
 
 HEADS = {
