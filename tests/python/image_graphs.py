@@ -94,6 +94,27 @@ def depthwise(graph, x, channels):
     return y, channels
 
 
+def inverted(graph, x, channels):
+    """The layers that are one kernel, each of which may be missing."""
+    if graph.pick(False, True, True):
+        x = graph.node("Conv", x, graph.weights(19, channels, *[1] * graph.rank))
+        x, channels = graph.node("HardSwish", x), 19
+
+    x, channels = depthwise(graph, x, channels)
+    if graph.pick(False, True):
+        x, channels = graph.node("Conv", x, graph.weights(6, channels, *[1] * graph.rank)), 6
+
+    sides = graph.per_axis(1, 2)
+    return graph.pick(x, graph.node("MaxPool", x, kernel_shape=sides, strides=sides)), channels
+
+
+def atrous(graph, x, channels):
+    """Many of its taps lie in the padding."""
+    rates = graph.per_axis(3, 9, 20)
+    x, weights = keeping_size(graph, x, channels, 40), graph.weights(33, 40, *[3] * graph.rank)
+    return graph.node("Conv", x, weights, dilations=rates, pads=2 * rates), 33
+
+
 def transposed(graph, x, channels):
     taps, strides = graph.per_axis(1, 2, 3, 4), graph.per_axis(1, 2, 3)
     y = graph.node(
@@ -144,5 +165,5 @@ def squeeze_and_excite(graph, x, channels):
 
 BLOCKS = [
     *(convolution, wide, depthwise, transposed, pool, resize),
-    *(residual, branches, squeeze_and_excite),
+    *(inverted, atrous, residual, branches, squeeze_and_excite),
 ]

@@ -9,8 +9,8 @@ from awkward_data import KINDS
 from named_operands import single_node
 from support import assert_same
 
-# Channels, filters and the plane's side. Up to 8 filters mostly take the planar method, and the last
-# transforms its filters in each call.
+# Channels, filters and the plane's side. Up to 8 filters mostly take the planar method, and the
+# last transforms its filters in each call.
 SIZES = [(8, 8, 16), (8, 9, 16), (19, 70, 23), (16, 1, 18), (260, 256, 21)]
 
 
