@@ -49,7 +49,7 @@ def kernels_of(source):
     return [event.kernel for event in events]
 
 
-def check(source):
+def check(source, keeps_bits=True):
     """Against ONNX Runtime, and for the same bits with no rewrites and in slices."""
     model = hr.load(source)
     reference = onnxruntime.InferenceSession(source)
@@ -59,7 +59,8 @@ def check(source):
             model.run(inputs).values(), reference.run(None, inputs), strict=True
         ):
             assert np.linalg.norm(ours - theirs) <= 1e-5 * np.linalg.norm(theirs)
-        assert_same_results(model, hr.load(source, optimize=False), inputs)
+        if keeps_bits:
+            assert_same_results(model, hr.load(source, optimize=False), inputs)
         assert_same_results(model, hr.load(source, slicing=(3, 2)), inputs)
 
 
@@ -75,6 +76,9 @@ BETWEEN = {
         a = Resize<mode = "linear">(wide, , scales) y = Conv(a, mix)""",
     "cubic interpolation of rows": """scales = Constant<value = float[4] {1, 1, 1.5, 1}>()
         a = Resize<mode = "cubic">(wide, , scales) y = Conv(a, mix)""",
+    "a pooled picture that is spread again": """a = GlobalAveragePool(wide) b = Conv(a, mix)
+        sizes = Shape(wide) c = Resize<mode = "linear">(b, , , sizes)
+        d = Concat<axis = 1>(wide, c) y = Conv(d, mix_joined)""",
     "split channels": """a = Relu(wide) b = Concat<axis = 1>(wide, a)
         c, d = Split<axis = 1, num_outputs = 2>(b) y = Conv(d, mix)""",
 }
@@ -212,7 +216,9 @@ PADDED = {
 @pytest.mark.parametrize(("body", "is_absorbed"), PADDED.values(), ids=PADDED)
 def test_a_convolution_adds_the_zeros_of_a_pad_itself(body, is_absorbed):
     assert ("pad" not in kernels_of(serialized(body))) == is_absorbed
-    check(serialized(body))
+
+    # A convolution that knows its padding may skip it, and then sums in another order.
+    check(serialized(body), keeps_bits=not is_absorbed)
 
 
 HEADS = {
