@@ -9,9 +9,26 @@ PoolKernel::PoolKernel(const PoolParameters& parameters, const Operands& operand
       is_signed_(operands.input(0).dtype == DataType::int8),
       pool_(pooling_ == Pooling::maximum ? simd::Combination::maximum : simd::Combination::sum,
             parameters.window, operands),
-      divide_(function_routine(Function::divide, DataType::float32)) {}
+      divide_(function_routine(Function::divide, DataType::float32)) {
+  const NhwcWindow& window = pool_.window();
+
+  if (pool_.channels() == 1 && operands.input(0).dtype == DataType::float32 &&
+      simd::can_pool_planes(window)) {
+    pool_planes_ = simd::plane_pool_routine(window.width, pooling_);
+    rows_ = SharedWork(window.batch * window.height.output,
+                       static_cast<double>(window.width.output * (window.taps() + 2)) / 8,
+                       operands.threads, /*multiple=*/8);
+  }
+}
 
 void PoolKernel::launch(const Launch& launch) const {
+  if (pool_planes_ != nullptr) {
+    rows_.run([&](Range rows, int /*slot*/) {
+      pool_planes_(pool_.window(), pooling_, launch.input<float>(0), rows, launch.output<float>());
+    });
+    return;
+  }
+
   const auto* zero_point = launch.optional_input<float>(1);
 
   pool_.share([&](Range pixels, int /*slot*/) {
@@ -27,22 +44,16 @@ void PoolKernel::launch(const Launch& launch) const {
   });
 }
 
-std::int64_t PoolKernel::counted_taps(const WindowAxis& axis, std::int64_t position) const {
-  return pooling_ == Pooling::mean
-             ? taps_inside(axis, position).count
-             : taps_between(axis, position, -axis.padding_before, axis.input + axis.padding_after)
-                   .count;
-}
-
 void PoolKernel::divide_by_counts(const Launch& launch, const NhwcWindow::Run& run) const {
   const NhwcWindow& window = pool_.window();
-  const std::int64_t lines =
-      counted_taps(window.depth, run.layer) * counted_taps(window.height, run.row);
+  const std::int64_t lines = simd::counted_taps(pooling_, window.depth, run.layer) *
+                             simd::counted_taps(pooling_, window.height, run.row);
 
   // Neighbours with one count, as all but those at the edges have, are divided together.
   for (std::int64_t first = 0, end = 0; first < run.columns.count; first = end) {
-    const std::int64_t taps = counted_taps(window.width, run.columns.first + first);
-    while (end < run.columns.count && counted_taps(window.width, run.columns.first + end) == taps) {
+    const std::int64_t taps = simd::counted_taps(pooling_, window.width, run.columns.first + first);
+    while (end < run.columns.count &&
+           simd::counted_taps(pooling_, window.width, run.columns.first + end) == taps) {
       ++end;
     }
 

@@ -28,15 +28,6 @@ Layout dense_nhwc(const Layout& shape) {
   return Layout::dense(shape.dtype, channels_last(shape).shape);
 }
 
-/// What `dense_nhwc` stores, with its axes in the order of `shape`.
-Layout stored_as_nhwc(const Layout& shape) {
-  Layout layout = shape;
-  layout.strides = dense_nhwc(shape).strides;
-  std::rotate(layout.strides.begin() + channel_axis, layout.strides.end() - 1,
-              layout.strides.end());
-  return layout;
-}
-
 /// Inputs: the shape, then the inputs' layouts.
 void choose_like_largest(const KernelContext& context) {
   const auto& shape = context.input<Layout>(0);
@@ -95,6 +86,14 @@ Handle<Layout> layout_like(Emitter& emit, Handle<Layout> shape,
     call.inputs.push_back(input.layout.id);
   }
   return emit.graph().result<Layout>(emit.graph().emit(std::move(call)));
+}
+
+Layout stored_as_nhwc(const Layout& shape) {
+  Layout layout = shape;
+  layout.strides = dense_nhwc(shape).strides;
+  std::rotate(layout.strides.begin() + channel_axis, layout.strides.end() - 1,
+              layout.strides.end());
+  return layout;
 }
 
 Layout channels_last(const Layout& layout) {

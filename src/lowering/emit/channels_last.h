@@ -17,6 +17,9 @@ inline constexpr std::size_t channel_axis = 1;
 Handle<Layout> layout_like(Emitter& emit, Handle<Layout> shape,
                            std::span<const TensorHandle> inputs);
 
+/// Dense NHWC, with its axes in the order of `shape`.
+Layout stored_as_nhwc(const Layout& shape);
+
 /// Whether a result of `layout_like` is NHWC.
 inline bool is_stored_as_nhwc(const Layout& layout) {
   return !layout.is_dense();

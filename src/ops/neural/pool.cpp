@@ -33,6 +33,41 @@ Window window_of(const Inference& rule, const WindowGeometry& geometry) {
   return geometry.resolve(spatial_sizes(rule.shape(0)), geometry.declared_taps());
 }
 
+/// Whether the host's kernel pools a plane by itself sooner than a transposed tensor.
+bool suits_planes(const Window& window) {
+  constexpr std::int64_t least_width = 24;
+  constexpr std::int64_t most_taps = 8;
+
+  const WindowAxis& width = window.back();
+  return window.size() <= 2 && width.output >= least_width && width.stride <= 2 &&
+         std::max(window[0].taps, width.taps) <= most_taps;
+}
+
+/// The input as a kernel takes it: with its channels last, or if it is stored in planes and that
+/// saves a copy, each of them as a sample.
+template <bool allows_planes>
+Layout as_pixels(const Layout& input, const PoolParameters& parameters) {
+  Shape planes(input.shape.begin() + 1, input.shape.end());
+  planes[0] *= input.shape[0];
+  planes.push_back(1);
+
+  const bool takes_planes =
+      allows_planes && input.strides.back() == 1 && suits_planes(parameters.window);
+  return (takes_planes ? reshaped(input, planes) : std::nullopt).value_or(channels_last(input));
+}
+
+/// What the kernel writes for those pixels.
+Layout pooled_pixels(const Layout& pixels, const Layout& result) {
+  Shape shape = pixels.shape;
+  std::copy(result.shape.begin() + row_axis, result.shape.end(), shape.begin() + 1);
+  return Layout::dense(result.dtype, shape);
+}
+
+/// The same in the result's own shape.
+Layout pooled_layout(const Layout& pixels, const Layout& shape) {
+  return pixels.shape.back() == 1 ? shape : stored_as_nhwc(shape);
+}
+
 /// A sum or a mean of bytes gives floats, and has their zero point as a second input.
 class Pool final : public Operation {
  public:
@@ -70,13 +105,24 @@ class Pool final : public Operation {
 
     if (dtype == DataType::float64) {
       node.launch_on_host<PlainPoolKernel>("plain_pool", parameters, {0});
-    } else {
-      const TensorKernel kernel =
-          emit.kernel_for(dtype == DataType::float32 ? pool_primitive : byte_max_pool_primitive);
-      std::vector<TensorHandle> operands = node.inputs();
-      operands[0] = as_nhwc(emit, operands[0]);
-      node.set_output(launch_into_nhwc(emit, kernel, parameters.id, operands, node.output_shape()));
+      return;
     }
+
+    std::vector<TensorHandle> operands = node.inputs();
+    const Handle<Layout> given = operands[0].layout;
+    const Handle<Layout> pixels =
+        node.node().inputs[0]->facts.dtype == DataType::float32 && emit.device().is_host()
+            ? emit.apply<&as_pixels<true>>("as_pixels", given, parameters)
+            : emit.apply<&as_pixels<false>>("as_pixels", given, parameters);
+    operands[0] = emit.with_dense_rows(emit.view(operands[0], pixels));
+
+    const Handle<Layout> shape = node.output_shape();
+    const std::vector<TensorHandle> outputs = emit.launch(
+        emit.kernel_for(dtype == DataType::float32 ? pool_primitive : byte_max_pool_primitive),
+        parameters.id, operands,
+        {{shape, emit.apply<&pooled_pixels>("pooled_pixels", pixels, shape)}});
+    node.set_output(
+        {shape, emit.apply<&pooled_layout>("pooled_layout", pixels, shape), outputs.front().data});
   }
 
  private:

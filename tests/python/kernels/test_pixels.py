@@ -121,6 +121,28 @@ def test_an_interpolation_has_the_same_bits_in_any_layout(scales):
     )
 
 
+@pytest.mark.parametrize(
+    "pool",
+    [
+        "MaxPool<kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1>",
+        "AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>",
+        "AveragePool<kernel_shape = [2, 5], pads = [1, 2, 0, 2], count_include_pad = 1>",
+    ],
+)
+def test_wide_planes_are_pooled_where_they_lie(pool):
+    source = parse(f"pool (float[batch, 3, height, width] x) => (y) {{ y = {pool}(x) }}")
+    source = source.SerializeToString()
+    planes, events = image(2, 9, 75), []
+    pixels = {"x": np.ascontiguousarray(planes["x"].transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)}
+
+    result = hr.load(source).run(planes, observer=events.append)["y"]
+    assert [event.kernel for event in events] == ["pool"]
+    np.testing.assert_array_equal(result, hr.load(source).run(pixels)["y"])
+    np.testing.assert_array_equal(result, hr.load(source, slicing=(2, 2)).run(planes)["y"])
+    (expected,) = onnxruntime.InferenceSession(source).run(None, planes)
+    np.testing.assert_allclose(result, expected, atol=1e-6)
+
+
 DEPTHWISE = "Conv<group = 24, pads = [1, 1, 1, 1]>(wide, smooth, bias)"
 HALVE = "MaxPool<kernel_shape = [2, 2], strides = [2, 2]>"
 

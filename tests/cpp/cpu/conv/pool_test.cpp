@@ -102,6 +102,32 @@ TEST_P(Pool, IsRightWhereNeighboursShareAVector) {
   }
 }
 
+TEST_P(Pool, GivesALoneChannelWhatItGetsAmongOthers) {
+  std::vector<Window> windows = varied_windows();
+  windows.push_back({{.input = 21, .taps = 2, .stride = 2}, {.input = 97, .taps = 2, .stride = 2}});
+  windows.push_back(
+      {three_taps(11), {.input = 60, .taps = 7, .dilation = 3, .padding_before = 40}});
+
+  for (const Window& given : windows) {
+    const Window window = sliding(given);
+    const Array among_others = pixels_for(window, 3, 17);
+    const Array alone = pixels_for(window, 3, 1);
+
+    std::int64_t count = 0;
+    for_each_index(alone.shape(), [&](const Shape& index) {
+      const std::array special = {not_a_number, -infinity, 0.0, -0.0};
+      alone.set(index, ++count % 29 < 4 ? special[count % 29] : among_others.at(index));
+      among_others.set(index, alone.at(index));
+    });
+
+    for (const Pooling pooling : poolings) {
+      const Array expected = pool(among_others, window, pooling);
+      ASSERT_TRUE(matches(pool(alone, window, pooling, 2),
+                          [&](const Shape& index) { return expected.at(index); }));
+    }
+  }
+}
+
 TEST_P(Pool, CountsNoTapBeyondThePadding) {
   // With one output more than fits, as `ceil_mode` asks for.
   const Window window = {{.input = 3, .output = 2, .taps = 3, .stride = 2, .padding_before = 1}};

@@ -1,6 +1,7 @@
 #include "api/engine.h"
 #include "cpu/gemm/formats/floats.h"
 #include "cpu/gemm/matmul.h"
+#include "cpu/unpacked/unpacked_matmul.h"
 #include "graphs.h"
 
 namespace headrace::testing {
@@ -12,14 +13,15 @@ using ::testing::UnorderedElementsAre;
 /// The rows of each launch so far.
 std::vector<std::int64_t> launched_rows;
 
-class CountingMatMul : public cpu::MatMulKernel<cpu::FloatGemmFormat> {
+template <class Kernel>
+class Counting : public Kernel {
  public:
-  CountingMatMul(const MatMulParameters& parameters, const Operands& operands)
-      : MatMulKernel(parameters, operands), rows_(operands.output().shape[0]) {}
+  Counting(const MatMulParameters& parameters, const Operands& operands)
+      : Kernel(parameters, operands), rows_(operands.output().shape[0]) {}
 
   void launch(const Launch& launch) const {
     launched_rows.push_back(rows_);
-    MatMulKernel::launch(launch);
+    Kernel::launch(launch);
   }
 
  private:
@@ -29,7 +31,9 @@ class CountingMatMul : public cpu::MatMulKernel<cpu::FloatGemmFormat> {
 /// Multiplies so many rows in each call by `right`, which is "weights" or the input "w".
 std::vector<std::int64_t> launches_for(const Ints& rows, const std::string& right) {
   Registries registries = builtin_registries();
-  registries.kernels.add<CountingMatMul>("cpu", matmul_primitive);
+  registries.kernels.add<Counting<cpu::MatMulKernel<cpu::FloatGemmFormat>>>("cpu",
+                                                                            matmul_primitive);
+  registries.kernels.add<Counting<cpu::UnpackedMatMulKernel>>("cpu", unpacked_matmul_primitive);
 
   ModelSource source = source_of({{"x", 2}, {"w", 2}},
                                  {{.type = "MatMul", .inputs = {"x", right}, .outputs = {"y"}}});
