@@ -1,6 +1,7 @@
 headrace_layer(api USES nlohmann_json::nlohmann_json xxhash::headers SOURCES
   bound_call.cpp
   calls/arguments.cpp
+  calls/booleans.cpp
   calls/embedding.cpp
   calls/poisoned_memory.cpp
   calls/stream.cpp

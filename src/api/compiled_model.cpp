@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "api/calls/booleans.h"
 #include "api/devices/builtins.h"
 #include "api/inspection/summarizer.h"
 #include "base/elements.h"
@@ -155,8 +156,10 @@ void CompiledModel::bring_within_reach(const Program& program, std::span<const T
                                        std::vector<Tensor>& completed) const {
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const Device* device = device_of(inputs[index]);
-    if (device == nullptr ||
-        (device == &target_.device && program.inputs[index].place == Place::device)) {
+    const bool is_usable = device == nullptr ? !has_stray_booleans(inputs[index])
+                                             : device == &target_.device &&
+                                                   program.inputs[index].place == Place::device;
+    if (is_usable) {
       continue;
     }
 
@@ -164,7 +167,8 @@ void CompiledModel::bring_within_reach(const Program& program, std::span<const T
       completed.assign(inputs.begin(), inputs.end());
       inputs = completed;
     }
-    completed[index] = to_host(completed[index]);
+    completed[index] =
+        device == nullptr ? with_normal_booleans(completed[index]) : to_host(completed[index]);
   }
 }
 

@@ -68,6 +68,7 @@ class CompiledModel {
 
   /// Likewise, with a copy on the host of each that is on a device where the program cannot use it:
   /// one whose values decide a shape, or a variable that a model on another device has assigned.
+  /// Booleans that are neither 0 nor 1 get a copy too.
   void bring_within_reach(const Program& program, std::span<const Tensor>& inputs,
                           std::vector<Tensor>& completed) const;
 

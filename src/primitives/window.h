@@ -75,4 +75,13 @@ inline Range taps_inside(const WindowAxis& axis, std::int64_t position) {
   return taps_between(axis, position, 0, axis.input);
 }
 
+/// The outputs of which that tap lies in the input.
+inline Range outputs_seeing(const WindowAxis& axis, std::int64_t tap) {
+  const auto outputs_before = [&](std::int64_t position) {
+    const std::int64_t distance = std::max<std::int64_t>(position - axis.locate(0, tap), 0);
+    return std::min(divide_up(distance, axis.stride), axis.output);
+  };
+  return Range::between(outputs_before(0), outputs_before(axis.input));
+}
+
 }  // namespace headrace

@@ -1,5 +1,6 @@
 #include "headrace/session.h"
 
+#include "api/calls/booleans.h"
 #include "api/sessions/session_data.h"
 #include "api/sessions/session_file.h"
 #include "base/data_types.h"
@@ -155,7 +156,7 @@ void Session::set(const std::string& name, const Tensor& value) const {
     fail<UnsupportedError>("variable '{}' cannot hold strings", name);
   }
 
-  const Tensor start = deep_copy(to_host(value));
+  const Tensor start = with_normal_booleans(to_host(value));
   const Turn turn = data_->take_turn(Access::write);
   const auto lock = turn.hold_off_forks();
   turn.variables()[name].set(start);

@@ -12,15 +12,6 @@ std::int64_t tap_pass_depth(std::int64_t channels) {
   return depth;
 }
 
-/// The outputs of which that tap lies in the input.
-Range outputs_seeing(const WindowAxis& axis, std::int64_t tap) {
-  const auto outputs_before = [&](std::int64_t position) {
-    const std::int64_t distance = std::max<std::int64_t>(position - axis.locate(0, tap), 0);
-    return std::min(divide_up(distance, axis.stride), axis.output);
-  };
-  return Range::between(outputs_before(0), outputs_before(axis.input));
-}
-
 /// The time of an axis' taps by themselves, as a share of that with all its padding.
 double share_of_time(const WindowAxis& axis, bool is_width) {
   std::int64_t total = 0;

@@ -26,12 +26,7 @@ PerAxis<TapReach> reach_of_tap(const Window& window, const Shape& tap) {
   PerAxis<TapReach> reach;
   for (std::size_t index = 0; index < window.size(); ++index) {
     const WindowAxis& axis = window[index];
-    const auto positions_before = [&](std::int64_t place) {
-      const std::int64_t distance = std::max<std::int64_t>(place - axis.locate(0, tap[index]), 0);
-      return std::min(divide_up(distance, axis.stride), axis.output);
-    };
-
-    const Range inside = Range::between(positions_before(0), positions_before(axis.input));
+    const Range inside = outputs_seeing(axis, tap[index]);
     const std::int64_t place = inside.count == 0 ? 0 : axis.locate(inside.first, tap[index]);
     reach.push_back({inside, place * image_strides[index], input_strides[index],
                      (inside.count > 1 ? axis.stride : 0) * image_strides[index]});

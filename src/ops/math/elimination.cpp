@@ -73,7 +73,9 @@ Elimination::Elimination(const double* matrix, std::int64_t size, std::byte* roo
 void Elimination::eliminate_column(std::int64_t column, std::int64_t end) {
   std::int64_t pivot = column;
   for (std::int64_t below = column + 1; below < size_; ++below) {
-    pivot = std::abs(row(below)[column]) > std::abs(row(pivot)[column]) ? below : pivot;
+    // A NaN must reach the result, also from under a zero.
+    const double size = std::abs(row(below)[column]);
+    pivot = size > std::abs(row(pivot)[column]) || std::isnan(size) ? below : pivot;
   }
   pivots_[column] = pivot;
   if (pivot != column) {

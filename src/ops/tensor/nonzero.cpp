@@ -29,7 +29,10 @@ class TrueCount final : public HostOperation {
 
     for (std::span flags = launch.input_elements<std::uint8_t>(0); !flags.empty();) {
       const std::span block = flags.first(std::min(block_size, flags.size()));
-      count += std::accumulate(block.begin(), block.end(), std::uint8_t{0});
+      count += std::accumulate(block.begin(), block.end(), std::uint8_t{0},
+                               [](std::uint8_t sum, std::uint8_t flag) -> std::uint8_t {
+                                 return sum + std::min<std::uint8_t>(flag, 1);
+                               });
       flags = flags.subspan(block.size());
     }
     *launch.output<std::int64_t>() = count;
@@ -49,12 +52,12 @@ std::int64_t find_true(const std::uint8_t* flags, std::int64_t length, std::int6
     std::memcpy(&word, flags + column, word_flags);
     for (std::int64_t next = column; word != 0 && next < column + word_flags; ++next) {
       columns[found] = next;
-      found += flags[next];
+      found += flags[next] != 0 ? 1 : 0;
     }
   }
   for (; column < length && found < room; ++column) {
     columns[found] = column;
-    found += flags[column];
+    found += flags[column] != 0 ? 1 : 0;
   }
   return found;
 }

@@ -26,8 +26,8 @@ struct Tally {
 };
 
 /// Makes each element that is addressed the mean of itself and its updates. The inputs are the
-/// data,
-/// the indices and the updates, and the workspace has a `Tally` for each of the `size` elements.
+/// data, the indices and the updates, and the workspace has a `Tally` for each of the `size`
+/// elements.
 template <class T>
 void scatter_mean(const Places& places, std::int64_t size, const Launch& launch) {
   const T* data = launch.input<T>(0);

@@ -131,6 +131,16 @@ def test_elimination(random, size):
     assert not run("Det", x)[0].any()
 
 
+def test_a_nan_under_a_zero_reaches_the_determinant():
+    assert np.isnan(run("Det", np.array([[0, 1], [np.nan, 1]], np.float32))[0])
+
+
+def test_functions_at_the_edges_of_their_vector_forms():
+    assert_same(run("Sin", np.full(9, -0.0))[0], np.full(9, -0.0))
+    powers = run("Pow", np.full(9, 2, np.float32), np.arange(-153, -144).astype(np.float32))[0]
+    assert_same(powers, (2.0 ** np.arange(-153, -144)).astype(np.float32))
+
+
 def test_a_diagonal_ignores_what_lies_beside_it(random):
     x = random.standard_normal((5, 3, 5, 5))
     x[0, :, 1] = np.nan

@@ -243,6 +243,18 @@ def test_a_convolution_adds_the_zeros_of_a_pad_itself(body, is_absorbed):
     check(serialized(body), keeps_bits=not is_absorbed)
 
 
+def test_an_infinite_weight_meets_the_zeros_of_a_pad():
+    source = parse("""pad (float[1, 2, 5] x) => (y) <int64[6] pads = {0, 0, 1, 0, 0, 1}> {
+      a = Pad(x, pads)
+      y = Conv<group = 2>(a, weights)
+    }""")
+    weights = np.array([[[np.inf, 1, 1]], [[1, 1, 1]]], np.float32)
+    source.graph.initializer.append(numpy_helper.from_array(weights, "weights"))
+
+    y = hr.load(source.SerializeToString()).run({"x": np.ones((1, 2, 5), np.float32)})["y"]
+    np.testing.assert_array_equal(y[0], [[np.nan, *4 * [np.inf]], [2, 3, 3, 3, 2]])
+
+
 HEADS = {
     "alike": ("a = Conv(wide, boxes) b = Conv(wide, points) c = Conv(wide, faces)", 1),
     "with biases": (

@@ -90,7 +90,9 @@ struct Wave {
   HWY_INLINE static DoubleMask covers(DoubleVector x) { return between(x, -39'000, 39'000); }
 
   HWY_INLINE static DoubleVector of(DoubleVector x) {
-    return is_cosine ? hn::Cos(Doubles(), x) : hn::Sin(Doubles(), x);
+    // Highway's sine loses the sign of a zero.
+    return is_cosine ? hn::Cos(Doubles(), x)
+                     : hn::IfThenElse(x == number(0), x, hn::Sin(Doubles(), x));
   }
 };
 
@@ -118,13 +120,16 @@ struct Power {
  private:
   using Bits = hn::RebindToUnsigned<Doubles>;
 
-  /// NaN for the 1 in 500 that the formula's error could round to the wrong float32.
+  /// NaN for the 1 in 500 that the formula's error could round to the wrong float32, and for the
+  /// subnormal ones, whose ties lie elsewhere.
   HWY_INLINE static DoubleVector unless_near_tie(DoubleVector x) {
     constexpr std::uint64_t tie = 1 << 28;
     constexpr std::uint64_t margin = 1 << 19;
     const auto distance = (hn::BitCast(Bits(), x) + hn::Set(Bits(), tie + margin)) &
                           hn::Set(Bits(), 2 * tie - 2 * margin);
-    return hn::Or(x, hn::BitCast(Doubles(), hn::VecFromMask(Bits(), distance == hn::Zero(Bits()))));
+    const DoubleMask is_near = hn::Or(hn::RebindMask(Doubles(), distance == hn::Zero(Bits())),
+                                      between(x, 0x1p-151, 0x1p-126));
+    return hn::Or(x, hn::VecFromMask(Doubles(), is_near));
   }
 
   // These two are good to 1e-11, and take half the time of Highway's. No double here is subnormal.
