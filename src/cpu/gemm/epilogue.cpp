@@ -210,7 +210,8 @@ class Epilogue::Planner {
       return {{Kind::silu}};
     }
 
-    post_ops.insert(post_ops.begin() + static_cast<std::ptrdiff_t>(kept), {{Kind::keep}});
+    post_ops.insert(post_ops.begin() + static_cast<std::ptrdiff_t>(kept),
+                    PlannedPostOp{.post_op = {Kind::keep}});
     return {{Kind::multiply_by_kept}};
   }
 
