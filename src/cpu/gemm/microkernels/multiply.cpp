@@ -26,18 +26,6 @@ struct FloatProducts {
                                     const Prefetcher& upcoming);
 };
 
-template <std::int64_t rows, std::int64_t vectors>
-HWY_INLINE void prefetch_rows(const float* first, std::int64_t stride) {
-#pragma GCC unroll 8
-  for (std::int64_t row = 0; row < rows; ++row, first += stride) {
-    keep_in_register(first);
-#pragma GCC unroll 4
-    for (std::int64_t column = 0; column < vectors * lanes; column += line_floats) {
-      __builtin_prefetch(first + column, 0, 2);
-    }
-  }
-}
-
 /// As `multiply_tiles`, for whole vectors and two prefetches a round, and with fewer decisions in
 /// each tile. At a depth of 16 those took a third of the instructions.
 template <std::int64_t rows, std::int64_t vectors, bool has_pieces>
@@ -64,9 +52,9 @@ void multiply_usual_tiles(const PanelProduct& product, Range range, Prefetcher& 
 
   for (std::int64_t first = range.first; first < range.end(); first += rows) {
     if (product.result_lead) {
-      prefetch_rows<rows, vectors>(result + *product.result_lead * stride, stride);
+      prefetch_tile<rows, vectors>(result + *product.result_lead * stride, stride);
       if (post_ops.residual() != nullptr) {
-        prefetch_rows<rows, vectors>(
+        prefetch_tile<rows, vectors>(
             post_ops.residual() + (first + *product.result_lead) * post_ops.residual_stride(),
             post_ops.residual_stride());
       }
