@@ -25,6 +25,12 @@ constexpr std::int64_t enough_live_rows = 192;
 /// Each power of two up to this takes a plan.
 constexpr std::int64_t most_joined = 8;
 
+/// The indices that the busiest thread gets, in slices of that size.
+std::int64_t longest_share(std::int64_t extent, std::int64_t size, int threads) {
+  const std::int64_t whole = extent / size;
+  return divide_up(whole, threads) * size + (whole % threads == 0 ? extent % size : 0);
+}
+
 }  // namespace
 
 std::pair<std::int64_t, int> tune_slices(const Footprint& footprint, std::int64_t cache_bytes,
@@ -56,6 +62,13 @@ std::pair<std::int64_t, int> tune_slices(const Footprint& footprint, std::int64_
   std::int64_t size = divide_up(extent, count);
   if (footprint.halo && size > usual_rows) {
     size = next_multiple(size, usual_rows);
+  }
+
+  // Small slices cannot be equal: 16 samples in threes leave two threads 9 and 7. A twentieth makes
+  // up for reading the weights more often.
+  if (!footprint.halo && count > threads && size > 2 &&
+      20 * longest_share(extent, size - 1, threads) < 19 * longest_share(extent, size, threads)) {
+    --size;
   }
   return {size, static_cast<int>(std::clamp<std::int64_t>(most_held_bytes / bytes_per_index / size,
                                                           1, threads))};

@@ -212,6 +212,13 @@ def test_a_stated_k_steers_the_built_in_tuner():
     assert sliced_kinds(hr.load(with_hints(LAYER, "shares", axis=0, k=2**30)), inputs) == {"batch"}
 
 
+@pytest.mark.parametrize(("samples", "size"), [(16, 2), (18, 3)])
+def test_the_built_in_tuner_gives_the_threads_equal_shares(samples, size):
+    # Three samples are the most that each of two threads can afford.
+    model = hr.load(with_hints(LAYER, "shares", axis=0, k=10 << 20, b=2**30), threads=2)
+    assert model.plan({"x": floats(samples, 1, 4)}).regions[0].slice_size == size
+
+
 @pytest.mark.parametrize(
     ("hints", "message"),
     [
