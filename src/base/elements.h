@@ -12,6 +12,23 @@
 
 namespace headrace {
 
+/// The index of a dense tensor's element with that number.
+inline Shape index_at(std::int64_t number, Shape shape) {
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    const std::int64_t size = shape[axis];
+    shape[axis] = number % size;
+    number /= size;
+  }
+  return shape;
+}
+
+/// To the next in row-major order, and from the last to the first.
+inline void advance_index(Shape& index, const Shape& shape) {
+  for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) {
+    index[axis] = 0;
+  }
+}
+
 /// Calls `visit(index)` for each index into `shape`, in row-major order. It has checkpoints, so
 /// only a visit that can take long needs its own.
 template <class Visitor>
@@ -26,9 +43,7 @@ void for_each_index(const Shape& shape, const Visitor& visit) {
       checkpoint();
     }
     visit(index);
-    for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) {
-      index[axis] = 0;
-    }
+    advance_index(index, shape);
   }
 }
 

@@ -43,14 +43,4 @@ double work_of(Sizes... sizes) {
   return (static_cast<double>(sizes) * ...);
 }
 
-/// The index of a dense tensor's element with that number, where a thread's range begins.
-inline Shape index_at(std::int64_t number, Shape shape) {
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    const std::int64_t size = shape[axis];
-    shape[axis] = number % size;
-    number /= size;
-  }
-  return shape;
-}
-
 }  // namespace headrace

@@ -84,6 +84,14 @@ struct PoolParameters {
   friend bool operator==(const PoolParameters&, const PoolParameters&) = default;
 };
 
+/// Along either axis. Larger windows may be far wider than the input, or need a compensated sum.
+inline constexpr std::int64_t most_plane_taps = 8;
+
+/// Whether the host can pool a plane of one channel with neighbouring pixels in its vectors.
+inline bool fits_plane_pool(const WindowAxis& height, const WindowAxis& width) {
+  return width.stride <= 2 && std::max(height.taps, width.taps) <= most_plane_taps;
+}
+
 /// Input and output: float32 NHWC. On the host, a sum or a mean also takes int8 or uint8, less the
 /// float32 zero point that is then a second input.
 inline constexpr Primitive<PoolParameters> pool_primitive{"pool"};

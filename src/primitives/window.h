@@ -30,6 +30,12 @@ struct WindowAxis {
   /// From the first tap to the last.
   std::int64_t reach() const { return (taps - 1) * dilation; }
 
+  /// The positions from the first tap of so many neighbouring outputs to the last, padding
+  /// included.
+  std::int64_t inputs_under(std::int64_t outputs) const {
+    return (outputs - 1) * stride + reach() + 1;
+  }
+
   /// Whether it only passes its one position on.
   bool is_idle() const { return input == 1 && output == 1 && taps == 1 && padding_before == 0; }
 

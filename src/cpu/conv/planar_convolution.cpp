@@ -34,8 +34,7 @@ PlanarConvolution::Planes::Planes(const WindowAxis& height, const WindowAxis& wi
 
   // As wide as leaves room for four times the window's height.
   const std::int64_t least_rows = std::min(height.output, 3 * height.reach() + 1);
-  const std::int64_t fitting =
-      cached_positions / ((least_rows - 1) * height.stride + height.reach() + 1) - halo;
+  const std::int64_t fitting = cached_positions / height.inputs_under(least_rows) - halo;
   const std::int64_t strips =
       std::max(divide_up(width.output, std::clamp(fitting, 4 * lanes, most_vectors * lanes)),
                divide_up(threads, height.output));
@@ -52,7 +51,7 @@ PlanarConvolution::Planes::Planes(const WindowAxis& height, const WindowAxis& wi
                 std::clamp<std::int64_t>(fitting_rows, 1, most_vectors * lanes / block.columns));
 
   block.rows = divide_up(height.output, next_multiple(bands, threads));
-  rows = (block.rows - 1) * height.stride + height.reach() + 1;
+  rows = height.inputs_under(block.rows);
 }
 
 bool PlanarConvolution::suits(const ConvolutionParameters& parameters, const Operands& operands) {
@@ -68,14 +67,9 @@ bool PlanarConvolution::suits(const ConvolutionParameters& parameters, const Ope
     return false;
   }
 
-  // As an `NhwcWindow` orders them.
-  WindowAxis height;
-  WindowAxis width;
-  for (const WindowAxis& axis : parameters.whole_window()) {
-    if (!axis.is_idle()) {
-      height = std::exchange(width, axis);
-    }
-  }
+  const NhwcWindow whole(parameters.whole_window(), operands.input(0));
+  const WindowAxis& height = whole.height;
+  const WindowAxis& width = whole.width;
 
   const double least_floats = static_cast<double>(height.reach() + 1) *
                               static_cast<double>(width.reach() + 8 * lanes * width.stride) *
@@ -124,6 +118,8 @@ PlanarConvolution::PlanarConvolution(const ConvolutionParameters& parameters,
       multiply_(simd::planar_routine()),
       copy_(copy_routine(float_bytes)),
       first_operand_(parameters.epilogue.without_operands(operands.inputs).size()),
+      epilogue_(parameters.epilogue, operands.inputs.subspan(first_operand_),
+                operands.output().shape, TileProgram::Parts::ranges),
       work_(window_.batch * bands_.count() * strips_.count(),
             static_cast<double>(planes_.block.rows * planes_.block.columns) * cycles_per_pixel(),
             operands.threads) {
@@ -139,11 +135,6 @@ PlanarConvolution::PlanarConvolution(const ConvolutionParameters& parameters,
         steps_.push_back(static_cast<std::int32_t>(tap + channel * planes_.channel_stride));
       }
     }
-  }
-
-  if (parameters.epilogue.instruction_count > 0) {
-    epilogue_.emplace(parameters.epilogue, operands.inputs.subspan(first_operand_),
-                      operands.output().shape, TileProgram::Parts::ranges);
   }
 }
 
@@ -267,8 +258,8 @@ void PlanarConvolution::write(const Launch& launch, Range rows, Range columns,
 
   // The pixels of whole rows follow each other.
   const std::int64_t joined = columns.count == width ? rows.count : 1;
-  for (std::int64_t row = rows.first; epilogue_ && row < rows.end(); row += joined) {
-    epilogue_->run_range(
+  for (std::int64_t row = rows.first; row < rows.end(); row += joined) {
+    epilogue_.run_range(
         {(row * width + columns.first) * filters_, joined * columns.count * filters_},
         launch.inputs.subspan(first_operand_), launch.output());
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "cpu/conv/microkernels/nhwc_window.h"
@@ -82,7 +81,7 @@ class PlanarConvolution {
   simd::PlanarRoutine multiply_;
   CopyRoutine copy_;
   std::size_t first_operand_;
-  std::optional<TileProgram> epilogue_;
+  TileProgram epilogue_;
   SharedWork work_;
 };
 

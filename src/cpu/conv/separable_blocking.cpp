@@ -11,10 +11,6 @@ constexpr std::int64_t column_multiple = 24;
 /// With fewer, a product's calls and its weights' way from the second-level cache would show.
 constexpr std::int64_t step_pixels = 192;
 
-std::int64_t inputs_under(const WindowAxis& axis, std::int64_t outputs) {
-  return (outputs - 1) * axis.stride + axis.reach() + 1;
-}
-
 }  // namespace
 
 SeparableBlocking::SeparableBlocking(const NhwcWindow& window, const Layers& layers, int threads) {
@@ -30,13 +26,13 @@ SeparableBlocking::SeparableBlocking(const NhwcWindow& window, const Layers& lay
 
   // Each band expands its halo again, so it should be at least as high.
   const std::int64_t halo =
-      layers.expands ? std::max<std::int64_t>(inputs_under(height, 1) - height.stride, 0) : 0;
+      layers.expands ? std::max<std::int64_t>(height.inputs_under(1) - height.stride, 0) : 0;
   const std::int64_t most_bands =
       std::max<std::int64_t>(rows / std::max(layers.pool.rows, halo), 1);
 
   // The rows under a step stay in the second-level cache, beside the weights and what passes.
   const std::int64_t column_bytes =
-      (std::min(inputs_under(height, layers.pool.rows), height.input) * window.width.stride +
+      (std::min(height.inputs_under(layers.pool.rows), height.input) * window.width.stride +
        layers.pool.rows - 1) *
       layers.channels * float_bytes;
   const std::int64_t cached_columns =
@@ -71,8 +67,8 @@ SeparableBlocking::SeparableBlocking(const NhwcWindow& window, const Layers& lay
   const std::int64_t gap =
       std::max<std::int64_t>(height.input + unseen - height.output * height.stride, 0);
   step_input_ = {
-      std::min(inputs_under(height, step_rows_) + crossings * gap, (crossings + 1) * height.input),
-      std::min(inputs_under(window.width, strip_columns()), window.width.input)};
+      std::min(height.inputs_under(step_rows_) + crossings * gap, (crossings + 1) * height.input),
+      std::min(window.width.inputs_under(strip_columns()), window.width.input)};
 }
 
 }  // namespace headrace::cpu

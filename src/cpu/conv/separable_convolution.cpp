@@ -56,8 +56,8 @@ class SeparableConvolutionKernel::Task {
 
   void run(Range band) {
     const std::int64_t width = window_.width.output;
-    const bool pools = kernel_.pool_.rows * kernel_.pool_.columns > 1;
-    const std::int64_t filters = last_layer().filters;
+    const bool pools = kernel_.pools();
+    const std::int64_t filters = kernel_.filters();
 
     for (Range rows{band.first, 0}; rows.end() < band.end(); is_warm_ = true) {
       rows = {rows.end(), std::min(kernel_.blocking_.step_rows(), band.end() - rows.end())};
@@ -83,10 +83,6 @@ class SeparableConvolutionKernel::Task {
   }
 
  private:
-  const Layer& last_layer() const {
-    return kernel_.projection_ ? *kernel_.projection_ : kernel_.depthwise_;
-  }
-
   /// Brings the input's rows that these see into the ring, unless they are there.
   void expand_under(Range rows) {
     const NhwcWindow& source = kernel_.source_;
@@ -204,7 +200,7 @@ class SeparableConvolutionKernel::Task {
   /// Takes the taps in a pool's order, which decides between zeros of two signs.
   void pool(Range rows, float* unpooled) const {
     const Extent window = kernel_.pool_;
-    const std::int64_t filters = last_layer().filters;
+    const std::int64_t filters = kernel_.filters();
     const std::int64_t width = window_.width.output / window.columns;
 
     for (std::int64_t row = 0; row < rows.count; row += window.rows) {
@@ -312,7 +308,7 @@ SeparableBlocking::Layers SeparableConvolutionKernel::describe_layers() const {
   return {.expands = expansion_.has_value(),
           .pool = pool_,
           .channels = depthwise_.filters,
-          .filters = projection_ ? projection_->filters : depthwise_.filters,
+          .filters = filters(),
           .cycles = cycles};
 }
 
@@ -337,10 +333,8 @@ void SeparableConvolutionKernel::lay_out_workspace() {
     product_bytes = std::max(product_bytes, projection_->product.scratch_bytes(chunk_pixels_));
   }
 
-  const bool pools = pool_.rows * pool_.columns > 1;
   unpooled_offset_ = sums_offset_ + whole_lines(chunk_pixels_ * channels);
-  product_offset_ =
-      unpooled_offset_ + (pools ? whole_lines(step_pixels * describe_layers().filters) : 0);
+  product_offset_ = unpooled_offset_ + (pools() ? whole_lines(step_pixels * filters()) : 0);
   slot_floats_ = product_offset_ + product_bytes / float_bytes;
 }
 

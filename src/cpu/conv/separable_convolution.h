@@ -58,6 +58,11 @@ class SeparableConvolutionKernel {
   SeparableConvolutionKernel(const SeparableParameters& parameters, const Operands& operands,
                              const Layout& expanded);
 
+  /// Those of the last convolution.
+  std::int64_t filters() const { return projection_ ? projection_->filters : depthwise_.filters; }
+
+  bool pools() const { return pool_.rows * pool_.columns > 1; }
+
   SeparableBlocking::Layers describe_layers() const;
   void lay_out_workspace();
 

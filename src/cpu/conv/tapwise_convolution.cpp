@@ -52,10 +52,10 @@ TapwiseConvolution::TapwiseConvolution(const ConvolutionParameters& parameters,
     : window_(parameters.window, operands.input(0)),
       groups_(parameters.groups),
       channels_(operands.input(0).shape.back() / groups_),
-      epilogue_(parameters, operands),
       gemm_({Panels(window_.taps() * channels_, operands.output().shape.back() / groups_),
              tap_pass_depth(channels_)},
-            {.rows = window_.output_pixels(), .groups = groups_}, epilogue_, operands.threads) {
+            {.rows = window_.output_pixels(), .groups = groups_}, Epilogue(parameters, operands),
+            operands.threads) {
   gemm_.reserve_scratch(gemm_.most_rows() * std::int64_t{sizeof(Segment)});
 }
 
@@ -112,7 +112,7 @@ void TapwiseConvolution::convolve_group(const GemmTask& task, std::int64_t group
   // Products of no steps clear the sums first, and take them through the post-ops last.
   GemmBlock block{.rows = task.rows.count,
                   .panels = task.panels,
-                  .result = epilogue_.output_of(task.launch).from(task.rows.first, column)};
+                  .result = gemm_.epilogue().output_of(task.launch).from(task.rows.first, column)};
   kernel.multiply_steps(block, filters, input, 0, {0, 0});
   block.accumulates = true;
 
@@ -146,10 +146,7 @@ void TapwiseConvolution::convolve_group(const GemmTask& task, std::int64_t group
 
   block.post_ops = task.post_ops.from(task.rows.first, column);
   kernel.multiply_steps(block, filters, input, 0, {blocking.passes.total(), 0});
-
-  const std::int64_t first = blocking.panels[task.panels.first].first;
-  const std::int64_t end = blocking.panels[task.panels.end() - 1].end();
-  epilogue_.run_rest(task.launch, task.rows, {column + first, end - first});
+  gemm_.finish(task, task.rows, column);
 }
 
 }  // namespace headrace::cpu

@@ -37,7 +37,6 @@ class TapwiseConvolution {
   /// Of one group.
   std::int64_t channels_;
 
-  Epilogue epilogue_;
   Gemm<FloatGemmFormat> gemm_;
 };
 

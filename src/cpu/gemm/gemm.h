@@ -102,12 +102,21 @@ class Gemm {
          .launch = &task.launch},
         right, find_rows);
 
-    if (epilogue_.has_rest() && !has_strips) {
+    if (!has_strips) {
+      finish(task, rows, column);
+    }
+  }
+
+  /// Runs the rest of the epilogue on the task's panels of the group that begins at `column`.
+  void finish(const GemmTask& task, Range rows, std::int64_t column) const {
+    if (epilogue_.has_rest()) {
       const std::int64_t first = blocking_.panels[task.panels.first].first;
       const std::int64_t end = blocking_.panels[task.panels.end() - 1].end();
       epilogue_.run_rest(task.launch, rows, {column + first, end - first});
     }
   }
+
+  const Epilogue& epilogue() const { return epilogue_; }
 
  private:
   GemmBlocking fitted(GemmBlocking blocking) const {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/elements.h"
 #include "cpu/tiles/tile_routines.h"
 
 namespace headrace::cpu {
@@ -26,21 +27,6 @@ bool skips_inputs(const ResampleAxis& axis, std::int64_t outputs) {
     }
   }
   return false;
-}
-
-Shape position_of(std::int64_t row, Shape sizes) {
-  for (std::size_t axis = sizes.size(); axis-- > 0;) {
-    const std::int64_t size = sizes[axis];
-    sizes[axis] = row % size;
-    row /= size;
-  }
-  return sizes;
-}
-
-void advance(Shape& position, const Shape& sizes) {
-  for (std::size_t axis = sizes.size(); axis-- > 0 && ++position[axis] == sizes[axis];) {
-    position[axis] = 0;
-  }
 }
 
 }  // namespace
@@ -107,10 +93,10 @@ void ResampleKernel::launch(const Launch& launch) const {
   const std::int64_t row_bytes = output_width_ * channels_ * element_bytes_;
 
   rows_.run([&](Range rows, int slot) {
-    Shape position = position_of(rows.first, sizes_);
+    Shape position = index_at(rows.first, sizes_);
     const std::byte* last_source = nullptr;
 
-    for (std::int64_t row = rows.first; row < rows.end(); ++row, advance(position, sizes_)) {
+    for (std::int64_t row = rows.first; row < rows.end(); ++row, advance_index(position, sizes_)) {
       std::byte* target = launch.output() + row * row_bytes;
       const auto fill = [&](std::int64_t first, std::int64_t end) {
         if (first < end) {

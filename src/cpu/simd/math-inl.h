@@ -286,11 +286,11 @@ HWY_INLINE Vector divide(Vector x, Vector y) { return x / y; }
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 // These instructions give their second operand for a tie or a NaN.
-HWY_INLINE Vector minimum(Vector x, Vector y) { return hn::IfThenElse(hn::IsNaN(y), y, hn::Min(y, x)); }
-HWY_INLINE Vector maximum(Vector x, Vector y) { return hn::IfThenElse(hn::IsNaN(y), y, hn::Max(y, x)); }
+template <class V> HWY_INLINE V minimum(V x, V y) { return hn::IfThenElse(hn::IsNaN(y), y, hn::Min(y, x)); }
+template <class V> HWY_INLINE V maximum(V x, V y) { return hn::IfThenElse(hn::IsNaN(y), y, hn::Max(y, x)); }
 #else
-HWY_INLINE Vector minimum(Vector x, Vector y) { return hn::IfThenElse(hn::Or(y < x, hn::IsNaN(y)), y, x); }
-HWY_INLINE Vector maximum(Vector x, Vector y) { return hn::IfThenElse(hn::Or(y > x, hn::IsNaN(y)), y, x); }
+template <class V> HWY_INLINE V minimum(V x, V y) { return hn::IfThenElse(hn::Or(y < x, hn::IsNaN(y)), y, x); }
+template <class V> HWY_INLINE V maximum(V x, V y) { return hn::IfThenElse(hn::Or(y > x, hn::IsNaN(y)), y, x); }
 #endif
 
 // Highway's baseline target loses the sign of a zero.

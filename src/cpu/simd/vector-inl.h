@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -29,6 +30,8 @@ using Vectors = Vector[count];  // NOLINT(modernize-avoid-c-arrays)
 
 /// A constant, because no target with scalable vectors is built.
 inline constexpr std::int64_t lanes = hn::MaxLanes(Floats());
+
+inline constexpr bool is_baseline = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
 
 inline constexpr std::int64_t vector_registers =
     HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
@@ -97,6 +100,15 @@ HWY_INLINE void for_each_vector(std::int64_t length, const Body& body) {
   }
   if (first < length) {
     body(first, length - first);
+  }
+}
+
+/// Calls `body(first)` for steps that cover `length`, which is at least one step. The last goes
+/// back to end at the edge.
+template <class Body>
+HWY_INLINE void for_each_step(std::int64_t length, std::int64_t step, const Body& body) {
+  for (std::int64_t first = 0; first < length; first += step) {
+    body(std::min(first, length - step));
   }
 }
 

@@ -13,6 +13,7 @@ constexpr std::int64_t most_double_block_rows = 192;
 
 /// Panels are packed this many columns at a time, so that the right operand is read in long runs.
 constexpr std::int64_t packed_double_columns = 64;
+static_assert(packed_double_columns % simd::most_double_panel_columns == 0);
 
 /// With more, tiles in registers make up for the packing.
 constexpr std::int64_t most_streamed_double_rows = 4;

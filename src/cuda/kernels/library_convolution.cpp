@@ -25,8 +25,7 @@ Layout with_two_axes(const Layout& pixels) {
 }
 
 std::int64_t padded_size(const WindowAxis& axis) {
-  return std::max(axis.padding_before + axis.input,
-                  (axis.output - 1) * axis.stride + axis.reach() + 1);
+  return std::max(axis.padding_before + axis.input, axis.inputs_under(axis.output));
 }
 
 /// Whether its output is the one that `padding_before` on both sides would give.
@@ -159,7 +158,7 @@ Shape LibraryConvolution::copy_with_padding(const Layout& input, Window& window)
   Shape shape = input.shape;
   for (std::size_t index = 0; index < window.size(); ++index) {
     const WindowAxis& axis = window[index];
-    shape[1 + index] = (axis.output - 1) * axis.stride + axis.reach() + 1;
+    shape[1 + index] = axis.inputs_under(axis.output);
     reached.shape[1 + index] =
         std::clamp<std::int64_t>(shape[1 + index] - axis.padding_before, 0, axis.input);
   }

@@ -102,9 +102,7 @@ class DeformedWindows final : public HostOperation {
         stencils[column].add_linear_axis(place + offsets[axis * positions + column],
                                          window[axis].input);
       }
-      for (std::size_t axis = sizes.size(); axis-- > 0 && ++position[axis] == sizes[axis];) {
-        position[axis] = 0;
-      }
+      advance_index(position, sizes);
     }
 
     const std::int64_t channels = launch.input_layout(0).shape[1] / groups_;

@@ -1,3 +1,4 @@
+#include "base/elements.h"
 #include "base/splice.h"
 #include "ops/host_operation.h"
 #include "ops/image/resize_filter.h"

@@ -36,11 +36,9 @@ Window window_of(const Inference& rule, const WindowGeometry& geometry) {
 /// Whether the host's kernel pools a plane by itself sooner than a transposed tensor.
 bool suits_planes(const Window& window) {
   constexpr std::int64_t least_width = 24;
-  constexpr std::int64_t most_taps = 8;
 
   const WindowAxis& width = window.back();
-  return window.size() <= 2 && width.output >= least_width && width.stride <= 2 &&
-         std::max(window[0].taps, width.taps) <= most_taps;
+  return window.size() <= 2 && width.output >= least_width && fits_plane_pool(window[0], width);
 }
 
 /// The input as a kernel takes it: with its channels last, or if it is stored in planes and that

@@ -100,10 +100,8 @@ struct Places {
       visit(row, offset_of(index, blocks.position_strides), blocks.position_strides.back());
       first = row.end();
 
-      index.back() = 0;
-      for (std::size_t axis = shape.size() - 1; axis-- > 0 && ++index[axis] == shape[axis];) {
-        index[axis] = 0;
-      }
+      index.back() = shape.back() - 1;
+      advance_index(index, shape);
     }
   }
 };

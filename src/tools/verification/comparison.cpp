@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "base/data_types.h"
+#include "base/elements.h"
 #include "base/layout.h"
 #include "headrace/text.h"
 #include "tools/arrays/elements.h"
@@ -26,12 +27,8 @@ double default_tolerance(DataType dtype) {
   return dtype == DataType::float16 ? 0x1p-9 : 1e-4;
 }
 
-std::string position_of(std::size_t offset, Shape shape) {
-  auto rest = static_cast<std::int64_t>(offset);
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    rest /= std::exchange(shape[axis], rest % shape[axis]);
-  }
-  return to_string(shape);
+std::string position_of(std::size_t offset, const Shape& shape) {
+  return to_string(index_at(static_cast<std::int64_t>(offset), shape));
 }
 
 std::string describe_form(const Tensor& value) {

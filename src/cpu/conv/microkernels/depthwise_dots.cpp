@@ -115,8 +115,7 @@ class ChannelBand {
           finish();
         }
 
-        const Range columns{width_.locate(run.columns.first + done, 0),
-                            (count - 1) * width_.stride + width_.reach() + 1};
+        const Range columns{width_.locate(run.columns.first + done, 0), width_.inputs_under(count)};
         for (std::int64_t stack = 0; stack < stacks_; ++stack) {
           interleave_stack(run, stack, columns, &words_[stack * columns.count * pitch]);
         }

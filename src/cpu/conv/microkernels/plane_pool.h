@@ -18,12 +18,9 @@ inline std::int64_t counted_taps(Pooling pooling, const WindowAxis& axis, std::i
 using PlanePoolRoutine = void (*)(const NhwcWindow& window, Pooling pooling, const float* input,
                                   Range rows, float* output);
 
-/// Along either axis. Larger windows may be far wider than the input, or need a compensated sum.
-inline constexpr std::int64_t most_plane_taps = 8;
-
 inline bool can_pool_planes(const NhwcWindow& window) {
-  return window.depth.is_idle() && window.width.step == 1 && window.width.stride <= 2 &&
-         std::max(window.width.taps, window.height.taps) <= most_plane_taps;
+  return window.depth.is_idle() && window.width.step == 1 &&
+         fits_plane_pool(window.height, window.width);
 }
 
 PlanePoolRoutine plane_pool_routine(const WindowAxis& width, Pooling pooling);

@@ -14,8 +14,6 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE {
 
-inline constexpr bool is_baseline = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
-
 /// The sums, one row of the panel and one element of the left operand fill the registers.
 inline constexpr std::int64_t tile_rows = 6;
 inline constexpr std::int64_t tile_vectors = vector_registers / 8;

@@ -47,14 +47,6 @@ constexpr std::int64_t widest_side = std::min<std::int64_t>(lanes_of<T>, 16);
 template <class T>
 constexpr std::int64_t narrowest_side = std::min<std::int64_t>(lanes_of<T>, 4);
 
-/// Calls `body(first)` for steps that cover `length`, which is at least one step.
-template <class Body>
-HWY_INLINE void for_each_step(std::int64_t length, std::int64_t step, const Body& body) {
-  for (std::int64_t first = 0; first < length; first += step) {
-    body(std::min(first, length - step));
-  }
-}
-
 /// Both tiles' rows are dense, and the extent counts bytes.
 template <std::int64_t step = lanes_of<std::uint8_t> >
 void copy_rows(Extent extent, ConstTile source, Tile destination) {

@@ -285,7 +285,7 @@ void loop_in_doubles(Extent extent, const ConstTile* operands, const Tile& resul
 
 TileRoutine find_routine_in_doubles(Function function, DataType dtype) {
   // Without vectors the C library is faster, and Highway would narrow no number to infinity.
-  if constexpr ((HWY_TARGET & (HWY_SCALAR | HWY_EMU128)) != 0) {
+  if constexpr (is_baseline) {
     return nullptr;
   }
 

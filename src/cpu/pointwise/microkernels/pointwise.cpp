@@ -278,8 +278,8 @@ TileRoutine float_routine(Function function) {
     case Function::subtract:              return binary<subtract>;
     case Function::multiply:              return binary<multiply>;
     case Function::divide:                return binary<divide>;
-    case Function::minimum:               return binary<minimum>;
-    case Function::maximum:               return binary<maximum>;
+    case Function::minimum:               return binary<minimum<Vector>>;
+    case Function::maximum:               return binary<maximum<Vector>>;
     case Function::select:                return vector_loop<select, float, bool, float, float>;
     case Function::equal:                 return binary<equal, bool>;
     case Function::less:                  return binary<less, bool>;

@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "cpu/reduce/microkernels/fold.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 
@@ -17,18 +17,10 @@ HWY_INLINE V combine(V partial, V term) {
     return hn::Add(partial, term);
   } else if constexpr (function == Function::multiply) {
     return hn::Mul(partial, term);
+  } else if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
+    return function == Function::maximum ? maximum(partial, term) : minimum(partial, term);
   } else {
-    constexpr bool is_maximum = function == Function::maximum;
-    if constexpr (!hwy::IsFloat<hn::TFromV<V>>()) {
-      return is_maximum ? hn::Max(partial, term) : hn::Min(partial, term);
-    } else if constexpr (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) {
-      // These instructions give their second operand for a tie or a NaN.
-      return hn::IfThenElse(hn::IsNaN(term), term,
-                            is_maximum ? hn::Max(term, partial) : hn::Min(term, partial));
-    } else {
-      const auto is_beyond = is_maximum ? term > partial : term < partial;
-      return hn::IfThenElse(hn::Or(is_beyond, hn::IsNaN(term)), term, partial);
-    }
+    return function == Function::maximum ? hn::Max(partial, term) : hn::Min(partial, term);
   }
 }
 

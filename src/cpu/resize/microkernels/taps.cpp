@@ -36,9 +36,7 @@ HWY_INLINE void cover_with_vectors(std::int64_t length, const Body& body) {
     for_each_vector(length, body);
     return;
   }
-  for (std::int64_t first = 0; first < length; first += lanes) {
-    body(std::min(first, length - lanes), Whole());
-  }
+  for_each_step(length, lanes, [&](std::int64_t first) HWY_ATTR { body(first, Whole()); });
 }
 
 /// Lanes past the count get the index 0.
