@@ -43,10 +43,12 @@ class LoadThreads {
       return;
     }
 
-    const Task call = [](const void* context, std::int64_t index, int /*slot*/) {
-      (*static_cast<const Function*>(context))(static_cast<std::size_t>(index));
+    std::atomic<std::size_t> next = 0;
+    const auto run_next = [&] { task(next++); };
+    const Task call = [](const void* context, std::int64_t /*index*/, int /*slot*/) {
+      (*static_cast<decltype(&run_next)>(context))();
     };
-    current->parallel_for_(static_cast<std::int64_t>(count), current->count_, call, &task);
+    current->parallel_for_(static_cast<std::int64_t>(count), current->count_, call, &run_next);
   }
 
   static std::size_t count_pieces(std::size_t bytes) {

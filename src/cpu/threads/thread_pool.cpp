@@ -1,7 +1,9 @@
 #include "cpu/threads/thread_pool.h"
 
+#include <array>
 #include <condition_variable>
 #include <exception>
+#include <span>
 #include <system_error>
 
 #include "cpu/threads/detached_tasks.h"
@@ -24,39 +26,75 @@ constexpr int most_callers = 256;
 /// was called, and calling it made a streaming model 57 µs slower, which is half of this much work.
 constexpr double least_waking_cycles = 300'000;
 
+/// The threads of one job. Each takes a cache line of the caller's stack.
+constexpr int most_slots = 256;
+
 }  // namespace
+
+/// The neighbouring tasks that one slot begins with.
+struct alignas(cache_line_bytes) Share {
+  std::int64_t next;
+  std::int64_t end;
+
+  /// Guarded by the pool's mutex.
+  bool has_thread;
+
+  /// `end` or more if none is left. Looking first leaves the line in its owner's cache.
+  std::int64_t take() {
+    const std::atomic_ref counter(next);
+    return counter.load() < end ? counter++ : end;
+  }
+};
 
 /// One call of `parallel_for`. It lives on the caller's stack. All that a worker reads is in its
 /// first cache line, since fetching one from another core can take a tenth of a brief job.
 struct alignas(cache_line_bytes) Job {
   detail::TaskFunction function;
   const void* context;
-  std::int64_t count;
+  Share* shares;
   Team* team;
   StopSource* stop_source;
 
-  std::atomic<std::int64_t> next_index = 0;
+  int slots;
   std::atomic<int> workers_inside = 0;
 
   // Guarded by the pool's mutex.
-  int free_slots;
   Job* next_open = nullptr;
+  int free_slots = slots - 1;
 
-  double cycles;
   std::atomic<bool> failed = false;
+  double cycles;
   std::exception_ptr error;
 
+  /// The one that this thread had in its last job if that is free, and so the same part of a tensor.
+  int take_slot() {
+    thread_local int slot = 1;
+    while (slot >= slots || shares[slot].has_thread) {
+      slot = slot % (slots - 1) + 1;
+    }
+    shares[slot].has_thread = true;
+    --free_slots;
+    return slot;
+  }
+
+  /// Its own share, and then what is left of the others.
   void run_tasks(int slot) noexcept {
     try {
-      for (std::int64_t index = next_index++; index < count; index = next_index++) {
-        // When the caller stops, the workers find no more tasks.
-        if (slot == 0 && index > 0) {
-          checkpoint();
+      for (int turn = 0; turn < slots; ++turn) {
+        Share& share = shares[(slot + turn) % slots];
+
+        for (std::int64_t index = share.take(); index < share.end; index = share.take()) {
+          // When the caller stops, the workers find no more tasks.
+          if (slot == 0 && index > 0) {
+            checkpoint();
+          }
+          function(context, index, slot);
         }
-        function(context, index, slot);
       }
     } catch (...) {
-      next_index = count;
+      for (Share& share : std::span(shares, slots)) {
+        std::atomic_ref(share.next) = share.end;
+      }
       if (!failed.exchange(true)) {
         error = std::current_exception();
       }
@@ -309,7 +347,7 @@ class Pool {
   }
 
   void join(Job& job, Lock& lock, bool is_worker) {
-    const int slot = job.free_slots--;
+    const int slot = job.take_slot();
     if (job.free_slots == 0) {
       link_to_job(&job) = job.next_open;
     }
@@ -380,13 +418,19 @@ Pool& pool() {
 
 void detail::run_on_pool(std::int64_t count, int threads, double cycles, TaskFunction function,
                          const void* context) {
-  const auto helpers = static_cast<int>(std::min<std::int64_t>(threads, count)) - 1;
+  const auto slots = static_cast<int>(std::min<std::int64_t>({threads, count, most_slots}));
+  std::array<Share, most_slots> shares;
+
+  for (std::int64_t slot = 0, first = 0; slot < slots; first = shares[slot++].end) {
+    shares[slot] = {first, first + divide_up(count - first, slots - slot), slot == 0};
+  }
+
   Job job{.function = function,
           .context = context,
-          .count = count,
+          .shares = shares.data(),
           .team = Team::current(),
           .stop_source = StopSource::current(),
-          .free_slots = helpers,
+          .slots = slots,
           .cycles = cycles};
   pool().run(job);
 

@@ -27,6 +27,9 @@ void run_on_pool(std::int64_t count, int threads, double cycles, TaskFunction fu
 /// idle workers, and allocates nothing. `slot` is below `threads`, and no two of this call's tasks
 /// have the same one at once.
 ///
+/// Each slot begins with an equal share of neighbouring indices, the caller's with the first. So a
+/// thread mostly reads what it wrote in the last kernel, and not another core's cache.
+///
 /// Many threads may call it at once, and so may a task. The caller runs every task that no worker
 /// has taken, so it only ever waits for tasks that are running. If a task throws, those not yet
 /// begun are dropped, and the first exception is thrown here. The caller has a checkpoint between
