@@ -3,6 +3,7 @@
 #include "cpu/conv/pack_filters.h"
 #include "cpu/pointwise/microkernels/interval.h"
 #include "primitives/integer_products.h"
+#include "cpu/threads/task_memory.h"
 
 namespace headrace::cpu {
 namespace {
@@ -61,7 +62,8 @@ void DepthwiseConvolution::launch(const Launch& launch) const {
     if (by_dots) {
       convolve_by_dots(launch, job, pixels);
     } else if (input_type_ != DataType::float32) {
-      job.output = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
+      const TaskMemory memory(launch, slot, slot_floats() * float_bytes);
+      job.output = memory.floats();
       convolve_as_floats(launch, job, pixels);
     } else {
       job.output = launch.output<float>() + pixels.first * sums_.channels();

@@ -3,6 +3,7 @@
 #include "cpu/conv/pack_filters.h"
 #include "cpu/gemm/formats/floats.h"
 #include "cpu/tiles/tile_routines.h"
+#include "cpu/threads/task_memory.h"
 
 namespace headrace::cpu {
 namespace {
@@ -146,8 +147,8 @@ double PlanarConvolution::cycles_per_pixel() const {
 
 void PlanarConvolution::launch(const Launch& launch) const {
   work_.run([&](Range blocks, int slot) {
-    float* planes =
-        reinterpret_cast<float*>(launch.workspace) + slot * (planes_floats() + result_floats());
+    const TaskMemory memory(launch, slot, (planes_floats() + result_floats()) * float_bytes);
+    float* planes = memory.floats();
     float* result = planes + planes_floats();
 
     for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {

@@ -1,6 +1,7 @@
 #include "cpu/conv/separable_convolution.h"
 
 #include "cpu/tiles/tile_routines.h"
+#include "cpu/threads/task_memory.h"
 
 namespace headrace::cpu {
 namespace {
@@ -45,14 +46,14 @@ class SeparableConvolutionKernel::Task {
   using AllPostOps = std::array<simd::PostOps, 3>;
 
   Task(const SeparableConvolutionKernel& kernel, const Launch& launch, const AllPostOps& post_ops,
-       Range columns, int slot)
+       Range columns, float* workspace)
       : kernel_(kernel),
         launch_(launch),
         post_ops_(post_ops),
         window_(kernel.sums_.window()),
         columns_(columns),
         input_columns_(inputs_between(window_.width, columns.first, columns.end() - 1)),
-        workspace_(reinterpret_cast<float*>(launch.workspace) + slot * kernel.slot_floats_) {}
+        workspace_(workspace) {}
 
   void run(Range band) {
     const std::int64_t width = window_.width.output;
@@ -363,7 +364,8 @@ void SeparableConvolutionKernel::launch(const Launch& launch) const {
   };
   blocking_.run([&](Range rows, Range columns, int slot) {
     const MatrixUnit matrix_unit(is_tiled(expansion_) || is_tiled(projection_));
-    Task(*this, launch, post_ops, columns, slot).run(rows);
+    const TaskMemory memory(launch, slot, slot_floats_ * float_bytes);
+    Task(*this, launch, post_ops, columns, memory.floats()).run(rows);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "cpu/conv/transposed_convolution.h"
 
 #include "cpu/tiles/tile_routines.h"
+#include "cpu/threads/task_memory.h"
 
 namespace headrace::cpu {
 namespace {
@@ -131,15 +132,14 @@ void TransposedConvolutionKernel::launch(const Launch& launch) const {
   const simd::PostOps post_ops = epilogue_.post_ops(launch, storage);
 
   work_.run([&](Range tasks, int slot) {
-    float* memory =
-        reinterpret_cast<float*>(launch.workspace) + slot * (product_floats_ + sum_floats_);
+    const TaskMemory memory(launch, slot, (product_floats_ + sum_floats_) * float_bytes);
 
     for (std::int64_t task = tasks.first; task < tasks.end(); ++task) {
       const Run run = run_at(task);
       for (std::int64_t group = 0; group < groups_; ++group) {
         finish_({filters_, nullptr, post_ops.from(run.pixel, group * filters_),
                  epilogue_.output_of(launch).from(run.pixel, group * filters_)},
-                run.columns.count, float_tile(sum(launch, run, group, memory), filters_));
+                run.columns.count, float_tile(sum(launch, run, group, memory.floats()), filters_));
       }
       epilogue_.run_rest(launch, {run.pixel, run.columns.count}, {0, groups_ * filters_});
     }

@@ -1,5 +1,7 @@
 #include "cpu/conv/winograd_convolution.h"
 
+#include "cpu/threads/task_memory.h"
+
 #include <cmath>
 
 namespace headrace::cpu {
@@ -157,11 +159,11 @@ void WinogradConvolution::for_each_line(Range squares, const Visitor& visit) con
 
 void WinogradConvolution::launch(const Launch& launch) const {
   work_.run([&](Range items, int slot) {
-    float* memory = reinterpret_cast<float*>(launch.workspace) + slot * slot_floats();
+    const TaskMemory memory(launch, slot, slot_floats() * float_bytes);
 
     for (std::int64_t item = items.first; item < items.end(); ++item) {
       convolve_block(launch, blocks_[item % blocks_.count()], panel_groups_[item / blocks_.count()],
-                     memory);
+                     memory.floats());
     }
   });
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cpu/gemm/macro_kernel.h"
+#include "cpu/threads/task_memory.h"
 
 namespace headrace::cpu {
 
@@ -140,7 +141,8 @@ class Gemm {
     const simd::PostOps post_ops = epilogue_.post_ops(launch, storage);
 
     tasks.run([&](const GemmTasks::Task& task, int slot) {
-      work(GemmTask{task, launch, launch.workspace + slot * slot_bytes(), post_ops});
+      const TaskMemory memory(launch, slot, slot_bytes());
+      work(GemmTask{task, launch, memory.bytes(), post_ops});
     });
   }
 
