@@ -26,13 +26,13 @@ simd::ChannelwiseRun with_columns(simd::ChannelwiseRun job, Range columns) {
 
 ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window& window,
                                      const Operands& operands, double extra_cycles_per_element,
-                                     const simd::Group& group)
-    : window_(window, operands.input(0)),
+                                     const simd::Group& group, NhwcWindow::IdleAxes idle_axes)
+    : window_(window, operands.input(0), idle_axes),
       group_(group),
       channels_(operands.input(0).shape.back() / group.channels * group.filters),
+      routines_(simd::channelwise_routines(combination, window_, group)),
       most_run_pixels_(next_multiple(run_floats / (channels_ + 1) + 1,
                                      pixel_multiple * simd::count_phases(window_.width))),
-      routine_(simd::channelwise_routine(combination, window_, group)),
       prefetches_(operands.input(0).element_count() * float_bytes > second_level_cache_bytes()),
       joins_pixels_(combination != simd::Combination::weighted_sum && channels_ < line_floats &&
                     window_.width.stride == 1 && window_.width.step == channels_) {
@@ -41,7 +41,8 @@ ChannelwiseWindow::ChannelwiseWindow(simd::Combination combination, const Window
 
   const std::int64_t width = window_.width.output;
   const bool has_brief_rows =
-      width <= most_run_pixels_ && fewest_tasks(static_cast<double>(width) * cycles) == 1;
+      (width <= most_run_pixels_ || window_.height.output >= 4 * operands.threads) &&
+      fewest_tasks(static_cast<double>(width) * cycles) == 1;
   work_ = SharedWork(channels_ == 0 ? 0 : window_.output_pixels(), cycles, operands.threads,
                      width > 0 && has_brief_rows ? width : pixel_multiple);
 }
@@ -58,6 +59,13 @@ std::int64_t ChannelwiseWindow::overhang() const {
   return std::min(width.input, pixel_multiple * width.stride * simd::count_phases(width));
 }
 
+const std::byte* ChannelwiseWindow::inputs_after(const simd::ChannelwiseRun& job) const {
+  // What follows a pair of rows is taken to be the same columns of the next pair.
+  const std::int64_t count = job.run.columns.count;
+  const std::int64_t skipped = job.rows == 1 ? 0 : job.rows * window_.width.output - count;
+  return window_.inputs_after({job.run.pixel + skipped, count}, job.input).start;
+}
+
 void ChannelwiseWindow::combine_run(const simd::ChannelwiseRun& job) const {
   const WindowAxis& width = window_.width;
   const Range columns = job.run.columns;
@@ -66,14 +74,14 @@ void ChannelwiseWindow::combine_run(const simd::ChannelwiseRun& job) const {
   const std::int64_t end =
       std::min(columns.end(), width.padding_before + width.input - width.reach());
   if (!joins_pixels_ || end - first < joined_pixels) {
-    routine_(window_, job);
+    (job.rows == 1 ? routines_.one_row : routines_.two_rows)(window_, job);
     return;
   }
 
   const Range joined{first, (end - first) / joined_pixels * joined_pixels};
-  routine_(window_, with_columns(job, Range::between(columns.first, first)));
+  routines_.one_row(window_, with_columns(job, Range::between(columns.first, first)));
   combine_joined(with_columns(job, joined));
-  routine_(window_, with_columns(job, Range::between(joined.end(), columns.end())));
+  routines_.one_row(window_, with_columns(job, Range::between(joined.end(), columns.end())));
 }
 
 void ChannelwiseWindow::combine_joined(simd::ChannelwiseRun job) const {
@@ -88,7 +96,7 @@ void ChannelwiseWindow::combine_joined(simd::ChannelwiseRun job) const {
   job.channels = joined_pixels * channels_;
   job.upcoming = nullptr;
   job.prefetches_output = false;
-  routine_(window, job);
+  routines_.one_row(window, job);
 }
 
 }  // namespace headrace::cpu

@@ -11,7 +11,8 @@ namespace headrace::cpu {
 class ChannelwiseWindow {
  public:
   ChannelwiseWindow(simd::Combination combination, const Window& window, const Operands& operands,
-                    double extra_cycles_per_element = 0, const simd::Group& group = {});
+                    double extra_cycles_per_element = 0, const simd::Group& group = {},
+                    NhwcWindow::IdleAxes idle_axes = NhwcWindow::IdleAxes::dropped);
 
   const NhwcWindow& window() const { return window_; }
 
@@ -28,28 +29,60 @@ class ChannelwiseWindow {
     work_.run(task);
   }
 
+  /// How many rows of the output it takes at once, if it is given them together.
+  std::int64_t tile_rows() const { return routines_.two_rows != nullptr ? 2 : 1; }
+
   /// Computes those pixels of the output, and calls `follow(run)` after each few. `job` has the
   /// operands, with an output that begins at the first of the pixels.
   template <class Follow>
   void combine(simd::ChannelwiseRun job, Range pixels, const Follow& follow) const {
+    const std::int64_t width = window_.width.output;
+    job.row_floats = width * channels_;
+
+    // At most three blocks: the end of a row, whole rows, and the start of a row.
+    for (std::int64_t first = pixels.first; first < pixels.end();) {
+      const Range columns{first % width, std::min(width - first % width, pixels.end() - first)};
+      const Range rows{first / width, columns.count == width ? (pixels.end() - first) / width : 1};
+
+      combine(job, rows, columns, follow);
+      first += rows.count * columns.count;
+      job.output += rows.count * columns.count * channels_;
+    }
+  }
+
+  /// The same for a block, whose rows are numbered through the batch, and lie `job.row_floats`
+  /// apart in the output.
+  template <class Follow>
+  void combine(simd::ChannelwiseRun job, Range rows, Range columns, const Follow& follow) const {
+    const std::int64_t width = window_.width.output;
+    float* const output = job.output;
     job.channels = channels_;
     job.group = group_;
     job.prefetches_output = job.prefetches_output || prefetches_;
 
-    window_.for_each_run(pixels, [&](const NhwcWindow::Run& whole) {
-      for (std::int64_t done = 0; done < whole.columns.count; done += most_run_pixels_) {
-        const std::int64_t count = std::min(most_run_pixels_, whole.columns.count - done);
-        job.run = whole;
-        job.run.pixel += done;
-        job.run.columns = {whole.columns.first + done, count};
-        job.upcoming =
-            prefetches_ ? window_.inputs_after({job.run.pixel, count}, job.input).start : nullptr;
+    NhwcWindow::Run start = window_.run_at(rows.first * width);
+    for (std::int64_t row = 0; row < rows.count; row += job.rows) {
+      job.rows = std::min({tile_rows(), rows.count - row, window_.height.output - start.row});
 
+      for (std::int64_t done = 0; done < columns.count; done += most_run_pixels_) {
+        job.run = start;
+        job.run.columns = {columns.first + done, std::min(most_run_pixels_, columns.count - done)};
+        job.run.pixel += job.run.columns.first;
+        job.output = output + row * job.row_floats + done * channels_;
+        job.upcoming = prefetches_ ? inputs_after(job) : nullptr;
         combine_run(job);
-        follow(job.run);
-        job.output += count * channels_;
+
+        for (std::int64_t index = 0; index < job.rows; ++index) {
+          follow(job.run);
+          job.run.pixel += width;
+          ++job.run.row;
+        }
       }
-    });
+
+      for (std::int64_t index = 0; index < job.rows; ++index) {
+        window_.advance(start);
+      }
+    }
   }
 
   /// For a caller that has other work to hide that behind.
@@ -66,6 +99,7 @@ class ChannelwiseWindow {
   std::int64_t overhang() const;
 
  private:
+  const std::byte* inputs_after(const simd::ChannelwiseRun& job) const;
   void combine_run(const simd::ChannelwiseRun& job) const;
 
   /// Takes each `joined_pixels` neighbours for one pixel. All their taps must lie in the input's
@@ -75,8 +109,8 @@ class ChannelwiseWindow {
   NhwcWindow window_;
   simd::Group group_;
   std::int64_t channels_;
+  simd::ChannelwiseRoutines routines_;
   std::int64_t most_run_pixels_;
-  simd::ChannelwiseRoutine routine_;
   bool prefetches_;
 
   /// Whether neighbouring pixels of a pool fill the lanes that its few channels leave.

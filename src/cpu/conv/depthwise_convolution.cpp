@@ -2,8 +2,8 @@
 
 #include "cpu/conv/pack_filters.h"
 #include "cpu/pointwise/microkernels/interval.h"
-#include "primitives/integer_products.h"
 #include "cpu/threads/task_memory.h"
+#include "primitives/integer_products.h"
 
 namespace headrace::cpu {
 namespace {

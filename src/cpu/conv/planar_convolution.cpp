@@ -2,8 +2,8 @@
 
 #include "cpu/conv/pack_filters.h"
 #include "cpu/gemm/formats/floats.h"
-#include "cpu/tiles/tile_routines.h"
 #include "cpu/threads/task_memory.h"
+#include "cpu/tiles/tile_routines.h"
 
 namespace headrace::cpu {
 namespace {

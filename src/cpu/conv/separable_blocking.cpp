@@ -30,10 +30,11 @@ SeparableBlocking::SeparableBlocking(const NhwcWindow& window, const Layers& lay
   const std::int64_t most_bands =
       std::max<std::int64_t>(rows / std::max(layers.pool.rows, halo), 1);
 
-  // The rows under a step stay in the second-level cache, beside the weights and what passes.
+  // A step's rows and those under it stay in the second-level cache, beside the weights and what
+  // passes.
+  const std::int64_t least_rows = std::lcm(layers.pool.rows, layers.tile_rows);
   const std::int64_t column_bytes =
-      (std::min(height.inputs_under(layers.pool.rows), height.input) * window.width.stride +
-       layers.pool.rows - 1) *
+      (std::min(height.inputs_under(least_rows), height.input) * window.width.stride + least_rows) *
       layers.channels * float_bytes;
   const std::int64_t cached_columns =
       second_level_cache_bytes() / 2 / std::max<std::int64_t>(column_bytes, 1);
@@ -56,10 +57,12 @@ SeparableBlocking::SeparableBlocking(const NhwcWindow& window, const Layers& lay
                     threads_ / std::gcd<std::int64_t>(threads_, strips_.count()));
   bands_ = Partition::into(std::min(bands, most_bands), rows, layers.pool.rows);
 
-  const std::int64_t pooled_rows =
-      strips_.count() > 1 ? 1 : std::min(step_pixels, cached_columns) / (width * layers.pool.rows);
-  step_rows_ =
-      std::min(std::max<std::int64_t>(pooled_rows, 1) * layers.pool.rows, bands_.piece_size());
+  const std::int64_t groups =
+      strips_.count() > 1 ? 1 : std::min(step_pixels / least_rows, cached_columns) / width;
+  const std::int64_t steps =
+      divide_up(bands_.piece_size(), std::max<std::int64_t>(groups, 1) * least_rows);
+  step_rows_ = std::min(Partition::into(steps, bands_.piece_size(), least_rows).piece_size(),
+                        bands_.piece_size());
 
   // A step may reach into further samples, whose inputs need not follow at the stride's pace.
   const std::int64_t crossings = divide_up(step_rows_ - 1, height.output);

@@ -15,6 +15,9 @@ class SeparableBlocking {
     bool expands;
     Extent pool;
 
+    /// What the depthwise layer likes to take at once.
+    std::int64_t tile_rows;
+
     /// Of the depthwise layer, and of the result.
     std::int64_t channels;
     std::int64_t filters;

@@ -1,6 +1,5 @@
 #include "cpu/conv/separable_convolution.h"
 
-#include "cpu/tiles/tile_routines.h"
 #include "cpu/threads/task_memory.h"
 
 namespace headrace::cpu {
@@ -57,8 +56,7 @@ class SeparableConvolutionKernel::Task {
 
   void run(Range band) {
     const std::int64_t width = window_.width.output;
-    const bool pools = kernel_.pools();
-    const std::int64_t filters = kernel_.filters();
+    const Tile output = float_tile(launch_.output<float>(), kernel_.filters());
 
     for (Range rows{band.first, 0}; rows.end() < band.end(); is_warm_ = true) {
       rows = {rows.end(), std::min(kernel_.blocking_.step_rows(), band.end() - rows.end())};
@@ -66,24 +64,26 @@ class SeparableConvolutionKernel::Task {
         expand_under(rows);
       }
 
-      // The pixels of whole rows follow each other.
-      const std::int64_t joined = columns_.count == width ? rows.count : 1;
-      float* unpooled = workspace_ + kernel_.unpooled_offset_;
-
-      for (std::int64_t row = 0; row < rows.count; row += joined) {
-        const Range pixels{(rows.first + row) * width + columns_.first, joined * columns_.count};
-        convolve(pixels,
-                 pools ? unpooled + row * columns_.count * filters
-                       : launch_.output<float>() + pixels.first * filters,
-                 !pools);
-      }
-      if (pools) {
+      if (kernel_.pool_) {
+        float* unpooled = workspace_ + kernel_.unpooled_offset_;
+        convolve(rows, {unpooled, kernel_.blocking_.strip_columns(), /*is_output=*/false});
         pool(rows, unpooled);
+      } else {
+        convolve(rows, {output.row<float>(rows.first * width + columns_.first), width, true});
       }
     }
   }
 
  private:
+  /// Where a layer puts a step's pixels.
+  struct Target {
+    float* first;
+
+    /// From one row to the next.
+    std::int64_t row_pixels;
+    bool is_output;
+  };
+
   /// Brings the input's rows that these see into the ring, unless they are there.
   void expand_under(Range rows) {
     const NhwcWindow& source = kernel_.source_;
@@ -126,55 +126,65 @@ class SeparableConvolutionKernel::Task {
   }
 
   /// The depthwise layer and the projection.
-  void convolve(Range pixels, float* result, bool is_output) const {
+  void convolve(Range rows, const Target& target) const {
     if (!kernel_.projection_) {
-      sum(pixels, result, is_output);
+      sum(rows, target);
       return;
     }
 
     const PointwiseLayer& projection = *kernel_.projection_;
     float* sums = workspace_ + kernel_.sums_offset_;
-    const Partition chunks = Partition::into(divide_up(pixels.count, kernel_.chunk_pixels_),
-                                             pixels.count, GemmTasks::strip_rows(false));
+    sum(rows, {sums, columns_.count, /*is_output=*/false});
 
-    for (std::int64_t index = 0; index < chunks.count(); ++index) {
-      const Range chunk{pixels.first + chunks[index].first, chunks[index].count};
-      sum(chunk, sums, /*is_output=*/false);
+    // The pixels of whole rows follow each other.
+    const std::int64_t width = window_.width.output;
+    const std::int64_t joined = columns_.count == width ? rows.count : 1;
 
-      // What comes next is prefetched during the product.
-      const std::int64_t lead =
-          columns_.count == window_.width.output ? chunk.count : window_.width.output;
-      const bool has_next = kernel_.prefetches_ && chunk.end() + lead <= window_.output_pixels();
+    for (std::int64_t row = 0; row < rows.count; row += joined) {
+      const Range pixels{(rows.first + row) * width + columns_.first, joined * columns_.count};
+
+      // What the next step needs is prefetched during the product.
+      const std::int64_t lead = rows.count * width;
+      const bool has_next = kernel_.prefetches_ && pixels.end() + lead <= window_.output_pixels();
       const simd::Prefetch next =
           has_next && !kernel_.expansion_
-              ? window_.inputs_after({chunk.first + lead - chunk.count, chunk.count},
+              ? window_.inputs_after({pixels.first + lead - pixels.count, pixels.count},
                                      launch_.input(0))
               : simd::Prefetch();
 
-      multiply(projection, post_ops_[2], chunk, {LeftRows::of(sums, projection.channels), next},
-               result + chunks[index].first * projection.filters,
-               has_next && is_output ? std::optional(lead) : std::nullopt);
+      const float* left = sums + row * columns_.count * projection.channels;
+      multiply(projection, post_ops_[2], pixels, {LeftRows::of(left, projection.channels), next},
+               target.first + row * target.row_pixels * projection.filters,
+               has_next && target.is_output ? std::optional(lead) : std::nullopt);
     }
   }
 
-  void sum(Range pixels, float* result, bool is_output) const {
+  void sum(Range rows, const Target& target) const {
     const Layer& layer = kernel_.depthwise_;
-    auto* whole = reinterpret_cast<std::byte*>(result - pixels.first * layer.filters);
-    const Launch part = layer.part_of(launch_, whole);
+    const std::int64_t width = window_.width.output;
 
     // The ring's rows begin with the first column that this strip sees.
     const auto* ring =
         reinterpret_cast<const std::byte*>(workspace_ - input_columns_.first * layer.filters);
 
-    kernel_.sums_.combine(
-        {.input = kernel_.expansion_ ? ring : launch_.input(0),
-         .output = result,
-         .weights = launch_.input<float>(layer.filters_input),
-         .post_ops = post_ops_[1],
-         .prefetches_output = is_output && kernel_.prefetches_},
-        pixels, [&](const NhwcWindow::Run& run) {
-          layer.epilogue.run_rest(part, {run.pixel, run.columns.count}, {0, layer.filters});
-        });
+    const auto finish = [&](const NhwcWindow::Run& run) {
+      if (layer.epilogue.has_rest()) {
+        const std::int64_t row = run.pixel / width;
+        const std::int64_t shift =
+            (row - rows.first) * target.row_pixels - row * width - columns_.first;
+        auto* whole = reinterpret_cast<std::byte*>(target.first + shift * layer.filters);
+        layer.epilogue.run_rest(layer.part_of(launch_, whole), {run.pixel, run.columns.count},
+                                {0, layer.filters});
+      }
+    };
+
+    kernel_.sums_.combine({.row_floats = target.row_pixels * layer.filters,
+                           .input = kernel_.expansion_ ? ring : launch_.input(0),
+                           .output = target.first,
+                           .weights = launch_.input<float>(layer.filters_input),
+                           .post_ops = post_ops_[1],
+                           .prefetches_output = target.is_output && kernel_.prefetches_},
+                          rows, columns_, finish);
   }
 
   void multiply(const PointwiseLayer& layer, const simd::PostOps& post_ops, Range pixels,
@@ -198,27 +208,18 @@ class SeparableConvolutionKernel::Task {
     layer.epilogue.run_rest(layer.part_of(launch_, whole), pixels, {0, layer.filters});
   }
 
-  /// Takes the taps in a pool's order, which decides between zeros of two signs.
-  void pool(Range rows, float* unpooled) const {
-    const Extent window = kernel_.pool_;
+  void pool(Range rows, const float* unpooled) const {
+    const Extent taps = kernel_.pool_taps_;
     const std::int64_t filters = kernel_.filters();
-    const std::int64_t width = window_.width.output / window.columns;
+    const std::int64_t width = window_.width.output / taps.columns;
+    const std::int64_t first = rows.first / taps.rows * width + columns_.first / taps.columns;
 
-    for (std::int64_t row = 0; row < rows.count; row += window.rows) {
-      const auto under = [&](std::int64_t tap) {
-        const std::int64_t pixel =
-            (row + tap / window.columns) * columns_.count + tap % window.columns;
-        return float_tile(unpooled + pixel * filters, window.columns * filters);
-      };
-      const Tile result =
-          float_tile(launch_.output<float>(), filters)
-              .from((rows.first + row) / window.rows * width + columns_.first / window.columns, 0);
-
-      for (std::int64_t tap = 1; tap < window.rows * window.columns; ++tap) {
-        const std::array<ConstTile, 2> operands = {tap == 1 ? under(0) : result, under(tap)};
-        kernel_.maximum_({columns_.count / window.columns, filters}, operands.data(), result);
-      }
-    }
+    kernel_.pool_->combine({.row_floats = width * filters,
+                            .input = reinterpret_cast<const std::byte*>(unpooled),
+                            .output = launch_.output<float>() + first * filters,
+                            .prefetches_output = kernel_.prefetches_},
+                           {0, rows.count / taps.rows}, {0, columns_.count / taps.columns},
+                           [](const NhwcWindow::Run& /*run*/) {});
   }
 
   const SeparableConvolutionKernel& kernel_;
@@ -272,7 +273,7 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
                                                        const Operands& operands,
                                                        const Layout& expanded)
     : source_(parameters.depthwise.window, operands.input(0)),
-      pool_(pool_extent(parameters)),
+      pool_taps_(pool_extent(parameters)),
       expansion_(parameters.expansion
                      ? std::optional(PointwiseLayer(*parameters.expansion, operands, 1,
                                                     operands.input(0).shape.back(), expanded))
@@ -288,7 +289,6 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
               : std::nullopt),
       sums_(simd::Combination::weighted_sum, parameters.depthwise.window,
             {std::array{&expanded}, operands.outputs}),
-      maximum_(function_routine(Function::maximum, DataType::float32)),
       blocking_(source_, describe_layers(), operands.threads),
       prefetches_((operands.input(0).element_count() + operands.output().element_count()) *
                       float_bytes >
@@ -296,7 +296,25 @@ SeparableConvolutionKernel::SeparableConvolutionKernel(const SeparableParameters
   if (expansion_ || projection_) {
     sums_.leave_prefetching_to_caller();
   }
+  if (pool_taps_.rows * pool_taps_.columns > 1) {
+    prepare_pool();
+  }
   lay_out_workspace();
+}
+
+void SeparableConvolutionKernel::prepare_pool() {
+  const auto tiling = [](std::int64_t input, std::int64_t taps) {
+    return WindowAxis{.input = input, .output = input / taps, .taps = taps, .stride = taps};
+  };
+  const Extent step{blocking_.step_rows(), blocking_.strip_columns()};
+  const Layout unpooled = Layout::dense(DataType::float32, {1, step.rows, step.columns, filters()});
+
+  pool_.emplace(
+      simd::Combination::maximum,
+      Window{tiling(step.rows, pool_taps_.rows), tiling(step.columns, pool_taps_.columns)},
+      Operands{.inputs = std::array{&unpooled}}, /*extra_cycles_per_element=*/0, simd::Group(),
+      NhwcWindow::IdleAxes::kept);
+  pool_->leave_prefetching_to_caller();
 }
 
 SeparableBlocking::Layers SeparableConvolutionKernel::describe_layers() const {
@@ -307,16 +325,14 @@ SeparableBlocking::Layers SeparableConvolutionKernel::describe_layers() const {
       (projection_ ? projection_->cycles_per_pixel() : 0);
 
   return {.expands = expansion_.has_value(),
-          .pool = pool_,
+          .pool = pool_taps_,
+          .tile_rows = sums_.tile_rows(),
           .channels = depthwise_.filters,
           .filters = filters(),
           .cycles = cycles};
 }
 
 void SeparableConvolutionKernel::lay_out_workspace() {
-  // On Zen 3, a quarter of this kept the sums in the first-level cache, but took 3% longer.
-  constexpr std::int64_t chunk_floats = 16 << 10;
-
   const std::int64_t channels = depthwise_.filters;
   const Extent input = blocking_.step_input();
   const std::int64_t step_pixels = blocking_.step_rows() * blocking_.strip_columns();
@@ -329,13 +345,11 @@ void SeparableConvolutionKernel::lay_out_workspace() {
   }
 
   if (projection_) {
-    chunk_pixels_ = next_multiple(std::min(chunk_floats / (channels + 1), step_pixels) + 1,
-                                  GemmTasks::strip_rows(false));
-    product_bytes = std::max(product_bytes, projection_->product.scratch_bytes(chunk_pixels_));
+    product_bytes = std::max(product_bytes, projection_->product.scratch_bytes(step_pixels));
   }
 
-  unpooled_offset_ = sums_offset_ + whole_lines(chunk_pixels_ * channels);
-  product_offset_ = unpooled_offset_ + (pools() ? whole_lines(step_pixels * filters()) : 0);
+  unpooled_offset_ = sums_offset_ + (projection_ ? whole_lines(step_pixels * channels) : 0);
+  product_offset_ = unpooled_offset_ + (pool_ ? whole_lines(step_pixels * filters()) : 0);
   slot_floats_ = product_offset_ + product_bytes / float_bytes;
 }
 

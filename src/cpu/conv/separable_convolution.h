@@ -61,25 +61,23 @@ class SeparableConvolutionKernel {
   /// Those of the last convolution.
   std::int64_t filters() const { return projection_ ? projection_->filters : depthwise_.filters; }
 
-  bool pools() const { return pool_.rows * pool_.columns > 1; }
-
   SeparableBlocking::Layers describe_layers() const;
+  void prepare_pool();
   void lay_out_workspace();
 
   /// The depthwise window, over the kernel's own input.
   NhwcWindow source_;
-  Extent pool_;
+  Extent pool_taps_;
 
   std::optional<PointwiseLayer> expansion_;
   Layer depthwise_;
   std::optional<PointwiseLayer> projection_;
 
   ChannelwiseWindow sums_;
-  TileRoutine maximum_;
   SeparableBlocking blocking_;
 
-  /// The depthwise sums of so many pixels are projected at once.
-  std::int64_t chunk_pixels_ = 0;
+  /// Over the pixels of one step.
+  std::optional<ChannelwiseWindow> pool_;
 
   /// Whether the input and the output are too large to be in the cache.
   bool prefetches_;

@@ -1,7 +1,7 @@
 #include "cpu/conv/transposed_convolution.h"
 
-#include "cpu/tiles/tile_routines.h"
 #include "cpu/threads/task_memory.h"
+#include "cpu/tiles/tile_routines.h"
 
 namespace headrace::cpu {
 namespace {

@@ -66,7 +66,8 @@ struct alignas(cache_line_bytes) Job {
   double cycles;
   std::exception_ptr error;
 
-  /// The one that this thread had in its last job if that is free, and so the same part of a tensor.
+  /// The one that this thread had in its last job if that is free, and so the same part of a
+  /// tensor.
   int take_slot() {
     thread_local int slot = 1;
     while (slot >= slots || shares[slot].has_thread) {

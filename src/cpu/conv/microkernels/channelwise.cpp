@@ -264,12 +264,8 @@ ChannelwiseRoutine find_channelwise_routine(Combination combination, const NhwcW
     return width.stride == 1 ? combine_groups<SlidingTaps<3, 1>>
                              : combine_groups<SlidingTaps<3, 2>>;
   }
-  if (group.filters > 1) {
-    return combine_groups<EachTap<Combination::weighted_sum>>;
-  }
-
-  const ChannelwiseRoutine sliding = sliding_window_routine(window);
-  return sliding != nullptr ? sliding : combine_channels<EachTap<Combination::weighted_sum>>;
+  return group.filters > 1 ? combine_groups<EachTap<Combination::weighted_sum>>
+                           : combine_channels<EachTap<Combination::weighted_sum>>;
 }
 
 void add_weighted_rows(Extent extent, const ConstTile& rows, const float* weights,
@@ -301,9 +297,17 @@ namespace headrace::cpu::simd {
 HWY_EXPORT(find_channelwise_routine);
 HWY_EXPORT(find_weighted_rows_routine);
 
-ChannelwiseRoutine channelwise_routine(Combination combination, const NhwcWindow& window,
-                                       const Group& group) {
-  return HWY_DYNAMIC_DISPATCH(find_channelwise_routine)(combination, window, group);
+ChannelwiseRoutines channelwise_routines(Combination combination, const NhwcWindow& window,
+                                         const Group& group) {
+  const bool is_depthwise =
+      combination == Combination::weighted_sum && group.filters == 1 && window.element_bytes > 1;
+  const ChannelwiseRoutines sliding =
+      is_depthwise ? sliding_window_routines(window) : ChannelwiseRoutines();
+
+  if (sliding.one_row != nullptr) {
+    return sliding;
+  }
+  return {HWY_DYNAMIC_DISPATCH(find_channelwise_routine)(combination, window, group)};
 }
 
 WeightedRowsRoutine weighted_rows_routine() {

@@ -25,6 +25,10 @@ struct Group {
 struct ChannelwiseRun {
   NhwcWindow::Run run;
 
+  /// With 2, the same columns of the next row too, whose output lies `row_floats` further.
+  std::int64_t rows = 1;
+  std::int64_t row_floats = 0;
+
   /// Of the output.
   std::int64_t channels = 0;
   Group group;
@@ -52,9 +56,17 @@ struct ChannelwiseRun {
 /// All outputs meet their taps in one order.
 using ChannelwiseRoutine = void (*)(const NhwcWindow& window, const ChannelwiseRun& run);
 
+struct ChannelwiseRoutines {
+  ChannelwiseRoutine one_row = nullptr;
+
+  /// It loads the lines that both see once, and so waits less for the second-level cache. Most
+  /// windows have none.
+  ChannelwiseRoutine two_rows = nullptr;
+};
+
 /// The best of the active instruction set for such a window. Only sums take bytes.
-ChannelwiseRoutine channelwise_routine(Combination combination, const NhwcWindow& window,
-                                       const Group& group);
+ChannelwiseRoutines channelwise_routines(Combination combination, const NhwcWindow& window,
+                                         const Group& group);
 
 /// Adds to each row of `sums` the product of that of `rows` with `weights`, element by element.
 using WeightedRowsRoutine = void (*)(Extent extent, const ConstTile& rows, const float* weights,

@@ -210,13 +210,16 @@ class SlidingTaps {
   /// Whether all taps of all pixels lie in the input's row.
   HWY_INLINE bool is_inside() const { return inside_ == (1U << seen_pixels) - 1; }
 
-  template <std::int64_t vectors, bool is_at_edge, class Count, class Reader>
-  HWY_INLINE void add_line(Vector* sums, std::int64_t step, const Line<Count, Reader>& line) const {
-    Vectors<taps * vectors> weights;
+  /// The line may serve two tiles that lie above each other. The second's sums follow the first's,
+  /// and its weights lie `next_weights` further.
+  template <std::int64_t vectors, bool is_at_edge, std::int64_t rows = 1, class Count, class Reader>
+  HWY_INLINE void add_line(Vector* sums, std::int64_t step, const Line<Count, Reader>& line,
+                           std::int64_t next_weights = 0) const {
+    Vectors<rows * taps * vectors> weights;
 #pragma GCC unroll 16
-    for (std::int64_t index = 0; index < taps * vectors; ++index) {
-      weights[index] =
-          load(line.weights + index / vectors * line.weight_stride + index % vectors * lanes);
+    for (std::int64_t index = 0; index < rows * taps * vectors; ++index) {
+      weights[index] = load(line.weights + index / vectors / taps * next_weights +
+                            index / vectors % taps * line.weight_stride + index % vectors * lanes);
     }
 
     const auto* source = line.source;
@@ -235,12 +238,13 @@ class SlidingTaps {
 #pragma GCC unroll 2
       for (std::int64_t vector = 0; vector < vectors; ++vector) {
         const Vector seen = in_register(line.read(source + vector * lanes));
-#pragma GCC unroll 8
-        for (std::int64_t tap = 0; tap < taps; ++tap) {
+#pragma GCC unroll 16
+        for (std::int64_t index = 0; index < rows * taps; ++index) {
+          const std::int64_t tap = index % taps;
           const std::int64_t pixel = (place - tap) / stride;
           if (place >= tap && (place - tap) % stride == 0 && pixel < pixels) {
-            Vector& sum = sums[pixel * vectors + vector];
-            sum = accumulate(sum, weights[tap * vectors + vector], seen);
+            Vector& sum = sums[(index / taps * pixels + pixel) * vectors + vector];
+            sum = accumulate(sum, weights[index * vectors + vector], seen);
           }
         }
       }

@@ -50,6 +50,20 @@ struct NhwcWindow {
   /// lies together.
   simd::Prefetch inputs_after(Range pixels, const std::byte* input) const;
 
+  /// To the start of the next row.
+  void advance(Run& run) const {
+    run.pixel += width.output - run.columns.first;
+    run.columns.first = 0;
+
+    if (++run.row == height.output) {
+      run.row = 0;
+      if (++run.layer == depth.output) {
+        run.layer = 0;
+        ++run.sample;
+      }
+    }
+  }
+
   /// Cuts the pixels into runs, and calls `visit` with each.
   template <class Visitor>
   void for_each_run(Range pixels, const Visitor& visit) const {
@@ -70,20 +84,6 @@ struct NhwcWindow {
   /// Unless 0, the input has no layers, and its rows go round a buffer that holds so many. Only
   /// windows that keep channels apart can read that.
   std::int64_t ring_rows = 0;
-
- private:
-  void advance(Run& run) const {
-    run.pixel += run.columns.count;
-    run.columns.first = 0;
-
-    if (++run.row == height.output) {
-      run.row = 0;
-      if (++run.layer == depth.output) {
-        run.layer = 0;
-        ++run.sample;
-      }
-    }
-  }
 };
 
 }  // namespace headrace::cpu

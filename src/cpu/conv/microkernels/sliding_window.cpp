@@ -14,22 +14,46 @@ namespace {
 /// Under a window of 7x7x7.
 constexpr std::int64_t most_lines = 49;
 
+/// Of a tile of two rows, or 0 if none fits the registers.
+constexpr std::int64_t paired_pixels(std::int64_t taps, std::int64_t stride) {
+  if (is_baseline) {
+    return 0;
+  }
+  return widest_tile(taps - 1) == 2 ? tile_pixels : taps == 3 && stride == 1 ? tile_pixels / 2 : 0;
+}
+
 /// The lines of the input that a run sees. A tile has only nine products for each sum, so all that
 /// can be worked out before it is.
 struct SeenLines {
   HWY_INLINE SeenLines(const NhwcWindow& window, const ChannelwiseRun& job) {
     const NhwcWindow::Run& run = job.run;
+    const WindowAxis& height = window.height;
     const Range layers = taps_inside(window.depth, run.layer);
-    const Range rows = taps_inside(window.height, run.row);
     const std::int64_t line_weights = window.width.taps * next_multiple(job.channels, lanes);
+    next_weights = -height.stride * line_weights;
 
-    for (std::int64_t layer = layers.first; layer < layers.end(); ++layer) {
-      for (std::int64_t row = rows.first; row < rows.end(); ++row) {
-        lines[count++] = {reinterpret_cast<const float*>(job.input) +
-                              window.line_offset(run.sample, window.depth.locate(run.layer, layer),
-                                                 window.height.locate(run.row, row)),
-                          job.weights + (layer * window.height.taps + row) * line_weights};
+    const auto add = [&](std::int64_t row, std::int64_t first_tap, std::int64_t end_tap) {
+      const Range inside = taps_inside(height, row);
+
+      for (std::int64_t layer = layers.first; layer < layers.end(); ++layer) {
+        for (std::int64_t tap = std::max(first_tap, inside.first);
+             tap < std::min(end_tap, inside.end()); ++tap) {
+          lines[count++] = {
+              reinterpret_cast<const float*>(job.input) +
+                  window.line_offset(run.sample, window.depth.locate(run.layer, layer),
+                                     height.locate(row, tap)),
+              job.weights + (layer * height.taps + tap) * line_weights};
+        }
       }
+      return count;
+    };
+
+    if (job.rows == 1) {
+      upper_end = shared_end = add(run.row, 0, height.taps);
+    } else {
+      upper_end = add(run.row, 0, height.stride);
+      shared_end = add(run.row, height.stride, height.taps);
+      add(run.row + 1, height.taps - height.stride, height.taps);
     }
   }
 
@@ -38,12 +62,18 @@ struct SeenLines {
     const float* weights;
   };
 
+  /// First those of only the upper row, then those of both, and then those of only the lower one.
   std::array<Seen, most_lines> lines;
+  std::int64_t upper_end;
+  std::int64_t shared_end;
   std::int64_t count = 0;
+
+  /// From a shared line's weights for the upper row to those for the lower one.
+  std::int64_t next_weights;
 };
 
 /// The pixels of a run that belong to one phase.
-template <std::int64_t taps, std::int64_t stride>
+template <std::int64_t taps, std::int64_t stride, std::int64_t rows>
 class Phase {
  public:
   HWY_INLINE Phase(const NhwcWindow& window, const ChannelwiseRun& job, const SeenLines& seen,
@@ -54,6 +84,8 @@ class Phase {
         channels_(job.channels),
         weight_stride_(next_multiple(channels_, lanes)),
         output_(job.output + phase * channels_),
+        output_row_(job.row_floats),
+        input_row_(window.height.stride * window.height.step),
         pixels_(in_steps(job.run.columns.count - phase)),
         width_(window.width),
         next_inputs_(reinterpret_cast<const float*>(job.upcoming)),
@@ -71,84 +103,93 @@ class Phase {
   }
 
   HWY_INLINE void convolve() {
-    for (std::int64_t pixel = 0; pixel < pixels_; pixel += tile_pixels) {
-      std::int64_t paired = 0;
+    const std::int64_t whole = is_baseline ? 0 : channels_ & -lanes;
 
-      if constexpr (paired_pixels > 0) {
-        paired = channels_ & -(2 * lanes);
-        for (std::int64_t first = pixel; first < std::min(pixel + tile_pixels, pixels_);
-             first += paired_pixels) {
-          convolve_pixels<paired_pixels, 2>(first, {0, paired});
+    for (std::int64_t pixel = 0; pixel < pixels_; pixel += pixels) {
+      // Otherwise GCC would step dozens of addresses on the stack.
+      keep_in_register(pixel);
+
+      const Taps sliding(width_, first_column_ + pixel * stride);
+      const std::int64_t present = pixels_ - pixel;
+      const bool is_inside = sliding.is_inside() && present >= pixels;
+
+      for (std::int64_t channel = 0; channel < whole; channel += lanes) {
+        keep_in_register(channel);
+        if (is_inside) {
+          convolve_tile<false>(sliding, Sums<Whole>{{}, pixels, spacing_}, pixel, channel);
+        } else {
+          convolve_tile<true>(sliding, Sums<Whole>{{}, present, spacing_}, pixel, channel);
         }
       }
-      convolve_pixels<tile_pixels, 1>(pixel, Range::between(paired, channels_));
+
+      for (std::int64_t channel = whole; channel < channels_; channel += lanes) {
+        const Sums<Part> tile{lanes_between(0, channels_ - channel), present, spacing_};
+        convolve_tile<true>(sliding, tile, pixel, channel);
+      }
     }
   }
 
  private:
-  /// Of a tile that is two vectors wide, or 0 if none fits the registers. On AVX2 that is a cache
-  /// line, which took a tenth less time with a stride of 2.
-  static constexpr std::int64_t paired_pixels = widest_tile(taps) == 2 ? tile_pixels
-                                                : taps == 3            ? tile_pixels / 2
-                                                                       : 0;
+  static constexpr std::int64_t pixels = rows == 1 ? tile_pixels : paired_pixels(taps, stride);
+
+  using Taps = SlidingTaps<taps, stride, pixels>;
+
+  /// Of one row.
+  template <class Last>
+  using Sums = SumTile<pixels, 1, Last>;
 
   /// How many of so many neighbours belong to the phase of the first.
   HWY_INLINE std::int64_t in_steps(std::int64_t count) const {
     return spacing_ == 1 ? count : (count + spacing_ - 1) / spacing_;
   }
 
-  template <std::int64_t pixels, std::int64_t vectors>
-  HWY_INLINE void convolve_pixels(std::int64_t pixel, Range channels) {
-    const SlidingTaps<taps, stride, pixels> sliding(width_, first_column_ + pixel * stride);
-    const std::int64_t present = pixels_ - pixel;
-    std::int64_t channel = channels.first;
-
-    if (!is_baseline && sliding.is_inside() && present >= pixels) {
-      for (; channel + vectors * lanes <= channels.end(); channel += vectors * lanes) {
-        convolve_tile<false>(sliding, SumTile<pixels, vectors, Whole>{{}, pixels, spacing_}, pixel,
-                             channel);
-      }
-    }
-
-    using Last = std::conditional_t<vectors == 2, Whole, Part>;
-    for (; channel < channels.end(); channel += vectors * lanes) {
-      SumTile<pixels, vectors, Last> tile{{}, present, spacing_};
-      if constexpr (vectors == 1) {
-        tile.last = lanes_between(0, channels.end() - channel);
-      }
-      convolve_tile<true>(sliding, tile, pixel, channel);
-    }
-  }
-
-  template <bool is_at_edge, std::int64_t pixels, std::int64_t vectors, class Last>
-  HWY_INLINE void convolve_tile(const SlidingTaps<taps, stride, pixels>& sliding,
-                                const SumTile<pixels, vectors, Last>& tile, std::int64_t pixel,
+  template <bool is_at_edge, class Last>
+  HWY_INLINE void convolve_tile(const Taps& sliding, const Sums<Last>& tile, std::int64_t pixel,
                                 std::int64_t channel) {
-    prefetch<pixels * vectors * lanes * stride>(next_inputs_);
-    prefetch<pixels * vectors * lanes>(next_results_);
+    prefetch<pixels * lanes * stride>(next_inputs_, input_row_);
+    prefetch<pixels * lanes>(next_results_, output_row_);
 
-    Vectors<pixels * vectors> sums;
-    tile.fill(sums, 0);
+    Vectors<rows * pixels> sums;
+    SumTile<rows * pixels, 1>::fill(sums, 0);
 
     const FloatReader reader(false, 0);
     const std::int64_t offset = first_offset_ + pixel * stride * width_.step + channel;
-    for (const SeenLines::Seen& line : std::span(seen_.lines.data(), seen_.count)) {
-      sliding.template add_line<vectors, is_at_edge>(
-          sums, width_.step,
-          Line<Last, FloatReader>{line.input + offset, reader, tile.last, line.weights + channel,
-                                  weight_stride_});
+    const auto line = [&](std::int64_t index) HWY_ATTR {
+      const SeenLines::Seen& seen = seen_.lines[index];
+      return Line<Last, FloatReader>{seen.input + offset, reader, tile.last, seen.weights + channel,
+                                     weight_stride_};
+    };
+
+    std::int64_t index = 0;
+    for (; index < seen_.upper_end; ++index) {
+      sliding.template add_line<1, is_at_edge>(sums, width_.step, line(index));
+    }
+    if constexpr (rows == 2) {
+      for (; index < seen_.shared_end; ++index) {
+        sliding.template add_line<1, is_at_edge, 2>(sums, width_.step, line(index),
+                                                    seen_.next_weights);
+      }
+      for (; index < seen_.count; ++index) {
+        sliding.template add_line<1, is_at_edge>(sums + pixels, width_.step, line(index));
+      }
     }
 
-    post_ops_.apply(tile, sums, pixel * spacing_, channel);
-    tile.write(sums, output_ + pixel * spacing_ * channels_ + channel, channels_);
+#pragma GCC unroll 2
+    for (std::int64_t row = 0; row < rows; ++row) {
+      post_ops_.apply(tile, sums + row * pixels, row * width_.output + pixel * spacing_, channel);
+      tile.write(sums + row * pixels,
+                 output_ + row * output_row_ + pixel * spacing_ * channels_ + channel, channels_);
+    }
   }
 
   template <std::int64_t floats>
-  HWY_INLINE static void prefetch(const float*& next) {
+  HWY_INLINE static void prefetch(const float*& next, std::int64_t row_floats) {
+    constexpr std::int64_t lines = rows * divide_up(floats, line_floats);
+
     if (next != nullptr) {
 #pragma GCC unroll 32
-      for (std::int64_t first = 0; first < floats; first += line_floats) {
-        __builtin_prefetch(next + first, 0, 2);
+      for (std::int64_t line = 0; line < lines; ++line) {
+        __builtin_prefetch(next + line % rows * row_floats + line / rows * line_floats, 0, 2);
       }
       next += floats;
     }
@@ -160,6 +201,11 @@ class Phase {
   std::int64_t channels_;
   std::int64_t weight_stride_;
   float* output_;
+
+  /// The floats from the upper row's to the lower one's.
+  std::int64_t output_row_;
+  std::int64_t input_row_;
+
   std::int64_t pixels_;
 
   /// As if only this phase's inputs were there.
@@ -172,30 +218,44 @@ class Phase {
   const float* next_results_;
 };
 
-template <std::int64_t taps, std::int64_t stride>
+template <std::int64_t taps, std::int64_t stride, std::int64_t rows>
 HWY_FLATTEN void slide(const NhwcWindow& window, const ChannelwiseRun& job) {
   const SeenLines seen(window, job);
   for (std::int64_t phase = 0; phase < window.width.dilation; ++phase) {
-    Phase<taps, stride>(window, job, seen, phase).convolve();
+    Phase<taps, stride, rows>(window, job, seen, phase).convolve();
   }
 }
 
-ChannelwiseRoutine find_sliding_window_routine(const NhwcWindow& window) {
+template <std::int64_t taps, std::int64_t stride>
+ChannelwiseRoutines sliding_routines(const NhwcWindow& window) {
+  ChannelwiseRoutines routines{slide<taps, stride, 1>};
+
+  if constexpr (paired_pixels(taps, stride) > 0) {
+    const WindowAxis& height = window.height;
+    if (window.depth.is_idle() && height.dilation == 1 && height.stride < height.taps &&
+        height.inputs_under(2) <= most_lines) {
+      routines.two_rows = slide<taps, stride, 2>;
+    }
+  }
+  return routines;
+}
+
+ChannelwiseRoutines find_sliding_window_routines(const NhwcWindow& window) {
   const WindowAxis& width = window.width;
   if (window.depth.taps * window.height.taps > most_lines || width.stride > 2 ||
       count_phases(width) != width.dilation) {
-    return nullptr;
+    return {};
   }
 
   switch (width.taps) {
     case 3:
-      return width.stride == 1 ? slide<3, 1> : slide<3, 2>;
+      return width.stride == 1 ? sliding_routines<3, 1>(window) : sliding_routines<3, 2>(window);
     case 5:
-      return width.stride == 1 ? slide<5, 1> : slide<5, 2>;
+      return width.stride == 1 ? sliding_routines<5, 1>(window) : sliding_routines<5, 2>(window);
     case 7:
-      return width.stride == 1 ? slide<7, 1> : slide<7, 2>;
+      return width.stride == 1 ? sliding_routines<7, 1>(window) : sliding_routines<7, 2>(window);
     default:
-      return nullptr;
+      return {};
   }
 }
 
@@ -207,10 +267,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace headrace::cpu::simd {
 
-HWY_EXPORT(find_sliding_window_routine);
+HWY_EXPORT(find_sliding_window_routines);
 
-ChannelwiseRoutine sliding_window_routine(const NhwcWindow& window) {
-  return HWY_DYNAMIC_DISPATCH(find_sliding_window_routine)(window);
+ChannelwiseRoutines sliding_window_routines(const NhwcWindow& window) {
+  return HWY_DYNAMIC_DISPATCH(find_sliding_window_routines)(window);
 }
 
 }  // namespace headrace::cpu::simd

@@ -12,7 +12,7 @@ inline std::int64_t count_phases(const WindowAxis& width) {
 }
 
 /// For the usual depthwise convolution of float32, with 3, 5 or 7 taps along the width that are
-/// neighbours within a phase, and a stride of 1 or 2. Null for any other window.
-ChannelwiseRoutine sliding_window_routine(const NhwcWindow& window);
+/// neighbours within a phase, and a stride of 1 or 2. None for any other window.
+ChannelwiseRoutines sliding_window_routines(const NhwcWindow& window);
 
 }  // namespace headrace::cpu::simd

@@ -263,6 +263,26 @@ TEST_P(Convolution, IsRightAroundItsDepthwiseTile) {
   EXPECT_TRUE(ConvolutionProblem({three_taps(3), three_taps(270)}, sizes, false).is_right());
 }
 
+TEST_P(Convolution, IsRightInDepthwiseTilesOfTwoRows) {
+  for (const std::int64_t taps : {2, 3, 5}) {
+    for (const std::int64_t stride : {1, 2, 3}) {
+      // With most padding, some pairs see nothing, and in others only one row does.
+      for (const std::int64_t padding : {0, 1, 6}) {
+        const WindowAxis height{.input = 8,
+                                .taps = taps,
+                                .stride = stride,
+                                .padding_before = padding,
+                                .padding_after = padding};
+        const ConvolutionProblem problem({height, three_taps(27)}, {.batch = 3, .groups = 35},
+                                         false);
+
+        ASSERT_TRUE(problem.is_right());
+        ASSERT_TRUE(same_bits(problem.solve(problem.input(), 5), problem.solve(problem.input())));
+      }
+    }
+  }
+}
+
 TEST_P(Convolution, IsRightInEachPhaseOfADilatedDepthwiseWindow) {
   for (const std::int64_t taps : {3, 5}) {
     for (const std::int64_t dilation : {2, 3, 5}) {

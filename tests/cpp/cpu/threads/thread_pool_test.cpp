@@ -12,6 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "cpu/threads/task_memory.h"
+
 namespace headrace::cpu {
 namespace {
 
@@ -50,10 +52,46 @@ bool gets_help() {
 }
 
 TEST(ThreadPool, RunsEachTaskOnce) {
-  for (const int threads : {1, 2, 3, 64}) {
+  for (const int threads : {1, 2, 3, 64, 300}) {
     for (const std::int64_t count : {0, 1, 2, 3, 1000}) {
       EXPECT_TRUE(covers(count, threads));
     }
+  }
+}
+
+TEST(ThreadPool, BeginsEachSlotWithItsOwnShare) {
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  std::array<std::atomic<std::int64_t>, 2> firsts = {-1, -1};
+
+  parallel_for(10, 2, [&](std::int64_t index, int slot) {
+    if (firsts[slot] < 0) {
+      firsts[slot] = index;
+    }
+    while (available_threads() > 1 && firsts[1 - slot] < 0 &&
+           std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::yield();
+    }
+  });
+  EXPECT_EQ(firsts[0], 0);
+  EXPECT_EQ(firsts[1], available_threads() > 1 ? 5 : -1);
+}
+
+TEST(TaskMemory, IsNeverSharedByTasksThatNestOrOverlap) {
+  // The larger size is more than a thread has of its own.
+  for (const std::int64_t bytes : {4 << 10, 3 << 20}) {
+    std::vector<std::byte> workspace(4 * bytes);
+    const Launch launch{.workspace = workspace.data()};
+
+    parallel_for(8, 2, [&](std::int64_t index, int slot) {
+      const TaskMemory outer(launch, slot, bytes);
+      const auto mark = static_cast<std::byte>(index + 1);
+      std::fill_n(outer.bytes(), bytes, mark);
+
+      const TaskMemory inner(launch, 2 + slot, bytes);
+      std::fill_n(inner.bytes(), bytes, std::byte{0});
+      std::this_thread::yield();
+      EXPECT_EQ(std::count(outer.bytes(), outer.bytes() + bytes, mark), bytes);
+    });
   }
 }
 
