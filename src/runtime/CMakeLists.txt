@@ -7,6 +7,7 @@ headrace_layer(runtime
   memory/arena.cpp
   memory/io_staging.cpp
   memory/memory_plan.cpp
+  memory/output_memory.cpp
   memory/shared_weights.cpp
   plans/loaded_program.cpp
   plans/plan_cache.cpp

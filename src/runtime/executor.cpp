@@ -32,6 +32,7 @@ Executor::Executor(const Program& program, const Frames& loaded, const Device& d
       role_(role),
       arenas_{Arena(device, Place::host), Arena(device, Place::staging),
               Arena(device, Place::device)},
+      output_memory_(program.outputs.size()),
       frame_(program, Stage::run, loaded) {
   frame_.create_outputs();
   if (program_.is_resident) {
@@ -191,7 +192,9 @@ void Executor::settle(Interruption& interruption) {
   }
 }
 
-void Executor::provide_outputs(std::span<CallOutput> outputs) const {
+void Executor::provide_outputs(std::span<CallOutput> outputs) {
+  output_memory_.begin_call();
+
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const ProgramOutput& output = program_.outputs[position];
     if (!outputs[position].requested || output.is_dynamic || output.growth) {
@@ -205,7 +208,7 @@ void Executor::provide_outputs(std::span<CallOutput> outputs) const {
     } else if (is_left_on_device(outputs[position])) {
       tensor = empty_on(device_, layout.dtype, layout.shape);
     } else {
-      tensor = Tensor::empty(layout.dtype, layout.shape);
+      tensor = output_memory_.make(layout.dtype, layout.shape);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/memory/arena.h"
 #include "runtime/memory/io_staging.h"
+#include "runtime/memory/output_memory.h"
 #include "runtime/plans/loaded_program.h"
 #include "runtime/streams/replays.h"
 
@@ -64,7 +65,7 @@ class Executor {
   void run_lanes(const Call& call);
   void settle(Interruption& interruption);
 
-  void provide_outputs(std::span<CallOutput> outputs) const;
+  void provide_outputs(std::span<CallOutput> outputs);
   void place_buffers(std::span<const Tensor> inputs, std::span<const CallOutput> outputs);
   void share_inputs(std::span<const Tensor> inputs);
   void list_addresses(std::span<std::byte* const> arenas, std::span<const Tensor> inputs,
@@ -88,6 +89,7 @@ class Executor {
   std::shared_ptr<const ShapePlan> abandoned_plan_;
 
   std::array<Arena, place_count> arenas_;
+  OutputMemory output_memory_;
   Frame frame_;
 
   /// During a call of a nested program: those that lie in its inputs, and have their owners.

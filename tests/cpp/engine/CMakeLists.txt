@@ -15,6 +15,7 @@ add_executable(engine_tests
   runtime/arena_test.cpp
   runtime/lockstep_test.cpp
   runtime/memory_plan_test.cpp
+  runtime/output_memory_test.cpp
   runtime/plan_cache_test.cpp
   runtime/shared_weights_test.cpp
   runtime/variables_test.cpp
