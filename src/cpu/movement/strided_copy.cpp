@@ -38,6 +38,15 @@ constexpr std::int64_t least_streamed_bytes = 8 << 20;
 
 constexpr double cycles_per_byte = 0.1;
 
+/// A matrix too small for vectors is not worth a call, if the next loop would make a far larger
+/// one.
+bool pays_to_transpose(LoopNest planes, std::int64_t columns) {
+  constexpr std::int64_t least_elements = 32;
+  const std::int64_t next_rows = planes.innermost().size;
+  const std::int64_t rows = planes.take_densest(from).size;
+  return rows * columns >= least_elements || next_rows < 4 * rows;
+}
+
 /// In the order of the destination's addresses.
 LoopNest loops_of(const Layout& source, const Strides& destination) {
   const Layout target{source.dtype, source.shape, destination};
@@ -75,7 +84,8 @@ StridedCopy::StridedCopy(LoopNest elements, std::int64_t element_bytes, int thre
   }
 
   // Columns run the way the destination is dense. If the source is not, rows run the way it is.
-  const bool transposes = std::abs(columns_.strides[from]) > element_bytes;
+  const bool transposes =
+      std::abs(columns_.strides[from]) > element_bytes && pays_to_transpose(planes_, columns_.size);
   rows_ = transposes ? planes_.take_densest(from) : planes_.take_innermost();
 
   Blocking blocking = transposes ? plain_blocks : straight_blocks;
@@ -107,19 +117,35 @@ StridedCopy::StridedCopy(LoopNest elements, std::int64_t element_bytes, int thre
 
 void StridedCopy::run(const std::byte* source, std::byte* destination,
                       std::int64_t wanted_bytes) const {
+  const auto copy_block = [&](const LoopNest::Offsets& plane, Range rows, Range columns) {
+    const ConstTile read{source + plane[from], rows_.strides[from], columns_.strides[from]};
+    const Tile written{destination + plane[to], rows_.strides[to], columns_.strides[to]};
+    const Tile corner = written.from(rows.first, columns.first);
+    if (corner.data - destination < wanted_bytes) {
+      routine_({rows.count, columns.count}, read.from(rows.first, columns.first), corner);
+    }
+  };
+
+  // Small matrices are a block each, and a division would take as long as their copy.
+  const auto copy_matrices = [&](Range run, LoopNest::Offsets plane) {
+    for (std::int64_t index = 0; index < run.count; ++index) {
+      copy_block(plane, {0, rows_.size}, {0, columns_.size});
+      plane[from] += planes_.innermost().strides[from];
+      plane[to] += planes_.innermost().strides[to];
+    }
+  };
+
   blocks_.run([&](Range blocks, int /*slot*/) {
+    if (row_blocks_.count() * column_blocks_.count() == 1) {
+      planes_.for_each_run(blocks, copy_matrices);
+      return;
+    }
+
     for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
       const std::int64_t band = block / column_blocks_.count();
-      const Range columns = column_blocks_[block % column_blocks_.count()];
-      const Range rows = row_blocks_[band % row_blocks_.count()];
-      const LoopNest::Offsets plane = planes_.offsets_at(band / row_blocks_.count());
-
-      const ConstTile read{source + plane[from], rows_.strides[from], columns_.strides[from]};
-      const Tile written{destination + plane[to], rows_.strides[to], columns_.strides[to]};
-      const Tile corner = written.from(rows.first, columns.first);
-      if (corner.data - destination < wanted_bytes) {
-        routine_({rows.count, columns.count}, read.from(rows.first, columns.first), corner);
-      }
+      copy_block(planes_.offsets_at(band / row_blocks_.count()),
+                 row_blocks_[band % row_blocks_.count()],
+                 column_blocks_[block % column_blocks_.count()]);
     }
   });
 }

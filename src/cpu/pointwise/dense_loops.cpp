@@ -62,11 +62,12 @@ struct DenseLoop<function, Result (*)(Operand...)> {
 
   /// `constants` has a bit for each operand.
   template <std::size_t constants>
-  HEADRACE_WIDE_VECTORS static void over_rows(Extent extent, const ConstTile* operands,
-                                              const Tile& result) {
-    for (std::int64_t row = 0; row < extent.rows; ++row) {
-      over_row<constants>(extent.columns, operands, row, result.row<Result>(row), Indices());
-    }
+  static void over_rows(Extent extent, const ConstTile* operands, const Tile& result) {
+    run_wide([&] {
+      for (std::int64_t row = 0; row < extent.rows; ++row) {
+        over_row<constants>(extent.columns, operands, row, result.row<Result>(row), Indices());
+      }
+    });
   }
 
   template <std::size_t constants, std::size_t... index>

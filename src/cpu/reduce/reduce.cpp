@@ -195,7 +195,7 @@ void ReduceKernel::reduce_subtree(std::int64_t outputs, const std::byte* input, 
   if (step < partial_count) {
     reduce_subtree(outputs, input, first, 2 * step, rows);
     reduce_subtree(outputs, input, first + step, 2 * step, rows.from(0, 1));
-    combine({outputs, 1}, rows, rows.from(0, 1));
+    fold_({{1, outputs}, rows.from(0, 1), rows.data});
     return;
   }
 
@@ -203,9 +203,11 @@ void ReduceKernel::reduce_subtree(std::int64_t outputs, const std::byte* input, 
   const ConstTile terms{input + first * stride, partial_count * stride, element_bytes_};
   const Partition bands(divide_up(reduced_.innermost().size - first, partial_count), most_streams);
 
-  apply(combine_, {outputs, 1}, everywhere(identity_), everywhere(identity_), rows);
   for (std::int64_t band = 0; band < bands.count(); ++band) {
-    fold_({bands[band].count, outputs}, terms.from(bands[band].first, 0), rows.data);
+    fold_({{bands[band].count, outputs},
+           terms.from(bands[band].first, 0),
+           rows.data,
+           band == 0 ? &identity_ : nullptr});
   }
 }
 
@@ -251,28 +253,34 @@ void ReduceKernel::deal(std::int64_t first, Extent extent, const ConstTile& term
 void ReduceKernel::deal_rounds(std::int64_t outputs, std::int64_t rounds, const ConstTile& terms,
                                const Tile& partials) const {
   const std::int64_t round_stride = partial_count * terms.column_stride;
-  const auto fold = [&](Extent extent, std::int64_t output, std::int64_t term) {
-    fold_(extent, {terms.from(output, term).data, round_stride, element_bytes_},
-          partials.from(output, term % partial_count).data);
+  const auto rounds_from = [&](std::int64_t first) {
+    return ConstTile{terms.data + first * round_stride, round_stride, element_bytes_};
   };
 
-  const Partition bands(rounds, runs_along_terms_ ? rounds : most_streams);
+  if (runs_along_terms_) {
+    fold_({{rounds, partial_count},
+           rounds_from(0),
+           partials.data,
+           nullptr,
+           outputs,
+           terms.row_stride,
+           partials.row_stride});
+    return;
+  }
+
+  const Partition bands(rounds, most_streams);
   const bool is_one_row = terms.column_stride == partials.column_stride &&
                           terms.column_stride == outputs * element_bytes_;
+  const std::int64_t joined = is_one_row ? partial_count : 1;
 
-  for (std::int64_t line = 0; line < (runs_along_terms_ ? outputs : 1); ++line) {
-    for (std::int64_t band = 0; band < bands.count(); ++band) {
-      const auto [first, count] = bands[band];
-
-      if (runs_along_terms_ || is_one_row) {
-        fold({count, partial_count * (runs_along_terms_ ? 1 : outputs)}, line,
-             first * partial_count);
-        continue;
-      }
-      for (std::int64_t partial = 0; partial < partial_count; ++partial) {
-        fold({count, outputs}, 0, first * partial_count + partial);
-      }
-    }
+  for (std::int64_t band = 0; band < bands.count(); ++band) {
+    fold_({{bands[band].count, joined * outputs},
+           rounds_from(bands[band].first),
+           partials.data,
+           nullptr,
+           partial_count / joined,
+           terms.column_stride,
+           partials.column_stride});
   }
 }
 

@@ -112,18 +112,29 @@ class Col2Im final : public HostOperation {
     const std::int64_t positions = launch.input_layout(0).shape[2];
     const std::int64_t tap_count = element_count(taps);
 
-    launch.threads.for_each(
-        planes, work_of(tap_count, 200 + positions) / 2, [&](std::int64_t plane, int /*slot*/) {
-          visit_native_type(output.dtype, [&]<class T>(T /*type*/) {
-            const T* input = launch.input<T>(0) + plane * tap_count * positions;
-            T* image = launch.output<T>() + plane * plane_size;
-            std::fill_n(image, plane_size, T());
+    // So many planes stay in the cache while each tap is worked out once, and added to them all.
+    const std::int64_t together = 1 + (std::int64_t{4} << 10) / (plane_size + 1);
 
-            for_each_index(taps, [&](const Shape& tap) {
-              const PerAxis<TapReach> reach = reach_of_tap(window, tap);
-              add_tap({reach.begin(), reach.end()}, std::exchange(input, input + positions), image);
-            });
-          });
+    const auto add_planes = [&]<class T>(T /*type*/, Range some) {
+      T* images = launch.output<T>() + some.first * plane_size;
+      const T* input = launch.input<T>(0) + some.first * tap_count * positions;
+      std::fill_n(images, some.count * plane_size, T());
+
+      for_each_index(taps, [&](const Shape& tap) {
+        const PerAxis<TapReach> reach = reach_of_tap(window, tap);
+        for (std::int64_t plane = 0; plane < some.count; ++plane) {
+          add_tap({reach.begin(), reach.end()}, input + plane * tap_count * positions,
+                  images + plane * plane_size);
+        }
+        input += positions;
+      });
+    };
+
+    launch.threads.for_each(
+        divide_up(planes, together), work_of(together, tap_count, 100 + positions) / 2,
+        [&](std::int64_t group, int /*slot*/) {
+          const Range some{group * together, std::min(together, planes - group * together)};
+          visit_native_type(output.dtype, [&](auto type) { add_planes(type, some); });
         });
   }
 

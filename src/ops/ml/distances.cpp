@@ -46,6 +46,7 @@ class SquaredDistances final : public HostOperation {
   static void compute_as(const HostLaunch& launch) {
     // So many sums stay in registers, and their columns in the cache while the rows pass.
     constexpr std::int64_t strip = 128 / sizeof(T);
+    constexpr std::int64_t band = 3;
 
     const Shape& shape = launch.output_layout().shape;
     const double cycles = work_of(shape[1], launch.input_layout(0).shape[1] + 1, sizeof(T)) / 32;
@@ -54,33 +55,41 @@ class SquaredDistances final : public HostOperation {
       with_wide_vectors([&] {
         std::int64_t first = 0;
         for (; first + strip <= shape[1]; first += strip) {
-          compute_strip<T, strip>(launch, rows, first);
+          const Range banded{rows.first, rows.count / band * band};
+          compute_strip<T, band, strip>(launch, banded, first);
+          compute_strip<T, 1, strip>(launch, Range::between(banded.end(), rows.end()), first);
         }
         for (; first < shape[1]; ++first) {
-          compute_strip<T, 1>(launch, rows, first);
+          compute_strip<T, 1, 1>(launch, rows, first);
         }
       });
     });
   }
 
-  template <class T, std::int64_t width>
+  template <class T, std::int64_t height, std::int64_t width>
   static void compute_strip(const HostLaunch& launch, Range rows, std::int64_t first) {
     const std::int64_t features = launch.input_layout(0).shape[1];
     const std::int64_t columns = launch.output_layout().shape[1];
     Pacer pacer;
 
-    for (std::int64_t row = rows.first; row < rows.end(); ++row) {
-      pacer.advance(1 + features * width);
-      std::array<T, width> sums{};
+    for (std::int64_t top = rows.first; top < rows.end(); top += height) {
+      pacer.advance(1 + height * features * width);
+      std::array<std::array<T, width>, height> sums{};
 
       for (std::int64_t feature = 0; feature < features; ++feature) {
-        const T own = launch.input<T>(0)[row * features + feature];
         const T* others = launch.input<T>(1) + feature * columns + first;
-        for (std::int64_t column = 0; column < width; ++column) {
-          sums[column] += (own - others[column]) * (own - others[column]);
+#pragma GCC unroll 4
+        for (std::int64_t row = 0; row < height; ++row) {
+          const T own = launch.input<T>(0)[(top + row) * features + feature];
+          for (std::int64_t column = 0; column < width; ++column) {
+            sums[row][column] += (own - others[column]) * (own - others[column]);
+          }
         }
       }
-      std::ranges::copy(sums, launch.output<T>() + row * columns + first);
+
+      for (std::int64_t row = 0; row < height; ++row) {
+        std::ranges::copy(sums[row], launch.output<T>() + (top + row) * columns + first);
+      }
     }
   }
 };

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "base/data_types.h"
 #include "ops/host_operation.h"
@@ -63,10 +64,11 @@ class MelFilters final : public HostOperation {
     std::ranges::fill(output, 0);
 
     // Each is a triangle that rises from the peak of the one before, and falls to that of the next.
+    std::int64_t peak = filters == 0 ? 0 : corner(launch, 0);
+    std::int64_t high = filters == 0 ? 0 : corner(launch, 1);
+
     for (std::int64_t filter = 0; filter < filters; ++filter) {
-      const std::int64_t low = corner(launch, filter);
-      const std::int64_t peak = corner(launch, filter + 1);
-      const std::int64_t high = corner(launch, filter + 2);
+      const std::int64_t low = std::exchange(peak, std::exchange(high, corner(launch, filter + 2)));
 
       output[peak * filters + filter] = 1;
       for (std::int64_t bin = low; bin < peak; ++bin) {

@@ -33,7 +33,16 @@ class PadKernel {
       : parameters_(parameters),
         input_strides_(operands.input(0).strides),
         output_(operands.output()),
-        element_bytes_(static_cast<std::int64_t>(size_of(output_.dtype))) {}
+        element_bytes_(static_cast<std::int64_t>(size_of(output_.dtype))),
+        padded_rank_(output_.rank()) {
+    const auto is_whole = [&](std::size_t axis) {
+      const std::int64_t kept = parameters.margins[axis].kept;
+      return kept == output_.shape[axis] && kept == operands.input(0).shape[axis];
+    };
+    for (; padded_rank_ > 0 && is_whole(padded_rank_ - 1); --padded_rank_) {
+      block_bytes_ *= output_.shape[padded_rank_ - 1];
+    }
+  }
 
   void launch(const Launch& launch) const {
     if (output_.element_count() > 0) {
@@ -65,8 +74,8 @@ class PadKernel {
 
   void write(std::size_t axis, const std::byte* source, std::byte* target,
              const std::byte* value) const {
-    if (axis == output_.rank()) {
-      std::memcpy(target, source, element_bytes_);
+    if (axis == padded_rank_) {
+      std::memcpy(target, source, block_bytes_);
       return;
     }
 
@@ -80,7 +89,7 @@ class PadKernel {
       const bool is_kept = index >= added && index < added + kept;
       const std::int64_t run = (index < added ? added : is_kept ? added + kept : size) - index;
 
-      if (is_kept && axis + 1 == output_.rank()) {
+      if (is_kept && axis + 1 == padded_rank_) {
         std::memcpy(target + index * step, source, run * step);
         index += run;
       } else if (!is_kept && parameters_.mode == Mode::constant) {
@@ -98,6 +107,10 @@ class PadKernel {
   Strides input_strides_;
   Layout output_;
   std::int64_t element_bytes_;
+
+  /// The axes from this one on stay as they are, and so move as one block.
+  std::size_t padded_rank_;
+  std::int64_t block_bytes_ = element_bytes_;
 };
 
 /// Inputs: the data, the pads, the value, and optionally the axes.

@@ -9,32 +9,43 @@
 namespace headrace {
 namespace {
 
-/// For each row of the last two axes, the column where a diagonal crosses it.
-Term crossings(Expansion& node, Value* matrices, const Term& diagonal) {
-  // One that is further out than this misses every matrix too, and the sum cannot overflow.
-  constexpr double farthest = 0x1p62;
-  return positions_along(node, matrices, -2) + diagonal.at_least(-farthest).at_most(farthest);
+/// For each diagonal of the last two axes, how far it lies above the main one.
+Term diagonals_of(const Term& matrices) {
+  const Term rows = size_along(matrices, -2);
+  return count_to(rows + size_along(matrices, -1)) - rows;
+}
+
+/// A matrix that repeats each of those values along its diagonal. It is only a view of them.
+Term along_diagonals(const Term& values, const Term& matrices) {
+  Expansion& node = values.node();
+  const Term rows = size_along(matrices, -2);
+  const Attributes none;
+  const Definition view{.domain = "headrace", .type = "AsStrided", .opset = 1, .attributes = none};
+
+  return {node, node.apply(view, {values, size_list(node, {rows, size_along(matrices, -1)}),
+                                  node.integers({-1, 1}), rows})
+                    .front()};
 }
 
 void expand_trilu(Expansion& node) {
   const Term input(node, node.input(0));
-  const Term columns = positions_along(node, input, -1);
+  const Term diagonals = diagonals_of(input);
 
   Value* given = node.optional_input(1);
-  const Term limit = crossings(node, input, given == nullptr ? columns.like(0) : Term(node, given));
+  const Term limit = given == nullptr ? diagonals.like(0) : Term(node, given);
   const bool is_upper = node.definition().flag("upper", true);
-  node.set_output(select(is_upper ? limit <= columns : columns <= limit, input, input.like(0)));
+  const Term is_kept = along_diagonals(is_upper ? limit <= diagonals : diagonals <= limit, input);
+  node.set_output(select(is_kept, input, input.like(0)));
 }
 
 void expand_eye_like(Expansion& node) {
-  Value* input = node.exact_input(0);
+  const Term input(node, node.exact_input(0));
   const Definition& definition = node.definition();
-  const auto dtype = definition.integer("dtype", static_cast<std::int64_t>(input->facts.dtype));
+  const auto dtype = definition.integer("dtype", static_cast<std::int64_t>(input.dtype()));
 
-  const Term diagonal = reshaped({node, node.integers({definition.integer("k", 0)})}, {});
   const Term is_one =
-      positions_along(node, input, -1).then(Function::equal, crossings(node, input, diagonal));
-  node.set_output(is_one.to(data_type_from_onnx(dtype)));
+      diagonals_of(input).then(Function::equal, node.integers({definition.integer("k", 0)}));
+  node.set_output(along_diagonals(is_one.to(data_type_from_onnx(dtype)), input));
 }
 
 void expand_one_hot(Expansion& node) {

@@ -30,6 +30,15 @@ def test_any_byte_is_true(view):
     np.testing.assert_array_equal(stored, before)
 
 
+@pytest.mark.parametrize("place", [0, 255, 256, 2047, 2048, 2099])
+def test_a_lone_stray_byte_is_found(place):
+    stored = np.zeros((7, 300), np.uint8)
+    stored.flat[place] = 2
+    np.testing.assert_array_equal(
+        hr.load(SOURCE).run({"x": stored.view(bool)})["number"], stored / 2
+    )
+
+
 def test_a_session_keeps_them_as_ones():
     session = hr.Session()
     session["flags"] = np.array([0, 255, 2], np.uint8).view(bool)

@@ -50,6 +50,8 @@ def test_einsum(equation, sizes):
     [
         ("Tile(x, repeats)", lambda x: np.tile(x, (2, 3))),
         ("Trilu(x)", np.triu),
+        ("Trilu<upper = 0>(x, one)", lambda x: np.tril(x, 1)),
+        ("EyeLike<k = -1>(x)", lambda x: np.eye(*x.shape, -1, np.float32)),
         ("CumSum(x, one)", lambda x: x.cumsum(1)),
         ("ReduceL2<keepdims = 0>(x, last)", lambda x: np.sqrt((x * x).sum(1))),
         ("ReduceLogSumExp<keepdims = 0>(x, last)", lambda x: np.logaddexp.reduce(x, 1)),

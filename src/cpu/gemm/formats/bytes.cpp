@@ -6,6 +6,7 @@
 
 #include "cpu/gemm/microkernels/matrix_unit.h"
 #include "cpu/tiles/tile_routines.h"
+#include "platform/wide_vectors.h"
 
 namespace headrace::cpu {
 namespace {
@@ -201,20 +202,22 @@ void PackIntegersKernel::pack_panel(std::int64_t panel, const ConstTile& matrix,
     copy({steps, columns.count}, matrix.from(first, columns.first),
          {reinterpret_cast<std::byte*>(block.data()), side, 1});
 
-    for (std::int64_t step = 0; step < std::min(side, padded_depth - first);
-         step += steps_per_word) {
-      std::uint32_t* row = words + (1 + (first + step) / steps_per_word) * width;
+    with_wide_vectors([&] {
+      for (std::int64_t step = 0; step < std::min(side, padded_depth - first);
+           step += steps_per_word) {
+        std::uint32_t* row = words + (1 + (first + step) / steps_per_word) * width;
 
-      for (std::int64_t column = 0; column < width; ++column) {
-        std::uint32_t word = 0;
-        for (std::int64_t index = 0; index < steps_per_word; ++index) {
-          const std::uint32_t weight = block[(step + index) * side + column] ^ flip;
-          word |= (weight ^ shift) << 8 * index;
-          sums[column] += weight - shift;
+        for (std::int64_t column = 0; column < width; ++column) {
+          std::uint32_t word = 0;
+          for (std::int64_t index = 0; index < steps_per_word; ++index) {
+            const std::uint32_t weight = block[(step + index) * side + column] ^ flip;
+            word |= (weight ^ shift) << 8 * index;
+            sums[column] += weight - shift;
+          }
+          row[column] = word;
         }
-        row[column] = word;
       }
-    }
+    });
   }
   std::copy_n(sums.begin(), width, words);
 }

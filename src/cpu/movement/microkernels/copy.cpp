@@ -47,6 +47,9 @@ constexpr std::int64_t widest_side = std::min<std::int64_t>(lanes_of<T>, 16);
 template <class T>
 constexpr std::int64_t narrowest_side = std::min<std::int64_t>(lanes_of<T>, 4);
 
+/// From this length on, `memcpy` is as fast. On rows of 2 KiB it took 1.3 times as long.
+constexpr std::int64_t long_row_bytes = 8 << 10;
+
 /// Both tiles' rows are dense, and the extent counts bytes.
 template <std::int64_t step = lanes_of<std::uint8_t> >
 void copy_rows(Extent extent, ConstTile source, Tile destination) {
@@ -74,6 +77,27 @@ void copy_rows(Extent extent, ConstTile source, Tile destination) {
       copy_at(first);
     }
     copy_at(last);
+  }
+}
+
+/// Each row of the source is one element, and the destination's are dense and fill a vector.
+template <class T>
+void fill_rows(Extent extent, ConstTile source, Tile destination) {
+  const hn::ScalableTag<T> tag;
+
+  for (std::int64_t row = 0; row < extent.rows; ++row) {
+    T element = 0;
+    std::memcpy(&element, source.row<std::byte>(row), sizeof(T));
+    T* to = destination.row<T>(row);
+
+    // The C library clears whole lines without reading them first.
+    if (element == 0 && extent.columns * bytes_of<T> >= long_row_bytes) {
+      std::memset(to, 0, extent.columns * sizeof(T));
+    } else {
+      for_each_step(extent.columns, lanes_of<T>, [&](std::int64_t first) HWY_ATTR {
+        hn::StoreU(hn::Set(tag, element), tag, to + first);
+      });
+    }
   }
 }
 
@@ -155,7 +179,10 @@ void deinterleave(Extent extent, ConstTile source, Tile destination) {
 
     const T* pixels = source.transposed().row<T>(column);
     if (extent.rows == 2) {
-      hn::LoadInterleaved2(tag, pixels, first, second);
+      const auto low = hn::LoadU(tag, pixels);
+      const auto high = hn::LoadU(tag, pixels + lanes_of<T>);
+      first = hn::ConcatEven(tag, high, low);
+      second = hn::ConcatOdd(tag, high, low);
     } else if (extent.rows == 3) {
       hn::LoadInterleaved3(tag, pixels, first, second, third);
       hn::StoreU(third, tag, destination.row<T>(2) + column);
@@ -241,15 +268,14 @@ void transpose_streaming(Extent extent, ConstTile source, Tile destination) {
 
 template <class T, auto transposer>
 void copy(Extent extent, const ConstTile& source, const Tile& destination) {
-  // From this length on, `memcpy` is as fast. On rows of 2 KiB it took 1.3 times as long.
-  constexpr std::int64_t long_row_bytes = 8 << 10;
-
   const std::int64_t row_bytes = extent.columns * bytes_of<T>;
   const bool writes_rows = destination.column_stride == bytes_of<T>;
   const bool reads_rows = source.column_stride == bytes_of<T>;
 
   if (writes_rows && reads_rows && row_bytes < long_row_bytes) {
     copy_rows({extent.rows, row_bytes}, source, destination);
+  } else if (writes_rows && source.column_stride == 0 && extent.columns >= lanes_of<T>) {
+    fill_rows<T>(extent, source, destination);
   } else if (writes_rows && !reads_rows && source.row_stride == bytes_of<T>) {
     transposer(extent, source, destination);
   } else {

@@ -27,14 +27,19 @@ HWY_INLINE V combine(V partial, V term) {
 /// Takes strips of so many vectors from `column` on, and returns where they end.
 template <Function function, std::int64_t vectors, class Tag, class T = hn::TFromD<Tag>>
 HWY_INLINE std::int64_t fold_strips(Tag tag, Extent extent, ConstTile terms, T* partials,
-                                    std::int64_t column) {
+                                    const void* start, std::int64_t column) {
   constexpr std::int64_t width = hn::MaxLanes(Tag());
+  T first = 0;
+  if (start != nullptr) {
+    std::memcpy(&first, start, sizeof(T));
+  }
 
   for (; column + vectors * width <= extent.columns; column += vectors * width) {
     hn::Vec<Tag> held[vectors];  // NOLINT(modernize-avoid-c-arrays): as for `Vectors`
 #pragma GCC unroll 4
     for (std::int64_t index = 0; index < vectors; ++index) {
-      held[index] = hn::LoadU(tag, partials + column + index * width);
+      held[index] = start != nullptr ? hn::Set(tag, first)
+                                     : hn::LoadU(tag, partials + column + index * width);
     }
 
     for (std::int64_t row = 0; row < extent.rows; ++row) {
@@ -54,14 +59,20 @@ HWY_INLINE std::int64_t fold_strips(Tag tag, Extent extent, ConstTile terms, T* 
 }
 
 template <Function function, class T>
-void fold_rows(Extent extent, const ConstTile& terms, std::byte* partials) {
+void fold_rows(const Fold& given) {
   const hn::ScalableTag<T> tag;
-  auto* held = reinterpret_cast<T*>(partials);
+  const Fold fold = given;
+  const Extent extent = fold.extent;
+  ConstTile terms = fold.terms;
 
-  std::int64_t column = fold_strips<function, 4>(tag, extent, terms, held, 0);
-  column = fold_strips<function, 2>(tag, extent, terms, held, column);
-  column = fold_strips<function, 1>(tag, extent, terms, held, column);
-  fold_strips<function, 1>(hn::CappedTag<T, 1>(), extent, terms, held, column);
+  for (std::int64_t index = 0; index < fold.count; ++index, terms.data += fold.terms_stride) {
+    auto* held = reinterpret_cast<T*>(fold.partials + index * fold.partials_stride);
+
+    std::int64_t column = fold_strips<function, 4>(tag, extent, terms, held, fold.start, 0);
+    column = fold_strips<function, 2>(tag, extent, terms, held, fold.start, column);
+    column = fold_strips<function, 1>(tag, extent, terms, held, fold.start, column);
+    fold_strips<function, 1>(hn::CappedTag<T, 1>(), extent, terms, held, fold.start, column);
+  }
 }
 
 template <class T>

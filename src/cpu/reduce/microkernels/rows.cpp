@@ -217,31 +217,42 @@ HWY_INLINE Vector one_at_peak(Vector value, Vector peak) {
 }
 
 /// NaN at a peak that is not finite.
+template <bool is_returned = true>
 HWY_INLINE Vector weight_below_peak(Vector value, Vector peak) {
-  return hn::IfThenZeroElse(value - peak == splat(0), weight_of<true>(value, peak));
+  return hn::IfThenZeroElse(value - peak == splat(0), weight_of<is_returned>(value, peak));
+}
+
+/// The sum of a row's weights, less 1.
+template <bool is_returned>
+HWY_INLINE float sum_beyond_one(const float* values, std::int64_t length, Vector peak) {
+  auto peaks = hn::Zero(Integers());
+  const float rest = sum(length, [&](std::int64_t first, auto count) HWY_ATTR {
+    const Vector value = padded(load(values + first, count), count, -infinity);
+    peaks = hn::IfThenElse(hn::RebindMask(Integers(), value == peak),
+                           peaks + hn::Set(Integers(), 1), peaks);
+    return weight_below_peak<is_returned>(value, peak);
+  });
+  return rest + (hn::GetLane(hn::SumOfLanes(Floats(), hn::ConvertTo(Floats(), peaks))) - 1);
 }
 
 void log_softmax(Extent extent, const ConstTile& input, const Tile& output) {
+  // Beside a larger sum, subnormal weights are lost anyway.
+  constexpr float least_flushing_sum = 0x1p-64F;
+
   for_each_row(
       extent,
       [&](std::int64_t row, Kept& kept)
           HWY_ATTR { kept.shift = largest(input.row<float>(row), extent.columns); },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         const auto* values = input.row<float>(row);
-        const Vector peak = splat(kept.shift);
-        auto peaks = hn::Zero(Integers());
-        const float rest = sum(extent.columns, [&](std::int64_t first, auto count) HWY_ATTR {
-          const Vector value = padded(load(values + first, count), count, -infinity);
-          peaks = peaks - hn::VecFromMask(Integers(), hn::RebindMask(Integers(), value == peak));
-          return weight_below_peak(value, peak);
-        });
-
-        const Vector all_peaks = hn::SumOfLanes(Floats(), hn::ConvertTo(Floats(), peaks));
-        kept.total = rest + (hn::GetLane(all_peaks) - 1);
+        kept.total = sum_beyond_one<false>(values, extent.columns, splat(kept.shift));
+        if (kept.total < least_flushing_sum) {
+          kept.total = sum_beyond_one<true>(values, extent.columns, splat(kept.shift));
+        }
       },
       [&](std::int64_t row, Kept& kept) HWY_ATTR {
         const Vector peak = splat(kept.shift);
-        const Vector log_total = splat(std::log1p(kept.total));
+        const Vector log_total = logarithm_of_one_plus(splat(kept.total));
         map(input.row<float>(row), output.row<float>(row), extent.columns,
             [&](Vector value) HWY_ATTR { return value - peak - log_total; });
       });
