@@ -9,6 +9,7 @@
 
 #include "cpu/attention/attention_parts.h"
 #include "cpu/gemm/microkernels/matrix_unit.h"
+#include "cpu/threads/task_memory.h"
 #include "cpu/tiles/tile_routines.h"
 #include "primitives/precision.h"
 #include "runtime/state/block_readers.h"
@@ -210,9 +211,8 @@ std::size_t AttentionKernel::workspace_bytes() const {
   return (split_passes_ > 0 ? heads_.count() : work_.threads()) * slot_bytes();
 }
 
-AttentionKernel::Scratch AttentionKernel::scratch_of(const Launch& launch,
-                                                     std::int64_t slot) const {
-  std::byte* next = launch.workspace + slot * slot_bytes();
+AttentionKernel::Scratch AttentionKernel::scratch_in(std::byte* memory) const {
+  std::byte* next = memory;
   const auto take = [&](std::int64_t bytes) {
     return std::exchange(next, next + next_multiple(bytes, cache_line_bytes));
   };
@@ -248,12 +248,10 @@ void AttentionKernel::launch(const Launch& launch, const Call* call) const {
   const SharedWork work =
       is_ragged ? share_live_blocks({launch.input(row_table), ragged_.tokens}) : work_;
 
-  for (int slot = 0; slot < work.threads(); ++slot) {
-    std::construct_at(scratch_of(launch, slot).mask);
-  }
-
   work.run([&](Range blocks, int slot) {
-    const Scratch scratch = scratch_of(launch, slot);
+    const TaskMemory memory(launch, slot, slot_bytes());
+    const Scratch scratch = scratch_in(memory.bytes());
+    std::construct_at(scratch.mask);
     const MatrixUnit matrix_unit(full_head_.keys.panels().micro_kernel().uses_matrix_unit);
 
     if (is_ragged) {
@@ -433,9 +431,20 @@ void AttentionKernel::scale_queries(const Launch& launch, const Head& head, cons
 
 void AttentionKernel::score(const Launch& launch, const Head& head, const QueryBlock& block,
                             Range keys, const Scratch& scratch) const {
-  head.plan.keys.multiply({block.rows.count, {0, head.plan.keys.depth()}, keys}, scratch.queries,
-                          head.keys, scratch.scores, scratch.products);
-  score_program_.apply(block, keys, launch.inputs.last(score_operand_count_), scratch.scores);
+  const AttentionOperand& operand = head.plan.keys;
+  const TileProgram::Addresses operands = launch.inputs.last(score_operand_count_);
+  const std::optional bias =
+      operand.is_read_in_place() ? std::nullopt : score_program_.as_post_op(block, operands);
+
+  AttentionOperand::Part part{block.rows.count, {0, operand.depth()}, keys};
+  if (bias) {
+    part.post_ops.list = {&*bias, 1};
+  }
+
+  operand.multiply(part, scratch.queries, head.keys, scratch.scores, scratch.products);
+  if (!bias) {
+    score_program_.apply(block, keys, operands, scratch.scores);
+  }
 }
 
 float AttentionKernel::weigh(const Launch& launch, const QueryBlock& block, Range keys,

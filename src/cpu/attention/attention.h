@@ -80,7 +80,7 @@ class AttentionKernel {
   std::int64_t sum_blocks() const;
   std::int64_t slot_bytes() const;
   std::int64_t visible_keys_bytes() const;
-  Scratch scratch_of(const Launch& launch, std::int64_t slot) const;
+  Scratch scratch_in(std::byte* memory) const;
 
   /// `blocks` count through all heads, as if no sample had padding.
   void attend_samples(const Arguments& arguments, Range blocks, const Scratch& scratch) const;

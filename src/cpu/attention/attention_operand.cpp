@@ -107,6 +107,7 @@ void AttentionOperand::multiply(const Part& part, const ConstTile& left, const H
       kernel_.multiply_steps({.rows = part.rows,
                               .panels = panels_of(part.columns),
                               .result = result,
+                              .post_ops = part.post_ops,
                               .accumulates = accumulates,
                               .scratch = scratch},
                              prepared.start, left.row<float>(0), left.row_stride / float_bytes,

@@ -57,6 +57,9 @@ class AttentionOperand {
     std::int64_t rows;
     Range depth;
     Range columns;
+
+    /// Only for the whole depth of an operand that is packed.
+    simd::PostOps post_ops{};
   };
 
   AttentionOperand() = default;

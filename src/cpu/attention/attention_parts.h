@@ -8,7 +8,7 @@
 
 namespace headrace::cpu {
 
-/// Which mask a thread has last found visible keys for. Most heads share theirs with the next.
+/// Which mask a task has last found visible keys for. Most heads share theirs with the next.
 struct AttentionKernel::Mask {
   const std::int64_t* positions = nullptr;
   std::optional<LoopNest::Offsets> operand_offsets{};
@@ -16,7 +16,7 @@ struct AttentionKernel::Mask {
   bool operator==(const Mask&) const = default;
 };
 
-/// One slot of the workspace: a thread's, or with a split context, a head's.
+/// The memory of a task, or with a split context, of a head.
 struct AttentionKernel::Scratch {
   /// For each row block of that mask, once it is known.
   std::optional<Range>* visible_keys;

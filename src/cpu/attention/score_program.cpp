@@ -33,7 +33,39 @@ void close_holes(std::int64_t rows, Range keys, const std::int64_t* positions, c
 ScoreProgram::ScoreProgram(const PointwiseProgram& program, std::span<const Layout* const> operands,
                            const Shape& shape)
     : program_(program, operands, shape, TileProgram::Parts::blocks),
-      trend_(operands.empty() ? Trend::unknown : trend_of(program)) {}
+      trend_(operands.empty() ? Trend::unknown : trend_of(program)),
+      queries_(shape[shape.size() - 2]) {
+  if (operands.size() != 1 || program.instruction_count != 1) {
+    return;
+  }
+
+  const Instruction& only = program.instructions().front();
+  const Strides strides = byte_strides(*operands[0], shape.size());
+  if (only.function == Function::add && only.operands[0] != only.operands[1] &&
+      strides.back() == float_bytes) {
+    bias_stride_ = strides[shape.size() - 2] / float_bytes;
+  }
+}
+
+std::optional<simd::PostOp> ScoreProgram::as_post_op(const QueryBlock& block,
+                                                     TileProgram::Addresses operands) const {
+  const RaggedSample* sample = block.sample;
+  const std::int64_t live = sample == nullptr ? queries_ : sample->rows.count;
+  const Range positions = sample == nullptr ? Range{0, live} : sample->span_of({0, live});
+
+  // Its rows are evenly spaced within one member of a group, and between no holes.
+  const std::int64_t member = block.rows.first / live;
+  if (!bias_stride_ || positions.count != live || block.rows.end() > (member + 1) * live) {
+    return std::nullopt;
+  }
+
+  const std::int64_t row =
+      block.first_row + member * queries_ + positions.first + block.rows.first % live;
+  const std::byte* first = operands[0] + program_.offsets_at(row)[0];
+  return simd::PostOp{.kind = simd::PostOp::Kind::add,
+                      .operand = first + positions.first * float_bytes,
+                      .row_stride = *bias_stride_};
+}
 
 ScoreProgram::Trend ScoreProgram::trend_of(const PointwiseProgram& program) {
   const auto trend_in = [](Function function, std::size_t operand) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "cpu/gemm/microkernels/post_ops.h"
 #include "cpu/pointwise/tile_program.h"
 #include "primitives/ragged.h"
 
@@ -67,6 +69,10 @@ class ScoreProgram {
   void apply(const QueryBlock& block, Range keys, TileProgram::Addresses operands,
              const Tile& scores) const;
 
+  /// What does the same in the product's registers, if the program only adds a matrix to the block.
+  std::optional<simd::PostOp> as_post_op(const QueryBlock& block,
+                                         TileProgram::Addresses operands) const;
+
   bool can_hide_keys() const { return trend_ != Trend::unknown; }
 
   /// Two heads of one sample hide the same keys if these agree at their first rows.
@@ -91,6 +97,10 @@ class ScoreProgram {
 
   TileProgram program_;
   Trend trend_;
+  std::int64_t queries_;
+
+  /// If it only adds an operand with dense rows: the floats from one query's to the next.
+  std::optional<std::int64_t> bias_stride_;
 };
 
 }  // namespace headrace::cpu

@@ -24,7 +24,7 @@ void AttentionKernel::attend_to_split_context(const Arguments& arguments) const 
   const Extent sums{block_rows_, full_head_.values.columns()};
 
   const auto with_head = [&](std::int64_t index, const auto& action) {
-    const Scratch scratch = scratch_of(launch, index);
+    const Scratch scratch = scratch_in(launch.workspace + index * slot_bytes());
     const Head head = prepare_head(arguments, full_head_, nullptr, index, scratch);
     action(head, head.block(0), scratch);
   };

@@ -142,6 +142,16 @@ TEST_P(Attention, AddsAPaddingMask) {
               [&](double score, const Shape& index) { return score + mask.at(index); }));
 }
 
+TEST_P(Attention, AddsEachHeadsOwnBiasWhereHeadsShareKeys) {
+  // Some blocks of queries lie in one member of a group, and others in two.
+  const std::vector inputs = {Array::random({2, 3, 70, 8}), Array::random({2, 1, 131, 8}),
+                              Array::random({2, 1, 131, 8}), Array::random({3, 70, 131})};
+
+  EXPECT_TRUE(attends(inputs, {2, 3, 70, 8}, add_mask, [&](double score, const Shape& index) {
+    return score + inputs[3].at(index);
+  }));
+}
+
 TEST_P(Attention, SelectsByABooleanMask) {
   // The first query sees no key, and so gets NaN.
   const Array mask = Array::blank({53, 53}, DataType::boolean);
