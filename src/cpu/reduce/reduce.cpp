@@ -76,6 +76,13 @@ ReduceKernel::ReduceKernel(const Reduction& reduction, const Operands& operands)
   const std::array strides = {byte_strides(input, input.rank())};
   kept_ = LoopNest(kept_shape, strides);
   reduced_ = LoopNest(reduced_shape, strides);
+
+  // No order rounds an extreme, so those take their terms as they lie.
+  if (reduction == Reduction::maximum || reduction == Reduction::minimum) {
+    const Layout sorted =
+        permuted({input.dtype, reduced_shape, input.strides}, memory_order(input));
+    reduced_ = LoopNest(sorted.shape, std::array{byte_strides(sorted, sorted.rank())});
+  }
   const std::int64_t terms = reduced_.count();
 
   const DataType partial_type = partial_type_of(reduction, input.dtype);

@@ -5,6 +5,9 @@
 #include <cmath>
 #include <cstdint>
 #include <span>
+#include <type_traits>
+
+#include "platform/wide_vectors.h"
 
 namespace headrace {
 
@@ -60,7 +63,26 @@ class Stencil {
     return count_ == width * width ? sum(plane, width * width) : sum(plane, count_);
   }
 
+  /// The same for some neighbouring channels of pixels that lie `step` apart.
+  void apply(const float* pixels, std::int64_t step, std::span<float> results) const {
+    if (count_ == width * width) {
+      sum_channels(pixels, step, results, std::integral_constant<std::size_t, width * width>());
+    } else {
+      sum_channels(pixels, step, results, count_);
+    }
+  }
+
  private:
+  void sum_channels(const float* pixels, std::int64_t step, std::span<float> results,
+                    auto count) const {
+    const std::size_t channels = results.size();
+
+    HEADRACE_INDEPENDENT_ROUNDS
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      results[channel] = sum(pixels + channel, count, step);
+    }
+  }
+
   void spread(const Taps& taps, std::size_t inside, std::int64_t size) {
     // From the end, so that nothing is overwritten before it is read.
     for (std::size_t index = count_; index-- > 0;) {
@@ -73,10 +95,10 @@ class Stencil {
     count_ *= inside;
   }
 
-  float sum(const float* plane, std::size_t count) const {
+  float sum(const float* plane, std::size_t count, std::int64_t step = 1) const {
     float total = 0;
     for (std::size_t tap = 0; tap < count; ++tap) {
-      total += taps_[tap].weight * plane[taps_[tap].index];
+      total += taps_[tap].weight * plane[taps_[tap].index * step];
     }
     return total;
   }

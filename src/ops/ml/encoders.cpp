@@ -117,17 +117,16 @@ void expand_one_hot_encoder(Expansion& node) {
     input = cast(node, input, DataType::int64);
   }
 
-  // Compared as floats, the chain has one width, and positions this small are exact.
-  constexpr std::int64_t most_exact_floats = 1 << 24;
+  // The rows of an identity matrix, and one of zeros for an unknown key.
   const std::int64_t count = categories.element_count();
-  const DataType dtype = count < most_exact_floats ? DataType::float32 : DataType::int64;
+  Integers diagonals(2 * count + 2);
+  diagonals[count + 1] = 1;
 
-  const Term positions(
-      node, find_keys(node, input, KeyTable(categories, KeyTable::Repeats::last), unknown));
+  const Term values(
+      node, node.constant(make_tensor(DataType::float32, {std::ssize(diagonals)}, diagonals)));
   node.set_output(
-      insert_axes(positions.to(dtype), {-1})
-          .then(Function::equal, node.constant(make_tensor(dtype, {count}, count_up(count))))
-          .to(DataType::float32));
+      take_along(toeplitz(values, count + 1, count), 0,
+                 find_keys(node, input, KeyTable(categories, KeyTable::Repeats::last), unknown)));
 }
 
 }  // namespace

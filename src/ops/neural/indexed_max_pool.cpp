@@ -61,8 +61,10 @@ void IndexedMaxPoolKernel::pool_rows(const Launch& launch, Range rows) const {
   const std::int64_t width = output_.shape.back();
   Strip<T> strip;
 
-  for (std::int64_t row = rows.first; row < rows.end(); ++row) {
-    const Shape position = index_at(row * width, output_.shape);
+  const Shape sizes(output_.shape.begin(), output_.shape.end() - 1);
+  Shape position = index_at(rows.first, sizes);
+
+  for (std::int64_t row = rows.first; row < rows.end(); ++row, advance_index(position, sizes)) {
     const std::int64_t plane = (position[0] * output_.shape[1] + position[1]) * input_strides_[1];
 
     for (std::int64_t first = 0; first < width; first += strip.most_columns) {

@@ -242,6 +242,15 @@ Term repeat_to(const Term& term, const std::vector<AxisSize>& sizes) {
   return term.apply("Expand", {size_list(term.node(), sizes)});
 }
 
+Term toeplitz(const Term& values, const AxisSize& rows, const AxisSize& columns) {
+  Expansion& node = values.node();
+  const Attributes none;
+  const Definition view{.domain = "headrace", .type = "AsStrided", .opset = 1, .attributes = none};
+  const std::vector<Value*> inputs = {values, size_list(node, {rows, columns}),
+                                      node.integers({-1, 1}), size_list(node, {rows})};
+  return {node, node.apply(view, inputs).front()};
+}
+
 Term join_along(std::int64_t axis, const std::vector<Term>& pieces) {
   if (pieces.size() == 1) {
     return pieces.front();

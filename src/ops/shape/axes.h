@@ -56,6 +56,9 @@ Term reverse_axis(const Term& term, std::int64_t axis);
 /// Broadcasts the term with a shape.
 Term repeat_to(const Term& term, const std::vector<AxisSize>& sizes);
 
+/// The matrix whose element is `values[rows + column - row]`, and so constant along its diagonals.
+Term toeplitz(const Term& values, const AxisSize& rows, const AxisSize& columns);
+
 // These two copy.
 
 Term join_along(std::int64_t axis, const std::vector<Term>& pieces);

@@ -15,16 +15,9 @@ Term diagonals_of(const Term& matrices) {
   return count_to(rows + size_along(matrices, -1)) - rows;
 }
 
-/// A matrix that repeats each of those values along its diagonal. It is only a view of them.
+/// A matrix of their size, from a value for each of those.
 Term along_diagonals(const Term& values, const Term& matrices) {
-  Expansion& node = values.node();
-  const Term rows = size_along(matrices, -2);
-  const Attributes none;
-  const Definition view{.domain = "headrace", .type = "AsStrided", .opset = 1, .attributes = none};
-
-  return {node, node.apply(view, {values, size_list(node, {rows, size_along(matrices, -1)}),
-                                  node.integers({-1, 1}), rows})
-                    .front()};
+  return toeplitz(values, size_along(matrices, -2), size_along(matrices, -1));
 }
 
 void expand_trilu(Expansion& node) {

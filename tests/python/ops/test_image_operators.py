@@ -109,3 +109,15 @@ def test_deformable_convolution(random, has_mask):
         )
     attributes = {"group": 2, "offset_group": 2, "strides": [1, 2], "pads": [1, 0, 1, 0]}
     check_node("DeformConv", calls, opset=19, **attributes)
+
+
+@pytest.mark.parametrize(("group", "offset_group"), [(1, 1), (2, 3), (3, 2), (1, 6), (6, 1)])
+def test_deformable_groups_need_not_nest(random, group, offset_group):
+    call = [
+        random.floats(2, 66, 9, 11),
+        random.floats(6, 66 // group, 3, 3),
+        random.floats(2, 18 * offset_group, 9, 11) * 3,
+        random.floats(6),
+        random.floats(2, 9 * offset_group, 9, 11),
+    ]
+    check_node("DeformConv", [call], opset=19, group=group, offset_group=offset_group, pads=[1] * 4)
