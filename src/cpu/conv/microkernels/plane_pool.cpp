@@ -17,15 +17,16 @@ constexpr std::int64_t band_rows = 8;
 /// What those see.
 struct Band {
   HWY_INLINE Band(const NhwcWindow& window, Pooling pooling, const float* input, Range rows) {
-    const WindowAxis& height = window.height;
+    const NhwcWindow::Axis height = window.height;
     std::int64_t sample = rows.first / height.output;
     std::int64_t row = rows.first % height.output;
 
     for (std::int64_t index = 0; index < band_rows; ++index) {
+      const float* plane = input + sample * window.sample_step;
       for (std::int64_t tap = 0; tap < height.taps; ++tap) {
         const std::int64_t y = height.locate(row, tap);
         const bool is_seen = index < rows.count && y >= 0 && y < height.input;
-        lines[tap][index] = is_seen ? input + window.line_offset(sample, 0, y) : nullptr;
+        lines[tap][index] = is_seen ? plane + y * height.step : nullptr;
       }
       counts[index] = static_cast<float>(counted_taps(pooling, height, row));
 
@@ -41,48 +42,61 @@ struct Band {
   std::array<float, band_rows> counts;
 };
 
-/// Reads a vector of neighbouring outputs' inputs under one tap, from any line.
-template <std::int64_t stride, bool is_at_edge>
-class TapReader {
+/// `count` may be any number.
+HWY_INLINE hn::Mask<Floats> first_lanes(std::int64_t count) {
+  return hn::FirstN(Floats(), std::clamp<std::int64_t>(count, 0, lanes));
+}
+
+/// Reads a vector of any line, at one column.
+class InnerLanes {
  public:
-  HWY_INLINE TapReader(std::int64_t column, std::int64_t width, float padding)
-      : column_(column), width_(width), padding_(padding) {}
+  HWY_INLINE InnerLanes(std::int64_t column, std::int64_t /*width*/, float /*padding*/)
+      : column_(column) {}
+
+  HWY_INLINE Vector read(const float* line) const { return load(line + column_); }
+
+ private:
+  std::int64_t column_;
+};
+
+/// The same where some lanes lie in the padding.
+class EdgeLanes {
+ public:
+  HWY_INLINE EdgeLanes(std::int64_t column, std::int64_t width, float padding)
+      : column_(column),
+        part_(lanes_between(-column, width - column)),
+        padding_(hn::IfThenZeroElse(hn::AndNot(first_lanes(-column), first_lanes(width - column)),
+                                    splat(padding))) {}
 
   HWY_INLINE Vector read(const float* line) const {
-#if HWY_TARGET != HWY_SCALAR
-    if constexpr (stride == 2) {
-      return hn::ConcatEven(Floats(), from(line, column_ + lanes), from(line, column_));
-    }
-#endif
-    return from(line, column_);
+    return hn::Or(load(line + column_, part_), padding_);
   }
 
  private:
-  HWY_INLINE Vector from(const float* line, std::int64_t first) const {
-    if constexpr (!is_at_edge) {
-      return load(line + first);
-    }
-
-    const auto up_to = [](std::int64_t end) HWY_ATTR {
-      return hn::FirstN(Floats(), std::clamp<std::int64_t>(end, 0, lanes));
-    };
-    return hn::IfThenElse(hn::AndNot(up_to(-first), up_to(width_ - first)),
-                          load(line + first, lanes_between(-first, width_ - first)),
-                          splat(padding_));
-  }
-
   std::int64_t column_;
-  std::int64_t width_;
-  float padding_;
+  Part part_;
+
+  /// Zero in the lanes that are read.
+  Vector padding_;
 };
 
-template <bool is_maximum, class Reader>
+/// Takes what neighbouring outputs see under one tap, from `column` on.
+template <bool is_maximum, std::int64_t stride, class Lanes>
 HWY_INLINE void add_tap(Vector* pooled, const std::array<const float*, band_rows>& lines,
-                        const Reader& reader) {
+                        std::int64_t column, std::int64_t width) {
+  constexpr float padding = is_maximum ? -infinity : 0;
+  const Lanes first(column, width, padding);
+  [[maybe_unused]] const Lanes second(column + lanes, width, padding);
+
 #pragma GCC unroll 8
   for (std::int64_t row = 0; row < band_rows; ++row) {
     if (HWY_LIKELY(lines[row] != nullptr)) {
-      const Vector seen = reader.read(lines[row]);
+      Vector seen = first.read(lines[row]);
+#if HWY_TARGET != HWY_SCALAR
+      if constexpr (stride == 2) {
+        seen = hn::ConcatEven(Floats(), second.read(lines[row]), seen);
+      }
+#endif
       pooled[row] = is_maximum ? maximum(pooled[row], seen) : pooled[row] + seen;
     }
   }
@@ -95,11 +109,20 @@ HWY_INLINE Vector count_columns(const WindowAxis& width, Pooling pooling, std::i
     return splat(static_cast<float>(width.taps));
   }
 
-  std::array<float, lanes> counts;
-  for (std::int64_t lane = 0; lane < lanes; ++lane) {
-    counts[lane] = static_cast<float>(counted_taps(pooling, width, column + lane));
+  const bool counts_padding = pooling != Pooling::mean;
+  const std::int64_t first = counts_padding ? -width.padding_before : 0;
+  const std::int64_t end = width.input + (counts_padding ? width.padding_after : 0);
+  Vector counts = splat(0);
+
+  for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+    const auto lanes_before = [&](std::int64_t position) HWY_ATTR {
+      const std::int64_t distance = std::max<std::int64_t>(position - width.locate(column, tap), 0);
+      return first_lanes(width.stride == 1 ? distance : (distance + 1) / 2);
+    };
+    counts =
+        counts + hn::IfThenElseZero(hn::AndNot(lanes_before(first), lanes_before(end)), splat(1));
   }
-  return load(counts.data());
+  return counts;
 }
 
 template <bool is_maximum, std::int64_t stride>
@@ -117,13 +140,17 @@ HWY_FLATTEN void pool_planes(const NhwcWindow& window, Pooling pooling, const fl
       Vectors<band_rows> pooled;
       tile.fill(pooled, identity);
 
-      for (const auto& lines : std::span(band.lines).first(window.height.taps)) {
+      for (const auto& all_lines : std::span(band.lines).first(window.height.taps)) {
         for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+          // Otherwise GCC would hold the lines in vector registers, and fetch each from there.
+          const auto* lines = &all_lines;
+          keep_in_register(lines);
+
           const std::int64_t x = width.locate(column, tap);
           if (x >= 0 && x + stride * lanes <= width.input) {
-            add_tap<is_maximum>(pooled, lines, TapReader<stride, false>(x, width.input, identity));
+            add_tap<is_maximum, stride, InnerLanes>(pooled, *lines, x, width.input);
           } else {
-            add_tap<is_maximum>(pooled, lines, TapReader<stride, true>(x, width.input, identity));
+            add_tap<is_maximum, stride, EdgeLanes>(pooled, *lines, x, width.input);
           }
         }
       }
