@@ -39,15 +39,10 @@ class ChannelwiseWindow {
     const std::int64_t width = window_.width.output;
     job.row_floats = width * channels_;
 
-    // At most three blocks: the end of a row, whole rows, and the start of a row.
-    for (std::int64_t first = pixels.first; first < pixels.end();) {
-      const Range columns{first % width, std::min(width - first % width, pixels.end() - first)};
-      const Range rows{first / width, columns.count == width ? (pixels.end() - first) / width : 1};
-
+    for_each_block(pixels, width, [&](Range rows, Range columns) {
       combine(job, rows, columns, follow);
-      first += rows.count * columns.count;
       job.output += rows.count * columns.count * channels_;
-    }
+    });
   }
 
   /// The same for a block, whose rows are numbered through the batch, and lie `job.row_floats`

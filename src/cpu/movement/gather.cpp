@@ -2,7 +2,7 @@
 
 #include <array>
 #include <cstring>
-#include <utility>
+#include <span>
 
 namespace headrace::cpu {
 namespace {
@@ -32,17 +32,13 @@ GatherKernel::GatherKernel(const AxisParameters& parameters, const Operands& ope
     slice_copy_.emplace(slice, dense_strides(slice.shape), 1);
   }
 
-  std::array<Strides, 2> strides = {byte_strides(input, input.rank())};
+  const std::array strides = {byte_strides(input, input.rank())};
   axis_size_ = input.shape[axis];
-  axis_stride_ = std::exchange(strides[data][axis], 0);
-  strides[index].resize(axis, 0);
-  strides[index].push_back(static_cast<std::int64_t>(size_of(index_type_)));
+  axis_stride_ = strides[0][axis];
+  rows_ = LoopNest(axes_between(input.shape, 0, axis), strides);
 
-  Shape shape = axes_between(input.shape, 0, axis);
-  shape.push_back(index_count_);
-  slices_ = LoopNest(shape, strides);
   const double cycles_per_slice = slice_bytes_ <= 8 ? 2 : 10;
-  work_ = SharedWork(slice_bytes_ == 0 ? 0 : slices_.count(),
+  work_ = SharedWork(slice_bytes_ == 0 ? 0 : rows_.count() * index_count_,
                      cycles_per_slice + 0.2 * static_cast<double>(slice_bytes_), operands.threads);
 }
 
@@ -56,8 +52,7 @@ void GatherKernel::launch(const Launch& launch) const {
 
 template <class Index>
 void GatherKernel::gather(const Launch& launch) const {
-  const std::int64_t read =
-      slices_.count() == index_count_ ? launch.share.of(index_count_) : index_count_;
+  const std::int64_t read = rows_.count() == 1 ? launch.share.of(index_count_) : index_count_;
   require_in_range(std::span(launch.input<Index>(index), read), axis_size_);
 
   if (slice_copy_) {
@@ -77,27 +72,30 @@ void GatherKernel::gather(const Launch& launch) const {
 
 template <class Index, class Copy>
 void GatherKernel::copy_slices(const Launch& launch, const Copy& copy) const {
-  const auto copy_run = [&](Range run, const LoopNest::Offsets& offsets) {
-    // Locals, since a store of bytes could change any member for all that the compiler knows.
-    const std::int64_t data_step = slices_.innermost().strides[data];
-    const std::int64_t index_step = slices_.innermost().strides[index];
-    const std::int64_t axis_size = axis_size_;
-    const std::int64_t axis_stride = axis_stride_;
-    const std::int64_t slice_bytes = slice_bytes_;
+  const auto copy_block = [&](Range rows, Range columns) {
+    rows_.for_each_run(rows, [&](Range run, const LoopNest::Offsets& offsets) {
+      // Locals, since a store of bytes could change any member for all that the compiler knows.
+      const std::int64_t row_stride = rows_.innermost().strides[0];
+      const std::int64_t axis_size = axis_size_;
+      const std::int64_t axis_stride = axis_stride_;
+      const std::int64_t slice_bytes = slice_bytes_;
 
-    const std::byte* source = launch.input(data) + offsets[data];
-    const std::byte* indices = launch.input(index) + offsets[index];
-    std::byte* destination = launch.output() + run.first * slice_bytes;
+      const std::span indices(launch.input<Index>(index) + columns.first, columns.count);
+      const std::byte* source = launch.input(data) + offsets[0];
+      std::byte* destination =
+          launch.output() + (run.first * index_count_ + columns.first) * slice_bytes;
 
-    for (std::int64_t slice = 0; slice < run.count; ++slice) {
-      const Index position = *reinterpret_cast<const Index*>(indices + slice * index_step);
-      const std::int64_t from_start = position < 0 ? position + axis_size : position;
-      copy(source + slice * data_step + from_start * axis_stride,
-           destination + slice * slice_bytes);
-    }
+      for (std::int64_t row = 0; row < run.count; ++row) {
+        for (const std::int64_t position : indices) {
+          const std::int64_t from_start = position < 0 ? position + axis_size : position;
+          copy(source + row * row_stride + from_start * axis_stride, destination);
+          destination += slice_bytes;
+        }
+      }
+    });
   };
-  work_.within(launch.share).run([&](Range range, int /*slot*/) {
-    slices_.for_each_run(range, copy_run);
+  work_.within(launch.share).run([&](Range slices, int /*slot*/) {
+    for_each_block(slices, index_count_, copy_block);
   });
 }
 

@@ -43,8 +43,8 @@ class GatherKernel {
   /// Empty when slices are dense.
   std::optional<StridedCopy> slice_copy_;
 
-  /// The axes before the gathered one, then the indices.
-  LoopNest slices_;
+  /// The axes before the gathered one. Each of their positions has a slice for each index.
+  LoopNest rows_;
   SharedWork work_;
 };
 

@@ -189,16 +189,10 @@ void TileProgram::run_range(Range elements, Addresses operands, std::byte* resul
   const std::int64_t element_bytes = steps_.back().element_bytes;
   const std::int64_t width = columns_.size;
 
-  // At most three blocks: the end of a row, whole rows, and the start of a row.
-  for (std::int64_t first = elements.first; first < elements.end();) {
-    const std::int64_t remaining = elements.end() - first;
-    const Range columns{first % width, std::min(width - first % width, remaining)};
-    const Range rows{first / width, columns.count == width ? remaining / width : 1};
-
-    run_block(rows, columns, operands,
-              {result + first * element_bytes, width * element_bytes, element_bytes});
-    first += rows.count * columns.count;
-  }
+  for_each_block(elements, width, [&](Range rows, Range columns) {
+    std::byte* first = result + (rows.first * width + columns.first) * element_bytes;
+    run_block(rows, columns, operands, {first, width * element_bytes, element_bytes});
+  });
 }
 
 void TileProgram::run_block(Range rows, Range columns, Addresses operands, const ConstTile& sums,

@@ -27,6 +27,20 @@ constexpr std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
   return axis < 0 ? rank + axis : axis;
 }
 
+/// Cuts a range of the elements of a dense matrix into at most three blocks: the end of a row,
+/// whole rows, and the start of a row. Calls `visit(rows, columns)` with each.
+template <class Visitor>
+void for_each_block(Range elements, std::int64_t width, const Visitor& visit) {
+  for (std::int64_t first = elements.first; first < elements.end();) {
+    const std::int64_t remaining = elements.end() - first;
+    const Range columns{first % width, std::min(width - first % width, remaining)};
+    const Range rows{first / width, columns.count == width ? remaining / width : 1};
+
+    visit(rows, columns);
+    first += rows.count * columns.count;
+  }
+}
+
 /// Cuts `total` items into pieces of one size, but for a shorter last one.
 class Partition {
  public:

@@ -12,9 +12,8 @@
 namespace headrace {
 namespace {
 
-void set_table(Expansion& node, Value* table) {
-  const DataType dtype = data_type_from_onnx(node.definition().integer("output_datatype", 1));
-  node.set_output_as(dtype, table);
+DataType table_type(const Expansion& node) {
+  return data_type_from_onnx(node.definition().integer("output_datatype", 1));
 }
 
 /// The weights of the cosines of 0, 1 and 2 times the angle.
@@ -29,7 +28,7 @@ Expander expand_cosine_window(const std::array<double, 3>& weights) {
     const auto wave = [&](int multiple) {
       return (angles * multiple).then(Function::cosine) * weights[multiple];
     };
-    set_table(node, angles.like(weights[0]) + wave(1) + wave(2));
+    node.set_output_as(table_type(node), angles.like(weights[0]) + wave(1) + wave(2));
   };
 }
 
@@ -45,13 +44,19 @@ class MelFilters final : public HostOperation {
  public:
   static constexpr std::string_view type_name = "MelFilters";
 
+  /// The result is float32 if that is wanted, and else float64.
+  explicit MelFilters(DataType wanted)
+      : dtype_(wanted == DataType::float32 ? wanted : DataType::float64) {}
+
+  auto identity() const { return std::tie(dtype_); }
+
   bool reads_elements(std::size_t input) const override { return input < 2; }
 
   void infer(Inference& rule) const override {
     for (std::size_t input = 0; input < rule.input_count(); ++input) {
       rule.require_one_element(input);
     }
-    rule.set_type(DataType::float64);
+    rule.set_type(dtype_);
     rule.set_shape({floor_divide(rule.scalar(1), 2) + 1, rule.scalar(0)});
   }
 
@@ -59,9 +64,18 @@ class MelFilters final : public HostOperation {
   std::string_view kernel_name() const override { return "mel_filters"; }
 
   void compute(const HostLaunch& launch) const override {
+    if (dtype_ == DataType::float32) {
+      compute_as<float>(launch);
+    } else {
+      compute_as<double>(launch);
+    }
+  }
+
+  template <class T>
+  static void compute_as(const HostLaunch& launch) {
     const std::int64_t filters = launch.output_layout().shape[1];
-    const std::span output = launch.output_elements<double>();
-    std::ranges::fill(output, 0);
+    const std::span output = launch.output_elements<T>();
+    std::ranges::fill(output, T());
 
     // Each is a triangle that rises from the peak of the one before, and falls to that of the next.
     std::int64_t peak = filters == 0 ? 0 : corner(launch, 0);
@@ -73,11 +87,11 @@ class MelFilters final : public HostOperation {
       output[peak * filters + filter] = 1;
       for (std::int64_t bin = low; bin < peak; ++bin) {
         output[bin * filters + filter] =
-            static_cast<double>(bin - low) / static_cast<double>(peak - low);
+            static_cast<T>(static_cast<double>(bin - low) / static_cast<double>(peak - low));
       }
       for (std::int64_t bin = peak; bin < high; ++bin) {
         output[bin * filters + filter] =
-            static_cast<double>(high - bin) / static_cast<double>(high - peak);
+            static_cast<T>(static_cast<double>(high - bin) / static_cast<double>(high - peak));
       }
     }
   }
@@ -101,6 +115,8 @@ class MelFilters final : public HostOperation {
     }
     return static_cast<std::int64_t>(bin);
   }
+
+  DataType dtype_;
 };
 
 void expand_mel_weight_matrix(Expansion& node) {
@@ -108,7 +124,7 @@ void expand_mel_weight_matrix(Expansion& node) {
   for (std::size_t input = 1; input <= 4; ++input) {
     inputs.push_back(cast(node, node.input(input), DataType::float64));
   }
-  set_table(node, node.apply(MelFilters(), inputs));
+  node.set_output_as(table_type(node), node.apply(MelFilters(table_type(node)), inputs));
 }
 
 }  // namespace
