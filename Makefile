@@ -16,6 +16,7 @@ UNITY_BUILD ?= ON
 BENCH_FLAGS ?=
 FUZZER ?= onnx
 FUZZ_SECONDS ?= 1200
+LLVM ?= 22
 
 # The CUDA toolkit and cuDNN are too large to install unasked, and Debian's are too old.
 NVCC := $(realpath $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc)))
@@ -25,13 +26,14 @@ HAS_CUDA ?= $(if $(and $(NVCC),$(CUDNN)),ON,OFF)
 # Of the version that the machine with the GPU has.
 GPU_PYTHON ?= $(PYTHON)
 
-BUILD_PACKAGES := g++ cmake ninja-build ccache git python3-dev python3-venv libfmt-dev libhwy-dev \
+# GCC 16 and CMake 4.4 must be there already, since Debian 12's are too old.
+BUILD_PACKAGES := ninja-build ccache git python3-dev python3-venv libfmt-dev libhwy-dev \
   libprotozero-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libzip-dev libgtest-dev \
   libgmock-dev libbenchmark-dev libkissfft-dev libleptonica-dev robin-map-dev libre2-dev \
   libutf8proc-dev
 TEST_PACKAGES := graphviz
-LINT_PACKAGES := clang-format clang-tidy
-SANITIZER_PACKAGES := clang libclang-rt-dev llvm
+LINT_PACKAGES := clang-format-$(LLVM) clang-tidy-$(LLVM)
+SANITIZER_PACKAGES := clang-$(LLVM) libclang-rt-$(LLVM)-dev llvm-$(LLVM)
 ARM_PACKAGES := g++-aarch64-linux-gnu qemu-user
 
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING \
@@ -98,7 +100,9 @@ test-threads: packages
 has-cuda:
 	@echo $(HAS_CUDA)
 
+# The distribution's own GCC is for nvcc.
 configure-cuda: .venv/has-build
+	@scripts/install_packages.sh g++
 	$(CONFIGURE) -B build-cuda $(WITH_PYTHON) -DHEADRACE_CUDA=ON
 
 build-cuda: configure-cuda
@@ -120,7 +124,7 @@ gpu-kit: .venv/has-test .venv/has-models
 
 configure-sanitized: .venv/has-build
 	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
-	$(CONFIGURE) -B build-sanitized $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++ \
+	$(CONFIGURE) -B build-sanitized $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++-$(LLVM) \
 	  -DCMAKE_BUILD_TYPE=Sanitized -DHEADRACE_SANITIZE_MEMORY=ON
 
 # Python is not built with the sanitizers, so their library must come first, and with it C++'s, whose
@@ -128,7 +132,7 @@ configure-sanitized: .venv/has-build
 test-memory: .venv/has-test configure-sanitized
 	cmake --build build-sanitized --target cpp_tests _core late_device ort_tour
 	$(CTEST) --test-dir build-sanitized
-	LD_PRELOAD="$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) libstdc++.so.6" \
+	LD_PRELOAD="$$(clang++-$(LLVM) -print-file-name=libclang_rt.asan-$$(uname -m).so) libstdc++.so.6" \
 	  ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(CURDIR)/build-sanitized/python \
 	  .venv/bin/pytest --capture=sys $(SANITIZED_TESTS:%=tests/python/standard/test_%.py) \
 	  tests/python/ml/test_strings.py tests/dropin -k 'not command'
@@ -143,8 +147,8 @@ fuzz: build .venv/has-test .venv/has-models configure-sanitized
 	  -artifact_prefix=build-sanitized/ build-sanitized/corpus/$(FUZZER)
 
 test-clang: .venv/has-build .venv/has-test .venv/has-models
-	@scripts/install_packages.sh clang $(TEST_PACKAGES)
-	$(CONFIGURE) -B build-clang $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++ -DHEADRACE_UNITY_BUILD=OFF
+	@scripts/install_packages.sh clang-$(LLVM) $(TEST_PACKAGES)
+	$(CONFIGURE) -B build-clang $(WITH_PYTHON) -DCMAKE_CXX_COMPILER=clang++-$(LLVM) -DHEADRACE_UNITY_BUILD=OFF
 	cmake --build build-clang
 	$(CTEST) --test-dir build-clang
 	PYTHONPATH=$(CURDIR)/build-clang/python .venv/bin/pytest
@@ -160,17 +164,17 @@ test-arm: packages build-arm/libraries/usr
 LINTED = $(if $(filter ON,$(HAS_CUDA)),-cuda)
 
 lint: configure$(LINTED) lint-packages .venv/has-lint
-	@echo clang-format; clang-format --dry-run --Werror $(CPP_FILES)
+	@echo clang-format; clang-format-$(LLVM) --dry-run --Werror $(CPP_FILES)
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	.venv/bin/python scripts/check_includes.py
-	@echo clang-tidy; run-clang-tidy -p build$(LINTED) -quiet '^(?!.*/([.]venv|_deps)/|.*[.]cu$$)' \
+	@echo clang-tidy; run-clang-tidy-$(LLVM) -p build$(LINTED) -quiet '^(?!.*/([.]venv|_deps)/|.*[.]cu$$)' \
 	  > build$(LINTED)/tidy.log 2>&1 || { cat build$(LINTED)/tidy.log; false; }
 	$(if $(LINTED),,@echo 'clang-tidy left out the CUDA device, for lack of the toolkit or cuDNN')
 
 format: lint-packages .venv/has-lint
-	@clang-format -i $(CPP_FILES)
+	@clang-format-$(LLVM) -i $(CPP_FILES)
 	.venv/bin/ruff format
 
 bench: build .venv/has-bench .venv/has-models build/classifiers/exported

@@ -1,6 +1,6 @@
-# Enables C++, with ccache if it is there. Says what to install if no compiler will do.
+# Enables C++, with ccache if it is there. Says what it takes if no compiler will do.
 
-set(advice "Headrace needs GCC 12 or Clang 14, or later. On Debian or Ubuntu: apt install g++")
+set(advice "Headrace needs GCC 16, or Clang 22 with its libstdc++, or later. Name it in CXX.")
 
 if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
   find_program(any_compiler NAMES c++ g++ clang++ NO_CACHE)
@@ -11,8 +11,8 @@ endif()
 
 enable_language(CXX)
 
-set(oldest_GNU 12)
-set(oldest_Clang 14)
+set(oldest_GNU 16)
+set(oldest_Clang 22)
 if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")
   message(FATAL_ERROR "${CMAKE_CXX_COMPILER} is version ${CMAKE_CXX_COMPILER_VERSION}. ${advice}")
 endif()

@@ -13,10 +13,16 @@ find_package(CUDAToolkit 12.5 REQUIRED)
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
+
+# nvcc refuses GCC 16, so its one file is compiled with the newest older one.
+if(NOT DEFINED ENV{CUDAHOSTCXX})
+  find_program(CMAKE_CUDA_HOST_COMPILER NAMES g++-15 g++-14 g++-13 g++-12 REQUIRED)
+endif()
 enable_language(CUDA)
 
-# CMake knows this flag only from 3.25.2 on.
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+# The linker must not find that compiler's libstdc++ first.
+list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES INCLUDE REGEX "^${CUDAToolkit_LIBRARY_ROOT}")
+
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_EXTENSIONS OFF)
 

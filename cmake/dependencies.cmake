@@ -40,7 +40,7 @@ function(headrace_download name package repository tag)
   endif()
 
   # With no CMakeLists.txt in SOURCE_SUBDIR, the project is unpacked but not added to the build.
-  FetchContent_Declare(${name} URL ${archive} DOWNLOAD_EXTRACT_TIMESTAMP OFF SOURCE_SUBDIR none)
+  FetchContent_Declare(${name} URL ${archive} SOURCE_SUBDIR none)
   FetchContent_MakeAvailable(${name})
   set(source_folder ${${name}_SOURCE_DIR} PARENT_SCOPE)
 endfunction()
@@ -56,7 +56,7 @@ function(headrace_build name package repository tag)
   foreach(option BUILD_SHARED_LIBS BUILD_TESTING ${ARGN})
     set(${option} OFF)
   endforeach()
-  add_subdirectory(${source_folder} ${PROJECT_BINARY_DIR}/_deps/${name}-build EXCLUDE_FROM_ALL)
+  add_subdirectory(${source_folder} ${PROJECT_BINARY_DIR}/_deps/${name}-build EXCLUDE_FROM_ALL SYSTEM)
 endfunction()
 
 # Defines <name>::headers for a library that has no CMake package and nothing to link.
@@ -92,6 +92,7 @@ function(headrace_report_missing)
   foreach(installer apt pip)
     get_property(packages GLOBAL PROPERTY headrace_missing_${installer})
     if(packages)
+      list(REMOVE_DUPLICATES packages)
       list(JOIN packages " " packages)
       string(APPEND commands "\n  ${installer} install ${packages}")
     endif()
@@ -104,14 +105,15 @@ endfunction()
 
 find_package(Threads REQUIRED)
 
+# std::format would add seconds to each unit that uses it, since all of it is in its header.
 find_package(fmt 9 QUIET)
 if(NOT fmt_FOUND)
-  headrace_build(fmt libfmt-dev fmtlib/fmt 9.1.0 FMT_INSTALL)
+  headrace_build(fmt libfmt-dev fmtlib/fmt 12.2.0 FMT_INSTALL)
 endif()
 
 find_package(hwy 1.0.3 QUIET)
 if(NOT hwy_FOUND)
-  headrace_build(hwy libhwy-dev google/highway 1.0.7
+  headrace_build(hwy libhwy-dev google/highway 1.4.0
     HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_INSTALL HWY_ENABLE_TESTS)
   if(TARGET hwy)
     add_library(hwy::hwy ALIAS hwy)
@@ -120,29 +122,34 @@ endif()
 
 find_package(nlohmann_json 3.11 QUIET)
 if(NOT nlohmann_json_FOUND)
-  headrace_build(json nlohmann-json3-dev nlohmann/json v3.11.3)
+  headrace_build(json nlohmann-json3-dev nlohmann/json v3.12.0)
 endif()
 
-# RE2's later releases need Abseil, and come with a CMake package that says so.
+# RE2's later releases need Abseil, and come with a CMake package that says so. Debian 12's has neither.
 find_package(re2 CONFIG QUIET)
 if(re2_FOUND)
   add_library(re2::library ALIAS re2::re2)
 else()
-  headrace_library(re2 libre2-dev re2/re2.h google/re2 2023-03-01 RE2_BUILD_TESTING)
+  find_library(re2_LIBRARY re2)
+  if(NOT re2_LIBRARY)
+    headrace_build(abseil libre2-dev abseil/abseil-cpp 20260526.0 ABSL_ENABLE_INSTALL)
+  endif()
+  headrace_library(re2 libre2-dev re2/re2.h google/re2 2025-11-05 RE2_INSTALL)
 endif()
-headrace_library(utf8proc libutf8proc-dev utf8proc.h JuliaStrings/utf8proc v2.9.0 UTF8PROC_INSTALL)
 
-headrace_headers(kissfft libkissfft-dev kissfft.hh mborgerding/kissfft 131.1.0 .)
-headrace_headers(protozero libprotozero-dev protozero/varint.hpp mapbox/protozero v1.7.1 include)
-headrace_headers(robin_map robin-map-dev tsl/robin_map.h Tessil/robin-map v1.3.0 include)
+headrace_library(utf8proc libutf8proc-dev utf8proc.h JuliaStrings/utf8proc v2.11.3 UTF8PROC_INSTALL)
 
-headrace_headers(xxhash libxxhash-dev xxhash.h Cyan4973/xxHash v0.8.2 .)
+headrace_headers(kissfft libkissfft-dev kissfft.hh mborgerding/kissfft 131.2.0 .)
+headrace_headers(protozero libprotozero-dev protozero/varint.hpp mapbox/protozero v1.8.2 include)
+headrace_headers(robin_map robin-map-dev tsl/robin_map.h Tessil/robin-map v1.4.1 include)
+
+headrace_headers(xxhash libxxhash-dev xxhash.h Cyan4973/xxHash v0.8.3 .)
 target_compile_definitions(xxhash::headers INTERFACE XXH_INLINE_ALL)
 
 if(HEADRACE_BUILD_CLI)
   find_package(CLI11 2.1 QUIET)
   if(NOT CLI11_FOUND)
-    headrace_build(cli11 libcli11-dev CLIUtils/CLI11 v2.4.2)
+    headrace_build(cli11 libcli11-dev CLIUtils/CLI11 v2.7.2)
   endif()
 
   # Debian's CMake package for libzip stops the configuration unless three unrelated programs are
@@ -155,7 +162,7 @@ if(HEADRACE_BUILD_CLI)
     target_include_directories(libzip::zip INTERFACE ${libzip_INCLUDE_DIR})
     target_link_libraries(libzip::zip INTERFACE ${libzip_LIBRARY})
   elseif(ZLIB_FOUND)
-    headrace_build(libzip libzip-dev nih-at/libzip v1.11.3
+    headrace_build(libzip libzip-dev nih-at/libzip v1.12.1
       BUILD_DOC BUILD_EXAMPLES BUILD_OSSFUZZ BUILD_REGRESS BUILD_TOOLS LIBZIP_DO_INSTALL
       ENABLE_BZIP2 ENABLE_LZMA ENABLE_ZSTD ENABLE_GNUTLS ENABLE_MBEDTLS ENABLE_OPENSSL)
   else()
@@ -185,12 +192,12 @@ endif()
 if(HEADRACE_BUILD_TESTS)
   find_package(GTest 1.12 CONFIG QUIET)
   if(NOT TARGET GTest::gmock)
-    headrace_build(googletest libgmock-dev google/googletest v1.14.0 INSTALL_GTEST)
+    headrace_build(googletest libgmock-dev google/googletest v1.18.0 INSTALL_GTEST)
   endif()
 
   find_package(benchmark 1.7 QUIET)
   if(NOT benchmark_FOUND)
-    headrace_build(benchmark libbenchmark-dev google/benchmark v1.8.5
+    headrace_build(benchmark libbenchmark-dev google/benchmark v1.9.5
       BENCHMARK_ENABLE_INSTALL BENCHMARK_ENABLE_TESTING BENCHMARK_ENABLE_WERROR)
   endif()
 endif()

@@ -1,6 +1,7 @@
 # Finds or fetches ONNX Runtime's C header, and writes what the drop-in library takes from it. Without
 # the header, `onnxruntime::headers` is not defined, and the rest of Headrace is built.
 
+# The tests need the real library of the same release, built for the CPU.
 set(onnxruntime_release 1.24.2)
 set(onnxruntime_folder ${PROJECT_BINARY_DIR}/_deps/onnxruntime-${onnxruntime_release})
 set(onnxruntime_headers include/onnxruntime/core/session)

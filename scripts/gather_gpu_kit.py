@@ -11,7 +11,7 @@ from pathlib import Path
 import portable_models
 
 # The other machine has its own of these, and its Python may need newer ones than ours.
-STAYS_BEHIND = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|crypto)\.so|libcu")
+STAYS_BEHIND = re.compile(r"lib(c|m|dl|rt|pthread|z|crypto)\.so|libcu")
 
 
 def libraries_of(program: Path) -> dict[str, str]:

@@ -13,8 +13,8 @@ create() {
 
 rm -rf "$folder"
 
-# Debian 12's version, so the kernels are compiled as they are for the tests and the benchmarks.
-create compiler gxx_impl_linux-64=12.2 sysroot_linux-64=2.28
+# The same version, so the kernels are compiled as they are for the tests and the benchmarks.
+create compiler gxx_impl_linux-64=16.2 sysroot_linux-64=2.28
 
 # All that this file adds is the compiler's own folder, to the search path of every binary.
 rm "$folder"/compiler/lib/gcc/*/*/specs

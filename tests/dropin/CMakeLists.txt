@@ -7,6 +7,8 @@ if(NOT onnxruntime_LIBRARY)
 endif()
 
 enable_language(C)
+set(CMAKE_C_STANDARD 23)
+
 add_executable(ort_embed_c EXCLUDE_FROM_ALL embed.c)
 add_executable(ort_embed_cpp EXCLUDE_FROM_ALL embed.cpp)
 add_executable(ort_tour EXCLUDE_FROM_ALL tour.cpp)

@@ -109,7 +109,7 @@ def test_the_installed_files_name_no_folder_of_the_build(prefix):
 
 def test_a_project_can_add_the_source_instead(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(f"""
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 4.4)
 project(languages CXX)
 add_subdirectory("{ROOT}" headrace)
 add_executable(languages "{LANGUAGES}/main.cpp")
@@ -130,10 +130,10 @@ def test_all_missing_libraries_are_named_at_once(tmp_path, mirror):
 
 
 def test_a_missing_library_is_downloaded(tmp_path):
-    archive = tmp_path / "mirror/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz"
+    archive = tmp_path / "mirror/mapbox/protozero/archive/refs/tags/v1.8.2.tar.gz"
     archive.parent.mkdir(parents=True)
     with tarfile.open(archive, "w:gz") as file:
-        file.add("/usr/include/protozero", "protozero-1.7.1/include/protozero")
+        file.add("/usr/include/protozero", "protozero-1.8.2/include/protozero")
 
     mirror = f"-DHEADRACE_MIRROR={(tmp_path / 'mirror').as_uri()}"
     result = configure(ROOT, tmp_path / "out", mirror, HIDE_PROTOZERO)
@@ -157,4 +157,4 @@ def test_a_missing_compiler_is_named(tmp_path, monkeypatch):
     ninja = f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"
     nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=ONLY"]
 
-    assert "apt install g++" in failure(tmp_path, ninja, *nowhere)
+    assert "needs GCC 16" in failure(tmp_path, ninja, *nowhere)

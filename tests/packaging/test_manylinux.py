@@ -50,7 +50,7 @@ int main() {
 """
 
 PROJECT = """
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 4.4)
 project(clients CXX)
 set(CMAKE_CXX_STANDARD 20)
 include_directories(${package}/include)

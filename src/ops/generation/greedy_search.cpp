@@ -20,7 +20,7 @@ std::vector<double> weights_of(std::span<const float> scores) {
 
 void keep_nucleus(const NucleusSampling& sampling, std::span<float> scores) {
   std::vector<std::int64_t> order(scores.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, std::greater(),
                            [&](std::int64_t token) { return scores[token]; });
 
@@ -36,6 +36,16 @@ void keep_nucleus(const NucleusSampling& sampling, std::span<float> scores) {
       scores[order[rank]] = sampling.filter_value;
     }
   }
+}
+
+/// A number from 0 to 1, whose two digits are the generator's next results, the lesser first. ONNX
+/// Runtime's is made so. The standard's distributions differ from one library's release to the next.
+double draw_share(std::minstd_rand0& generator) {
+  constexpr double base = std::minstd_rand0::max() - std::minstd_rand0::min() + 1;
+  const auto digit = [&] { return static_cast<double>(generator() - std::minstd_rand0::min()); };
+
+  const double lesser = digit();
+  return (lesser + digit() * base) / (base * base);
 }
 
 class GreedySearch final : public Search {
@@ -56,7 +66,7 @@ class GreedySearch final : public Search {
  private:
   void choose(std::int64_t sample, std::span<float> scores) override {
     // A closed sample draws too, so that the others' numbers do not depend on when it ended.
-    const double share = std::uniform_real_distribution()(generator_);
+    const double share = draw_share(generator_);
     if (!is_open(sample)) {
       return;
     }
