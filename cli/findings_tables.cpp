@@ -188,7 +188,7 @@ std::vector<TableRow> slice_rows(const Plan& plan) {
 std::vector<TableRow> unplanned_region_rows(const Summary& summary, const Plan& plan) {
   std::vector<TableRow> rows;
   for (const Summary::Region& region : summary.regions) {
-    if (std::ranges::count(plan.regions, region.nodes, &Plan::Region::nodes) == 0) {
+    if (!std::ranges::contains(plan.regions, region.nodes, &Plan::Region::nodes)) {
       rows.push_back({region.kind, abridge(region.nodes)});
     }
   }

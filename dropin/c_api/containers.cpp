@@ -26,7 +26,7 @@ std::size_t count_parts(const Tensor& value) {
 
 std::vector<std::int64_t> order_of(const Tensor& keys) {
   std::vector<std::int64_t> order(keys.element_count());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
 
   const auto sort_by = [&](auto items) {
     std::ranges::stable_sort(order, {}, [&](std::int64_t index) { return items[index]; });

@@ -11,7 +11,7 @@ struct OrtModelMetadata {
 namespace headrace::c_api {
 namespace {
 
-template <std::string Provenance::*field>
+template <std::string Provenance::* field>
 constexpr auto copy_field = [](const OrtModelMetadata& metadata, OrtAllocator& allocator) {
   return allocate_text(allocator, metadata.provenance.*field);
 };

@@ -16,7 +16,7 @@ void refuse_packed(DataType dtype) {
                                  DataType::uint2,        DataType::int2, DataType::float6_e2m3fn,
                                  DataType::float6_e3m2fn};
 
-  if (std::ranges::count(packed, dtype) > 0) {
+  if (std::ranges::contains(packed, dtype)) {
     refuse(ort::StatusCode::not_implemented, "inputs and outputs of {} are not supported",
            name_of(dtype));
   }

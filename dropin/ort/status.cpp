@@ -23,7 +23,7 @@ constexpr auto its_own_domains =
 /// ONNX Runtime lacks such an operator too, until a library registers it.
 bool is_custom(std::string_view name) {
   const auto is_in = [&](std::string_view domain) { return name.starts_with(domain); };
-  return name.find('.') != std::string_view::npos && std::ranges::none_of(its_own_domains, is_in);
+  return name.contains('.') && std::ranges::none_of(its_own_domains, is_in);
 }
 
 StatusCode status_of_refusal(const std::exception& error) {
@@ -37,8 +37,7 @@ StatusCode status_of_refusal(const std::exception& error) {
 
 StatusCode status_of_input_error(const std::exception& error) {
   const auto* failure = dynamic_cast<const NodeFailure*>(&error);
-  return failure == nullptr ||
-                 std::ranges::count(blaming_the_argument, failure->operator_type()) > 0
+  return failure == nullptr || std::ranges::contains(blaming_the_argument, failure->operator_type())
              ? StatusCode::invalid_argument
              : StatusCode::fail;
 }

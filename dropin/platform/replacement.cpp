@@ -31,7 +31,7 @@ std::filesystem::path library_path() {
 void run_with_library(const std::vector<std::string>& command,
                       std::map<std::string, std::string> variables) {
   const std::string auditor = library_path().replace_filename("redirect.so");
-  if (auditor.find(':') != std::string::npos) {
+  if (auditor.contains(':')) {
     throw UnsupportedError(fmt::format("the loader cannot take the path '{}'", auditor));
   }
 

@@ -28,7 +28,8 @@ nb::object item_to_python(Size size) {
 
 template <class Number>
 
-requires std::is_arithmetic_v<Number> nb::object item_to_python(Number number) {
+  requires std::is_arithmetic_v<Number>
+nb::object item_to_python(Number number) {
   return nb::cast(number);
 }
 

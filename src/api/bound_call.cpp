@@ -168,7 +168,7 @@ void BoundCall::run_many_as_bound(std::span<BoundCall* const> calls,
   arguments.reserve(calls.size());
   for (BoundCall* call : calls) {
     if (&call->engine_ != &calls.front()->engine_ ||
-        std::ranges::any_of(call->outputs_, &Tensor::operator bool, &CallOutput::tensor)) {
+        std::ranges::any_of(call->outputs_, &Tensor::operator bool, & CallOutput::tensor)) {
       throw InputError("calls that run together must be of one model, and have no buffers");
     }
     arguments.push_back(

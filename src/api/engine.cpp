@@ -208,7 +208,7 @@ void Engine::summarize() {
     summary_.streams = std::max(summary_.streams, first.streams);
 
     for (const MockedNode& node : first.mocked) {
-      if (std::ranges::count(summary_.mocked, node.name, &MockedNode::name) == 0) {
+      if (!std::ranges::contains(summary_.mocked, node.name, &MockedNode::name)) {
         summary_.mocked.push_back(node);
       }
     }

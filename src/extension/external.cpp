@@ -18,7 +18,7 @@ class External final : public Operation {
   void infer(Inference& rule) const override { infer_(rule); }
 
   bool reads_elements(std::size_t input) const override {
-    return std::ranges::count(read_inputs_, input) > 0;
+    return std::ranges::contains(read_inputs_, input);
   }
 
   bool has_effect() const override { return has_effect_; }
@@ -66,7 +66,7 @@ ExternalRule copied_rule(std::size_t input_count, std::vector<Value*> values) {
 std::vector<Value*> add_external_node(Scope& scope, const Origin& origin, std::string_view type,
                                       std::size_t output_count, std::vector<Value*> inputs,
                                       ExternalRule rule, Converter converter, bool has_effect) {
-  inputs.insert(inputs.end(), rule.shape_sources.begin(), rule.shape_sources.end());
+  inputs.append_range(rule.shape_sources);
   const auto operation =
       std::make_shared<const External>(std::move(rule), std::move(converter), has_effect);
 

@@ -53,7 +53,7 @@ std::vector<DataType> find_types(const extension::Operator& definition,
   }
 
   std::vector<DataType> types = call_plugin([&] { return definition.types(node); });
-  if (types.size() < node.output_count || std::ranges::count(types, DataType::undefined) > 0) {
+  if (types.size() < node.output_count || std::ranges::contains(types, DataType::undefined)) {
     fail<ModelError>("it has {} outputs, but its type rule does not give a type for each",
                      node.output_count);
   }
@@ -125,7 +125,7 @@ class PluginRule {
       }
       std::ranges::transform(rule.shape(index), std::back_inserter(inputs[index].shape), to_size);
 
-      if (std::ranges::count(shape_inputs_, index) > 0) {
+      if (std::ranges::contains(shape_inputs_, index)) {
         const std::optional<Contents> elements = rule.contents(index);
         if (!elements) {
           return std::nullopt;

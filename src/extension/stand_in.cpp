@@ -54,7 +54,7 @@ Value* apply(Scope& scope, const Origin& origin, std::string_view type, Value* i
 std::vector<Value*> gather_dependencies(Scope& scope, const ImportedNode& node) {
   std::vector<Value*> values = node.inputs;
   for (const std::string_view name : names_read_by(node.source)) {
-    if (Value* value = scope.file().find(name); std::ranges::count(values, value) == 0) {
+    if (Value* value = scope.file().find(name); !std::ranges::contains(values, value)) {
       values.push_back(value);
     }
   }

@@ -42,7 +42,7 @@ bool are_arrays(const std::vector<Value*>& values) {
 /// Whether there is any work to mock. An Identity has none.
 bool computes(const ImportedNode& node, const std::vector<Value*>& outputs) {
   return std::ranges::any_of(
-      outputs, [&](const Value* output) { return std::ranges::count(node.inputs, output) == 0; });
+      outputs, [&](const Value* output) { return !std::ranges::contains(node.inputs, output); });
 }
 
 void refuse_subgraphs(const ImportedNode& node) {
@@ -59,7 +59,7 @@ bool NodeSubstitution::may_mock(const NodeSource& node) const {
   }
 
   const auto has = [](const std::vector<std::string>& names, const std::string& name) {
-    return std::ranges::count(names, name) > 0;
+    return std::ranges::contains(names, name);
   };
   return !has(mock_->except_ops, node.type) && !has(mock_->except_ops, qualified_type(node)) &&
          !has(mock_->except_nodes, name_of(node));

@@ -73,7 +73,7 @@ void Definition::ignore(std::initializer_list<std::string_view> names) const {
 }
 
 void Definition::require_all_read() const {
-  require_known([&](std::string_view name) { return std::ranges::count(read_names, name) > 0; });
+  require_known([&](std::string_view name) { return std::ranges::contains(read_names, name); });
 }
 
 void Definition::require_known(const std::function<bool(std::string_view name)>& is_known) const {

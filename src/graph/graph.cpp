@@ -40,7 +40,7 @@ void Node::add_origins(const Node& other) {
 
   for (const Origin* origin : other.origins) {
     const std::span own(origins.data(), own_count);
-    if (origin->position >= origins_end_ || std::ranges::find(own, origin) == own.end()) {
+    if (origin->position >= origins_end_ || !std::ranges::contains(own, origin)) {
       origins.push_back(origin);
       origins_end_ = std::max(origins_end_, origin->position + 1);
     }
@@ -84,7 +84,7 @@ void Graph::add_output(std::string name, Value* value) {
 
 void Graph::set_output(std::size_t index, Value* value) {
   Value* old = std::exchange(outputs_[index].value, value);
-  old->is_output = std::ranges::count(outputs_, old, &NamedValue::value) > 0;
+  old->is_output = std::ranges::contains(outputs_, old, &NamedValue::value);
   value->is_output = true;
 }
 
@@ -148,7 +148,7 @@ void Graph::redefine(Node& node, const Operator* op, std::vector<Value*> inputs)
     if (value != nullptr && value->producer != nullptr && is_dead(*value->producer)) {
       Node& absorbed = *value->producer;
       node.add_origins(absorbed);
-      released.insert(released.end(), absorbed.inputs.begin(), absorbed.inputs.end());
+      released.append_range(absorbed.inputs);
       remove(absorbed);
     }
   }

@@ -27,7 +27,7 @@ void require_support(const ModelSource& model, const OperatorRegistry& registry,
     missing.push_back(fmt::format("opset {} (the newest is {})", opset->second, newest_opset));
   }
 
-  missing.insert(missing.end(), model.unsupported.begin(), model.unsupported.end());
+  missing.append_range(model.unsupported);
   if (!missing.empty()) {
     throw MissingOperators(
         fmt::format("the model needs what Headrace does not support: {}", fmt::join(missing, ", ")),

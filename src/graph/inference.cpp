@@ -78,7 +78,7 @@ void Inference::require_one_element(std::size_t index) const {
 }
 
 void Inference::require_type(std::size_t index, std::initializer_list<DataType> allowed) const {
-  if (std::ranges::find(allowed, dtype(index)) == allowed.end()) {
+  if (!std::ranges::contains(allowed, dtype(index))) {
     fail<ModelError>("input {} must hold {}, but holds {}", index, fmt::join(allowed, " or "),
                      dtype(index));
   }
@@ -184,7 +184,7 @@ void Inference::link_like_others(std::size_t input) {
 
   for (std::size_t axis = 0; findings_ != nullptr && axis < rank; ++axis) {
     const std::size_t output_axis = output_rank - rank + axis;
-    if (std::ranges::count(findings_->axis_links, output_axis, &AxisLink::output_axis) > 0) {
+    if (std::ranges::contains(findings_->axis_links, output_axis, &AxisLink::output_axis)) {
       link_axis(input, axis, output_axis);
     }
   }

@@ -127,7 +127,7 @@ Names names_read_by(const NodeSource& node) {
 
 void sort_nodes(GraphSource& graph) {
   std::vector<std::size_t> all(graph.nodes.size());
-  std::iota(all.begin(), all.end(), 0);
+  std::ranges::iota(all, 0);
   keep_in_order(graph, all);
 
   for (NodeSource& node : graph.nodes) {

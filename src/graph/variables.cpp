@@ -87,7 +87,7 @@ class VariableFinder {
         returned_.push_back(output.name);
       }
     }
-    returned_.insert(returned_.end(), asked_for.begin(), asked_for.end());
+    returned_.append_range(asked_for);
   }
 
   void replace_operators(GraphSource& graph) {
@@ -110,7 +110,7 @@ class VariableFinder {
 
   VariableLayout finish(const std::string& prefix, bool selects_outputs) {
     std::vector<std::string> outputs = returned_;
-    outputs.insert(outputs.end(), on_request_.begin(), on_request_.end());
+    outputs.append_range(on_request_);
 
     VariableLayout layout{.required_inputs = graph_.inputs.size(),
                           .returned_outputs = returned_.size(),

@@ -162,7 +162,7 @@ class BlockedGraph {
       }
       define(node, {});
     } else {
-      require(std::ranges::count(elementwise_types, type) > 0, node);
+      require(std::ranges::contains(elementwise_types, type), node);
       follow_elementwise(node);
     }
   }

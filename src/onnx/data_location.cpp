@@ -60,7 +60,7 @@ bool is_in_same_cache(const fs::path& model, const fs::path& data, const fs::pat
     if (is_shard_of_blobs(folder)) {
       return is_in_store(folder.parent_path());
     }
-    return folder.filename() == "blobs" && std::ranges::count(data_folders, folder) > 0 &&
+    return folder.filename() == "blobs" && std::ranges::contains(data_folders, folder) &&
            (target_folder == folder || is_in_store(folder.parent_path().parent_path() / "blobs"));
   });
 }
@@ -74,7 +74,7 @@ fs::path find_data_file(const fs::path& model, const std::string& location) {
   const fs::path target = follow_links(path);
 
   const bool is_named_inside =
-      location.find('\0') == std::string::npos && is_inside(path.lexically_normal(), folder);
+      !location.contains('\0') && is_inside(path.lexically_normal(), folder);
 
   if (!is_named_inside ||
       !(is_inside(target, folder) || is_inside(target, follow_links(model).parent_path()) ||

@@ -30,8 +30,7 @@ bool is_html(std::string_view bytes) {
   for (char& letter : start) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }
-  return start.find("<!doctype html") != std::string::npos ||
-         start.find("<html") != std::string::npos;
+  return start.contains("<!doctype html") || start.contains("<html");
 }
 
 }  // namespace

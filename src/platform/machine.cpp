@@ -69,7 +69,7 @@ std::optional<int> processor_quota(const path& root) {
          std::getline(groups, group)) {
     if (controllers.empty()) {
       tightest = std::min(tightest, tightest_quota(mounts, group));
-    } else if (("," + controllers + ",").find(",cpu,") != std::string::npos) {
+    } else if (("," + controllers + ",").contains(",cpu,")) {
       tightest = std::min(tightest, tightest_quota(mounts / "cpu", group));
     }
   }

@@ -49,7 +49,7 @@ using Window = PerAxis<WindowAxis>;
 inline constexpr std::size_t max_window_rank = 3;
 
 /// One field of each axis, such as `&WindowAxis::taps`.
-inline Shape sizes_of(const Window& window, std::int64_t WindowAxis::*field) {
+inline Shape sizes_of(const Window& window, std::int64_t WindowAxis::* field) {
   Shape sizes;
   for (const WindowAxis& axis : window) {
     sizes.push_back(axis.*field);

@@ -115,7 +115,7 @@ template <class Visitor>
 void survey_buffers(std::span<const ValueInfo> declared, std::span<const CallOutput> outputs,
                     std::span<const std::optional<std::size_t>> updated_inputs,
                     std::span<const Tensor> inputs, const Visitor& visit) {
-  if (std::ranges::none_of(outputs, &Tensor::operator bool, &CallOutput::tensor)) {
+  if (std::ranges::none_of(outputs, &Tensor::operator bool, & CallOutput::tensor)) {
     return;
   }
 

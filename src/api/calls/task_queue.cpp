@@ -144,7 +144,7 @@ void TaskQueue::catch_up(Interruption& interruption) {
 }
 
 void TaskQueue::add_failure(std::list<Failure>& failure) noexcept {
-  if (std::ranges::count(failures_, failure.front().task, &Failure::task) > 0) {
+  if (std::ranges::contains(failures_, failure.front().task, &Failure::task)) {
     return;
   }
 

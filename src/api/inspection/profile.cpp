@@ -31,7 +31,7 @@ std::vector<Entry> sum_by_operator(const std::vector<Entry>& nodes) {
       sum = sums.insert(sum, {node.operator_type, node.operator_type});
     }
 
-    sum->nodes.insert(sum->nodes.end(), node.nodes.begin(), node.nodes.end());
+    sum->nodes.append_range(node.nodes);
     sum->launches += node.launches;
     sum->seconds += node.seconds;
     sum->flops += node.flops;

@@ -84,8 +84,7 @@ FileState find_kv_cache(GraphSource& graph) {
           {.name = input.name,
            .output = present ? std::optional(present.mapped()) : std::nullopt,
            .default_start = present ? empty_start_of(input) : VariableUse::Default::none,
-           .is_assigned_once =
-               state.cache_switch && input.name.find(encoder_mark) != std::string::npos});
+           .is_assigned_once = state.cache_switch && input.name.contains(encoder_mark)});
     }
   }
   for (const auto& [name, output] : presents) {

@@ -188,7 +188,7 @@ void serialize(const Safetensors& contents, const auto& append) {
 }  // namespace
 
 bool Safetensors::can_hold(DataType dtype) {
-  return std::ranges::count(spellings, dtype, &Spelling::dtype) > 0;
+  return std::ranges::contains(spellings, dtype, &Spelling::dtype);
 }
 
 Safetensors Safetensors::read(const std::filesystem::path& path) {

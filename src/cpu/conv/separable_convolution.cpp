@@ -7,7 +7,7 @@ namespace {
 
 /// Of a layer's result, whose spatial sizes are the window's inputs or its outputs.
 Layout layer_result(const SeparableParameters& parameters, const Operands& operands,
-                    std::int64_t WindowAxis::*sizes, std::int64_t channels) {
+                    std::int64_t WindowAxis::* sizes, std::int64_t channels) {
   Shape shape = {operands.input(0).shape[0]};
   for (const WindowAxis& axis : parameters.depthwise.window) {
     shape.push_back(axis.*sizes);

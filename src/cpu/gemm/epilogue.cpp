@@ -111,7 +111,7 @@ class Epilogue::Planner {
 
     for (std::uint8_t target = program_.input_count; target <= program_.result(); ++target) {
       const Instruction& instruction = instruction_of(target);
-      if (std::ranges::count(instruction.sources(), sums_) == 0) {
+      if (!std::ranges::contains(instruction.sources(), sums_)) {
         continue;
       }
       if (!add_post_op(instruction, post_ops)) {

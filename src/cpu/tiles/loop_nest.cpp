@@ -27,10 +27,10 @@ Strides byte_strides(const Layout& layout, std::size_t rank, std::size_t dropped
 PerAxis<std::int64_t> memory_order(const Layout& layout) {
   PerAxis<std::int64_t> order;
   order.resize(layout.rank());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
 
-  std::ranges::sort(order, {}, [&](std::int64_t axis) {
-    return std::tuple(layout.shape[axis] != 1, -layout.strides[axis], axis);
+  std::ranges::stable_sort(order, {}, [&](std::int64_t axis) {
+    return std::pair(layout.shape[axis] != 1, -layout.strides[axis]);
   });
   return order;
 }

@@ -203,8 +203,7 @@ void ForestKernel<Number>::predict(Range rows, const Launch& launch, Key* keys,
     }
 
     if (std::isnan(Votes::start)) {
-      std::ranges::replace_if(
-          results, [](Number result) { return std::isnan(result); }, 0);
+      std::ranges::replace_if(results, [](Number result) { return std::isnan(result); }, 0);
     }
   }
 }

@@ -11,7 +11,7 @@ namespace {
 PerAxis<std::int64_t> storage_order(const Layout& layout) {
   PerAxis<std::int64_t> order;
   order.resize(layout.rank());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, std::greater(),
                            [&](std::int64_t axis) { return layout.strides[axis]; });
   return order;

@@ -187,7 +187,7 @@ void Conversion::gather_rule_inputs() {
   }
 
   rule_inputs_ = {emit_.graph().once<RuleSetup>(key, [&] { return emit_.constant(setup); }).id};
-  rule_inputs_.insert(rule_inputs_.end(), arguments.begin(), arguments.end());
+  rule_inputs_.append_range(arguments);
 }
 
 const TensorHandle& Conversion::input(std::size_t index) const {

@@ -22,8 +22,7 @@ void apply_function(const KernelContext& context) {
     } else {
       context.output<Return>(0) = Function(context.input<Arguments>(Indices)...);
     }
-  }
-  (std::index_sequence_for<Arguments...>());
+  }(std::index_sequence_for<Arguments...>());
 }
 
 }  // namespace detail

@@ -66,9 +66,7 @@ std::string trace_launch(const KernelContext& context, bool has_workspace);
 Cost cost_of_launch(const KernelContext& context, bool has_workspace);
 
 template <class Class>
-concept HasWorkspace = requires(const Class& kernel) {
-  kernel.workspace_bytes();
-};
+concept HasWorkspace = requires(const Class& kernel) { kernel.workspace_bytes(); };
 
 template <class Class, class Parameters>
 void prepare(const KernelContext& context) {

@@ -1,7 +1,6 @@
 #include "lowering/exec_graph/exec_graph.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace headrace {
 namespace {
@@ -27,8 +26,8 @@ std::uint64_t hash_of(const KernelCall& call, Stage stage, std::uint8_t lane) {
     hash = mix_hash(hash, result.size.value_or(Handle<Layout>()).id);
     hash = mix_hash(hash, index_of(result.place));
   }
-  hash = std::accumulate(call.inputs.begin(), call.inputs.end(), hash, mix_hash);
-  return std::accumulate(call.after.begin(), call.after.end(), hash, mix_hash);
+  hash = std::ranges::fold_left(call.inputs, hash, mix_hash);
+  return std::ranges::fold_left(call.after, hash, mix_hash);
 }
 
 /// The greatest `property` of the values that a kernel needs: its inputs, and its buffers' sizes.

@@ -12,8 +12,8 @@ std::vector<ValueId> results_of(const ExecGraph::Scope& scope) {
   std::ranges::transform(scope.outputs, std::back_inserter(values), &ExecGraph::Output::value);
 
   for (const NodeLayouts<ValueId>& member : scope.members) {
-    values.insert(values.end(), member.inputs.begin(), member.inputs.end());
-    values.insert(values.end(), member.outputs.begin(), member.outputs.end());
+    values.append_range(member.inputs);
+    values.append_range(member.outputs);
   }
   return values;
 }
@@ -38,7 +38,7 @@ std::vector<ValueId> find_outer_reads(const ExecGraph& graph, ScopeId scope) {
       reads.push_back(id);
     } else if (value.producer) {
       const std::vector<ValueId>& inputs = graph.nodes()[*value.producer].call.inputs;
-      pending.insert(pending.end(), inputs.begin(), inputs.end());
+      pending.append_range(inputs);
     }
   }
   return reads;

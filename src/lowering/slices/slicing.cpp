@@ -1,5 +1,7 @@
 #include "lowering/slices/slicing.h"
 
+#include <ranges>
+
 #include "lowering/slices/slice_body.h"
 
 namespace headrace {
@@ -70,8 +72,8 @@ std::optional<RegionSlicer::Members> RegionSlicer::choose_members(const SliceReg
   Members members;
   FlatSet<const Node*> sliced;
 
-  for (auto cut = region.members.rbegin(); cut != region.members.rend(); ++cut) {
-    const Node& node = *cut->node;
+  for (const auto& cut : std::views::reverse(region.members)) {
+    const Node& node = *cut.node;
     const ConvertedNode* converted = converted_.contains(&node) ? &converted_.at(&node) : nullptr;
 
     // What is ready before the run stage is cut like an input.
@@ -80,7 +82,7 @@ std::optional<RegionSlicer::Members> RegionSlicer::choose_members(const SliceReg
             Stage::run) {
       continue;
     }
-    if (!converted->can_repeat || (cut->has_link(AxisLink::Kind::halo) && !converted->halo)) {
+    if (!converted->can_repeat || (cut.has_link(AxisLink::Kind::halo) && !converted->halo)) {
       return std::nullopt;
     }
 
@@ -93,7 +95,7 @@ std::optional<RegionSlicer::Members> RegionSlicer::choose_members(const SliceReg
     if (node.findings.is_view && !stays_inside) {
       members.views.push_back(&node);
     } else {
-      members.sliced.push_back(*cut);
+      members.sliced.push_back(cut);
       sliced.insert(&node);
     }
   }

@@ -120,7 +120,7 @@ void expand_unfold(Expansion& node) {
   const Term places = insert_axes(count_to(count) * stride, {1}) + count_to(width);
 
   Integers order(rank + 1);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::rotate(order.begin() + axis + 1, order.begin() + axis + 2, order.end());
   node.set_output(permute_axes(take_along(input, axis, places), order));
 }

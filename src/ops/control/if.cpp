@@ -135,7 +135,7 @@ class If final : public Operation {
     for (const Branch& branch : branches_) {
       if (branch.graph != nullptr) {
         const std::vector<bool> keys = GraphPart::whole(*branch.graph).find_key_inputs();
-        is_key_.insert(is_key_.end(), keys.begin(), keys.end());
+        is_key_.append_range(keys);
         has_effect_ = has_effect_ || branch.graph->has_effect();
       }
     }
@@ -257,7 +257,7 @@ void expand_if(Expansion& node) {
     try {
       Subgraph subgraph = node.scope().file().build_subgraph(source(index), {});
       branches[index] = {.graph = std::move(subgraph.graph), .first_input = inputs.size()};
-      inputs.insert(inputs.end(), subgraph.captured.begin(), subgraph.captured.end());
+      inputs.append_range(subgraph.captured);
     } catch (const InputError& error) {
       if (index == 1 && branches[0].graph == nullptr) {
         throw;

@@ -31,7 +31,7 @@ Value* move_axis(Expansion& node, Value* value, std::int64_t axis, bool to_front
   }
 
   Integers order(value->facts.shape->size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   const auto end = order.begin() + static_cast<std::int64_t>(resolve_axis(axis, order.size())) + 1;
   std::rotate(order.begin(), to_front ? end - 1 : order.begin() + 1, end);
   return node.apply("Transpose", {value}, {{"perm", order}});

@@ -245,7 +245,7 @@ FirstStep begin_decoder(Expansion& node, Value* mask) {
 
   const Definition& definition = node.definition();
   const bool has_own =
-      std::ranges::count(*definition.subgraphs, "init_decoder", &GraphSource::name) > 0;
+      std::ranges::contains(*definition.subgraphs, "init_decoder", &GraphSource::name);
   return binding.after(definition.subgraph(has_own ? "init_decoder" : "decoder"));
 }
 

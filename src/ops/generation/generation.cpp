@@ -211,8 +211,8 @@ std::vector<Value*> add_generation(Expansion& node, const SearchSettings& settin
     }
     values.push_back(*input);
   }
-  values.insert(values.end(), step.values.begin(), step.values.end());
-  values.insert(values.end(), decoder.captured.begin(), decoder.captured.end());
+  values.append_range(step.values);
+  values.append_range(decoder.captured);
   step.inputs.resize(step.inputs.size() + decoder.captured.size());
 
   return node.add_unique(

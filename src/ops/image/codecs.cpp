@@ -112,7 +112,7 @@ ImageSize read_image_size(std::span<const std::uint8_t> file) {
   int format = format_of(file);
   int width = 0;
   int height = 0;
-  const bool is_image = std::ranges::count(standard_formats, format) > 0 &&
+  const bool is_image = std::ranges::contains(standard_formats, format) &&
                         Leptonica::instance().read_header(file.data(), file.size(), &format, &width,
                                                           &height, nullptr, nullptr, nullptr) == 0;
   return is_image && width > 0 && height > 0 ? ImageSize{height, width} : ImageSize();

@@ -148,7 +148,7 @@ class RoiAlign final : public HostOperation {
       const std::span stencils(block.data(), std::min<std::int64_t>(block.size(), count - first));
       pacer.advance(4 * (shape[1] + 4) * std::ssize(stencils));
 
-      for (std::int64_t sample = first; LinearStencil & stencil : stencils) {
+      for (std::int64_t sample = first; LinearStencil& stencil : stencils) {
         stencil.reset();
         rows.add_to(stencil, sample / columns.count, shape[2]);
         columns.add_to(stencil, sample++ % columns.count, shape[3]);

@@ -138,7 +138,7 @@ class Resize final : public Operation {
     Shape axes;
     if (!axes_) {
       axes.resize(rank);
-      std::iota(axes.begin(), axes.end(), 0);
+      std::ranges::iota(axes, 0);
       return axes;
     }
 

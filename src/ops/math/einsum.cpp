@@ -19,13 +19,9 @@ struct Operand {
   Labels labels;
 };
 
-bool has(const Labels& labels, char label) {
-  return labels.find(label) != Labels::npos;
-}
-
 /// Those of `labels` that are in `others`, or that are not.
 Labels filter(Labels labels, const Labels& others, bool keeps) {
-  std::erase_if(labels, [&](char label) { return has(others, label) != keeps; });
+  std::erase_if(labels, [&](char label) { return others.contains(label) != keeps; });
   return labels;
 }
 
@@ -49,7 +45,7 @@ Labels parse_term(std::string term, std::size_t ellipsis_rank) {
 }
 
 bool has_ellipsis(const std::string& term) {
-  return term.find("...") != std::string::npos;
+  return term.contains("...");
 }
 
 /// A view of the elements whose indices along two axes are equal. The later axis goes.
@@ -126,7 +122,7 @@ class Ellipsis {
   /// Unlike a slice of the shape, this has a length that is known at load.
   Value* sizes_from(std::int64_t first, std::int64_t count) const {
     Integers axes(count);
-    std::iota(axes.begin(), axes.end(), first);
+    std::ranges::iota(axes, first);
     return node_->apply("Gather", {sizes_of(*node_, operand_->value), node_->integers(axes)});
   }
 
@@ -200,7 +196,7 @@ class Einsum {
     }
 
     for (const char label : output_) {
-      if (!has(all, label) || std::ranges::count(output_, label) > 1) {
+      if (!all.contains(label) || std::ranges::count(output_, label) > 1) {
         fail<ModelError>("its output's label '{}' is repeated, or is in no input", label);
       }
     }

@@ -99,7 +99,7 @@ Term transposed_matrices(const Term& matrices) {
     if (order.size() < 2) {
       return matrices;
     }
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::swap(order[order.size() - 2], order.back());
     return permute_axes(matrices, order);
   }

@@ -15,7 +15,7 @@ constexpr std::string_view default_string = "_Unused";
 
 Integers count_up(std::int64_t count) {
   Integers numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
+  std::ranges::iota(numbers, 0);
   return numbers;
 }
 

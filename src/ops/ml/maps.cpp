@@ -124,7 +124,7 @@ class MapValues final : public ValueOperation {
       }
       MemoryBudget::require_room(*width_, sizeof(std::int64_t));
       keys.resize(*width_);
-      std::iota(keys.begin(), keys.end(), 0);
+      std::ranges::iota(keys, 0);
     }
 
     return pick_values(map, KeyTable(map.map_keys()).find_all(vector_of(keys)),

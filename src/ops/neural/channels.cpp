@@ -13,7 +13,7 @@ namespace headrace {
 Value* spatial_axes(Expansion& node, Value* tensor) {
   if (const std::optional<Dims>& shape = tensor->facts.shape) {
     std::vector<std::int64_t> axes(std::max<std::size_t>(shape->size(), 2) - 2);
-    std::iota(axes.begin(), axes.end(), 2);
+    std::ranges::iota(axes, 2);
     return node.integers(axes);
   }
 

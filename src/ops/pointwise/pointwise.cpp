@@ -61,7 +61,7 @@ bool is_huge(const Dim& dim) {
 }  // namespace
 
 Pointwise Pointwise::of(Function function, const std::vector<Value*>& operands) {
-  if (operands.size() != arity_of(function) || std::ranges::count(operands, nullptr) > 0) {
+  if (operands.size() != arity_of(function) || std::ranges::contains(operands, nullptr)) {
     fail<ModelError>("it needs {} inputs", arity_of(function));
   }
 

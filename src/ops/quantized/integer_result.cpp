@@ -15,12 +15,12 @@ std::optional<IntegerResult> IntegerResult::followed_by(const PointwiseProgram& 
   result.epilogue_.input_count = program.input_count;
 
   std::vector<std::uint8_t> registers(program.input_count);
-  std::iota(registers.begin(), registers.end(), 0);
+  std::ranges::iota(registers, 0);
 
   for (Instruction instruction : program.instructions()) {
     const std::span sources = instruction.sources();
 
-    if (std::ranges::count(sources, 0) == 0) {
+    if (!std::ranges::contains(sources, 0)) {
       for (std::uint8_t& source : instruction.operands) {
         source = registers[source];
       }

@@ -75,7 +75,7 @@ Value* apply_to_pictures(Expansion& node, std::string_view type, std::vector<Val
   }
 
   Integers first(shape->size());
-  std::iota(first.begin(), first.end(), 0);
+  std::ranges::iota(first, 0);
   Integers last = first;
   std::rotate(first.begin() + 1, first.end() - 1, first.end());
   std::rotate(last.begin() + 1, last.begin() + 2, last.end());

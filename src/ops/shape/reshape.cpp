@@ -71,7 +71,7 @@ class Reshape final : public Reshaping {
                             !zero_implies_zero(target[axis], (*input)[axis]));
     }
 
-    if (!allows_zero_ && std::ranges::count(is_computed, true) > 0) {
+    if (!allows_zero_ && std::ranges::contains(is_computed, true)) {
       emit.check<&require_one_reading>("check_zero_size", emit.constant(is_computed),
                                        emit.integers(node.input(1)), node.input(0).shape);
     }

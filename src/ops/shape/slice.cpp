@@ -132,7 +132,7 @@ class Slice final : public Operation {
       require_equal(std::ssize(*starts), std::ssize(*list),
                     "the numbers of bounds, axes and steps");
     }
-    if (std::ranges::count(*steps, Dim(0)) > 0) {
+    if (std::ranges::contains(*steps, Dim(0))) {
       fail<InputError>("a slice's step cannot be 0");
     }
 

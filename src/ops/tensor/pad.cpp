@@ -245,7 +245,7 @@ std::optional<std::vector<std::int64_t>> added_zeros(const Node& node) {
   const std::size_t count = pads.size() / 2;
 
   std::vector<double> axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::iota(axes, 0);
   if (node.inputs.size() > 3 && node.inputs[3] != nullptr) {
     axes = read_numbers(node.inputs[3]->facts.elements);
   }

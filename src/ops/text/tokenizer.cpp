@@ -107,7 +107,7 @@ class Tokenizer final : public SplittingOperation {
         add_between(separator, part, parts);
       }
     }
-    pieces.insert(pieces.end(), parts.begin(), parts.end());
+    pieces.append_range(parts);
   }
 
   void add_between(const Pattern& separator, std::string_view text, Pieces& pieces) const {

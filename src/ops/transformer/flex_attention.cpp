@@ -24,7 +24,7 @@ Term modified(const Term& term, std::string_view name, const std::vector<AxisSiz
   Expansion& node = term.node();
   const Definition& definition = node.definition();
   if (definition.subgraphs == nullptr ||
-      std::ranges::count(*definition.subgraphs, name, &GraphSource::name) == 0) {
+      !std::ranges::contains(*definition.subgraphs, name, &GraphSource::name)) {
     return term;
   }
 

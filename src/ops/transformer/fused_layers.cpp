@@ -85,7 +85,7 @@ Term matrices(Expansion& node, std::size_t index, std::string_view name) {
     return term;
   }
 
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
   if (swaps) {
     std::swap(order[order.size() - 2], order.back());

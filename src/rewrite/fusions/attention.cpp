@@ -1,6 +1,7 @@
 #include "ops/neural/attention.h"
 
 #include <cmath>
+#include <ranges>
 
 #include "base/elements.h"
 #include "ops/math/matmul.h"
@@ -215,10 +216,10 @@ Value* view_of_halves(Graph& graph, Node& next, const Value* operand) {
   }
 
   Value* halves = node->inputs[0];
-  for (auto view = views.rbegin(); view != views.rend(); ++view) {
-    std::vector<Value*> inputs = (*view)->inputs;
+  for (const Node* view : std::views::reverse(views)) {
+    std::vector<Value*> inputs = view->inputs;
     inputs[0] = halves;
-    halves = graph.insert(&next, (*view)->op, std::move(inputs), (*view)->origins).output();
+    halves = graph.insert(&next, view->op, std::move(inputs), view->origins).output();
   }
   return halves;
 }
@@ -275,7 +276,7 @@ void fuse_attention(Graph& graph, Node& node, const Target& target) {
     Value* halves = view_of_halves(graph, node, operand);
     operand = halves == nullptr ? operand : halves;
   }
-  inputs.insert(inputs.end(), program.inputs.begin() + 1, program.inputs.end());
+  inputs.append_range(program.inputs | std::views::drop(1));
 
   const std::optional<FusedAttention::Groups> groups = add_group_sources(inputs);
   const FusedAttention attention({.scale = static_cast<float>(scale),

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "ops/pointwise/pointwise.h"
 #include "rewrite/matching/formula.h"
 #include "rewrite/matching/match.h"
@@ -25,7 +27,7 @@ void fuse_epilogue(Graph& graph, Node& node) {
     const Formula::Compiled epilogue = Formula(node).compile(input).value();
     if (const Operator* fused = host->with_epilogue(graph, *producer, epilogue.program)) {
       std::vector<Value*> inputs = producer->inputs;
-      inputs.insert(inputs.end(), epilogue.inputs.begin() + 1, epilogue.inputs.end());
+      inputs.append_range(epilogue.inputs | std::views::drop(1));
 
       const Origin* main_origin = producer->main_origin;
       graph.redefine(node, fused, std::move(inputs));

@@ -79,7 +79,7 @@ bool matches(const std::optional<Polynomial>& found, const Polynomial& expected)
 
 /// `value`, and all that it is an arithmetic function of.
 void collect_terms(Value* value, std::vector<Value*>& terms, int depth = max_depth) {
-  if (value->is_constant() || std::ranges::find(terms, value) != terms.end()) {
+  if (value->is_constant() || std::ranges::contains(terms, value)) {
     return;
   }
 

@@ -1,3 +1,4 @@
+#include <ranges>
 #include <unordered_set>
 
 #include "lowering/emit/channels_last.h"
@@ -148,7 +149,7 @@ void join_layers(Graph& graph, const SeparableLayers& layers) {
   std::vector<Convolution> convolutions;
 
   for (const Node* node : layers.convolutions) {
-    inputs.insert(inputs.end(), node->inputs.begin() + 1, node->inputs.end());
+    inputs.append_range(node->inputs | std::views::drop(1));
     convolutions.push_back(*node->as<Convolution>());
   }
 

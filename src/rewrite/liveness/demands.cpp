@@ -1,5 +1,7 @@
 #include "rewrite/liveness/demands.h"
 
+#include <ranges>
+
 #include "rewrite/liveness/narrowing.h"
 
 namespace headrace {
@@ -9,8 +11,7 @@ Liveness::Liveness(Graph& graph, DemandRules& rules) {
     add_use(output.value, {});
   }
 
-  for (auto position = graph.nodes().rbegin(); position != graph.nodes().rend(); ++position) {
-    Node& node = *position;
+  for (Node& node : std::views::reverse(graph.nodes())) {
     const Operation& operation = *node.op->operation;
     const bool is_read =
         std::ranges::any_of(node.outputs, [&](Value* output) { return uses_.contains(output); });

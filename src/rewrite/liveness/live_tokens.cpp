@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "headrace/text.h"
 #include "ops/neural/attention.h"
 #include "rewrite/liveness/packed_region.h"
@@ -138,14 +140,13 @@ class TokenPacker {
     std::vector<const Liveness::NarrowNode*> members;
     FlatSet<const Value*> read_within;
 
-    const std::vector<Liveness::NarrowNode>& nodes = liveness_.narrow_nodes();
-    for (auto narrow = nodes.rbegin(); narrow != nodes.rend(); ++narrow) {
-      const Node& node = *narrow->node;
+    for (const Liveness::NarrowNode& narrow : std::views::reverse(liveness_.narrow_nodes())) {
+      const Node& node = *narrow.node;
       const bool is_read = std::ranges::any_of(
           node.outputs, [&](const Value* output) { return read_within.contains(output); });
 
-      if (narrow->demand.set == sequence && (is_read || !node.findings.is_view)) {
-        members.push_back(&*narrow);
+      if (narrow.demand.set == sequence && (is_read || !node.findings.is_view)) {
+        members.push_back(&narrow);
         read_within.insert(node.inputs.begin(), node.inputs.end());
       }
     }

@@ -66,7 +66,7 @@ void pack_live_tokens(Graph& graph, const Target& target, const Maskings& maskin
 
 /// Adds a sentence to a summary's list, once.
 inline void mention(std::vector<std::string>& sentences, std::string sentence) {
-  if (std::ranges::find(sentences, sentence) == sentences.end()) {
+  if (!std::ranges::contains(sentences, sentence)) {
     sentences.push_back(std::move(sentence));
   }
 }

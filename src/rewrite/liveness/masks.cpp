@@ -85,7 +85,7 @@ bool only_masks(const PointwiseProgram& program, std::span<Value* const> operand
 }
 
 bool multiplies(const PointwiseProgram& program) {
-  return std::ranges::count(program.instructions(), Function::multiply, &Instruction::function) > 0;
+  return std::ranges::contains(program.instructions(), Function::multiply, &Instruction::function);
 }
 
 bool has_huge_number(const Value* constant) {

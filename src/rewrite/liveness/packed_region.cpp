@@ -167,7 +167,7 @@ Term PackedRegion::move_rows(Insertion& added, const Term& term, std::size_t tok
   }
 
   Integers there(shape.size());
-  std::iota(there.begin(), there.end(), 0);
+  std::ranges::iota(there, 0);
   Integers back = there;
 
   const auto end = static_cast<std::int64_t>(token_axis) + 1;

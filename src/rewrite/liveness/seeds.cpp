@@ -141,7 +141,7 @@ Term live_tokens(Insertion& added, const Term& seeds, const std::vector<Mask>& m
   for (auto mask = masks.begin(); mask != masks.end(); ++mask) {
     if (std::find(masks.begin(), mask, *mask) == mask) {
       parameters.masks.push_back(mask->parameters);
-      inputs.insert(inputs.end(), mask->operands.begin(), mask->operands.end());
+      inputs.append_range(mask->operands);
     }
   }
   return added.apply(LiveTokens(std::move(parameters)), std::move(inputs));

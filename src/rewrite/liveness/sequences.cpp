@@ -121,7 +121,7 @@ std::optional<Reads> read_by_rows(const Node& node, const AxisPart& tokens) {
     reads[input] = *read;
   }
 
-  const bool reads_rows = std::ranges::count(reads, Read::Kind::aligned, &Read::kind) > 0;
+  const bool reads_rows = std::ranges::contains(reads, Read::Kind::aligned, &Read::kind);
   return reads_rows ? std::optional(reads) : std::nullopt;
 }
 
@@ -146,7 +146,9 @@ Sequences::Sequences(const Graph& graph) {
     const std::size_t rank = attention->output()->facts.shape->size();
     const Value* queries = attention->inputs[0];
 
-    if (rank < 3 || !std::ranges::all_of(operands, [&](Value* value) { return is_early(value); }) ||
+    if (rank < 3 ||
+        !std::ranges::all_of(
+            operands, [&](Value* value) { return is_early(value); }) ||
         !reader.can_hide_keys(operation.parameters().scores, operands)) {
       continue;
     }

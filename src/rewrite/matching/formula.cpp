@@ -88,14 +88,14 @@ std::vector<std::size_t> Formula::order_terms(const Value* first) const {
   std::vector<std::size_t> order;
   std::vector<bool> is_listed(terms_.size());
 
-  const auto list = [&](const auto& self, std::size_t index) -> void {
+  const auto list = [&](this const auto& self, std::size_t index) -> void {
     if (is_listed[index]) {
       return;
     }
     for (const bool is_early : {true, false}) {
       for (const std::size_t operand : terms_[index].operands()) {
         if (reads_first[operand] == is_early) {
-          self(self, operand);
+          self(operand);
         }
       }
     }
@@ -103,7 +103,7 @@ std::vector<std::size_t> Formula::order_terms(const Value* first) const {
     order.push_back(index);
   };
 
-  list(list, terms_.size() - 1);
+  list(terms_.size() - 1);
   return order;
 }
 

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <ranges>
 
 #include "base/data_types.h"
 #include "ops/quantized/look_up.h"
@@ -49,9 +50,9 @@ class Tabulator {
   /// From the last, since replacing one may remove those before it.
   void finish(Graph& graph) {
     const Operator* look_up = graph.intern(LookUp());
-    for (auto entry = replacements_.rbegin(); entry != replacements_.rend(); ++entry) {
-      if (Node* node = entry->first->producer) {
-        graph.redefine(*node, look_up, {entry->second.source, entry->second.entries});
+    for (const auto& [value, table] : std::views::reverse(replacements_)) {
+      if (Node* node = value->producer) {
+        graph.redefine(*node, look_up, {table.source, table.entries});
       }
     }
   }

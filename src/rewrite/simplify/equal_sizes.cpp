@@ -64,7 +64,7 @@ class SizeFamilies {
   /// The formula, with each symbol or broadcast replaced by its relative among `factors`, if it has
   /// one. `pairs` gets what was replaced by what.
   Dim restate(const Dim& size, const std::vector<Dim>& factors, SizePairs& pairs) {
-    if (size.is_number() || size.is_unknown() || std::ranges::count(factors, size) > 0) {
+    if (size.is_number() || size.is_unknown() || std::ranges::contains(factors, size)) {
       return size;
     }
 

@@ -1,6 +1,7 @@
 #include "runtime/program/frame.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/errors.h"
 #include "base/memory_budget.h"
@@ -33,9 +34,9 @@ Frame::~Frame() {
   release();
 
   // Last first, since a value may refer to an earlier one, as a nested plan does to its program.
-  for (auto value = program_.values.rbegin(); value != program_.values.rend(); ++value) {
-    if (value->type->destroy != nullptr) {
-      value->type->destroy(&memory_[value->offset]);
+  for (const auto& value : std::views::reverse(program_.values)) {
+    if (value.type->destroy != nullptr) {
+      value.type->destroy(&memory_[value.offset]);
     }
   }
 }

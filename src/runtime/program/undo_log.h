@@ -15,7 +15,7 @@ class UndoLog {
   /// Before those bytes change. Any of the call's threads may ask.
   void keep(std::span<std::byte> bytes) {
     const std::scoped_lock lock(mutex_);
-    old_bytes_.insert(old_bytes_.end(), bytes.begin(), bytes.end());
+    old_bytes_.append_range(bytes);
     entries_.push_back({bytes, old_bytes_.size() - bytes.size()});
   }
 

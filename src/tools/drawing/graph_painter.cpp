@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "base/errors.h"
@@ -93,8 +94,9 @@ class GraphPainter final : public Painter {
     }
 
     // A batch comes after the regions within it, and its frame goes around theirs.
-    std::for_each(program.closure_calls.rbegin(), program.closure_calls.rend(),
-                  [&](const ClosureCall& sliced) { frame_members(sliced); });
+    for (const ClosureCall& sliced : std::views::reverse(program.closure_calls)) {
+      frame_members(sliced);
+    }
   }
 
   void frame_members(const ClosureCall& region) {

@@ -67,7 +67,7 @@ std::string escaped(std::string_view text, std::size_t most_bytes = 40) {
 
   std::string result;
   for (const char letter : printable(shown)) {
-    const bool is_markup = std::string_view("<>&\"\\[]").find(letter) != std::string_view::npos;
+    const bool is_markup = std::string_view("<>&\"\\[]").contains(letter);
     result += is_markup ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
   }
   return result.empty() ? " " : result;

@@ -31,7 +31,7 @@ std::set<std::string> find_nearest(const GraphSource& graph, std::span<const std
       if (!producers.contains(name) || !seen.insert(name).second) {
         continue;
       }
-      if (std::ranges::count(available, name, &ValueInfo::name) > 0) {
+      if (std::ranges::contains(available, name, &ValueInfo::name)) {
         nearest.emplace(name);
       } else {
         pending.push_back(name);

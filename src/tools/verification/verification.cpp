@@ -1,5 +1,6 @@
 #include "headrace/verification.h"
 
+#include <ranges>
 #include <set>
 
 #include "api/engine.h"
@@ -157,7 +158,7 @@ class Verifier {
   std::vector<std::string> surviving(std::vector<std::string> names) const {
     std::erase_if(names, [&](const std::string& name) {
       return !survivors_.nodes.contains(name) &&
-             std::ranges::count(result_.outputs, name, &Verification::Output::name) == 0;
+             !std::ranges::contains(result_.outputs, name, &Verification::Output::name);
     });
     return names;
   }
@@ -265,8 +266,7 @@ class Verifier {
     const bool reaches_output = !suspects.empty();
 
     // Backwards, so the last that is taken is the first that ran.
-    for (auto nans = nans_.rbegin(); nans != nans_.rend(); ++nans) {
-      const auto& [name, description] = *nans;
+    for (const auto& [name, description] : std::views::reverse(nans_)) {
       if (reaches_output && !suspects.contains(name)) {
         continue;
       }

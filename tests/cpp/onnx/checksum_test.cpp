@@ -63,7 +63,7 @@ TEST_F(OnnxChecksum, IsTheSameInWhateverOrderThreadsFinish) {
   const LoadThreads shuffled(
       3, [](std::int64_t count, int /*threads*/, LoadThreads::Task task, const void* context) {
         std::vector<std::int64_t> order(count);
-        std::iota(order.begin(), order.end(), 0);
+        std::ranges::iota(order, 0);
         std::ranges::shuffle(order, std::minstd_rand(count));
         std::ranges::for_each(order, [&](std::int64_t index) { task(context, index, 0); });
       });

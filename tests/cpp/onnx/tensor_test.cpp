@@ -104,7 +104,7 @@ using OnnxTensorFile = FolderTest;
 
 TEST_F(OnnxTensorFile, OutlivesItsFileWhateverItsSize) {
   std::vector<std::int32_t> values(1'500'001);
-  std::iota(values.begin(), values.end(), 0);
+  std::ranges::iota(values, 0);
   const std::string header = tensor_header(DataType::int32, {std::ssize(values)});
 
   const NamedTensor result = read_tensor(write("input.pb", header + blob(9, raw(values))));

@@ -29,7 +29,7 @@ Session new_session() {
 
 void expect_calls(const Session& session, std::int64_t count) {
   Ints log(count);
-  std::iota(log.begin(), log.end(), 0);
+  std::ranges::iota(log, 0);
   EXPECT_THAT(values_of<std::int64_t>(session.get("count")), ElementsAre(count));
   EXPECT_EQ(values_of<std::int64_t>(session.get("log")), log);
 }
@@ -48,7 +48,9 @@ TEST(Sessions, CallsOnOneTakeTurnsAndOthersAreApart) {
     expect_calls(own, 200);
   };
 
-  { const std::array threads = {std::jthread(work), std::jthread(work), std::jthread(work)}; }
+  {
+    const std::array threads = {std::jthread(work), std::jthread(work), std::jthread(work)};
+  }
   expect_calls(shared, 600);
 }
 

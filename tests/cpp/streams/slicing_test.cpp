@@ -35,11 +35,8 @@ TEST(Slicing, AFailureInOneSliceNamesItsNodeAndEndsTheCall) {
   for (std::size_t position = 0; position < good.size(); ++position) {
     Ints bad = good;
     bad[position] = 9;
-    ASSERT_THAT(
-        [&] {
-          model.run({{"indices", int_vector(bad)}});
-        },
-        fails_with<InputError>("'find'"));
+    ASSERT_THAT([&] { model.run({{"indices", int_vector(bad)}}); },
+                fails_with<InputError>("'find'"));
     ASSERT_EQ(bits_of(model.run({{"indices", int_vector(good)}})), expected);
   }
 }

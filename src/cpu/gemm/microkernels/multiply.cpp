@@ -112,8 +112,7 @@ TilesRoutine FloatProducts::special_tiles([[maybe_unused]] const PanelProduct& p
   if constexpr (!is_baseline) {
     static constexpr auto tall_tiles = []<std::size_t... index>(std::index_sequence<index...>) {
       return std::array{usual_tiles<tall_rows(index + 1), index + 1>...};
-    }
-    (std::make_index_sequence<tile_vectors>());
+    }(std::make_index_sequence<tile_vectors>());
 
     const std::int64_t vectors = product.extent.columns / lanes;
     const std::size_t kind = product.left.starts == nullptr ? 0 : 1;

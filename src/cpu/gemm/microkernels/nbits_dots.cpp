@@ -68,8 +68,7 @@ void quantize_rows(Extent extent, const ConstTile& rows, std::int64_t bits, cons
     const std::span blocks(target.row<RowBlock>(row), whole + (rest > 0 ? 1 : 0));
 
     for (RowBlock& block : blocks.first(whole)) {
-      quantize_block(
-          numbers, [](std::int64_t /*first*/) { return Whole(); }, block);
+      quantize_block(numbers, [](std::int64_t /*first*/) { return Whole(); }, block);
       numbers += quantized_row_block;
     }
     if (rest > 0) {
@@ -305,9 +304,9 @@ void multiply(const BlockPanel& panel, const PanelProduct& product) {
 
 std::span<const NBitsDots> find_nbits_dots() {
   static constexpr std::array all = {
-    NBitsDots{quantize_rows, multiply<ByDotProducts>},
+      NBitsDots{quantize_rows, multiply<ByDotProducts>},
 #if HWY_ARCH_X86
-    NBitsDots{quantize_rows, multiply<ByPairs>},
+      NBitsDots{quantize_rows, multiply<ByPairs>},
 #endif
   };
   return std::span(all).subspan(DotProduct::is_available() ? 0 : 1);

@@ -43,7 +43,7 @@ class IntegerProblem {
         run<PackIntegerFiltersKernel>(NoParameters(), {weights_.reshape(by_tap), zero_points},
                                       by_tap),
         input_zero_point_, zero_points};
-    inputs.insert(inputs.end(), operands.begin(), operands.end());
+    inputs.append_range(operands);
 
     Shape shape = {2};
     for (const WindowAxis& axis : window_) {

@@ -50,7 +50,7 @@ class SeparableProblem {
 
   ::testing::AssertionResult has_the_bits_of_its_layers(int threads, bool lies_apart) const {
     std::vector<Array> inputs = {channels_last(lies_apart ? within_larger(input_) : input_)};
-    inputs.insert(inputs.end(), operands_.begin(), operands_.end());
+    inputs.append_range(operands_);
 
     const Array output = blank_pixels(expected_.shape());
     run_into<SeparableConvolutionKernel>(channels_last(output), parameters_, inputs, threads);
@@ -88,7 +88,7 @@ class SeparableProblem {
                                 ConvolutionParameters{window, groups, epilogue},
                                 {channels_last(expected_), own[0], own[1], own[2]});
     expected_ = result;
-    operands_.insert(operands_.end(), own.begin(), own.end());
+    operands_.append_range(own);
     return epilogue;
   }
 

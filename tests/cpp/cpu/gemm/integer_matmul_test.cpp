@@ -218,7 +218,7 @@ TEST_P(IntegerMatMul, GivesTheBitsOfASeparateEpilogue) {
     const std::vector<Array> operands = {Array::random(scale_shape, 1e-4), Array::random({70}),
                                          Array::random(shape)};
     std::vector<Array> fused = own;
-    fused.insert(fused.end(), operands.begin(), operands.end());
+    fused.append_range(operands);
 
     for (const simd::IntegerMicroKernel& micro_kernel : simd::integer_micro_kernels()) {
       std::vector<Array> separate = operands;
@@ -292,7 +292,7 @@ TEST_P(IntegerMatMul, RequantizesWithTheBitsOfSeparateFunctions) {
                                            filled({}, float32, bytes == int8 ? -7 : 101),
                                            bytes_of(shape, bytes)};
       std::vector<Array> fused = own;
-      fused.insert(fused.end(), operands.begin(), operands.end());
+      fused.append_range(operands);
       std::vector<Array> separate = operands;
       separate.insert(separate.begin(), sums);
 
@@ -373,7 +373,7 @@ TEST_P(IntegerMatMul, RequantizesInItsOwnLoopsWithTheSameBits) {
                                            filled({}, float32, -20.5),
                                            filled({}, float32, 61.5)};
       std::vector<Array> fused = own;
-      fused.insert(fused.end(), operands.begin(), operands.end());
+      fused.append_range(operands);
       std::vector<Array> separate = operands;
       separate.insert(separate.begin(), multiply({micro_kernel, float32}, own, shape, 1));
 

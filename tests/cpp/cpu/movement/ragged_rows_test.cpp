@@ -37,11 +37,9 @@ TEST_P(LiveRows, ArePackedInOrderAndPutBackBetweenZeros) {
       }
     });
 
-    EXPECT_TRUE(
-        matches(run<UnpackRowsKernel>(NoParameters(), {packed, table}, tensor.shape(), 2, dtype),
-                [&](const Shape& index) {
-                  return live.at({index[0], index[1]}) * tensor.at(index);
-                }));
+    EXPECT_TRUE(matches(
+        run<UnpackRowsKernel>(NoParameters(), {packed, table}, tensor.shape(), 2, dtype),
+        [&](const Shape& index) { return live.at({index[0], index[1]}) * tensor.at(index); }));
   }
 }
 

@@ -72,7 +72,7 @@ TEST_P(VectorCasts, AgreeWithThePlainLoops) {
 
 TEST_P(VectorCasts, OfHalvesAgreeWithThePlainLoops) {
   Bits all(1 << 16);
-  std::iota(all.begin(), all.end(), 0);
+  std::ranges::iota(all, 0);
 
   for (const auto& [dtype, dropped_bits] :
        {std::pair(DataType::float16, 13), {DataType::bfloat16, 16}}) {
@@ -112,7 +112,7 @@ TEST(Cast, RoundsOnceBetweenEveryTwoNarrowFloats) {
   for (const auto& [dtype, finite_count] :
        {std::pair(DataType::float16, 0x7c00), {DataType::bfloat16, 0x7f80}}) {
     Bits all(finite_count);
-    std::iota(all.begin(), all.end(), 0);
+    std::ranges::iota(all, 0);
     const auto exact = cast(Array::of(all, dtype), DataType::float64).values<double>();
 
     std::vector<double> inputs;

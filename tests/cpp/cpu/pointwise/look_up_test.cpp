@@ -11,7 +11,7 @@ SUITE_ON_EACH_TARGET(LookUp);
 
 Array bytes_in_turn(std::int64_t count) {
   std::vector<std::uint8_t> bytes(count);
-  std::iota(bytes.begin(), bytes.end(), 0);
+  std::ranges::iota(bytes, 0);
   return Array::of(bytes);
 }
 

@@ -124,8 +124,7 @@ TEST_P(AllocationFailure, LeavesASessionAsItWas) {
     model.session().set("past", random_floats({3, 64}));
     return model;
   };
-  fail_each_allocation(
-      prepare, [&](const Model& model) { return model.run(inputs); }, GetParam());
+  fail_each_allocation(prepare, [&](const Model& model) { return model.run(inputs); }, GetParam());
 }
 
 TEST_P(AllocationFailure, LeavesAllSessionsOfManyCallsAsTheyWere) {

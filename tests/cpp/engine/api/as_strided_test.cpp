@@ -13,7 +13,7 @@ using ::testing::ElementsAre;
 Tensor counting(const Shape& shape, std::int64_t first = 0) {
   Tensor tensor = Tensor::empty(DataType::int64, shape);
   const std::span<std::int64_t> values = tensor.values<std::int64_t>();
-  std::iota(values.begin(), values.end(), first);
+  std::ranges::iota(values, first);
   return tensor;
 }
 

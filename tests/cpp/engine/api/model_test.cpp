@@ -73,11 +73,8 @@ TEST_F(ModelTest, AnInputsValuesCanDecideAShape) {
 
   EXPECT_EQ(model.plan({{"x", Shape{3, 2}}, {"shape", int_vector({-1, 1})}}).outputs[0].shape,
             (Shape{6, 1}));
-  EXPECT_THAT(
-      [&] {
-        model.plan({{"x", Shape{3, 2}}, {"shape", Shape{2}}});
-      },
-      fails_with<InputError>("the values of input 'shape' decide a shape"));
+  EXPECT_THAT([&] { model.plan({{"x", Shape{3, 2}}, {"shape", Shape{2}}}); },
+              fails_with<InputError>("the values of input 'shape' decide a shape"));
 }
 
 TEST_F(ModelTest, AShapeCanDependOnComputedData) {
