@@ -134,18 +134,18 @@ ByteGemmFormat::Left ByteGemmFormat::pack_left(Extent extent, const LeftRows& gi
     left.terms.row_sums = row_sums;
   }
 
+  const std::uint8_t moved = sign_bit_if(micro_kernel_->takes_signed_rows);
+  simd::Centers centers{moved, moved};
+  if (is_prepared) {
+    centers = micro_kernel_->prepare_rows(rows, panels_.columns().total(), prepared);
+    left.rows = {prepared.data, prepared.row_stride};
+  }
+
   const auto zero_point_of = [&](std::int64_t row) {
     const std::uint8_t zero_point =
         *rows.zero_points.row<std::uint8_t>(row) ^ sign_bit_if(left_is_signed_);
-    return zero_point - (micro_kernel_->center_for != nullptr
-                             ? micro_kernel_->center_for(zero_point)
-                             : sign_bit_if(micro_kernel_->takes_signed_rows));
+    return zero_point - centers.nearest(zero_point);
   };
-
-  if (is_prepared) {
-    micro_kernel_->prepare_rows(rows, prepared);
-    left.rows = {prepared.data, prepared.row_stride};
-  }
 
   if (rows.zero_points.row_stride == 0) {
     left.terms.left_zero_point = zero_point_of(0);

@@ -143,7 +143,6 @@ std::vector<IntegerMicroKernel> list_micro_kernels() {
                    .sum_rows = sum_rows,
                    .prepare_rows = small_sums::prepare_rows,
                    .prepared_bytes = small_sums::prepared_bytes,
-                   .center_for = small_sums::center_for,
                    .reads_pieces = false});
 #endif
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -39,6 +40,17 @@ struct ByteRows {
   ConstTile zero_points;
 };
 
+/// A micro-kernel multiplies a row's numbers, made unsigned, less a *center*. That is the one in
+/// this range that is nearest to the row's zero point.
+struct Centers {
+  std::uint8_t lowest;
+  std::uint8_t highest;
+
+  std::uint8_t nearest(std::uint8_t zero_point) const {
+    return std::clamp(zero_point, lowest, highest);
+  }
+};
+
 /// One way to multiply, on panels as wide as those of floats.
 struct IntegerMicroKernel {
   std::string_view name;
@@ -53,11 +65,11 @@ struct IntegerMicroKernel {
   /// Stores the sum of each row's numbers, less their zero point.
   void (*sum_rows)(const ByteRows& rows, std::int32_t* sums);
 
-  /// Null if it reads rows where they lie. Otherwise it makes each row into `prepared_bytes`, and
-  /// takes off it the center for its zero point, if it has one. Both of those are unsigned.
-  void (*prepare_rows)(const ByteRows& rows, const Tile& prepared) = nullptr;
+  /// Null if it reads rows where they lie. Otherwise it makes each row into `prepared_bytes`, for a
+  /// product with so many columns.
+  Centers (*prepare_rows)(const ByteRows& rows, std::int64_t columns,
+                          const Tile& prepared) = nullptr;
   std::int64_t (*prepared_bytes)(std::int64_t depth) = nullptr;
-  std::uint8_t (*center_for)(std::uint8_t zero_point) = nullptr;
 
   /// Whether its rows may come in pieces of whole words.
   bool reads_pieces = true;

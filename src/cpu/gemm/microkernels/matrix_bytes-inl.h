@@ -26,7 +26,7 @@ inline std::int64_t prepared_bytes(std::int64_t depth) {
 }
 
 /// Makes the rows dense and unsigned. What follows a row meets weights of zero.
-inline void prepare_rows(const ByteRows& rows, const Tile& prepared) {
+inline Centers prepare_rows(const ByteRows& rows, std::int64_t /*columns*/, const Tile& prepared) {
   const hn::ScalableTag<std::uint8_t> bytes;
   const auto flip = hn::Set(bytes, rows.is_signed ? sign_bit : 0);
 
@@ -42,6 +42,7 @@ inline void prepare_rows(const ByteRows& rows, const Tile& prepared) {
     };
     rows.bytes.for_each_piece<std::uint8_t>(row, rows.extent.columns, copy_piece);
   }
+  return {0, 0};
 }
 
 class ByteProduct {

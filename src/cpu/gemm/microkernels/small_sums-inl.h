@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "cpu/gemm/microkernels/integer_multiply.h"
 #include "cpu/gemm/microkernels/register_tiles-inl.h"
@@ -22,59 +23,87 @@ HWY_BEFORE_NAMESPACE();
 
 namespace headrace::cpu::simd::HWY_NAMESPACE::small_sums {
 
-/// Four products share a sum of 16 bits: those of the first halves of a turn's words, or of the
-/// second halves. Their factors are *small* if the positive ones add up to this at most, and the
-/// negative ones too. Times a weight of 255, it fits.
+/// How many products share a sum of 16 bits. The fewer, the larger their factors may be.
+enum class Grouping : std::int32_t {
+  /// Those of the first halves of a turn's words, and those of the second halves.
+  fours = 4,
+
+  /// Those of half a word.
+  pairs = 2,
+
+  /// None do, since the factors have 16 bits.
+  widened = 1,
+};
+
+/// The factors of a group are *small* if the positive ones add up to this at most, and the negative
+/// ones too. Times a weight of 255, it fits.
 inline constexpr int limit = 127;
 
 inline constexpr std::int64_t turn_words = 2;
 inline constexpr std::int64_t turn_steps = turn_words * steps_per_word;
 
-/// A prepared row is a word that counts its extra turns, then its factors, a vector of slack,
-/// and then those turns, each after the panel's row that it begins at. A count of -1 means that the
-/// factors of all rows are widened.
-inline constexpr std::int64_t extra_turn_words = 1 + turn_words;
+/// A prepared row is this, then its factors, a vector of slack, and then its extra turns, each
+/// after the panel's row that it begins at.
+struct RowHeader {
+  /// The same for all rows of a block.
+  Grouping grouping;
+  std::int32_t extra_turns;
+};
 
-/// On Zen 3, splitting one of so many turns costs what small sums save.
-inline constexpr std::int64_t turns_per_split = 16;
+inline constexpr std::int64_t header_bytes = sizeof(RowHeader);
+inline constexpr std::int64_t extra_turn_words = 1 + turn_words;
 
 /// With room for a whole vector of factors to be stored at the end.
 inline std::int64_t prepared_bytes(std::int64_t depth) {
-  return (1 + 2 * panel_word_rows(depth) + 2 * lanes) * word_bytes;
+  return header_bytes + (2 * panel_word_rows(depth) + 2 * lanes) * word_bytes;
 }
 
-/// What is taken off the numbers, which like their zero point are made unsigned. Near an end of the
-/// range, as after a ReLU, it lies as far inside as four numbers at that end allow. That leaves the
-/// others more room.
-inline std::uint8_t center_for(std::uint8_t zero_point) {
-  return std::clamp<std::uint8_t>(zero_point, limit / 4, 255 - limit / 4);
+/// On Zen 3, splitting one of so many turns costs what a grouping saves over the next. The split
+/// itself takes as long as its extra turn does in 32 columns.
+inline std::int64_t turns_per_split(Grouping grouping, std::int64_t columns) {
+  const std::int64_t in_many_columns = grouping == Grouping::fours ? 24 : 10;
+  return in_many_columns + in_many_columns * 32 / std::max<std::int64_t>(columns, 1);
+}
+
+/// Near an end of the range, as after a ReLU, the center lies as far inside as a group of numbers
+/// at that end allows. That leaves the others more room.
+constexpr Centers centers_of(Grouping grouping) {
+  const auto margin = static_cast<std::uint8_t>(limit / std::to_underlying(grouping));
+  return {margin, static_cast<std::uint8_t>(255 - margin)};
 }
 
 /// Less their center, most activations are small as they are. The numbers of a turn that are
 /// not become a sum of several small turns.
+template <Grouping grouping>
 class RowWriter {
  public:
-  HWY_INLINE RowWriter(const ByteRows& rows, std::int64_t row, std::int32_t* prepared)
+  HWY_INLINE RowWriter(const ByteRows& rows, std::int64_t row, const Tile& prepared)
       : bytes_(reinterpret_cast<const std::uint8_t*>(rows.bytes.from(row, 0).data)),
         depth_(rows.extent.columns),
         flip_(rows.is_signed ? sign_bit : 0),
-        center_(center_for(*rows.zero_points.row<std::uint8_t>(row) ^ flip_)),
-        prepared_(prepared) {}
+        center_(centers_of(grouping).nearest(*rows.zero_points.row<std::uint8_t>(row) ^ flip_)),
+        header_(prepared.row<RowHeader>(row)),
+        factors_(reinterpret_cast<std::int32_t*>(header_ + 1)) {
+    *header_ = {grouping, 0};
+  }
 
   /// Splits come off the allowance of turns. Fails if that runs out, or the room of a widened row.
-  HWY_INLINE bool write_small(std::int64_t& allowance) {
+  HWY_INLINE bool write_small(std::int64_t& allowance, std::int64_t split_cost) {
     const ByteVector center = hn::Set(Bytes(), center_);
-    prepared_[0] = 0;
 
     for (std::int64_t first = 0; first < depth_; first += vector_bytes) {
       const ByteVector numbers = load_unsigned(first);
-      hn::StoreU(numbers - center, Bytes(), reinterpret_cast<std::uint8_t*>(prepared_ + 1) + first);
+      hn::StoreU(numbers - center, Bytes(), reinterpret_cast<std::uint8_t*>(factors_) + first);
 
       for (unsigned large = find_large_turns(hn::SaturatedSub(numbers, center),
                                              hn::SaturatedSub(center, numbers));
            large != 0; large &= large - 1) {
-        allowance -= turns_per_split;
-        if (allowance < 0 || !split_turn(first + std::countr_zero(large) * turn_steps)) {
+        std::array<std::uint8_t, vector_bytes> stored;
+        hn::StoreU(numbers, Bytes(), stored.data());
+        const std::int64_t step = std::countr_zero(large) * turn_steps;
+
+        allowance -= split_cost;
+        if (allowance < 0 || !split_turn(&stored[step], (first + step) / steps_per_word)) {
           return false;
         }
       }
@@ -86,11 +115,10 @@ class RowWriter {
   HWY_INLINE void write_widened() const {
     const hn::Repartition<std::int16_t, Integers> halves;
     const hn::Rebind<std::uint8_t, decltype(halves)> fewer_bytes;
-    prepared_[0] = -1;
 
     alignas(16) static constexpr std::array<std::uint8_t, 16> evens_first = {
         0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15};
-    auto* factors = reinterpret_cast<std::int16_t*>(prepared_ + 1);
+    auto* factors = reinterpret_cast<std::int16_t*>(factors_);
 
     for (std::int64_t first = 0; first < depth_; first += vector_bytes) {
       const ByteVector numbers =
@@ -109,7 +137,13 @@ class RowWriter {
   using Turns = hn::Repartition<std::uint64_t, Integers>;
   using ByteVector = hn::Vec<Bytes>;
 
+  using Steps = hn::FixedTag<std::int16_t, turn_steps>;
+  using StepVector = hn::Vec<Steps>;
+
   static constexpr std::int64_t vector_bytes = lanes * steps_per_word;
+
+  /// Of a turn.
+  static constexpr std::int64_t groups = turn_steps / std::to_underlying(grouping);
 
   /// Past the row's end, numbers are the center.
   HWY_INLINE ByteVector load_unsigned(std::int64_t first) const {
@@ -124,57 +158,64 @@ class RowWriter {
 
   /// A bit for each turn whose distances from the zero point add up to more than the limit.
   static HWY_INLINE unsigned find_large_turns(ByteVector above, ByteVector below) {
-    // The first and the third byte of a turn get its two sums. A large one has its top bit set.
+    // The first byte of each group gets its sum. A large one has its top bit set.
     static_assert(limit == sign_bit - 1);
     const auto sums_of = [](ByteVector sizes) HWY_ATTR {
       const auto shifted = [](ByteVector bytes, int bits) HWY_ATTR {
         return hn::BitCast(Bytes(), hn::ShiftRightSame(hn::BitCast(Turns(), bytes), bits));
       };
-      const ByteVector of_both_words = hn::SaturatedAdd(sizes, shifted(sizes, 32));
-      return hn::BitCast(Turns(), hn::SaturatedAdd(of_both_words, shifted(of_both_words, 8)));
+      if constexpr (grouping == Grouping::fours) {
+        sizes = hn::SaturatedAdd(sizes, shifted(sizes, 32));
+      }
+      return hn::BitCast(Turns(), hn::SaturatedAdd(sizes, shifted(sizes, 8)));
     };
 
-    const auto top_bits = (sums_of(above) | sums_of(below)) & hn::Set(Turns(), 0x00800080);
+    constexpr std::uint64_t firsts = 0x0080008000800080 >> (groups == 2 ? 32 : 0);
+    const auto top_bits = (sums_of(above) | sums_of(below)) & hn::Set(Turns(), firsts);
     std::array<std::uint8_t, 8> bits{};
     hn::StoreMaskBits(Turns(), top_bits != hn::Zero(Turns()), bits.data());
     return bits[0];
   }
 
-  /// Takes from `rest` as much as is small, and stores that as a turn's factors.
-  static void take_small(std::array<int, turn_steps>& rest, std::int32_t* factors) {
-    std::array<std::int8_t, turn_steps> taken{};
-    std::array<int, 2> most = {limit, limit};
-    std::array<int, 2> least = {-limit, -limit};
+  /// What each of a turn's sizes may keep, after those before it in its group have kept theirs.
+  static HWY_INLINE StepVector within_limit(StepVector sizes) {
+    const hn::Repartition<std::uint32_t, Steps> pairs;
+    const auto swap = [&](StepVector steps) HWY_ATTR {
+      return hn::BitCast(Steps(), hn::RotateRight<16>(hn::BitCast(pairs, steps)));
+    };
 
-    for (std::int64_t step = 0; step < turn_steps; ++step) {
-      const std::int64_t half = step / 2 % 2;
-      const int part = std::clamp(rest[step], least[half], most[half]);
-
-      most[half] -= std::max(part, 0);
-      least[half] -= std::min(part, 0);
-      rest[step] -= part;
-      taken[step] = static_cast<std::int8_t>(part);
+    StepVector before = hn::OddEven(swap(sizes), hn::Zero(Steps()));
+    if constexpr (grouping == Grouping::fours) {
+      before += hn::ShiftLeftLanes<steps_per_word>(Steps(), sizes + swap(sizes));
     }
-    std::memcpy(factors, taken.data(), sizeof(taken));
+    return hn::Clamp(hn::Set(Steps(), limit) - before, hn::Zero(Steps()), sizes);
   }
 
-  HWY_NOINLINE bool split_turn(std::int64_t first_step) {
-    std::array<int, turn_steps> rest{};
-    for (std::int64_t step = 0; step < std::min(turn_steps, depth_ - first_step); ++step) {
-      rest[step] = (bytes_[first_step + step] ^ flip_) - center_;
-    }
+  /// Stores as much of `rest` as is small as a turn's factors, and returns what is left.
+  static HWY_INLINE StepVector take_small(StepVector rest, std::int32_t* factors) {
+    const hn::Rebind<std::int8_t, Steps> bytes;
+    const StepVector above = hn::Max(rest, hn::Zero(Steps()));
+    const StepVector taken = within_limit(above) - within_limit(above - rest);
 
-    const std::int64_t word = first_step / steps_per_word;
-    std::int32_t* extra_turns = prepared_ + 1 + panel_word_rows(depth_) + lanes;
-    take_small(rest, prepared_ + 1 + word);
+    hn::StoreU(hn::DemoteTo(bytes, taken), bytes, reinterpret_cast<std::int8_t*>(factors));
+    return rest - taken;
+  }
 
-    while (rest != std::array<int, turn_steps>{}) {
-      const std::int64_t used = prepared_[0]++ * extra_turn_words;
+  /// `numbers` begins with the turn's.
+  HWY_INLINE bool split_turn(const std::uint8_t* numbers, std::int64_t word) {
+    const hn::Rebind<std::uint8_t, Steps> bytes;
+    StepVector rest = hn::PromoteTo(Steps(), hn::LoadU(bytes, numbers)) - hn::Set(Steps(), center_);
+
+    std::int32_t* extra_turns = factors_ + panel_word_rows(depth_) + lanes;
+    rest = take_small(rest, factors_ + word);
+
+    while (!hn::AllTrue(Steps(), rest == hn::Zero(Steps()))) {
+      const std::int64_t used = header_->extra_turns++ * extra_turn_words;
       if (used + extra_turn_words > panel_word_rows(depth_)) {
         return false;
       }
       extra_turns[used] = static_cast<std::int32_t>(word);
-      take_small(rest, extra_turns + used + 1);
+      rest = take_small(rest, extra_turns + used + 1);
     }
     return true;
   }
@@ -184,22 +225,40 @@ class RowWriter {
   std::uint8_t flip_;
 
   std::uint8_t center_;
-  std::int32_t* prepared_;
+  RowHeader* header_;
+  std::int32_t* factors_;
 };
 
-inline void prepare_rows(const ByteRows& rows, const Tile& prepared) {
-  // The first rows get more than their share, so that one unusual row does not decide.
+/// Gives up once the splits have cost more than the rows so far would save.
+template <Grouping grouping>
+bool write_small_rows(const ByteRows& rows, std::int64_t columns, const Tile& prepared) {
   const std::int64_t turns = divide_up(rows.extent.columns, turn_steps);
-  std::int64_t allowance = 4 * turns;
-  bool is_small = true;
+  const std::int64_t split_cost = turns_per_split(grouping, columns);
 
-  for (std::int64_t row = 0; row < rows.extent.rows && is_small; ++row) {
+  // The first rows get more than their share, so that one unusual row does not decide.
+  std::int64_t allowance = 4 * turns + 2 * split_cost;
+
+  for (std::int64_t row = 0; row < rows.extent.rows; ++row) {
     allowance += turns;
-    is_small = RowWriter(rows, row, prepared.row<std::int32_t>(row)).write_small(allowance);
+    if (!RowWriter<grouping>(rows, row, prepared).write_small(allowance, split_cost)) {
+      return false;
+    }
   }
-  for (std::int64_t row = 0; row < rows.extent.rows && !is_small; ++row) {
-    RowWriter(rows, row, prepared.row<std::int32_t>(row)).write_widened();
+  return true;
+}
+
+inline Centers prepare_rows(const ByteRows& rows, std::int64_t columns, const Tile& prepared) {
+  if (write_small_rows<Grouping::fours>(rows, columns, prepared)) {
+    return centers_of(Grouping::fours);
   }
+  if (write_small_rows<Grouping::pairs>(rows, columns, prepared)) {
+    return centers_of(Grouping::pairs);
+  }
+
+  for (std::int64_t row = 0; row < rows.extent.rows; ++row) {
+    RowWriter<Grouping::widened>(rows, row, prepared).write_widened();
+  }
+  return centers_of(Grouping::widened);
 }
 
 // The products are in assembly: where GCC can see the additions, it reorders them, holds a tile's
@@ -227,8 +286,8 @@ struct WidenedProducts {
 };
 
 template <std::int64_t rows, std::int64_t vectors>
-HWY_INLINE void add_turn(Vector* sums, const std::byte* factors, std::int64_t row_stride,
-                         const float* panel) {
+HWY_INLINE void add_fours(Vector* sums, const std::byte* factors, std::int64_t row_stride,
+                          const float* panel) {
 #pragma GCC unroll 16
   for (std::int64_t index = 0; index < rows * vectors; ++index) {
     const std::byte* pair = factors + index / vectors * row_stride;
@@ -247,16 +306,45 @@ HWY_INLINE void add_turn(Vector* sums, const std::byte* factors, std::int64_t ro
   }
 }
 
-/// Two rows of the panel and two factors leave room for fewer sums than floats have.
-inline constexpr std::int64_t most_rows = HWY_TARGET == HWY_AVX3 ? 4 : 3;
+/// Takes one word of the depth.
+template <std::int64_t rows, std::int64_t vectors>
+HWY_INLINE void add_pairs(Vector* sums, const std::byte* factors, std::int64_t row_stride,
+                          const float* panel) {
+#pragma GCC unroll 24
+  for (std::int64_t index = 0; index < rows * vectors; ++index) {
+    auto raw = sums[index].raw;
+    decltype(raw) products;
+    asm volatile("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+                 : "+v"(raw), "=&v"(products)
+                 : "v"(load(panel + index % vectors * lanes).raw),
+                   "v"(splat_word(factors + index / vectors * row_stride).raw),
+                   "v"(splat_integer(0x00010001).raw));
+    sums[index] = Vector{raw};
+  }
+}
 
-HWY_INLINE std::int32_t extra_turns_of(const LeftRows& left, std::int64_t row) {
-  return *reinterpret_cast<const std::int32_t*>(left.data + row * left.stride);
+template <Grouping grouping, std::int64_t rows, std::int64_t vectors>
+HWY_INLINE void add_turn(Vector* sums, const std::byte* factors, std::int64_t row_stride,
+                         const float* panel) {
+  if constexpr (grouping == Grouping::fours) {
+    add_fours<rows, vectors>(sums, factors, row_stride, panel);
+  } else {
+    add_pairs<rows, vectors>(sums, factors, row_stride, panel);
+    add_pairs<rows, vectors>(sums, factors + word_bytes, row_stride, panel + vectors * lanes);
+  }
+}
+
+/// The products on their way leave room for fewer sums than floats have.
+template <Grouping grouping>
+constexpr std::int64_t most_rows = HWY_TARGET == HWY_AVX2 && grouping == Grouping::fours ? 3 : 4;
+
+HWY_INLINE const RowHeader& header_of(const LeftRows& left, std::int64_t row) {
+  return *reinterpret_cast<const RowHeader*>(left.data + row * left.stride);
 }
 
 /// For a multiple of `rows` rows. Each turn prefetches a line, `upcoming.round_bytes` after the
 /// last.
-template <std::int64_t rows, std::int64_t vectors>
+template <Grouping grouping, std::int64_t rows, std::int64_t vectors>
 void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& upcoming,
                           const Finisher& finisher) {
   constexpr std::int64_t width = vectors * lanes;
@@ -272,20 +360,21 @@ void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& 
     Vectors<rows * vectors> sums;
     finisher.begin<rows, vectors>(sums);
 
-    const std::byte* factors = left.from(first, word_bytes).data;
+    const std::byte* factors = left.from(first, header_bytes).data;
     for (const float* panel = weights; panel != weights_end; panel += turn_words * width) {
       __builtin_prefetch(ahead, 0, 2);
       ahead += pace;
-      add_turn<rows, vectors>(sums, factors, left.stride, panel);
+      add_turn<grouping, rows, vectors>(sums, factors, left.stride, panel);
       factors += turn_words * word_bytes;
     }
 
 #pragma GCC unroll 4
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::byte* turn = factors + row * left.stride + lanes * word_bytes;
-      for (std::int32_t count = extra_turns_of(left, first + row); count > 0; --count) {
-        add_turn<1, vectors>(sums + row * vectors, turn + word_bytes, 0,
-                             weights + *reinterpret_cast<const std::int32_t*>(turn) * width);
+      for (std::int32_t count = header_of(left, first + row).extra_turns; count > 0; --count) {
+        add_turn<grouping, 1, vectors>(
+            sums + row * vectors, turn + word_bytes, 0,
+            weights + *reinterpret_cast<const std::int32_t*>(turn) * width);
         turn += extra_turn_words * word_bytes;
       }
     }
@@ -294,35 +383,44 @@ void multiply_small_tiles(const PanelProduct& product, Range range, Prefetcher& 
   upcoming.ahead = ahead;
 }
 
-template <std::size_t... index>
+template <Grouping grouping, std::size_t... index>
 constexpr auto list_small_tiles(std::index_sequence<index...> /*unused*/) {
-  return std::array{multiply_small_tiles<index / tile_vectors + 1, index % tile_vectors + 1>...};
+  return std::array{
+      multiply_small_tiles<grouping, index / tile_vectors + 1, index % tile_vectors + 1>...};
 }
 
-inline void multiply(const PanelProduct& product) {
+template <Grouping grouping>
+void multiply_small(const PanelProduct& product) {
+  constexpr std::int64_t height = most_rows<grouping>;
   static constexpr auto tiles =
-      list_small_tiles(std::make_index_sequence<most_rows * tile_vectors>());
-
-  if (extra_turns_of(product.left, 0) < 0) {
-    PanelProduct widened = product;
-    widened.left = product.left.from(0, word_bytes);
-    multiply_panel<WidenedProducts>(widened);
-    return;
-  }
+      list_small_tiles<grouping>(std::make_index_sequence<height * tile_vectors>());
 
   const std::int64_t rows = product.extent.rows;
   const std::int64_t vectors = divide_up(product.extent.columns, lanes);
-  const std::int64_t turns = divide_up(product.depth, turn_words) * divide_up(rows, most_rows);
+  const std::int64_t turns = divide_up(product.depth, turn_words) * divide_up(rows, height);
   Prefetcher upcoming{product.upcoming.start,
                       std::min(divide_up(product.upcoming.bytes, turns + 1), cache_line_bytes)};
 
   const Finisher finisher(product);
-  const std::int64_t rest = rows % most_rows;
-  tiles[(most_rows - 1) * tile_vectors + vectors - 1](product, {0, rows - rest}, upcoming,
-                                                      finisher);
+  const std::int64_t rest = rows % height;
+  tiles[(height - 1) * tile_vectors + vectors - 1](product, {0, rows - rest}, upcoming, finisher);
   if (rest > 0) {
     tiles[(rest - 1) * tile_vectors + vectors - 1](product, {rows - rest, rest}, upcoming,
                                                    finisher);
+  }
+}
+
+inline void multiply(const PanelProduct& product) {
+  const Grouping grouping = header_of(product.left, 0).grouping;
+
+  if (grouping == Grouping::fours) {
+    multiply_small<Grouping::fours>(product);
+  } else if (grouping == Grouping::pairs) {
+    multiply_small<Grouping::pairs>(product);
+  } else {
+    PanelProduct widened = product;
+    widened.left = product.left.from(0, header_bytes);
+    multiply_panel<WidenedProducts>(widened);
   }
 }
 

@@ -175,6 +175,28 @@ TEST_P(IntegerMatMul, DoesNotSaturateOnTheLargestProducts) {
   }
 }
 
+TEST_P(IntegerMatMul, DoesNotSaturateWhereOnlyPairsAreSmall) {
+  // No four of the usual numbers are small. Every ninth row has two neighbours that may not be.
+  constexpr std::int64_t rows = 75;
+  constexpr std::int64_t depth = 203;
+
+  for (const auto& [zero_point, usual] : {std::pair(0, 126), {255, 129}, {128, 65}, {128, 191}}) {
+    for (const double outlier : {0, 64, 65, 127, 128, 190, 191, 192, 255}) {
+      const Array left = Array::of(std::vector(rows * depth, static_cast<std::uint8_t>(usual)))
+                             .reshape({rows, depth});
+      for (std::int64_t row = 0; row < rows; row += 9) {
+        left.set({row, depth - 2 - row}, outlier);
+        left.set({row, depth - 1 - row}, outlier);
+      }
+
+      for (const Array& right : {filled({depth, 19}, uint8, 255), bytes_of({depth, 19}, uint8)}) {
+        check_product({left, right, filled({}, uint8, zero_point), filled({}, uint8, 3)},
+                      {rows, 19});
+      }
+    }
+  }
+}
+
 TEST_P(IntegerMatMul, WrapsWhereASumOutgrowsItsType) {
   constexpr std::int64_t depth = 40'000;
   const Array left = Array::of(std::vector<std::uint8_t>(depth, 255)).reshape({1, depth});
