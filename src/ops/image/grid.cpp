@@ -89,12 +89,24 @@ class GridSample final : public HostOperation {
 
     StencilBlock<Stencil<width>> block;
     const std::span stencils(block.data(), positions.count);
-    for (Stencil<width>& stencil : stencils) {
-      stencil.reset();
-      for (std::int64_t axis = 0; axis < rank; ++axis) {
-        add_axis(stencil, place[rank - 1 - axis], input.shape[2 + axis]);
+
+    // With a loop over the axes, a stencil's count would be unknown, and its taps go through
+    // memory.
+    const auto find_stencils = [&](auto... axes) {
+      const std::array sizes = {input.shape[2 + axes]...};
+      for (Stencil<width>& stencil : stencils) {
+        stencil.reset();
+        (add_axis(stencil, place[sizeof...(axes) - 1 - axes], sizes[axes]), ...);
+        place += sizeof...(axes);
       }
-      place += rank;
+    };
+
+    if (rank == 1) {
+      find_stencils(0);
+    } else if (rank == 2) {
+      find_stencils(0, 1);
+    } else {
+      find_stencils(0, 1, 2);
     }
 
     const std::int64_t plane_size = element_count({input.shape.begin() + 2, input.shape.end()});

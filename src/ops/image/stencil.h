@@ -14,6 +14,8 @@ namespace headrace {
 struct StencilTap {
   std::int64_t index;
   float weight;
+
+  bool is_inside(std::int64_t size) const { return index >= 0 && index < size; }
 };
 
 /// The elements of a plane that make the value at a place between them, and their weights. It is
@@ -33,15 +35,20 @@ class Stencil {
   }
 
   /// Adds the plane's next axis, of three at most. Taps outside it read zero, and so are dropped.
-  void add_axis(Taps taps, std::int64_t size) {
-    const auto is_outside = [&](const StencilTap& tap) {
-      return static_cast<std::uint64_t>(tap.index) >= static_cast<std::uint64_t>(size);
-    };
-    if (std::ranges::none_of(taps, is_outside)) [[likely]] {
+  void add_axis(const Taps& taps, std::int64_t size) {
+    if (std::ranges::all_of(taps, [&](const StencilTap& tap) { return tap.is_inside(size); }))
+        [[likely]] {
       spread(taps, width, size);
-    } else {
-      spread(taps, std::remove_if(taps.begin(), taps.end(), is_outside) - taps.begin(), size);
+      return;
     }
+
+    Taps inside{};
+    std::size_t count = 0;
+    for (const StencilTap& tap : taps) {
+      inside[count] = {tap.index, tap.weight};
+      count += tap.is_inside(size) ? 1 : 0;
+    }
+    spread(inside, count, size);
   }
 
   /// The same for the two neighbours of `place`, which may be any number.
@@ -86,7 +93,7 @@ class Stencil {
   void spread(const Taps& taps, std::size_t inside, std::int64_t size) {
     // From the end, so that nothing is overwritten before it is read.
     for (std::size_t index = count_; index-- > 0;) {
-      const StencilTap outer = taps_[index];
+      const StencilTap outer{taps_[index].index, taps_[index].weight};
       for (std::size_t tap = 0; tap < width && tap < inside; ++tap) {
         taps_[index * inside + tap] = {outer.index * size + taps[tap].index,
                                        outer.weight * taps[tap].weight};

@@ -26,16 +26,18 @@ class IndexedMaxPoolKernel {
 
   /// Goes through the taps of that axis and the later ones, for outputs at `position`.
   template <class T>
-  void visit_taps(Strip<T>& strip, const Shape& position, std::size_t axis, const T* input,
-                  std::int64_t index) const;
+  void visit_taps(Strip<T>& strip, const Shape& position, std::size_t axis,
+                  std::int64_t offset) const;
 
   template <class T>
-  void take_row(Strip<T>& strip, const T* input, std::int64_t index) const;
+  void take_row(Strip<T>& strip, std::int64_t offset) const;
+
+  void write_indices(std::span<const std::int64_t> offsets, std::int64_t* indices) const;
 
   Window window_;
   Layout output_;
   Strides input_strides_;
-  Strides index_strides_;
+  bool is_column_major_;
   HostThreads threads_;
 };
 

@@ -156,10 +156,11 @@ def test_a_triangle_at_any_diagonal(k):
 
 
 @pytest.mark.parametrize("order", [0, 1])
-def test_max_pool_with_indices(random, order):
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_max_pool_with_indices(random, order, stride):
     x = random.integers(-5, 5, (2, 3, 21, 300)).astype(np.float32)
-    window = {"kernel_shape": [3, 4], "pads": [1, 2, 2, 1], "strides": [2, 1], "dilations": [1, 2]}
-    check("MaxPool", x, outputs=2, storage_order=order, **window)
+    window = {"kernel_shape": [3, 4], "pads": [1, 2, 2, 1], "dilations": [1, 2]}
+    check("MaxPool", x, outputs=2, storage_order=order, strides=[2, stride], **window)
 
 
 def test_max_pool_finds_the_first_nan():
