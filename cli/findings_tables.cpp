@@ -95,6 +95,7 @@ std::vector<TableRow> stand_in_rows(const Summary& summary) {
 
 std::vector<TableRow> fusion_rows(const Summary& summary) {
   std::vector<TableRow> rows;
+  rows.reserve(summary.fusions.size());
   for (const auto& [fusion, count] : summary.fusions) {
     rows.push_back({fmt::format("{} x", count), fusion.operator_type,
                     fmt::format("from {}", fmt::join(fusion.source_types, ", "))});

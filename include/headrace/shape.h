@@ -36,7 +36,7 @@ class PerAxis {
   PerAxis(std::initializer_list<T> items) : PerAxis(items.begin(), items.end()) {}
 
   template <std::input_iterator Iterator>
-  PerAxis(Iterator first, Iterator last) {
+  PerAxis(Iterator first, const Iterator& last) {
     for (; first != last; ++first) {
       push_back(T(*first));
     }

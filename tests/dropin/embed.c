@@ -62,11 +62,11 @@ int main(int count, char** words) {
   api = OrtGetApiBase()->GetApi(ORT_API_VERSION);
   OrtEnv* env = NULL;
   check(api->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "embed", &env));
-  OrtSession* session = open_session(env, words[1], atoi(words[2]));
+  OrtSession* session = open_session(env, words[1], (int)strtol(words[2], NULL, 10));
 
   static int64_t rows[input_count][most_tokens];
   for (int index = 0; index < length; ++index) {
-    rows[0][index] = atoll(words[first_token_argument + index]);
+    rows[0][index] = strtoll(words[first_token_argument + index], NULL, 10);
     rows[1][index] = 1;
   }
 
@@ -77,7 +77,7 @@ int main(int count, char** words) {
 
   // The first call makes the output, and the others fill it again.
   OrtValue* output = NULL;
-  for (int repeat = atoi(words[3]); repeat > 0; --repeat) {
+  for (long repeat = strtol(words[3], NULL, 10); repeat > 0; --repeat) {
     check(api->Run(session, NULL, input_names, (const OrtValue* const*)inputs, input_count,
                    &output_name, 1, &output));
   }

@@ -166,6 +166,7 @@ std::vector<LoweredValue> emit_dynamic(Emitter& emit, KernelCall call,
   const KernelId kernel = emit_with_boxes(emit, std::move(call), arguments);
 
   std::vector<LoweredValue> outputs;
+  outputs.reserve(output_count);
   for (std::size_t index = 0; index < output_count; ++index) {
     outputs.emplace_back(emit.graph().result<Tensor>(kernel, first + index));
   }

@@ -211,6 +211,7 @@ class Stack {
   void launch(const StackableKernel& kernel, Lockstep& lockstep) {
     std::vector<const Layout*> layouts;
     std::vector<std::byte*> addresses;
+    layouts.reserve(operands_.size());
     for (const Operand& operand : operands_) {
       layouts.push_back(&operand.layout);
     }

@@ -57,6 +57,7 @@ void expand_scan(Expansion& node) {
   const Integers input_directions = entries(definition, "scan_input_directions", scanned);
 
   std::vector<Iteration::Input> inputs;
+  inputs.reserve(node.input_count());
   for (std::size_t index = 0; index < carried; ++index) {
     inputs.push_back({Role::carried, node.exact_input(index)});
   }

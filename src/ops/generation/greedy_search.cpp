@@ -39,7 +39,8 @@ void keep_nucleus(const NucleusSampling& sampling, std::span<float> scores) {
 }
 
 /// A number from 0 to 1, whose two digits are the generator's next results, the lesser first. ONNX
-/// Runtime's is made so. The standard's distributions differ from one library's release to the next.
+/// Runtime's is made so. The standard's distributions differ from one library's release to the
+/// next.
 double draw_share(std::minstd_rand0& generator) {
   constexpr double base = std::minstd_rand0::max() - std::minstd_rand0::min() + 1;
   const auto digit = [&] { return static_cast<double>(generator() - std::minstd_rand0::min()); };

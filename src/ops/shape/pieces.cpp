@@ -28,6 +28,7 @@ std::vector<Handle<Layout>> emit_pieces(Emitter& emit, Handle<Layout> whole, std
   const KernelId kernel = emit.graph().emit(std::move(call));
 
   std::vector<Handle<Layout>> pieces;
+  pieces.reserve(shapes.size());
   for (std::size_t index = 0; index < shapes.size(); ++index) {
     pieces.push_back(emit.graph().result<Layout>(kernel, index));
   }

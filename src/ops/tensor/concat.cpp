@@ -84,6 +84,7 @@ class Concat final : public Operation {
     const auto places = emit_pieces(emit, whole, axis_, piece_shapes);
 
     std::vector<KernelCall::Move> moves;
+    moves.reserve(pieces.size());
     for (std::size_t index = 0; index < pieces.size(); ++index) {
       moves.push_back({pieces[index], places[index]});
     }

@@ -72,6 +72,7 @@ TEST(LogicalStreams, ListsInAnyOrderNeverDeadlock) {
   const std::vector<Stream> streams(2);
 
   std::vector<Future> futures;
+  futures.reserve(100);
   for (std::size_t call = 0; call < 100; ++call) {
     futures.push_back(
         model.submit(rows(3), {.streams = {streams[call % 2], streams[call / 2 % 2]}}));
@@ -120,6 +121,7 @@ TEST(LogicalStreams, ManyCallersShareAModel) {
   const Model serial = Model::load(chains(4, 4), {.streams = 1});
 
   std::vector<std::jthread> threads;
+  threads.reserve(6);
   for (unsigned seed = 0; seed < 6; ++seed) {
     threads.emplace_back([&, seed] {
       for (const std::int64_t count : {1, 900, 7, 0, 2000, 33}) {

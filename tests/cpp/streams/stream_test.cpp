@@ -198,6 +198,7 @@ TEST_F(StreamTest, ManyThreadsSubmitWaitAndCancel) {
   };
 
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (unsigned seed = 0; seed < 4; ++seed) {
     threads.emplace_back(work, seed);
   }

@@ -265,6 +265,7 @@ TEST_P(Functions, OfTwoWordsAreRightOnEveryPairOfSpecialValues) {
 TEST_P(Functions, OfTwoPositionsAreRightWhicheverIsBroadcast) {
   constexpr std::int64_t count = 150;
   std::vector<std::int64_t> positions;
+  positions.reserve(count);
   for (std::int64_t index = 0; index < count; ++index) {
     positions.push_back((index % 5 - 2) * (std::int64_t{1} << 32) + index * 7 % 11);
   }

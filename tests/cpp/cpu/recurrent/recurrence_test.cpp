@@ -74,6 +74,7 @@ class RecurrenceProblem {
   ::testing::AssertionResult is_right() const {
     const std::int64_t batch = lengths_.shape()[0];
     std::vector<std::vector<Vector>> states;
+    states.reserve(directions * batch);
     for (std::int64_t index = 0; index < directions * batch; ++index) {
       states.push_back(follow(index / batch, index % batch));
     }

@@ -108,6 +108,7 @@ TEST(Model, ConcurrentCallsGiveTheBitsOfLoneCalls) {
   const Model shared = Model::load(transformer_layer());
 
   std::vector<std::jthread> callers;
+  callers.reserve(6);
   for (unsigned seed = 0; seed < 6; ++seed) {
     callers.emplace_back([&, seed] {
       std::mt19937 engine(seed);

@@ -148,7 +148,7 @@ TEST_F(ExecGraphTest, AFailedCallReleasesJustWhatItAcquired) {
 TEST_F(ExecGraphTest, ACreatorRunsOncePerExecutor) {
   KernelCall call = reporting("run", {input.data.id});
   call.kernel.create_outputs = [](const KernelContext& context) {
-    context.input<Reporter>(0).log->push_back("create");
+    context.input<Reporter>(0).log->emplace_back("create");
   };
   emit(call);
 
