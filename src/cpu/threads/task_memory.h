@@ -9,21 +9,22 @@ namespace headrace::cpu {
 /// workspace.
 ///
 /// That part held a tensor a moment ago, and so may be in another core's cache. Between cores that
-/// share none, fetching it cost YuNet an eighth of its time. So each thread has memory of its own,
-/// and the workspace serves only the tasks that cannot have that.
+/// share none, fetching it cost YuNet an eighth of its time. So the process has a block for each
+/// processor, and a thread comes back to the one that it had. The workspace serves only the tasks
+/// that get none.
 class TaskMemory {
  public:
   /// The workspace has `bytes` for each slot.
   TaskMemory(const Launch& launch, int slot, std::int64_t bytes)
-      : own_(pays(bytes) ? borrow() : nullptr),
-        data_(own_ != nullptr ? own_ : launch.workspace + slot * bytes) {}
+      : block_(pays(bytes) ? borrow() : nullptr),
+        data_(block_ != nullptr ? block_ : launch.workspace + slot * bytes) {}
 
   TaskMemory(const TaskMemory&) = delete;
   TaskMemory& operator=(const TaskMemory&) = delete;
 
   ~TaskMemory() {
-    if (own_ != nullptr) {
-      hand_back();
+    if (block_ != nullptr) {
+      hand_back(block_);
     }
   }
 
@@ -33,18 +34,19 @@ class TaskMemory {
 
  private:
   /// More would not stay in any core's own cache.
-  static constexpr std::int64_t own_bytes = 2 << 20;
+  static constexpr std::int64_t block_bytes = 2 << 20;
 
   /// The sanitizer knows only the workspace's borders.
   static bool pays(std::int64_t bytes) {
-    return bytes > 0 && bytes <= own_bytes && !has_address_sanitizer;
+    return bytes > 0 && bytes <= block_bytes && !has_address_sanitizer;
   }
 
-  /// Null if an outer task has it.
+  /// Null if all are in use. The first call maps them all, so a worker that is late to its first
+  /// task allocates nothing.
   static std::byte* borrow();
-  static void hand_back() noexcept;
+  static void hand_back(const std::byte* block) noexcept;
 
-  std::byte* own_;
+  std::byte* block_;
   std::byte* data_;
 };
 
