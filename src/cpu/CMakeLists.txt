@@ -6,6 +6,11 @@ headrace_layer(cpu USES hwy::hwy SOURCES ${sources})
 target_compile_definitions(headrace_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|(HWY_NEON<<1)|HWY_EMU128|HWY_SCALAR))")
 
+# Threads share the same memory on every target, and this one compiles in a fraction of the time.
+if(HEADRACE_SANITIZE_THREADS)
+  target_compile_definitions(headrace_cpu PRIVATE HWY_COMPILE_ONLY_SCALAR)
+endif()
+
 # The kernels' tests link without it, and so without lowering.
 set_source_files_properties(device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

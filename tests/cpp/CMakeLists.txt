@@ -1,5 +1,8 @@
 include(GoogleTest)
 
+# The tests take far longer to compile than to run.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 add_subdirectory(cpu)
 add_subdirectory(dropin)
 add_subdirectory(onnx)

@@ -179,7 +179,7 @@ TEST(ThreadPool, WorksAfterAForkInTheMiddleOfACall) {
     }
   });
 
-  // A thread allocates as it starts, and Clang 14's AddressSanitizer would leave a child with the
+  // A thread allocates as it starts, and AddressSanitizer may leave a child with the
   // allocator's lock held. So both the caller and a worker must be running before the first fork.
   while (!is_calling) {
     std::this_thread::yield();

@@ -119,7 +119,7 @@ TEST(SharedWeights, ThreadsThatComeAtOnceEndUpWithOneCopy) {
 TEST(SharedWeights, AChildFindsItsParentsWeightsWhileAnotherThreadUsesTheTable) {
   const Buffer parents = share_weights(filled(1));
 
-  // Clang 14's AddressSanitizer would leave a child with the allocator's lock held. So the other
+  // AddressSanitizer may leave a child with the allocator's lock held. So the other
   // thread takes the table's lock without allocating, and has started before the first fork.
   std::atomic<bool> is_busy = false;
   const std::jthread busy([&](const std::stop_token& token) {
