@@ -19,6 +19,9 @@ foreach(program ort_embed_c ort_embed_cpp ort_tour)
 
   # It may need a newer C++ library than the compiler's, which then lies beside it.
   target_link_options(${program} PRIVATE LINKER:--allow-shlib-undefined)
+
+  # A RUNPATH yields to LD_LIBRARY_PATH. Some linkers write an RPATH unless told, which does not.
+  target_link_options(${program} PRIVATE LINKER:--enable-new-dtags)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   add_dependencies(ort_programs ${program} headrace_onnxruntime)
 endforeach()
