@@ -10,13 +10,8 @@ set(CMAKE_PREFIX_PATH ${toolchain}/libraries)
 set(CMAKE_CXX_FLAGS_INIT "-idirafter /usr/include")
 set(CMAKE_LIBRARY_ARCHITECTURE x86_64-linux-gnu)
 
-# All that GCC 8's libstdc++ has comes from the system's at run time, so a process has one runtime
-# for exceptions, types and streams, which plugins and host programs share. Only what is newer, such
-# as std::filesystem, is left for the static library, and each binary keeps that to itself.
-set(CMAKE_CXX_STANDARD_LIBRARIES_INIT
-  "${toolchain}/baseline/lib/libstdc++.so.6 ${toolchain}/baseline/lib/libgcc_s.so.1")
-
-set(link_flags "-pthread -static-libstdc++ -Wl,--exclude-libs,libstdc++.a")
+set(old_runtime ${toolchain}/baseline/lib/libstdc++.so.6 ${toolchain}/baseline/lib/libgcc_s.so.1)
+set(link_flags -pthread)
 
 # Where the linker finds what a library needs in turn. Debian's folder has a glibc too.
 foreach(folder
@@ -26,6 +21,4 @@ foreach(folder
   string(APPEND link_flags " -Wl,-rpath-link,${folder}")
 endforeach()
 
-foreach(kind EXE MODULE SHARED)
-  set(CMAKE_${kind}_LINKER_FLAGS_INIT ${link_flags})
-endforeach()
+include(${CMAKE_CURRENT_LIST_DIR}/old_runtime.cmake)

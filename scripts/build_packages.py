@@ -16,7 +16,6 @@ ROOT = Path(__file__).parents[1]
 # Where cmake/manylinux.cmake has its compiler and libraries.
 TOOLCHAIN = ROOT / "build-toolchain"
 
-MANYLINUX_BUILD = ["-Cbuild-dir=build-manylinux", "-Ccmake.toolchain-file=cmake/manylinux.cmake"]
 MANYLINUX_REPAIR = ["--plat", "manylinux_2_28_x86_64", "--only-plat"]
 
 # Debian's packages of the libraries that are compiled into the wheel's files.
@@ -86,7 +85,8 @@ def add_notices(wheel: Path, manylinux: bool) -> None:
 
 def build(work: Path, destination: Path, manylinux: bool) -> None:
     # Unlike one that is built from the sdist, this wheel shares ccache's objects with `make build`.
-    settings = MANYLINUX_BUILD if manylinux else []
+    system = "manylinux" if manylinux else "distribution"
+    settings = [f"-Cbuild-dir=build-{system}", f"-Ccmake.toolchain-file=cmake/{system}.cmake"]
     run_module("build", "--sdist", "--wheel", *settings, "--outdir", work, ROOT)
 
     policy = MANYLINUX_REPAIR if manylinux else []
