@@ -168,13 +168,44 @@ TileRoutine dense_selection(std::size_t element_bytes) {
 
 // clang-format on
 
+template <class From>
+std::int64_t truncate(From x) {
+  return static_cast<std::int64_t>(x);
+}
+
+/// The compiler makes no vectors of a cast that saturates, so dense numbers that all fit skip that.
+template <class From>
+void cast_to_int64(Extent extent, const ConstTile* operands, const Tile& result) {
+  const ConstTile numbers = operands[0];
+  int misfits = numbers.column_stride == sizeof(From) ? 0 : 1;
+
+  run_wide([&] {
+    int found = misfits;
+    for (std::int64_t row = 0; row < extent.rows && found == 0; ++row) {
+      const From* first = numbers.row<From>(row);
+      for (std::int64_t column = 0; column < extent.columns; ++column) {
+        found |= std::abs(first[column]) < From(0x1p63) ? 0 : 1;
+      }
+    }
+    misfits = found;
+  });
+
+  (misfits == 0 ? dense_loop<truncate<From>>
+                : plain_loop<scalar::cast<From, std::int64_t>>)(extent, operands, result);
+}
+
 /// Between `Wide` and any of `Others`, in either direction.
 template <class Wide, class... Others>
 TileRoutine dense_cast_among(DataType from, DataType to) {
   TileRoutine routine = nullptr;
   const auto consider = [&]<class From, class To>(From /*type*/, To /*type*/) {
     using Source = std::conditional_t<std::same_as<From, bool>, Flag, From>;
-    if (from == data_type_of<From> && to == data_type_of<To>) {
+    if (from != data_type_of<From> || to != data_type_of<To>) {
+      return;
+    }
+    if constexpr (std::floating_point<From> && std::same_as<To, std::int64_t>) {
+      routine = cast_to_int64<From>;
+    } else {
       routine = dense_loop<scalar::cast<Source, To>>;
     }
   };
@@ -219,7 +250,8 @@ TileRoutine dense_cast_routine(DataType from, DataType to) {
   if (!has_wide_vectors()) {
     return nullptr;
   }
-  const TileRoutine routine = dense_cast_among<std::int64_t, bool, std::int32_t, float>(from, to);
+  const TileRoutine routine =
+      dense_cast_among<std::int64_t, bool, std::int32_t, float, double>(from, to);
   return routine != nullptr ? routine : dense_cast_among<double, bool, float>(from, to);
 }
 

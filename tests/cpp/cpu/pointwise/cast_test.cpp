@@ -43,6 +43,28 @@ TEST(Cast, TruncatesAndSaturatesFloats) {
   EXPECT_EQ(cast(input, DataType::boolean).values<bool>(), std::vector<bool>(7, true));
 }
 
+TEST(Cast, SaturatesOneFloatAmongManyThatFitInt64) {
+  using Limits = std::numeric_limits<std::int64_t>;
+  const std::vector<std::pair<double, std::int64_t>> outliers = {{-0x1p62, Limits::min() / 2},
+                                                                 {0x1p63, Limits::max()},
+                                                                 {-1e19, Limits::min()},
+                                                                 {not_a_number, 0}};
+
+  for (const DataType from : {DataType::float32, DataType::float64}) {
+    for (const auto& [outlier, saturated] : outliers) {
+      for (const std::size_t place : {0, 40, 98}) {
+        std::vector<double> numbers(99, -2.75);
+        std::vector<std::int64_t> expected(99, -2);
+        numbers[place] = outlier;
+        expected[place] = saturated;
+
+        const Array input = cast(Array::of(numbers), from);
+        EXPECT_EQ(cast(input, DataType::int64).values<std::int64_t>(), expected);
+      }
+    }
+  }
+}
+
 SUITE_ON_EACH_TARGET(VectorCasts);
 
 TEST_P(VectorCasts, AgreeWithThePlainLoops) {
