@@ -90,24 +90,16 @@ std::size_t ResampleKernel::workspace_bytes() const {
 }
 
 void ResampleKernel::launch(const Launch& launch) const {
-  const std::int64_t row_bytes = output_width_ * channels_ * element_bytes_;
-
   rows_.run([&](Range rows, int slot) {
     Shape position = index_at(rows.first, sizes_);
-    const std::byte* last_source = nullptr;
 
-    for (std::int64_t row = rows.first; row < rows.end(); ++row, advance_index(position, sizes_)) {
-      std::byte* target = launch.output() + row * row_bytes;
-      const auto fill = [&](std::int64_t first, std::int64_t end) {
-        if (first < end) {
-          copy_({1, (end - first) * channels_}, {launch.input(1), 0, 0},
-                {target + first * channels_ * element_bytes_, row_bytes, element_bytes_});
-        }
-      };
+    for (std::int64_t row = rows.first; row < rows.end(); advance_index(position, sizes_)) {
+      std::byte* target = launch.output() + row * row_bytes();
+      std::int64_t count = 1;
 
       if (!is_inside(position)) {
-        fill(0, output_width_);
-        last_source = nullptr;
+        fill(launch, {0, output_width_}, target);
+        ++row;
         continue;
       }
 
@@ -115,18 +107,23 @@ void ResampleKernel::launch(const Launch& launch) const {
         interpolate_row(launch.input<float>(0), position,
                         reinterpret_cast<float*>(launch.workspace) + slot * scratch_floats(),
                         reinterpret_cast<float*>(target));
-      } else if (const std::byte* source = nearest_row(launch.input(0), position);
-                 source == last_source) {
-        std::memcpy(target, target - row_bytes, row_bytes);
       } else {
-        select_row(source, target);
-        last_source = source;
+        count = select_rows(launch.input(0), position, rows.end() - row, target);
       }
 
-      fill(0, columns_.first_inside);
-      fill(columns_.end_inside, output_width_);
+      for (const std::int64_t end = row + count; row < end; ++row, target += row_bytes()) {
+        fill(launch, {0, columns_.first_inside}, target);
+        fill(launch, Range::between(columns_.end_inside, output_width_), target);
+      }
     }
   });
+}
+
+void ResampleKernel::fill(const Launch& launch, Range columns, std::byte* row) const {
+  if (columns.count > 0) {
+    copy_({1, columns.count * channels_}, {launch.input(1), 0, 0},
+          {row + columns.first * channels_ * element_bytes_, row_bytes(), element_bytes_});
+  }
 }
 
 bool ResampleKernel::is_inside(const Shape& position) const {
@@ -149,18 +146,47 @@ const std::byte* ResampleKernel::nearest_row(const std::byte* input, const Shape
   return input;
 }
 
-void ResampleKernel::select_row(const std::byte* source, std::byte* target) const {
+std::int64_t ResampleKernel::select_rows(const std::byte* input, Shape& position,
+                                         std::int64_t most_rows, std::byte* target) const {
+  const std::byte* source = nearest_row(input, position);
+  if (axes_.empty() || axes_.back().taps == 0) {
+    select_row(source, 1, target);
+    return 1;
+  }
+
+  const ResampleAxis& axis = axes_.back();
+  const std::span indices = std::span(axis.indices).first(axis.end_inside);
+  const std::int64_t first = position.back();
+  const std::int64_t end = std::min(std::ssize(indices), first + most_rows);
+  const std::int64_t stride = strides_[axes_.size() - 1] * element_bytes_;
+
+  for (std::int64_t row = first, next = 0; row < end; row = next) {
+    for (next = row + 1; next < end && indices[next] == indices[row];) {
+      ++next;
+    }
+    select_row(source + (indices[row] - indices[first]) * stride, next - row,
+               target + (row - first) * row_bytes());
+  }
+  position.back() = end - 1;
+  return end - first;
+}
+
+void ResampleKernel::select_row(const std::byte* source, std::int64_t copies,
+                                std::byte* target) const {
+  if (reads_neighbours_) {
+    routines_->repeat(columns_.indices, copies, reinterpret_cast<const float*>(source),
+                      reinterpret_cast<float*>(target));
+    return;
+  }
+
   if (columns_.taps == 0) {
     std::memcpy(target, source, output_width_ * element_bytes_);
   } else if (channels_ > 1 || column_stride_ != 1) {
     const std::int64_t pixel_bytes = channels_ * element_bytes_;
-    for (const std::int32_t index : columns_.indices) {
-      std::memcpy(target, source + index * column_stride_ * element_bytes_, pixel_bytes);
-      target += pixel_bytes;
+    for (std::byte* pixel = target; const std::int32_t index : columns_.indices) {
+      std::memcpy(pixel, source + index * column_stride_ * element_bytes_, pixel_bytes);
+      pixel += pixel_bytes;
     }
-  } else if (reads_neighbours_) {
-    routines_->repeat(columns_.indices, reinterpret_cast<const float*>(source),
-                      reinterpret_cast<float*>(target));
   } else if (element_bytes_ == 1) {
     select_elements<1>(columns_.indices, source, target);
   } else if (element_bytes_ == 2) {
@@ -169,6 +195,10 @@ void ResampleKernel::select_row(const std::byte* source, std::byte* target) cons
     select_elements<4>(columns_.indices, source, target);
   } else {
     select_elements<8>(columns_.indices, source, target);
+  }
+
+  for (std::int64_t copy = 1; copy < copies; ++copy) {
+    std::memcpy(target + copy * row_bytes(), target, row_bytes());
   }
 }
 

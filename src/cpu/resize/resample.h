@@ -20,6 +20,8 @@ class ResampleKernel {
   void take_columns(const Shape& input);
   std::int64_t scratch_floats() const;
 
+  std::int64_t row_bytes() const { return output_width_ * channels_ * element_bytes_; }
+
   bool is_inside(const Shape& position) const;
   const std::byte* nearest_row(const std::byte* input, const Shape& position) const;
 
@@ -28,7 +30,15 @@ class ResampleKernel {
   void blend_rows(const float* input, const Shape& position, std::size_t axis, float weight,
                   const Add& add) const;
 
-  void select_row(const std::byte* source, std::byte* target) const;
+  /// Gives columns outside the input the value that is meant for them.
+  void fill(const Launch& launch, Range columns, std::byte* row) const;
+
+  /// Makes the rows inside the input from `position` on, along its last axis. Leaves it at the last
+  /// of them, and returns their count.
+  std::int64_t select_rows(const std::byte* input, Shape& position, std::int64_t most_rows,
+                           std::byte* target) const;
+
+  void select_row(const std::byte* source, std::int64_t copies, std::byte* target) const;
   void interpolate_row(const float* input, const Shape& position, float* scratch,
                        float* target) const;
 

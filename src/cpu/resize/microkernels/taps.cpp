@@ -115,14 +115,22 @@ void interpolate_pixels(const TapTables tables, std::int64_t channels, const flo
   }
 }
 
-void repeat(std::span<const std::int32_t> indices, const float* source, float* target) {
+void repeat(std::span<const std::int32_t> indices, std::int64_t copies, const float* source,
+            float* target) {
   const std::int32_t* table = indices.data();
   const std::int64_t length = std::ssize(indices);
+  const std::int64_t source_length = indices.back() + 1;
 
-  for_each_vector(length, [&](std::int64_t first, auto count) HWY_ATTR {
+  cover_with_vectors(length, [=](std::int64_t first, auto count) HWY_ATTR {
     const std::int32_t start = table[first];
-    const Vector near = load(source + start, lanes_between(0, table[length - 1] + 1 - start));
-    store(pick(near, table + first, count), target + first, count);
+    const Vector near = start + lanes <= source_length
+                            ? load(source + start)
+                            : load(source + start, lanes_between(0, source_length - start));
+    const Vector picked = pick(near, table + first, count);
+
+    for (std::int64_t copy = 0; copy < copies; ++copy) {
+      store(picked, target + copy * length + first, count);
+    }
   });
 }
 

@@ -36,8 +36,9 @@ struct TapRoutines {
                              float* target);
 
   /// `target[i] = source[indices[i]]` for elements of four bytes, where each index is the one
-  /// before it or one more.
-  void (*repeat)(std::span<const std::int32_t> indices, const float* source, float* target);
+  /// before it or one more. The target is so many copies of that row.
+  void (*repeat)(std::span<const std::int32_t> indices, std::int64_t copies, const float* source,
+                 float* target);
 };
 
 /// Those of the active instruction set.
