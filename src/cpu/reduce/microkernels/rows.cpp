@@ -71,6 +71,9 @@ HWY_INLINE float largest(const float* row, std::int64_t length) {
   return hn::GetLane(hn::MaxOfLanes(Floats(), peaks));
 }
 
+/// A block of rows stays in the first-level cache.
+constexpr std::int64_t block_floats = 2048;
+
 /// What one of a row's steps leaves to the next.
 struct Kept {
   /// Its peak or its mean.
@@ -85,7 +88,6 @@ struct Kept {
 template <class... Step>
 HWY_INLINE void for_each_row(Extent extent, const Step&... step) {
   constexpr std::int64_t most_rows = 16;
-  constexpr std::int64_t block_floats = 2048;
   const Partition blocks(extent.rows, std::min(block_floats / (extent.columns + 1), most_rows));
   std::array<Kept, most_rows> kept;
 
@@ -111,6 +113,12 @@ HWY_INLINE Vector weight_of(Vector value, Vector peak) {
 template <bool is_returned>
 HWY_INLINE float exponentiate(const float* input, float* output, Range columns, float peak) {
   return sum(columns, [&](std::int64_t first, auto count) HWY_ATTR {
+    // The steps before and after this one are too brief to hide a wait for memory.
+    if constexpr (is_returned) {
+      __builtin_prefetch(input + first + block_floats);
+      __builtin_prefetch(output + first + block_floats);
+    }
+
     const Vector weight = weight_of<is_returned>(load(input + first, count), splat(peak));
     store(weight, output + first, count);
     return weight;
