@@ -34,7 +34,7 @@ BUILD_PACKAGES := ninja-build ccache git python3-dev python3-venv libfmt-dev lib
 TEST_PACKAGES := graphviz
 LINT_PACKAGES := clang-format-$(LLVM) clang-tidy-$(LLVM)
 SANITIZER_PACKAGES := clang-$(LLVM) libclang-rt-$(LLVM)-dev llvm-$(LLVM)
-ARM_PACKAGES := g++-aarch64-linux-gnu qemu-user
+ARM_PACKAGES := clang-$(LLVM) binutils-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING \
   -DHEADRACE_WARNINGS_AS_ERRORS=$(WARNINGS_AS_ERRORS) -DHEADRACE_UNITY_BUILD=$(UNITY_BUILD) \

@@ -1,10 +1,14 @@
 #!/bin/sh
 # Unpacks Debian's arm64 builds of the compiled libraries, with their headers, into a folder.
 # Installing them would add an architecture to the machine, and could upgrade its C library.
+# GCC 16's own libraries are conda-forge's.
 set -eu
 
 mkdir -p "$1/lists/partial"
 cd "$1"
+
+micromamba create --quiet --yes --override-channels --channel conda-forge --platform linux-aarch64 \
+  --prefix "$PWD/gcc" libstdcxx-devel_linux-aarch64=16.2 libgcc-devel_linux-aarch64=16.2
 
 arm_apt() {
   apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User=root \
