@@ -59,7 +59,7 @@ std::size_t Definition::choice(std::string_view name,
 
   if (found == choices.end()) {
     fail<ModelError>("the attribute '{}' must be one of {}, but is '{}'", name,
-                     fmt::join(choices, ", "), *value);
+                     fmt::join(std::span(choices), ", "), *value);
   }
   return found - choices.begin();
 }

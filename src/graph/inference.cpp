@@ -79,8 +79,8 @@ void Inference::require_one_element(std::size_t index) const {
 
 void Inference::require_type(std::size_t index, std::initializer_list<DataType> allowed) const {
   if (!std::ranges::contains(allowed, dtype(index))) {
-    fail<ModelError>("input {} must hold {}, but holds {}", index, fmt::join(allowed, " or "),
-                     dtype(index));
+    fail<ModelError>("input {} must hold {}, but holds {}", index,
+                     fmt::join(std::span(allowed), " or "), dtype(index));
   }
 }
 

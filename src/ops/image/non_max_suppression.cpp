@@ -137,6 +137,10 @@ class Suppression final : public HostOperation {
   }
 
   /// The candidates, and then the chosen boxes.
+  static std::int64_t rows_of_each(std::int64_t lists, const Layout& output) {
+    return lists == 0 ? 0 : output.shape[0] / lists;
+  }
+
   Scratch scratch(const Operands& operands) const override {
     const std::int64_t count = operands.input(scores).shape[2];
     const std::int64_t lists = lists_in(operands.input(scores));
@@ -144,7 +148,7 @@ class Suppression final : public HostOperation {
       fail<UnsupportedError>("it takes fewer than 2^32 boxes, but has {}", count);
     }
 
-    const std::int64_t most = lists == 0 ? 0 : operands.output().shape[0] / lists;
+    const std::int64_t most = rows_of_each(lists, operands.output());
     return {count * sizeof(std::uint64_t) + ChosenBoxes::room_bytes(most), lists};
   }
 
@@ -156,7 +160,7 @@ class Suppression final : public HostOperation {
 
     const Layout& merits = launch.input_layout(scores);
     const std::int64_t lists = lists_in(merits);
-    const std::int64_t most = lists == 0 ? 0 : launch.output_layout().shape[0] / lists;
+    const std::int64_t most = rows_of_each(lists, launch.output_layout());
     auto* counts = reinterpret_cast<std::int64_t*>(launch.workspace);
     auto* rows = launch.output<std::int64_t>(0);
 
