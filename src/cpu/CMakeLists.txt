@@ -4,7 +4,10 @@ headrace_layer(cpu USES hwy::hwy SOURCES ${sources})
 # Only these targets are worth their compile time. The bit after NEON's is the baseline of newer
 # Highway releases on Arm.
 target_compile_definitions(headrace_cpu PRIVATE
-  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|(HWY_NEON<<1)|HWY_EMU128|HWY_SCALAR))")
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|(HWY_NEON<<1)|HWY_SCALAR))")
+
+# The baseline is then HWY_SCALAR. In Highway 1.4's emulated vectors, a division by zero gives zero.
+target_compile_definitions(headrace_cpu PRIVATE HWY_BROKEN_EMU128=1)
 
 # Threads share the same memory on every target, and this one compiles in a fraction of the time.
 if(HEADRACE_SANITIZE_THREADS)

@@ -15,7 +15,7 @@
 // Whether the target has a `DotProduct`. The processor may still lack it.
 #undef HEADRACE_HAS_DOT_PRODUCT
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || \
-    (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
+    (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR)
 #define HEADRACE_HAS_DOT_PRODUCT 1
 #else
 #define HEADRACE_HAS_DOT_PRODUCT 0

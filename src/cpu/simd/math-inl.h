@@ -300,7 +300,7 @@ HWY_INLINE Vector ceil(Vector x) { return hn::CopySign(hn::Ceil(x), x); }
 // clang-format on
 
 HWY_INLINE Vector round(Vector x) {
-#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if HWY_TARGET != HWY_SCALAR
   return hn::Round(x);
 #else
   // Highway's own is wrong just below one half here.

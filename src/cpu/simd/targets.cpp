@@ -22,7 +22,7 @@ std::string_view target_name() {
     case HWY_AVX2:
       return "AVX2";
     default:
-      return HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 ? "baseline" : "NEON";
+      return HWY_TARGET == HWY_SCALAR ? "baseline" : "NEON";
   }
 }
 

@@ -31,7 +31,7 @@ using Vectors = Vector[count];  // NOLINT(modernize-avoid-c-arrays)
 /// A constant, because no target with scalable vectors is built.
 inline constexpr std::int64_t lanes = hn::MaxLanes(Floats());
 
-inline constexpr bool is_baseline = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
+inline constexpr bool is_baseline = HWY_TARGET == HWY_SCALAR;
 
 inline constexpr std::int64_t vector_registers =
     HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;

@@ -330,7 +330,7 @@ class UsualPostOps {
 template <class Body>
 HWY_INLINE void for_each_part(std::int64_t length, const Body& body) {
   std::int64_t first = 0;
-#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if HWY_TARGET != HWY_SCALAR
   for (; first + lanes <= length; first += lanes) {
     body(first, Whole());
   }

@@ -48,7 +48,7 @@ void look_up_tile(const std::uint8_t* table, Extent extent, const ConstTile& byt
     auto* results = result.row<std::uint8_t>(row);
     std::int64_t column = 0;
 
-#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if HWY_TARGET != HWY_SCALAR
     if (stride == 1) {
       // The narrower vectors are for rows of a few channels.
       column = look_up_vectors(hn::ScalableTag<std::uint8_t>(), table, indices, results, column,
