@@ -54,7 +54,8 @@ void NBitsGatherKernel::dequantize(const std::byte* panels, std::int64_t column,
     const ConstTile stored{block + lane * format_.scale_bytes(), 0, format_.scale_bytes()};
     float scale = 0;
     if (widen_ == nullptr) {
-      scale = stored.at<float>(0, 0);
+      // In a narrow panel, the bytes of zero points leave it unaligned.
+      std::memcpy(&scale, stored.data, sizeof(scale));
     } else {
       widen_({1, 1}, &stored, float_tile(&scale, 1));
     }
