@@ -136,11 +136,11 @@ class Suppression final : public HostOperation {
     return lists_in(operands.input(scores)) * sizeof(std::int64_t);
   }
 
-  /// The candidates, and then the chosen boxes.
   static std::int64_t rows_of_each(std::int64_t lists, const Layout& output) {
     return lists == 0 ? 0 : output.shape[0] / lists;
   }
 
+  /// The candidates, and then the chosen boxes.
   Scratch scratch(const Operands& operands) const override {
     const std::int64_t count = operands.input(scores).shape[2];
     const std::int64_t lists = lists_in(operands.input(scores));
